@@ -1,0 +1,56 @@
+# Every target does its own set-up from a fresh clone.
+PYTHON ?= python3
+BIN := .venv/bin
+CLAUDE_VERSION := 2.1.358
+CLAUDE_DIR := .tools/claude-$(CLAUDE_VERSION)
+PYTEST_ARGS ?=
+
+.PHONY: demo test test-claude lint need-tmux need-node
+
+demo: need-tmux .venv/.run
+	$(BIN)/hydra demo
+
+test: need-tmux .venv/.dev .tools/ws/.installed
+	$(BIN)/pytest -n 3 $(PYTEST_ARGS)
+
+test-claude: need-tmux .venv/.dev $(CLAUDE_DIR)/.installed
+	tests/support/offline.sh env TEST_CLAUDE_BIN="$(CURDIR)/$(CLAUDE_DIR)/node_modules/.bin" \
+		$(BIN)/pytest -n 2 tests/claude $(PYTEST_ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/shellcheck -x -P SCRIPTDIR .ci/run $$(find shell tests -name '*.sh')
+
+need-tmux:
+	@command -v tmux >/dev/null || { \
+		echo "tmux is missing. Install it: 'sudo apt install tmux' or 'brew install tmux'." >&2; exit 1; }
+
+need-node:
+	@command -v npm >/dev/null || { \
+		echo "The tests need Node.js. Install it: 'sudo apt install npm' or 'brew install node'." >&2; exit 1; }
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "Hydra needs Python 3.11 or later. Name one: make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	@touch $@ .venv/.run
+
+NPM_INSTALL = npm install --silent --no-audit --no-fund --no-package-lock --prefix $(@D)
+
+.tools/ws/.installed: | need-node
+	$(NPM_INSTALL) ws@8.18.3
+	@touch $@
+
+$(CLAUDE_DIR)/.installed: | need-node
+	$(NPM_INSTALL) @anthropic-ai/claude-code@$(CLAUDE_VERSION)
+	@touch $@

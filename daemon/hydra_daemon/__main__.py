@@ -1,0 +1,19 @@
+"""The `hydra` command."""
+
+import sys
+
+
+def main() -> None:
+    if sys.argv[1:] == ["bridge"]:
+        # Every agent runs one, so it does without the command line's libraries.
+        from hydra_daemon.bridge.main import serve
+
+        serve()
+    else:
+        from hydra_daemon.cli.main import hydra
+
+        hydra(prog_name="hydra")
+
+
+if __name__ == "__main__":
+    main()

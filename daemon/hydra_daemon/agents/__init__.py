@@ -1,0 +1,1 @@
+"""Launch profiles: how each kind of agent is started, resumed and observed."""

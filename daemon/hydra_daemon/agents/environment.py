@@ -1,0 +1,38 @@
+"""What an agent inherits from whoever started it."""
+
+from collections.abc import Mapping
+
+# These say who the caller is, when the caller is itself an agent.
+_IDENTITY = {
+    *("DAEMON_SOCK", "HYDRA_THREAD_ID", "HYDRA_DEBUG_LOG", "HYDRA_AGENT_PID", "HYDRA_ROLE", "HYDRA_URL"),
+    *(
+        "HYDRA_TOKEN",
+        "HYDRA_RESTRICTED",
+        "HYDRA_WRITE_CONFINED",
+        "HYDRA_READ_ONLY",
+        "CLAUDECODE",
+        "CLAUDE_PID",
+    ),
+    *("CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_CHILD_SESSION"),
+    *("CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_EXECPATH", "CODEX_THREAD_ID"),
+}
+_IDENTITY_PREFIXES = (
+    "HYDRA_SESSION_",
+    "HYDRA_LIFE",
+    "HYDRA_PASS_",
+    "CLAUDE_CODE_SESSION_",
+    "CLAUDE_CODE_MESSAGING_",
+)
+# These describe the caller's terminal and shell, and the agent has its own.
+_TERMINAL = {
+    *("TMUX", "TMUX_PANE", "STY", "TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TERMCAP"),
+    *("COLUMNS", "LINES", "PWD", "OLDPWD", "SHLVL", "_"),
+}
+
+
+def inheritable(environment: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in environment.items()
+        if name not in _IDENTITY and name not in _TERMINAL and not name.startswith(_IDENTITY_PREFIXES)
+    }

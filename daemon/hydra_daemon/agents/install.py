@@ -1,0 +1,69 @@
+"""Turns launch settings into the files that the loop runs from."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from hydra_daemon.agents import claude, plain
+from hydra_daemon.agents.launch import Launch, full_environment
+from hydra_daemon.agents.prompts import PROMPT_FILE
+from hydra_daemon.text import well_formed
+from hydra_shell.files import SessionFiles
+from hydra_shell.script import LoopPlan, Value, write_loop
+
+# Read on import, before the daemon narrows it for its own files.
+_USERS_UMASK = os.umask(0o077)
+os.umask(_USERS_UMASK)
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    check: Callable[[Launch], None]
+    """Raises if the agent could not be started."""
+    prepare: Callable[[Launch, SessionFiles], dict[str, Value]]
+    """Writes the kind's own files, and returns the variables for its script in hydra_shell/agents."""
+
+
+KINDS = {"plain": Kind(plain.check, plain.prepare), "claude": Kind(claude.check, claude.prepare)}
+
+
+def check_startable(launch: Launch) -> None:
+    KINDS[launch.profile.kind].check(launch)
+
+
+def install(launch: Launch, files: SessionFiles, identity: Mapping[str, str], tmux: str) -> None:
+    """Only while no loop runs. `identity` is the session's own variables."""
+    files.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for watched in ("ledger", "activity"):
+        (files / watched).touch(0o600)
+    _take_up_request(launch, files)
+    read_only = {"HYDRA_READ_ONLY": "1"} if launch.read_only else {}
+    plan = LoopPlan(
+        session_id=files.root.name,
+        directory=launch.cwd,
+        environment={**full_environment(launch), **identity, **read_only},
+        agent_umask=_USERS_UMASK,
+        tmux=tmux,
+        policy=launch.restart,
+        max_restarts=launch.max_restarts,
+        restart_delay=launch.restart_delay,
+        stable_after=launch.stable_after,
+        stop_grace=launch.stop_grace,
+        self_exit_marker=launch.profile.self_exit_marker,
+        agent_script=launch.profile.kind,
+        agent_values=KINDS[launch.profile.kind].prepare(launch, files),
+    )
+    write_loop(files, plan)
+
+
+def _take_up_request(launch: Launch, files: SessionFiles) -> None:
+    """Forgets what the hooks noted of an earlier prompt or conversation. Safe to repeat after a crash."""
+    conversation, _, request = files.word("request").rpartition(" ")
+    if request != launch.request:
+        files.remove("prompted", "prompt-offset", "turn")
+        files.write(PROMPT_FILE, well_formed(launch.prompt).encode())
+    if conversation != launch.conversation or not files.conversation():
+        files.write("conversation", os.fsencode(f"{launch.conversation}\n"))
+        files.remove("began")
+    if (conversation, request) != (launch.conversation, launch.request):
+        files.replace("request", os.fsencode(f"{launch.conversation} {launch.request}"))

@@ -1,0 +1,101 @@
+"""The built-in profiles, and those that users define in hydra.toml."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from hydra_daemon.config import convert_table, read_toml
+from hydra_daemon.errors import HydraError
+from hydra_daemon.text import did_you_mean
+
+
+class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
+    start: tuple[str, ...]
+    resume: tuple[str, ...] | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    bridge: bool = False
+    self_exit_marker: str = "[uds-messaging] Shutting down"
+    kind: str = "plain"
+    """Which code prepares its launch. A profile inherits this from the built-in one that it extends."""
+
+
+class _Table(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    extends: str | None = None
+    start: list[str] | None = None
+    resume: list[str] | None = None
+    args: list[str] | None = None
+    env: dict[str, str] | None = None
+    bridge: bool | None = None
+    self_exit_marker: str | None = None
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    version: int = 1
+    agents: dict[str, Any] = {}
+
+
+BUILT_IN = {"claude": Profile(start=("claude",), bridge=True, kind="claude")}
+
+
+def load_profiles(path: Path) -> dict[str, Profile]:
+    file = convert_table(read_toml(path) if path.exists() else {}, _File, path, "")
+    if file.version != 1:
+        raise HydraError(f"{path} has format version {file.version}, and this Hydra knows 1. Upgrade Hydra.")
+    tables = {
+        name: convert_table(table, _Table, path, f"agents.{name}") for name, table in file.agents.items()
+    }
+    return BUILT_IN | {name: _resolve(name, tables, path, ()) for name in tables}
+
+
+def load_profile(path: Path, name: str) -> Profile:
+    profiles = load_profiles(path)
+    if name not in profiles:
+        hint = did_you_mean(name, profiles) or f" Define [agents.{name}] in {path}."
+        raise HydraError(f"There is no agent profile {name!r} (there are: {', '.join(profiles)}).{hint}")
+    return profiles[name]
+
+
+def _resolve(name: str, tables: dict[str, _Table], path: Path, heirs: tuple[str, ...]) -> Profile:
+    table = tables[name]
+
+    def fault(key: str, problem: str) -> HydraError:
+        return HydraError(f"{path}: agents.{name}.{key}: {problem}")
+
+    # [agents.claude] adjusts the built-in profile of that name.
+    parent = table.extends or (name if name in BUILT_IN else None)
+    if parent is None:
+        base = Profile(start=())
+    elif parent in tables and parent not in (name, *heirs):
+        base = _resolve(parent, tables, path, (name, *heirs))
+    elif parent in BUILT_IN:
+        base = BUILT_IN[parent]
+    else:
+        raise fault(
+            "extends",
+            "profiles extend each other in a circle."
+            if parent in tables
+            else f"there is no profile {parent!r}.",
+        )
+    if table.resume is not None and base.kind != "plain":
+        raise fault("resume", f"Hydra resumes {base.kind} itself; remove this key.")
+    if table.self_exit_marker is not None and len(table.self_exit_marker.splitlines()) != 1:
+        raise fault("self_exit_marker", "it must be one line of text.")
+    profile = Profile(
+        start=base.start if table.start is None else _words(table.start),
+        resume=base.resume if table.resume is None else _words(table.resume),
+        args=base.args + _words(table.args or []),
+        env=base.env | (table.env or {}),
+        bridge=base.bridge if table.bridge is None else table.bridge,
+        self_exit_marker=table.self_exit_marker or base.self_exit_marker,
+        kind=base.kind,
+    )
+    if not profile.start:
+        raise fault("start", 'give the command, as in start = ["my-agent", "{prompt}"], or set `extends`.')
+    return profile
+
+
+def _words(words: list[str]) -> tuple[str, ...]:
+    return tuple(os.path.expanduser(word) if word.startswith("~/") else word for word in words)

@@ -1,0 +1,15 @@
+"""The first prompt, as an argument."""
+
+from hydra_daemon.text import well_formed
+from hydra_shell.files import SessionFiles
+
+PROMPT_FILE = "prompt.txt"
+
+_LONGEST_INLINE = 100_000  # Linux refuses an argument of 128 KiB
+
+
+def prompt_argument(prompt: str, files: SessionFiles) -> str:
+    """The prompt itself, or a fixed line that points to its file where no argument could hold it."""
+    if well_formed(prompt) == prompt and "\0" not in prompt and len(prompt.encode()) <= _LONGEST_INLINE:
+        return prompt
+    return f"Your task is in the file {files / PROMPT_FILE} . Read all of it, then carry it out."

@@ -1,0 +1,22 @@
+"""Waiting for something to change, without polling."""
+
+from collections.abc import Callable
+
+import trio
+
+
+class Changes:
+    def __init__(self) -> None:
+        self._event = trio.Event()
+
+    def announce(self) -> None:
+        self._event.set()
+        self._event = trio.Event()
+
+    def upcoming(self) -> trio.Event:
+        """Take this before looking at the state, and no change can slip between the look and the wait."""
+        return self._event
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            await self._event.wait()

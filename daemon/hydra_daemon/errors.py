@@ -1,0 +1,24 @@
+"""Errors that are shown to people as they are."""
+
+
+class HydraError(Exception):
+    """Names a cause and its remedy, in a line or two."""
+
+    exit_code = 1
+
+
+class UsageError(HydraError):
+    exit_code = 2
+
+
+class TimedOut(HydraError):
+    exit_code = 124
+
+
+class DaemonUnavailable(HydraError):
+    """No daemon answered, or it went away before it did."""
+
+
+def error_for(message: str, exit_code: int) -> HydraError:
+    kinds: dict[int, type[HydraError]] = {UsageError.exit_code: UsageError, TimedOut.exit_code: TimedOut}
+    return kinds.get(exit_code, HydraError)(message)

@@ -1,0 +1,212 @@
+"""Hydra's private tmux server.
+
+A command that times out may still run later, and several failures look alike. So every answer here is
+either certain or `Unanswered`.
+"""
+
+import json
+import os
+import shutil
+import signal
+from contextlib import suppress
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+import trio
+
+from hydra_daemon.config import LiveConfig
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host import commands
+from hydra_daemon.host.processes import Process
+from hydra_daemon.paths import StateDir
+
+_PANE_FORMAT = "#{@hydra} #{pane_id} #{pane_dead} #{pane_pid}"
+_NO_SUCH_SESSION = ("can't find session", "no current target", "can't find window", "can't find pane")
+_NO_SERVER = ("no server running", "error connecting to", "server exited", "lost server")
+_ESSENTIAL = "set -s exit-empty off ; set -g remain-on-exit on ; set -g destroy-unattached off"
+
+
+class Unanswered(HydraError):
+    """tmux gave no answer, or an unclear one. Nothing follows from it."""
+
+
+class _NoServer(Unanswered):
+    """The server's process is confirmed gone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pane:
+    id: str
+    dead: bool
+    pid: int
+
+
+def find_tmux() -> str:
+    if path := shutil.which("tmux"):
+        return os.path.abspath(path)
+    raise HydraError("tmux is not on PATH. Install it: `sudo apt install tmux` or `brew install tmux`.")
+
+
+class Tmux:
+    """Panes are found by a tag, so one that a person moved, or whose session they renamed, is still found."""
+
+    def __init__(self, state: StateDir, config: LiveConfig) -> None:
+        self.path = find_tmux()
+        self._state = state
+        self._config = config
+        self._identity_file = state.root / "tmux.pid"
+        self._server = self._read_identity()
+        self._starting = trio.Lock()
+        self._clients = trio.CapacityLimiter(8)
+        # Every pane starts from the server's environment, so it gets no secret and no session's mark.
+        self._env = {name: os.environ[name] for name in ("HOME", "PATH", "LANG") if name in os.environ}
+
+    def client(self) -> list[str]:
+        """-N keeps a client from starting a second server when the socket file is missing."""
+        return [self.path, "-u", "-N", "-S", str(self._state.tmux_socket)]
+
+    async def pane_of(self, session_id: str) -> Pane | None:
+        """`has-session` alone says yes for a dead pane, so the panes are listed with it."""
+        target = f"={session_id}:"
+        with suppress(_NoServer):
+            listed = await self._ask(
+                "has-session", "-t", target, ";", "list-panes", "-s", "-t", target, "-F", _PANE_FORMAT
+            )
+            return _panes(listed).get(session_id) or (await self.panes()).get(session_id)
+        return None
+
+    async def panes(self) -> dict[str, Pane]:
+        """By session id."""
+        with suppress(_NoServer):
+            return _panes(await self._ask("list-panes", "-a", "-F", _PANE_FORMAT))
+        return {}
+
+    async def create(self, session_id: str, name: str, command: list[str]) -> Pane:
+        await self._ensure_server()
+        target = f"={session_id}:"
+        label = [
+            *(";", "set", "-p", "-t", target, "@hydra", session_id),
+            *(";", "set", "-t", target, "@name", name),
+            *(";", "display", "-p", "-t", target, _PANE_FORMAT),
+        ]
+        try:
+            listed = await self._ask("new-session", "-d", "-s", session_id, *command, *label)
+        except Unanswered as error:
+            if "duplicate session" not in str(error) or await self.pane_of(session_id):
+                raise
+            # The agent's pane was killed, and a window that a person opened keeps the session alive.
+            listed = await self._ask("new-window", "-t", target, *command, *label)
+        return _only_pane(listed, session_id)
+
+    async def respawn(self, session_id: str, pane: Pane, command: list[str]) -> Pane:
+        """Never with -k, which would start the new process without waiting for the old."""
+        show = ("display", "-p", "-t", pane.id, _PANE_FORMAT)
+        return _only_pane(await self._ask("respawn-pane", "-t", pane.id, *command, ";", *show), session_id)
+
+    async def remove(self, session_id: str) -> None:
+        if (pane := await self.pane_of(session_id)) is not None:
+            await self._ask("kill-pane", "-t", pane.id)
+
+    async def capture(self, pane: Pane, history: int = 0) -> str:
+        return await self._ask("capture-pane", "-p", "-J", "-S", str(-history), "-t", pane.id) or ""
+
+    async def cursor_line(self, pane: Pane) -> tuple[str, int] | None:
+        """The line that the cursor is on, and its column. None while a person is scrolling."""
+        where = ("display", "-p", "-t", pane.id, "#{pane_in_mode} #{cursor_x} #{cursor_y}")
+        listed = await self._ask(*where, ";", "capture-pane", "-p", "-t", pane.id)
+        if not listed:
+            return None
+        position, *screen = listed.split("\n")
+        in_mode, column, row = map(int, position.split())
+        return None if in_mode else (screen[row], column)
+
+    async def submit_line(self, pane: Pane, line: str) -> None:
+        """Only ever for Hydra's own fixed text. A paste into a dead pane crashes tmux 3.3, hence the guard."""
+        buffer = f"hydra{pane.id[1:]}"
+        paste = f"paste-buffer -d -p -b {buffer} -t {pane.id} ; send-keys -t {pane.id} Enter"
+        await self._ask(
+            "set-buffer", "-b", buffer, line, ";", "if-shell", "-F", "-t", pane.id, "#{pane_dead}", "", paste
+        )
+
+    async def status(self) -> str:
+        try:
+            await self._ask("list-sessions", "-F", "")
+        except _NoServer:
+            return "not running"
+        except Unanswered:
+            return "not answering"
+        return "running"
+
+    async def stop_server(self) -> None:
+        if self._server:
+            self._server.terminate()
+            with trio.move_on_after(self._config.current.stop_grace):
+                await self._server.death()
+            self._server.signal(signal.SIGKILL)
+
+    async def _ask(self, *arguments: str) -> str | None:
+        """The output, or None if the server says that there is no such target."""
+        for _ in range(3):
+            output = await self._run([*self.client(), *arguments])
+            if output.code == 0:
+                return output.out
+            if output.error.startswith(_NO_SUCH_SESSION):
+                return None
+            if not output.error.startswith(_NO_SERVER):
+                break
+            if not (self._server and self._server.alive()):
+                raise _NoServer("The tmux server is not running.")
+            if not self._state.tmux_socket.exists():
+                self._server.signal(signal.SIGUSR1)  # makes it create its socket again
+            await trio.sleep(0.05)
+        raise Unanswered(f"tmux failed: {output.error.strip() or f'exit code {output.code}'}.")
+
+    async def _run(self, command: list[str]) -> commands.Output:
+        timeout = self._config.current.tmux_timeout
+        # The wait for a turn counts too, or a hung server would hold the last in line for minutes.
+        with trio.move_on_after(timeout * 2):
+            async with self._clients:
+                if output := await commands.run(command, within=timeout, env=self._env):
+                    return output
+        raise Unanswered(f"tmux did not answer within {timeout:g}s.")
+
+    async def _ensure_server(self) -> None:
+        async with self._starting:
+            if self._server and self._server.alive():
+                return
+            own, users = Path(__file__).with_name("tmux.conf"), self._state.root / "tmux.conf"
+            key = self._config.current.detach_key
+            output = await self._run(
+                [
+                    *(self.path, "-u", "-S", str(self._state.tmux_socket), "-f", str(own)),
+                    *(("-f", str(users)) if users.exists() else ()),
+                    *("start-server", ";", *_ESSENTIAL.split(), ";"),
+                    *("bind", "-n", key, "detach-client", ";"),
+                    *("set", "-g", "@detach", key.replace("C-", "Ctrl-").replace("M-", "Alt-"), ";"),
+                    *("display", "-p", "#{pid}"),
+                ]
+            )
+            pid = output.out.strip().rpartition("\n")[2]
+            if not pid.isdigit():
+                raise Unanswered(
+                    f"tmux did not start: {output.error.strip()}. Hydra needs tmux 3.2 or later."
+                )
+            self._server = Process.find(int(pid))
+            if self._server:
+                self._identity_file.write_text(json.dumps({"v": 1, "process": astuple(self._server)}))
+
+    def _read_identity(self) -> Process | None:
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            return Process(*json.loads(self._identity_file.read_text())["process"])
+        return None
+
+
+def _panes(listed: str | None) -> dict[str, Pane]:
+    rows = (line.split() for line in (listed or "").splitlines())
+    return {row[0]: Pane(row[1], row[2] == "1", int(row[3])) for row in rows if len(row) == 4}
+
+
+def _only_pane(listed: str | None, session_id: str) -> Pane:
+    if pane := _panes(listed).get(session_id):
+        return pane
+    raise Unanswered("tmux no longer has the pane.")

@@ -1,0 +1,55 @@
+"""Memory and CPU of a process and everything below it."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    memory: int
+    """Resident bytes, summed; pages that the processes share count once for each."""
+    cpu_seconds: float
+    child_cpu_seconds: float
+    children: frozenset[int]
+    age: float
+
+
+def measure(roots: Iterable[int]) -> dict[int, Usage]:
+    """Reads the process table once, however many roots there are."""
+    children: defaultdict[int, list[psutil.Process]] = defaultdict(list)
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            children[process.ppid()].append(process)
+
+    def below(pid: int) -> Iterator[psutil.Process]:
+        for child in children.pop(pid, ()):
+            yield child
+            yield from below(child.pid)
+
+    usage = {}
+    for pid in roots:
+        with suppress(psutil.Error):
+            root, rest = psutil.Process(pid), list(below(pid))
+            (memory, own, reaped), *others = map(_sample, (root, *rest))
+            child_cpu = reaped + sum(cpu + its_reaped for _, cpu, its_reaped in others)
+            usage[pid] = Usage(
+                memory=memory + sum(sample[0] for sample in others),
+                cpu_seconds=own + child_cpu,
+                child_cpu_seconds=child_cpu,
+                children=frozenset(process.pid for process in rest),
+                age=time.time() - root.create_time(),
+            )
+    return usage
+
+
+def _sample(process: psutil.Process) -> tuple[int, float, float]:
+    with suppress(psutil.Error):
+        cpu = process.cpu_times()
+        return process.memory_info().rss, cpu.user + cpu.system, cpu.children_user + cpu.children_system
+    return 0, 0, 0

@@ -1,0 +1,108 @@
+"""The data that Hydra reports. On the wire the keys are camelCase and times are ISO 8601 in UTC."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from hydra_shell.records import Cause
+
+State = Literal[
+    "starting", "running", "restarting", "unreachable", "stopping", "finished", "stopped", "failed"
+]
+Activity = Literal["working", "idle", "needs_input", "blocked", "stalled", "unknown"]
+Fault = Literal["auth", "rate_limit", "server", "network", "disk_full"]
+Connectedness = Literal["connected", "disconnected"]
+Delivery = Literal["queued", "sent", "received", "withdrawn"]
+RestartPolicy = Literal["on-failure", "always", "never"]
+Wanted = Literal["run", "stop", "respawn"]
+
+ENDED: tuple[State, ...] = ("finished", "stopped", "failed")
+
+
+class Data(msgspec.Struct, rename="camel"):
+    pass
+
+
+class Exit(Data):
+    life: int
+    cause: Cause
+    reason: str
+    exit_code: int | None
+    signal: int | None
+    session_vanished: bool
+    fault: Fault | None
+    in_flight: bool
+    started_at: str
+    ended_at: str
+    crash_log: str | None
+
+
+class Session(Data):
+    session_id: str
+    name: str
+    role: str
+    agent: str
+    thread_id: str
+    cwd: str | None
+    description: str | None
+    state: State
+    activity: Activity
+    activity_detail: str | None
+    bridge: Connectedness
+    status: Connectedness
+    pid: int | None
+    loop_pid: int | None
+    pane_id: str | None
+    life: int
+    restarts_left: int | None
+    generation: int
+    conversation_id: str | None
+    worktree: str | None
+    tokens: int | None
+    last_exit: Exit | None
+    parent: str | None
+    created_at: str
+    ended_at: str | None
+    memory_bytes: int | None = None
+    cpu_percent: float | None = None
+
+
+class Message(Data):
+    message_id: str
+    seq: int
+    sender: str = msgspec.field(name="from")
+    to: str | None
+    text: str
+    at: str
+    delivery: Delivery | None
+    final: bool
+    """Whether `delivery` will change no more: `sent` is final where a bridge gives no receipts."""
+
+
+class Event(Data, omit_defaults=True):
+    seq: int
+    at: str
+    kind: str
+    text: str
+    session: str | None = None
+    session_id: str | None = None
+    run: str | None = None
+    reason: str | None = None
+    data: dict[str, Any] = msgspec.field(default_factory=dict)
+
+
+class Counts(Data):
+    total: int
+    connected: int
+    disconnected: int
+
+
+class Health(Data):
+    pid: int
+    version: str
+    socket: str
+    ws_url: str | None
+    tmux_socket: str
+    tmux: str
+    sessions: Counts
+    roles: dict[str, Counts]

@@ -1,0 +1,43 @@
+"""Where things are in the state directory."""
+
+import os
+from pathlib import Path
+
+from hydra_daemon.errors import HydraError
+
+_LONGEST_SOCKET_PATH = 103  # macOS; Linux allows 107
+
+
+class StateDir:
+    def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
+        self.root = Path(os.path.abspath(os.path.expanduser(root or _default_root())))
+        self.socket = self.root / "daemon.sock"
+        self.lock = self.root / "daemon.lock"
+        self.log = self.root / "daemon.log"
+        self.token = self.root / "token"
+        self.database = self.root / "hydra.db"
+        self.env_file = self.root / ".env"
+        self.profiles = self.root / "hydra.toml"
+        self.protocols = self.root / "protocols"
+        self.sessions = self.root / "sessions"
+        self.crash_logs = self.root / "crash-logs"
+        self.runs = self.root / "runs"
+        self.tmux_socket = self.root / "tmux.sock"
+
+    def create(self) -> None:
+        if len(os.fsencode(self.socket)) > _LONGEST_SOCKET_PATH:
+            raise HydraError(f"{self.socket} is too long for a socket. Set a shorter HYDRA_STATE_DIR.")
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self.root.stat().st_uid != os.getuid() or self.root.stat().st_mode & 0o1000:
+                raise HydraError(f"{self.root} is not yours alone. Set HYDRA_STATE_DIR to one that is.")
+            self.root.chmod(0o700)
+        except OSError as error:
+            raise HydraError(
+                f"Cannot use {self.root} as the state directory: {error.strerror}. Set HYDRA_STATE_DIR."
+            ) from None
+
+
+def _default_root() -> str:
+    base = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    return os.environ.get("HYDRA_STATE_DIR") or os.path.join(base, "hydra")

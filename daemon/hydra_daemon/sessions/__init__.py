@@ -1,0 +1,1 @@
+"""Sessions: keeping each agent alive, and saying why it ended."""

@@ -1,0 +1,139 @@
+"""The lifecycle's effects on the machine: probing, clearing, launching and removing a session's pane."""
+
+import logging
+import secrets
+import signal
+import time
+from contextlib import suppress
+from typing import Literal
+
+import trio
+
+from hydra_daemon.agents.install import install
+from hydra_daemon.agents.launch import Launch
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host import commands
+from hydra_daemon.host.processes import Process, all_dead, end_all, marked
+from hydra_daemon.host.tmux import Pane, Tmux, Unanswered
+from hydra_daemon.paths import StateDir
+from hydra_daemon.sessions.session import Session
+from hydra_shell.files import RETIRED, STOP
+from hydra_shell.records import ExitRecord, StartRecord
+
+log = logging.getLogger(__name__)
+
+_TIME_TO_RECORD = 3.0
+"""What a loop gets after its agent's death; saving the screen may take one second of it."""
+
+
+class Panes:
+    def __init__(self, tmux: Tmux, state: StateDir) -> None:
+        self._tmux = tmux
+        self._state = state
+
+    async def look(self, session: Session) -> Literal["alive", "dead", "gone", "unknown"]:
+        try:
+            session.pane = await self._tmux.pane_of(session.id)
+        except Unanswered:
+            return "unknown"
+        if session.pane is None:
+            return "gone"
+        return "dead" if session.pane.dead else "alive"
+
+    async def launch(self, session: Session, launch: Launch, life: int, spent: int) -> bool:
+        """False if it is not known to have worked."""
+        try:
+            pane = await self._dead_pane(session) if session.pane else None
+            if session.row.wanted != "run":  # asked for while tmux was answering; the fence must stand
+                return False
+            launch_id = secrets.token_hex(8)
+            install(launch, session.files, self._identity(session), self._tmux.path)
+            session.files.set_fence(launch_id)
+            session.loop = None
+            command = [commands.BASH, str(session.files / "loop.sh"), launch_id, str(life), str(spent)]
+            if pane:
+                session.pane = await self._tmux.respawn(session.id, pane, command)
+            else:
+                session.pane = await self._tmux.create(session.id, session.name, command)
+        except (HydraError, OSError) as error:
+            session.note("launch.delayed", f"could not be started yet, and will be tried again: {error}")
+            return False
+        session.loop = Process.find(session.pane.pid)
+        return session.loop is not None
+
+    async def clear(self, session: Session, launch: Launch) -> None:
+        """Returns once nothing of the session runs, and its last life has a record. Needs no answer from tmux."""
+        self.fence(session)
+        # Read after the fence: a life that is not in the ledger by now will not start.
+        session.ledger.refresh()
+        loops = {Process(loop.pid, loop.born, loop.at / 1000) for loop in session.ledger.loops.values()}
+        loops = {loop for loop in (*loops, session.loop) if loop and loop.alive()}
+        agents = [session.agent] if session.agent else []
+        grace_ends = trio.current_time() + launch.stop_grace
+        for process in loops or agents:  # a loop forwards it
+            process.terminate()
+        if not await all_dead(agents, within=launch.stop_grace):
+            agents[0].signal(signal.SIGKILL)
+            await agents[0].death()
+        async with trio.open_nursery() as nursery:
+            grace_left = max(grace_ends - trio.current_time(), min(launch.stop_grace, 1))
+            nursery.start_soon(end_all, lambda: marked(session.id), grace_left)
+            if not await all_dead(loops, within=grace_left + _TIME_TO_RECORD):
+                await end_all(lambda: [loop for loop in loops if loop.alive()], grace=0)
+        session.loop = None
+        session.ledger.refresh()
+        for life in sorted(session.ledger.starts.keys() - session.ledger.exits.keys()):
+            await self._record_for_dead_loop(session, launch, session.ledger.starts[life])
+
+    def fence(self, session: Session) -> None:
+        with suppress(FileNotFoundError):  # never launched
+            session.files.set_fence(RETIRED if session.row.wanted == "run" else STOP)
+
+    async def remove(self, session: Session) -> None:
+        with suppress(Unanswered):  # the health poll comes back to it
+            await self._tmux.remove(session.id)
+        session.pane = None
+
+    async def _dead_pane(self, session: Session) -> Pane | None:
+        for _ in range(20):  # tmux can be a moment behind the loop's end
+            pane = await self._tmux.pane_of(session.id)
+            if pane is None or pane.dead:
+                return pane
+            await trio.sleep(0.02)
+        raise Unanswered("tmux still reports a process in its pane.")
+
+    async def _record_for_dead_loop(self, session: Session, launch: Launch, start: StartRecord) -> None:
+        files, now = session.files, round(time.time() * 1000)
+        with suppress(Unanswered, OSError):
+            if session.pane and (pane := await self._tmux.pane_of(session.id)):
+                files.write(f"{start.life}.screen", (await self._tmux.capture(pane, history=200)).encode())
+        question = [commands.BASH, str(files / "loop.sh"), "in-flight", str(start.life)]
+        answer = await commands.run(question, within=5)
+        stopped = session.row.wanted != "run"
+        record = ExitRecord(
+            v=1,
+            life=start.life,
+            cause="stopped" if stopped else "lost",
+            code=None,
+            told="",
+            in_flight=answer is not None and answer.code == 0,
+            started_at=start.at,
+            at=now,
+            spent=0 if now - start.at > launch.stable_after * 1000 else start.spent,
+            next="end" if stopped else "leave",
+        )
+        try:
+            session.ledger.append(record)
+        except OSError as error:  # it is in memory all the same, and evidence must not hold up what follows
+            log.error("Could not write the exit record of %s: %s", session.name, error)
+
+    def _identity(self, session: Session) -> dict[str, str]:
+        return {
+            "DAEMON_SOCK": str(self._state.socket),
+            "HYDRA_STATE_DIR": str(self._state.root),
+            "HYDRA_SESSION_ID": session.id,
+            "HYDRA_SESSION_NAME": session.name,
+            "HYDRA_SESSION_TOKEN": session.row.token,
+            "HYDRA_SESSION_DIR": str(session.files.root),
+            "HYDRA_THREAD_ID": session.row.thread_id,
+        }

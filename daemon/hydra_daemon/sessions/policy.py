@@ -1,0 +1,40 @@
+"""Whether a life is followed by another. The loop's copy of these rules is `choose_next` in loop.sh."""
+
+from dataclasses import dataclass
+
+from hydra_daemon.model import RestartPolicy, State
+from hydra_shell.records import Cause, ExitRecord
+
+LONGEST_DELAY = 30.0
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    restart: RestartPolicy
+    max_restarts: int
+    restart_delay: float
+    disconnect_wait: float
+
+
+def wants_restart(policy: RestartPolicy, cause: Cause) -> bool:
+    if policy == "never" or cause in ("stopped", "launch_failed"):
+        return False
+    return policy == "always" or cause not in ("finished", "quit")
+
+
+def final_state(policy: Policy, exit: ExitRecord) -> State | None:
+    """How the session ends after this exit, or None if it is restarted."""
+    if wants_restart(policy.restart, exit.cause):
+        return None if exit.spent < policy.max_restarts else "failed"
+    if exit.cause == "stopped":
+        return "stopped"
+    return "finished" if exit.cause in ("finished", "quit") else "failed"
+
+
+def delay_after(policy: Policy, spent: int) -> float:
+    """The first restart is immediate; later ones wait twice as long each time."""
+    return doubled(policy.restart_delay, spent - 1) if spent else 0
+
+
+def doubled(first: float, times: int, most: float = LONGEST_DELAY) -> float:
+    return min(first * 2.0 ** min(times, 32), most)

@@ -1,0 +1,1 @@
+"""What survives the daemon: one SQLite database."""

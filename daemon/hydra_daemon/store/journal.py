@@ -1,0 +1,49 @@
+"""The event journal: what was seen and done, in order."""
+
+import json
+import logging
+from typing import Any
+
+import msgspec
+
+from hydra_daemon.changes import Changes
+from hydra_daemon.model import Event
+from hydra_daemon.store.database import Database, StoreError, dump
+from hydra_daemon.times import iso
+
+log = logging.getLogger(__name__)
+
+EVENTS_KEPT = 100_000
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.changes = Changes()
+
+    def add(self, kind: str, text: str, **fields: Any) -> None:
+        """As part of the open transaction, if there is one. `fields` are those of an Event."""
+        event = Event(seq=0, at=iso(), kind=kind, text=text, **fields)
+        with self._database.transaction(durable=False):
+            self._database.execute("INSERT INTO events (data) VALUES (?)", dump(event))
+            self._database.on_commit(self.changes.announce)
+        log.info("%s %s %s", kind, event.session or event.run or "-", text)
+
+    def note(self, kind: str, text: str, **fields: Any) -> None:
+        """For an observation, which must not fail the work that it describes."""
+        try:
+            self.add(kind, text, **fields)
+        except StoreError as error:
+            log.error("Not journalled: %s %s. %s", kind, text, error)
+
+    def after(self, seq: int, limit: int) -> list[Event]:
+        rows = self._database.rows(
+            "SELECT seq, data FROM events WHERE seq > ? ORDER BY seq LIMIT ?", seq, limit
+        )
+        return [msgspec.convert({**json.loads(data), "seq": number}, Event) for number, data in rows]
+
+    def latest(self) -> int:
+        return self._database.value("SELECT max(seq) FROM events") or 0
+
+    def prune(self) -> None:
+        self._database.execute("DELETE FROM events WHERE seq <= ?", self.latest() - EVENTS_KEPT)

@@ -1,0 +1,136 @@
+"""Threads, and each session's queue of messages that have yet to arrive."""
+
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from hydra_daemon.changes import Changes
+from hydra_daemon.model import Delivery, Message
+from hydra_daemon.store.database import Database, dump, from_blob, load, to_blob
+from hydra_daemon.times import iso
+
+HYDRA = "hydra"
+"""The sender of what Hydra itself says."""
+ID_PATTERN = r"m-[0-9a-f]{16}"
+
+_COLUMNS = "id, seq, envelope, text, delivery, pending, sent_in"
+_PAGE_BYTES = 1 << 20
+
+
+class _Envelope(msgspec.Struct):
+    sender: str
+    to: str | None
+    at: str
+    meta: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    message: Message
+    meta: dict[str, str]
+    sent_in: str | None
+    """Names the life or connection that it was last sent to."""
+
+
+class MessageStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.changes = Changes()
+
+    def add(
+        self,
+        thread: str,
+        sender: str,
+        text: str,
+        *,
+        recipient: str | None = None,
+        to: str | None = None,
+        meta: dict[str, str] | None = None,
+    ) -> Message:
+        """Queued for `recipient`, a session id; without one it only joins the thread."""
+        message_id = f"m-{secrets.token_hex(8)}"
+        envelope = _Envelope(sender, to, iso(), meta or {})
+        delivery: Delivery | None = "queued" if recipient else None
+        cursor = self._database.execute(
+            "INSERT INTO messages (id, thread, recipient, delivery, pending, envelope, text)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            *(message_id, thread, recipient, delivery, bool(recipient), dump(envelope), to_blob(text)),
+        )
+        self._database.on_commit(self.changes.announce)
+        return Message(
+            message_id, cursor.lastrowid or 0, sender, to, text, envelope.at, delivery, not recipient
+        )
+
+    def get(self, message_id: str) -> Message | None:
+        found = self._select("id = ?", message_id) if message_id.isascii() else []
+        return found[0].message if found else None
+
+    def thread(self, thread: str, after: int, limit: int) -> list[Message]:
+        """May return fewer than `limit`, to fit a frame."""
+        found = self._select("thread = ? AND seq > ? ORDER BY seq LIMIT ?", thread, after, limit)
+        return [stored.message for stored in found]
+
+    def latest(self, thread: str, limit: int) -> list[Message]:
+        found = self._select("thread = ? ORDER BY seq DESC LIMIT ?", thread, limit)
+        return [stored.message for stored in reversed(found)]
+
+    def latest_to(self, thread: str, recipient: str) -> Message | None:
+        """The last one that was handed to the recipient."""
+        found = self._select(
+            "thread = ? AND recipient = ? AND delivery IN ('sent', 'received') ORDER BY seq DESC LIMIT 1",
+            *(thread, recipient),
+        )
+        return found[0].message if found else None
+
+    def pending(self, recipient: str, limit: int) -> list[Stored]:
+        return self._select("recipient = ? AND pending ORDER BY seq LIMIT ?", recipient, limit)
+
+    def pending_ids(self, recipient: str) -> list[str]:
+        rows = self._database.rows("SELECT id FROM messages WHERE recipient = ? AND pending", recipient)
+        return [message_id for (message_id,) in rows]
+
+    def pending_count(self, recipient: str) -> int:
+        return int(
+            self._database.value("SELECT count(*) FROM messages WHERE recipient = ? AND pending", recipient)
+        )
+
+    def mark(
+        self, recipient: str, ids: Iterable[str], delivery: Delivery, awaited_in: str | None = None
+    ) -> None:
+        """Only a pending message changes. It stays pending if its receipt is `awaited_in` some life."""
+        with self._database.transaction(durable=False):
+            for message_id in ids:
+                self._database.execute(
+                    "UPDATE messages SET delivery = ?, pending = ?, sent_in = ?"
+                    " WHERE id = ? AND recipient = ? AND pending",
+                    *(delivery, awaited_in is not None, awaited_in, message_id, recipient),
+                )
+            self._database.on_commit(self.changes.announce)
+
+    def delete_thread(self, thread: str) -> None:
+        self._database.execute("DELETE FROM messages WHERE thread = ?", thread)
+
+    def _select(self, condition: str, *values: object) -> list[Stored]:
+        found: list[Stored] = []
+        size = 0
+        cursor = self._database.execute(f"SELECT {_COLUMNS} FROM messages WHERE {condition}", *values)
+        for row in cursor:
+            size += len(row[3])
+            if found and size > _PAGE_BYTES:
+                break
+            found.append(_stored(*row))
+        cursor.close()
+        return found
+
+
+def _stored(
+    message_id: str, seq: int, envelope: str, text: bytes, delivery: Any, pending: int, sent_in: str | None
+) -> Stored:
+    cover = load(envelope, _Envelope)
+    message = Message(
+        message_id, seq, cover.sender, cover.to, from_blob(text), cover.at, delivery, not pending
+    )
+    return Stored(message, cover.meta, sent_in)

@@ -1,0 +1,37 @@
+"""The schema. Version N is reached by running the first N scripts; a released script never changes."""
+
+MIGRATIONS = (
+    """
+    CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE sessions (id TEXT PRIMARY KEY, data TEXT NOT NULL, launch TEXT);
+    CREATE TABLE exits (
+        session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        life INTEGER NOT NULL,
+        data TEXT NOT NULL,
+        PRIMARY KEY (session, life)
+    );
+    CREATE TABLE events (seq INTEGER PRIMARY KEY AUTOINCREMENT, data TEXT NOT NULL);
+    CREATE TABLE messages (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT NOT NULL UNIQUE,
+        thread TEXT NOT NULL,
+        recipient TEXT,
+        delivery TEXT,
+        pending INTEGER NOT NULL,
+        sent_in TEXT,
+        envelope TEXT NOT NULL,
+        text BLOB NOT NULL
+    );
+    CREATE INDEX messages_by_thread ON messages (thread, seq);
+    CREATE INDEX messages_pending ON messages (recipient, seq) WHERE pending;
+    CREATE TABLE keys (key BLOB PRIMARY KEY, at REAL NOT NULL, data TEXT NOT NULL);
+    CREATE TABLE runs (id TEXT PRIMARY KEY, data TEXT NOT NULL);
+    CREATE TABLE tool_calls (
+        session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        id BLOB NOT NULL,
+        at REAL NOT NULL,
+        result BLOB NOT NULL,
+        PRIMARY KEY (session, id)
+    );
+    """,
+)

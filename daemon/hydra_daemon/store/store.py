@@ -1,0 +1,18 @@
+"""The database's tables, together."""
+
+from pathlib import Path
+
+from hydra_daemon.store.database import Database
+from hydra_daemon.store.journal import Journal
+from hydra_daemon.store.messages import MessageStore
+from hydra_daemon.store.repeats import Repeats
+from hydra_daemon.store.sessions import SessionStore
+
+
+class Store(Database):
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
+        super().__init__(path, read_only=read_only)
+        self.journal = Journal(self)
+        self.sessions = SessionStore(self)
+        self.messages = MessageStore(self)
+        self.repeats = Repeats(self)

@@ -1,0 +1,34 @@
+"""Other people's text, made fit to show."""
+
+import re
+from collections.abc import Iterable
+
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def harmless(text: str) -> str:
+    """Without anything that a terminal would act on."""
+    return _CONTROLS.sub("\ufffd", _ESCAPES.sub("", text).replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 200) -> str:
+    line = " ".join(harmless(text[: width * 20]).split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def last_lines(text: str, count: int) -> str:
+    return "\n".join(text.rstrip().split("\n")[-count:])
+
+
+def well_formed(text: str) -> str:
+    """Without lone surrogates, which UTF-8 cannot hold."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append, or nothing."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(word[:100], list(known), n=1)
+    return f" Did you mean {close[0]}?" if close else ""

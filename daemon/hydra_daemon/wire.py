@@ -1,0 +1,72 @@
+"""Frames: one JSON object a line, or a WebSocket message.
+
+The standard `json` module is used because it writes ASCII only and lets a lone surrogate through;
+the Node bridge needs both.
+"""
+
+import json
+from typing import Any
+
+from hydra_daemon.errors import HydraError
+
+Frame = dict[str, Any]
+
+MAX_FRAME = 8 << 20
+MAX_TEXT = 1 << 20
+MAX_NESTING = 100
+
+
+class BadFrame(HydraError):
+    pass
+
+
+def encode(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode("ascii")
+
+
+def decode(data: bytes | str) -> Frame:
+    too_deep = BadFrame(f"A frame may nest at most {MAX_NESTING} levels deep.")
+    try:
+        frame = json.loads(data.decode(errors="surrogatepass") if isinstance(data, bytes) else data)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise BadFrame(f"The frame is not JSON: {error}.") from None
+    if not isinstance(frame, dict):
+        raise BadFrame("A frame must be a JSON object.")
+    if _nests_too_deep(frame):
+        raise too_deep
+    return frame
+
+
+def _nests_too_deep(frame: Frame) -> bool:
+    level: list[Any] = [frame]
+    for _ in range(MAX_NESTING):
+        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
+        level = [child for child in children if isinstance(child, dict | list)]
+        if not level:
+            return False
+    return True
+
+
+class LineSplitter:
+    """Cuts a byte stream into lines without ever holding much more than one frame."""
+
+    def __init__(self, limit: int = MAX_FRAME) -> None:
+        self._limit = limit
+        self._partial = bytearray()
+
+    def feed(self, data: bytes) -> list[bytes]:
+        *lines, rest = data.split(b"\n")
+        if lines:
+            lines[0] = bytes(self._partial) + lines[0]
+            self._partial.clear()
+        self._partial += rest
+        if len(self._partial) > self._limit or any(len(line) > self._limit for line in lines):
+            raise BadFrame(f"A frame may be at most {self._limit >> 20} MiB.")
+        return [line for line in lines if line.strip()]
+
+
+def check_size(text: str, what: str) -> None:
+    if len(text.encode(errors="surrogatepass")) > MAX_TEXT:
+        raise HydraError(f"A {what} may be at most 1 MiB. Put the text in a file and name the file.")

@@ -1,0 +1,11 @@
+# shellcheck shell=bash
+# What the loop asks of an agent, answered for one without hooks.
+# shellcheck disable=SC2154 # settings.sh sets the commands
+
+choose_command() {
+  if [[ -e began ]]; then command=("${resume_command[@]}"); else command=("${start_command[@]}"); fi
+}
+
+turn_in_flight() { false; }
+person_quit() { false; }
+failed_before_start() { false; }

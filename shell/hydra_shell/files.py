@@ -1,0 +1,71 @@
+"""The files of one session's directory."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+STOP = "stop"
+"""In place of a launch id: the life that now ends was stopped on request."""
+RETIRED = "retired"
+"""In place of a launch id: start no further life, but record this one as it really ended."""
+
+_FENCE_WIDTH = 32
+
+
+@dataclass(frozen=True, slots=True)
+class SessionFiles:
+    root: Path
+
+    def __truediv__(self, name: str) -> Path:
+        return self.root / name
+
+    def of_life(self, life: int, kind: str) -> Path:
+        """`kind` is stderr, debug, screen or hook, or a marker: asked, ready, inbox, tools, quit."""
+        return self.root / f"{life}.{kind}"
+
+    def write(self, name: str, content: bytes) -> None:
+        with open(os.open(self / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(content)
+
+    def replace(self, name: str, content: bytes) -> None:
+        """For a file that must never be seen half written."""
+        self.write(f"{name}.new", content)
+        os.replace(self / f"{name}.new", self / name)
+
+    def set_fence(self, launch_id: str) -> None:
+        """Overwrites in place, at a fixed width, so that a stop works on a full disk."""
+        descriptor = os.open(self / "launch", os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            os.write(descriptor, f"{launch_id:<{_FENCE_WIDTH}}\n".encode())
+        finally:
+            os.close(descriptor)
+
+    def fence(self) -> str:
+        return self.word("launch")
+
+    def conversation(self) -> str | None:
+        return self.word("conversation") or None
+
+    def remove(self, *names: str) -> None:
+        for name in names:
+            (self / name).unlink(missing_ok=True)
+
+    def word(self, name: str) -> str:
+        with suppress(OSError):
+            return (self / name).read_text(errors="replace").strip()
+        return ""
+
+
+def tail(path: Path, size: int) -> str:
+    """The end of a text file, or nothing if it cannot be read."""
+    try:
+        with path.open("rb") as file:
+            start = max(0, file.seek(0, os.SEEK_END) - size)
+            file.seek(start)
+            content = file.read(size)
+    except OSError:
+        return ""
+    if start:
+        content = content.partition(b"\n")[2] or content
+    return content.decode(errors="replace")

@@ -1,0 +1,73 @@
+#!/bin/bash
+# Notes one of the agent's hook events in files, so that it is known with the daemon down.
+#
+#   hook.sh EVENT [unattended]      with the event's JSON on standard input
+
+cd -- "${0%/*}" || exit 0
+umask 077
+event=$1 life=$HYDRA_LIFE detail='' error=''
+payload=$(head -c 16384; cat >/dev/null)
+
+# Leaves the string as JSON wrote it, so that it can be written out again without quoting.
+field() {
+  local pattern='"'$1'": *"(([^"\\]|\\.)*)"'
+  value=''
+  [[ $payload =~ $pattern ]] && value=${BASH_REMATCH[1]}
+}
+
+# The first prompt does not wait for MCP servers, but it does wait for this hook.
+await_tools() {
+  local deadline=$((SECONDS + 8))
+  until [[ -e $life.tools ]] || ((SECONDS > deadline)); do sleep 0.02; done
+}
+
+case $event in
+  SessionStart)
+    field session_id && printf '%s\n' "$value" >conversation.new && mv -f conversation.new conversation
+    field source
+    # Compaction comes in the middle of a turn and changes nothing about it.
+    [[ $value == compact ]] && exit 0
+    # A person has moved on to another conversation.
+    [[ -e $life.ready ]] && : >prompted && : >turn
+    [[ $CLAUDE_CODE_MESSAGING_SOCKET ]] && : >"$life.inbox"
+    : >"$life.ready"
+    await_tools
+    ;;
+  UserPromptSubmit)
+    echo "$life $HYDRA_AGENT_PID" >turn
+    echo '[hydra] turn began' >>"$life.debug"
+    rm -f "$life.asked"
+    ;;
+  PreToolUse | PostToolUse)
+    field tool_name && detail=$value
+    ;;
+  PermissionRequest)
+    field tool_name && detail=$value
+    if [[ $2 == unattended ]]; then
+      field command || field file_path || field url
+      printf '\n{"v":1,"life":%d,"tool":"%s","input":"%s"}\n' "$life" "$detail" "$value" >>denials
+      echo '{"hookSpecificOutput":{"hookEventName":"PermissionRequest","decision":{"behavior":"deny","message":"Nobody is here to approve this, so Hydra denied it. Go on without it if you can, and say in your answer what you could not do."}}}'
+      event=PermissionDenied
+    fi
+    ;;
+  Stop)
+    : >turn
+    ;;
+  StopFailure)
+    field error && error=$value
+    field last_assistant_message && detail=$value
+    # Trying again after a refused login only makes it worse.
+    if [[ $error == authentication_failed ]]; then : >turn; else echo "$life $HYDRA_AGENT_PID failed" >turn; fi
+    ;;
+  SessionEnd)
+    field reason
+    [[ $value == prompt_input_exit ]] && : >"$life.quit"
+    exit 0
+    ;;
+esac
+
+printf '{"v":1,"life":%d,"event":"%s","error":"%s","detail":"%s","id":%d}\n' \
+  "$life" "$event" "$error" "$detail" $$ >"$life.hook"
+# The daemon watches this one file for all lives.
+echo $$ >activity
+exit 0

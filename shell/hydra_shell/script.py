@@ -1,0 +1,111 @@
+"""Writes a session its own copy of the loop, so that an upgrade never changes a running one.
+
+The scripts are copied as they are. Everything particular to the session goes in as quoted assignments.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from hydra_shell.files import SessionFiles
+
+LIVES_KEPT = 20
+MARK_VARIABLE = "HYDRA_LIFE_MARK"
+
+Value = str | int | Sequence[str]
+
+# What tmux and bash put in the loop's environment. Only the terminal's description is the agent's too.
+_LOOP_ONLY = "TMUX TMUX_PANE HOME PATH SHELL LANG LC_ALL LC_CTYPE USER LOGNAME OLDPWD"
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# Bash refuses these, or acts on them.
+_BASH_OWN = re.compile(
+    r"BASH\w*|COMP_\w+|EPOCH\w+|HIST\w+|SHELLOPTS|E?UID|PPID|GROUPS|FUNCNAME|FUNCNEST|DIRSTACK|PIPESTATUS"
+    r"|LINENO|OPTIND|S?RANDOM|SECONDS|SHLVL|POSIXLY_CORRECT|EXECIGNORE|MAILCHECK|_"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class LoopPlan:
+    session_id: str
+    directory: str
+    environment: Mapping[str, str]
+    agent_umask: int
+    tmux: str
+    policy: str
+    max_restarts: int
+    restart_delay: float
+    stable_after: float
+    stop_grace: float
+    self_exit_marker: str
+    agent_script: str
+    """The name of a file in agents/."""
+    agent_values: Mapping[str, Value]
+    """The variables that the agent's script reads."""
+
+
+def write_loop(files: SessionFiles, plan: LoopPlan) -> None:
+    files.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    files.write("loop.sh", _source("loop.sh"))
+    files.write("agent.sh", _source(f"agents/{plan.agent_script}.sh"))
+    files.write("settings.sh", _script(_settings(plan)))
+    files.write("exec.sh", _script(_exec(plan)))
+
+
+def write_helpers(files: SessionFiles) -> None:
+    """The scripts that an agent with hooks and a bridge calls."""
+    for name in ("hook.sh", "keep-bridge.sh"):
+        files.write(name, _source(name))
+
+
+def _settings(plan: LoopPlan) -> Iterator[str]:
+    values: dict[str, Value] = {
+        "session_id": plan.session_id,
+        "directory": plan.directory,
+        "agent_umask": f"{plan.agent_umask:03o}",
+        "tmux": plan.tmux,
+        "policy": plan.policy,
+        "max_restarts": plan.max_restarts,
+        "restart_delay_ms": round(plan.restart_delay * 1000),
+        "stable_after_ms": round(plan.stable_after * 1000),
+        "stop_grace_ms": round(plan.stop_grace * 1000),
+        "self_exit_marker": plan.self_exit_marker,
+        "lives_kept": LIVES_KEPT,
+        **plan.agent_values,
+    }
+    for name, value in values.items():
+        quoted = shlex.quote(str(value)) if isinstance(value, str | int) else f"({shlex.join(value)})"
+        yield f"{name}={quoted}"
+
+
+def _exec(plan: LoopPlan) -> Iterator[str]:
+    """Sourced with the life, the pid, the debug log and the command. No value appears in an argument list."""
+    yield f"unset {_LOOP_ONLY}"
+    awkward: list[str] = []
+    for name, value in plan.environment.items():
+        if _IDENTIFIER.fullmatch(name) and not _BASH_OWN.fullmatch(name):
+            yield f"unset -v {name}; export {name}={shlex.quote(value)}"
+        else:
+            awkward.append(f"HYDRA_PASS_{len(awkward)}")
+            yield f"export {awkward[-1]}={shlex.quote(f'{name}={value}')}"
+    mark = shlex.quote(f"{plan.session_id}.")
+    yield f'export HYDRA_LIFE="$1" HYDRA_AGENT_PID="$2" HYDRA_DEBUG_LOG="$3" {MARK_VARIABLE}={mark}"$1"'
+    yield "shift 3"
+    if awkward:
+        # Bash cannot export these names; env can, and with -S it reads them from its own environment.
+        words = [*(f"-u {name}" for name in awkward), "--", *(f"${{{name}}}" for name in awkward)]
+        yield f'exec /usr/bin/env -S {shlex.quote(" ".join(words))} "$@"'
+    else:
+        yield 'exec -- "$@"'
+
+
+def _script(lines: Iterator[str]) -> bytes:
+    return os.fsencode("\n".join(lines) + "\n")
+
+
+@cache
+def _source(name: str) -> bytes:
+    return (Path(__file__).parent / name).read_bytes()
