@@ -53,3 +53,9 @@ def _sample(process: psutil.Process) -> tuple[int, float, float]:
         cpu = process.cpu_times()
         return process.memory_info().rss, cpu.user + cpu.system, cpu.children_user + cpu.children_system
     return 0, 0, 0
+
+
+def worked_between(earlier: Usage, later: Usage) -> bool:
+    """Whether anything below the root did. An idle helper, such as the bridge, stays under the threshold."""
+    used = later.child_cpu_seconds - earlier.child_cpu_seconds
+    return later.children != earlier.children or used > max(0.02, (later.age - earlier.age) / 200)

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import trio
 
+from hydra_daemon.agents.claude_state import find_transcript
 from hydra_daemon.agents.launch import Launch, full_environment
 from hydra_daemon.host.kernel import killed_for_memory
 from hydra_daemon.host.processes import boot_id
@@ -16,9 +17,10 @@ from hydra_daemon.sessions.policy import wants_restart
 from hydra_daemon.sessions.session import Session
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.messages import HYDRA
+from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
 from hydra_daemon.times import iso
-from hydra_shell.files import SessionFiles, tail
+from hydra_shell.files import SessionFiles
 from hydra_shell.records import ExitRecord, StartRecord, latest_hook
 
 log = logging.getLogger(__name__)
@@ -26,21 +28,31 @@ log = logging.getLogger(__name__)
 NORMAL = ("finished", "quit", "stopped")
 
 
+def environment_of(launch: Launch, row: SessionRow) -> dict[str, str]:
+    return {**full_environment(launch), "HYDRA_SESSION_TOKEN": row.token}
+
+
+async def was_out_of_memory(record: ExitRecord, start: StartRecord | None) -> bool:
+    """A `lost` life counts too: the killer may have taken the loop along with it."""
+    killed = (record.cause, record.code) in (("signalled", 137), ("lost", None))
+    return killed and start is not None and await killed_for_memory(start.pid, start.born)
+
+
 def examine(
     record: ExitRecord,
     start: StartRecord | None,
     files: SessionFiles,
     launch: Launch,
+    row: SessionRow,
     *,
-    stop_reason: str,
     vanished: bool = False,
     out_of_memory: bool = False,
 ) -> Exit:
     """Needs only files, so `hydra why` can do it with the daemon down."""
 
     def read(kind: str) -> str:
-        text = tail(files.of_life(record.life, kind), 16384)
-        return crash_logs.redact(text, full_environment(launch), only_secrets=True)
+        text = crash_logs.log_tail(files, record.life, kind, 16384)
+        return crash_logs.redact(text, environment_of(launch, row), only_secrets=True)
 
     exhausted = wants_restart(launch.restart, record.cause) and record.spent >= launch.max_restarts
     evidence = Evidence(
@@ -50,7 +62,7 @@ def examine(
         vanished=vanished and record.cause not in NORMAL,
         out_of_memory=out_of_memory,
         rebooted=record.code is None and start is not None and not start.born.startswith(boot_id()),
-        stop_reason=stop_reason,
+        stop_reason=row.stop_reason,
         spent_budget=launch.max_restarts if exhausted else None,
     )
     return Exit(
@@ -106,12 +118,11 @@ class Coroner:
     async def _take_in(self, session: Session, record: ExitRecord, *, vanished: bool) -> None:
         assert session.launch
         start = session.ledger.starts.get(record.life)
-        killed = record.cause == "signalled" and record.code == 137 and start is not None
+        out_of_memory = await was_out_of_memory(record, start)
         exit = examine(
-            *(record, start, session.files, session.launch),
-            stop_reason=session.row.stop_reason,
+            *(record, start, session.files, session.launch, session.row),
             vanished=vanished,
-            out_of_memory=bool(killed and start and await killed_for_memory(start.pid, start.born)),
+            out_of_memory=out_of_memory,
         )
         if exit.cause not in NORMAL:
             exit.crash_log = self._keep_evidence(session, session.launch, exit)
@@ -139,10 +150,13 @@ class Coroner:
                 **{"session": session.name, "role": session.row.role, **session.call_site},
                 "message": message and {"messageId": message.message_id, "text": message.text[:4000]},
             }
+            # From the file, since the row can be behind it when the daemon has just started.
+            home, conversation = session.claude_home, session.files.conversation()
+            transcript = find_transcript(home, conversation) if home and conversation else None
             folder = crash_logs.capture(
-                *(self._state.crash_logs, session.name, exit, session.files, session.transcript_path()),
+                *(self._state.crash_logs, session.name, exit, session.files, transcript),
                 call_site,
-                {**full_environment(launch), "HYDRA_SESSION_TOKEN": session.row.token},
+                environment_of(launch, session.row),
             )
             crash_logs.prune(self._state.crash_logs)
         except (OSError, StoreError) as error:

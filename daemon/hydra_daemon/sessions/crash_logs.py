@@ -29,6 +29,13 @@ def redact(text: str, environment: Mapping[str, str], *, only_secrets: bool = Fa
     return text
 
 
+def log_tail(files: SessionFiles, life: int, kind: str, size: int) -> str:
+    """The end of a life's log, also when most of that has just been rotated away."""
+    newest = tail(files.of_life(life, kind), size)
+    wanted = size // 2 - len(newest)
+    return (tail(files.of_life(life, f"{kind}.1"), wanted) if wanted > 0 else "") + newest
+
+
 def capture(
     root: Path,
     name: str,
@@ -42,9 +49,9 @@ def capture(
     folder = root / f"{re.sub('[-:]', '', exit.ended_at)}-rc{code}-{name}"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     contents = {
-        "screen.txt": tail(files.of_life(exit.life, "screen"), _TAIL),
-        "stderr.log": tail(files.of_life(exit.life, "stderr"), _TAIL),
-        "debug.log": tail(files.of_life(exit.life, "debug"), _TAIL),
+        "screen.txt": log_tail(files, exit.life, "screen", _TAIL),
+        "stderr.log": log_tail(files, exit.life, "stderr", _TAIL),
+        "debug.log": log_tail(files, exit.life, "debug", _TAIL),
         "transcript.jsonl": tail(transcript, _TAIL) if transcript else "",
         "call-site.json": json.dumps({"v": 1, **call_site}, indent=2),
         "exit.json": json.dumps({"v": 1, **msgspec.to_builtins(exit)}, indent=2),

@@ -78,6 +78,8 @@ def sentence(record: ExitRecord, evidence: Evidence) -> str:
 
 
 def _what_happened(record: ExitRecord, evidence: Evidence) -> str:
+    if evidence.out_of_memory:
+        return "killed by the kernel's out-of-memory killer"
     match record.cause:
         case "stopped":
             return evidence.stop_reason or "stopped on request"
@@ -101,8 +103,6 @@ def _what_happened(record: ExitRecord, evidence: Evidence) -> str:
 
 
 def _signalled(record: ExitRecord, evidence: Evidence) -> str:
-    if evidence.out_of_memory:
-        return "killed by the kernel's out-of-memory killer"
     if record.told:
         return f"its loop was sent SIG{record.told} and passed it on; the agent ended with code {record.code}"
     names = {known.value: known.name for known in signal.Signals}

@@ -1,0 +1,116 @@
+"""Gathers what is known of a session's lives from the state directory alone, so it needs no daemon."""
+
+import json
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from hydra_daemon.agents.launch import Launch
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host.processes import Process
+from hydra_daemon.model import Exit
+from hydra_daemon.paths import StateDir
+from hydra_daemon.sessions.coroner import environment_of, examine, was_out_of_memory
+from hydra_daemon.sessions.crash_logs import log_tail, redact
+from hydra_daemon.store.database import load
+from hydra_daemon.store.sessions import EXITS_KEPT, SessionRow
+from hydra_daemon.store.store import Store
+from hydra_daemon.text import did_you_mean, last_lines, one_line
+from hydra_shell.files import SessionFiles, tail
+from hydra_shell.records import Ledger, StartRecord, latest_hook
+
+_CRASH_LOG_FILES = {"screen": "screen.txt", "stderr": "stderr.log", "debug": "debug.log"}
+
+
+@dataclass(frozen=True, slots=True)
+class Postmortem:
+    row: SessionRow
+    launch: Launch | None
+    files: SessionFiles
+    ledger: Ledger
+    exits: list[Exit]
+    """Oldest first."""
+
+    @property
+    def open_life(self) -> StartRecord | None:
+        """The latest life, if no exit tells of it."""
+        start = self.ledger.starts.get(self.ledger.latest_life)
+        return None if start and self.exits and self.exits[-1].life >= start.life else start
+
+    def agent_alive(self) -> bool:
+        start = self.open_life
+        return start is not None and Process(start.pid, start.born, start.at / 1000).alive()
+
+    def loop_alive(self) -> bool:
+        return any(
+            Process(loop.pid, loop.born, loop.at / 1000).alive() for loop in self.ledger.loops.values()
+        )
+
+    def restarts_left(self) -> int:
+        life = self.ledger.latest_life
+        latest = self.ledger.exits.get(life) or self.ledger.starts.get(life)
+        spent = latest.spent if latest and life >= self.row.first_life else 0
+        return max(0, self.launch.max_restarts - spent) if self.launch else 0
+
+    def ending(self, exit: Exit, kind: str, lines: int) -> str:
+        """The last lines of a life's screen, stderr or debug log."""
+        text = log_tail(self.files, exit.life, kind, 16384)
+        if not text and exit.crash_log:
+            text = tail(Path(exit.crash_log, _CRASH_LOG_FILES[kind]), 16384)
+        environment = environment_of(self.launch, self.row) if self.launch else {}
+        return last_lines(redact(text, environment, only_secrets=True), lines).strip("\n")
+
+    def occupation(self, exit: Exit) -> list[str]:
+        """What it was in the middle of."""
+        hook = latest_hook(self.files, exit.life)
+        parts = []
+        if exit.in_flight:
+            doing = {"PreToolUse": ", running {}", "PermissionRequest": ", at a permission prompt for {}"}
+            parts.append(
+                "a turn" + (doing.get(hook.event, "").format(one_line(hook.detail, 80)) if hook else "")
+            )
+        elif hook and hook.event == "StopFailure":
+            parts.append(f"a turn that an API error had ended: {one_line(hook.detail or hook.error)}")
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            site = (
+                json.loads(Path(exit.crash_log or "", "call-site.json").read_bytes())
+                if exit.crash_log
+                else {}
+            )
+            if site["run"]:
+                parts.append(f"run {site['run']}, phase {site['phase']}, as {site['role']}")
+            if site["message"] and (parts or not hook):
+                parts.append(
+                    f"the message {site['message']['messageId']}: {one_line(site['message']['text'])}"
+                )
+        return parts
+
+
+async def gather(state: StateDir, name: str, *, daemon_is_up: bool) -> Postmortem:
+    """A daemon that is up has the last word on an exit, since its probe may yet add a label."""
+    if not state.database.exists():
+        raise HydraError(f"There is no session {one_line(name, 80)!r}: nothing has been started yet.")
+    with closing(Store(state.database, read_only=True)) as store:
+        row, stored_launch = _find(store, name)
+        exits = store.sessions.exits(row.id)
+    launch = load(stored_launch, Launch) if stored_launch else None
+    files = SessionFiles(state.sessions / row.id)
+    ledger = Ledger(files / "ledger")
+    ledger.refresh()
+    if launch and not daemon_is_up:
+        unread = sorted(life for life in ledger.exits if not exits or life > exits[-1].life)
+        for life in unread[-EXITS_KEPT:]:
+            record, start = ledger.exits[life], ledger.starts.get(life)
+            out_of_memory = await was_out_of_memory(record, start)
+            exits.append(examine(record, start, files, launch, row, out_of_memory=out_of_memory))
+    return Postmortem(row, launch, files, ledger, exits[-EXITS_KEPT:])
+
+
+def _find(store: Store, name: str) -> tuple[SessionRow, str | None]:
+    """As the daemon does: by id, or the live holder of the name, or else its latest."""
+    sessions = store.sessions.all()
+    found = [(row, launch) for row, launch in reversed(sessions) if name in (row.id, row.name)]
+    if not found:
+        hint = did_you_mean(name, (row.name for row, _ in sessions)) or " See `hydra list --ended`."
+        raise HydraError(f"There is no session {one_line(name, 80)!r}.{hint}")
+    return min(found, key=lambda each: (each[0].id != name, each[0].ended is not None))
