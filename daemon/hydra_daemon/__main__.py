@@ -4,7 +4,7 @@ import sys
 
 
 def main() -> None:
-    if sys.argv[1:] == ["bridge"]:
+    if sys.argv[1:2] == ["bridge"] and not {"-h", "--help"} & set(sys.argv):
         # Every agent runs one, so it does without the command line's libraries.
         from hydra_daemon.bridge.main import serve
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import trio
+from msgspec.structs import replace
 
 from hydra_daemon import model
 from hydra_daemon.agents.install import check_startable
@@ -109,6 +110,15 @@ class Fleet:
         check_startable(launch)
         return launch
 
+    def fork_of(self, session: Session) -> Launch:
+        """A base for `plan`: the session's settings, and a copy of its conversation."""
+        self.require_supervised(session)
+        assert session.launch
+        return replace(with_new_conversation(session.launch), fork_from=session.row.conversation, prompt="")
+
+    def require_supervised(self, session: Session) -> None:
+        self._supervisor(session)
+
     def create(self, launch: Launch, name: str | None = None, role: str = "worker", **row: Any) -> Session:
         """Stores a session, and starts it once the open transaction commits."""
         check_name(role, "role")
@@ -207,7 +217,7 @@ class Fleet:
 
     async def screen(self, session: Session, history: int = 0) -> str:
         """The pane's text, or for an ended session the last that was saved."""
-        self._supervisor(session)
+        self.require_supervised(session)
         try:
             pane = None if session.ended else await self.tmux.pane_of(session.id)
             text = await self.tmux.capture(pane, history) if pane else ""

@@ -122,6 +122,10 @@ class Session:
             self._store.sessions.save(replace(self.row, **changes), launch)
             self._store.on_commit(apply)
 
+    async def stopped(self) -> None:
+        """Waits for a stop to be carried out, or overtaken by a respawn."""
+        await self.changes.until(lambda: self.ended or self.row.wanted != "stop")
+
     def show(self, state: model.State) -> None:
         self.state = state
         if self.ended:

@@ -1,0 +1,1 @@
+"""Bridges: their connections, the tools they are offered, and the delivery of messages."""

@@ -1,0 +1,55 @@
+"""Accepts messages for sessions: stored first, or refused."""
+
+from collections.abc import Iterable
+
+from hydra_daemon import wire
+from hydra_daemon.errors import HydraError
+from hydra_daemon.model import Message
+from hydra_daemon.sessions.session import Session
+from hydra_daemon.store.store import Store
+
+MAX_UNDELIVERED = 1000
+
+
+class Mailbox:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def post(
+        self,
+        session: Session,
+        sender: str,
+        text: str,
+        *,
+        meta: dict[str, str] | None = None,
+        key: str | None = None,
+        capped: bool = True,
+    ) -> Message:
+        """Joins the open transaction. Hydra's own word is not `capped`: nobody is there to be refused."""
+        self._store.repeats.refuse_if_used(key)
+        if capped:
+            self._check(session, text)
+        with self._store.transaction():
+            message = self._store.messages.add(
+                session.row.thread_id, sender, text, recipient=session.id, to=session.name, meta=meta
+            )
+            self._store.repeats.claim(key, sessionId=session.id, messageId=message.message_id)
+            self._store.on_commit(session.changes.announce)
+        return message
+
+    def withdraw(self, session: Session, message_ids: Iterable[str]) -> None:
+        """Those that have already arrived stay as they are."""
+        self._store.messages.mark(session.id, message_ids, "withdrawn")
+        self._store.on_commit(session.changes.announce)
+
+    def _check(self, session: Session, text: str) -> None:
+        wire.check_size(text, "message")
+        if not text.strip():
+            raise HydraError("The message is empty.")
+        if session.ended or session.row.wanted == "stop":
+            raise HydraError(f"{session.name} has ended. Bring it back with `hydra respawn {session.name}`.")
+        if self._store.messages.pending_count(session.id) >= MAX_UNDELIVERED:
+            raise HydraError(
+                f"{session.name} has {MAX_UNDELIVERED:,} undelivered messages, which is the limit."
+                " Try again once it has taken some in."
+            )

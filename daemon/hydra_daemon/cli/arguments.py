@@ -1,0 +1,39 @@
+"""Arguments and options that several commands share."""
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from hydra_daemon import wire
+from hydra_daemon.cli.connecting import request
+from hydra_daemon.errors import HydraError
+from hydra_daemon.times import parse_duration
+
+
+def complete_name(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    with suppress(HydraError):
+        return sorted(
+            {each["name"] for each in request("list", {"ended": True}) if each["name"].startswith(typed)}
+        )
+    return []
+
+
+name_argument = click.argument("name", shell_complete=complete_name)
+
+
+def duration(_context: click.Context, _parameter: click.Parameter, value: Any) -> float | None:
+    """A callback for an option."""
+    try:
+        return None if value is None else parse_duration(value)
+    except ValueError as error:
+        raise click.BadParameter(f"{error}.") from None
+
+
+def text_or_stdin(text: str, what: str) -> str:
+    if text == "-":
+        data = sys.stdin.buffer.read(wire.MAX_TEXT + 1)
+        text = data.decode(errors="surrogateescape")
+    wire.check_size(text, what)
+    return text

@@ -1,0 +1,92 @@
+"""up, down, restart, health, bridge."""
+
+import os
+from contextlib import suppress
+
+import click
+
+from hydra_daemon.cli.connecting import connect, daemon_environment, request
+from hydra_daemon.cli.output import json_option, print_fields, report
+from hydra_daemon.errors import DaemonUnavailable
+from hydra_daemon.host.instance import end_daemon, replace_self, running_pid
+from hydra_daemon.paths import StateDir
+from hydra_daemon.wire import Frame
+
+
+@click.command(epilog="Example: hydra up")
+@click.option("--foreground", is_flag=True, help="Run it here, until Ctrl-C.")
+@json_option
+def up(foreground: bool, as_json: bool) -> None:
+    """Start the daemon. It adopts the agents that are running."""
+    if not foreground:
+        _start(as_json)
+        return
+    state = StateDir()
+    if "HYDRA_LIFE_MARK" in os.environ:  # or it would be ended with the life of the agent that ran this
+        replace_self(daemon_environment(state))
+    from hydra_daemon.app import run_daemon
+
+    run_daemon(state)
+
+
+@click.command(epilog="Example: hydra down --all")
+@click.option("--all", "everything", is_flag=True, help="Stop every agent and the tmux server too.")
+@json_option
+def down(everything: bool, as_json: bool) -> None:
+    """Stop the daemon. Agents keep running, and are still restarted."""
+    state = StateDir()
+    was_running = running_pid(state) is not None
+    text = "The daemon is down. Agents keep running." if was_running else "The daemon was not running."
+    data: Frame = {"stopped": 0}
+    if everything and state.database.exists():
+        with connect(start=True) as connection, suppress(DaemonUnavailable):
+            data = connection.request("down", {"all": True}, patience=None)
+        text = f"The daemon and tmux are down. Sessions stopped: {data['stopped']}."
+    end_daemon(state)
+    report(data, as_json, text)
+
+
+@click.command(epilog="Example: hydra restart")
+@json_option
+def restart(as_json: bool) -> None:
+    """Replace the daemon, after an upgrade for instance. Agents keep running."""
+    from hydra_daemon.config import load_config
+
+    state = StateDir()
+    load_config(state)  # a bad setting must not cost the daemon that works
+    end_daemon(state)
+    _start(as_json)
+
+
+@click.command(epilog="Example: hydra health --json")
+@json_option
+def health(as_json: bool) -> None:
+    """Show the daemon's status."""
+    data = request("health")
+
+    def counted(counts: Frame) -> str:
+        return f"{counts['total']} ({counts['connected']} with a bridge)"
+
+    fields = [
+        ("daemon", f"version {data['version']}, pid {data['pid']}"),
+        ("socket", data["socket"]),
+        ("websocket", data["wsUrl"]),
+        ("tmux", f"{data['tmux']}, at {data['tmuxSocket']}"),
+        ("sessions", counted(data["sessions"])),
+        *((f"  {role}", counted(counts)) for role, counts in data["roles"].items()),
+    ]
+    report(data, as_json, lambda: print_fields(fields))
+
+
+@click.command(epilog="Example: claude mcp add --scope user hydra -- hydra bridge")
+@click.option("--url", help="Connect over the WebSocket, with HYDRA_TOKEN or the token file.")
+def bridge(url: str | None) -> None:
+    """Run the MCP server that connects an agent to the daemon, on stdio."""
+    from hydra_daemon.bridge.main import serve
+
+    serve()
+
+
+def _start(as_json: bool) -> None:
+    data = request("health", start=True)
+    report(data, as_json, f"The daemon is up, pid {data['pid']}. Live sessions: {data['sessions']['total']}.")

@@ -1,0 +1,66 @@
+"""The command group. Each command's module is imported only when it is used, to keep start-up quick."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from hydra_daemon import __version__
+from hydra_daemon.errors import HydraError
+from hydra_daemon.text import did_you_mean, harmless
+
+_MODULES = {
+    "starting": ("spawn", "exec", "respawn"),
+    "sessions": ("list", "status", "wait", "kill", "rm"),
+    "watching": ("attach", "peek", "logs", "events"),
+    "why": ("why",),
+    "messages": ("send", "thread"),
+    "runs": ("run", "runs", "cancel", "protocols"),
+    "daemon": ("up", "down", "restart", "health", "bridge"),
+    "demo": ("demo",),
+}
+_COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
+
+
+class _Hydra(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"There is no command {cmd_name!r}.{did_you_mean(cmd_name, _COMMANDS)}")
+        defined = vars(import_module(f"hydra_daemon.cli.{_COMMANDS[cmd_name]}")).values()
+        return next(each for each in defined if isinstance(each, click.Command) and each.name == cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            where = error.ctx.command_path if error.ctx else "hydra"
+            _fail(f"{error.format_message()}\nSee `{where} --help`.", 2)
+        except HydraError as error:
+            _fail(str(error), error.exit_code)
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except BrokenPipeError:  # as in `hydra events | head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _fail(message: str, code: int) -> None:
+    click.echo(f"hydra: {harmless(message)}", err=True)
+    sys.exit(code)
+
+
+@click.group(cls=_Hydra, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, message="hydra %(version)s")
+def hydra() -> None:
+    """Keeps coding agents alive in tmux, and says why each one ended.
+
+    \b
+    Example:
+      hydra spawn --name tests "Make the test suite pass"
+    """

@@ -1,0 +1,84 @@
+"""Printing. Whatever an agent may have written passes through `harmless` first."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+import click
+
+from hydra_daemon.text import harmless, one_line
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the data alone, as JSON.")
+
+_COLOURS = {
+    **dict.fromkeys(("running", "working", "complete"), "green"),
+    **dict.fromkeys(("starting", "restarting", "stopping", "unreachable", "stalled", "unresolved"), "yellow"),
+    **dict.fromkeys(("failed", "needs_input", "blocked", "cancelled"), "bold red"),
+    **dict.fromkeys(("finished", "stopped", "-"), "dim"),
+}
+
+
+def say(text: str, *, err: bool = False) -> None:
+    click.echo(harmless(text), err=err)
+
+
+def print_json(data: object, *, one_line: bool = False) -> None:
+    click.echo(json.dumps(data, indent=2 if sys.stdout.isatty() and not one_line else None))
+
+
+def report(data: object, as_json: bool, for_people: str | Callable[[], None]) -> None:
+    if as_json:
+        print_json(data)
+    elif isinstance(for_people, str):
+        say(for_people)
+    else:
+        for_people()
+
+
+def print_fields(fields: Iterable[tuple[str, object]]) -> None:
+    shown = [(label, value) for label, value in fields if value not in (None, "")]
+    width = max(len(label) for label, _ in shown)
+    for label, value in shown:
+        say(f"{label:<{width}}  {value}")
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """On a terminal the last column gives way to the width. Piped, nothing is cut or coloured."""
+    if sys.stdout.isatty():
+        from rich.console import Console
+
+        console = Console()
+        console.print(rich_table(headings, rows, console.width))
+        return
+    lines = _cells(headings, rows)
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def rich_table(headings: Sequence[str], rows: Iterable[Sequence[object]], width: int) -> "Table":
+    from rich.table import Table
+    from rich.text import Text
+
+    _, *lines = cells = _cells(headings, rows)
+    taken = sum(max(map(len, column)) + 2 for column in list(zip(*cells, strict=True))[:-1])
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in headings[:-1]:
+        table.add_column(heading, no_wrap=True)
+    table.add_column(headings[-1], overflow="fold", max_width=max(width - taken, 10))
+    for line in lines:
+        table.add_row(*(Text(cell, style=_COLOURS.get(cell, "")) for cell in line))
+    return table
+
+
+def local_time(stamp: str) -> str:
+    moment = datetime.fromisoformat(stamp).astimezone()
+    return moment.strftime("%H:%M:%S" if moment.date() == datetime.now().date() else "%b %d %H:%M:%S")
+
+
+def _cells(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[list[str]]:
+    return [["-" if cell is None else one_line(str(cell), 500) for cell in row] for row in (headings, *rows)]

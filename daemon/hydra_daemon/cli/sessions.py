@@ -1,0 +1,175 @@
+"""list, status, wait, kill, rm."""
+
+import sys
+import time
+from contextlib import suppress
+
+import click
+
+from hydra_daemon.cli.arguments import duration, name_argument
+from hydra_daemon.cli.connecting import connect, connections, request
+from hydra_daemon.cli.output import (
+    json_option,
+    local_time,
+    print_fields,
+    print_json,
+    print_table,
+    report,
+    rich_table,
+    say,
+)
+from hydra_daemon.errors import DaemonUnavailable
+from hydra_daemon.times import from_iso, spoken
+from hydra_daemon.wire import Frame
+
+_HEADINGS = ("NAME", "STATE", "ACTIVITY", "LIFE", "AGE", "NOTE")
+_WAITABLE = (
+    *("starting", "running", "restarting", "unreachable", "stopping", "finished", "stopped", "failed"),
+    *("working", "idle", "needs_input", "blocked", "stalled", "unknown"),
+)
+
+
+@click.command("list", epilog="Example: hydra list --watch")
+@click.option("--ended", is_flag=True, help="Also those that finished or were stopped.")
+@click.option("--usage", is_flag=True, help="Also memory, CPU and tokens.")
+@click.option("--watch", is_flag=True, help="Keep it up to date, until Ctrl-C.")
+@json_option
+def list_sessions(ended: bool, usage: bool, watch: bool, as_json: bool) -> None:
+    """List the sessions that have not ended, and those that failed."""
+    params = {"ended": ended, "usage": usage}
+    if watch:
+        _watch(params, as_json)
+        return
+    sessions = request("list", params)
+    report(sessions, as_json, lambda: _print_list(sessions, usage))
+
+
+@click.command(epilog="Example: hydra status tests")
+@name_argument
+@json_option
+def status(name: str, as_json: bool) -> None:
+    """Show one session."""
+    session = request("status", {"name": name})
+    last_exit, detail = session["lastExit"], session["activityDetail"]
+    fields = [
+        ("name", f"{session['name']} ({session['sessionId']})"),
+        ("state", session["state"]),
+        ("activity", session["activity"] + (f": {detail}" if detail else "")),
+        ("description", session["description"]),
+        ("agent", f"{session['agent']}, as {session['role']}"),
+        ("parent", session["parent"]),
+        ("directory", session["cwd"]),
+        ("bridge", session["bridge"]),
+        ("pid", session["pid"]),
+        ("life", session["life"]),
+        ("restarts left", session["restartsLeft"]),
+        ("conversation", session["conversationId"]),
+        *zip(("memory", "cpu", "tokens"), _usage(session), strict=True),
+        ("last exit", last_exit and f"{local_time(last_exit['endedAt'])}, {last_exit['reason']}"),
+    ]
+    report(session, as_json, lambda: print_fields(fields))
+
+
+@click.command(epilog="Example: hydra wait tests --for idle --timeout 30m")
+@name_argument
+@click.option(
+    "--for", "until", type=click.Choice(_WAITABLE), metavar="STATE_OR_ACTIVITY", help="Default: its end."
+)
+@click.option("--timeout", metavar="TIME", callback=duration, help="Give up after this long, with exit 124.")
+@json_option
+def wait(name: str, until: str | None, timeout: float | None, as_json: bool) -> None:
+    """Wait for a session. Exits 1 if it fails."""
+    deadline = None if timeout is None else time.monotonic() + timeout
+    for connection in connections(deadline):
+        with suppress(DaemonUnavailable):
+            left = None if deadline is None else max(0, deadline - time.monotonic())
+            session = connection.request("wait", {"name": name, "for": until, "timeout": left}, patience=None)
+            break
+    reason = f": {session['lastExit']['reason']}" if session["endedAt"] and session["lastExit"] else "."
+    report(session, as_json, f"{session['name']} is {until or session['state']}{reason}")
+    sys.exit(session["state"] == "failed" and until != "failed")
+
+
+@click.command(epilog="Example: hydra kill tests")
+@name_argument
+@json_option
+def kill(name: str, as_json: bool) -> None:
+    """Stop a session and everything that it started. Returns once they are dead."""
+    with connect() as connection:
+        session = connection.request("kill", {"name": name}, patience=None)
+    report(session, as_json, f"{session['name']} is {session['state']}.")
+
+
+@click.command("rm", epilog="Example: hydra rm tests")
+@name_argument
+@json_option
+def remove(name: str, as_json: bool) -> None:
+    """Forget an ended session, with its logs and its thread."""
+    result = request("rm", {"name": name})
+    withdrawn = f" Messages that never reached it: {result['withdrawn']}." if result["withdrawn"] else ""
+    report(result, as_json, f"Forgot {result['name']}.{withdrawn}")
+
+
+def _print_list(sessions: list[Frame], usage: bool) -> None:
+    if sessions:
+        print_table(*_table(sessions, usage))
+    else:
+        say('No sessions. Start one: hydra spawn "your task"')
+
+
+def _table(sessions: list[Frame], usage: bool) -> tuple[tuple[str, ...], list[tuple[object, ...]]]:
+    def row(session: Frame) -> tuple[object, ...]:
+        age = (from_iso(session["endedAt"]) if session["endedAt"] else time.time()) - from_iso(
+            session["createdAt"]
+        )
+        activity = None if session["activity"] == "unknown" else session["activity"]
+        figures = _usage(session) if usage else ()
+        return (
+            session["name"],
+            session["state"],
+            activity,
+            session["life"],
+            spoken(round(age)),
+            *figures,
+            _note(session),
+        )
+
+    headings = (*_HEADINGS[:-1], *(("MEMORY", "CPU", "TOKENS") if usage else ()), _HEADINGS[-1])
+    return headings, [row(session) for session in sessions]
+
+
+def _note(session: Frame) -> str:
+    last_exit = session["lastExit"]
+    reason = last_exit and ("" if session["endedAt"] else f"life {last_exit['life']}: ") + last_exit["reason"]
+    return " | ".join(filter(None, (session["activityDetail"], reason, session["description"])))
+
+
+def _usage(session: Frame) -> tuple[str | None, ...]:
+    memory, cpu, tokens = session["memoryBytes"], session["cpuPercent"], session["tokens"]
+    return (
+        None if memory is None else f"{memory / 2**20:.0f} MiB",
+        None if cpu is None else f"{cpu:.0f}%",
+        None if tokens is None else f"{tokens:,}",
+    )
+
+
+def _watch(params: Frame, as_json: bool) -> None:
+    """Redrawn in place on a terminal; otherwise printed again whenever it changes."""
+    from rich.live import Live
+
+    shown = None
+    with suppress(KeyboardInterrupt), Live(auto_refresh=False, redirect_stdout=False) as live:
+        for connection in connections():
+            with suppress(DaemonUnavailable):
+                while True:
+                    sessions = connection.request("list", params)
+                    if sys.stdout.isatty() and not as_json:
+                        live.update(
+                            rich_table(*_table(sessions, params["usage"]), live.console.width), refresh=True
+                        )
+                    elif sessions != shown and as_json:
+                        print_json(sessions, one_line=True)
+                    elif sessions != shown:
+                        _print_list(sessions, params["usage"])
+                    shown = sessions
+                    time.sleep(0.5)

@@ -1,0 +1,1 @@
+"""The sockets, and the control commands behind them."""

@@ -1,0 +1,66 @@
+"""The sending half of a connection. Sending never waits, so a client that does not read slows nobody."""
+
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from hydra_daemon import wire
+from hydra_daemon.changes import Changes
+from hydra_daemon.wire import Frame
+
+log = logging.getLogger(__name__)
+
+MAX_UNSENT = 32 << 20
+PATIENCE = 10.0
+"""How long one frame may wait for its reader."""
+
+
+class Link:
+    def __init__(self, write: Callable[[bytes], Awaitable[None]], *, trusted: bool) -> None:
+        self.trusted = trusted
+        """Whether it came through the Unix socket."""
+        self.scope = trio.CancelScope()
+        """Holds all the connection's work."""
+        self._write = write
+        self._unsent: deque[bytes] = deque()
+        self._unsent_bytes = 0
+        self._changes = Changes()
+
+    def send(self, frame: Frame) -> None:
+        if self.scope.cancel_called:
+            return
+        data = wire.encode(frame)
+        self._unsent.append(data)
+        self._unsent_bytes += len(data)
+        self._changes.announce()
+        if self._unsent_bytes > MAX_UNSENT:
+            self._drop()
+
+    async def flush(self) -> bool:
+        """Waits until everything is written. False if the connection closed first."""
+        await self._changes.until(lambda: not self._unsent or self.scope.cancel_called)
+        return not self._unsent and not self.scope.cancel_called
+
+    def close(self) -> None:
+        self.scope.cancel()
+        self._changes.announce()
+
+    async def pump(self) -> None:
+        """`write` raises BrokenResourceError when the peer is gone."""
+        while True:
+            await self._changes.until(lambda: self._unsent)
+            try:
+                with trio.fail_after(PATIENCE):
+                    await self._write(self._unsent[0])
+            except trio.TooSlowError:
+                return self._drop()
+            except (trio.BrokenResourceError, trio.ClosedResourceError):
+                return self.close()
+            self._unsent_bytes -= len(self._unsent.popleft())
+            self._changes.announce()
+
+    def _drop(self) -> None:
+        log.warning("Dropped a connection that does not read what it is sent")
+        self.close()

@@ -1,0 +1,49 @@
+"""The Unix socket: one JSON object a line."""
+
+import socket
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager, suppress
+from pathlib import Path
+
+import trio
+
+from hydra_daemon import wire
+from hydra_daemon.errors import HydraError
+from hydra_daemon.server.daemon import Daemon
+from hydra_daemon.server.frames import serve_connection
+from hydra_daemon.server.link import Link
+
+
+@contextmanager
+def listening_at(path: Path) -> Iterator[socket.socket]:
+    """Only with the state directory's lock held: then whatever answers there is not a daemon of ours."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        taken = probe.connect_ex(str(path)) == 0
+    if taken or (path.exists() and not path.is_socket()):
+        raise HydraError(f"Another program holds {path}. Stop it, or set another HYDRA_STATE_DIR.")
+    path.unlink(missing_ok=True)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(path))
+        listener.listen(1024)
+        try:
+            yield listener
+        finally:
+            path.unlink(missing_ok=True)
+
+
+async def serve_unix(daemon: Daemon, listener: socket.socket) -> None:
+    async def handle(stream: trio.SocketStream) -> None:
+        link = Link(lambda data: stream.send_all(data + b"\n"), trusted=True)
+        async with aclosing(_lines(stream)) as lines:
+            await serve_connection(daemon, link, lines)
+
+    await trio.serve_listeners(handle, [trio.SocketListener(trio.socket.from_stdlib_socket(listener))])
+
+
+async def _lines(stream: trio.SocketStream) -> AsyncGenerator[bytes, None]:
+    splitter = wire.LineSplitter()
+    with suppress(trio.BrokenResourceError):
+        async for data in stream:
+            for line in splitter.feed(data):
+                yield line

@@ -1,0 +1,188 @@
+"""Drives a real daemon as a user would, in a state directory of its own."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from hydra_daemon.connection import Connection, UnixTransport
+from hydra_daemon.host.instance import running_pid
+from hydra_daemon.paths import StateDir
+
+AGENT = [sys.executable, "-I", "-S", str(Path(__file__).with_name("agent.py"))]
+PATIENCE = 60
+_OWNER = "HYDRA_TEST_OWNER"
+
+
+def eventually(check, what=None, patience=PATIENCE):
+    """The first true result of `check`. `what` describes the state of things if there is none."""
+    deadline, pause = time.monotonic() + patience, 0.01
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"never came true: {what() if callable(what) else what or check}"
+        time.sleep(pause)
+        pause = min(pause * 1.3, 0.1)
+    return result
+
+
+def alive(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class Hydra:
+    """Change `env` before the daemon starts to change its settings."""
+
+    def __init__(self):
+        # Not under pytest's tmp_path, which is too long for a socket.
+        self.root = Path(tempfile.mkdtemp(prefix="hydra-", dir="/tmp")).resolve()
+        self.state = StateDir(self.root / "state")
+        self.work, self.home = self.root / "work", self.root / "home"
+        for folder in (self.work, self.home):
+            folder.mkdir()
+        self.env = {
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "HOME": str(self.home),
+            "LANG": "C.UTF-8",
+            "HYDRA_STATE_DIR": str(self.state.root),
+            "HYDRA_RESTART_DELAY": "50ms",
+            "HYDRA_STOP_GRACE": "2",
+            _OWNER: self.root.name,
+        }
+        self.expect_faults = False
+        self._background = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        for process in self._background:
+            process.kill()
+            process.communicate()
+        log = self.state.log.read_text(errors="replace") if self.state.log.is_file() else ""
+        print(log[-8000:])  # pytest shows it when the test has failed
+        eventually(lambda: not self._kill_everything(), "the test's processes would not die")
+        shutil.rmtree(self.root, ignore_errors=True)
+        assert self.expect_faults or "Traceback" not in log, log[log.find("Traceback") - 200 :][:4000]
+
+    # The command line
+
+    def cli(self, *arguments, code=0, env=None, **options):
+        """Runs `hydra` in `work`, and checks its exit code unless that is None."""
+        done = subprocess.run(
+            [sys.executable, "-m", "hydra_daemon", *map(str, arguments)],
+            **{"cwd": self.work, "capture_output": True, "text": True, "timeout": 150, **options},
+            **({} if "input" in options or "stdin" in options else {"stdin": subprocess.DEVNULL}),
+            env=self.env | (env or {}),
+        )
+        assert code is None or done.returncode == code, f"exit {done.returncode}\n{done.stdout}{done.stderr}"
+        return done
+
+    def json(self, command, *arguments, **options):
+        return json.loads(self.cli(command, "--json", *arguments, **options).stdout)
+
+    def background(self, *arguments, **options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [sys.executable, "-m", "hydra_daemon", *map(str, arguments)]
+        process = subprocess.Popen(
+            command, **{"cwd": self.work, "env": self.env, "text": True, **pipes, **options}
+        )
+        self._background.append(process)
+        return process
+
+    # The daemon
+
+    def up(self):
+        return self.json("up")
+
+    def kill_daemon(self):
+        os.kill(running_pid(self.state), signal.SIGKILL)
+        eventually(lambda: running_pid(self.state) is None)
+
+    def connect(self):
+        return Connection(UnixTransport(str(self.state.socket)))
+
+    def request(self, command, /, **params):
+        """Starts the daemon the first time, but not after a test has ended it."""
+        if not self.state.lock.exists():
+            self.up()
+        with self.connect() as connection:
+            return connection.request(command, params)
+
+    def events(self, kind=None, session=None):
+        with self.connect() as connection:
+            found = connection.pages("events", {})
+            return [e for e in found if kind in (None, e["kind"]) and session in (None, e.get("session"))]
+
+    # Sessions
+
+    def spawn(self, name, command=None, **params):
+        return self.request("spawn", **{"name": name, "command": command, "cwd": str(self.work), **params})
+
+    def bash(self, name, script, **params):
+        return self.spawn(name, ["bash", "-c", script], **params)
+
+    def profiles(self, text):
+        self.state.create()
+        with self.state.profiles.open("a") as file:
+            file.write(f"{text}\n")
+
+    def agent(self, name, *flags, **params):
+        """Starts tests/support/agent.py and waits for its bridge."""
+        self.profiles(f"[agents.{name}]\nstart = {json.dumps([*AGENT, *flags])}\nbridge = true")
+        self.spawn(name, agent=name, **params)
+        return self.until(name, bridge="connected", state="running")
+
+    def agent_log(self, name):
+        """What that agent saw, in all its lives."""
+        with suppress(FileNotFoundError):
+            return [json.loads(line) for line in (self.work / f"{name}.log").read_text().split("\n")[:-1]]
+        return []
+
+    def session(self, name):
+        return [s for s in self.request("list", ended=True) if name in (s["name"], s["sessionId"])][-1]
+
+    def until(self, name, check=lambda session: True, /, **fields):
+        """The session, once it has these fields."""
+
+        def matching():
+            named = [s for s in self.request("list", ended=True) if name in (s["name"], s["sessionId"])]
+            return named and fields.items() <= named[-1].items() and check(named[-1]) and named[-1]
+
+        return eventually(matching, lambda: f"{name} with {fields}: {self.request('list', ended=True)}")
+
+    def files(self, name):
+        return self.state.sessions / self.session(name)["sessionId"]
+
+    def tmux(self, *arguments, check=True):
+        command = ["tmux", "-u", "-N", "-S", str(self.state.tmux_socket), *arguments]
+        return subprocess.run(
+            command, capture_output=True, text=True, check=check, env=self.env, timeout=30
+        ).stdout
+
+    def processes(self):
+        """Everything that this instance started: each has its root in its environment or its arguments."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                words = (*process.environ().values(), *process.cmdline())
+                if process.pid != os.getpid() and any(
+                    w == self.root.name or f"{self.root}/" in w for w in words
+                ):
+                    found.append(process)
+        return found
+
+    def _kill_everything(self):
+        found = self.processes()
+        for process in found:
+            with suppress(psutil.Error):
+                process.kill()
+        return found
