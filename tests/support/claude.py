@@ -1,10 +1,18 @@
-"""A throw-away home for the real Claude Code, and the whole environment that it is given."""
+"""The real Claude Code: a throw-away home for it, and a person at its pane."""
 
 import json
+import os
 import shutil
+import signal
 from pathlib import Path
 
+from hydra_shell.files import SessionFiles
+from hydra_shell.records import Ledger
+from support.hydra import alive, eventually
+
 MADE_UP_KEY = "sk-ant-made-up-for-the-tests-0123456789abcdef"
+POINTER = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}"
+INPUT_LINE = POINTER + "\N{NO-BREAK SPACE}"
 
 
 class ClaudeHome:
@@ -49,6 +57,11 @@ class ClaudeHome:
         projects = self.configuration().get("projects", {})
         self.configure(projects=projects | {str(directory): {"hasTrustDialogAccepted": True}})
 
+    def set_hook(self, event, command):
+        """The user's own, and their only setting."""
+        hooks = {event: [{"hooks": [{"type": "command", "command": command}]}]}
+        (self.config / "settings.json").write_text(json.dumps({"hooks": hooks}))
+
     def transcript(self, conversation):
         """What is on disk of it: a kill loses the rest."""
         return "".join(path.read_text() for path in self.config.glob(f"projects/*/{conversation}.jsonl"))
@@ -59,3 +72,79 @@ class ClaudeHome:
             return json.loads((self.config / "sessions" / f"{pid}.json").read_text()).get("status")
         except (OSError, ValueError):
             return None
+
+
+class Claude:
+    """One supervised session. `pid` and `conversation` come from its files, so they need no daemon."""
+
+    def __init__(self, hydra, home, name):
+        self.hydra, self.home, self.name = hydra, home, name
+        self.files = SessionFiles(hydra.files(name))
+
+    @property
+    def session(self):
+        return self.hydra.session(self.name)
+
+    @property
+    def ledger(self):
+        ledger = Ledger(self.files / "ledger")
+        ledger.refresh()
+        return ledger
+
+    @property
+    def pid(self):
+        ledger = self.ledger
+        return ledger.starts[ledger.latest_life].pid
+
+    @property
+    def conversation(self):
+        return self.files.conversation()
+
+    def screen(self):
+        return self.hydra.tmux("capture-pane", "-p", "-J", "-t", f"={self.files.root.name}:")
+
+    def press(self, *keys):
+        self.hydra.tmux("send-keys", "-t", f"={self.files.root.name}:", *keys)
+
+    def draft(self, text):
+        self.press("-l", text)
+        self.wait_for_screen(f"{INPUT_LINE}{text}")
+
+    def enter(self, line):
+        """Types a line into an idle agent, and submits it."""
+        self.wait_until("idle")
+        self.draft(line)
+        self.press("Enter")
+
+    def choose(self, option):
+        """In a dialog, which ignores keys for its first moments."""
+
+        def selected():
+            if any(POINTER in line and option in line for line in self.screen().splitlines()):
+                return True
+            self.press("Down")
+
+        self.wait_for_screen(option)
+        eventually(selected, self.screen)
+        self.press("Enter")
+
+    def wait_for_screen(self, text):
+        eventually(lambda: text in self.screen(), lambda: f"{text!r} on the screen:\n{self.screen()}")
+
+    def wait_until(self, status):
+        def reached():
+            ready = self.files.of_life(self.ledger.latest_life, "ready").exists()
+            return ready and self.home.status(self.pid) == status
+
+        eventually(reached, lambda: f"{status}:\n{self.screen()}")
+
+    def wait_until_saved(self, text):
+        """The transcript is written a moment after the model is asked."""
+        eventually(lambda: text in self.home.transcript(self.conversation), f"{text!r} in the transcript")
+
+    def kill(self, how=signal.SIGKILL):
+        """Returns the life's exit record, once the next life has begun."""
+        life, pid = self.ledger.latest_life, self.pid
+        os.kill(pid, how)
+        eventually(lambda: not alive(pid) and self.ledger.latest_life > life, "another life")
+        return self.ledger.exits[life]

@@ -97,6 +97,10 @@ class Request:
         return "\n".join(_text_of(message["content"]) for message in self.messages[start:])
 
     @property
+    def user_texts(self):
+        return [_text_of(message["content"]) for message in self.messages if message["role"] == "user"]
+
+    @property
     def tool_results(self):
         """The text of each in the conversation, oldest first."""
         lists = (message["content"] for message in self.messages if isinstance(message["content"], list))
