@@ -1,19 +1,29 @@
 """Accepts messages for sessions: stored first, or refused."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from hydra_daemon import wire
 from hydra_daemon.errors import HydraError
 from hydra_daemon.model import Message
 from hydra_daemon.sessions.session import Session
 from hydra_daemon.store.store import Store
+from hydra_daemon.text import one_line
 
 MAX_UNDELIVERED = 1000
+
+
+def check_text(text: str) -> None:
+    wire.check_size(text, "message")
+    if not text.strip():
+        raise HydraError("The message is empty.")
 
 
 class Mailbox:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.on_post: list[Callable[[Session], None]] = []
+        """Called once a message for the session is stored."""
 
     def post(
         self,
@@ -34,7 +44,17 @@ class Mailbox:
                 session.row.thread_id, sender, text, recipient=session.id, to=session.name, meta=meta
             )
             self._store.repeats.claim(key, sessionId=session.id, messageId=message.message_id)
-            self._store.on_commit(session.changes.announce)
+            self._journal("message.queued", f"a message from {one_line(sender, 80)}", session, message)
+            for listener in self.on_post:
+                self._store.on_commit(partial(listener, session))
+        return message
+
+    def reply(self, session: Session, text: str) -> Message:
+        """What a session says in its own thread. It is delivered to nobody."""
+        check_text(text)
+        with self._store.transaction():
+            message = self._store.messages.add(session.row.thread_id, session.name, text)
+            self._journal("message.reply", one_line(text), session, message)
         return message
 
     def withdraw(self, session: Session, message_ids: Iterable[str]) -> None:
@@ -42,12 +62,15 @@ class Mailbox:
         self._store.messages.mark(session.id, message_ids, "withdrawn")
         self._store.on_commit(session.changes.announce)
 
+    def _journal(self, kind: str, text: str, session: Session, message: Message) -> None:
+        data = {"messageId": message.message_id}
+        self._store.journal.add(kind, text, session=session.name, session_id=session.id, data=data)
+
     def _check(self, session: Session, text: str) -> None:
-        wire.check_size(text, "message")
-        if not text.strip():
-            raise HydraError("The message is empty.")
+        check_text(text)
         if session.ended or session.row.wanted == "stop":
-            raise HydraError(f"{session.name} has ended. Bring it back with `hydra respawn {session.name}`.")
+            remedy = f" Bring it back with `hydra respawn {session.name}`." if session.launch else ""
+            raise HydraError(f"{session.name} has ended.{remedy}")
         if self._store.messages.pending_count(session.id) >= MAX_UNDELIVERED:
             raise HydraError(
                 f"{session.name} has {MAX_UNDELIVERED:,} undelivered messages, which is the limit."

@@ -53,11 +53,14 @@ class Toolbox:
     def listing(self, session: Session) -> list[Frame]:
         return [tool.listing for tool in self._tools.values() if tool.offered(session)]
 
+    def takes_time(self, name: str) -> bool:
+        return name in self._tools and inspect.iscoroutinefunction(self._tools[name].handler)
+
     async def call(self, session: Session, call_id: str, name: str, arguments: object) -> Frame:
         """The `tool_result` frame."""
         try:
             text, failure = await self._run(session, call_id, name, arguments), {}
-        except (HydraError, msgspec.ValidationError) as error:
+        except (HydraError, msgspec.ValidationError, UnicodeError) as error:
             text, failure = f"{name} failed: {error}", {"isError": True}
         except Exception:
             log.exception("A fault in the tool %s", name)

@@ -52,7 +52,7 @@ class _Conversation:
                     return await self._daemon.hub.serve(self._link, frame, frames)
                 if frame.get("type") in ("tool_call", "tools_request", "permission_request"):
                     return None  # before `register` there is nobody to call as
-        # A script may close its sending side and still read. One that is gone must not hold a `wait` for ever.
+        # A script may close its sending side and still read. One that is gone must not hold a `wait`.
         with trio.move_on_after(15):
             for _ in range(_REQUESTS_AT_ONCE):
                 await self._slots.acquire()
@@ -80,7 +80,8 @@ class _Conversation:
     async def _take_request(self, request: Frame) -> None:
         commands = self._daemon.commands
 
-        async def answer_later() -> None:
+        async def answer_later(task_status: trio.TaskStatus[None]) -> None:
+            task_status.started()  # so that requests begin in their order, whenever they end
             self._link.send(await commands.answer(request))
             self._slots.release()
 
@@ -88,7 +89,7 @@ class _Conversation:
             self._subscribe(request)
         elif commands.takes_time(request):
             await self._slots.acquire()
-            self._nursery.start_soon(answer_later)
+            await self._nursery.start(answer_later)
         else:
             self._link.send(await commands.answer(request))
         await trio.lowlevel.checkpoint()  # a long pipeline must not starve the other connections

@@ -26,10 +26,11 @@ class Link:
         self._write = write
         self._unsent: deque[bytes] = deque()
         self._unsent_bytes = 0
+        self._finishing = False
         self._changes = Changes()
 
     def send(self, frame: Frame) -> None:
-        if self.scope.cancel_called:
+        if self.scope.cancel_called or self._finishing:
             return
         data = wire.encode(frame)
         self._unsent.append(data)
@@ -42,6 +43,11 @@ class Link:
         """Waits until everything is written. False if the connection closed first."""
         await self._changes.until(lambda: not self._unsent or self.scope.cancel_called)
         return not self._unsent and not self.scope.cancel_called
+
+    def finish(self, last: Frame) -> None:
+        """Closes once this frame is written."""
+        self.send(last)
+        self._finishing = True
 
     def close(self) -> None:
         self.scope.cancel()
@@ -59,6 +65,8 @@ class Link:
             except (trio.BrokenResourceError, trio.ClosedResourceError):
                 return self.close()
             self._unsent_bytes -= len(self._unsent.popleft())
+            if self._finishing and not self._unsent:
+                return self.close()
             self._changes.announce()
 
     def _drop(self) -> None:

@@ -45,5 +45,5 @@ async def _lines(stream: trio.SocketStream) -> AsyncGenerator[bytes, None]:
     splitter = wire.LineSplitter()
     with suppress(trio.BrokenResourceError):
         async for data in stream:
-            for line in splitter.feed(data):
+            for line in splitter.feed(bytes(data)):
                 yield line

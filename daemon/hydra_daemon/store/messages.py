@@ -85,6 +85,25 @@ class MessageStore:
         )
         return found[0].message if found else None
 
+    def before(self, thread: str, seq: int, limit: int) -> list[Message]:
+        found = self._select("thread = ? AND seq < ? ORDER BY seq DESC LIMIT ?", thread, seq, limit)
+        return [stored.message for stored in reversed(found)]
+
+    def count_from(self, sender_id: str, thread: str, recipient: str, since: str) -> int:
+        """How many one session has sent another."""
+        count: int = self._database.value(
+            "SELECT count(*) FROM messages WHERE thread = ? AND recipient = ?"
+            " AND json_extract(envelope, '$.meta.from_session') = ? AND json_extract(envelope, '$.at') > ?",
+            *(thread, recipient, sender_id, since),
+        )
+        return count
+
+    def recipient_of(self, message_id: str) -> str | None:
+        recipient: str | None = self._database.value(
+            "SELECT recipient FROM messages WHERE id = ?", message_id
+        )
+        return recipient
+
     def pending(self, recipient: str, limit: int) -> list[Stored]:
         return self._select("recipient = ? AND pending ORDER BY seq LIMIT ?", recipient, limit)
 

@@ -1,0 +1,50 @@
+"""Who a bridge is, as its environment tells it."""
+
+import os
+import re
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from hydra_daemon.wire import Frame
+
+
+def registration(environment: Mapping[str, str], name: str | None, *, inbox: bool) -> Frame:
+    given = name or environment.get("HYDRA_SESSION_ID")
+    conversation = environment.get("CLAUDE_CODE_SESSION_ID")
+    home = environment.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+    frame = {
+        "type": "register",
+        "sessionId": given or _own_name(),
+        "selfNamed": not given,
+        "sessionToken": None if name else environment.get("HYDRA_SESSION_TOKEN"),
+        "claudeSessionId": conversation,
+        "claudeHome": os.path.abspath(home) if conversation else None,
+        "pid": os.getpid(),
+        "agentPid": os.getppid(),
+        "cwd": _directory(),
+        "inbox": inbox,
+    }
+    return {key: value for key, value in frame.items() if value}
+
+
+def life_file(environment: Mapping[str, str], kind: str) -> Path | None:
+    """Only a supervised agent has lives."""
+    folder, life = environment.get("HYDRA_SESSION_DIR"), environment.get("HYDRA_LIFE")
+    return Path(folder, f"{life}.{kind}") if folder and life else None
+
+
+def _own_name() -> str:
+    """Made from the agent's process, so that a bridge that it starts again is the same session."""
+    agent, born = os.getppid(), b""
+    with suppress(OSError, IndexError):
+        born = Path(f"/proc/{agent}/stat").read_bytes().rpartition(b") ")[2].split()[19]
+    folder = re.sub(r"[^A-Za-z0-9]+", "-", os.path.basename(_directory() or ""))[:32].strip("-")
+    return f"{folder or 'agent'}-{zlib.crc32(b'%d %s' % (agent, born)) & 0xFFFFFF:06x}"
+
+
+def _directory() -> str | None:
+    with suppress(OSError):  # it may have been deleted
+        return os.getcwd()
+    return None

@@ -1,0 +1,162 @@
+"""The agent's side of the bridge: an MCP server on standard input and output."""
+
+import json
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from hydra_daemon import __version__, wire
+from hydra_daemon.bridge.inbox import Inbox
+from hydra_daemon.bridge.uplink import Uplink, complain
+from hydra_daemon.text import well_formed
+from hydra_daemon.wire import Frame
+
+KEEPALIVE = "[system] keepalive"
+
+# Claude Code does not take a server of any later version for a channel.
+_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+_INSTRUCTIONS = (
+    "Hydra connects you to the people and agents that you work with. Their messages come to you with an id"
+    " and a sender. They do not see your terminal: answer a person with `reply`, and another agent with"
+    " `send_to_thread`. A message can come twice; its id tells you so."
+)
+_WAIT_FOR_TOOLS = 2.0
+_WAIT_FOR_CLIENT = 5.0
+_PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD, _INVALID_PARAMS = -32700, -32600, -32601, -32602
+
+
+class McpServer:
+    """Needs no `initialize`: a bridge that its wrapper started again never gets one.
+
+    `listed` is the file whose creation tells a supervised agent's hook that the tools are known.
+    """
+
+    def __init__(self, uplink: Uplink, inbox: Inbox | None, listed: Path | None) -> None:
+        self._uplink = uplink
+        self._inbox = inbox
+        self._listed = listed
+        self._saved_tools = listed.with_name("tools.json") if listed else None
+        self._tools = self._load_tools()
+        self._calls: dict[str | int, str] = {}
+        self._writing = threading.Lock()
+        self._began = time.monotonic()
+        self._client_ready = threading.Event()
+        self._client_has_tools = bool(listed and listed.exists())
+        if self._client_has_tools:
+            self._client_ready.set()
+
+    def serve(self) -> None:
+        for line in sys.stdin.buffer:
+            if line.strip():
+                try:
+                    self._handle(wire.decode(line))
+                except wire.BadFrame as error:
+                    self._refuse(None, _PARSE_ERROR, str(error))
+
+    def take(self, frame: Frame) -> None:
+        """A frame from the daemon."""
+        if frame.get("type") in ("registered", "tools_update"):
+            self._change_tools(frame["tools"])
+        elif frame.get("type") == "notification" and frame["content"] != KEEPALIVE:
+            self._pass_on(frame["content"], frame.get("meta", {}))
+
+    def _handle(self, message: Frame) -> None:
+        method, request, params = message.get("method"), message.get("id"), message.get("params") or {}
+        if method not in ("initialize", "server/discover"):
+            self._client_ready.set()
+        if not isinstance(params, dict) or not isinstance(request, str | int | None):
+            self._refuse(request, _INVALID_REQUEST, "This is not a JSON-RPC request.")
+        elif method == "notifications/cancelled" and isinstance(params.get("requestId"), str | int):
+            self._uplink.forget(self._calls.pop(params["requestId"], ""))
+        elif method is not None and request is not None:
+            self._answer(request, method, params)
+
+    def _answer(self, request: str | int, method: object, params: Frame) -> None:
+        match method:
+            case "initialize":
+                self._write(id=request, result=_introduction(params.get("protocolVersion")))
+            case "ping":
+                self._write(id=request, result={})
+            case "tools/list":
+                self._list_tools(request)
+            case "tools/call" if isinstance(params.get("name"), str):
+                self._call(request, params["name"], params.get("arguments") or {})
+            case "tools/call":
+                self._refuse(request, _INVALID_PARAMS, "The call names no tool.")
+            case _:
+                self._refuse(request, _NO_SUCH_METHOD, "Method not found")
+
+    def _list_tools(self, request: str | int) -> None:
+        self._uplink.tried.wait(_WAIT_FOR_TOOLS)
+        self._client_has_tools = True
+        self._write(id=request, result={"tools": self._tools})
+        if self._listed:
+            with suppress(OSError):
+                self._listed.touch(0o600)
+
+    def _call(self, request: str | int, name: str, arguments: object) -> None:
+        answered = threading.Event()
+
+        def answer(result: Frame) -> None:
+            answered.set()
+            self._calls.pop(request, None)
+            content = [{**block, "text": well_formed(block["text"])} for block in result["content"]]
+            self._write(id=request, result={**result, "content": content})
+
+        self._calls[request] = self._uplink.call(name, arguments, answer)
+        if answered.is_set():
+            self._calls.pop(request, None)
+
+    def _pass_on(self, content: str, meta: dict[str, str]) -> None:
+        if self._inbox:
+            try:
+                return self._inbox.post(content)
+            except OSError as error:
+                complain(f"Cannot post to the agent's inbox: {error}.")
+        # A client that is still starting would lose it.
+        self._client_ready.wait(self._began + _WAIT_FOR_CLIENT - time.monotonic())
+        meta = {key: well_formed(value) for key, value in meta.items()}
+        params = {"content": well_formed(content), "meta": meta}
+        return self._write(method="notifications/claude/channel", params=params)
+
+    def _change_tools(self, tools: list[Frame]) -> None:
+        if tools == self._tools:
+            return
+        self._tools = tools
+        if self._client_has_tools:
+            self._write(method="notifications/tools/list_changed")
+        if self._saved_tools:
+            with suppress(OSError):
+                draft = self._saved_tools.with_suffix(f".{os.getpid()}")
+                draft.touch(0o600)
+                draft.write_bytes(wire.encode({"v": 1, "tools": tools}))
+                draft.replace(self._saved_tools)
+
+    def _load_tools(self) -> list[Frame]:
+        """An earlier life's, so that one which starts with the daemon down still has them."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            if self._saved_tools and (saved := json.loads(self._saved_tools.read_bytes()))["v"] == 1:
+                return list(saved["tools"])
+        return []
+
+    def _refuse(self, request: object, code: int, reason: str) -> None:
+        self._write(id=request, error={"code": code, "message": reason})
+
+    def _write(self, **message: Any) -> None:
+        # With the agent gone this fails, and the end of the input follows.
+        with self._writing, suppress(BrokenPipeError):
+            sys.stdout.buffer.write(wire.encode({"jsonrpc": "2.0", **message}) + b"\n")
+            sys.stdout.buffer.flush()
+
+
+def _introduction(wished_version: object) -> Frame:
+    return {
+        "protocolVersion": wished_version if wished_version in _VERSIONS else _VERSIONS[0],
+        "capabilities": {"tools": {"listChanged": True}, "experimental": {"claude/channel": {}}},
+        "serverInfo": {"name": "hydra", "version": __version__},
+        "instructions": _INSTRUCTIONS,
+    }

@@ -1,0 +1,25 @@
+"""Two bridges that claim one id would displace each other for ever. After a few swaps the holder stays."""
+
+from collections import deque
+from typing import Literal
+
+SWAPS_ALLOWED = 5
+WINDOW = 60.0
+
+
+class Rivalry:
+    def __init__(self) -> None:
+        self._challenges: deque[float] = deque(maxlen=SWAPS_ALLOWED)
+        self._damped = False
+
+    def challenge(self, now: float) -> Literal["replace", "refuse and report", "refuse"]:
+        """A bridge registers while another holds the id. The damping lasts until a window goes by quietly."""
+        was_damped, earlier = self._damped, self._challenges
+        if was_damped:
+            self._damped = now - earlier[-1] < WINDOW
+        else:
+            self._damped = len(earlier) == SWAPS_ALLOWED and now - earlier[0] < WINDOW
+        earlier.append(now)
+        if not self._damped:
+            return "replace"
+        return "refuse" if was_damped else "refuse and report"

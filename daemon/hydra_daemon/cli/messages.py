@@ -1,0 +1,92 @@
+"""send, thread."""
+
+import os
+import time
+from contextlib import suppress
+
+import click
+
+from hydra_daemon.cli.arguments import duration, name_argument, text_or_stdin
+from hydra_daemon.cli.connecting import connect, connections, request
+from hydra_daemon.cli.output import json_option, local_time, print_json, report, say
+from hydra_daemon.errors import DaemonUnavailable, HydraError
+from hydra_daemon.text import one_line
+from hydra_daemon.wire import Frame
+
+_OUTCOMES = {
+    "queued": "Queued for {to} as {messageId}.",
+    "sent": "Sent to {to} as {messageId}. Its bridge gives no receipts.",
+    "received": "{to} has received {messageId}.",
+}
+
+
+@click.command(epilog='Example: hydra send tests --wait "Leave the slow ones out"')
+@name_argument
+@click.argument("text")
+@click.option("--wait", is_flag=True, help="Return only once its delivery is final.")
+@click.option("--timeout", callback=duration, metavar="TIME", help="Wait, but exit 124 after this long.")
+@click.option("--idempotency-key", metavar="KEY", help="Exit 2, sending nothing, if KEY was used before.")
+@json_option
+def send(
+    name: str, text: str, wait: bool, timeout: float | None, idempotency_key: str | None, as_json: bool
+) -> None:
+    """Store a message for an agent, to be delivered in order. TEXT `-` reads stdin."""
+    params = {
+        "session": name,
+        "message": text_or_stdin(text, "message"),
+        "initiator": os.environ.get("HYDRA_SESSION_NAME"),
+        "idempotencyKey": idempotency_key,
+    }
+    message = request("deliver", params)
+    if wait or timeout is not None:
+        message |= _once_final(message["messageId"], timeout)
+    if message["delivery"] == "withdrawn":
+        raise HydraError(f"The message {message['messageId']} was withdrawn before it arrived.")
+    report(message, as_json, _OUTCOMES[message["delivery"]].format_map(message))
+
+
+@click.command(epilog="Example: hydra thread tests --follow")
+@name_argument
+@click.option("--follow", "-f", is_flag=True, help="Keep printing; with --json, one message a line.")
+@json_option
+def thread(name: str, follow: bool, as_json: bool) -> None:
+    """Show a session's messages and replies, oldest first."""
+    if follow:
+        return _follow(name, as_json)
+    with connect() as connection:
+        messages = list(connection.pages("thread", {"name": name}))
+    return report(messages, as_json, "\n".join(map(_shown, messages)) or f"{name} has no messages yet.")
+
+
+def _once_final(message_id: str, timeout: float | None) -> Frame:
+    deadline = None if timeout is None else time.monotonic() + timeout
+    for connection in connections(deadline):
+        with suppress(DaemonUnavailable):
+            left = None if deadline is None else max(0, deadline - time.monotonic())
+            params = {"messageId": message_id, "wait": True, "timeout": left}
+            return dict(connection.request("message", params, patience=None))
+    raise AssertionError("there is always a next connection")
+
+
+def _follow(name: str, as_json: bool) -> None:
+    params = {"name": request("status", {"name": name})["sessionId"], "after": 0, "wait": True}
+    for connection in connections():
+        with suppress(DaemonUnavailable):
+            while True:
+                for message in connection.request("thread", params, patience=None):
+                    if as_json:
+                        print_json(message, one_line=True)
+                    else:
+                        say(_shown(message))
+                    params["after"] = message["seq"]
+
+
+def _shown(message: Frame) -> str:
+    """The text is indented, so that it cannot pass for another message's heading."""
+    heading = f"{local_time(message['at'])}  {one_line(message['from'])}"
+    if message["delivery"]:
+        note = {True: ", no receipts", False: ", awaiting its receipt"}[message["final"]]
+        heading += (
+            f" -> {message['to']}  ({message['delivery']}{note if message['delivery'] == 'sent' else ''})"
+        )
+    return "\n  ".join((heading, *message["text"].rstrip().split("\n")))

@@ -1,0 +1,133 @@
+"""The WebSocket: the same frames as the Unix socket, one a text message.
+
+Whoever gets in can start processes. So it listens on the loopback only, wants the token from every
+connection, and refuses what a web page of another site could send from the user's browser.
+"""
+
+import hmac
+import logging
+import os
+import re
+import secrets
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from functools import partial
+from http import HTTPStatus
+from pathlib import Path
+
+import trio
+from websockets.exceptions import ConnectionClosed
+from websockets.http11 import Request, Response
+from websockets.trio.server import ServerConnection, serve
+
+from hydra_daemon import wire
+from hydra_daemon.errors import HydraError
+from hydra_daemon.server.daemon import Daemon
+from hydra_daemon.server.frames import serve_connection
+from hydra_daemon.server.link import Link
+from hydra_daemon.store.database import StoreError, to_blob
+
+log = logging.getLogger(__name__)
+
+_ADDRESS = "127.0.0.1"
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)  # any port, for a tunnel's sake
+
+# The library's debug lines hold the request's headers, and its info lines only noise.
+_library_log = logging.getLogger(f"{__name__}.library")
+_library_log.setLevel(logging.WARNING)
+
+
+async def serve_websocket(
+    daemon: Daemon, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
+) -> None:
+    token = _token(daemon.state.token)
+    listeners = await _listen(daemon)
+    daemon.ws_url = f"ws://{_ADDRESS}:{_port_of(listeners)}"
+    task_status.started()
+    await serve(
+        partial(_converse, daemon),
+        listeners=listeners,
+        process_request=partial(_screen, token),
+        max_size=wire.MAX_FRAME,
+        max_queue=2,
+        compression=None,
+        ping_interval=None,  # on the loopback a death is seen at once, and a paused client is not dead
+        close_timeout=1,
+        server_header=None,
+        logger=_library_log,
+    )
+
+
+def _screen(token: bytes, connection: ServerConnection, request: Request) -> Response | None:
+    """The answer to a request that is not to become a WebSocket."""
+    if not _is_from_here(request):
+        return connection.respond(HTTPStatus.FORBIDDEN, "A foreign Host or Origin is refused.\n")
+    if not _has_token(request, token):
+        text = "Send `Authorization: Bearer <token>`, with the file `token` of the state directory.\n"
+        response = connection.respond(HTTPStatus.UNAUTHORIZED, text)
+        response.headers["WWW-Authenticate"] = "Bearer"
+        return response
+    return None
+
+
+def _is_from_here(request: Request) -> bool:
+    hosts, origins = request.headers.get_all("Host"), request.headers.get_all("Origin")
+    return len(hosts) == 1 and bool(_OWN_HOST.fullmatch(hosts[0])) and origins in ([], [f"http://{hosts[0]}"])
+
+
+def _has_token(request: Request, token: bytes) -> bool:
+    scheme, _, given = ",".join(request.headers.get_all("Authorization")).partition(" ")
+    return scheme.lower() == "bearer" and hmac.compare_digest(to_blob(given.strip()), token)
+
+
+async def _converse(daemon: Daemon, connection: ServerConnection) -> None:
+    async def write(data: bytes) -> None:
+        try:
+            await connection.send(data, text=True)
+        except ConnectionClosed:
+            raise trio.BrokenResourceError from None
+
+    async with aclosing(_messages(connection)) as messages:
+        await serve_connection(daemon, Link(write, trusted=False), messages)
+    # Saying goodbye would wait on a client that has stopped reading.
+    with trio.move_on_after(1):
+        await connection.aclose()
+
+
+async def _messages(connection: ServerConnection) -> AsyncGenerator[bytes | str, None]:
+    with suppress(ConnectionClosed):
+        while True:
+            yield await connection.recv()
+
+
+def _token(path: Path) -> bytes:
+    """Kept across restarts. To change it, delete the file and restart."""
+    with suppress(FileNotFoundError):
+        if token := path.read_bytes().strip():
+            path.chmod(0o600)
+            return token
+    token = secrets.token_hex(32).encode()
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(token)
+    return token
+
+
+async def _listen(daemon: Daemon) -> list[trio.SocketListener]:
+    chosen = daemon.config.current.ws_port
+    port = chosen or int(daemon.store.remembered("ws_port") or 0)
+    try:
+        listeners = await trio.open_tcp_listeners(port, host=_ADDRESS)
+    except OSError as error:
+        if chosen:
+            raise HydraError(
+                f"Cannot listen on {_ADDRESS}:{port}: {error.strerror}. Set another HYDRA_WS_PORT."
+            ) from None
+        log.warning("The WebSocket's last port, %s, is taken; choosing another", port)
+        listeners = await trio.open_tcp_listeners(0, host=_ADDRESS)
+    with suppress(StoreError):
+        daemon.store.remember("ws_port", str(_port_of(listeners)))
+    return listeners
+
+
+def _port_of(listeners: list[trio.SocketListener]) -> int:
+    return int(listeners[0].socket.getsockname()[1])
