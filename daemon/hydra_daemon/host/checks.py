@@ -1,0 +1,79 @@
+"""Running the user's check command, and leaving nothing of it behind."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import trio
+
+from hydra_daemon.host.commands import BASH
+from hydra_daemon.host.processes import end_all, marked
+from hydra_daemon.text import harmless, last_lines
+from hydra_daemon.times import spoken
+from hydra_shell.script import MARK_VARIABLE
+
+_BYTES_KEPT = 8192
+_LINES_KEPT = 60
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    passed: bool
+    result: str
+    output: str
+
+
+async def run_check(
+    command: str, *, owner: str, cwd: str, env: Mapping[str, str], within: float, grace: float
+) -> CheckResult:
+    """Its processes carry the mark of `owner`, so those that a killed daemon left are ended first."""
+    await end_leftovers(owner, grace)
+    try:
+        process = await trio.lowlevel.open_process(
+            [BASH, "-c", command],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            cwd=cwd,
+            env={**env, MARK_VARIABLE: f"{owner}.check"},
+            start_new_session=True,
+        )
+    except OSError as error:
+        return CheckResult(False, f"could not start in {cwd}: {error.strerror}", "")
+    assert process.stdout
+    tail = bytearray()
+    async with process.stdout, trio.open_nursery() as nursery:
+        nursery.start_soon(_keep_tail, process.stdout, tail)
+        try:
+            with trio.move_on_after(within):
+                await process.wait()
+            code = process.returncode
+        finally:
+            with trio.CancelScope(shield=True):
+                await end_leftovers(owner, grace)
+                with suppress(ProcessLookupError, PermissionError):  # those that cleared their environment
+                    os.killpg(process.pid, signal.SIGKILL)
+                await process.wait()
+        nursery.cancel_scope.relative_deadline = 1  # something that escaped may still hold the pipe
+    output = last_lines(harmless(tail.decode(errors="replace")), _LINES_KEPT)
+    return CheckResult(code == 0, _ending(code, within), output)
+
+
+async def end_leftovers(owner: str, grace: float) -> None:
+    await end_all(partial(marked, owner), grace)
+
+
+async def _keep_tail(stream: trio.abc.ReceiveStream, tail: bytearray) -> None:
+    async for data in stream:
+        tail += data
+        del tail[:-_BYTES_KEPT]
+
+
+def _ending(code: int | None, limit: float) -> str:
+    if code is None:
+        return f"was stopped at its time limit of {spoken(limit)}"
+    return f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"

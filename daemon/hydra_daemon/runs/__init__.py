@@ -1,0 +1,1 @@
+"""Protocols, and the runs that carry them out."""

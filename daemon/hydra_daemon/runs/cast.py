@@ -1,0 +1,60 @@
+"""A run's sessions, and what the supervisor's account of each means to the run."""
+
+from hydra_daemon.runs.record import Member
+from hydra_daemon.runs.state import Condition, Seen
+from hydra_daemon.sessions.fleet import Fleet, ending_of
+from hydra_daemon.sessions.session import Session
+
+_HELD = {"blocked": "it is blocked", "needs_input": "it is waiting for a person"}
+_AT_HAND: dict[str, Condition] = {"working": "working", "idle": "idle"}
+
+
+class Cast:
+    def __init__(self, members: dict[str, Member], fleet: Fleet) -> None:
+        self.found: dict[str, Session] = {}
+        """Kept, so that a session that is removed still has its diagnosis."""
+        self._members = members
+        self._fleet = fleet
+
+    def get(self, role: str | None) -> Session | None:
+        if role is None:
+            return None
+        if role not in self.found and (session := self._fleet.get(self._members[role].session_id)):
+            self.found[role] = session
+        return self.found.get(role)
+
+    def sessions(self) -> list[Session]:
+        return [session for role in self._members if (session := self.get(role))]
+
+    def role_of(self, session: Session) -> str | None:
+        return next((role for role, member in self._members.items() if member.session_id == session.id), None)
+
+
+def observe(session: Session | None, since: str) -> Seen:
+    """A life that ended after `since`, when the turn began, is part of the diagnosis."""
+    if session is None:
+        return Seen("ended", trouble="its session was removed")
+    if session.ended:
+        return Seen("ended", trouble=ending_of(session))
+    exit, doing = session.last_exit, session.doing
+    connection = session.row.generation if session.connected else None
+    if exit and session.state in ("restarting", "stopping") and doing.activity not in _HELD:
+        return Seen("away", connection, exit.reason)
+    troubles = (
+        [f"it was restarted during this turn ({exit.reason})"] if exit and exit.ended_at >= since else []
+    )
+    if doing.activity in _HELD:
+        troubles.append(_HELD[doing.activity] + (f" ({doing.detail})" if doing.detail else ""))
+        return Seen("held", connection, ", and ".join(troubles))
+    if connection is None or session.state != "running":
+        troubles.append(_absence(session))
+        return Seen("away", connection, ", and ".join(troubles))
+    return Seen(_AT_HAND.get(doing.activity, "present"), connection, ", and ".join(troubles))
+
+
+def _absence(session: Session) -> str:
+    if session.state in ("restarting", "stopping"):
+        return f"it is {session.state}"
+    if not session.row.generation:
+        return "its bridge has never connected"
+    return "it is unreachable, since its bridge is not connected"

@@ -1,0 +1,92 @@
+"""What a step decided, as messages and events in the open transaction."""
+
+from typing import assert_never
+
+from msgspec.structs import replace
+
+from hydra_daemon.bridges.mailbox import Mailbox
+from hydra_daemon.runs import step as steps
+from hydra_daemon.runs import wording
+from hydra_daemon.runs.cast import Cast
+from hydra_daemon.runs.record import Record, transcript_path
+from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.store.messages import HYDRA
+from hydra_daemon.text import one_line
+from hydra_daemon.times import iso, spoken
+
+
+class Effects:
+    def __init__(self, fleet: Fleet, mailbox: Mailbox, cast: Cast) -> None:
+        self._fleet = fleet
+        self._store = fleet.store
+        self._mailbox = mailbox
+        self._cast = cast
+
+    def carry_out(
+        self, record: Record, effects: list[steps.Effect], cause: steps.Event | None = None
+    ) -> Record:
+        state = record.state
+        for effect in effects:
+            match effect:
+                case steps.GiveTurn(again):
+                    record = self._give_turn(record, again)
+                case steps.Nudge(why):
+                    text = wording.warning(state) if why == "warning" else wording.reminder(state)
+                    record = self._post(record, text, {"run_id": record.id, "notice": why})
+                    self.journal(record, why, f"the {state.actor} has {spoken(state.time_left)} left")
+                case steps.RunCheck():
+                    record = self._withdraw(record)
+                    self.journal(record, "checking", f"running the check: {one_line(state.plan.check or '')}")
+                case steps.Report(kind, text):
+                    taken = {"turn": state.turns[-1].turn} if kind == "advanced" else {}
+                    self.journal(record, kind, text, **taken)
+                case steps.End():
+                    record = self._withdraw(record)
+                    self._tell_owner(record, cause)
+                case _:
+                    assert_never(effect)
+        return record
+
+    def _give_turn(self, record: Record, again: bool) -> Record:
+        state, role = record.state, record.state.current.actor
+        if again and record.outstanding:
+            waiting = self._store.messages.get(record.outstanding[0][1])
+            if waiting and waiting.delivery == "queued":
+                return record
+        transcript = str(transcript_path(record, self._fleet.state.runs))
+        text = wording.turn_message(state, transcript, briefed=record.members[role].briefed, again=again)
+        record = self._post(self._withdraw(record), text, wording.turn_meta(record.id, state))
+        if again:
+            self.journal(record, "turn_again", f"the {role} gets turn {state.turn} again on its return")
+            return record
+        text = f"the {role}'s turn: {state.phase}, round {state.round} of {state.plan.rounds}"
+        self.journal(record, "turn", text, turn=state.turn, phase=state.phase, role=role)
+        return replace(record, turn_began=iso())
+
+    def _post(self, record: Record, text: str, meta: dict[str, str]) -> Record:
+        role = record.state.current.actor
+        if (session := self._cast.get(role)) is None:
+            return record
+        message = self._mailbox.post(session, HYDRA, text, meta=meta, capped=False)
+        return replace(record, outstanding=(*record.outstanding, (role, message.message_id)))
+
+    def _withdraw(self, record: Record) -> Record:
+        for role, message_id in record.outstanding:
+            if session := self._cast.get(role):
+                self._mailbox.withdraw(session, [message_id])
+        return replace(record, outstanding=())
+
+    def _tell_owner(self, record: Record, cause: steps.Event | None) -> None:
+        """Unless its own call ended the run: then the call's result has told it."""
+        owner = self._fleet.get(record.given_owner)
+        if owner is None or owner.ended:
+            return
+        if not (isinstance(cause, steps.Advanced) and cause.role == self._cast.role_of(owner)):
+            text = wording.result(
+                record.id, record.state, str(transcript_path(record, self._fleet.state.runs))
+            )
+            meta = {"run_id": record.id, "outcome": str(record.state.outcome)}
+            self._mailbox.post(owner, HYDRA, text, meta=meta, capped=False)
+
+    def journal(self, record: Record, kind: str, text: str, **data: object) -> None:
+        self._store.journal.add(f"run.{kind}", text, run=record.id, data=data)

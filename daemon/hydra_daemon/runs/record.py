@@ -1,0 +1,90 @@
+"""A run as it is stored, with its own copy of its protocol, and as it is reported."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from hydra_daemon.run_model import Denied, Run
+from hydra_daemon.runs.protocol import CHECK, ENDINGS, WINDING_UP
+from hydra_daemon.runs.state import RunState
+
+
+class Member(msgspec.Struct, frozen=True):
+    session_id: str
+    name: str
+    briefed: bool = False
+    """Its role's prompt is in its system prompt."""
+    earlier_denials: int = 0
+
+
+class Baseline(msgspec.Struct, frozen=True):
+    """How things stood at the start."""
+
+    commit: str | None
+    tokens: int
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    version: Literal[1] = 1
+    id: str
+    seq: int
+    state: RunState
+    members: dict[str, Member]
+    given_owner: str | None
+    """The id of a session that was there before. In a protocol without an owner it only hears the result."""
+    thread_id: str
+    cwd: str
+    check_env: dict[str, str] = {}
+    started_at: str
+    turn_began: str = ""
+    outstanding: tuple[tuple[str, str], ...] = ()
+    """The role and id of each message about this turn. The first is the turn itself."""
+    baseline: Baseline | None = None
+    branch: str | None = None
+    diffstat: str | None = None
+    uncommitted: tuple[str, ...] = ()
+    denials: tuple[Denied, ...] = ()
+    tokens: int | None = None
+    ended_at: str | None = None
+    """Set once there is an outcome, the run's sessions are stopped, and its report is written."""
+
+
+def transcript_path(record: Record, folder: Path) -> Path:
+    return folder / f"{record.id}.md"
+
+
+def view(record: Record, folder: Path) -> Run:
+    """The outcome is held back until the rest of the report is there."""
+    state, ended = record.state, record.ended_at is not None
+    phase = CHECK if state.checking else state.phase
+    if phase in ENDINGS and not ended:
+        phase = WINDING_UP
+    return Run(
+        run_id=record.id,
+        seq=record.seq,
+        protocol=state.plan.protocol.name,
+        topic=state.plan.topic,
+        phase=phase,
+        actor=state.actor,
+        round=state.round,
+        rounds=state.plan.rounds,
+        participants={role: member.name for role, member in record.members.items()},
+        thread_id=record.thread_id,
+        turns=list(state.turns),
+        outcome=state.outcome if ended else None,
+        reason=state.reason if ended else None,
+        summary=state.summary,
+        findings=state.findings,
+        check=state.plan.check,
+        checks=list(state.checks),
+        denials=list(record.denials),
+        tokens=record.tokens,
+        cwd=record.cwd,
+        branch=record.branch,
+        diffstat=record.diffstat,
+        uncommitted=list(record.uncommitted),
+        started_at=record.started_at,
+        ended_at=record.ended_at,
+        transcript=str(transcript_path(record, folder)),
+    )

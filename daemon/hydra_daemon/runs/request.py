@@ -1,0 +1,117 @@
+"""A request for a run, checked against its protocol before anything is stored or started."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from hydra_daemon import wire
+from hydra_daemon.agents.launch import Launch, Options
+from hydra_daemon.errors import HydraError, UsageError
+from hydra_daemon.runs import wording
+from hydra_daemon.runs.catalogue import Rounds, find_protocol, positive_duration
+from hydra_daemon.runs.protocol import Protocol
+from hydra_daemon.runs.state import Plan
+from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.sessions.session import Session
+from hydra_daemon.text import did_you_mean, one_line, well_formed
+
+_LONGEST_CHECK = 8192
+
+
+class StartRun(Options, kw_only=True):
+    """`spawn`'s settings hold for every role that is spawned, except where `roles` says otherwise."""
+
+    protocol: str
+    topic: str
+    owner: str | None = None
+    agents: dict[str, str] = {}  # noqa: RUF012
+    roles: dict[str, Options] = {}  # noqa: RUF012
+    rounds: Rounds | None = None
+    windows: dict[str, str | float] = {}  # noqa: RUF012
+    deadline: str | float | None = None
+    check: str | None = None
+
+
+def plan_run(request: StartRun, protocols: Path) -> Plan:
+    protocol = find_protocol(request.protocol, protocols)
+    wire.check_size(request.topic, "topic")
+    if not request.topic.strip():
+        raise UsageError("The topic is empty. Say what the run is about.")
+    _require_known(protocol, "role", (*request.agents, *request.roles), protocol.roles)
+    _require_known(protocol, "phase", request.windows, protocol.phases)
+    if request.check is not None:
+        _check_command(request.check, protocol)
+    windows = {
+        name: replace(protocol.phases[name], window=_duration(window, f"The window of {name}"))
+        for name, window in request.windows.items()
+    }
+    return Plan(
+        protocol=replace(protocol, phases=protocol.phases | windows),
+        topic=request.topic.strip(),
+        rounds=request.rounds or protocol.rounds,
+        check=request.check,
+        deadline=None if request.deadline is None else _duration(request.deadline, "The deadline"),
+    )
+
+
+def plan_launches(
+    request: StartRun, protocol: Protocol, owner: Session | None, fleet: Fleet, base: Launch | None
+) -> dict[str, Launch]:
+    """For each role that has to be spawned."""
+    given = protocol.owner if owner else None
+    if owner and given and (given in request.agents or given in request.roles):
+        raise UsageError(
+            f"{owner.name} is the {given}, and keeps its own settings. Change them with `hydra respawn`."
+        )
+    if any(each.prompt or each.command for each in (request, *request.roles.values())):
+        raise UsageError("A run takes no prompt or command: give a topic, and an agent profile for a role.")
+    spawned = [role for role in protocol.roles if role != given]
+    if request.resume and len(spawned) > 1:
+        raise UsageError("Only one role can resume a conversation. Name it: --resume ROLE=CONVERSATION.")
+    launches = {}
+    for name in spawned:
+        role = protocol.roles[name]
+        launch = fleet.plan(_options(request, name, owner), base)
+        launches[name] = replace(
+            launch,
+            read_only=launch.read_only or role.read_only,
+            instructions=wording.instructions(well_formed(protocol.name), name, role.prompt),
+        )
+    return launches
+
+
+def _options(request: StartRun, role: str, owner: Session | None) -> Options:
+    inherited = Options(
+        cwd=owner.row.cwd if owner else None, env=owner.launch.env if owner and owner.launch else None
+    )
+    layers = (inherited, request, Options(agent=request.agents.get(role)), request.roles.get(role, Options()))
+    settings = ((name, getattr(layer, name)) for layer in layers for name in Options.__struct_fields__)
+    return Options(**{name: value for name, value in settings if value is not None})
+
+
+def _require_known(protocol: Protocol, what: str, names: Iterable[str], known: Iterable[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise HydraError(
+                f"{protocol.name} has no {what} {one_line(name, 40)!r} (it has: {', '.join(known)})."
+                + did_you_mean(name, known)
+            )
+
+
+def _check_command(command: str, protocol: Protocol) -> None:
+    if protocol.check is None:
+        raise HydraError(f"{protocol.name} has no place for a check. Leave --check out.")
+    if not command.strip():
+        raise UsageError("The check is empty, and would always pass. Give a command.")
+    if len(command) > _LONGEST_CHECK or "\0" in command or command != well_formed(command):
+        raise UsageError(
+            f"The check must be text of at most {_LONGEST_CHECK} characters. Put it in a script."
+        )
+
+
+def _duration(value: str | float, what: str) -> float:
+    try:
+        return positive_duration(value)
+    except ValueError as error:
+        raise UsageError(f"{what}: {error}.") from None

@@ -1,0 +1,260 @@
+"""Carries out one run: feeds the step function what happens, and does what it decides.
+
+A step, its messages and its events are one transaction, and the run in memory changes only once that has
+committed. Whatever takes time (the check, stopping sessions, the report) follows from the stored state, so a
+new daemon simply does it again.
+"""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import trio
+from msgspec.structs import replace
+
+from hydra_daemon.bridges.connections import KEEPALIVE
+from hydra_daemon.bridges.mailbox import Mailbox
+from hydra_daemon.changes import Changes
+from hydra_daemon.host import git
+from hydra_daemon.host.checks import end_leftovers, run_check
+from hydra_daemon.run_model import Denied, Run
+from hydra_daemon.runs import step as steps
+from hydra_daemon.runs.cast import Cast, observe
+from hydra_daemon.runs.effects import Effects
+from hydra_daemon.runs.protocol import CHECK
+from hydra_daemon.runs.record import Baseline, Record, view
+from hydra_daemon.runs.state import RunState, next_due
+from hydra_daemon.runs.transcript import write_transcript
+from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.sessions.session import Session
+from hydra_daemon.store.database import StoreError
+from hydra_daemon.store.runs import RunStore
+from hydra_daemon.times import iso
+from hydra_shell.records import denials
+
+log = logging.getLogger(__name__)
+
+_CHECKPOINT = 10.0
+"""How often the clocks are stored: the most that a killed daemon forgets, always in the actor's favour."""
+_LATENESS = 1.0
+_RETRY = 2.0
+_LAST_WORDS = 3.0
+_TIME_TO_STOP = 15.0
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    fleet: Fleet
+    mailbox: Mailbox
+    records: RunStore
+    notify: Callable[[Session, str, dict[str, str]], object]
+    """Straight to a bridge, if there is one. Nothing is stored."""
+
+
+class Runner:
+    def __init__(self, record: Record, services: Services) -> None:
+        self.record = record
+        self.cast = Cast(record.members, services.fleet)
+        self.changes = Changes()
+        self._services = services
+        self._fleet = services.fleet
+        self._store = services.fleet.store
+        self._effects = Effects(services.fleet, services.mailbox, self.cast)
+        self._adopted = True
+        self._observed_at = self._saved_at = trio.current_time()
+        self._expected_wait = 0.0
+
+    @property
+    def state(self) -> RunState:
+        return self.record.state
+
+    def view(self) -> Run:
+        return view(self.record if self.record.ended_at else self._with_usage(), self._fleet.state.runs)
+
+    def begin(self, sessions: dict[str, Session], effects: list[steps.Effect]) -> None:
+        """In the transaction that creates the run's sessions."""
+        self.cast.found.update(sessions)
+        self._adopted = False
+        self._save(self._effects.carry_out(self.record, effects))
+
+    def apply(self, *events: steps.Event) -> RunState:
+        """Joins the open transaction. The time that has passed is accounted for first."""
+        now = trio.current_time()
+        # A daemon that wakes late was suspended, and nobody could have reached it meanwhile.
+        seconds = min(now - self._observed_at, self._expected_wait + _LATENESS)
+        record = self.record
+        seen = {role: observe(self.cast.get(role), record.turn_began) for role in record.members}
+        resumed = [steps.Resumed()] if self._adopted else []
+        eventful = False
+        with self._store.transaction(durable=bool(events)):
+            for event in (*resumed, steps.Observed(seconds, seen), *events):
+                state, effects = steps.step(record.state, event)
+                record = self._effects.carry_out(replace(record, state=state), effects, event)
+                eventful = eventful or bool(effects)
+            if eventful or now - self._saved_at >= _CHECKPOINT:
+                self._save(record)
+            self._store.on_commit(lambda: self._take(record, now))
+        return record.state
+
+    async def run(self) -> None:
+        while not self.record.ended_at:
+            try:
+                await self._conduct()
+                await self._wind_up()
+            except* StoreError as errors:
+                log.error("Run %s waits for the database. %s", self.record.id, errors.exceptions[0])
+            except* Exception:
+                log.exception("A fault in run %s", self.record.id)
+            if not self.record.ended_at:
+                await trio.sleep(_RETRY)
+
+    # While it is under way
+
+    async def _conduct(self) -> None:
+        async with trio.open_nursery() as nursery:
+            for task in (self._run_checks, self._keep_alive, self._keep_transcript):
+                nursery.start_soon(task)
+            while not self.state.outcome:
+                self.apply()
+                self._expected_wait = 0 if self.state.outcome else min(next_due(self.state), _CHECKPOINT)
+                news = [self.changes.upcoming(), *(each.changes.upcoming() for each in self.cast.sessions())]
+                with trio.move_on_after(self._expected_wait):
+                    await _any_of(news)
+            nursery.cancel_scope.cancel()
+
+    async def _run_checks(self) -> None:
+        while True:
+            await self.changes.until(lambda: self.state.checking and not self._adopted)
+            config, record = self._fleet.config.reload_quietly(), self.record
+            assert record.state.plan.check
+            owner = self.cast.get(record.state.plan.protocol.owner)
+            done = await run_check(
+                record.state.plan.check,
+                owner=record.id,
+                cwd=(owner and owner.row.cwd) or record.cwd,
+                env=record.check_env,
+                within=config.check_timeout,
+                grace=config.stop_grace,
+            )
+            self.apply(steps.Checked(done.passed, done.result, done.output))
+
+    async def _keep_alive(self) -> None:
+        while True:
+            await trio.sleep(self._fleet.config.current.keepalive_interval)
+            if self._fleet.config.reload_quietly().keepalive and (actor := self.cast.get(self.state.actor)):
+                self._services.notify(actor, KEEPALIVE, {"user": "system"})
+
+    async def _keep_transcript(self) -> None:
+        await self._take_baseline()
+        while True:
+            written = self._progress()
+            self._write_transcript(self._with_usage())
+            while self._progress() == written:
+                await self.changes.upcoming().wait()
+
+    def _progress(self) -> tuple[int, bool]:
+        return self.state.turn, self.state.checking
+
+    async def _take_baseline(self) -> Baseline:
+        if self.record.baseline is None:
+            given = [each for each in self.cast.sessions() if each.id == self.record.given_owner]
+            for session in given:
+                await session.read_transcript()
+            tokens = sum(sum(session.row.tokens.values()) for session in given)
+            commit, branch = await git.head(self.record.cwd), await git.branch(self.record.cwd)
+            self._save(replace(self.record, baseline=Baseline(commit, tokens), branch=branch))
+        assert self.record.baseline
+        return self.record.baseline
+
+    # Its end
+
+    async def _wind_up(self) -> None:
+        config = self._fleet.config.current
+        spawned = [each for each in self.cast.sessions() if each.id != self.record.given_owner]
+        if self.state.outcome != "cancelled":
+            with trio.move_on_after(_LAST_WORDS):  # so that a conversation does not end inside a tool call
+                for session in spawned:
+                    await _until_it_rests(session)
+        for session in spawned:
+            if self._fleet.get(session.id):
+                self._fleet.stop(session, f"stopped because its run ended ({self.state.outcome})")
+        if self.state.plan.check:
+            await end_leftovers(self.record.id, config.stop_grace)
+        with trio.move_on_after(config.stop_grace + _TIME_TO_STOP):
+            for session in spawned:
+                await session.stopped()
+        baseline = await self._take_baseline()
+        for session in self.cast.sessions():
+            await session.read_transcript()
+        tree = await git.work_tree(self.record.cwd, baseline.commit)
+        record = replace(
+            self._with_usage(),
+            branch=tree.branch,
+            diffstat=tree.diffstat,
+            uncommitted=tuple(tree.uncommitted),
+            check_env={},
+            ended_at=iso(),
+        )
+        self._write_transcript(record)
+        with self._store.transaction():
+            self._save(record)
+            text = f"{self.state.outcome}" + (f": {self.state.reason}" if self.state.reason else "")
+            self._effects.journal(record, "ended", text, outcome=self.state.outcome)
+
+    def _with_usage(self) -> Record:
+        record = self.record
+        counts = [count for session in self.cast.sessions() for count in session.row.tokens.values()]
+        denied = (
+            Denied(role, denial.tool, denial.input)
+            for role, member in record.members.items()
+            if (session := self.cast.get(role))
+            for denial in denials(session.files)[member.earlier_denials :]
+        )
+        tokens = max(0, sum(counts) - record.baseline.tokens) if counts and record.baseline else None
+        return replace(record, tokens=tokens, denials=tuple(denied))
+
+    def _write_transcript(self, record: Record) -> None:
+        try:
+            write_transcript(view(record, self._fleet.state.runs))
+        except OSError as error:
+            log.error("Could not write the transcript of run %s: %s", record.id, error)
+
+    # Memory and the store
+
+    def _save(self, record: Record) -> None:
+        def saved() -> None:
+            self.record, self._saved_at = record, trio.current_time()
+            self.changes.announce()
+
+        with self._store.transaction(durable=False):
+            self._services.records.save(record.id, record.seq, record)
+            self._store.on_commit(saved)
+
+    def _take(self, record: Record, observed_at: float) -> None:
+        self.record, self._observed_at, self._adopted = record, observed_at, False
+        for role in record.members:
+            if not (session := self.cast.get(role)):
+                continue
+            if not record.state.outcome:
+                session.call_site = {
+                    "run": record.id,
+                    "phase": CHECK if record.state.checking else record.state.phase,
+                    "role": role,
+                }
+            elif session.call_site.get("run") == record.id:
+                session.call_site = {}
+        self.changes.announce()
+
+
+async def _until_it_rests(session: Session) -> None:
+    await session.changes.until(lambda: session.doing.activity != "working")
+
+
+async def _any_of(events: list[trio.Event]) -> None:
+    async def wait(event: trio.Event) -> None:
+        await event.wait()
+        nursery.cancel_scope.cancel()
+
+    async with trio.open_nursery() as nursery:
+        for event in events:
+            nursery.start_soon(wait, event)

@@ -1,0 +1,146 @@
+"""All runs: starting, finding and cancelling them."""
+
+import os
+import secrets
+
+import trio
+
+from hydra_daemon.agents.environment import inheritable
+from hydra_daemon.agents.launch import Launch
+from hydra_daemon.errors import HydraError
+from hydra_daemon.run_model import Run
+from hydra_daemon.runs import step as steps
+from hydra_daemon.runs.record import Member, Record, view
+from hydra_daemon.runs.request import StartRun, plan_launches, plan_run
+from hydra_daemon.runs.runner import Runner, Services
+from hydra_daemon.sessions.session import Session
+from hydra_daemon.store.database import load
+from hydra_daemon.text import one_line
+from hydra_daemon.times import iso
+from hydra_shell.records import denials
+
+_PAGE_BYTES = 1 << 20
+
+
+class Runs:
+    def __init__(self, services: Services, nursery: trio.Nursery) -> None:
+        self._services = services
+        self._fleet = services.fleet
+        self._store = services.fleet.store
+        self._nursery = nursery
+        self._runners: dict[str, Runner] = {}
+
+    def adopt_all(self) -> None:
+        for stored in self._services.records.unfinished():
+            self._admit(Runner(load(stored, Record), self._services))
+
+    def start(self, request: StartRun, base: Launch | None = None) -> Runner:
+        """Joins the open transaction. What the request leaves open, spawned roles take from `base`."""
+        plan = plan_run(request, self._fleet.state.protocols)
+        protocol = plan.protocol
+        owner = self._free_owner(request.owner) if request.owner is not None else None
+        launches = plan_launches(request, protocol, owner, self._fleet, base)
+        run_id = f"r-{secrets.token_hex(4)}"
+        thread = owner.row.thread_id if owner else f"t-{secrets.token_hex(6)}"
+        with self._store.transaction():
+            text = f"{protocol.name}: {one_line(plan.topic)}"
+            self._store.journal.add("run.started", text, run=run_id)
+            seq = self._store.journal.latest()
+            sessions = {protocol.owner: owner} if owner and protocol.owner else {}
+            if request.unattended and owner and sessions and not (owner.launch and owner.launch.unattended):
+                text = f"{owner.name} keeps its own settings, so it will still wait for permissions"
+                self._store.journal.add("run.caution", text, run=run_id)
+            for role, launch in launches.items():
+                name = self._fleet.free_name(f"{role}-{run_id[2:6]}")
+                row = {"run": run_id, "thread_id": thread, "guest": role != protocol.owner}
+                sessions[role] = self._fleet.create(launch, name, role, **row)
+            lead = sessions.get(protocol.owner or "") or next(iter(sessions.values()))
+            state, effects = steps.begin(plan)
+            record = Record(
+                id=run_id,
+                seq=seq,
+                state=state,
+                members={role: _member(sessions[role], launches.get(role)) for role in protocol.roles},
+                given_owner=owner.id if owner else None,
+                thread_id=thread,
+                cwd=lead.row.cwd or request.cwd or next((each.cwd for each in launches.values()), "/"),
+                check_env=_check_environment(request, lead) if plan.check else {},
+                started_at=iso(),
+            )
+            runner = Runner(record, self._services)
+            runner.begin(sessions, effects)
+            self._store.on_commit(lambda: self._admit(runner))
+        return runner
+
+    def get(self, run_id: str) -> Run:
+        return self._view(self._record(run_id))
+
+    def page(self, after: int, limit: int | None) -> list[Run]:
+        """Oldest first. With a limit it may hold fewer, to fit a frame."""
+        found: list[Run] = []
+        size = 0
+        for stored in self._services.records.after(after):
+            size += len(stored)
+            if limit and found and (len(found) == limit or size > _PAGE_BYTES):
+                break
+            found.append(self._view(load(stored, Record)))
+        return found
+
+    async def cancel(self, run_id: str) -> Run:
+        """Returns once the run's sessions are stopped."""
+        if (runner := self._runners.get(run_id)) is None:
+            raise steps.Refused(steps.standing(self._record(run_id).state))
+        runner.apply(steps.Cancelled("cancelled on request"))
+        await runner.changes.until(lambda: runner.record.ended_at)
+        return runner.view()
+
+    def part_of(self, session: Session) -> tuple[Runner, str]:
+        """The run that the session is in, and its role there."""
+        for runner in reversed(self._runners.values()):
+            if role := runner.cast.role_of(session):
+                return runner, role
+        if session.row.run:
+            raise steps.Refused(steps.standing(self._record(session.row.run).state))
+        raise steps.Refused("You are in no run that is under way, so it is nobody's turn.")
+
+    def _free_owner(self, name: str) -> Session:
+        owner = self._fleet.find(name)
+        if owner.ended or owner.row.wanted == "stop":
+            raise HydraError(f"{owner.name} has ended. Bring it back with `hydra respawn {owner.name}`.")
+        for runner in self._runners.values():
+            # One that is winding up still has to stop the sessions that it spawned.
+            free = runner.state.outcome and runner.record.id != owner.row.run
+            if runner.record.thread_id == owner.row.thread_id and not free:
+                raise HydraError(
+                    f"The thread of {owner.name} already has a run."
+                    f" Wait for it, or `hydra cancel {runner.record.id}`."
+                )
+        return owner
+
+    def _record(self, run_id: str) -> Record:
+        if (stored := self._services.records.get(run_id)) is None:
+            raise HydraError(f"There is no run {one_line(run_id, 80)!r}. See `hydra runs`.")
+        return load(stored, Record)
+
+    def _view(self, record: Record) -> Run:
+        runner = self._runners.get(record.id)
+        return runner.view() if runner else view(record, self._fleet.state.runs)
+
+    def _admit(self, runner: Runner) -> None:
+        async def run() -> None:
+            await runner.run()
+            del self._runners[runner.record.id]
+
+        self._runners[runner.record.id] = runner
+        self._nursery.start_soon(run, name=f"run {runner.record.id}")
+
+
+def _member(session: Session, spawned_with: Launch | None) -> Member:
+    briefed = spawned_with is not None and spawned_with.profile.kind == "claude"
+    return Member(session.id, session.name, briefed, earlier_denials=len(denials(session.files)))
+
+
+def _check_environment(request: StartRun, owner: Session) -> dict[str, str]:
+    if request.env is not None:
+        return inheritable(request.env)
+    return owner.launch.env if owner.launch else inheritable(os.environ)

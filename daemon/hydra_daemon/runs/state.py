@@ -1,0 +1,184 @@
+"""Where a run stands, and how its clocks move.
+
+Time only ever arrives as seconds that have elapsed while the daemon watched, so every clock stands still
+while it is down or the machine sleeps. Which clocks those seconds count on depends on the actor:
+
+    the actor is                                  window   hard limit   its role's grace
+    working, idle, or present with no more known  counts   counts       -
+    away: starting, restarting, or unreachable    -        counts       -
+    held: blocked, or waiting for a person        -        -            -
+    ended                                         -        counts       counts
+
+The grace counts for any participant that is still needed, actor or not. The deadline always counts.
+"""
+
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from hydra_daemon.run_model import Check, Outcome, Turn
+from hydra_daemon.runs.protocol import Phase, Protocol
+
+WINDOWS_IN_HARD_LIMIT = 3
+WARNING = 120.0
+REMIND_AFTER = 15.0
+OVERTIME_PAUSE = 60.0
+"""How long an actor may stop working, once past its window, before it is timed out."""
+
+Condition = Literal["working", "idle", "present", "away", "held", "ended"]
+Timer = Literal["grace", "deadline", "hard_limit", "window", "pause", "warning", "reminder"]
+
+AVAILABLE: tuple[Condition, ...] = ("working", "idle", "present")
+
+
+class Seen(msgspec.Struct, frozen=True):
+    """A participant, as the supervisor last reported it."""
+
+    condition: Condition = "away"
+    connection: int | None = None
+    """Differs each time that its bridge connects."""
+    trouble: str = ""
+    """The diagnosis of what is wrong with it, or of what went wrong during this turn."""
+
+
+class Plan(msgspec.Struct, frozen=True):
+    """What is fixed when a run starts."""
+
+    protocol: Protocol
+    topic: str
+    rounds: int
+    check: str | None = None
+    deadline: float | None = None
+
+
+class Clock(msgspec.Struct, frozen=True):
+    """Of one turn."""
+
+    used: float = 0
+    """Of the window."""
+    spent: float = 0
+    """Of the hard limit."""
+    extensions: tuple[float, ...] = ()
+    overtime: bool = False
+    paused: float = 0
+    """Since the actor last worked or came back."""
+    idle: float = 0
+    warned: bool = False
+    reminded: bool = False
+
+
+class RunState(msgspec.Struct, frozen=True):
+    plan: Plan
+    phase: str
+    """While `checking`, the phase or ending that follows if the check passes."""
+    round: int = 1
+    turn: int = 0
+    clock: Clock = Clock()
+    checking: bool = False
+    verified: bool = False
+    """The check has passed, and no phase that changes the work has begun since."""
+    failures: int = 0
+    """Of the check, in a row."""
+    turns: tuple[Turn, ...] = ()
+    checks: tuple[Check, ...] = ()
+    seen: dict[str, Seen] = {}
+    gone_for: dict[str, float] = {}
+    """For each participant that has ended, how much of its grace is used."""
+    age: float = 0
+    outcome: Outcome | None = None
+    reason: str | None = None
+
+    @property
+    def current(self) -> Phase:
+        return self.plan.protocol.phases[self.phase]
+
+    @property
+    def actor(self) -> str | None:
+        return None if self.outcome or self.checking else self.current.actor
+
+    @property
+    def window(self) -> float:
+        return self.current.window + sum(self.clock.extensions)
+
+    @property
+    def hard_limit(self) -> float:
+        return self.current.window * WINDOWS_IN_HARD_LIMIT + sum(self.clock.extensions)
+
+    @property
+    def time_left(self) -> float:
+        to_hard_limit = self.hard_limit - self.clock.spent
+        return to_hard_limit if self.clock.overtime else min(to_hard_limit, self.window - self.clock.used)
+
+    @property
+    def summary(self) -> str | None:
+        phases = self.plan.protocol.phases
+        return next((turn.content for turn in reversed(self.turns) if phases[turn.phase].summary), None)
+
+    @property
+    def findings(self) -> str | None:
+        """Those of the latest review, unless it let the work pass."""
+        for turn in reversed(self.turns):
+            if verdict := self.plan.protocol.phases[turn.phase].findings:
+                return turn.content if turn.verdict == verdict else None
+        return None
+
+
+def after(state: RunState, seconds: float) -> RunState:
+    """The clocks, once that long has passed with everyone as they were last seen."""
+    clock = state.clock
+    condition = state.seen[state.actor].condition if state.actor else "held"
+    if condition != "held":
+        clock = replace(clock, spent=clock.spent + seconds)
+    if condition in AVAILABLE:
+        clock = replace(clock, used=min(clock.used + seconds, state.window))
+    clock = replace(
+        clock,
+        paused=clock.paused + seconds if condition in ("idle", "present") else 0,
+        idle=clock.idle + seconds if condition == "idle" else 0,
+    )
+    gone_for = {role: so_far + seconds for role, so_far in state.gone_for.items()}
+    return replace(state, clock=clock, gone_for=gone_for, age=state.age + seconds)
+
+
+def timers(state: RunState) -> list[tuple[Timer, str, float]]:
+    """Those that are running, each with its role and the seconds that it has left. The gravest is first."""
+    if state.outcome:
+        return []
+    roles, clock = state.plan.protocol.roles, state.clock
+    running: list[tuple[Timer, str, float]] = [
+        ("grace", role, roles[role].grace - so_far)
+        for role, so_far in state.gone_for.items()
+        if _is_needed(state, role)
+    ]
+    if state.plan.deadline is not None:
+        running.append(("deadline", "", state.plan.deadline - state.age))
+    if (actor := state.actor) is None or (condition := state.seen[actor].condition) == "held":
+        return running
+    running.append(("hard_limit", actor, state.hard_limit - clock.spent))
+    if condition not in AVAILABLE:
+        return running
+    if not clock.overtime:
+        running.append(("window", actor, state.window - clock.used))
+    elif condition != "working":
+        running.append(("pause", actor, OVERTIME_PAUSE - clock.paused))
+    if not clock.warned:
+        running.append(("warning", actor, state.time_left - WARNING))
+    if condition == "idle" and not clock.reminded:
+        running.append(("reminder", actor, REMIND_AFTER - clock.idle))
+    return running
+
+
+def next_due(state: RunState) -> float:
+    """Seconds until something happens, if nobody does anything."""
+    return max(0.0, min((left for _, _, left in timers(state)), default=float("inf")))
+
+
+def _is_needed(state: RunState, role: str) -> bool:
+    """A critic that ends after it has approved takes nothing from the run."""
+    protocol = state.plan.protocol
+    may_fail = state.plan.check is not None and not state.verified
+    ahead = protocol.reachable(
+        [state.phase, *([protocol.check.on_failure] if protocol.check and may_fail else [])]
+    )
+    return any(phase.actor == role for name, phase in protocol.phases.items() if name in ahead)

@@ -1,0 +1,79 @@
+"""A run as Markdown. What people and agents wrote is fenced, so it cannot become HTML, a link or an image."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from hydra_daemon.run_model import Run
+from hydra_daemon.text import harmless, one_line
+
+
+def write_transcript(run: Run) -> None:
+    path = Path(run.transcript)
+    path.parent.mkdir(exist_ok=True)
+    draft = path.with_suffix(".new")
+    draft.write_text("\n\n".join(_sections(run)) + "\n", encoding="utf-8")
+    os.replace(draft, path)
+
+
+def _sections(run: Run) -> Iterator[str]:
+    facts = {
+        "Protocol": run.protocol,
+        "Outcome": run.outcome or f"none yet ({run.phase})",
+        "Reason": run.reason,
+        "Participants": ", ".join(f"{role}: {name}" for role, name in run.participants.items()),
+        "Directory": run.cwd,
+        "Branch": run.branch,
+        "Check": run.check,
+        "Tokens": run.tokens,
+        "Started": run.started_at,
+        "Ended": run.ended_at,
+    }
+    yield f"# Run {run.run_id}"
+    yield "\n".join(
+        f"- {label}: {_inline(str(value))}" for label, value in facts.items() if value is not None
+    )
+    yield _section("Topic", run.topic)
+    turns = [
+        (
+            turn.turn,
+            f"Turn {turn.turn}: {turn.role}, {turn.phase}, round {turn.round}",
+            turn.verdict,
+            turn.content,
+        )
+        for turn in run.turns
+    ]
+    checks = [
+        (
+            check.after_turn,
+            "Check",
+            "passed" if check.passed else "failed",
+            f"{check.output}\n[{check.result}]",
+        )
+        for check in run.checks
+    ]
+    for _, heading, verdict, text in sorted([*turns, *checks], key=lambda entry: entry[0]):
+        yield _section(heading + (f" ({verdict})" if verdict else ""), text)
+    closing = {
+        "Changes during the run": run.diffstat,
+        "Uncommitted files": "\n".join(run.uncommitted),
+        "Permissions denied": "\n".join(f"{each.role}: {each.tool} {each.input}" for each in run.denials),
+    }
+    yield from (_section(heading, text) for heading, text in closing.items() if text)
+
+
+def _section(heading: str, text: str) -> str:
+    text = harmless(text).strip("\n")
+    fence = _fence(text, 3)
+    return f"## {heading}\n\n{fence}text\n{text}\n{fence}"
+
+
+def _inline(text: str) -> str:
+    text = one_line(text, 2000)
+    fence, space = _fence(text, 1), " " if "`" in text else ""
+    return f"{fence}{space}{text}{space}{fence}"
+
+
+def _fence(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(ticks) + 1 for ticks in re.findall("`+", text))])

@@ -1,0 +1,110 @@
+"""What Hydra says to a run's participants."""
+
+from hydra_daemon import wire
+from hydra_daemon.runs.state import RunState
+from hydra_daemon.runs.step import MOST_EXTENSIONS, MOST_FAILURES, standing
+from hydra_daemon.times import spoken
+
+_ROOM_FOR_QUOTATIONS = wire.MAX_TEXT - (200 << 10)
+
+
+def instructions(protocol: str, role: str, prompt: str) -> str:
+    return (
+        f"You are the {role} in a `{protocol}` run, which Hydra conducts in turns. A message tells you when"
+        " it is your turn, and you end that turn by calling Hydra's `advance` tool. The others see only what"
+        " you pass to it. Between your turns, stop and leave the work alone: there is no need to poll or"
+        f" wait.\n\n{prompt}"
+    ).strip()
+
+
+def turn_message(state: RunState, transcript: str, *, briefed: bool, again: bool) -> str:
+    """Complete in itself, because the actor may have lost everything that came before."""
+    plan, phase = state.plan, state.current
+    own_turns = [turn.turn for turn in state.turns if turn.role == phase.actor]
+    opening = (
+        f"It is {'still ' if again else ''}your turn as the {phase.actor}:"
+        f" {state.phase}, round {state.round} of {plan.rounds}"
+        f" of this {plan.protocol.name} (turn {state.turn})."
+    )
+    if again:
+        opening += " Your connection was interrupted. Keep what you have already done, and carry on."
+    role = instructions(plan.protocol.name, phase.actor, plan.protocol.roles[phase.actor].prompt)
+    quotations = [("The topic", plan.topic), *_news(state, max(own_turns, default=0))]
+    share = _ROOM_FOR_QUOTATIONS // len(quotations)
+    parts = (
+        opening,
+        role if not briefed and (again or not own_turns) else "",
+        *(f"{heading}:\n{_quoted(text, share, transcript)}" for heading, text in quotations),
+        phase.prompt,
+        f"Hydra runs this check itself, and the run cannot complete until it passes: {plan.check}"
+        if plan.check and not state.verified
+        else "",
+        f"{_how_to_advance(state)} You have {spoken(state.time_left)}.{_how_to_extend(state)}",
+    )
+    return "\n\n".join(part for part in parts if part)
+
+
+def turn_meta(run_id: str, state: RunState) -> dict[str, str]:
+    phase = state.current
+    verdicts = {"verdicts": ",".join(phase.verdicts)} if phase.verdicts else {}
+    return {"run_id": run_id, "turn": str(state.turn), "phase": state.phase, "role": phase.actor, **verdicts}
+
+
+def warning(state: RunState) -> str:
+    return (
+        f"{spoken(state.time_left)} is left of your turn in {state.phase}. Hand over what you have, and say"
+        f" what is unfinished. {_how_to_advance(state)}{_how_to_extend(state)}"
+    )
+
+
+def reminder(state: RunState) -> str:
+    return (
+        f"You have stopped, but your turn in {state.phase} is still open, and the others have seen nothing of"
+        f" it. If you are not done, carry on. {_how_to_advance(state)}"
+    )
+
+
+def result(run_id: str, state: RunState, transcript: str) -> str:
+    """For an owner that was there before the run, and goes on after it."""
+    heading, text = ("Open findings", state.findings) if state.findings else ("Summary", state.summary)
+    parts = (
+        f"{state.plan.protocol.name} {run_id}: {standing(state)} No turn is open any more.",
+        f"{heading}:\n{_quoted(text, _ROOM_FOR_QUOTATIONS, transcript)}" if text else "",
+        f"The transcript: {transcript}",
+    )
+    return "\n\n".join(part for part in parts if part)
+
+
+def _news(state: RunState, since: int) -> list[tuple[str, str]]:
+    news = [
+        (f"The {turn.role}, in {turn.phase}" + (f" ({turn.verdict})" if turn.verdict else ""), turn.content)
+        for turn in state.turns
+        if turn.turn > since
+    ]
+    if state.checks and (check := state.checks[-1]).after_turn == state.turn - 1:
+        verdict = "passed" if check.passed else "failed"
+        if not check.passed:
+            verdict += f" (failure {state.failures}; {MOST_FAILURES} in a row end the run)"
+        news.append(
+            (f"The check {verdict}: it {check.result}. The end of its output", check.output or "(none)")
+        )
+    return news
+
+
+def _quoted(text: str, most_bytes: int, transcript: str) -> str:
+    """Marked line by line, so that nothing in it can pass for Hydra's own words."""
+    quoted = "\n".join(f"> {line}" for line in text.splitlines())
+    encoded = quoted.encode(errors="replace")
+    if len(encoded) <= most_bytes:
+        return quoted
+    return f"{encoded[:most_bytes].decode(errors='ignore')}\n(Cut short. The whole of it is in {transcript}.)"
+
+
+def _how_to_advance(state: RunState) -> str:
+    verdicts = state.current.verdicts
+    choice = f", `verdict` ({' or '.join(verdicts)})" if verdicts else ""
+    return f"To end your turn, call `advance` with `turn` {state.turn}{choice} and your answer as `content`."
+
+
+def _how_to_extend(state: RunState) -> str:
+    return " `extend_phase` adds time." if len(state.clock.extensions) < MOST_EXTENSIONS else ""

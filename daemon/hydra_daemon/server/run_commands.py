@@ -1,0 +1,40 @@
+"""The control commands for runs."""
+
+from hydra_daemon.run_model import Run
+from hydra_daemon.runs.catalogue import list_protocols
+from hydra_daemon.runs.request import StartRun
+from hydra_daemon.runs.runner import Services
+from hydra_daemon.runs.runs import Runs
+from hydra_daemon.runs.tools import add_run_tools
+from hydra_daemon.server.commands import Limit, Params, Seq
+from hydra_daemon.server.daemon import Daemon
+from hydra_daemon.store.runs import RunStore
+
+
+class OfRun(Params):
+    run_id: str
+
+
+class Listing(Params):
+    run_id: str | None = None
+    after: Seq = 0
+    limit: Limit | None = None
+
+
+def add_runs(daemon: Daemon) -> None:
+    runs = Runs(
+        Services(daemon.fleet, daemon.mailbox, RunStore(daemon.store), daemon.hub.notify), daemon.nursery
+    )
+
+    def listing(params: Listing) -> Run | list[Run]:
+        return runs.page(params.after, params.limit) if params.run_id is None else runs.get(params.run_id)
+
+    async def cancel(params: OfRun) -> Run:
+        return await runs.cancel(params.run_id)
+
+    daemon.commands.add("start-run", StartRun, lambda params: runs.start(params).view())
+    daemon.commands.add("runs", Listing, listing)
+    daemon.commands.add("cancel-run", OfRun, cancel)
+    daemon.commands.add("protocols", Params, lambda _: list_protocols(daemon.state.protocols))
+    add_run_tools(daemon.toolbox, runs)
+    runs.adopt_all()
