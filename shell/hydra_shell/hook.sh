@@ -5,6 +5,7 @@
 
 cd -- "${0%/*}" || exit 0
 umask 077
+LC_ALL=C # the payload is cut at a byte, perhaps inside a character
 event=$1 life=$HYDRA_LIFE detail='' error=''
 payload=$(head -c 16384; cat >/dev/null)
 
@@ -21,6 +22,11 @@ await_tools() {
   until [[ -e $life.tools ]] || ((SECONDS > deadline)); do sleep 0.02; done
 }
 
+begin_turn() {
+  echo "$life $HYDRA_AGENT_PID" >turn
+  echo '[hydra] turn began' >>"$life.debug"
+}
+
 case $event in
   SessionStart)
     field session_id && printf '%s\n' "$value" >conversation.new && mv -f conversation.new conversation
@@ -34,12 +40,13 @@ case $event in
     await_tools
     ;;
   UserPromptSubmit)
-    echo "$life $HYDRA_AGENT_PID" >turn
-    echo '[hydra] turn began' >>"$life.debug"
+    begin_turn
     rm -f "$life.asked"
     ;;
   PreToolUse | PostToolUse)
     field tool_name && detail=$value
+    # A turn can go on after Stop, if a hook of the user's says so. A subagent's work is not a turn.
+    [[ $event == PreToolUse && ! -s turn ]] && ! field agent_id && begin_turn
     ;;
   PermissionRequest)
     field tool_name && detail=$value
@@ -67,7 +74,7 @@ case $event in
 esac
 
 printf '{"v":1,"life":%d,"event":"%s","error":"%s","detail":"%s","id":%d}\n' \
-  "$life" "$event" "$error" "$detail" $$ >"$life.hook"
+  "$life" "$event" "$error" "$detail" $$ >"$life.hook.$$" && mv -f "$life.hook.$$" "$life.hook"
 # The daemon watches this one file for all lives.
 echo $$ >activity
 exit 0

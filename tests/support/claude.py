@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 from hydra_shell.files import SessionFiles
@@ -117,15 +118,19 @@ class Claude:
         self.press("Enter")
 
     def choose(self, option):
-        """In a dialog, which ignores keys for its first moments."""
+        """In a dialog, which may ignore keys in its first moments."""
 
         def selected():
-            if any(POINTER in line and option in line for line in self.screen().splitlines()):
-                return True
+            return any(POINTER in line and option in line for line in self.screen().splitlines())
+
+        def moved_to_it():
             self.press("Down")
+            with suppress(AssertionError):
+                eventually(selected, patience=3)
+            return selected()
 
         self.wait_for_screen(option)
-        eventually(selected, self.screen)
+        eventually(lambda: selected() or moved_to_it(), self.screen)
         self.press("Enter")
 
     def wait_for_screen(self, text):

@@ -8,11 +8,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from hydra_daemon.agents.claude_state import claude_home, find_transcript
 from hydra_daemon.agents.launch import Launch, full_environment, require_program
-from hydra_daemon.agents.prompts import PROMPT_FILE, prompt_argument
+from hydra_daemon.agents.prompts import fits_an_argument
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.commands import BASH
+from hydra_daemon.text import well_formed
 from hydra_shell.files import SessionFiles
 from hydra_shell.script import Value, write_helpers
 
@@ -23,6 +26,7 @@ CARRY_ON = (
     " you were. A tool call that was cut off may or may not have taken effect: check before you repeat it."
 )
 
+_PIPED_PROMPT = "prompt.stdin"
 _HOOKS = (
     *("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse"),
     *("PermissionRequest", "Stop", "StopFailure", "SessionEnd"),
@@ -31,9 +35,14 @@ _OWN_FLAGS = {
     **dict.fromkeys(("--resume", "-r", "--continue", "-c", "--session-id"), "use `hydra spawn --resume`"),
     "--fork-session": "use `hydra spawn --fork`",
     "--debug-file": "see `hydra logs`",
-    **dict.fromkeys(("--bare", "--bg", "--background"), "Hydra could not follow the agent then"),
+    **dict.fromkeys(("--worktree", "-w"), "use `hydra spawn --worktree`"),
+    **dict.fromkeys(("--print", "-p"), "use `hydra exec -- claude -p ...`"),
+    **dict.fromkeys(("--bare", "--bg", "--background", "--tmux"), "Hydra could not follow the agent then"),
+    "--": "give the prompt to `hydra spawn` itself",
 }
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_MENTION = re.compile(r'(?<![!-~])@(?="([^"]+)"|(\S{1,4096}))')
+_NOT_A_LOCAL_FILE = re.compile(r"^~|^agent-| \(agent\)$|:")  # in the home, a subagent, or an MCP resource
 _COURIER_TIMEOUT = 2_000_000  # seconds; the most that a JavaScript timer holds
 
 
@@ -61,10 +70,15 @@ def prepare(launch: Launch, files: SessionFiles) -> dict[str, Value]:
     if not (files / "prompt-offset").exists():
         transcript = find_transcript(home, files.conversation() or launch.conversation)
         files.write("prompt-offset", str(transcript.stat().st_size if transcript else 0).encode())
+    prompt = _as_plain_text(well_formed(launch.prompt), launch.cwd)
+    piped = not fits_an_argument(prompt)
+    if piped:
+        files.write(_PIPED_PROMPT, prompt.encode())
     return {
         "start_command": [*launch.profile.start, *arguments, *_flags(launch, files)],
         "claude_home": str(home),
-        "prompt": _as_plain_text(prompt_argument(launch.prompt, files), launch.cwd),
+        "prompt": "" if piped else prompt,
+        "prompt_file": str(files / _PIPED_PROMPT) if piped else "",
         "prompt_offset": int((files / "prompt-offset").read_text() or 0),
         "carry_on_prompt": CARRY_ON,
         "fork_from": launch.fork_from or "",
@@ -73,12 +87,12 @@ def prepare(launch: Launch, files: SessionFiles) -> dict[str, Value]:
 
 def _flags(launch: Launch, files: SessionFiles) -> list[str]:
     """Each as --flag=value, because a flag that takes a list would swallow what follows it."""
-    readable = (f"Read(/{files / name})" for name in (PROMPT_FILE, "messages/**"))
+    long_messages = f"Read(/{files / 'messages'}/**)"
     disallowed = (*launch.disallowed_tools, *(EDITING_TOOLS if launch.read_only else ()))
     flags = {
         "--mcp-config": files / "mcp.json",
         "--settings": files / "claude-settings.json",
-        "--allowedTools": ",".join(("mcp__hydra", *readable, *launch.allowed_tools)),
+        "--allowedTools": ",".join(("mcp__hydra", long_messages, *launch.allowed_tools)),
         "--disallowedTools": ",".join(disallowed) or None,
         "--tools": None if launch.tools is None else ",".join(launch.tools),
         "--model": launch.model,
@@ -139,8 +153,9 @@ def _split_settings(launch: Launch) -> tuple[list[str], dict[str, Any]]:
         value = value if has_value else next(words, "")
         try:
             text = value if value.lstrip().startswith("{") else Path(launch.cwd, value).read_text("utf-8-sig")
-            settings = dict(json.loads(text))
-        except (OSError, ValueError, TypeError) as error:
+            settings = msgspec.json.decode(text, type=dict[str, Any])
+            msgspec.convert(settings.get("hooks", {}), dict[str, list[Any]])
+        except (OSError, ValueError, msgspec.MsgspecError) as error:
             raise HydraError(f"Cannot read the agent's --settings: {error}.") from None
     return arguments, settings
 
@@ -148,11 +163,13 @@ def _split_settings(launch: Launch) -> tuple[list[str], dict[str, Any]]:
 def _as_plain_text(prompt: str, cwd: str) -> str:
     """Even after `--`, `/exit` runs, `mcp` is a subcommand and `@file` attaches the file."""
 
-    def without_attachment(mention: re.Match[str]) -> str:
-        path = re.sub(r"#.*|[^\w/]+$", "", mention[1] or mention[2])
-        return (
-            f"\\{mention[0]}" if path and os.path.lexists(Path(cwd, os.path.expanduser(path))) else mention[0]
-        )
+    def defused(mention: re.Match[str]) -> str:
+        quoted, bare = mention.groups()
+        target = (quoted or re.sub(r"\W+$", "", bare, flags=re.ASCII)).partition("#")[0]
+        # Anything else, such as a decorator in pasted code, means nothing to the CLI and is left alone.
+        acts = _NOT_A_LOCAL_FILE.search(target) or (target and os.path.lexists(os.path.join(cwd, target)))
+        return "\\@" if acts else "@"
 
-    text = re.sub(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))', without_attachment, prompt)
-    return f"Task: {text}" if text.lstrip().startswith("/") or len(text.split()) == 1 else text
+    text = _MENTION.sub(defused, prompt)
+    is_command = text.lstrip().lstrip("\ufeff").startswith("/") or len(text.split()) == 1
+    return f"Task: {text}" if is_command else text

@@ -8,8 +8,12 @@ PROMPT_FILE = "prompt.txt"
 _LONGEST_INLINE = 100_000  # Linux refuses an argument of 128 KiB
 
 
+def fits_an_argument(text: str) -> bool:
+    return well_formed(text) == text and "\0" not in text and len(text.encode()) <= _LONGEST_INLINE
+
+
 def prompt_argument(prompt: str, files: SessionFiles) -> str:
     """The prompt itself, or a fixed line that points to its file where no argument could hold it."""
-    if well_formed(prompt) == prompt and "\0" not in prompt and len(prompt.encode()) <= _LONGEST_INLINE:
+    if fits_an_argument(prompt):
         return prompt
     return f"Your task is in the file {files / PROMPT_FILE} . Read all of it, then carry it out."

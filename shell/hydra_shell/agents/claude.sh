@@ -3,6 +3,8 @@
 # shellcheck disable=SC2154 # settings.sh and the loop set the rest
 
 find_transcript() {
+  conversation=''
+  read -r conversation <./conversation
   for transcript in "$claude_home"/projects/*/"$conversation".jsonl; do
     [[ -e $transcript ]] && return
   done
@@ -11,8 +13,7 @@ find_transcript() {
 has_user_entry() { tail -c +"$(($1 + 1))" "$transcript" | grep -aqF '"type":"user"'; }
 
 choose_command() {
-  local conversation='' transcript turn_life=''
-  read -r conversation <conversation
+  local conversation transcript turn_life=''
   command=("${start_command[@]}" --debug-file="$PWD/$life.debug")
   # Killed before its first message was written, it can be neither resumed nor begun again.
   if find_transcript && ! has_user_entry 0; then mv -f "$transcript" "$transcript.empty"; fi
@@ -28,7 +29,11 @@ choose_command() {
   fi
 
   [[ -e turn ]] && read -r turn_life _ <turn
-  if [[ $prompt && ! -e prompted ]]; then
+  if [[ $prompt_file && ! -e prompted ]]; then
+    # Too long for an argument. The CLI reads it whole, and then takes its keys from /dev/tty.
+    # shellcheck disable=SC2034 # the loop reads it
+    input=$prompt_file
+  elif [[ $prompt && ! -e prompted ]]; then
     command+=(-- "$prompt")
   elif [[ $turn_life && -e $transcript ]]; then
     command+=(-- "$carry_on_prompt")
@@ -40,7 +45,7 @@ choose_command() {
 
 # Esc fires no hook, so the turn's marker outlasts it.
 person_interrupted() {
-  local conversation='' transcript status=''
+  local conversation transcript status=''
   if [[ -e $claude_home/sessions/$1.json ]]; then
     read -r -d '' status <"$claude_home/sessions/$1.json"
     [[ $status =~ \"status\":\ *\"idle\" ]] && return
@@ -49,7 +54,6 @@ person_interrupted() {
   # A clean shutdown removes that file.
   status=$(grep -aF -e '[onCancel]' -e '[hydra] turn began' "$life.debug" | tail -n 1)
   [[ $status == *'[onCancel]'* ]] && return
-  read -r conversation <conversation
   find_transcript && tail -n 20 "$transcript" | grep -aF -e '"type":"user"' -e '"type":"assistant"' |
     tail -n 1 | grep -aqF '"text":"[Request interrupted by user'
 }
@@ -57,9 +61,10 @@ person_interrupted() {
 turn_in_flight() {
   local turn_life='' pid='' failed=''
   [[ -e turn ]] && read -r turn_life pid failed <turn
+  person_quit && : >turn && return 1
   # A turn that an API error ended is not in flight, but is still to be taken up.
   [[ $turn_life == "$life" && ! $failed ]] || return
-  if person_quit || person_interrupted "$pid"; then
+  if person_interrupted "$pid"; then
     : >turn
     return 1
   fi
