@@ -16,6 +16,7 @@ from hydra_daemon.bridges.hub import Hub
 from hydra_daemon.bridges.mailbox import Mailbox
 from hydra_daemon.bridges.toolbox import Toolbox
 from hydra_daemon.bridges.tools import add_basic_tools
+from hydra_daemon.bridges.unblocking import unblock_agents
 from hydra_daemon.config import LiveConfig
 from hydra_daemon.host.instance import sole_daemon
 from hydra_daemon.host.tmux import find_tmux
@@ -80,6 +81,7 @@ def _assemble(state: StateDir, config: LiveConfig, store: Store, nursery: trio.N
     hub = Hub(fleet, toolbox, mailbox, nursery)
     daemon = Daemon(state, config, store, fleet, mailbox, toolbox, hub, Commands(), nursery, trio.Event())
     track_activity(fleet, nursery)
+    unblock_agents(fleet, mailbox, nursery)
     add_basic_tools(toolbox, fleet, mailbox)
     add_daemon_commands(daemon)
     add_sessions(daemon)

@@ -41,7 +41,8 @@ def _command(text: str) -> tuple[str, ...]:
 
 
 def _key(text: str) -> str:
-    if not re.fullmatch(r"([CMS]-)*(\w+|[!-~])", text):
+    named = "F[1-9]|F1[0-2]|Home|End|PageUp|PageDown|Insert|Delete"
+    if not re.fullmatch(rf"([CM]-)+([!-:<-~]|Space)|([CMS]-)*({named})", text):
         raise ValueError(f"{text!r} is not a tmux key such as C-q or F12")
     return text
 

@@ -61,7 +61,7 @@ class Fleet:
         self.tmux = Tmux(state, config)
         self.watcher = FileWatcher()
         self.on_life: list[Callable[[Session], None]] = []
-        """Called when a session is created, adopted or brought back."""
+        """Called when a session is created, adopted or respawned."""
         self.on_end: list[Callable[[Session], None]] = []
         """Called in the transaction that stores a session's end."""
         self._nursery = nursery
@@ -167,8 +167,8 @@ class Fleet:
             self._supervisor(session).ask("stop", reason)
 
     def respawn(self, session: Session, options: Options, *, fresh: bool = False) -> None:
-        supervisor, was_ended = self._supervisor(session), session.ended
-        if was_ended:
+        supervisor = self._supervisor(session)
+        if session.ended:
             self.check_available(session.name)
         launch = self.plan(options, session.launch, fresh=fresh)
         assert session.launch
@@ -179,8 +179,7 @@ class Fleet:
         session.row.cwd = launch.cwd
         supervisor.ask("respawn", "stopped to be respawned", launch)
         session.note("session.respawning", "a respawn was asked for")
-        if was_ended:
-            self._enliven(session)
+        self._enliven(session)
 
     def end_external(self, session: Session) -> None:
         session.row.ended, session.row.ended_at = "finished", iso()
