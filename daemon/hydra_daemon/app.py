@@ -24,8 +24,11 @@ from hydra_daemon.paths import StateDir
 from hydra_daemon.server.commands import Commands
 from hydra_daemon.server.daemon import Daemon
 from hydra_daemon.server.daemon_commands import add_daemon_commands
+from hydra_daemon.server.message_commands import add_messages
+from hydra_daemon.server.run_commands import add_runs
 from hydra_daemon.server.session_commands import add_sessions
 from hydra_daemon.server.unix import listening_at, serve_unix
+from hydra_daemon.server.websocket import serve_websocket
 from hydra_daemon.sessions.activity import track_activity
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.health import poll_health
@@ -67,6 +70,7 @@ async def _serve(state: StateDir, config: LiveConfig, store: Store, listener: so
             store.journal.note("daemon.started", f"Hydra {__version__} started, pid {os.getpid()}")
             daemon.fleet.adopt_all()
             nursery.start_soon(stop_on_signal)
+            await nursery.start(serve_websocket, daemon)
             nursery.start_soon(daemon.fleet.watcher.run)
             nursery.start_soon(poll_health, daemon.fleet)
             nursery.start_soon(serve_unix, daemon, listener)
@@ -85,6 +89,8 @@ def _assemble(state: StateDir, config: LiveConfig, store: Store, nursery: trio.N
     add_basic_tools(toolbox, fleet, mailbox)
     add_daemon_commands(daemon)
     add_sessions(daemon)
+    add_messages(daemon)
+    add_runs(daemon)
     return daemon
 
 

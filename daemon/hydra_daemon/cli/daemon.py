@@ -80,7 +80,9 @@ def health(as_json: bool) -> None:
 
 @click.command(epilog="Example: claude mcp add --scope user hydra -- hydra bridge")
 @click.option("--url", help="Connect over the WebSocket, with HYDRA_TOKEN or the token file.")
-def bridge(url: str | None) -> None:
+@click.option("--name", help="The session's name, for an agent that Hydra did not start.")
+@click.option("--hold", metavar="SECONDS", help="How long an outage a tool call sits out. Default: 30.")
+def bridge(**_read_by_serve: str | None) -> None:
     """Run the MCP server that connects an agent to the daemon, on stdio."""
     from hydra_daemon.bridge.main import serve
 
