@@ -7,6 +7,8 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from hydra_shell.files import SessionFiles
 from hydra_shell.records import Ledger
 from support.hydra import alive, eventually
@@ -100,6 +102,15 @@ class Claude:
     @property
     def conversation(self):
         return self.files.conversation()
+
+    def descendants(self, word):
+        """Those with an argument that ends in `word`."""
+        found = []
+        for process in psutil.Process(self.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if any(argument.endswith(word) for argument in process.cmdline()):
+                    found.append(process)
+        return found
 
     def screen(self):
         return self.hydra.tmux("capture-pane", "-p", "-J", "-t", f"={self.files.root.name}:")
