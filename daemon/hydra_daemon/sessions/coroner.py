@@ -20,7 +20,7 @@ from hydra_daemon.store.messages import HYDRA
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
 from hydra_daemon.times import iso
-from hydra_shell.files import SessionFiles
+from hydra_shell.files import SessionFiles, tail
 from hydra_shell.records import ExitRecord, StartRecord, latest_hook
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def examine(
     """Needs only files, so `hydra why` can do it with the daemon down."""
 
     def read(kind: str) -> str:
-        text = crash_logs.log_tail(files, record.life, kind, 16384)
+        text = tail(files.of_life(record.life, kind), 16384)
         return crash_logs.redact(text, environment_of(launch, row), only_secrets=True)
 
     exhausted = wants_restart(launch.restart, record.cause) and record.spent >= launch.max_restarts

@@ -18,22 +18,23 @@ CRASH_LOGS_KEPT = 20
 _TAIL = 256 << 10
 _FOLDER = re.compile(r"(\d{8}T[\d.]+Z)-rc\w+?-(.+)")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
+_PLAIN_SETTING = re.compile(r"true|false|null|none|auto|\d{1,5}", re.IGNORECASE)
 
 
 def redact(text: str, environment: Mapping[str, str], *, only_secrets: bool = False) -> str:
     """Writes `$NAME` for each value. Short values such as `1` stand in ordinary text, and are left."""
-    for name, value in sorted(environment.items(), key=lambda item: -len(item[1])):
-        secret = _SECRET_NAME.search(name)
-        if len(value) >= (4 if secret else 8) and (secret or not only_secrets):
-            text = text.replace(value, f"${name}").replace(json.dumps(value)[1:-1], f"${name}")
-    return text
-
-
-def log_tail(files: SessionFiles, life: int, kind: str, size: int) -> str:
-    """The end of a life's log, also when most of that has just been rotated away."""
-    newest = tail(files.of_life(life, kind), size)
-    wanted = size // 2 - len(newest)
-    return (tail(files.of_life(life, f"{kind}.1"), wanted) if wanted > 0 else "") + newest
+    names: dict[str, str] = {}
+    for name, value in environment.items():
+        secret = _SECRET_NAME.search(name) and not _PLAIN_SETTING.fullmatch(value)
+        if secret or not only_secrets:
+            forms = (value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
+            if len(value) >= (4 if secret else 8):
+                names.update({form: name for form in forms if form in text})
+            names.update({line: name for line in value.splitlines() if len(line) >= 16 and line in text})
+    if not names:
+        return text
+    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    return re.sub(longest_first, lambda found: f"${names[found[0]]}", text)
 
 
 def capture(
@@ -49,9 +50,9 @@ def capture(
     folder = root / f"{re.sub('[-:]', '', exit.ended_at)}-rc{code}-{name}"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     contents = {
-        "screen.txt": log_tail(files, exit.life, "screen", _TAIL),
-        "stderr.log": log_tail(files, exit.life, "stderr", _TAIL),
-        "debug.log": log_tail(files, exit.life, "debug", _TAIL),
+        "screen.txt": tail(files.of_life(exit.life, "screen"), _TAIL),
+        "stderr.log": tail(files.of_life(exit.life, "stderr"), _TAIL),
+        "debug.log": tail(files.of_life(exit.life, "debug"), _TAIL),
         "transcript.jsonl": tail(transcript, _TAIL) if transcript else "",
         "call-site.json": json.dumps({"v": 1, **call_site}, indent=2),
         "exit.json": json.dumps({"v": 1, **msgspec.to_builtins(exit)}, indent=2),

@@ -4,25 +4,29 @@ import logging
 import os
 import time
 from contextlib import suppress
-from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from hydra_daemon.errors import HydraError
 from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.sessions.session import Session
 from hydra_daemon.times import iso
+from hydra_shell.script import LIVES_KEPT
 
 log = logging.getLogger(__name__)
 
 ENDED_KEPT = 500
 ENDED_KEPT_FOR = 30 * 86400
 
+_CUT = b"[hydra] earlier lines were dropped\n"
+_capped_up_to: WeakKeyDictionary[Session, int] = WeakKeyDictionary()
+"""The first life whose logs may still grow."""
+
 
 def tidy(fleet: Fleet) -> None:
-    limit = fleet.config.current.log_limit_kb << 10
+    limit = fleet.config.current.log_limit_kb << 10 or 1024
     for session in fleet:
-        if session.launch and not session.ended:
-            for kind in ("stderr", "debug"):
-                with suppress(OSError):
-                    cap_log(f"{session.files.root}/{session.life}.{kind}", limit)
+        if session.launch:
+            _cap_logs(session, limit)
     with fleet.store.transaction(durable=False):
         fleet.store.journal.prune()
         fleet.store.repeats.prune()
@@ -30,14 +34,29 @@ def tidy(fleet: Fleet) -> None:
 
 
 def cap_log(path: str, limit: int) -> None:
-    """Moves the end of the log to `<path>.1` and empties it in place: its writer holds it open, appending."""
+    """Keeps the newer half of the limit, in the same file: its writer holds it open, appending.
+
+    The end is copied before anything is cut, so whoever looks for a marker there always finds it.
+    """
     if os.stat(path).st_size <= limit:
         return
-    with open(path, "r+b") as file:
-        file.seek(-limit, os.SEEK_END)
-        kept = file.read()
-        file.truncate(0)
-    Path(f"{path}.1").write_bytes(kept)
+    with open(path, "r+b", buffering=0) as file:
+        file.seek(-(limit // 2), os.SEEK_END)
+        kept = file.read(limit // 2)
+        size = os.pwrite(file.fileno(), _CUT + (kept.partition(b"\n")[2] or kept), 0)
+        size += os.pwrite(file.fileno(), file.read(limit // 4), size)  # what was written meanwhile
+        file.truncate(size)
+
+
+def _cap_logs(session: Session, limit: int) -> None:
+    """A life that has ended is looked at one last time."""
+    lives = range(max(_capped_up_to.get(session, 0), session.life - LIVES_KEPT), session.life + 1)
+    if session.ended and not lives:
+        return
+    for name in ("loop.log", *(f"{life}.{kind}" for life in lives for kind in ("stderr", "debug"))):
+        with suppress(OSError):
+            cap_log(f"{session.files.root}/{name}", limit)
+    _capped_up_to[session] = session.life + session.ended
 
 
 def _forget_old_sessions(fleet: Fleet) -> None:

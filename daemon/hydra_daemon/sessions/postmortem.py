@@ -11,7 +11,7 @@ from hydra_daemon.host.processes import Process
 from hydra_daemon.model import Exit
 from hydra_daemon.paths import StateDir
 from hydra_daemon.sessions.coroner import environment_of, examine, was_out_of_memory
-from hydra_daemon.sessions.crash_logs import log_tail, redact
+from hydra_daemon.sessions.crash_logs import redact
 from hydra_daemon.store.database import load
 from hydra_daemon.store.sessions import EXITS_KEPT, SessionRow
 from hydra_daemon.store.store import Store
@@ -54,9 +54,12 @@ class Postmortem:
 
     def ending(self, exit: Exit, kind: str, lines: int) -> str:
         """The last lines of a life's screen, stderr or debug log."""
-        text = log_tail(self.files, exit.life, kind, 16384)
+        text = tail(self.files.of_life(exit.life, kind), 16384)
         if not text and exit.crash_log:
             text = tail(Path(exit.crash_log, _CRASH_LOG_FILES[kind]), 16384)
+        return self.without_secrets(text, lines)
+
+    def without_secrets(self, text: str, lines: int) -> str:
         environment = environment_of(self.launch, self.row) if self.launch else {}
         return last_lines(redact(text, environment, only_secrets=True), lines).strip("\n")
 
