@@ -32,6 +32,8 @@ from hydra_daemon.server.websocket import serve_websocket
 from hydra_daemon.sessions.activity import track_activity
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.health import poll_health
+from hydra_daemon.sessions.salvage import salvage
+from hydra_daemon.sessions.worktrees import Worktrees
 from hydra_daemon.store.store import Store
 
 _FILES_WANTED = (
@@ -68,7 +70,9 @@ async def _serve(state: StateDir, config: LiveConfig, store: Store, listener: so
                 daemon.stopping.set()
 
             store.journal.note("daemon.started", f"Hydra {__version__} started, pid {os.getpid()}")
+            salvage(store, state.sessions)
             daemon.fleet.adopt_all()
+            nursery.start_soon(daemon.worktrees.clear_interrupted)
             nursery.start_soon(stop_on_signal)
             await nursery.start(serve_websocket, daemon)
             nursery.start_soon(daemon.fleet.watcher.run)
@@ -83,7 +87,19 @@ async def _serve(state: StateDir, config: LiveConfig, store: Store, listener: so
 def _assemble(state: StateDir, config: LiveConfig, store: Store, nursery: trio.Nursery) -> Daemon:
     fleet, mailbox, toolbox = Fleet(store, state, config, nursery), Mailbox(store), Toolbox(store)
     hub = Hub(fleet, toolbox, mailbox, nursery)
-    daemon = Daemon(state, config, store, fleet, mailbox, toolbox, hub, Commands(), nursery, trio.Event())
+    daemon = Daemon(
+        state,
+        config,
+        store,
+        fleet,
+        Worktrees(fleet),
+        mailbox,
+        toolbox,
+        hub,
+        Commands(),
+        nursery,
+        trio.Event(),
+    )
     track_activity(fleet, nursery)
     unblock_agents(fleet, mailbox, nursery)
     add_basic_tools(toolbox, fleet, mailbox)

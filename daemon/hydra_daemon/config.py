@@ -36,6 +36,10 @@ def _interval(text: str) -> float:
     return seconds
 
 
+def _switch(text: str) -> bool:
+    return text == "1"
+
+
 def _command(text: str) -> tuple[str, ...]:
     return tuple(os.path.expanduser(word) for word in shlex.split(text))
 
@@ -68,13 +72,16 @@ class Config:
     redeliver_after: float = _setting(5.0, _interval)
     max_children: int = _setting(5, _count)
     max_depth: int = _setting(2, _count)
-    keepalive: bool = _setting(False, lambda text: text == "1")
+    keepalive: bool = _setting(False, _switch)
     keepalive_interval: float = _setting(30.0, _interval)
     check_timeout: float = _setting(900.0, _interval)
     dialog_after: float = _setting(10.0, _interval)
     stall_after: float = _setting(600.0, _interval)
     retry_delay: float = _setting(30.0, _interval)
     log_limit_kb: int = _setting(5120, _count)
+    notify: str = field(default="", repr=False, metadata={"parse": str})
+    notify_turns: bool = _setting(False, _switch)
+    notify_window: float = _setting(5.0, _interval)
 
 
 SETTINGS = {f"HYDRA_{setting.name.upper()}": setting for setting in fields(Config)}
@@ -144,7 +151,8 @@ def _read_env_file(path: Path) -> dict[str, str]:
         written = binding.original.string
         line = binding.original.line + written[: len(written) - len(written.lstrip())].count("\n")
         name = binding.key
-        if binding.error or (name and binding.value is None):
+        # A pasted notification URL is a secret, and must not be echoed as a name.
+        if binding.error or (name and (binding.value is None or not name.isidentifier())):
             raise HydraError(f"{path}, line {line}: expected NAME=value.")
         if name == "HYDRA_STATE_DIR":
             raise HydraError(f"{path}, line {line}: HYDRA_STATE_DIR can only be set in the environment.")

@@ -5,15 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from hydra_daemon.agents import claude, plain
+from hydra_daemon.agents.environment import USERS_UMASK
 from hydra_daemon.agents.launch import Launch, full_environment
 from hydra_daemon.agents.prompts import PROMPT_FILE
 from hydra_daemon.text import well_formed
 from hydra_shell.files import SessionFiles
 from hydra_shell.script import LoopPlan, Value, write_loop
-
-# Read on import, before the daemon narrows it for its own files.
-_USERS_UMASK = os.umask(0o077)
-os.umask(_USERS_UMASK)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +39,7 @@ def install(launch: Launch, files: SessionFiles, identity: Mapping[str, str], tm
         session_id=files.root.name,
         directory=launch.cwd,
         environment={**full_environment(launch), **identity, **read_only},
-        agent_umask=_USERS_UMASK,
+        agent_umask=USERS_UMASK,
         tmux=tmux,
         policy=launch.restart,
         max_restarts=launch.max_restarts,

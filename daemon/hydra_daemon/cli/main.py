@@ -19,6 +19,7 @@ _MODULES = {
     "messages": ("send", "thread"),
     "runs": ("run", "runs", "cancel", "protocols"),
     "daemon": ("up", "down", "restart", "health", "bridge"),
+    "web": ("web",),
     "demo": ("demo",),
 }
 _COMMANDS = {name: module for module, names in _MODULES.items() for name in names}

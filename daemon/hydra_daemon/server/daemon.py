@@ -11,6 +11,7 @@ from hydra_daemon.config import LiveConfig
 from hydra_daemon.paths import StateDir
 from hydra_daemon.server.commands import Commands
 from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.sessions.worktrees import Worktrees
 from hydra_daemon.store.store import Store
 
 
@@ -20,6 +21,7 @@ class Daemon:
     config: LiveConfig
     store: Store
     fleet: Fleet
+    worktrees: Worktrees
     mailbox: Mailbox
     toolbox: Toolbox
     hub: Hub

@@ -126,6 +126,7 @@ class Fleet:
             program = launch.profile.start[0].rpartition("/")[2] if launch.agent == COMMAND else launch.agent
             name = self.free_name(program, numbered=True)
         self.check_available(name)
+        self._check_conversation_free(launch, launch.conversation if launch.resumed else None)
         session_id = f"s-{secrets.token_hex(6)}"
         row.setdefault("thread_id", f"t-{secrets.token_hex(6)}")
         row.update(token=secrets.token_hex(32), cwd=launch.cwd, conversation=launch.conversation)
@@ -174,8 +175,10 @@ class Fleet:
         assert session.launch
         if launch.profile.kind != session.launch.profile.kind and not fresh:
             raise HydraError(f"The agent {launch.agent!r} cannot take up this conversation. Add --fresh.")
-        if launch.conversation != session.launch.conversation:
-            session.row.conversation = launch.conversation
+        moved = launch.conversation != session.launch.conversation
+        conversation = launch.conversation if moved else session.row.conversation
+        self._check_conversation_free(launch, conversation, but_for=session)
+        session.row.conversation = conversation
         session.row.cwd = launch.cwd
         supervisor.ask("respawn", "stopped to be respawned", launch)
         session.note("session.respawning", "a respawn was asked for")
@@ -239,6 +242,18 @@ class Fleet:
     def _is_taken(self, name: str) -> bool:
         holder = self._by_name.get(name) or self._sessions.get(name)
         return holder is not None and not holder.ended
+
+    def _check_conversation_free(
+        self, launch: Launch, conversation: str | None, but_for: Session | None = None
+    ) -> None:
+        """Claude Code lets two processes write one transcript, with no more than a warning."""
+        if conversation is None or launch.profile.kind == "plain":
+            return
+        for other in self:
+            if other is not but_for and not other.ended and other.row.conversation == conversation:
+                raise HydraError(
+                    f"{other.name} is in that conversation. Use --fork {other.name}, or end {other.name} first."
+                )
 
     def _check_room(self) -> None:
         if (
