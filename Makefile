@@ -5,7 +5,7 @@ CLAUDE_VERSION := 2.1.358
 CLAUDE_DIR := .tools/claude-$(CLAUDE_VERSION)
 PYTEST_ARGS ?=
 
-.PHONY: demo test test-claude lint need-tmux need-node
+.PHONY: bench soak mutants demo test test-claude lint need-tmux need-node
 
 demo: need-tmux .venv/.run
 	$(BIN)/hydra demo
@@ -16,6 +16,18 @@ test: need-tmux .venv/.dev .tools/ws/.installed
 test-claude: need-tmux .venv/.dev $(CLAUDE_DIR)/.installed
 	tests/support/offline.sh env TEST_CLAUDE_BIN="$(CURDIR)/$(CLAUDE_DIR)/node_modules/.bin" \
 		$(BIN)/pytest -n 2 tests/claude $(PYTEST_ARGS)
+
+soak: need-tmux .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m soak $(SOAK_ARGS)
+
+mutants: need-tmux .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m soak.mutants
+
+bench: need-tmux .venv/.dev .tools/peers/.installed $(CLAUDE_DIR)/.installed
+	@command -v runsvdir >/dev/null || { apt-get update -qq && apt-get install -y -qq runit; } || { \
+		echo "The benchmark needs runit. Install it: 'sudo apt install runit'." >&2; exit 1; }
+	tests/support/offline.sh env PYTHONPATH=tests $(BIN)/python -m bench \
+		--peers .tools/peers --claude $(CLAUDE_DIR)/node_modules/.bin $(BENCH_ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -53,4 +65,10 @@ NPM_INSTALL = npm install --silent --no-audit --no-fund --no-package-lock --pref
 
 $(CLAUDE_DIR)/.installed: | need-node
 	$(NPM_INSTALL) @anthropic-ai/claude-code@$(CLAUDE_VERSION)
+	@touch $@
+
+.tools/peers/.installed: | need-node
+	$(NPM_INSTALL) pm2@7.0.4
+	$(PYTHON) -m venv $(@D)/venv
+	$(@D)/venv/bin/pip install --quiet supervisor==4.3.0
 	@touch $@

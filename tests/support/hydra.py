@@ -58,6 +58,7 @@ class Hydra:
             _OWNER: self.root.name,
         }
         self.expect_faults = False
+        self.quiet = False
         self._background = []
 
     def __enter__(self):
@@ -68,7 +69,8 @@ class Hydra:
             process.kill()
             process.communicate()
         log = self.state.log.read_text(errors="replace") if self.state.log.is_file() else ""
-        print(log[-8000:])  # pytest shows it when the test has failed
+        if not self.quiet:
+            print(log[-8000:])  # pytest shows it when the test has failed
         eventually(lambda: not self._kill_everything(), "the test's processes would not die")
         shutil.rmtree(self.root, ignore_errors=True)
         assert self.expect_faults or "Traceback" not in log, log[log.find("Traceback") - 200 :][:4000]

@@ -1,0 +1,77 @@
+"""The real Claude Code, against the tests' mock of its API."""
+
+import os
+import signal
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.measures import Row, against, medians
+from hydra_daemon.agents.claude import CARRY_ON
+from support.claude import Claude, ClaudeHome
+from support.hydra import Hydra, alive, eventually
+from support.mock_model import Held, ModelServer
+
+_SETTLE = 2.0
+
+
+def resuming(claude_bin: Path) -> Iterator[Row]:
+    with ModelServer() as server, tempfile.TemporaryDirectory(dir="/tmp") as root, Hydra() as hydra:
+        hydra.quiet = True
+        model = server.model("agent")
+        home = ClaudeHome(Path(root), claude_bin, model.url)
+        hydra.env |= home.env | {"PATH": f"{home.env['PATH']}:{Path(sys.executable).parent}"}
+        hydra.env["HYDRA_RESTART_DELAY"] = "0"
+        hydra.work = home.project
+
+        def next_request() -> Held:
+            """It is never answered, so that each kill comes in the middle of a turn."""
+            model.script(held := Held())
+            return held
+
+        def bare(*arguments: str) -> tuple[float, int]:
+            """In a pane of the same tmux server, with nothing of Hydra's."""
+            held = next_request()
+            variables = (f"{name}={value}" for name, value in home.env.items())
+            command = (
+                "env",
+                "-i",
+                "TERM=tmux-256color",
+                *variables,
+                "claude",
+                "--permission-mode=manual",
+                *arguments,
+            )
+            began = time.perf_counter()
+            pid = hydra.tmux("new-session", "-dP", "-F", "#{pane_pid}", "-c", str(home.project), *command)
+            held.wait_until_asked()
+            return time.perf_counter() - began, int(pid)
+
+        def bare_life(*arguments: str) -> float:
+            took, pid = bare(*arguments)
+            time.sleep(_SETTLE)
+            os.kill(pid, signal.SIGKILL)
+            eventually(lambda: not alive(pid))
+            return took
+
+        def supervised_life() -> float:
+            held, pid = next_request(), agent.pid
+            began = time.perf_counter()
+            os.kill(pid, signal.SIGKILL)
+            held.wait_until_asked()
+            return time.perf_counter() - began
+
+        first = next_request()
+        hydra.cli("spawn", "--name=agent", "--permission-mode=manual", "--max-restarts=99", "Begin the work.")
+        first.wait_until_asked()
+        agent, conversation = Claude(hydra, home, "agent"), str(uuid.uuid4())
+        bare_life("--session-id", conversation, "--", "Begin the work.")
+        timers = {
+            "hydra": supervised_life,
+            "bare": lambda: bare_life("--resume", conversation, "--", CARRY_ON),
+        }
+        figures = medians(timers, rounds=11, pause=_SETTLE)
+    yield against("`kill -9` of Claude Code to its next request", "ms", figures, "bare", 1.25)
