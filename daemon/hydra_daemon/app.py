@@ -20,6 +20,7 @@ from hydra_daemon.bridges.unblocking import unblock_agents
 from hydra_daemon.config import LiveConfig
 from hydra_daemon.host.instance import sole_daemon
 from hydra_daemon.host.tmux import find_tmux
+from hydra_daemon.notifications import Notifier
 from hydra_daemon.paths import StateDir
 from hydra_daemon.server.commands import Commands
 from hydra_daemon.server.daemon import Daemon
@@ -70,6 +71,7 @@ async def _serve(state: StateDir, config: LiveConfig, store: Store, listener: so
                 daemon.stopping.set()
 
             store.journal.note("daemon.started", f"Hydra {__version__} started, pid {os.getpid()}")
+            nursery.start_soon(Notifier(daemon.fleet).run)
             salvage(store, state.sessions)
             daemon.fleet.adopt_all()
             nursery.start_soon(daemon.worktrees.clear_interrupted)

@@ -1,6 +1,7 @@
 """Where things are in the state directory."""
 
 import os
+import stat
 from pathlib import Path
 
 from hydra_daemon.errors import HydraError
@@ -24,13 +25,19 @@ class StateDir:
         self.runs = self.root / "runs"
         self.tmux_socket = self.root / "tmux.sock"
 
-    def create(self) -> None:
+    def check(self) -> None:
+        """Raises if it is unfit. It need not exist yet."""
         if len(os.fsencode(self.socket)) > _LONGEST_SOCKET_PATH:
             raise HydraError(f"{self.socket} is too long for a socket. Set a shorter HYDRA_STATE_DIR.")
+        if os.path.exists(self.root):
+            status = self.root.stat()
+            if status.st_uid != os.getuid() or status.st_mode & stat.S_ISVTX:
+                raise HydraError(f"{self.root} is not yours alone. Set HYDRA_STATE_DIR to one that is.")
+
+    def create(self) -> None:
+        self.check()
         try:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if self.root.stat().st_uid != os.getuid() or self.root.stat().st_mode & 0o1000:
-                raise HydraError(f"{self.root} is not yours alone. Set HYDRA_STATE_DIR to one that is.")
             self.root.chmod(0o700)
         except OSError as error:
             raise HydraError(

@@ -20,6 +20,8 @@ _MODULES = {
     "runs": ("run", "runs", "cancel", "protocols"),
     "daemon": ("up", "down", "restart", "health", "bridge"),
     "web": ("web",),
+    "doctor": ("doctor",),
+    "service": ("install", "uninstall"),
     "demo": ("demo",),
 }
 _COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
