@@ -1,0 +1,93 @@
+// The WebSocket: control requests and their answers, and coming back after a loss.
+
+import { LoggedOut, socketAddress } from "./login.js";
+
+const PING_EVERY = 5000;
+const PATIENCE = 10_000;
+const LONGEST_PAUSE = 3000;
+
+export class Lost extends Error {
+  message = "The connection to the daemon is lost, so this may not have been done.";
+}
+
+const pending = new Map();
+let socket = null;
+let lastId = 0;
+
+export function request(command, params = {}) {
+  return new Promise((resolve, reject) => {
+    if (socket?.readyState !== WebSocket.OPEN) throw new Lost();
+    pending.set(++lastId, { resolve, reject });
+    socket.send(JSON.stringify({ type: "cli", id: lastId, command, params }));
+  });
+}
+
+/** Everything past `after`, of a list whose items have a `seq`. */
+export async function requestAll(command, params, after = 0) {
+  const items = [];
+  for (;;) {
+    const page = await request(command, { ...params, after: items.at(-1)?.seq ?? after, limit: 1000 });
+    if (!page.length) return items;
+    items.push(...page);
+  }
+}
+
+/** Ends only by throwing LoggedOut. */
+export async function stayConnected({ onOpen, onEvent, onLost }) {
+  for (let pause = 200; ; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
+    try {
+      const opened = () => {
+        pause = 200;
+        onOpen();
+      };
+      await converse(await socketAddress(), opened, onEvent);
+    } catch (error) {
+      if (error instanceof LoggedOut) throw error;
+    }
+    onLost();
+    await new Promise((resolve) => setTimeout(resolve, pause));
+  }
+}
+
+/** A tunnel can hang without closing, so silence counts as a loss too. */
+function converse(address, onOpen, onEvent) {
+  return new Promise((resolve) => {
+    let deadline = setTimeout(end, PATIENCE);
+    const pings = setInterval(() => {
+      deadline ??= setTimeout(end, PATIENCE);
+      request("ping").catch(() => {});
+    }, PING_EVERY);
+
+    function heard() {
+      clearTimeout(deadline);
+      deadline = null;
+    }
+
+    function end() {
+      heard();
+      clearInterval(pings);
+      socket.onopen = socket.onmessage = socket.onclose = null;
+      socket.close();
+      for (const { reject } of pending.values()) reject(new Lost());
+      pending.clear();
+      resolve();
+    }
+
+    socket = new WebSocket(address);
+    socket.onclose = end;
+    socket.onopen = onOpen;
+    socket.onmessage = ({ data }) => {
+      heard();
+      const frame = JSON.parse(data);
+      if (frame.type === "event") onEvent(frame);
+      else settle(frame);
+    };
+  });
+}
+
+function settle(response) {
+  const asker = pending.get(response.id);
+  pending.delete(response.id);
+  if (response.ok) asker?.resolve(response.data);
+  else asker?.reject(new Error(response.error));
+}

@@ -1,0 +1,39 @@
+// Small pieces that several views share.
+
+import { h } from "../dom.js";
+import { state } from "../state.js";
+import { label } from "../words.js";
+
+export function badge(word) {
+  return h("span.badge", { "data-is": word }, label(word));
+}
+
+/** A button that needs the daemon. */
+export function action(text, onclick, props = {}) {
+  const disabled = state.connection !== "live";
+  return h("button", { key: text, type: "button", onclick, disabled, ...props }, text);
+}
+
+export function facts(...items) {
+  return h("p.facts", items.filter(Boolean).map((item) => h("span", item)));
+}
+
+export function empty(heading, ...text) {
+  return h(".empty", h("h2", heading), h("p", text));
+}
+
+export function excerpt(heading, text) {
+  return text?.trim() && h("section.excerpt", h("h3", heading), h("pre.terminal", { tabindex: 0 }, text));
+}
+
+/** Sets what stands between backticks as code. */
+export function withCode(text) {
+  return text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+}
+
+/** What a session is doing, or why it no longer is. */
+export function gist(session) {
+  if (session.endedAt || session.state === "restarting") return session.lastExit?.reason;
+  if (session.state === "unreachable" && !session.activityDetail) return "it has no bridge, so messages wait";
+  return session.activityDetail ?? session.description;
+}

@@ -1,0 +1,96 @@
+"""Who may use the page.
+
+A one-time link buys a browser tab a key. The key is never sent again: each connection signs a fresh
+challenge with it. So whatever takes the port while the daemon is down learns nothing from a tab that
+keeps trying to reconnect. There is no cookie, since a cookie goes to every port of the host.
+"""
+
+import hmac
+import secrets
+from contextlib import suppress
+
+import msgspec
+import trio
+
+from hydra_daemon.store.database import StoreError, dump, load, to_blob
+from hydra_daemon.store.store import Store
+
+LINK_LIFETIME = 600.0
+LOGINS_KEPT = 50
+
+_CHALLENGE_LIFETIME = 60.0
+_MOST_OUTSTANDING = 256
+
+
+class Login(msgspec.Struct, frozen=True):
+    id: str
+    key: str
+
+
+class _Stored(msgspec.Struct):
+    port: int
+    logins: list[Login]
+    version: int = 1
+
+
+class _OneTimeCodes:
+    def __init__(self, lifetime: float) -> None:
+        self._lifetime = lifetime
+        self._deadlines: dict[str, float] = {}
+
+    def issue(self) -> str:
+        if len(self._deadlines) >= _MOST_OUTSTANDING:
+            del self._deadlines[next(iter(self._deadlines))]
+        code = secrets.token_urlsafe(24)
+        self._deadlines[code] = trio.current_time() + self._lifetime
+        return code
+
+    def spend(self, code: str) -> bool:
+        deadline = self._deadlines.pop(code, None)
+        return deadline is not None and trio.current_time() < deadline
+
+
+class Logins:
+    def __init__(self, store: Store, port: int) -> None:
+        self._store = store
+        self._port = port
+        self._links = _OneTimeCodes(LINK_LIFETIME)
+        self._challenges = _OneTimeCodes(_CHALLENGE_LIFETIME)
+        remembered = store.remembered("web_logins")
+        stored = load(remembered, _Stored) if remembered else _Stored(port, [])
+        self._logins = stored.logins
+        if stored.port != port:  # those tabs may now talk to a stranger, who could pass our challenges on
+            self._logins = []
+            with suppress(StoreError):
+                self._keep([])
+
+    def new_link_code(self) -> str:
+        return self._links.issue()
+
+    def log_in(self, code: str) -> Login | None:
+        if not self._links.spend(code):
+            return None
+        login = Login(secrets.token_hex(16), secrets.token_hex(32))
+        self._keep([*self._logins, login][-LOGINS_KEPT:])
+        return login
+
+    def challenge(self, login_id: str) -> str | None:
+        return self._challenges.issue() if self._find(login_id) else None
+
+    def verify(self, login_id: str, challenge: str, proof: str) -> bool:
+        login = self._find(login_id)
+        if login is None or not self._challenges.spend(challenge):
+            return False
+        expected = hmac.new(login.key.encode(), challenge.encode(), "sha256").hexdigest()
+        return hmac.compare_digest(to_blob(proof), expected.encode())
+
+    def log_out_all(self) -> None:
+        self._links = _OneTimeCodes(LINK_LIFETIME)
+        self._keep([])
+
+    def _find(self, login_id: str) -> Login | None:
+        return next((login for login in self._logins if login.id == login_id), None)
+
+    def _keep(self, logins: list[Login]) -> None:
+        self._store.remember("web_logins", dump(_Stored(self._port, logins)))
+        self._logins = logins
