@@ -74,6 +74,11 @@ class Hub:
             bridge.notify(content, meta or {})
         return route is not None
 
+    def connection_of(self, session: Session) -> str | None:
+        """Differs each time that the session's bridge registers."""
+        holder = self._connections.holder(session)
+        return holder.id if holder else None
+
     def refresh_tools(self, session: Session) -> None:
         """Call it when what the session is offered may have changed."""
         for bridge in self._connections.of(session):

@@ -8,6 +8,7 @@ import msgspec
 import trio
 
 from hydra_daemon import wire
+from hydra_daemon.errors import HydraError
 from hydra_daemon.server.commands import Params, Seq, answering, params_of
 from hydra_daemon.server.daemon import Daemon
 from hydra_daemon.server.link import Link
@@ -95,8 +96,14 @@ class _Conversation:
         await trio.lowlevel.checkpoint()  # a long pipeline must not starve the other connections
 
     def _subscribe(self, request: Frame) -> None:
+        journal = self._daemon.store.journal
         with answering(request) as response:
-            since, latest = params_of(request, _Subscribe).since, self._daemon.store.journal.latest()
+            since, latest = params_of(request, _Subscribe).since, journal.latest()
+            if since and (following := journal.after(since, limit=1)) and following[0].seq > since + 1:
+                raise HydraError(
+                    f"The events from {since + 1} to {following[0].seq - 1} are no longer kept."
+                    " Subscribe with `since` 0 for all that are."
+                )
             response["data"] = {"seq": latest}
             self._subscription.cancel()
             self._subscription = trio.CancelScope()

@@ -1,0 +1,186 @@
+"""A typed, blocking client of the daemon. One thread may use it at a time."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from hydra_daemon.connection import Connection, Transport, UnixTransport, WebSocketTransport
+from hydra_daemon.errors import HydraError, TimedOut
+from hydra_daemon.model import ENDED, Activity, Event, Exit, Health, Message, Session, State
+from hydra_daemon.paths import StateDir
+from hydra_daemon.run_model import Run
+
+__all__ = [
+    *("Client", "DaemonUnavailable", "HydraError", "TimedOut", "UsageError"),
+    *("Event", "Exit", "Health", "Message", "Run", "Session"),
+]
+
+T = TypeVar("T")
+
+_LOOK_FOR_AN_END = 1.0
+
+
+class Client:
+    """Over the WebSocket if there is a `url` or HYDRA_URL, else over the state directory's Unix socket.
+
+    A keyword that is not listed is a param of the control command, in snake_case: `permission_mode="plan"`.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        state_dir: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self._url = url or (None if state_dir else os.environ.get("HYDRA_URL"))
+        self._token = token or os.environ.get("HYDRA_TOKEN")
+        self._state = StateDir(state_dir)
+        self._connection = Connection(self._connect())
+        self._subscriptions: list[Connection] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for connection in (self._connection, *self._subscriptions):
+            connection.close()
+
+    def request(self, command: str, /, **params: object) -> Any:
+        """Any control command, with its data as plain JSON."""
+        waits = command == "wait" or params.get("wait")
+        named = {_camel(name): value for name, value in params.items()}
+        return self._connection.request(command, named, patience=None if waits else 120)
+
+    def health(self) -> Health:
+        return self._typed(Health, "health")
+
+    def spawn(
+        self,
+        prompt: str | None = None,
+        *,
+        command: Sequence[str] | None = None,
+        name: str | None = None,
+        agent: str | None = None,
+        cwd: str | os.PathLike[str] = ".",
+        env: Mapping[str, str] | None = None,
+        **params: object,
+    ) -> Session:
+        """As on the command line, the agent gets this process's directory and environment by default."""
+        params.update(
+            prompt=prompt, command=None if command is None else list(command), name=name, agent=agent
+        )
+        return self._typed(Session, "spawn", **_place(cwd, env), **params)
+
+    def sessions(self, *, ended: bool = False) -> list[Session]:
+        return self._typed(list[Session], "list", ended=ended)
+
+    def status(self, name: str) -> Session:
+        return self._typed(Session, "status", name=name)
+
+    def wait(self, name: str, until: State | Activity | None = None, timeout: float | None = None) -> Session:
+        """By default until it ends."""
+        return self._typed(Session, "wait", name=name, timeout=timeout, **{"for": until})
+
+    def kill(self, name: str) -> Session:
+        return self._typed(Session, "kill", name=name)
+
+    def respawn(self, name: str, *, fresh: bool = False, **params: object) -> Session:
+        return self._typed(Session, "respawn", name=name, fresh=fresh, **params)
+
+    def remove(self, name: str) -> None:
+        self.request("rm", name=name)
+
+    def why(self, name: str) -> list[Exit]:
+        return self._typed(list[Exit], "why", name=name)
+
+    def peek(self, name: str) -> str:
+        return str(self.request("peek", name=name)["screen"])
+
+    def send(
+        self,
+        name: str,
+        text: str,
+        *,
+        sender: str | None = None,
+        idempotency_key: str | None = None,
+        wait: bool = False,
+        timeout: float | None = None,
+    ) -> Message:
+        """Returns once it is stored or, with `wait`, once its delivery is final."""
+        params = {"initiator": sender, "idempotency_key": idempotency_key, "wait": wait, "timeout": timeout}
+        return self._typed(Message, "deliver", session=name, message=text, **params)
+
+    def thread(self, name: str, after: int = 0) -> list[Message]:
+        """`after` is a message's `seq`."""
+        pages = self._connection.pages("thread", {"name": name, "after": after})
+        return msgspec.convert(list(pages), list[Message])
+
+    def ask(self, name: str, text: str, timeout: float | None = None) -> Message:
+        """Sends a message, and returns the next reply of that session."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        session = self.status(name)
+        seen = self.send(session.session_id, text).seq
+        while True:
+            session = self.status(session.session_id)  # first, so that a last reply is not missed
+            params = {"name": session.session_id, "after": seen, "wait": True, "timeout": _LOOK_FOR_AN_END}
+            page = self._typed(list[Message], "thread", **params)
+            for message in page:
+                if message.delivery is None and message.sender == session.name:
+                    return message
+                seen = message.seq
+            if not page and session.state in ENDED:
+                raise HydraError(f"{session.name} ended without a reply. See `hydra why {session.name}`.")
+            if deadline is not None and time.monotonic() > deadline:
+                raise TimedOut(f"{session.name} has not replied after {timeout:g}s.")
+
+    def start_run(
+        self,
+        protocol: str,
+        topic: str,
+        *,
+        cwd: str | os.PathLike[str] | None = None,
+        owner: str | None = None,
+        **params: object,
+    ) -> Run:
+        """With an `owner`, the run takes that session's directory and environment."""
+        place = _place(cwd or ".", None) if owner is None else {"cwd": cwd and os.path.abspath(cwd)}
+        return self._typed(Run, "start-run", protocol=protocol, topic=topic, owner=owner, **(place | params))
+
+    def run(self, run_id: str) -> Run:
+        return self._typed(Run, "runs", run_id=run_id)
+
+    def cancel_run(self, run_id: str) -> Run:
+        return self._typed(Run, "cancel-run", run_id=run_id)
+
+    def events(self, since: int | None = None) -> Iterator[Event]:
+        """Every event past that `seq`, or from now on, on a connection of its own."""
+        self._subscriptions.append(connection := Connection(self._connect()))
+        return (msgspec.convert(frame, Event) for frame in connection.events(since))
+
+    def _typed(self, kind: type[T], command: str, /, **params: object) -> T:
+        return msgspec.convert(self.request(command, **params), kind)
+
+    def _connect(self) -> Transport:
+        if not self._url:
+            return UnixTransport(str(self._state.socket))
+        try:
+            token = self._token or self._state.token.read_text()
+        except OSError as error:
+            raise HydraError(f"Cannot read {self._state.token}: {error.strerror}. Give the token.") from None
+        return WebSocketTransport(self._url, token.strip())
+
+
+def _place(cwd: str | os.PathLike[str], env: Mapping[str, str] | None) -> dict[str, Any]:
+    return {"cwd": os.path.abspath(cwd), "env": dict(os.environ if env is None else env)}
+
+
+def _camel(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(word.title() for word in rest)

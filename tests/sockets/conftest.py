@@ -1,0 +1,3 @@
+from support.peers import bridges, door, inbox, unix
+
+__all__ = ["bridges", "door", "inbox", "unix"]
