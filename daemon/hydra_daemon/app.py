@@ -18,6 +18,7 @@ from hydra_daemon.bridges.toolbox import Toolbox
 from hydra_daemon.bridges.tools import add_basic_tools
 from hydra_daemon.bridges.unblocking import unblock_agents
 from hydra_daemon.config import LiveConfig
+from hydra_daemon.errors import HydraError
 from hydra_daemon.host.instance import sole_daemon
 from hydra_daemon.host.tmux import find_tmux
 from hydra_daemon.notifications import Notifier
@@ -50,6 +51,16 @@ def run_daemon(state: StateDir) -> None:
     os.umask(0o077)
     os.chdir("/")
     _allow_more_files()
+    try:
+        _run(state, config)
+    except OSError as error:
+        raise HydraError(
+            f"Cannot use {error.filename or state.root}: {error.strerror}."
+            " Check its permissions and the free space on its disk."
+        ) from None
+
+
+def _run(state: StateDir, config: LiveConfig) -> None:
     with sole_daemon(state), listening_at(state.socket) as listener, closing(Store(state.database)) as store:
         _log_to(state)
         # In force again once trio is done: a second TERM must not cut the clean-up short.

@@ -178,9 +178,12 @@ class Fleet:
         moved = launch.conversation != session.launch.conversation
         conversation = launch.conversation if moved else session.row.conversation
         self._check_conversation_free(launch, conversation, but_for=session)
-        session.row.conversation = conversation
-        session.row.cwd = launch.cwd
-        supervisor.ask("respawn", "stopped to be respawned", launch)
+        before, session.row = session.row, replace(session.row, conversation=conversation, cwd=launch.cwd)
+        try:
+            supervisor.ask("respawn", "stopped to be respawned", launch)
+        except StoreError:  # refused, so the agent goes on as it was
+            session.row = before
+            raise
         session.note("session.respawning", "a respawn was asked for")
         self._enliven(session)
 

@@ -102,10 +102,7 @@ class Database:
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-                raise StoreError(
-                    f"{self.path} is damaged ({error}). Agents keep running. Restore it from a backup,"
-                    " or move it aside and run `hydra up`."
-                ) from None
+                raise _damaged(self.path, error) from None
             if isinstance(error, sqlite3.OperationalError):
                 raise StoreError(
                     f"Cannot use {self.path}: {error}. Nothing was stored. Check the free space on its disk."
@@ -119,7 +116,17 @@ def dump(value: object) -> str:
 
 
 def load(stored: str, kind: type[T]) -> T:
-    return msgspec.convert(json.loads(stored), kind)
+    try:
+        return msgspec.convert(json.loads(stored), kind)
+    except (ValueError, msgspec.ValidationError) as error:  # SQLite has no checksums
+        raise _damaged("hydra.db", error) from None
+
+
+def _damaged(name: Path | str, error: Exception) -> StoreError:
+    return StoreError(
+        f"{name} is damaged ({error}). Agents keep running."
+        " Run `hydra down`, restore it from a backup or move it aside, and run `hydra up`."
+    )
 
 
 def to_blob(text: str) -> bytes:
