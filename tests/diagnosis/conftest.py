@@ -8,15 +8,18 @@ STANDIN = Path(__file__).with_name("standin.sh")
 
 @pytest.fixture
 def hydra(hydra):
-    hydra.env |= {"HYDRA_DIALOG_AFTER": "3", "HYDRA_STALL_AFTER": "2", "HYDRA_RETRY_DELAY": "1h"}
+    hydra.env |= {"HYDRA_DIALOG_AFTER": "1h", "HYDRA_STALL_AFTER": "1h", "HYDRA_RETRY_DELAY": "1h"}
     return hydra
 
 
 @pytest.fixture
 def standin(hydra):
     """Spawns standin.sh with a script, under the profile of Claude Code."""
-    hydra.profiles(
-        f'[agents.standin]\nextends = "claude"\nbridge = false\nstart = {json.dumps(["bash", str(STANDIN)])}\n'
-        f"env.CLAUDE_CONFIG_DIR = {json.dumps(str(hydra.home / 'claude'))}"
-    )
+    hydra.profiles(f"""
+        [agents.standin]
+        extends = "claude"
+        bridge = false
+        start = ["bash", {json.dumps(str(STANDIN))}]
+        env.CLAUDE_CONFIG_DIR = "{hydra.home}/claude"
+    """)
     return lambda name, script, **params: hydra.spawn(name, agent="standin", args=[script], **params)

@@ -21,7 +21,6 @@ def kinds(hydra, name):
 
 
 def test_a_turn_is_followed_from_start_to_finish(hydra, standin):
-    hydra.env["HYDRA_STALL_AFTER"] = "1h"
     permission = """hook PermissionRequest '"tool_name":"Edit"'; status waiting"""
     standin("it", f"start; cue a; turn; cue b; {permission}; cue c; status busy; cue d; finish; sit")
 
@@ -41,13 +40,15 @@ def test_esc_makes_it_idle_though_no_hook_fires(hydra, standin):
 
 
 def test_a_prompt_that_is_not_yet_taken_in_counts_as_work(hydra, standin):
+    hydra.env["HYDRA_STALL_AFTER"] = "1"
     standin("it", "start; sit", prompt="Do the thing")
     hydra.until("it", activity="stalled")
 
 
 def test_a_growing_transcript_or_a_busy_child_is_progress(hydra, standin):
+    hydra.env["HYDRA_STALL_AFTER"] = "3"
     standin("writes", "start; turn; for ((;;)); do entry '{}'; read -rt 0.2; done")
-    standin("computes", "start; turn; tool Bash; nice -n 19 yes >/dev/null")
+    standin("computes", "start; turn; tool Bash; yes >/dev/null")
     for name in ("writes", "computes"):
         hydra.until(name, activity="working")
     standin("sits", "start; turn; sit")
@@ -58,6 +59,7 @@ def test_a_growing_transcript_or_a_busy_child_is_progress(hydra, standin):
 
 
 def test_a_stall_ends_with_the_next_hook(hydra, standin):
+    hydra.env["HYDRA_STALL_AFTER"] = "1"
     standin("it", "start; turn; read -r; tool Read; finish; sit")
     pane = hydra.until("it", activity="stalled")["paneId"]
     hydra.tmux("send-keys", "-t", pane, "Enter")

@@ -1,10 +1,14 @@
 import json
+import os
 import re
+import signal
 from pathlib import Path
 
 from hydra_daemon.sessions.crash_logs import prune, redact
+from runs.driving import Scripted
+from support.hydra import eventually
 
-DYING = 'start; turn; tool Bash; echo on-screen; echo on-stderr >&2; echo in-debug >>"$HYDRA_DEBUG_LOG"; kill -9 $$'
+LAST_WORDS = 'echo on-screen; echo on-stderr >&2; echo in-debug >>"$HYDRA_DEBUG_LOG"'
 
 
 def crash_log(hydra, name):
@@ -12,7 +16,7 @@ def crash_log(hydra, name):
 
 
 def test_a_crash_log_holds_what_the_life_wrote_and_outlasts_the_session(hydra, standin):
-    standin("it", DYING, restart="never", role="critic")
+    standin("it", f"start; turn; tool Bash; {LAST_WORDS}; kill -9 $$", restart="never", role="critic")
     folder = crash_log(hydra, "it")
 
     hydra.request("rm", name="it")
@@ -27,6 +31,30 @@ def test_a_crash_log_holds_what_the_life_wrote_and_outlasts_the_session(hydra, s
     assert '"content":"Go."' in kept["transcript.jsonl"]
     assert json.loads(kept["exit.json"]).items() >= {"v": 1, "exitCode": 137, "inFlight": True}.items()
     assert json.loads(kept["call-site.json"]).items() >= {"v": 1, "role": "critic", "run": None}.items()
+
+
+def test_a_crash_log_names_the_message_in_hand(hydra):
+    session = hydra.agent("it", restart="never")
+    hydra.request("deliver", session="it", message="Count the beans")
+    eventually(lambda: "Count the beans" in str(hydra.agent_log("it")))
+
+    os.kill(session["pid"], signal.SIGKILL)
+
+    site = json.loads((crash_log(hydra, "it") / "call-site.json").read_text())
+    assert site["message"]["text"] == "Count the beans"
+    assert "the last message it was given: Count the beans" in hydra.cli("why", "it").stdout
+
+
+def test_a_crash_log_names_the_run_and_its_phase(hydra):
+    run = Scripted(hydra).start("review")
+    critic, phase = run.ready("critic"), run.until(lambda now: now["phase"])["phase"]
+
+    os.kill(critic["pid"], signal.SIGKILL)
+
+    exit = hydra.until(critic["name"], lambda session: session["lastExit"])["lastExit"]
+    site = json.loads(Path(exit["crashLog"], "call-site.json").read_text())
+    assert (site["run"], site["phase"], site["role"]) == (run.id, phase, "critic")
+    assert f"run {run.id}, phase {phase}, as critic" in hydra.cli("why", critic["name"]).stdout
 
 
 def test_environment_values_stay_out_of_the_crash_log_and_secrets_out_of_the_sentence(hydra, standin):

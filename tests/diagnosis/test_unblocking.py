@@ -11,7 +11,7 @@ LIMITED = "start; turn; fail rate_limit 'API Error: 429'"
 
 @pytest.fixture
 def hydra(hydra):
-    hydra.env |= {"HYDRA_RETRY_DELAY": "200ms", "HYDRA_DIALOG_AFTER": "1h", "HYDRA_STALL_AFTER": "1h"}
+    hydra.env["HYDRA_RETRY_DELAY"] = "200ms"
     return hydra
 
 

@@ -130,6 +130,20 @@ DEATHS = {
         settings=TWO_LIVES,
         lives=2,
     ),
+    "an earlier life's last words": Death(
+        "((HYDRA_LIFE)) || echo 'old news'; exit 4",
+        *("crashed", "exited with code 4; its restart budget of 1 is spent"),
+        settings=TWO_LIVES,
+        lives=2,
+        plain=True,
+    ),
+    "its directory is removed": Death(
+        'rmdir "$PWD"; exit 4',
+        *("launch_failed", "could not start: {work}: No such file or directory"),
+        settings=TWO_LIVES,
+        lives=2,
+        plain=True,
+    ),
     "it never gets as far as SessionStart": Death(
         "echo 'unknown option --x' >&2; exit 1",
         "launch_failed",
@@ -220,17 +234,19 @@ def test_a_death_gets_its_cause_labels_and_sentence(hydra, standin, death):
 
     exits = hydra.request("why", name="it")
     expected = {"sessionVanished": False, "fault": None, "inFlight": False, "signal": None, **death.labels}
-    expected |= {"cause": death.cause, "reason": death.reason}
+    reason = death.reason.format(work=hydra.work)
+    expected |= {"cause": death.cause, "reason": reason}
     assert len(exits) == death.lives
     assert {key: exits[-1][key] for key in expected} == expected
     assert bool(exits[-1]["crashLog"]) == (death.cause not in ("finished", "quit", "stopped"))
     assert session["lastExit"] == exits[-1]
-    assert hydra.events(session="it")[-1]["text"] == death.reason
-    assert hydra.request("thread", name="it")[-1]["text"].endswith(death.reason)
+    assert hydra.events(session="it")[-1]["text"] == reason
+    assert hydra.request("thread", name="it")[-1]["text"].endswith(reason)
 
 
 @pytest.mark.parametrize(("script", "activity", "detail"), STALLS.values(), ids=STALLS)
 def test_a_stall_is_named_and_the_agent_left_alone(hydra, standin, script, activity, detail):
+    hydra.env |= {"HYDRA_DIALOG_AFTER": "3", "HYDRA_STALL_AFTER": "2"}
     standin("it", f"{script}; read -r; touch answered")
 
     session = hydra.until("it", lambda it: (it["activityDetail"] or "").startswith(detail), activity=activity)

@@ -66,7 +66,7 @@ def test_a_life_that_left_no_record_is_not_called_alive(hydra):
 
 
 def test_an_agent_that_waits_is_explained_with_its_present_screen(hydra, standin):
-    standin("it", "echo 'Do you want to use this API key?'; sit")
+    standin("it", "echo 'Do you want to use this API key?'; yes '' | head -n 30; echo footer; sit")
     hydra.until("it", activity="needs_input")
 
     report = hydra.cli("why", "it").stdout
@@ -74,6 +74,12 @@ def test_an_agent_that_waits_is_explained_with_its_present_screen(hydra, standin
     assert report.startswith("it is running in life 0, and needs input: waiting at the first-run dialog")
     assert "| Do you want to use this API key?" in report
     assert "`hydra attach it`" in report
+
+
+def test_a_key_that_a_server_quotes_is_not_repeated(hydra, standin):
+    script = 'start; turn; fail authentication_failed "bad key $MY_KEY"; sit'
+    standin("it", script, env=hydra.env | {"MY_KEY": "made-up"})
+    assert "(bad key $MY_KEY)" in hydra.until("it", activity="blocked")["activityDetail"]
 
 
 def test_an_agents_escapes_never_reach_the_terminal(hydra):

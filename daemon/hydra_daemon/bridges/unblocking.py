@@ -92,8 +92,11 @@ class Unblocker:
                 session, replace(blocked, detail=f"{blocked.detail}; will be prompted at {_clock(due)}")
             )
             await _sleep_until(due)
-            await self._wait_for_turn(config.retry_delay / 10)
-            sent.append(await self._post(session, GO_ON.format(fault=FAULT_WORDS[blocked.fault]), key))
+            # A limit lifts for all sessions at once, and they would run into it again together.
+            async with self._queue:
+                await trio.sleep_until(self._next_turn)
+                sent.append(await self._post(session, GO_ON.format(fault=FAULT_WORDS[blocked.fault]), key))
+                self._next_turn = trio.current_time() + config.retry_delay / 10
             session.note("session.prompted", f"prompted to go on after {FAULT_WORDS[blocked.fault]}")
         show_doing(session, replace(blocked, detail=f"{blocked.detail}; has been prompted to go on"))
         # In steps, so that a pause of the whole machine uses up only one.
@@ -103,12 +106,6 @@ class Unblocker:
             f"did not take in a prompt to go on within {spoken(config.dialog_after)}, so a menu may be open"
         )
         show_doing(session, Doing("needs_input", f"{unheeded}, after {blocked.detail}", blocked.fault))
-
-    async def _wait_for_turn(self, spacing: float) -> None:
-        """A limit lifts for all sessions at once, and they would run into it again together."""
-        async with self._queue:
-            await trio.sleep_until(self._next_turn)
-            self._next_turn = trio.current_time() + spacing
 
     async def _post(self, session: Session, text: str, key: str) -> str:
         while True:
@@ -124,7 +121,7 @@ def _still_at(session: Session, hook: HookRecord) -> bool:
 
 
 async def _sleep_until(due: float) -> None:
-    """By whichever clock gets there first: trio's stops while the machine sleeps, and the other can be set back."""
+    """By either clock: trio's stops while the machine sleeps, and the wall's can be set back."""
     with trio.move_on_after(max(0, due - time.time())):
         while (left := due - time.time()) > 0:  # noqa: ASYNC110 - nothing announces a wake from sleep
             await trio.sleep(min(left, _CLOCK_CHECK))

@@ -83,7 +83,7 @@ def _print_exit(found: "Postmortem", exit: "Exit") -> None:
     print_fields(
         [
             (f"Life {exit.life}:", exit.reason),
-            ("In the middle of:", "; ".join(found.occupation(exit))),
+            ("In the middle of:", found.occupation(exit)),
             ("Crash log:", exit.crash_log and exit.crash_log + pruned),
         ]
     )

@@ -1,4 +1,4 @@
-"""Follows what each agent with hooks or a status file is doing. An idle one costs nothing until its next hook."""
+"""Follows what each Claude Code is doing. A supervised one that is idle costs nothing until its next hook."""
 
 import logging
 import math
@@ -6,11 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import trio
+from msgspec.structs import replace
 
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.usage import Usage, measure, worked_between
 from hydra_daemon.sessions.activity_rules import STATUS_LAG, Signs, judge
+from hydra_daemon.sessions.coroner import environment_of
+from hydra_daemon.sessions.crash_logs import redact
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import Doing, Outsider, Session
 from hydra_daemon.store.database import StoreError
@@ -145,7 +148,7 @@ class Tracker:
             life.progress_at = self._now
         started = self._has_started()
         return Signs(
-            hook=hook,
+            hook=hook and self._without_secrets(hook),
             # Its SessionStart hook holds it back until its tools are there, whatever it says of itself.
             status=None if session.launch and started and hook is None else session.claude_status(),
             started=started,
@@ -156,6 +159,13 @@ class Tracker:
             since_hook=self._now - life.hook_at,
             since_progress=self._now - life.progress_at,
         )
+
+    def _without_secrets(self, hook: HookRecord) -> HookRecord:
+        """A server's refusal may quote the key."""
+        launch, row = self._session.launch, self._session.row
+        if launch is None or hook.event != "StopFailure":
+            return hook
+        return replace(hook, detail=redact(hook.detail, environment_of(launch, row), only_secrets=True))
 
     def _has_started(self) -> bool:
         session = self._session

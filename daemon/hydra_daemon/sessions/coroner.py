@@ -146,8 +146,11 @@ class Coroner:
         try:
             message = self._store.messages.latest_to(session.row.thread_id, session.id)
             call_site = {
-                **dict.fromkeys(("run", "phase")),
-                **{"session": session.name, "role": session.row.role, **session.call_site},
+                "session": session.name,
+                "run": None,
+                "phase": None,
+                "role": session.row.role,
+                **session.call_site,
                 "message": message and {"messageId": message.message_id, "text": message.text[:4000]},
             }
             # From the file, since the row can be behind it when the daemon has just started.

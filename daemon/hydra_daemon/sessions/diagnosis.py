@@ -21,8 +21,8 @@ _COMPLAINTS: dict[Fault, str] = {
     "disk_full": r"No space left on device|\bENOSPC\b|Disk quota exceeded",
     "auth": r"API Error: 401|401 Unauthorized|authentication_(error|failed)|invalid (x-)?api[ -]key",
     "rate_limit": r"API Error: 429|429 Too Many Requests|rate_limit",
-    "network": r"\bE(CONNREFUSED|CONNRESET|NOTFOUND|TIMEDOUT|AI_AGAIN)\b|Unable to connect|Connection ?(error|refused)"
-    r"|Network is unreachable|Request timed out",
+    "network": r"\bE(CONNREFUSED|CONNRESET|NOTFOUND|TIMEDOUT|AI_AGAIN)\b|Unable to connect"
+    r"|Connection ?(error|refused)|Network is unreachable|Request timed out",
     "server": r"API Error: 5\d\d|overloaded_error|server_error",
 }
 _API_ERRORS: dict[str, Fault] = {"authentication_failed": "auth", "rate_limit": "rate_limit"}
@@ -84,7 +84,8 @@ def _what_happened(record: ExitRecord, evidence: Evidence) -> str:
         case "stopped":
             return evidence.stop_reason or "stopped on request"
         case "launch_failed" if record.code == 1:
-            return f"could not start: exited with code 1 before it was ready, twice running{_last_words(evidence)}"
+            said = _last_words(evidence)
+            return f"could not start: exited with code 1 before it was ready, twice running{said}"
         case "launch_failed":
             complaint = re.sub(r"^.*?\.sh: line \d+: (exec: |cd: )?", "", evidence.stderr.partition("\n")[0])
             return f"could not start: {one_line(complaint)}"

@@ -1,6 +1,7 @@
 """Gathers what is known of a session's lives from the state directory alone, so it needs no daemon."""
 
 import json
+import re
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from hydra_daemon.text import did_you_mean, last_lines, one_line
 from hydra_shell.files import SessionFiles, tail
 from hydra_shell.records import Ledger, StartRecord, latest_hook
 
+_STEPS = {"PreToolUse": ", running {}", "PermissionRequest": ", at a permission prompt for {}"}
 _CRASH_LOG_FILES = {"screen": "screen.txt", "stderr": "stderr.log", "debug": "debug.log"}
 
 
@@ -61,32 +63,26 @@ class Postmortem:
 
     def without_secrets(self, text: str, lines: int) -> str:
         environment = environment_of(self.launch, self.row) if self.launch else {}
-        return last_lines(redact(text, environment, only_secrets=True), lines).strip("\n")
+        # A full-screen agent leaves a wide gap between what it said and its input box.
+        closed_up = re.sub(r"\n\s*\n", "\n\n", redact(text, environment, only_secrets=True))
+        return last_lines(closed_up, lines).strip("\n")
 
-    def occupation(self, exit: Exit) -> list[str]:
+    def occupation(self, exit: Exit) -> str:
         """What it was in the middle of."""
-        hook = latest_hook(self.files, exit.life)
-        parts = []
+        hook, parts = latest_hook(self.files, exit.life), []
         if exit.in_flight:
-            doing = {"PreToolUse": ", running {}", "PermissionRequest": ", at a permission prompt for {}"}
-            parts.append(
-                "a turn" + (doing.get(hook.event, "").format(one_line(hook.detail, 80)) if hook else "")
-            )
+            step = _STEPS.get(hook.event, "").format(hook.detail) if hook else ""
+            parts.append(f"a turn{step}")
         elif hook and hook.event == "StopFailure":
-            parts.append(f"a turn that an API error had ended: {one_line(hook.detail or hook.error)}")
+            parts.append(f"a turn that an API error had ended: {hook.detail or hook.error}")
         with suppress(OSError, ValueError, LookupError, TypeError):
-            site = (
-                json.loads(Path(exit.crash_log or "", "call-site.json").read_bytes())
-                if exit.crash_log
-                else {}
-            )
+            site = json.loads(Path(exit.crash_log, "call-site.json").read_bytes()) if exit.crash_log else {}
             if site["run"]:
                 parts.append(f"run {site['run']}, phase {site['phase']}, as {site['role']}")
-            if site["message"] and (parts or not hook):
-                parts.append(
-                    f"the message {site['message']['messageId']}: {one_line(site['message']['text'])}"
-                )
-        return parts
+            # An agent whose hooks say that it was idle had finished with that message.
+            if (message := site["message"]) and (parts or not hook):
+                parts.append(f"the last message it was given: {message['text']}")
+        return "; ".join(one_line(self.without_secrets(part, 100)) for part in parts)
 
 
 async def gather(state: StateDir, name: str, *, daemon_is_up: bool) -> Postmortem:

@@ -19,7 +19,8 @@ _SPAN = re.compile(
 )
 _CLOCK = re.compile(
     rf"resets? (?:at |on )?(?:(?P<month>{'|'.join(_MONTHS)})[a-z]* (?P<day>\d\d?),? (?:at )?)?"
-    r"(?P<hour>\d\d?)(?=:\d\d|\s?[ap]m)(?::(?P<minute>\d\d))?\s?(?P<half>[ap]m)?(?: ?\((?P<zone>[\w/+-]+)\))?",
+    r"(?P<hour>\d\d?)(?=:\d\d|\s?[ap]m)(?::(?P<minute>\d\d))?\s?(?P<half>[ap]m)?"
+    r"(?: ?\((?P<zone>[\w/+-]+)\))?",
     re.IGNORECASE,
 )
 
