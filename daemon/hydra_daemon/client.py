@@ -8,15 +8,12 @@ from typing import Any, Self, TypeVar
 import msgspec
 
 from hydra_daemon.connection import Connection, Transport, UnixTransport, WebSocketTransport
-from hydra_daemon.errors import HydraError, TimedOut
+from hydra_daemon.errors import DaemonUnavailable, HydraError, TimedOut, UsageError
 from hydra_daemon.model import ENDED, Activity, Event, Exit, Health, Message, Session, State
 from hydra_daemon.paths import StateDir
 from hydra_daemon.run_model import Run
 
-__all__ = [
-    *("Client", "DaemonUnavailable", "HydraError", "TimedOut", "UsageError"),
-    *("Event", "Exit", "Health", "Message", "Run", "Session"),
-]
+__all__ = ["Client", "DaemonUnavailable", "HydraError", "TimedOut", "UsageError"]
 
 T = TypeVar("T")
 

@@ -122,7 +122,9 @@ class Hub:
             if session.launch is None:
                 externals.learn(session, said)
             self._bridge_changed(session, connected=True)
-            if said.pid is None:  # the older Node bridges, which never ask for their tools
+            if said.pid is None and is_supervised_claude(session):
+                # The older Node bridge never asks for its tools, and tells the agent only of a second list.
+                self._welcome(session, bridge)
                 _note_tools_known(session)
         self._deliveries.wake(session)
         return bridge

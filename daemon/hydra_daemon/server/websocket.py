@@ -25,6 +25,7 @@ from hydra_daemon.errors import HydraError
 from hydra_daemon.server.daemon import Daemon
 from hydra_daemon.server.frames import serve_connection
 from hydra_daemon.server.link import Link
+from hydra_daemon.server.web import Page
 from hydra_daemon.store.database import StoreError, to_blob
 
 log = logging.getLogger(__name__)
@@ -43,11 +44,12 @@ async def serve_websocket(
     token = _token(daemon.state.token)
     listeners = await _listen(daemon)
     daemon.ws_url = f"ws://{_ADDRESS}:{_port_of(listeners)}"
+    page = Page(daemon, _port_of(listeners))
     task_status.started()
     await serve(
         partial(_converse, daemon),
         listeners=listeners,
-        process_request=partial(_screen, token),
+        process_request=partial(_screen, token, page),
         max_size=wire.MAX_FRAME,
         max_queue=2,
         compression=None,
@@ -58,11 +60,13 @@ async def serve_websocket(
     )
 
 
-def _screen(token: bytes, connection: ServerConnection, request: Request) -> Response | None:
+def _screen(token: bytes, page: Page, connection: ServerConnection, request: Request) -> Response | None:
     """The answer to a request that is not to become a WebSocket."""
     if not _is_from_here(request):
         return connection.respond(HTTPStatus.FORBIDDEN, "A foreign Host or Origin is refused.\n")
-    if not _has_token(request, token):
+    if response := page.answer(request):
+        return response
+    if not (_has_token(request, token) or page.admits(connection, request)):
         text = "Send `Authorization: Bearer <token>`, with the file `token` of the state directory.\n"
         response = connection.respond(HTTPStatus.UNAUTHORIZED, text)
         response.headers["WWW-Authenticate"] = "Bearer"
