@@ -68,8 +68,9 @@ def _run(state: StateDir, config: LiveConfig) -> None:
         try:
             trio.run(_serve, state, config, store, listener)
         except ExceptionGroup as group:
-            logging.exception("The daemon failed")
-            raise group.exceptions[0] from None
+            cause = group.exceptions[0]
+            logging.error("The daemon failed: %s", cause, exc_info=not isinstance(cause, HydraError))
+            raise cause from None
 
 
 async def _serve(state: StateDir, config: LiveConfig, store: Store, listener: socket.socket) -> None:

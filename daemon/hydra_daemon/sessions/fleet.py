@@ -255,7 +255,7 @@ class Fleet:
         for other in self:
             if other is not but_for and not other.ended and other.row.conversation == conversation:
                 raise HydraError(
-                    f"{other.name} is in that conversation. Use --fork {other.name}, or end {other.name} first."
+                    f"{other.name} is in that conversation. Use --fork {other.name}, or stop it first."
                 )
 
     def _check_room(self) -> None:

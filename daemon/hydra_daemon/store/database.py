@@ -33,7 +33,8 @@ class Database:
             version: int = self._sql.execute("PRAGMA user_version").fetchone()[0]
             if version > len(MIGRATIONS):
                 raise StoreError(
-                    f"{path} has schema version {version}, and this Hydra knows {len(MIGRATIONS)}. Upgrade Hydra."
+                    f"{path} has schema version {version}, and this Hydra knows {len(MIGRATIONS)}."
+                    " Upgrade Hydra."
                 )
             if not read_only:
                 self._sql.executescript("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;")
