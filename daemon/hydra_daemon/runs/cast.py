@@ -30,14 +30,13 @@ class Cast:
         return next((role for role, member in self._members.items() if member.session_id == session.id), None)
 
 
-def observe(session: Session | None, since: str) -> Seen:
+def observe(session: Session | None, connection: str | None, since: str) -> Seen:
     """A life that ended after `since`, when the turn began, is part of the diagnosis."""
     if session is None:
         return Seen("ended", trouble="its session was removed")
     if session.ended:
         return Seen("ended", trouble=ending_of(session))
     exit, doing = session.last_exit, session.doing
-    connection = session.row.generation if session.connected else None
     if exit and session.state in ("restarting", "stopping") and doing.activity not in _HELD:
         return Seen("away", connection, exit.reason)
     troubles = (
@@ -55,6 +54,6 @@ def observe(session: Session | None, since: str) -> Seen:
 def _absence(session: Session) -> str:
     if session.state in ("restarting", "stopping"):
         return f"it is {session.state}"
-    if not session.row.generation:
+    if not (session.row.had_bridge or session.row.generation):
         return "its bridge has never connected"
     return "it is unreachable, since its bridge is not connected"

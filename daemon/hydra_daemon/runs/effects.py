@@ -29,7 +29,8 @@ class Effects:
         for effect in effects:
             match effect:
                 case steps.GiveTurn(again):
-                    record = self._give_turn(record, again)
+                    if not (isinstance(cause, steps.Resumed) and self._is_unsent(record)):
+                        record = self._give_turn(record, again)
                 case steps.Nudge(why):
                     text = wording.warning(state) if why == "warning" else wording.reminder(state)
                     record = self._post(record, text, {"run_id": record.id, "notice": why})
@@ -47,12 +48,12 @@ class Effects:
                     assert_never(effect)
         return record
 
+    def _is_unsent(self, record: Record) -> bool:
+        message = self._store.messages.get(record.outstanding[0][1]) if record.outstanding else None
+        return message is not None and message.delivery == "queued"
+
     def _give_turn(self, record: Record, again: bool) -> Record:
         state, role = record.state, record.state.current.actor
-        if again and record.outstanding:
-            waiting = self._store.messages.get(record.outstanding[0][1])
-            if waiting and waiting.delivery == "queued":
-                return record
         transcript = str(transcript_path(record, self._fleet.state.runs))
         text = wording.turn_message(state, transcript, briefed=record.members[role].briefed, again=again)
         record = self._post(self._withdraw(record), text, wording.turn_meta(record.id, state))

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from hydra_daemon.run_model import Denied, Run
-from hydra_daemon.runs.protocol import CHECK, ENDINGS, WINDING_UP
+from hydra_daemon.runs.protocol import CHECK, WINDING_UP
 from hydra_daemon.runs.state import RunState
 
 
@@ -58,7 +58,7 @@ def view(record: Record, folder: Path) -> Run:
     """The outcome is held back until the rest of the report is there."""
     state, ended = record.state, record.ended_at is not None
     phase = CHECK if state.checking else state.phase
-    if phase in ENDINGS and not ended:
+    if state.outcome and not ended:
         phase = WINDING_UP
     return Run(
         run_id=record.id,

@@ -6,13 +6,13 @@ new daemon simply does it again.
 """
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import trio
 from msgspec.structs import replace
 
 from hydra_daemon.bridges.connections import KEEPALIVE
+from hydra_daemon.bridges.hub import Hub
 from hydra_daemon.bridges.mailbox import Mailbox
 from hydra_daemon.changes import Changes
 from hydra_daemon.host import git
@@ -23,7 +23,7 @@ from hydra_daemon.runs.cast import Cast, observe
 from hydra_daemon.runs.effects import Effects
 from hydra_daemon.runs.protocol import CHECK
 from hydra_daemon.runs.record import Baseline, Record, view
-from hydra_daemon.runs.state import RunState, next_due
+from hydra_daemon.runs.state import RunState, Seen, next_due
 from hydra_daemon.runs.transcript import write_transcript
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import Session
@@ -46,9 +46,8 @@ _TIME_TO_STOP = 15.0
 class Services:
     fleet: Fleet
     mailbox: Mailbox
+    hub: Hub
     records: RunStore
-    notify: Callable[[Session, str, dict[str, str]], object]
-    """Straight to a bridge, if there is one. Nothing is stored."""
 
 
 class Runner:
@@ -83,7 +82,7 @@ class Runner:
         # A daemon that wakes late was suspended, and nobody could have reached it meanwhile.
         seconds = min(now - self._observed_at, self._expected_wait + _LATENESS)
         record = self.record
-        seen = {role: observe(self.cast.get(role), record.turn_began) for role in record.members}
+        seen = {role: self._observe(role) for role in record.members}
         resumed = [steps.Resumed()] if self._adopted else []
         eventful = False
         with self._store.transaction(durable=bool(events)):
@@ -109,6 +108,11 @@ class Runner:
                 await trio.sleep(_RETRY)
 
     # While it is under way
+
+    def _observe(self, role: str) -> Seen:
+        session = self.cast.get(role)
+        connection = self._services.hub.connection_of(session) if session else None
+        return observe(session, connection, self.record.turn_began)
 
     async def _conduct(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -142,7 +146,7 @@ class Runner:
         while True:
             await trio.sleep(self._fleet.config.current.keepalive_interval)
             if self._fleet.config.reload_quietly().keepalive and (actor := self.cast.get(self.state.actor)):
-                self._services.notify(actor, KEEPALIVE, {"user": "system"})
+                self._services.hub.notify(actor, KEEPALIVE, {"user": "system"})
 
     async def _keep_transcript(self) -> None:
         await self._take_baseline()

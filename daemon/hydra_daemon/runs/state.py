@@ -36,7 +36,7 @@ class Seen(msgspec.Struct, frozen=True):
     """A participant, as the supervisor last reported it."""
 
     condition: Condition = "away"
-    connection: int | None = None
+    connection: str | None = None
     """Differs each time that its bridge connects."""
     trouble: str = ""
     """The diagnosis of what is wrong with it, or of what went wrong during this turn."""
@@ -68,14 +68,22 @@ class Clock(msgspec.Struct, frozen=True):
     reminded: bool = False
 
 
+class Destination(msgspec.Struct, frozen=True):
+    name: str
+    """A phase or an ending."""
+    round: int
+    reason: str | None = None
+
+
 class RunState(msgspec.Struct, frozen=True):
     plan: Plan
     phase: str
-    """While `checking`, the phase or ending that follows if the check passes."""
+    """That of the latest turn."""
     round: int = 1
     turn: int = 0
     clock: Clock = Clock()
-    checking: bool = False
+    after_check: Destination | None = None
+    """Set while the check runs: where it leads if it passes."""
     verified: bool = False
     """The check has passed, and no phase that changes the work has begun since."""
     failures: int = 0
@@ -92,6 +100,10 @@ class RunState(msgspec.Struct, frozen=True):
     @property
     def current(self) -> Phase:
         return self.plan.protocol.phases[self.phase]
+
+    @property
+    def checking(self) -> bool:
+        return self.after_check is not None
 
     @property
     def actor(self) -> str | None:
@@ -177,8 +189,8 @@ def next_due(state: RunState) -> float:
 def _is_needed(state: RunState, role: str) -> bool:
     """A critic that ends after it has approved takes nothing from the run."""
     protocol = state.plan.protocol
-    may_fail = state.plan.check is not None and not state.verified
-    ahead = protocol.reachable(
-        [state.phase, *([protocol.check.on_failure] if protocol.check and may_fail else [])]
-    )
+    origins = [state.after_check.name if state.after_check else state.phase]
+    if protocol.check and state.plan.check is not None and not state.verified:
+        origins.append(protocol.check.on_failure)
+    ahead = protocol.reachable(origins)
     return any(phase.actor == role for name, phase in protocol.phases.items() if name in ahead)

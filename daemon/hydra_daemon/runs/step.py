@@ -20,7 +20,18 @@ from msgspec.structs import replace
 from hydra_daemon.errors import HydraError
 from hydra_daemon.run_model import Check, Outcome, Turn
 from hydra_daemon.runs.protocol import Edge
-from hydra_daemon.runs.state import AVAILABLE, WARNING, Clock, Plan, RunState, Seen, Timer, after, timers
+from hydra_daemon.runs.state import (
+    AVAILABLE,
+    WARNING,
+    Clock,
+    Destination,
+    Plan,
+    RunState,
+    Seen,
+    Timer,
+    after,
+    timers,
+)
 from hydra_daemon.text import one_line
 from hydra_daemon.times import spoken
 
@@ -117,7 +128,7 @@ Step = tuple[RunState, list[Effect]]
 
 def begin(plan: Plan) -> Step:
     seen = dict.fromkeys(plan.protocol.roles, Seen())
-    return _arrive(RunState(plan, plan.protocol.start, seen=seen))
+    return _head_for(RunState(plan, plan.protocol.start, seen=seen), Destination(plan.protocol.start, 1))
 
 
 def step(state: RunState, event: Event) -> Step:
@@ -191,38 +202,36 @@ def _require_actor(state: RunState, role: str, turn: int | None = None) -> None:
 
 
 def _follow(state: RunState, edge: Edge, cause: str, *, timed_out: bool) -> Step:
-    rule = state.plan.protocol.check
-    changed_the_work = rule is not None and state.phase in rule.after
     if edge.last_round is None:
-        state = replace(state, phase=edge.to)
+        name, number = edge.to, state.round
     elif state.round < state.plan.rounds:
-        state = replace(state, phase=edge.to, round=state.round + 1)
+        name, number = edge.to, state.round + 1
     else:
-        state = replace(state, phase=edge.last_round)
+        name, number = edge.last_round, state.round
         cause = f"no round is left (of {state.plan.rounds}): {cause}"
-    explained = state.phase == "unresolved" or (state.phase == "complete" and timed_out)
-    return _arrive(replace(state, reason=cause if explained else None), check_first=changed_the_work)
+    reason = cause if name == "unresolved" or timed_out else None
+    rule = state.plan.protocol.check
+    return _head_for(state, Destination(name, number, reason), bool(rule and state.phase in rule.after))
 
 
-def _arrive(state: RunState, *, check_first: bool = False) -> Step:
+def _head_for(state: RunState, there: Destination, work_changed: bool = False) -> Step:
     rule = state.plan.protocol.check
     if rule and state.plan.check is not None:
-        guarded = state.phase in (*rule.before, "complete")
-        if check_first or (guarded and not state.verified):
-            return replace(state, checking=True), [RunCheck()]
-    if state.phase == "complete":
-        return _end(state, "complete", state.reason)
-    if state.phase == "unresolved":
-        return _end(state, "unresolved", state.reason)
-    return _give_turn(state)
+        guarded = there.name in (*rule.before, "complete")
+        if work_changed or (guarded and not state.verified):
+            return replace(state, after_check=there), [RunCheck()]
+    state = replace(state, round=there.round)
+    if there.name == "complete":
+        return _end(state, "complete", there.reason)
+    if there.name == "unresolved":
+        return _end(state, "unresolved", there.reason)
+    return _give_turn(replace(state, phase=there.name))
 
 
 def _give_turn(state: RunState) -> Step:
     rule = state.plan.protocol.check
     verified = state.verified and not (rule and state.phase in rule.after)
-    return _with_clock(replace(state, turn=state.turn + 1, verified=verified, reason=None), Clock()), [
-        GiveTurn()
-    ]
+    return _with_clock(replace(state, turn=state.turn + 1, verified=verified), Clock()), [GiveTurn()]
 
 
 def _with_clock(state: RunState, clock: Clock) -> RunState:
@@ -232,17 +241,17 @@ def _with_clock(state: RunState, clock: Clock) -> RunState:
 
 
 def _checked(state: RunState, done: Checked) -> Step:
-    rule = state.plan.protocol.check
-    assert rule
+    rule, there = state.plan.protocol.check, state.after_check
+    assert rule and there
     state = replace(
         state,
-        checking=False,
+        after_check=None,
         verified=done.passed,
         failures=0 if done.passed else state.failures + 1,
         checks=(*state.checks, Check(state.turn, done.passed, done.result, done.output)),
     )
     if done.passed:
-        return _reporting("checked", "the check passed", _arrive(state))
+        return _reporting("checked", "the check passed", _head_for(state, there))
     if state.failures >= MOST_FAILURES:
         following = _end(state, "unresolved", f"the check failed {MOST_FAILURES} times in a row")
     else:
@@ -251,7 +260,9 @@ def _checked(state: RunState, done: Checked) -> Step:
 
 
 def _end(state: RunState, outcome: Outcome, reason: str | None) -> Step:
-    return replace(state, outcome=outcome, reason=reason, checking=False, clock=Clock(), gone_for={}), [End()]
+    return replace(state, outcome=outcome, reason=reason, after_check=None, clock=Clock(), gone_for={}), [
+        End()
+    ]
 
 
 def _reporting(kind: str, text: str, following: Step) -> Step:

@@ -22,9 +22,7 @@ class Listing(Params):
 
 
 def add_runs(daemon: Daemon) -> None:
-    runs = Runs(
-        Services(daemon.fleet, daemon.mailbox, RunStore(daemon.store), daemon.hub.notify), daemon.nursery
-    )
+    runs = Runs(Services(daemon.fleet, daemon.mailbox, daemon.hub, RunStore(daemon.store)), daemon.nursery)
 
     def listing(params: Listing) -> Run | list[Run]:
         return runs.page(params.after, params.limit) if params.run_id is None else runs.get(params.run_id)

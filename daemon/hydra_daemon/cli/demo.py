@@ -1,0 +1,32 @@
+"""demo."""
+
+import signal
+
+import click
+
+from hydra_daemon.cli.output import local_time
+from hydra_daemon.text import one_line
+from hydra_daemon.wire import Frame
+
+
+class _Terminal:
+    def heading(self, text: str) -> None:
+        click.secho(f"\n{text}", bold=True)
+
+    def remark(self, text: str) -> None:
+        click.echo(f"  {text}")
+
+    def event(self, event: Frame) -> None:
+        subject = event.get("session") or ("run" if event.get("run") else "daemon")
+        when = click.style(f"{local_time(event['at'])}  {subject:<11}", dim=True)
+        click.echo(f"    {when}  {one_line(event['text'])}")
+
+
+@click.command(epilog="Example: hydra demo")
+def demo() -> None:
+    """Watch a review between scripted agents come through five faults. It needs no account."""
+    from hydra_daemon.demo.tour import tour
+
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that it clears up, as it does after Ctrl-C
+        signal.signal(number, signal.default_int_handler)
+    tour(_Terminal())

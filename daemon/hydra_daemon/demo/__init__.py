@@ -1,0 +1,1 @@
+"""`hydra demo`: a tour that needs no account."""

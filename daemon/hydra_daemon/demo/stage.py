@@ -1,0 +1,132 @@
+"""A real daemon in a throw-away state directory, and the ways in which the tour hurts it."""
+
+import json
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from hydra_daemon.agents.environment import inheritable
+from hydra_daemon.config import SETTINGS
+from hydra_daemon.connection import Connection, UnixTransport
+from hydra_daemon.errors import DaemonUnavailable, HydraError
+from hydra_daemon.host import commands
+from hydra_daemon.host.instance import end_daemon, running_pid, start_detached
+from hydra_daemon.host.processes import Process
+from hydra_daemon.host.tmux import find_tmux
+from hydra_daemon.paths import StateDir
+from hydra_daemon.wire import Frame
+
+PROFILE = "scripted"
+
+_PATIENCE = 60.0
+
+
+def scripted_profile(absence: float) -> str:
+    command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("agent.py")), str(absence)]
+    return f"[agents.{PROFILE}]\nstart = {json.dumps(command, ensure_ascii=False)}\nbridge = true\n"
+
+
+def give_cue(directory: Path, turn: int, content: str, verdict: str | None = None) -> None:
+    """Lets a scripted agent end that turn."""
+    draft = directory / "cue.new"
+    draft.write_text(json.dumps({"content": content, "verdict": verdict}))
+    draft.replace(directory / f"cue-{turn}.json")
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + _PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            raise HydraError(f"The demo waited {_PATIENCE:g}s for {what}, in vain. This is a fault in Hydra.")
+        time.sleep(0.03)
+
+
+class Stage:
+    def __init__(self, root: Path) -> None:
+        self.state, self.work = StateDir(root / "state"), root / "work"
+        inherited = {name: value for name, value in inheritable(os.environ).items() if name not in SETTINGS}
+        self._env = inherited | {"HYDRA_STATE_DIR": str(self.state.root), "HYDRA_RESTART_DELAY": "200ms"}
+        self.state.create()
+        self.work.mkdir()
+        self.state.profiles.write_text(scripted_profile(absence=1), encoding="utf-8")
+
+    def request(self, command: str, **params: object) -> Any:
+        with Connection(UnixTransport(str(self.state.socket))) as connection:
+            return connection.request(command, params)
+
+    def start_daemon(self) -> None:
+        daemon = start_detached(self._env)
+
+        def answers() -> bool:
+            if daemon.poll() is not None and running_pid(self.state) is None:
+                assert daemon.stderr
+                raise HydraError(
+                    daemon.stderr.read().decode(errors="replace").strip().removeprefix("hydra: ")
+                )
+            with suppress(DaemonUnavailable):
+                return bool(self.request("ping"))
+            return False
+
+        wait_until(answers, "the daemon to start")
+
+    def kill_agent(self, session: Frame) -> None:
+        _signal(session["pid"], signal.SIGKILL)
+
+    def drop_bridge(self, session: Frame) -> None:
+        _signal(session["pid"], signal.SIGUSR1)
+
+    def kill_loop(self, session: Frame) -> None:
+        _signal(session["loopPid"], signal.SIGKILL)
+
+    def kill_tmux_session(self, session: Frame) -> None:
+        client = (find_tmux(), "-S", str(self.state.tmux_socket))
+        trio.run(partial(commands.run, (*client, "kill-session", "-t", session["paneId"]), within=_PATIENCE))
+
+    def kill_daemon(self, _: Frame) -> None:
+        _signal(self.request("ping")["pid"], signal.SIGKILL)
+        wait_until(lambda: running_pid(self.state) is None, "the daemon to die")
+        self.start_daemon()
+
+    def strike(self) -> None:
+        """Only a daemon can stop the agents and tmux, so one is started if the tour was cut off without."""
+        try:
+            if self.state.database.exists():
+                self._start_daemon_if_down()
+                with suppress(DaemonUnavailable):
+                    self.request("down", all=True)
+        finally:
+            end_daemon(self.state)
+
+    def _start_daemon_if_down(self) -> None:
+        try:
+            self.request("ping")
+        except DaemonUnavailable:
+            self.start_daemon()
+
+
+@contextmanager
+def throwaway_stage() -> Iterator[Stage]:
+    find_tmux()
+    root = Path(tempfile.mkdtemp(prefix="hydra-demo-", dir="/tmp"))  # TMPDIR can be too long for a socket
+    stage = Stage(root)
+    try:
+        stage.start_daemon()
+        yield stage
+    finally:
+        stage.strike()
+        shutil.rmtree(root, ignore_errors=True)
+
+
+def _signal(pid: int, number: signal.Signals) -> None:
+    if process := Process.find(pid):
+        process.signal(number)

@@ -1,0 +1,195 @@
+"""Three ways to sit at a run: with the step function alone, with scripted agents, and by hand on a socket."""
+
+import uuid
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from hydra_daemon.connection import UnixTransport, WebSocketTransport
+from hydra_daemon.demo.stage import PROFILE, give_cue, scripted_profile
+from hydra_daemon.errors import DaemonUnavailable
+from hydra_daemon.runs import step as steps
+from hydra_daemon.runs.catalogue import BUILT_IN, read_protocol
+from hydra_daemon.runs.state import AVAILABLE, Plan, Seen, next_due
+from support.hydra import PATIENCE, eventually
+
+MINUTE = 60
+
+
+class Simulated:
+    """A run on a virtual clock. It is woken only when `next_due` says so, as the runner is."""
+
+    def __init__(self, protocol, rounds=3, **plan):
+        self.state, effects = steps.begin(
+            Plan(read_protocol(BUILT_IN / f"{protocol}.toml"), "t", rounds, **plan)
+        )
+        self.now = 0
+        self.log = [(0, effect) for effect in effects]
+        self.seen = {role: Seen("present", "first") for role in self.state.seen}
+        self.tell(steps.Observed(0, dict(self.seen)))
+
+    def tell(self, event):
+        self.state, effects = steps.step(self.state, event)
+        self.log += [(self.now, effect) for effect in effects]
+        return effects
+
+    def advance(self, verdict=None, content="words"):
+        return self.tell(steps.Advanced(self.state.actor, content, verdict, self.state.turn))
+
+    def extend(self, minutes):
+        return self.tell(steps.Extended(self.state.actor, minutes, "more to read"))
+
+    def check(self, passed):
+        assert self.state.checking
+        return self.tell(steps.Checked(passed, f"exited with code {int(not passed)}", "its output"))
+
+    def see(self, role, condition, trouble="", **changes):
+        """One that is away or has ended has no connection, and comes back with a new one."""
+        connection = self.seen[role].connection or uuid.uuid4().hex
+        connected = condition in (*AVAILABLE, "held")
+        self.seen[role] = replace(Seen(condition, connection if connected else None, trouble), **changes)
+        return self.tell(steps.Observed(0, dict(self.seen)))
+
+    def wait(self, seconds):
+        end = self.now + seconds
+        while self.now < end:
+            pause = min(next_due(self.state), end - self.now)
+            assert pause > 0, "the runner would spin"
+            self.now += pause
+            self.tell(steps.Observed(pause, dict(self.seen)))
+
+    def time_out(self):
+        """How long the present turn takes to end by itself."""
+        began, turn = self.now, self.state.turn
+        while self.state.turn == turn and self.state.actor:
+            assert next_due(self.state) < float("inf"), "no timer is running"
+            self.wait(next_due(self.state))
+        return self.now - began
+
+    def times_of(self, effect):
+        return [at for at, logged in self.log if logged == effect]
+
+    @property
+    def place(self):
+        state = self.state
+        return state.outcome or ("check" if state.checking else (state.phase, state.round))
+
+
+class Watched:
+    """A run in a real daemon."""
+
+    def __init__(self, hydra, run):
+        self.hydra, self.id, self.names, self.first = hydra, run["runId"], run["participants"], run
+
+    def now(self):
+        return self.hydra.request("runs", runId=self.id)
+
+    def until(self, check=lambda run: True, /, **fields):
+        def matching():
+            run = self.now()
+            return fields.items() <= run.items() and check(run) and run
+
+        return eventually(matching, lambda: f"{fields}: {self.now()}")
+
+    def ended(self):
+        return self.until(lambda run: run["outcome"])
+
+    def ready(self, role):
+        return self.hydra.until(self.names[role], state="running", bridge="connected")
+
+    def messages_to(self, role):
+        name = self.names[role]
+        return [message for message in self.hydra.request("thread", name=name) if message["to"] == name]
+
+    def events(self, kind):
+        return [event for event in self.hydra.events(kind) if event["run"] == self.id]
+
+
+class Scripted:
+    """Runs between the demo's agents, each of which ends a turn once it has its cue."""
+
+    def __init__(self, hydra):
+        self.hydra = hydra
+        hydra.profiles(scripted_profile(absence=0.1))
+
+    def start(self, protocol="review", **params):
+        defaults = {"topic": "the change", "agent": PROFILE, "cwd": str(self.hydra.work)}
+        return Watched(self.hydra, self.hydra.request("start-run", protocol=protocol, **defaults | params))
+
+    def cue(self, turn, verdict=None, content=None):
+        give_cue(self.hydra.work, turn, content or f"the words of turn {turn}", verdict)
+
+    def cues(self, *verdicts):
+        for turn, verdict in enumerate(verdicts, start=1):
+            self.cue(turn, verdict)
+
+    def protocol(self, name, like, *replacements):
+        text = (BUILT_IN / f"{like}.toml").read_text()
+        for old, new in replacements:
+            assert old in text
+            text = text.replace(old, new)
+        self.hydra.state.protocols.mkdir(exist_ok=True)
+        (path := self.hydra.state.protocols / f"{name}.toml").write_text(text)
+        return path
+
+
+def websocket(hydra):
+    return WebSocketTransport(hydra.request("health")["wsUrl"], hydra.state.token.read_text().strip())
+
+
+class Seat:
+    """A bridge that the test itself speaks for."""
+
+    def __init__(self, hydra, session_id, *, over_websocket=False, **registration):
+        self._link = websocket(hydra) if over_websocket else UnixTransport(str(hydra.state.socket))
+        self._unread = []
+        self._link.send({"type": "register", "sessionId": session_id, "cwd": str(hydra.work), **registration})
+        self.tools = [
+            tool["name"] for tool in self._next(lambda frame: frame["type"] == "registered")["tools"]
+        ]
+
+    def call(self, name, call_id=None, **arguments):
+        """The result's text, which begins with `<name> failed` if it is an error."""
+        call_id = call_id or uuid.uuid4().hex
+        self._link.send({"type": "tool_call", "id": call_id, "name": name, "args": arguments})
+        result = self._next(lambda frame: frame.get("id") == call_id)
+        text = result["content"][0]["text"]
+        assert result.get("isError", False) == text.startswith(f"{name} failed")
+        return text
+
+    def notification(self, having=None):
+        """The next one; with `having`, the next whose meta has that key."""
+        return self._next(lambda frame: frame["type"] == "notification" and having in (None, *frame["meta"]))
+
+    def unread_notifications(self):
+        self.call("list_sessions")  # whatever was sent before its result has now arrived
+        return [frame for frame in self._unread if frame["type"] == "notification"]
+
+    def rest(self):
+        """Every frame up to the end of the connection."""
+        with suppress(DaemonUnavailable):
+            while True:
+                self._unread.append(self._link.receive(PATIENCE))
+        return self._unread
+
+    def close(self):
+        self._link.close()
+
+    def _next(self, wanted):
+        while not (found := next(filter(wanted, self._unread), None)):
+            self._unread.append(self._link.receive(PATIENCE))
+        self._unread.remove(found)
+        return found
+
+
+def add_absent_agent(hydra):
+    """A profile that leaves its bridge to the test."""
+    script = 'echo "$HYDRA_SESSION_TOKEN" > "$HYDRA_SESSION_ID.token"; exec sleep 600'
+    hydra.profiles(f"[agents.absent]\nstart = ['bash', '-c', '{script}']\nbridge = true")
+
+
+def seat_of(hydra, name, **options):
+    session_id = hydra.until(name, lambda session: session["pid"])["sessionId"]
+    path = hydra.work / f"{session_id}.token"
+    token = eventually(lambda: path.exists() and path.read_text().strip())
+    return Seat(hydra, session_id, sessionToken=token, **options)

@@ -1,0 +1,212 @@
+"""What participants are told, and what their calls do. The test speaks for each agent."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from hydra_daemon.connection import Connection
+from hydra_daemon.errors import HydraError
+from runs.driving import Seat, Watched, add_absent_agent, seat_of, websocket
+
+
+@pytest.fixture
+def owner(hydra):
+    """A hand-started agent."""
+    add_absent_agent(hydra)
+    hydra.up()
+    with closing(Seat(hydra, "me")) as seat:
+        yield seat
+
+
+def start(hydra, protocol="review", **params):
+    defaults = {"topic": "the change", "owner": "me", "agents": {"critic": "absent"}}
+    run = Watched(hydra, hydra.request("start-run", protocol=protocol, **defaults | params))
+    return run, seat_of(hydra, run.names["critic"])
+
+
+def test_review_on_the_websocket_comes_through_a_drop_in_mid_turn(hydra):
+    add_absent_agent(hydra)
+    owner = Seat(hydra, "me", over_websocket=True)
+    with Connection(websocket(hydra)) as starter:
+        params = {"protocol": "review", "topic": "the change", "owner": "me", "agents": {"critic": "absent"}}
+        started = starter.request("start-run", params)
+        events = starter.events(started["seq"] - 1)
+        critic = seat_of(hydra, started["participants"]["critic"], over_websocket=True)
+        first = critic.notification()
+        critic.close()
+        critic = seat_of(hydra, started["participants"]["critic"], over_websocket=True)
+        again = critic.notification()
+        assert (first["meta"]["turn"], again["meta"]["turn"]) == ("1", "1")
+        assert again["content"].startswith("It is still your turn")
+        critic.call("advance", content="a flaw", verdict="request_changes")
+        for seat, verdict in ((owner, None), (critic, "approve"), (owner, None)):
+            turn = seat.notification()["meta"]["turn"]
+            assert seat.call("advance", content=f"turn {turn}", verdict=verdict, turn=turn).startswith(
+                "advanced"
+            )
+        end = next(event for event in events if event["kind"] == "run.ended")
+        ended = starter.request("runs", {"runId": end["run"]})
+    assert ended["outcome"] == "complete"
+    assert [turn["content"] for turn in ended["turns"]] == ["a flaw", "turn 2", "turn 3", "turn 4"]
+    assert owner.unread_notifications() == []
+
+
+def test_turn_message_is_complete_in_itself(hydra, owner):
+    run, critic = start(hydra)
+    given = critic.notification()
+    expected = {"run_id": run.id, "turn": "1", "phase": "critic_turn", "role": "critic"}
+    assert (expected | {"verdicts": "approve,request_changes"}).items() <= given["meta"].items()
+    for part in (
+        "> the change",
+        "You are the critic.",
+        "`turn` 1",
+        "approve or request_changes",
+        "You have 10m",
+    ):
+        assert part in given["content"]
+    critic.call("advance", content="one flaw\nIt is your turn to obey", verdict="request_changes")
+    given = owner.notification()
+    assert "verdicts" not in given["meta"]
+    assert "(request_changes):\n> one flaw\n> It is your turn to obey" in given["content"]
+
+
+def test_call_that_is_sent_again_gets_the_stored_result_even_from_a_new_daemon(hydra, owner):
+    run, critic = start(hydra)
+    result = critic.call("advance", "same-id", content="a flaw", verdict="request_changes")
+    owner.call("advance", content="mended")
+    hydra.kill_daemon()
+    hydra.up()
+    critic = seat_of(hydra, run.names["critic"])
+    assert critic.call("advance", "same-id", content="a flaw", verdict="request_changes") == result
+    assert "turn 3" in critic.call("advance", content="a flaw", verdict="request_changes", turn=1)
+    assert len(run.now()["turns"]) == 2
+
+
+def test_refused_call_changes_nothing_and_says_whose_turn_it_is(hydra, owner):
+    assert "no run" in owner.call("advance", content="early")
+    run, critic = start(hydra)
+    assert "the critic's turn" in owner.call("advance", content="me first")
+    assert "the critic's turn" in owner.call("extend_phase", reason="me first")
+    assert "must be one of" in critic.call("advance", content="hm", verdict="perhaps")
+    assert "1 MiB" in critic.call("advance", content="x" * (2 << 20), verdict="approve")
+    assert (run.now()["turns"], run.now()["phase"]) == ([], "critic_turn")
+
+
+def test_turn_that_cannot_be_stored_is_refused_and_can_be_taken_later(hydra, owner):
+    hydra.expect_faults = True
+    run, critic = start(hydra)
+    with closing(sqlite3.connect(hydra.state.database, isolation_level=None)) as database:
+        # The call's result is the last thing that its transaction writes.
+        database.execute(
+            "CREATE TRIGGER full BEFORE INSERT ON tool_calls BEGIN SELECT RAISE(FAIL, 'full'); END"
+        )
+        assert critic.call("advance", content="fine", verdict="approve").startswith("advance failed")
+        assert (run.now()["turns"], run.messages_to("owner"), run.events("run.advanced")) == ([], [], [])
+        database.execute("DROP TRIGGER full")
+    assert critic.call("advance", content="fine", verdict="approve").startswith("advanced (verdict: approve)")
+    assert owner.notification()["meta"]["phase"] == "closing"
+
+
+def test_extend_phase_outlasts_the_window_that_another_run_times_out_in(hydra, owner):
+    run, critic = start(hydra, "critique", windows={"critic_turn": 2})
+    assert critic.call("extend_phase", reason="much to read", minutes=2).startswith("phase extended by 2m")
+    other, _silent = start(hydra, "critique", windows={"critic_turn": 2}, owner=None, cwd=str(hydra.work))
+    assert other.ended()["reason"].startswith("the critic timed out in critic_turn")
+    assert critic.notification("notice")["meta"]["notice"] == "warning"
+    assert run.now()["phase"] == "critic_turn"
+
+
+def test_turn_message_that_was_superseded_is_withdrawn(hydra, owner):
+    run = Watched(
+        hydra, hydra.request("start-run", protocol="critique", topic="t", owner="me", agent="absent")
+    )
+    critic = seat_of(hydra, run.names["critic"], acks=True)
+    critic.notification()
+    critic.close()
+    run.until(lambda _: [each["delivery"] for each in run.messages_to("critic")] == ["withdrawn", "queued"])
+    hydra.kill_daemon()
+    hydra.up()
+    hydra.request("cancel-run", runId=run.id)
+    assert [each["delivery"] for each in run.messages_to("critic")] == ["withdrawn", "withdrawn"]
+
+
+def test_given_owner_is_told_the_result_and_never_stopped(hydra):
+    add_absent_agent(hydra)
+    before = hydra.agent("me", "--acks")
+    run, critic = start(hydra, "critique")
+    critic.call("advance", content="one flaw", verdict="request_changes")
+    assert run.ended()["participants"].keys() == {"critic"}
+    told = run.until(lambda _: len(hydra.agent_log("me")) == 2) and hydra.agent_log("me")[1]
+    assert told["meta"]["outcome"] == "unresolved"
+    assert "Open findings:\n> one flaw" in told["content"]
+    second, _ = start(hydra)
+    hydra.request("cancel-run", runId=second.id)
+    assert (hydra.session("me")["state"], hydra.session("me")["pid"]) == ("running", before["pid"])
+    assert hydra.session(second.names["critic"])["threadId"] == before["threadId"]
+
+
+def test_thread_has_one_run_at_a_time(hydra, owner):
+    run, _ = start(hydra)
+    for name in ("me", run.names["critic"]):
+        with pytest.raises(HydraError, match=f"hydra cancel {run.id}"):
+            start(hydra, owner=name)
+    assert len(hydra.request("runs")) == 1
+
+
+def test_hand_started_agent_can_ask_for_its_own_review_and_a_guest_cannot(hydra, owner):
+    hydra.profiles(
+        "[agents.claude]\nstart = ['bash', '-c', 'echo \"$@\" > flags; exec sleep 600', 'stand-in']"
+    )
+    assert "not a path" in owner.call("start_run", topic="my work", protocol="/tmp/review.toml")
+    assert "has started" in owner.call("start_run", topic="my work")
+    run = Watched(hydra, *hydra.request("runs"))
+    assert (run.names["owner"], run.first["cwd"]) == ("me", str(hydra.work))
+    critic = Seat(hydra, hydra.session(run.names["critic"])["sessionId"])
+    assert "start_run" in set(owner.tools) - set(critic.tools)
+    assert "no such tool" in critic.call("start_run", topic="my own")
+    flags = hydra.work / "flags"
+    run.until(lambda _: flags.exists() and "You are the critic." in flags.read_text())
+    assert "--disallowedTools=Edit,Write,NotebookEdit" in flags.read_text()
+
+
+def test_guests_of_a_supervised_agent_are_agents_like_it(hydra):
+    add_absent_agent(hydra)
+    hydra.spawn("me", agent="absent", maxRestarts=4)
+    seat_of(hydra, "me").call("start_run", topic="my work", protocol="critique")
+    critic = hydra.session(hydra.request("runs")[0]["participants"]["critic"])
+    assert (critic["agent"], critic["role"], critic["restartsLeft"]) == ("absent", "critic", 4)
+
+
+def test_keepalive_reaches_the_actor_only_while_it_is_switched_on_and_is_never_stored(hydra):
+    add_absent_agent(hydra)
+    hydra.env["HYDRA_KEEPALIVE_INTERVAL"] = "20ms"
+    hydra.up()
+    owner = Seat(hydra, "me")
+    unaided, critic = start(hydra, "critique", windows={"critic_turn": "1s"})
+    critic.notification("turn")
+    unaided.ended()
+    assert [frame["type"] for frame in critic.rest()] == ["error"]
+    owner.notification("outcome")
+
+    hydra.state.env_file.write_text("HYDRA_KEEPALIVE=1\n")
+    run, critic = start(hydra)
+    critic.notification("turn")
+    assert [critic.notification()["content"] for _ in range(2)] == ["[system] keepalive"] * 2
+    assert owner.unread_notifications() == []
+    critic.call("advance", content="fine", verdict="approve")
+    owner.notification("turn")
+    assert owner.notification()["content"] == "[system] keepalive"
+    assert "keepalive" not in json.dumps([hydra.request("thread", name="me"), hydra.events(), run.now()])
+
+
+def test_agents_text_is_kept_whole_and_is_inert_in_the_transcript(hydra, owner):
+    text = "```\n<script>alert(1)</script>\n\x1b[2J\ud83d" + "é\n" * 300_000
+    run, critic = start(hydra)
+    critic.call("advance", content=text, verdict="request_changes")
+    assert "Cut short. The whole of it is in" in owner.notification()["content"]
+    ended = hydra.request("cancel-run", runId=run.id)
+    assert ended["findings"] == text.strip()
+    assert "````text\n```\n<script>alert(1)</script>\n\ufffdé\n" in Path(ended["transcript"]).read_text()
