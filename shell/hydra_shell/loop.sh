@@ -1,6 +1,7 @@
 #!/bin/bash
 # Launches each life of one agent, records how it ended, and restarts it within the budget.
 # It needs no daemon. It keeps to bash 3.2, and uses builtins between lives, where forks cost most.
+# A function whose status matters names it: inside a trap, a bare `return` gives the status from before.
 #
 #   loop.sh LAUNCH_ID FIRST_LIFE RESTARTS_SPENT
 #   loop.sh in-flight LIFE        exits 0 if that life died in the middle of a turn
@@ -43,8 +44,10 @@ birth_of_self() {
 # The leading newline ends a line that was torn. What a full disk refuses goes out with the next record.
 append() {
   unwritten+=$'\n{"v":1,'$1'}'
-  printf '%s\n' "$unwritten" >>ledger && unwritten=''
+  flush
 }
+
+flush() { printf '%s\n' "$unwritten" >>ledger && unwritten=''; }
 
 holds_launch() {
   fence=''
@@ -52,15 +55,27 @@ holds_launch() {
   [[ $fence == "$launch_id" ]]
 }
 
+# tmux's own respawn commands run this again with the same arguments, and would repeat its lives.
+claim_launch() {
+  local claimed=''
+  [[ -e claimed ]] && read -r claimed <claimed
+  [[ $claimed != "$launch_id" ]] || return 1
+  echo "$launch_id" >claimed
+  return 0
+}
+
 become_agent() {
   local pid=${BASHPID:-$(exec sh -c 'echo $PPID')}
   birth_of_self
   # The pid is noted before the fence is read, so a stop either finds this process or is seen by it.
   append '"record":"start","life":'"$life"',"pid":'"$pid"',"born":"'"$born"'","at":'"$started"',"spent":'"$spent"
-  holds_launch || exit 0
+  # A life that is in no record could be neither found nor counted, so on a full disk it waits for room.
+  while [[ $unwritten ]] && holds_launch; do sleep 0.5 && flush 2>/dev/null; done
+  holds_launch || exit 143 # as if terminated: exit 0 would read as a finished agent
   : >>began
   local home=$PWD
   if : >>"$life.stderr"; then exec 2>>"$life.stderr"; fi
+  if [[ $input ]]; then exec <"$input"; fi
   cd -- "$directory" || exit 126
   umask "$agent_umask"
   trap - INT QUIT
@@ -70,6 +85,7 @@ become_agent() {
 
 run_life() {
   local interrupted=1
+  input='' # choose_command may name a file to stand in for the keyboard
   choose_command
   : >>"$life.debug"
   clock
@@ -87,19 +103,35 @@ run_life() {
   agent=''
 }
 
+# Without /proc, only stty's failure tells.
+in_foreground() {
+  local stat
+  read -r stat </proc/self/stat || return 0
+  # shellcheck disable=SC2086
+  set -- ${stat##*) }
+  (($3 == $6))
+}
+
+# An agent with job control, such as a shell, can die holding the terminal. Bash takes it back after a job.
+restore_terminal() {
+  in_foreground && stty "$tty_modes" && return
+  { set -m && (:); set +m; } 2<>"$tty"
+  stty "$tty_modes"
+} <"$tty"
+
 # Reads the screen through a pipe that closes when tmux is done, so that a hung tmux costs one second.
 save_screen() {
   local capture
   exec 3< <(exec "$tmux" -u -N -S "$tmux_socket" capture-pane -p -J -S -200 -t "$pane" 2>&1 >"$life.screen" </dev/null)
   capture=$!
-  stty "$tty_modes" <"$tty"
+  restore_terminal
   read -r -t 1 -u 3 _ || kill -KILL "$capture"
   exec 3<&-
 } 2>/dev/null
 
 could_not_exec() {
   local complaint=''
-  ((code == 126 || code == 127)) || return
+  ((code == 126 || code == 127)) || return 1
   read -r complaint <"$life.stderr"
   [[ $complaint == "$0: "* || $complaint == "$PWD/exec.sh: "* || $complaint == /usr/bin/env:\ * ]]
 }
@@ -112,7 +144,7 @@ find_cause() {
   elif [[ $told ]] || ((code > 128)); then cause=signalled
   elif person_quit; then cause=quit
   elif ((code != 0)); then cause=crashed
-  elif tail -c 65536 "$life.debug" | grep -aqF -e "$self_exit_marker"; then cause=self_exit
+  elif [[ -s $life.debug ]] && tail -c 65536 "$life.debug" | grep -aqF -e "$self_exit_marker"; then cause=self_exit
   else cause=finished
   fi
 }
@@ -135,6 +167,7 @@ record_exit() {
   turn_in_flight && in_flight=true
   choose_next
   unrecorded=''
+  ((code < 0)) && code=null # one signal reached both the loop and the agent, and bash lost the code
   append '"record":"exit","life":'"$life"',"cause":"'"$cause"'","code":'"$code"',"told":"'"$told"'","inFlight":'"$in_flight"',"startedAt":'"$started"',"at":'"$now"',"spent":'"$spent"',"next":"'"$next"'"'
 }
 
@@ -164,7 +197,7 @@ end_descendants_of() {
 tidy_in_background() {
   [[ $last_life ]] || return
   (
-    trap '' HUP INT QUIT TSTP
+    trap '' HUP TSTP
     end_descendants_of "$last_life"
     if ((last_life >= lives_kept)); then rm -f "$((last_life - lives_kept))".*; fi
   ) </dev/null >/dev/null 2>&1 &
@@ -198,8 +231,9 @@ discard_keys() {
 }
 
 reset_terminal() {
-  # Alternate screen, mouse, paste, focus, theme and key reporting off; then a full reset, which clears.
-  printf '\e[?1049l\e[?1000l\e[?1002l\e[?1003l\e[?1006l\e[?2004l\e[?1004l\e[?2031l\e[>4m\e[<u\ec'
+  # Alternate screen, mouse, paste, focus, theme and key reporting off; then a full reset.
+  # The history goes too, or this life's last words could be taken for the next one's.
+  printf '\e[?1049l\e[?1000l\e[?1002l\e[?1003l\e[?1006l\e[?2004l\e[?1004l\e[?2031l\e[>4m\e[<u\ec\e[3J'
   discard_keys
 } <>"$tty" >&0
 
@@ -209,7 +243,7 @@ on_exit() {
   [[ $agent ]] && return
   sync "$life.debug" "$life.stderr" 2>/dev/null
   record_exit
-  [[ $unwritten ]] && printf '%s\n' "$unwritten" >>ledger
+  [[ $unwritten ]] && flush
   sync ledger
   end_descendants_of "${last_life:-$life}"
 }
@@ -221,18 +255,22 @@ forward() {
 
 trap 'forward HUP' HUP
 trap 'forward TERM' TERM
-# The terminal sends these to the agent as well, and they are the agent's business.
-trap 'interrupted=1' INT QUIT
+# The terminal sends these to the agent as well, and they are the agent's business. Ignored, not trapped:
+# a trap that fires just as the agent dies makes `wait` lose the exit code.
+trap '' INT QUIT
 # No shell is there to bring a suspended agent back.
 trap 'interrupted=1; kill -CONT 0' TSTP
 
-tty=$(tty) tty_modes=$(stty -g) tmux_socket=${TMUX%,*,*} pane=$TMUX_PANE last_life=''
+# Without flow control, since Ctrl-S would freeze the pane and Ctrl-Q, which thaws it, detaches.
+tty=$(tty) tty_modes=$(stty -ixon && exec stty -g) tmux_socket=${TMUX%,*,*} pane=$TMUX_PANE last_life=''
 exec 2>>loop.log
 clock
 birth_of_self
 append '"record":"loop","launch":"'"$launch_id"'","pid":'$$',"born":"'"$born"'","at":'"$now"
 holds_launch || exit 0
+claim_launch || exit 0
 trap on_exit EXIT
+printf '\e[3J' # a respawned pane keeps its history
 
 until [[ $told ]]; do
   run_life

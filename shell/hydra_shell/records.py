@@ -81,6 +81,8 @@ class Ledger:
     def refresh(self) -> None:
         try:
             with self.path.open("rb") as file:
+                if file.seek(0, os.SEEK_END) < self._offset:  # someone deleted it, and it was begun again
+                    self._offset = 0
                 file.seek(self._offset)
                 added = file.read()
         except FileNotFoundError:

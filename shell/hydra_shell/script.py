@@ -84,6 +84,8 @@ def _settings(plan: LoopPlan) -> Iterator[str]:
 def _exec(plan: LoopPlan) -> Iterator[str]:
     """Sourced with the life, the pid, the debug log and the command. No value appears in an argument list."""
     yield f"unset {_LOOP_ONLY}"
+    if "PATH" not in plan.environment:  # where execvp would look; bash would look only in the directory
+        yield f"PATH={os.defpath}"
     awkward: list[str] = []
     for name, value in plan.environment.items():
         if _IDENTIFIER.fullmatch(name) and not _BASH_OWN.fullmatch(name):
@@ -97,6 +99,8 @@ def _exec(plan: LoopPlan) -> Iterator[str]:
     if awkward:
         # Bash cannot export these names; env can, and with -S it reads them from its own environment.
         words = [*(f"-u {name}" for name in awkward), "--", *(f"${{{name}}}" for name in awkward)]
+        # env would take a program with = in its name for one more variable.
+        yield '[[ $1 == *=* ]] && set -- /usr/bin/nice -n 0 -- "$@"'
         yield f'exec /usr/bin/env -S {shlex.quote(" ".join(words))} "$@"'
     else:
         yield 'exec -- "$@"'

@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -28,7 +28,7 @@ class Process:
 
     pid: int
     born: str
-    at: float
+    at: float = field(compare=False)
 
     @classmethod
     def find(cls, pid: int) -> "Process | None":

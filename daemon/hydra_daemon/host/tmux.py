@@ -72,7 +72,10 @@ class Tmux:
             listed = await self._ask(
                 "has-session", "-t", target, ";", "list-panes", "-s", "-t", target, "-F", _PANE_FORMAT
             )
-            return _panes(listed).get(session_id) or (await self.panes()).get(session_id)
+            pane = _panes(listed).get(session_id) or (await self.panes()).get(session_id)
+            if pane and not pane.dead and self._server and not Process.find(pane.pid):
+                self._server.signal(signal.SIGCHLD)  # tmux 3.3 misses about one exit in twenty
+            return pane
         return None
 
     async def panes(self) -> dict[str, Pane]:
@@ -104,8 +107,12 @@ class Tmux:
         return _only_pane(await self._ask("respawn-pane", "-t", pane.id, *command, ";", *show), session_id)
 
     async def remove(self, session_id: str) -> None:
-        if (pane := await self.pane_of(session_id)) is not None:
-            await self._ask("kill-pane", "-t", pane.id)
+        """Only a pane whose process has ended: the session may have been respawned since this was decided."""
+        pane = await self.pane_of(session_id)
+        if pane and (pane.dead or not Process.find(pane.pid)):
+            # A command that times out can run later still, so tmux checks that it is the same process.
+            unchanged = f"#{{==:#{{pane_pid}},{pane.pid}}}"
+            await self._ask("if-shell", "-F", "-t", pane.id, unchanged, f"kill-pane -t {pane.id}")
 
     async def capture(self, pane: Pane, history: int = 0) -> str:
         return await self._ask("capture-pane", "-p", "-J", "-S", str(-history), "-t", pane.id) or ""
@@ -175,7 +182,7 @@ class Tmux:
             if self._server and self._server.alive():
                 return
             own, users = Path(__file__).with_name("tmux.conf"), self._state.root / "tmux.conf"
-            key = self._config.current.detach_key
+            key = self._config.current.detach_key.replace(";", r"\;")
             output = await self._run(
                 [
                     *(self.path, "-u", "-S", str(self._state.tmux_socket), "-f", str(own)),

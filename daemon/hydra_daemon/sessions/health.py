@@ -31,7 +31,9 @@ async def _compare_with_tmux(fleet: Fleet) -> None:
         panes = await fleet.tmux.panes()
         for session in fleet:
             pane = panes.get(session.id)
-            if session.ended and pane and pane.dead:  # tmux did not answer when it ended
-                await fleet.tmux.remove(session.id)
-            elif not session.ended and (pane is None or pane.dead):
+            if not session.ended and (pane is None or pane.dead):
                 fleet.tell(session, Doubted())
+        for session_id, pane in panes.items():
+            owner = fleet.get(session_id)
+            if pane.dead and (owner is None or owner.ended):  # tmux did not answer when it ended
+                await fleet.tmux.remove(session_id)

@@ -104,7 +104,7 @@ class Probed:
 @dataclass(frozen=True, slots=True)
 class TimerFired:
     generation: int
-    purpose: Literal["bridge", "probe", "launch"]
+    purpose: Literal["bridge", "probe"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +118,11 @@ class Cleared:
 
 
 @dataclass(frozen=True, slots=True)
+class Rested:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
 class Launched:
     confirmed: bool
 
@@ -127,9 +132,8 @@ class Removed:
     pass
 
 
-Event = (
-    Created | BridgeChanged | Doubted | Recorded | Probed | TimerFired | Asked | Cleared | Launched | Removed
-)
+Result = Probed | Cleared | Rested | Launched | Removed
+Event = Created | BridgeChanged | Doubted | Recorded | TimerFired | Asked | Result
 
 
 # Effects
@@ -156,6 +160,13 @@ class Clear:
 
 
 @dataclass(frozen=True, slots=True)
+class BackOff:
+    """Wait this long, and then for a turn among the sessions that are coming back."""
+
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
 class Launch:
     spent: int
     renewed: bool = False
@@ -172,7 +183,7 @@ class Report:
     what: Finding
 
 
-Effect = Probe | SetTimer | Clear | Launch | Remove | Report
+Effect = Probe | SetTimer | Clear | BackOff | Launch | Remove | Report
 Step = tuple[Lifecycle, list[Effect]]
 
 _OBSERVING = (Phase.WATCHING, Phase.PROBING)
@@ -196,6 +207,8 @@ def step(state: Lifecycle, event: Event) -> Step:
             return _asked(state, wanted)
         case Cleared(standing):
             return _cleared(replace(state, standing=standing))
+        case Rested():
+            return _rested(state) if state.phase is Phase.BACKING_OFF else (state, [])
         case Launched(confirmed):
             return _launched(state, confirmed)
         case Removed():
@@ -205,10 +218,10 @@ def step(state: Lifecycle, event: Event) -> Step:
 
 
 def public_state(state: Lifecycle) -> State:
-    if state.phase is Phase.ENDED:
-        return state.outcome
     if state.wanted == "respawn":
         return "restarting"
+    if state.phase is Phase.ENDED:
+        return state.outcome
     if state.wanted == "stop" or state.phase is Phase.REMOVING or _records_show_an_end(state):
         return "stopping"
     if state.standing.lives == 0:
@@ -244,9 +257,9 @@ def _recorded(state: Lifecycle, standing: Standing) -> Step:
     if state.bridge == "connected":  # the new life's bridge can be heard of before its record is read
         return state, []
     state = replace(state, bridge="awaited")
-    if state.phase is Phase.WATCHING and state.unclear_probes:
-        return _probe(state)
-    return _await_bridge(state) if state.phase is Phase.WATCHING else (state, [])
+    if state.phase is not Phase.WATCHING:
+        return state, []
+    return _probe(state) if state.unclear_probes else _await_bridge(state)
 
 
 def _await_bridge(state: Lifecycle) -> Step:
@@ -293,20 +306,11 @@ def _healthy(state: Lifecycle, agent_alive: bool) -> Step:
 
 
 def _timer_fired(state: Lifecycle, timer: TimerFired) -> Step:
-    match timer.purpose:
-        case "bridge":
-            if timer.generation != state.generation or state.phase not in _OBSERVING:
-                return state, []
-            return _look(replace(state, bridge="overdue"))
-        case "probe":
-            return _look(state)
-        case "launch":
-            if state.phase is not Phase.BACKING_OFF:
-                return state, []
-            exit = state.standing.exit
-            return _launch(state, Launch(spent=exit.spent + 1 if exit else 0))
-        case _:
-            assert_never(timer.purpose)
+    if timer.purpose == "probe":
+        return _look(state)
+    if timer.generation != state.generation or state.phase not in _OBSERVING:
+        return state, []
+    return _look(replace(state, bridge="overdue"))
 
 
 def _asked(state: Lifecycle, wanted: Wanted) -> Step:
@@ -332,12 +336,17 @@ def _cleared(state: Lifecycle) -> Step:
     delay = delay_after(state.policy, exit.spent if exit else 0)
     if state.barren_launches:
         delay = max(delay, doubled(_FIRST_RETRY, state.barren_launches))
-    timer = SetTimer(delay, TimerFired(state.generation, "launch"))
-    return replace(state, phase=Phase.BACKING_OFF), [timer]
+    return replace(state, phase=Phase.BACKING_OFF), [BackOff(delay)]
+
+
+def _rested(state: Lifecycle) -> Step:
+    exit = state.standing.exit
+    return _launch(state, Launch(spent=exit.spent + 1 if exit else 0))
 
 
 def _launch(state: Lifecycle, launch: Launch) -> Step:
-    return replace(state, phase=Phase.LAUNCHING, barren_launches=state.barren_launches + 1), [launch]
+    launches = state.barren_launches + 1
+    return replace(state, phase=Phase.LAUNCHING, barren_launches=launches, unclear_probes=0), [launch]
 
 
 def _launched(state: Lifecycle, confirmed: bool) -> Step:

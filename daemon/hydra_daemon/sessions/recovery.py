@@ -1,5 +1,7 @@
 """When tmux or the machine goes down, every session is lost at once: one report, and a paced return."""
 
+import math
+
 import trio
 
 from hydra_daemon.store.journal import Journal
@@ -13,15 +15,17 @@ class Recovery:
     def __init__(self, journal: Journal, nursery: trio.Nursery) -> None:
         self._journal = journal
         self._nursery = nursery
-        self._free_at = dict.fromkeys(_SPACING, 0.0)
+        self._free_at = dict.fromkeys(_SPACING, -math.inf)
+        self._queues = {heavy: trio.Lock() for heavy in _SPACING}
         self._lost: list[str] = []
 
-    def turn_at(self, due: float, *, heavy: bool) -> float:
-        """When a relaunch that is due at `due` may go ahead."""
+    async def wait_turn(self, *, heavy: bool) -> None:
+        """Returns when a relaunch may go ahead. One that is cancelled gives up its place."""
         spacing = _SPACING[heavy]
-        turn = max(self._free_at[heavy], trio.current_time() - spacing * (_BURST - 1))
-        self._free_at[heavy] = turn + spacing
-        return max(due, turn)
+        async with self._queues[heavy]:
+            turn = max(self._free_at[heavy], trio.current_time() - spacing * (_BURST - 1))
+            await trio.sleep_until(turn)
+            self._free_at[heavy] = turn + spacing
 
     def count_loss(self, name: str) -> None:
         if not self._lost:

@@ -13,6 +13,7 @@ from hydra_daemon.agents.launch import Launch
 from hydra_daemon.config import LiveConfig
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.watcher import FileWatcher
+from hydra_daemon.model import ENDED
 from hydra_daemon.sessions import lifecycle as lc
 from hydra_daemon.sessions.coroner import Coroner
 from hydra_daemon.sessions.panes import Panes
@@ -74,7 +75,11 @@ class Supervisor:
             return
         if session.row.wanted == "run" and session.files.fence() == STOP:  # a stop on a full disk
             session.row.wanted = "stop"
-        self.lifecycle = replace(self.lifecycle, standing=self._standing())
+        self.lifecycle = replace(
+            self.lifecycle,
+            standing=self._standing(),
+            bridge="dropped" if session.row.had_bridge else "awaited",
+        )
         self._find_loop()
         session.show(lc.public_state(self.lifecycle))
         self.tell(lc.Doubted() if session.row.wanted == "run" else lc.Asked(session.row.wanted))
@@ -104,12 +109,10 @@ class Supervisor:
         self._services.watcher.forget(self._session.ledger.path)
 
     async def _next_event(self) -> lc.Event | None:
-        """None stands for "the ledger was written"."""
+        """None if there is only the ledger or the timer to look at."""
         with trio.move_on_at(self._timer[0] if self._timer else math.inf):
             return await self._events.receive()
-        assert self._timer
-        (_, fired), self._timer = self._timer, None
-        return fired
+        return None
 
     async def _handle(self, event: lc.Event | None) -> None:
         await self._contained(self._read_records)
@@ -120,6 +123,10 @@ class Supervisor:
             isinstance(event, lc.Asked) and event.wanted != self._session.row.wanted
         ):
             self._apply(event)
+        # Last, since a new life in the records has by now replaced the wait for the old one's bridge.
+        if self._timer and self._timer[0] <= trio.current_time():
+            (_, fired), self._timer = self._timer, None
+            self._apply(fired)
         self._follow_loop()
 
     async def _read_records(self) -> None:
@@ -133,9 +140,7 @@ class Supervisor:
         self.lifecycle, effects = lc.step(before, event)
         for effect in effects:
             self._perform(effect)
-        self._publish(
-            newly_ended=self.lifecycle.phase is lc.Phase.ENDED and before.phase is not lc.Phase.ENDED
-        )
+        self._publish()
 
     def _perform(self, effect: lc.Effect) -> None:
         match effect:
@@ -143,6 +148,8 @@ class Supervisor:
                 self._begin(lambda: self._probe(effect.generation))
             case lc.Clear():
                 self._begin(lambda: self._clear(effect.vanished))
+            case lc.BackOff():
+                self._begin(lambda: self._back_off(effect.seconds))
             case lc.Launch():
                 if effect.renewed:
                     self._renew()
@@ -150,10 +157,7 @@ class Supervisor:
             case lc.Remove():
                 self._begin(self._remove)
             case lc.SetTimer(seconds, then):
-                due = trio.current_time() + seconds
-                if then.purpose == "launch":
-                    due = self._services.recovery.turn_at(due, heavy=self.lifecycle.expects_bridge)
-                self._timer = (due, then)
+                self._timer = (trio.current_time() + seconds, then)
             case lc.Report(what):
                 kind, text = _FINDINGS[what]
                 self._session.note(kind, text.format(wait=spoken(self.lifecycle.policy.disconnect_wait)))
@@ -162,8 +166,9 @@ class Supervisor:
             case _:
                 assert_never(effect)
 
-    def _publish(self, newly_ended: bool) -> None:
+    def _publish(self) -> None:
         session, state = self._session, lc.public_state(self.lifecycle)
+        newly_ended = state in ENDED and not session.row.ended
         session.row.generation = self.lifecycle.generation
         if newly_ended:
             session.row = msgspec.structs.replace(session.row, ended=state, ended_at=iso())
@@ -172,8 +177,8 @@ class Supervisor:
         if newly_ended:
             self._services.on_end(session)
 
-    def _begin(self, job: Callable[[], Awaitable[lc.Event]]) -> None:
-        """Only a probe is ever overtaken: the lifecycle waits for the result of any other job."""
+    def _begin(self, job: Callable[[], Awaitable[lc.Result]]) -> None:
+        """Only a probe or a back-off is ever overtaken: the lifecycle waits for any other job's result."""
 
         async def attempt() -> None:
             self.tell(await job())
@@ -183,11 +188,12 @@ class Supervisor:
                 while not await self._contained(attempt):  # noqa: ASYNC110 - a retry, not a poll
                     await trio.sleep(1)
 
+        self._timer = None  # the job's result sets whatever timer is still called for
         self._job.cancel()
         self._job = trio.CancelScope()
         self._nursery.start_soon(persist, self._job)
 
-    async def _contained(self, work: Callable[..., Awaitable[None]], *arguments: object) -> bool:
+    async def _contained(self, work: Callable[..., Awaitable[object]], *arguments: object) -> bool:
         try:
             await work(*arguments)
         except Exception:
@@ -207,8 +213,16 @@ class Supervisor:
 
     async def _clear(self, vanished: bool) -> lc.Cleared:
         await self._services.panes.clear(self._session, self._launch)
-        await self._services.coroner.catch_up(self._session, settled=True, vanished=vanished)
+        # Contained by itself, so that a fault in collecting evidence changes nothing that follows.
+        await self._contained(
+            lambda: self._services.coroner.catch_up(self._session, settled=True, vanished=vanished)
+        )
         return lc.Cleared(self._standing())
+
+    async def _back_off(self, seconds: float) -> lc.Rested:
+        await trio.sleep(seconds)
+        await self._services.recovery.wait_turn(heavy=self.lifecycle.expects_bridge)
+        return lc.Rested()
 
     def _renew(self) -> None:
         session = self._session
@@ -220,6 +234,8 @@ class Supervisor:
 
     async def _start_loop(self, effect: lc.Launch) -> lc.Launched:
         session = self._session
+        if session.row.wanted != "run":
+            return lc.Launched(confirmed=False)
         if effect.renewed:
             self._services.panes.fence(session)  # before the row, or a crash here would read as a stop
             session.update()
@@ -231,7 +247,7 @@ class Supervisor:
         return lc.Launched(confirmed)
 
     async def _remove(self) -> lc.Removed:
-        await self._session.read_transcript()
+        await self._contained(self._session.read_transcript)
         await self._services.panes.remove(self._session)
         return lc.Removed()
 

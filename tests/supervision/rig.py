@@ -1,0 +1,135 @@
+"""The generated loop in a tmux server of its own, with no daemon."""
+
+import os
+import shutil
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+import psutil
+
+from hydra_daemon.host.processes import Process, marked
+from hydra_shell.files import SessionFiles
+from hydra_shell.records import Ledger
+from hydra_shell.script import LoopPlan, write_loop
+
+BASH = os.environ.get("HYDRA_TEST_BASH", "/bin/bash")
+MARKER = "[uds-messaging] Shutting down"
+PLAN = LoopPlan(
+    session_id="",
+    directory="/",
+    environment={"PATH": os.environ["PATH"]},
+    agent_umask=0o022,
+    tmux=shutil.which("tmux"),
+    policy="on-failure",
+    max_restarts=3,
+    restart_delay=0,
+    stable_after=600,
+    stop_grace=0.3,
+    self_exit_marker=MARKER,
+    agent_script="plain",
+    agent_values={},
+)
+
+
+def until(condition):
+    """Its first true value. The deadline only turns a hang into a failure."""
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return value
+
+
+def alive(pid):
+    return Process.find(pid) is not None
+
+
+class TmuxServer:
+    def __init__(self, socket):
+        self.socket = socket
+        self.pid = int(
+            self(
+                *("-f", "/dev/null", "start-server", ";", "set", "-s", "exit-empty", "off", ";"),
+                *("set", "-g", "remain-on-exit", "on", ";", "display", "-p", "#{pid}"),
+            )
+        )
+
+    def __call__(self, *arguments):
+        command = [PLAN.tmux, "-u", "-S", self.socket, *arguments]
+        environment = {"PATH": os.environ["PATH"]}
+        return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def close(self):
+        with suppress(psutil.NoSuchProcess):
+            server = psutil.Process(self.pid)
+            for process in (*server.children(recursive=True), server):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+
+class Rig:
+    def __init__(self, root):
+        self.work = root / "work"
+        self.work.mkdir()
+        self.files = SessionFiles(root / "session")
+        self.tmux = TmuxServer(root / "tmux.sock")
+        self._id = root.name
+        self._ledger = Ledger(self.files / "ledger")
+        self._loops = []
+
+    def write(self, script, **plan):
+        """`script` is the agent: bash, or a command as a list."""
+        command = ["bash", "-c", script] if isinstance(script, str) else script
+        values = {"start_command": command, "resume_command": command, **plan.pop("agent_values", {})}
+        plan = {"session_id": self._id, "directory": str(self.work), "agent_values": values, **plan}
+        write_loop(self.files, replace(PLAN, **plan))
+        self.files.set_fence("first")
+
+    def launch(self, launch_id="first", life=0, spent=0):
+        command = [BASH, self.files / "loop.sh", launch_id, str(life), str(spent)]
+        self.pane, pid = self.tmux(
+            "new-session", "-d", "-P", "-F", "#{pane_id} #{pane_pid}", *command
+        ).split()
+        self.loop = int(pid)
+        self._loops.append(Process.find(self.loop))
+
+    def start(self, script, **plan):
+        self.write(script, **plan)
+        self.launch()
+
+    def run(self, script, **plan):
+        self.start(script, **plan)
+        return self.exits_at_end()
+
+    @property
+    def ledger(self):
+        self._ledger.refresh()
+        return self._ledger
+
+    def exits_at_end(self):
+        until(lambda: not alive(self.loop))
+        assert self.ledger.starts.keys() == self.ledger.exits.keys()
+        return list(self.ledger.exits.values())
+
+    def agent(self, life):
+        """Its pid, once the script has run `touch ready.$HYDRA_LIFE`."""
+        until((self.work / f"ready.{life}").exists)
+        return self.ledger.starts[life].pid
+
+    def commands(self):
+        """Of the loop's children."""
+        with suppress(psutil.Error):
+            return [child.cmdline() for child in psutil.Process(self.loop).children()]
+        return []
+
+    def read(self, name):
+        """A file of the agent's, once it holds a whole line."""
+        path = self.work / name
+        return until(lambda: path.exists() and (text := path.read_text()).endswith("\n") and text).strip()
+
+    def close(self):
+        self.tmux.close()
+        for process in filter(None, (*self._loops, *marked(self._id))):
+            process.signal(9)
