@@ -1,6 +1,11 @@
 """What an agent inherits from whoever started it."""
 
+import os
 from collections.abc import Mapping
+
+# Read on import, before the daemon narrows it for its own files.
+USERS_UMASK = os.umask(0o077)
+os.umask(USERS_UMASK)
 
 # These say who the caller is, when the caller is itself an agent.
 _IDENTITY = {
@@ -28,11 +33,13 @@ _TERMINAL = {
     *("TMUX", "TMUX_PANE", "STY", "TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TERMCAP"),
     *("COLUMNS", "LINES", "PWD", "OLDPWD", "SHLVL", "_"),
 }
+DAEMONS_SECRETS = {"HYDRA_NOTIFY"}
+_WITHHELD = _IDENTITY | _TERMINAL | DAEMONS_SECRETS
 
 
 def inheritable(environment: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in environment.items()
-        if name not in _IDENTITY and name not in _TERMINAL and not name.startswith(_IDENTITY_PREFIXES)
+        if name not in _WITHHELD and not name.startswith(_IDENTITY_PREFIXES)
     }

@@ -4,23 +4,29 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from hydra_daemon import __version__
 from hydra_daemon.connection import Connection, UnixTransport
 from hydra_daemon.errors import DaemonUnavailable, HydraError, TimedOut
+from hydra_daemon.host.ssh_agent import mend_links, with_lasting_ssh_agent
 from hydra_daemon.paths import StateDir
 from hydra_daemon.wire import Frame
 
+if TYPE_CHECKING:
+    from hydra_daemon.host.service import Service
+
 _TIME_TO_START = 60.0
+_SERVICE_STARTS, _TIME_FOR_A_SERVICE = 10, 2.0
 _TIME_TO_ANSWER = 10.0
 _RECONNECT_PAUSE = 0.2
 
 
 def connect(*, start: bool = False) -> Connection:
     state = StateDir()
+    mend_links(os.environ, state)
     try:
         return _greeted(state)
     except DaemonUnavailable:
@@ -31,6 +37,8 @@ def connect(*, start: bool = False) -> Connection:
 
 def request(command: str, params: Frame | None = None, *, start: bool = False) -> Any:
     with connect(start=start) as connection:
+        if params and params.get("worktree"):  # its checkout and set-up have time limits of their own
+            return connection.request(command, params, patience=None)
         return connection.request(command, params)
 
 
@@ -50,11 +58,29 @@ def connections(deadline: float | None = None) -> Iterator[Connection]:
                 break
 
 
+def caller_environment() -> dict[str, str]:
+    """What an agent is started with."""
+    return with_lasting_ssh_agent(os.environ, StateDir())
+
+
 def daemon_environment(state: StateDir) -> dict[str, str]:
     """Without the identity of an agent that runs this command: the daemon is nobody's descendant."""
-    from hydra_daemon.agents.environment import inheritable
+    from hydra_daemon.agents.environment import DAEMONS_SECRETS, inheritable
 
-    return inheritable(os.environ) | {"HYDRA_STATE_DIR": str(state.root)}
+    own = {name: os.environ[name] for name in DAEMONS_SECRETS if name in os.environ}
+    return inheritable(with_lasting_ssh_agent(os.environ, state)) | own | {"HYDRA_STATE_DIR": str(state.root)}
+
+
+def start_service(service: "Service", state: StateDir) -> Connection:
+    # A start does nothing while the last daemon, which has let go of its socket, has yet to exit.
+    for _ in range(_SERVICE_STARTS):
+        service.start()
+        deadline = time.monotonic() + _TIME_FOR_A_SERVICE
+        while time.monotonic() < deadline:
+            time.sleep(0.02)
+            with suppress(DaemonUnavailable):
+                return _greeted(state)
+    raise HydraError(f"{service.name} did not bring up a daemon. `hydra up --foreground` shows why.")
 
 
 def _greeted(state: StateDir) -> Connection:
@@ -80,8 +106,15 @@ def _greeted(state: StateDir) -> Connection:
 
 def _start(state: StateDir) -> Connection:
     from hydra_daemon.host.instance import running_pid, start_detached
+    from hydra_daemon.host.service import outside_the_login, service_for
 
-    daemon = start_detached(daemon_environment(state))
+    service = service_for(state)
+    if running_pid(state) is None and service.file.exists() and service.reachable():
+        try:
+            return start_service(service, state)
+        except HydraError as error:
+            click.echo(f"hydra: {error}\nhydra: starting the daemon without its service", err=True)
+    daemon = start_detached(daemon_environment(state), outside_the_login())
     assert daemon.stderr
     deadline = time.monotonic() + _TIME_TO_START
     while time.monotonic() < deadline:

@@ -59,6 +59,7 @@ def status(name: str, as_json: bool) -> None:
         ("agent", f"{session['agent']}, as {session['role']}"),
         ("parent", session["parent"]),
         ("directory", session["cwd"]),
+        ("worktree", session["worktree"]),
         ("bridge", session["bridge"]),
         ("pid", session["pid"]),
         ("life", session["life"]),
@@ -102,12 +103,26 @@ def kill(name: str, as_json: bool) -> None:
 
 @click.command("rm", epilog="Example: hydra rm tests")
 @name_argument
+@click.option("--force", is_flag=True, help="Remove its worktree even with uncommitted or unmerged work.")
 @json_option
-def remove(name: str, as_json: bool) -> None:
-    """Forget an ended session, with its logs and its thread."""
-    result = request("rm", {"name": name})
+def remove(name: str, force: bool, as_json: bool) -> None:
+    """Forget an ended session, with its logs, its thread and its worktree. Work in a worktree is kept."""
+    with connect() as connection:
+        result = connection.request("rm", {"name": name, "force": force}, patience=None)
     withdrawn = f" Messages that never reached it: {result['withdrawn']}." if result["withdrawn"] else ""
-    report(result, as_json, f"Forgot {result['name']}.{withdrawn}")
+    lines = [f"Forgot {result['name']}.{withdrawn}"] if result["sessionId"] else []
+    report(result, as_json, "\n".join(lines + _fate_of(result["worktree"], force)))
+
+
+def _fate_of(worktree: Frame | None, forced: bool) -> list[str]:
+    if worktree is None:
+        return []
+    if not worktree["kept"]:
+        return [f"Removed its worktree and the branch {worktree['branch']}."]
+    name = worktree["name"]
+    kept = f"Kept {worktree['path']} and the branch {worktree['branch']}: {worktree['kept']}."
+    remedy = f"Once it is merged: `hydra rm {name}`. To discard it: `hydra rm --force {name}`."
+    return [kept] if forced or worktree["inUse"] else [kept, remedy]
 
 
 def _print_list(sessions: list[Frame], usage: bool) -> None:

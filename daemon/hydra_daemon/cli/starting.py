@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from hydra_daemon.cli.arguments import complete_name, text_or_stdin
-from hydra_daemon.cli.connecting import connect, request
+from hydra_daemon.cli.connecting import caller_environment, connect, request
 from hydra_daemon.cli.output import json_option, report, say
 from hydra_daemon.cli.watching import attach_to
 from hydra_daemon.errors import HydraError
@@ -33,6 +33,11 @@ _identity_options = _together(
     click.option(
         "--idempotency-key", metavar="KEY", help="Exit 2, starting nothing, if KEY was used before."
     ),
+)
+worktree_options = _together(
+    click.option("--worktree", is_flag=True, help="Work in a new git worktree, on a new branch."),
+    click.option("--base", metavar="REF", help="Where that branch starts. Default: HEAD."),
+    click.option("--setup", metavar="COMMAND", help="Run in the new worktree first, as in 'npm ci'."),
 )
 _supervision_options = _together(
     click.option("--cwd", metavar="DIRECTORY", help="Where it runs. Default: here."),
@@ -78,6 +83,7 @@ class _WithAgentArguments(click.Command):
 @click.option(
     "--fork", metavar="SESSION", shell_complete=complete_name, help="Copy a session's conversation."
 )
+@worktree_options
 @_supervision_options
 def spawn(attach: bool, as_json: bool, **options: Any) -> None:
     """Start an agent, and keep it alive. A PROMPT of `-` is read from stdin."""
@@ -91,6 +97,7 @@ def spawn(attach: bool, as_json: bool, **options: Any) -> None:
 )
 @click.argument("command", nargs=-1, required=True)
 @_identity_options
+@worktree_options
 @_supervision_options
 def exec_command(attach: bool, as_json: bool, **options: Any) -> None:
     """Start any command, and keep it alive."""
@@ -128,7 +135,7 @@ def _params(options: dict[str, Any], cwd: str | None) -> Frame:
         options["prompt"] = text_or_stdin(options["prompt"], "prompt")
     if directory := options.pop("cwd") or cwd:
         options["cwd"] = absolute(directory)
-    params = {"env": dict(os.environ), "settle": True}
+    params = {"env": caller_environment(), "settle": True}
     for name, value in options.items():
         first, *rest = name.split("_")
         params[first + "".join(map(str.title, rest))] = None if value == () else value
@@ -146,7 +153,8 @@ def _announce(session: Frame, attach: bool, as_json: bool) -> None:
     if session["state"] == "failed" and session["lastExit"]["cause"] == "launch_failed":
         raise HydraError(f"{name} {session['lastExit']['reason']}\nSee `hydra why {name}`.")
     hint = f" See `hydra why {name}`." if session["endedAt"] else f" Watch it: hydra attach {name}"
-    report(session, as_json, _headline(session) + hint)
+    where = f"\nIts worktree: {session['worktree']}" if session["worktree"] else ""
+    report(session, as_json, _headline(session) + hint + where)
     if attach:
         attach_to(name)
     elif session["activity"] == "needs_input":

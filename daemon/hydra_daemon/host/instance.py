@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from hydra_daemon.errors import HydraError
 from hydra_daemon.paths import StateDir
 
-_COMMAND = (sys.executable, "-P", "-m", "hydra_daemon", "up", "--foreground")
+DAEMON_COMMAND = (sys.executable, "-P", "-m", "hydra_daemon", "up", "--foreground")
 
 
 @contextmanager
@@ -45,10 +45,10 @@ def running_pid(state: StateDir) -> int | None:
     return None
 
 
-def start_detached(environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+def start_detached(environment: Mapping[str, str], wrapper: tuple[str, ...] = ()) -> subprocess.Popen[bytes]:
     """Its stderr says why it did not start; once it has, it writes to its log instead."""
     return subprocess.Popen(
-        _COMMAND,
+        (*wrapper, *DAEMON_COMMAND),
         env=environment,
         cwd="/",
         stdin=subprocess.DEVNULL,
@@ -59,7 +59,7 @@ def start_detached(environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
 
 
 def replace_self(environment: Mapping[str, str]) -> None:
-    os.execve(_COMMAND[0], _COMMAND, environment)
+    os.execve(DAEMON_COMMAND[0], DAEMON_COMMAND, environment)
 
 
 def end_daemon(state: StateDir, patience: float = 10) -> None:

@@ -15,6 +15,7 @@ from hydra_daemon.server.daemon import Daemon
 from hydra_daemon.sessions.fleet import Fleet, ending_of
 from hydra_daemon.sessions.session import Session
 from hydra_daemon.sessions.usage import with_usage
+from hydra_daemon.sessions.worktrees import Release, WorktreeOptions, Worktrees
 from hydra_daemon.times import spoken
 from hydra_daemon.wire import Frame
 from hydra_shell.files import tail
@@ -26,12 +27,12 @@ class Named(Params):
     name: str
 
 
-class Spawn(Options, kw_only=True):
+class Spawn(WorktreeOptions, kw_only=True):
     name: str | None = None
     role: str = "worker"
     fork: str | None = None
     initiator: str | None = None
-    idempotency_key: str | None = None
+    idempotency_key: Annotated[str, msgspec.Meta(max_length=1024)] | None = None
     settle: bool = False
 
 
@@ -40,6 +41,18 @@ class Respawn(Options, kw_only=True):
     all: bool = False
     fresh: bool = False
     settle: bool = False
+
+
+class Remove(Named):
+    force: bool = False
+
+
+class Removal(model.Data):
+    session_id: str | None
+    """None where only a worktree was left."""
+    name: str
+    withdrawn: int
+    worktree: Release | None
 
 
 class Listing(Params):
@@ -68,13 +81,13 @@ class Exits(Named):
 
 
 def add_sessions(daemon: Daemon) -> None:
-    handlers, add = _Handlers(daemon.fleet), daemon.commands.add
+    handlers, add = _Handlers(daemon.fleet, daemon.worktrees), daemon.commands.add
     add("spawn", Spawn, handlers.spawn)
     add("respawn", Respawn, handlers.respawn)
     add("list", Listing, handlers.listing)
     add("status", Named, handlers.status)
     add("kill", Named, handlers.kill)
-    add("rm", Named, handlers.remove)
+    add("rm", Remove, handlers.remove)
     add("wait", Wait, handlers.wait)
     add("attach", Named, handlers.attach)
     add("peek", Peek, handlers.peek)
@@ -83,18 +96,22 @@ def add_sessions(daemon: Daemon) -> None:
 
 
 class _Handlers:
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: Fleet, worktrees: Worktrees) -> None:
+        self._worktrees = worktrees
         self._fleet = fleet
         self._store = fleet.store
 
     async def spawn(self, params: Spawn) -> model.Session:
         self._store.repeats.refuse_if_used(params.idempotency_key)
-        launch = self._fleet.plan(
-            params, self._fork_of(params) if params.fork else None, fresh=not params.fork
-        )
-        with self._store.transaction():
-            session = self._fleet.create(launch, params.name, params.role)
-            self._store.repeats.claim(params.idempotency_key, sessionId=session.id)
+        if params.name is not None:  # before a set-up that may take minutes
+            self._fleet.check_available(params.name)
+        base = self._fork_of(params) if params.fork else None
+        label = params.name or (params.command or [params.agent or "claude"])[0].rpartition("/")[2]
+        async with self._worktrees.provide(params, label, base) as placed:
+            launch = self._fleet.plan(placed, base, fresh=not params.fork)
+            with self._store.transaction():
+                session = self._fleet.create(launch, params.name, params.role)
+                self._store.repeats.claim(params.idempotency_key, sessionId=session.id)
         return await self._once_started(session, 0, settle=params.settle)
 
     async def respawn(self, params: Respawn) -> model.Session | list[model.Session]:
@@ -132,11 +149,20 @@ class _Handlers:
         await session.stopped()
         return self._fleet.view(session)
 
-    def remove(self, params: Named) -> Frame:
-        session = self._fleet.find(params.name)
-        withdrawn = self._store.messages.pending_count(session.id)
+    async def remove(self, params: Remove) -> Removal:
+        try:
+            session = self._fleet.find(params.name)
+        except HydraError:
+            if (left := self._worktrees.left_behind(params.name)) is None:
+                raise
+            return Removal(None, params.name, 0, await self._worktrees.release(left, force=params.force))
+        removal = Removal(session.id, session.name, self._store.messages.pending_count(session.id), None)
         self._fleet.remove(session)
-        return {"sessionId": session.id, "name": session.name, "withdrawn": withdrawn}
+        if worktree := self._worktrees.of(session):
+            removal.worktree = await self._worktrees.release(
+                worktree, force=params.force, session=session.name
+            )
+        return removal
 
     async def wait(self, params: Wait) -> model.Session:
         session = self._fleet.find(params.name)

@@ -169,7 +169,7 @@ class Session:
             restarts_left=self.restarts_left(),
             generation=row.generation,
             conversation_id=None if self.launch and self.launch.agent == COMMAND else row.conversation,
-            worktree=None,
+            worktree=row.worktree,
             tokens=sum(row.tokens.values()) if row.tokens or self.claude_home else None,
             last_exit=self.last_exit,
             parent=parent,

@@ -16,6 +16,8 @@ class SessionRow(msgspec.Struct, omit_defaults=True):
     created_at: str
     token: str = ""
     cwd: str | None = None
+    worktree: str | None = None
+    """The path of the one that it works in, which others may share."""
     description: str | None = None
     wanted: Wanted = "run"
     stop_reason: str = ""

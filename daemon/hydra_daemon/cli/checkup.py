@@ -1,0 +1,265 @@
+"""What `hydra doctor` looks at. None of it needs a daemon, or starts one."""
+
+import json
+import os
+import re
+import shutil
+import stat
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from hydra_daemon import __version__
+from hydra_daemon.agents.claude_state import claude_home
+from hydra_daemon.agents.profiles import BUILT_IN, load_profiles
+from hydra_daemon.config import load_config
+from hydra_daemon.connection import Connection, UnixTransport
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host import apprise_sender, ssh_agent
+from hydra_daemon.host.commands import BASH
+from hydra_daemon.host.instance import running_pid
+from hydra_daemon.host.service import has_user_manager, lingers, login_scope, service_for
+from hydra_daemon.paths import StateDir
+from hydra_daemon.runs.catalogue import list_protocols
+from hydra_daemon.store.store import Store
+from hydra_daemon.store.worktrees import WorktreeStore
+from hydra_daemon.text import one_line
+
+_PATIENCE = 10
+_LITTLE_SPACE = 100 << 20
+_MANAGED_SETTINGS = (
+    "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
+)
+
+
+class Finding(NamedTuple):
+    check: str
+    status: Literal["ok", "warning", "problem"]
+    detail: str
+    remedy: str | None = None
+
+
+def examine(state: StateDir, *, notify: bool) -> Iterator[Finding]:
+    yield _program("tmux", "tmux", "-V", (3, 2), "problem")
+    yield _program("bash", BASH, "--version", (3, 2), "problem")
+    yield _program("git", "git", "--version", (2, 30), "warning")
+    for check, findings in {
+        "agents": _agents(state),
+        "hooks": _hooks(),
+        "settings": _settings(state, notify),
+        "protocols": _protocols(state),
+        "state": _state_directory(state),
+        "daemon": _daemon(state),
+        "database": _database(state),
+        "service": _service(state),
+        "logout": _logout(state),
+        "ssh agent": _ssh_agent(state),
+    }.items():
+        try:
+            yield from findings
+        except HydraError as error:
+            yield Finding(check, "problem", str(error))
+        except OSError as error:
+            remedy = "Check its owner and permissions."
+            yield Finding(check, "problem", f"cannot read {error.filename}: {error.strerror}", remedy)
+
+
+def _program(
+    name: str, program: str, flag: str, oldest: tuple[int, int], status: Literal["warning", "problem"]
+) -> Finding:
+    commands = f"`sudo apt install {name}` or `brew install {name}`"
+    remedy = f"Install {name} {oldest[0]}.{oldest[1]} or later: {commands}."
+    if not (path := shutil.which(program)):
+        return Finding(name, status, "not on PATH", remedy)
+    code, said = _ask([path, flag])
+    if code != 0:
+        return Finding(name, status, f"{path} does not run", remedy)
+    if not (version := re.search(r"(\d+)\.(\d+)[.\w]*", said)):
+        return Finding(name, "warning", f"{path} has an unknown version: {one_line(said, 60)}", remedy)
+    if (int(version[1]), int(version[2])) < oldest:
+        return Finding(name, status, f"{version[0]}, at {path}, is too old", remedy)
+    return Finding(name, "ok", f"{version[0]}, at {path}")
+
+
+def _agents(state: StateDir) -> Iterator[Finding]:
+    for name, profile in load_profiles(state.profiles).items():
+        check, program = f"agent {name}", profile.start[0]
+        path = shutil.which(program, path=profile.env.get("PATH"))
+        if "/" in program and not os.path.isabs(program):
+            yield Finding(check, "ok", f"{program}, in each session's directory")
+        elif path and profile == BUILT_IN.get(name):  # a program of the user's might take the flag for a task
+            code, said = _ask([path, "--version"])
+            if code == 0:
+                yield Finding(check, "ok", f"{one_line(said, 60)}, at {path}")
+            else:
+                yield Finding(check, "warning", f"`{path} --version` fails", "Install it again.")
+        elif path:
+            yield Finding(check, "ok", path)
+        else:
+            remedy = f"To use it, install it, or set `start` under [agents.{name}] in {state.profiles}."
+            yield Finding(check, "warning", f"{program} was not found", remedy)
+
+
+def _hooks() -> Iterator[Finding]:
+    """Of Claude Code's settings files, the first that has the key decides."""
+    here = Path.cwd()
+    for path in (
+        Path(_MANAGED_SETTINGS, "managed-settings.json"),
+        here / ".claude/settings.local.json",
+        here / ".claude/settings.json",
+        claude_home(os.environ, str(here)) / "settings.json",
+    ):
+        try:
+            disabled = json.loads(path.read_text("utf-8-sig")).get("disableAllHooks")
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except (ValueError, AttributeError):
+            yield Finding("hooks", "warning", f"{path} is not a JSON object", "Mend it.")
+            continue
+        if disabled is True:
+            remedy = (
+                "Remove it. Without its hooks Hydra cannot tell a cut-off turn or a quit, or follow /clear."
+            )
+            yield Finding("hooks", "problem", f"disableAllHooks is set in {path}", remedy)
+            return
+        if disabled is False:
+            break
+    yield Finding("hooks", "ok", "Claude Code's settings allow them")
+
+
+def _settings(state: StateDir, notify: bool) -> Iterator[Finding]:
+    urls = load_config(state).notify
+    yield Finding("settings", "ok", str(state.env_file) if state.env_file.exists() else "no .env file")
+    if not urls and notify:
+        yield Finding("notifications", "problem", "HYDRA_NOTIFY is not set", f"Set it in {state.env_file}.")
+    elif not urls:
+        yield Finding("notifications", "ok", "off")
+    else:
+        request = apprise_sender.request(urls, "Hydra: a test" if notify else None, "Notifications work.")
+        answer = _ask(apprise_sender.COMMAND, request, apprise_sender.TIME_TO_SEND)
+        if problems := apprise_sender.problems(*answer):
+            remedy = "Check HYDRA_NOTIFY, and that Hydra was installed with `pip install '.[notify]'`."
+            yield Finding("notifications", "problem", "; ".join(problems), remedy)
+        else:
+            tried = "each took a test" if notify else "try them with --notify"
+            yield Finding("notifications", "ok", f"URLs: {len(urls.split())}; {tried}")
+
+
+def _protocols(state: StateDir) -> Iterator[Finding]:
+    for protocol in list_protocols(state.protocols):
+        if protocol.error:
+            yield Finding(f"protocol {protocol.name}", "problem", protocol.error, "Mend or remove the file.")
+
+
+def _state_directory(state: StateDir) -> Iterator[Finding]:
+    state.check()
+    nearest = next(each for each in (state.root, *state.root.parents) if each.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        remedy = "Set HYDRA_STATE_DIR to one that is."
+        yield Finding("state", "problem", f"{nearest} is not a directory that you can write in", remedy)
+        return
+    free = shutil.disk_usage(nearest).free
+    space = f"{state.root}, {free >> 20:,} MiB free"
+    yield (
+        Finding("state", "ok", space)
+        if free > _LITTLE_SPACE
+        else Finding("state", "warning", space, "Make room.")
+    )
+    for path, wanted in ((state.root, 700), (state.socket, 600), (state.token, 600)):
+        if path.exists() and (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
+            yield Finding(
+                "permissions", "problem", f"{path} has mode {mode:o}", f"Run: chmod {wanted} {path}"
+            )
+
+
+def _daemon(state: StateDir) -> Iterator[Finding]:
+    restart = "Run `hydra restart`; agents keep running."
+    if (pid := running_pid(state)) is None:
+        yield Finding("daemon", "warning", "not running", "Run `hydra up`, or just spawn something.")
+        return
+    try:
+        with Connection(UnixTransport(str(state.socket))) as connection:
+            health = connection.request("health", patience=_PATIENCE * 2)
+    except HydraError:
+        yield Finding("daemon", "problem", f"pid {pid} does not answer at {state.socket}", restart)
+        return
+    if health["version"] != __version__:
+        yield Finding("daemon", "warning", f"version {health['version']}, and this is {__version__}", restart)
+    else:
+        yield Finding("daemon", "ok", f"version {__version__}, pid {pid}, at {state.socket}")
+    if health["tmux"] == "not answering":
+        remedy = "If it is suspended, send it CONT. After an upgrade of tmux, run `hydra down --all`."
+        yield Finding("tmux server", "problem", f"does not answer at {state.tmux_socket}", remedy)
+
+
+def _database(state: StateDir) -> Iterator[Finding]:
+    used = set()
+    if state.database.exists():
+        with closing(Store(state.database, read_only=True)) as store:
+            used = {row.worktree for row, _ in store.sessions.all() if not (row.guest and row.ended)}
+    for worktree in WorktreeStore(state).all():
+        if worktree.ready and worktree.path not in used:
+            detail = f"{worktree.path}, on {worktree.branch}, has no session"
+            yield Finding("worktree", "warning", detail, f"Once it is merged: hydra rm {worktree.name}")
+
+
+def _service(state: StateDir) -> Iterator[Finding]:
+    service = service_for(state)
+    if not service.file.exists():
+        remedy = "To have sessions come back after a reboot: hydra install" if service.reachable() else None
+        yield Finding("service", "ok", "not installed", remedy)
+    elif not service.runs_this_hydra():
+        yield Finding(
+            "service", "warning", f"{service.file} starts another Hydra", "Run `hydra install` again."
+        )
+    else:
+        yield Finding("service", "ok", str(service.file))
+
+
+def _logout(state: StateDir) -> Iterator[Finding]:
+    if not has_user_manager():
+        return
+    if not lingers():
+        remedy = "Run `loginctl enable-linger`."
+        yield Finding("logout", "warning", "linger is off, so logging out may end the agents", remedy)
+    elif scope := _login_of(_tmux_pid(state)):
+        remedy = "When the agents can be stopped: `hydra down --all`, then `hydra respawn` each."
+        yield Finding("logout", "warning", f"tmux belongs to the login {scope}, and may end with it", remedy)
+    elif scope := _login_of(running_pid(state)):
+        yield Finding("logout", "warning", f"the daemon belongs to the login {scope}", "Run `hydra restart`.")
+    else:
+        yield Finding("logout", "ok", "linger is on, and nothing of Hydra belongs to a login")
+
+
+def _ssh_agent(state: StateDir) -> Iterator[Finding]:
+    targets = ssh_agent.links(state).values()
+    if not all(map(ssh_agent.answers, targets)):
+        remedy = "Run `hydra list` from a login that has a working SSH_AUTH_SOCK."
+        yield Finding("ssh agent", "warning", "one that sessions were started with is gone", remedy)
+    elif targets:
+        yield Finding("ssh agent", "ok", "sessions can reach it")
+
+
+def _tmux_pid(state: StateDir) -> int | None:
+    _, said = _ask(["tmux", "-N", "-S", str(state.tmux_socket), "display", "-p", "#{pid}"])
+    return int(said) if said.strip().isdigit() else None
+
+
+def _login_of(pid: int | None) -> str | None:
+    with suppress(OSError):
+        return login_scope(Path(f"/proc/{pid}/cgroup").read_text())
+    return None
+
+
+def _ask(command: Sequence[str], stdin: bytes = b"", patience: float = _PATIENCE) -> tuple[int | None, str]:
+    """The exit code, which is None after a timeout, and the output."""
+    try:
+        done = subprocess.run(command, input=stdin, capture_output=True, timeout=patience)
+    except subprocess.TimeoutExpired:
+        return None, ""
+    except OSError:
+        return 127, ""
+    return done.returncode, done.stdout.decode(errors="replace")

@@ -1,0 +1,48 @@
+"""Sends one notification through Apprise, in a process of its own.
+
+So the daemon never carries Apprise's memory, and can kill a send that hangs. The URLs are secrets: they
+arrive on stdin, and a problem names a URL by its place in the list alone.
+"""
+
+import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+COMMAND = (sys.executable, "-I", "-m", "hydra_daemon.host.apprise_sender")
+TIME_TO_SEND = 30
+
+
+def request(urls: str, title: str | None, body: str = "") -> bytes:
+    """Without a title, the URLs are only checked."""
+    return json.dumps({"urls": urls, "title": title, "body": body}).encode()
+
+
+def problems(code: int | None, output: str) -> list[str]:
+    """`code` is None after a timeout. The process's stderr is never shown: it may quote a URL."""
+    if code is None:
+        return [f"an endpoint did not answer within {TIME_TO_SEND}s"]
+    return output.splitlines() if code == 0 else [f"Apprise failed with exit code {code}"]
+
+
+def _send(urls: str, title: str | None, body: str) -> list[str]:
+    try:
+        import apprise
+    except ImportError:
+        return ["Apprise is not installed (it comes with Hydra's extra `notify`)"]
+
+    def attempt(number: int, services: Any) -> str | None:
+        if not services:
+            return f"URL {number} is not one that Apprise knows"
+        if title is None or services.notify(title=title, body=body, body_format=apprise.NotifyFormat.TEXT):
+            return None
+        return f"URL {number} ({services[0].service_name}) did not take the notification"
+
+    each = [apprise.Apprise(url) for url in urls.split()]
+    with ThreadPoolExecutor(len(each)) as pool:
+        return list(filter(None, pool.map(attempt, range(1, len(each) + 1), each)))
+
+
+if __name__ == "__main__":
+    for problem in _send(**json.load(sys.stdin)):
+        print(problem)

@@ -1,0 +1,132 @@
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from support.hydra import eventually
+from support.repository import branches, commit, git, write
+
+
+def finished(hydra, name, **params):
+    hydra.spawn(name, ["true"], **params)
+    return Path(hydra.until(name, state="finished")["worktree"])
+
+
+@pytest.fixture
+def tree(hydra, repo):
+    """That of the ended session `fix`."""
+    return finished(hydra, "fix", worktree=True)
+
+
+def kept(hydra, name="fix", **params):
+    return hydra.request("rm", name=name, **params)["worktree"]["kept"]
+
+
+def test_a_worktree_without_work_goes_with_its_branch(hydra, repo, tree):
+    assert "Removed its worktree and the branch hydra/fix" in hydra.cli("rm", "fix").stdout
+    assert branches(repo) == ["main"] and list(tree.parent.iterdir()) == []
+    assert len(git(repo, "worktree", "list").splitlines()) == 1
+
+
+def test_rm_says_what_it_kept_and_force_removes_it_later(hydra, repo, tree):
+    commit(tree, {"done": ""})
+    write(tree, {"README": "edited", "new/file": ""})
+    said = hydra.cli("rm", "fix").stdout
+    assert f"Kept {tree} and the branch hydra/fix: it has 2 uncommitted files and 1 unmerged commit." in said
+    assert f"hydra rm --force {tree.name}" in said
+    assert (tree / "README").read_text() == "edited" and hydra.request("list", ended=True) == []
+    hydra.cli("restart")
+    hydra.cli("rm", "--force", tree.name)
+    assert not tree.exists() and branches(repo) == ["main"]
+
+
+def test_new_files_count_even_where_git_is_set_to_hide_them(hydra, repo, tree):
+    git(repo, "config", "status.showUntrackedFiles", "no")
+    write(tree, {"new": ""})
+    assert kept(hydra) == "it has 1 uncommitted file"
+
+
+def test_commits_on_a_detached_head_count(hydra, tree):
+    git(tree, "switch", "--detach")
+    commit(tree, {"done": ""})
+    assert kept(hydra) == "it has 1 unmerged commit"
+
+
+def test_commits_count_after_the_agent_left_the_branch(hydra, tree):
+    commit(tree, {"done": ""})
+    git(tree, "switch", "--detach", "main")
+    assert kept(hydra) == "it has 1 unmerged commit"
+
+
+def test_neither_a_push_nor_another_sessions_branch_is_a_merge(hydra, repo, tree):
+    tip = commit(tree, {"done": ""})
+    git(repo, "update-ref", "refs/remotes/origin/hydra/fix", tip)
+    git(repo, "branch", "hydra/other", tip)
+    assert kept(hydra) == "it has 1 unmerged commit"
+
+
+def test_once_merged_a_kept_worktree_goes_without_force(hydra, repo, tree):
+    commit(tree, {"done": ""})
+    assert kept(hydra)
+    git(repo, "merge", "hydra/fix")
+    assert kept(hydra) is None
+    assert not tree.exists() and branches(repo) == ["main"]
+
+
+def test_a_worktree_of_a_detached_checkout_holds_no_work(hydra, repo):
+    git(repo, "switch", "--detach")
+    commit(repo, {"README": "on no branch"})
+    finished(hydra, "fix", worktree=True)
+    assert kept(hydra) is None
+
+
+def test_a_branch_outlives_its_deleted_directory(hydra, repo, tree):
+    commit(tree, {"done": ""})
+    shutil.rmtree(tree)
+    assert kept(hydra) == "it has 1 unmerged commit"
+    assert kept(hydra, force=True) is None and branches(repo) == ["main"]
+
+
+def test_where_git_cannot_tell_the_worktree_is_kept(hydra, repo, tree):
+    shutil.rmtree(repo / ".git")
+    assert kept(hydra).startswith("git says") and (tree / "README").exists()
+    assert kept(hydra, force=True) is None and not tree.exists()
+
+
+def test_force_takes_nothing_from_a_running_session(hydra, repo):
+    tree = Path(hydra.spawn("fix", ["sleep", "600"], worktree=True)["worktree"])
+    assert "has not ended" in hydra.cli("rm", "--force", "fix", code=1).stderr
+    hydra.cli("rm", "--force", tree.name, code=1)
+    assert tree.exists()
+
+
+def test_a_shared_worktree_goes_with_the_last_of_its_sessions(hydra, tree):
+    assert finished(hydra, "helper", cwd=str(tree / "src")) == tree
+    assert kept(hydra, force=True) == "it is also used by helper"
+    assert kept(hydra, "helper") is None and not tree.exists()
+
+
+def test_a_name_that_left_two_worktrees_removes_neither(hydra, tree):
+    write(tree, {"new": ""})
+    assert kept(hydra)
+    second = finished(hydra, "fix", worktree=True, setup="touch new")
+    assert kept(hydra)
+    assert "several worktrees" in hydra.cli("rm", "--force", "fix", code=1).stderr
+    assert tree.exists() and second.exists()
+
+
+def test_pruning_old_sessions_removes_no_work_and_doctor_lists_it(hydra, repo, tree):
+    tip = commit(tree, {"done": ""})
+    write(tree, {"new": "draft"})
+    hydra.cli("down")
+    with closing(sqlite3.connect(hydra.state.database)) as database, database:
+        database.execute(
+            "UPDATE sessions SET data = json_set(data, '$.ended_at', '2001-01-01T00:00:00.000Z')"
+        )
+    hydra.cli("up", env={"HYDRA_HEALTH_INTERVAL": "100ms"})
+    eventually(lambda: hydra.request("list", ended=True) == [])
+    assert (tree / "new").read_text() == "draft" and git(repo, "rev-parse", "hydra/fix") == tip
+    (finding,) = [each for each in hydra.json("doctor") if each["check"] == "worktree"]
+    assert finding["remedy"].endswith(f"hydra rm {tree.name}")

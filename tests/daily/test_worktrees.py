@@ -1,0 +1,195 @@
+import json
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from hydra_daemon.errors import HydraError
+from support.hydra import AGENT, alive, eventually
+from support.repository import branches, commit, git, make_repository, write
+
+SLEEP = ["sleep", "600"]
+
+
+def start(hydra, name="fix", **params):
+    return Path(hydra.spawn(name, SLEEP, worktree=True, **params)["worktree"])
+
+
+def assert_nothing_was_made(hydra, repo):
+    assert branches(repo) == ["main"]
+    assert len(git(repo, "worktree", "list").splitlines()) == 1
+    assert list(hydra.state.root.glob("worktrees/*")) == []
+    assert hydra.request("list", ended=True) == []
+
+
+def test_every_life_works_in_the_worktree_on_its_branch(hydra, repo):
+    script = 'echo "$PWD $(git branch --show-current)" >> lives; exec sleep 600'
+    session = hydra.json("exec", "--name", "fix", "--worktree", "--", "bash", "-c", script)
+    tree = Path(session["worktree"])
+
+    def lives():
+        return (tree / "lives").read_text().splitlines() if (tree / "lives").exists() else []
+
+    eventually(lives)
+    os.kill(session["pid"], signal.SIGKILL)
+    eventually(lambda: len(lives()) == 2)
+    hydra.cli("restart")
+    assert hydra.json("respawn", "fix")["worktree"] == str(tree)
+    eventually(lambda: len(lives()) == 3)
+    assert lives() == [f"{tree} hydra/fix"] * 3
+    assert git(repo, "status", "--porcelain", "--branch") == "## main"
+
+
+def test_a_session_started_in_a_subdirectory_works_in_the_same_one(hydra, repo):
+    tree = start(hydra, cwd=str(repo / "src"))
+    assert hydra.session("fix")["cwd"] == str(tree / "src")
+
+
+def test_base_chooses_the_starting_commit(hydra, repo):
+    commit(repo, {"README": "second\n"})
+    assert (start(hydra, "old", base="HEAD~1") / "README").read_text() == "first\n"
+    assert (start(hydra, "new") / "README").read_text() == "second\n"
+
+
+def test_the_ignored_files_that_worktreeinclude_names_are_copied(hydra, repo):
+    commit(repo, {".gitignore": ".env\nlocal/\nbuild/\nlink\n"})
+    (repo / ".worktreeinclude").write_bytes(b"\xef\xbb\xbf.env\r\n# comment\r\nlocal/\r\nnotes\r\nlink\r\n")
+    write(repo, {".env": "A=1", "local/a b/ü.pem": "key", "build/out": "", "notes": "not ignored"})
+    (repo / ".env").chmod(0o600)
+    (repo / "link").symlink_to("README")
+    tree = start(hydra)
+    assert {each.name for each in tree.iterdir()} == {
+        ".git",
+        ".gitignore",
+        "README",
+        "src",
+        ".env",
+        "local",
+        "link",
+    }
+    assert (tree / "local/a b/ü.pem").read_text() == "key"
+    assert (tree / ".env").stat().st_mode & 0o777 == 0o600
+    assert os.readlink(tree / "link") == "README"
+
+
+def test_an_included_file_neither_replaces_a_tracked_one_nor_follows_a_link_out(hydra, repo):
+    (repo / "local").symlink_to(hydra.home)
+    git(repo, "add", "local")
+    base = commit(repo, {".env": "tracked"})
+    git(repo, "rm", "local", ".env")
+    commit(repo, {".gitignore": ".env\nlocal\n", ".worktreeinclude": ".env\nlocal\n"})
+    write(repo, {".env": "ignored", "local/key": ""})
+    assert (start(hydra, base=base) / ".env").read_text() == "tracked"
+    assert not (hydra.home / "key").exists()
+
+
+def test_setup_runs_once_before_the_agent_with_the_callers_environment(hydra, repo):
+    setup = 'echo "$COLOUR $HYDRA_REPOSITORY" >> made'
+    arguments = ("--name", "fix", "--worktree", "--setup", setup, "--", "test", "-s", "made")
+    tree = Path(hydra.json("exec", *arguments, env={"COLOUR": "green"})["worktree"])
+    hydra.cli("wait", "fix")
+    hydra.cli("respawn", "fix")
+    assert (tree / "made").read_text() == f"green {repo}\n"
+
+
+def test_files_get_the_users_umask_and_not_the_daemons(hydra, repo):
+    hydra.cli("up", umask=0o022)
+    tree = start(hydra, setup="touch made")
+    assert [(tree / name).stat().st_mode & 0o777 for name in ("README", "made")] == [0o644, 0o644]
+
+
+def test_a_failed_setup_shows_its_output_and_leaves_nothing(hydra, repo):
+    setup = "touch half; echo no such package; exit 3"
+    done = hydra.cli("exec", "--worktree", "--setup", setup, "--", *SLEEP, code=1)
+    assert "--setup exited with code 3" in done.stderr and "no such package" in done.stderr
+    assert_nothing_was_made(hydra, repo)
+
+
+def test_a_failed_checkout_hook_leaves_nothing(hydra, repo):
+    write(repo, {".git/hooks/post-checkout": "#!/bin/sh\necho no lfs >&2; exit 1"})
+    (repo / ".git/hooks/post-checkout").chmod(0o755)
+    with pytest.raises(HydraError, match="no lfs"):
+        start(hydra)
+    assert_nothing_was_made(hydra, repo)
+
+
+def test_bad_requests_are_refused_and_leave_nothing(hydra, repo):
+    git(hydra.home, "init", "empty")
+    write(repo, {"untracked/file": ""})
+    for params, complaint in (
+        ({"base": "nowhere"}, "no commit 'nowhere'"),
+        ({"base": "--all"}, "no commit '--all'"),
+        ({"base": "a\0b"}, "--base must be text"),
+        ({"setup": " "}, "--setup must be text"),
+        ({"worktree": False, "base": "main"}, "Add --worktree"),
+        ({"cwd": str(hydra.home)}, "needs a git checkout"),
+        ({"cwd": str(hydra.home / "empty")}, "no commit yet"),
+        ({"cwd": str(repo / "untracked")}, "is not in the commit"),
+        ({"command": ["no-such-program"]}, "not on PATH"),
+        ({"name": "../up"}, "not a valid name"),
+    ):
+        with pytest.raises(HydraError, match=complaint):
+            hydra.spawn(**{"name": "fix", "command": SLEEP, "worktree": True, **params})
+    assert_nothing_was_made(hydra, repo)
+
+
+def test_an_existing_branch_is_never_reused(hydra, repo):
+    git(repo, "branch", "hydra/fix")
+    assert git(start(hydra), "branch", "--show-current") == "hydra/fix-2"
+
+
+def test_a_branch_called_hydra_is_no_obstacle(hydra, repo):
+    git(repo, "branch", "hydra")
+    assert git(start(hydra), "branch", "--show-current") == "hydra-fix"
+
+
+def test_repositories_of_one_name_and_odd_paths_get_separate_worktrees(hydra):
+    repos = [make_repository(hydra.work / each / "my app's $(x)") for each in "ab"]
+    hydra.up()
+    with ThreadPoolExecutor() as pool:
+        trees = list(pool.map(lambda repo: start(hydra, None, cwd=str(repo)), repos * 3))
+    assert len(set(trees)) == 6
+    assert [len(branches(repo)) for repo in repos] == [4, 4]
+
+
+def test_a_spawn_from_a_git_hook_does_not_lead_the_agent_to_the_hooks_checkout(hydra, repo):
+    arguments = ("--name", "fix", "--worktree", "--", "bash", "-c", "git branch --show-current > branch")
+    tree = Path(hydra.json("exec", *arguments, env={"GIT_DIR": str(repo / ".git")})["worktree"])
+    hydra.cli("wait", "fix")
+    assert (tree / "branch").read_text() == "hydra/fix\n"
+
+
+def test_a_setup_that_a_killed_daemon_left_is_cleared_by_the_next(hydra, repo):
+    pid = hydra.home / "pid"
+    hydra.background("exec", "--worktree", "--setup", f"echo $$ > {pid}; exec sleep 600", "--", *SLEEP)
+    eventually(lambda: pid.exists() and pid.read_text())
+    hydra.kill_daemon()
+    hydra.up()
+    eventually(lambda: not list(hydra.state.root.glob("worktrees/*")))
+    assert not alive(int(pid.read_text()))
+    assert_nothing_was_made(hydra, repo)
+
+
+def test_a_run_and_its_guests_share_one_worktree(hydra, repo):
+    hydra.profiles(f"[agents.quiet]\nstart = {json.dumps(AGENT)}\nbridge = true")
+    run = hydra.json(
+        "run", "review", "it", "--agent", "quiet", "--worktree", "--setup", "touch made", "--detach"
+    )
+    tree, names = Path(run["cwd"]), run["participants"]
+    assert git(tree, "branch", "--show-current") == "hydra/review" and (tree / "made").exists()
+    assert [hydra.session(name)["worktree"] for name in names.values()] == [str(tree)] * 2
+    eventually(lambda: all((tree / f"{name}.log").exists() for name in names.values()))
+    assert hydra.json("cancel", run["runId"])["branch"] == "hydra/review"
+    hydra.cli("rm", "--force", names["owner"])
+    assert not tree.exists()
+
+
+def test_the_guests_of_an_owner_in_a_worktree_join_it(hydra, repo):
+    hydra.profiles(f"[agents.quiet]\nstart = {json.dumps(AGENT)}\nbridge = true")
+    owner = hydra.agent("owner", worktree=True)
+    arguments = ("review", "it", "--agent", "quiet", "--owner", "owner", "--detach")
+    assert "owner's directory" in hydra.cli("run", *arguments, "--worktree", code=2).stderr
+    critic = hydra.session(hydra.json("run", *arguments)["participants"]["critic"])
+    assert critic["cwd"] == critic["worktree"] == owner["worktree"]
