@@ -71,4 +71,6 @@ class ProtocolSummary(Data):
     description: str = ""
     roles: tuple[str, ...] = ()
     phases: tuple[str, ...] = ()
+    owner: str | None = None
+    """The role that a given owner takes."""
     error: str | None = None

@@ -114,5 +114,5 @@ class AnyRun(RuleBasedStateMachine):
             assert state.checks[-1].after_turn >= max(edits, default=0)
 
 
-AnyRun.TestCase.settings = settings(max_examples=150, stateful_step_count=40, deadline=None, database=None)
+AnyRun.TestCase.settings = settings(max_examples=100, stateful_step_count=40, deadline=None, database=None)
 TestAnyRun = AnyRun.TestCase

@@ -143,6 +143,7 @@ def test_protocols_are_listed_without_a_daemon(hydra, scripted):
     listed = hydra.json("protocols")
     assert [each["name"] for each in listed] == ["build", "critique", "review", "spike", "mine"]
     assert "start: there is no phase 'nowhere'" in hydra.cli("protocols").stdout
+    assert [each["owner"] for each in listed] == ["builder", None, "owner", "guide", None]
     assert hydra.request("protocols") == listed
 
 

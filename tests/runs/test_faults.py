@@ -1,11 +1,14 @@
 """Each of five faults in each phase of a review, on real tmux: one run meets its fault in every turn."""
 
+import json
 import os
 import signal
+import tomllib
 from pathlib import Path
 
 import pytest
 
+from hydra_daemon.demo.stage import scripted_profile
 from support.hydra import alive
 
 PHASES = [("critic_turn", "critic", "request_changes"), ("owner_turn", "owner", None)]
@@ -93,10 +96,11 @@ def test_critic_that_crashes_until_its_budget_is_spent_is_named_as_such(hydra, h
 
 
 def test_critic_that_came_back_from_a_crash_and_fell_silent_is_not_said_to_have_timed_out(hydra, scripted):
-    run = scripted.start("critique", windows={"critic_turn": "4s"})
-    kill_agent(hydra, run.ready("critic"))
-    reason = run.ended()["reason"]
-    assert "SIGKILL" in reason
+    command = tomllib.loads(scripted_profile(absence=0))["agents"]["scripted"]["start"]
+    crashing_once = ["bash", "-c", 'test "$HYDRA_LIFE" = 0 && exit 7; exec "$@"', "-", *command]
+    hydra.profiles(f"[agents.shaky]\nstart = {json.dumps(crashing_once)}\nbridge = true")
+    reason = scripted.start("critique", agent="shaky", windows={"critic_turn": "4s"}).ended()["reason"]
+    assert "restarted during this turn (exited with code 7" in reason
     assert "timed out" not in reason
 
 

@@ -111,12 +111,14 @@ def test_turn_that_cannot_be_stored_is_refused_and_can_be_taken_later(hydra, own
 
 
 def test_extend_phase_outlasts_the_window_that_another_run_times_out_in(hydra, owner):
-    run, critic = start(hydra, "critique", windows={"critic_turn": 2})
-    assert critic.call("extend_phase", reason="much to read", minutes=2).startswith("phase extended by 2m")
-    other, _silent = start(hydra, "critique", windows={"critic_turn": 2}, owner=None, cwd=str(hydra.work))
-    assert other.ended()["reason"].startswith("the critic timed out in critic_turn")
-    assert critic.notification("notice")["meta"]["notice"] == "warning"
-    assert run.now()["phase"] == "critic_turn"
+    params = {"topic": "t", "agent": "absent", "windows": {"implementing": 3}, "cwd": str(hydra.work)}
+    run = Watched(hydra, hydra.request("start-run", protocol="build", owner="me", **params))
+    assert owner.call("extend_phase", reason="much to read", minutes=2).startswith("phase extended by 2m")
+    with closing(Seat(hydra, "silent")):
+        other = Watched(hydra, hydra.request("start-run", protocol="build", owner="silent", **params))
+        assert other.ended()["reason"].startswith("the builder timed out in implementing")
+    assert owner.notification("notice")["meta"]["notice"] == "warning"
+    assert run.now()["phase"] == "implementing"
 
 
 def test_turn_message_that_was_superseded_is_withdrawn(hydra, owner):

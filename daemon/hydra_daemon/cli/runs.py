@@ -175,7 +175,9 @@ class _Follower:
             return
         if kind.startswith("run."):
             self._refresh(connection)
-        if self._quiet:
+        if kind == "session.needs_input":
+            say(f"{session} needs you: {event['text']}. Answer it there: hydra attach {session}", err=True)
+        if self._quiet or kind.startswith("message."):
             return
         say(f"{local_time(event['at'])}  {session or self.run['runId']}  {event['text']}")
         if kind == "run.advanced":

@@ -95,7 +95,7 @@ class _Performance:
     def _play(self, number: int, scene: Scene) -> None:
         self._until(self._all_are_ready, "the agents to connect")
         name = self._run["participants"][self._run["actor"]]
-        before = self._stage.request("status", name=name)
+        before = self._session(name)
         self._audience.heading(scene.heading.format(**before))
         if scene.fault:
             mark = self._shown
@@ -103,12 +103,16 @@ class _Performance:
             self._until(
                 lambda: self._has_reconnected(name, mark) and self._all_are_ready(), f"{name} to return"
             )
-            pid = self._stage.request("status", name=name)["pid"]
+            pid = self._session(name)["pid"]
             how = "was left running" if pid == before["pid"] else "was started again"
             self._audience.remark(f"{name} {how} (pid {pid}), and the run still waits for its turn.")
         self._audience.remark(f'{name} says, from its script: "{scene.line}"')
         give_cue(self._stage.work, number, scene.line, scene.verdict)
         self._until(lambda: len(self._run["turns"]) >= number, f"turn {number}")
+
+    def _session(self, name: str) -> Frame:
+        sessions: list[Frame] = self._stage.request("list")
+        return next(each for each in sessions if each["name"] == name)
 
     def _all_are_ready(self) -> bool:
         sessions = self._stage.request("list")
@@ -126,7 +130,8 @@ class _Performance:
             result = condition()
             for event in self._stage.request("events", after=self._shown):
                 self._shown = event["seq"]
-                self._audience.event(event)
+                if not event["kind"].startswith("message."):
+                    self._audience.event(event)
             if self._run["outcome"] not in (None, "complete"):
                 raise HydraError(f"The run ended {self._run['outcome']}: {self._run['reason']}.")
             return result

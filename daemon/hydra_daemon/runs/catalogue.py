@@ -75,9 +75,8 @@ def list_protocols(folder: Path) -> list[ProtocolSummary]:
         except HydraError as error:
             summaries.append(ProtocolSummary(name, str(path), error=str(error)))
         else:
-            summaries.append(
-                ProtocolSummary(name, str(path), found.description, tuple(found.roles), tuple(found.phases))
-            )
+            roles, phases = tuple(found.roles), tuple(found.phases)
+            summaries.append(ProtocolSummary(name, str(path), found.description, roles, phases, found.owner))
     return summaries
 
 
