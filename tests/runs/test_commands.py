@@ -23,6 +23,19 @@ def read_until(process, text):
     return "".join(lines)
 
 
+def git(hydra, *arguments):
+    identity = ("-c", "user.name=T", "-c", "user.email=t@example.com")
+    subprocess.run(["git", *identity, *arguments], cwd=hydra.work, env=hydra.env, check=True)
+
+
+def begin_repository(hydra):
+    (hydra.work / ".gitignore").write_text("cue*\n")
+    (hydra.work / "code.py").write_text("old\n")
+    git(hydra, "init", "-q", "-b", "night")
+    git(hydra, "add", ".")
+    git(hydra, "commit", "-qm", "Begin")
+
+
 def test_run_is_followed_over_the_websocket_and_through_a_daemon_restart(hydra, scripted):
     scripted.cues("request_changes")
     follower = hydra.background(*RUN, "review", "the change")
@@ -56,20 +69,12 @@ def test_ctrl_c_detaches_and_cancel_stops_the_sessions_which_can_be_resumed(hydr
 
 
 def test_morning_report_has_all_that_the_night_left(hydra, scripted):
-    def git(*arguments):
-        identity = ("-c", "user.name=T", "-c", "user.email=t@example.com")
-        subprocess.run(["git", *identity, *arguments], cwd=hydra.work, env=hydra.env, check=True)
-
-    (hydra.work / ".gitignore").write_text("cue*\n")
-    (hydra.work / "code.py").write_text("old\n")
-    git("init", "-q", "-b", "night")
-    git("add", ".")
-    git("commit", "-qm", "Begin")
+    begin_repository(hydra)
     started = hydra.json(*RUN, "review", "the change", "--check", "echo 2 failed; false", "--detach")
     run = Watched(hydra, started)
     run.until(branch="night")
     (hydra.work / "code.py").write_text("new\nnewer\n")
-    git("commit", "-qam", "Work")
+    git(hydra, "commit", "-qam", "Work")
     (hydra.work / "notes.txt").touch()
     denial = {"v": 1, "life": 0, "tool": "Bash", "input": "make deploy"}
     run.ready("owner")
@@ -85,6 +90,17 @@ def test_morning_report_has_all_that_the_night_left(hydra, scripted):
     assert ended["transcript"] in report
     assert re.findall(r"^## (Turn|Check)", transcript, re.MULTILINE) == ["Turn", *["Turn", "Check"] * 3]
     assert re.search(rf"{run.id} +review +unresolved +1/3", hydra.cli("runs").stdout)
+
+
+def test_participants_and_the_check_share_one_worktree(hydra, scripted):
+    begin_repository(hydra)
+    setup = (
+        """echo '{"content": "x", "verdict": "approve"}' > cue-1.json; echo '{"content": "y"}' > cue-2.json"""
+    )
+    ended = hydra.json(*RUN, "review", "t", "--worktree", "--setup", setup, "--check", "touch checked")
+    assert (ended["branch"], ended["uncommitted"]) == ("hydra/review", ["?? checked"])
+    assert [each["worktree"] for each in hydra.request("list", ended=True)] == [ended["cwd"]] * 2
+    assert not (hydra.work / "checked").exists()
 
 
 def test_settings_hold_for_every_role_or_for_one(hydra):
@@ -118,6 +134,7 @@ def test_bad_request_is_refused_and_starts_nothing(hydra, scripted):
         (("review", "t", "--agent", "critic=nonesuch"), 1, "no agent profile"),
         (("review", "t", "--model", "judge=large"), 1, "no role 'judge'"),
         (("review", "t", "--owner", "me", "--model", "owner=large"), 2, "keeps its own settings"),
+        (("review", "t", "--owner", "me", "--worktree"), 2, "not both"),
         (("review", "t", "--window", "lunch=1h"), 1, "no phase 'lunch'"),
         (("review", "t", "--window", "closing=0"), 2, "more than zero"),
         (("review", "t", "--window", "1h"), 2, "PHASE=TIME"),

@@ -13,7 +13,7 @@ import click
 from hydra_daemon.cli.arguments import complete_name, text_or_stdin
 from hydra_daemon.cli.connecting import connect, connections, request
 from hydra_daemon.cli.output import json_option, local_time, print_fields, print_table, report, say
-from hydra_daemon.cli.starting import absolute
+from hydra_daemon.cli.starting import absolute, worktree_options
 from hydra_daemon.connection import Connection, WebSocketTransport
 from hydra_daemon.errors import DaemonUnavailable, HydraError
 from hydra_daemon.paths import StateDir
@@ -43,6 +43,7 @@ def _role_option(
 @click.option("--deadline", metavar="TIME", help="Cancel the run after this long.")
 @click.option("--unattended", is_flag=True, default=None, help="Deny permission requests at once.")
 @click.option("--cwd", metavar="DIRECTORY", help="Default: the owner's, or here.")
+@worktree_options
 @_role_option("--agent", "PROFILE", "Default: claude.")
 @_role_option("--model", "MODEL")
 @_role_option("--effort", "EFFORT")
@@ -62,7 +63,9 @@ def run(protocol: str, topic: str, detach: bool, as_json: bool, **options: Any) 
     PROTOCOL is a name from `hydra protocols`, or a path. A TOPIC of `-` is read from stdin. A setting without
     ROLE= holds for every role that is spawned. Exits 0 if complete, 3 if unresolved, 4 if cancelled.
     """
-    started = request("start-run", _params(protocol, topic, options), start=True)
+    params = _params(protocol, topic, options)
+    with connect(start=True) as connection:
+        started = connection.request("start-run", params, patience=None)  # --setup may take minutes
     run_id = started["runId"]
     if detach:
         report(started, as_json, f"Run {run_id} has started. Follow it: hydra runs {run_id} --follow")
@@ -126,6 +129,7 @@ def _params(protocol: str, topic: str, options: dict[str, Any]) -> Frame:
         "windows": dict(map(_window, options.pop("windows"))),
         "roles": {},
         **{name: options.pop(name) for name in ("owner", "rounds", "check", "deadline", "unattended")},
+        **{name: options.pop(name) for name in ("worktree", "base", "setup")},
     }
     for name, values in options.items():
         key = re.sub("_(.)", lambda letter: letter[1].upper(), name)

@@ -14,12 +14,13 @@ from hydra_daemon.runs.protocol import Protocol
 from hydra_daemon.runs.state import Plan
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import Session
+from hydra_daemon.sessions.worktrees import WorktreeOptions
 from hydra_daemon.text import did_you_mean, one_line, well_formed
 
 _LONGEST_CHECK = 8192
 
 
-class StartRun(Options, kw_only=True):
+class StartRun(WorktreeOptions, kw_only=True):
     """`spawn`'s settings hold for every role that is spawned, except where `roles` says otherwise."""
 
     protocol: str
@@ -40,6 +41,8 @@ def plan_run(request: StartRun, protocols: Path) -> Plan:
         raise UsageError("The topic is empty. Say what the run is about.")
     _require_known(protocol, "role", (*request.agents, *request.roles), protocol.roles)
     _require_known(protocol, "phase", request.windows, protocol.phases)
+    if request.worktree and request.owner is not None:
+        raise UsageError("A run works where its owner does. Give --worktree or --owner, not both.")
     if request.check is not None:
         _check_command(request.check, protocol)
     windows = {

@@ -2,7 +2,7 @@
 
 from hydra_daemon.run_model import Run
 from hydra_daemon.runs.catalogue import list_protocols
-from hydra_daemon.runs.request import StartRun
+from hydra_daemon.runs.request import StartRun, plan_run
 from hydra_daemon.runs.runner import Services
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.runs.tools import add_run_tools
@@ -24,13 +24,18 @@ class Listing(Params):
 def add_runs(daemon: Daemon) -> None:
     runs = Runs(Services(daemon.fleet, daemon.mailbox, daemon.hub, RunStore(daemon.store)), daemon.nursery)
 
+    async def start(params: StartRun) -> Run:
+        protocol = plan_run(params, daemon.state.protocols).protocol  # before a set-up that may take minutes
+        async with daemon.worktrees.provide(params, protocol.name) as placed:
+            return runs.start(placed).view()
+
     def listing(params: Listing) -> Run | list[Run]:
         return runs.page(params.after, params.limit) if params.run_id is None else runs.get(params.run_id)
 
     async def cancel(params: OfRun) -> Run:
         return await runs.cancel(params.run_id)
 
-    daemon.commands.add("start-run", StartRun, lambda params: runs.start(params).view())
+    daemon.commands.add("start-run", StartRun, start)
     daemon.commands.add("runs", Listing, listing)
     daemon.commands.add("cancel-run", OfRun, cancel)
     daemon.commands.add("protocols", Params, lambda _: list_protocols(daemon.state.protocols))
