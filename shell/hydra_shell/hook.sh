@@ -16,10 +16,16 @@ field() {
   [[ $payload =~ $pattern ]] && value=${BASH_REMATCH[1]}
 }
 
-# The first prompt does not wait for MCP servers, but it does wait for this hook.
+# The first prompt does not wait for MCP servers, but it does wait for this hook. The CLI logs its verdict
+# on channels just after it has taken in a server's tools. Should that wording change, the marker, which
+# says only that they are on their way, ends the wait a moment later.
 await_tools() {
-  local deadline=$((SECONDS + 8))
-  until [[ -e $life.tools ]] || ((SECONDS > deadline)); do sleep 0.02; done
+  local deadline=$((SECONDS + 12))
+  until grep -aqE 'MCP server "hydra": (Channel notifications|Connection failed)' "$life.debug"; do
+    [[ -e $life.tools ]] && ((deadline > SECONDS + 2)) && deadline=$((SECONDS + 2))
+    ((SECONDS < deadline)) || break
+    sleep 0.03
+  done
 }
 
 begin_turn() {
@@ -33,11 +39,15 @@ case $event in
     field source
     # Compaction comes in the middle of a turn and changes nothing about it.
     [[ $value == compact ]] && exit 0
-    # A person has moved on to another conversation.
-    [[ -e $life.ready ]] && : >prompted && : >turn
-    [[ $CLAUDE_CODE_MESSAGING_SOCKET ]] && : >"$life.inbox"
-    : >"$life.ready"
-    await_tools
+    if [[ -e $life.ready ]]; then
+      # A person has moved on to another conversation.
+      : >prompted
+      : >turn
+    else
+      [[ $CLAUDE_CODE_MESSAGING_SOCKET ]] && : >"$life.inbox"
+      : >"$life.ready"
+      await_tools
+    fi
     ;;
   UserPromptSubmit)
     begin_turn

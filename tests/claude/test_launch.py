@@ -186,6 +186,20 @@ def command_lines(hydra):
     return lines
 
 
+def test_agent_spawned_by_another_has_nothing_of_its_identity(hydra, spawn, model):
+    model.script(ToolCall("Bash", command="hydra spawn --name inner"))
+    outer = spawn("Delegate it.", "--allowed-tools", "Bash")
+    result_of(model)
+
+    inner = hydra.until("inner", bridge="connected")
+
+    first, second = (psutil.Process(pid).environ() for pid in (outer.pid, inner["pid"]))
+    assert [name for name in second.keys() - first.keys() if name.startswith(("CLAUDE", "AI_"))] == []
+    identity = (first["HYDRA_SESSION_ID"], first["HYDRA_SESSION_TOKEN"], outer.conversation)
+    assert [name for name, value in second.items() if any(part in value for part in identity)] == []
+    assert outer.session["generation"] == 1
+
+
 def test_left_arrow_does_not_fork_the_conversation(spawn, model):
     agent = spawn("Remember the heron.")
     agent.wait_until_saved("OK.")

@@ -63,6 +63,16 @@ def test_agent_killed_while_the_daemon_is_dead_goes_on_and_is_adopted(hydra, spa
     assert [(exit["life"], exit["inFlight"]) for exit in hydra.json("why", "agent")] == [(0, True)]
 
 
+def test_turn_is_taken_up_after_the_tmux_server_is_killed(hydra, spawn, model):
+    agent = spawn()
+    hold_a_turn(agent, model, "Count the files.")
+
+    hydra.tmux("kill-server")
+
+    assert "Count the files." in model.wait_for(CARRY_ON).text
+    assert hydra.until("agent", life=1, bridge="connected")["lastExit"]["inFlight"]
+
+
 def test_idle_agent_comes_back_idle_with_its_history(spawn, model):
     model.script("The word is heron.")
     agent = spawn("Pick a word.")
@@ -251,4 +261,4 @@ def test_kill_leaves_nothing_of_the_agent_running(hydra, spawn, model):
     hydra.cli("kill", "agent")
 
     assert [pid for pid in family if alive(pid)] == []
-    assert agent.session["lastExit"]["cause"] == "stopped"
+    assert {"cause": "stopped", "inFlight": True}.items() <= agent.session["lastExit"].items()

@@ -65,7 +65,7 @@ def prepare(launch: Launch, files: SessionFiles) -> dict[str, Value]:
     home = claude_home(full_environment(launch), launch.cwd)
     arguments, users_settings = _split_settings(launch)
     write_helpers(files)
-    files.write("mcp.json", json.dumps(_mcp_config(launch, files)).encode())
+    files.write("mcp.json", json.dumps(_mcp_config(launch)).encode())
     files.write("claude-settings.json", json.dumps(_settings(launch, files, users_settings)).encode())
     if not (files / "prompt-offset").exists():
         transcript = find_transcript(home, files.conversation() or launch.conversation)
@@ -87,7 +87,9 @@ def prepare(launch: Launch, files: SessionFiles) -> dict[str, Value]:
 
 def _flags(launch: Launch, files: SessionFiles) -> list[str]:
     """Each as --flag=value, because a flag that takes a list would swallow what follows it."""
-    long_messages = f"Read(/{files / 'messages'}/**)"
+    # A rule is a glob within a list, so a character that means something in either becomes a wildcard.
+    folder = re.sub(r"[][()*,\\]", "*", str(files / "messages"))
+    long_messages = f"Read(/{folder}/**)"
     disallowed = (*launch.disallowed_tools, *(EDITING_TOOLS if launch.read_only else ()))
     flags = {
         "--mcp-config": files / "mcp.json",
@@ -103,10 +105,11 @@ def _flags(launch: Launch, files: SessionFiles) -> list[str]:
     return [f"{flag}={value}" for flag, value in flags.items() if value is not None]
 
 
-def _mcp_config(launch: Launch, files: SessionFiles) -> dict[str, Any]:
+def _mcp_config(launch: Launch) -> dict[str, Any]:
     server = {
         "command": BASH,
-        "args": [str(files / "keep-bridge.sh"), *(launch.node_bridge or BUNDLED_BRIDGE)],
+        # The CLI expands variables here, and would do so within a path that held one.
+        "args": ["${HYDRA_SESSION_DIR}/keep-bridge.sh", *(launch.node_bridge or BUNDLED_BRIDGE)],
         "alwaysLoad": True,
         # A call that was in flight when the bridge died is never answered.
         "timeout": 90_000,
@@ -121,15 +124,10 @@ def _settings(launch: Launch, files: SessionFiles, users: dict[str, Any]) -> dic
         hook = {"type": "command", "command": f"exec {shlex.join((BASH, *command))}", **options}
         hooks[event] = [*hooks.get(event, ()), {"hooks": [hook]}]
 
+    attendance = "unattended" if launch.unattended else "attended"
     for event in _HOOKS:
         # Without a timeout of its own, SessionEnd's hook is cancelled after 1.5 s.
-        add(
-            event,
-            str(files / "hook.sh"),
-            event,
-            "unattended" if launch.unattended else "attended",
-            timeout=15,
-        )
+        add(event, str(files / "hook.sh"), event, attendance, timeout=20)
     if launch.node_bridge:
         courier = (str(files / "keep-bridge.sh"), *BUNDLED_BRIDGE, "--courier")
         add("SessionStart", *courier, timeout=_COURIER_TIMEOUT, **{"async": True})
