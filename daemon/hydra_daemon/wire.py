@@ -5,6 +5,7 @@ the Node bridge needs both.
 """
 
 import json
+import re
 from typing import Any
 
 from hydra_daemon.errors import HydraError
@@ -14,6 +15,10 @@ Frame = dict[str, Any]
 MAX_FRAME = 8 << 20
 MAX_TEXT = 1 << 20
 MAX_NESTING = 100
+MAX_CONTAINERS = 250_000
+"""Each takes two bytes of a frame, and up to two hundred of memory."""
+
+_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
 
 
 class BadFrame(HydraError):
@@ -27,7 +32,13 @@ def encode(value: object) -> bytes:
 def decode(data: bytes | str) -> Frame:
     too_deep = BadFrame(f"A frame may nest at most {MAX_NESTING} levels deep.")
     try:
-        frame = json.loads(data.decode(errors="surrogatepass") if isinstance(data, bytes) else data)
+        text = data.decode(errors="surrogatepass") if isinstance(data, bytes) else data
+        if _brackets(text) > MAX_CONTAINERS and _brackets(re.sub(_STRING, "", text)) > MAX_CONTAINERS:
+            raise BadFrame(
+                f"A frame may hold at most {MAX_CONTAINERS:,} arrays and objects,"
+                f" nested at most {MAX_NESTING} levels deep."
+            )
+        frame = json.loads(text)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
@@ -37,6 +48,10 @@ def decode(data: bytes | str) -> Frame:
     if _nests_too_deep(frame):
         raise too_deep
     return frame
+
+
+def _brackets(text: str) -> int:
+    return text.count("[") + text.count("{")
 
 
 def _nests_too_deep(frame: Frame) -> bool:
