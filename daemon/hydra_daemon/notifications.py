@@ -3,6 +3,7 @@
 Each line is made of names and fixed words. An event's own text is never sent, since it may quote a screen.
 """
 
+import logging
 import time
 from contextlib import suppress
 
@@ -14,6 +15,8 @@ from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import Session
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.times import from_iso
+
+log = logging.getLogger(__name__)
 
 _BOOKMARK = "notified"
 _OLD_NEWS = 3600
@@ -28,23 +31,31 @@ class Notifier:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._store = fleet.store
-        latest = self._store.journal.latest()
-        self._seq = min(int(self._store.remembered(_BOOKMARK) or latest), latest)
+        stored = self._store.remembered(_BOOKMARK)
+        self._bookmark = int(stored) if stored else None
+        self._seq = self._store.journal.latest() if self._bookmark is None else self._bookmark
         self._told_blocked: dict[str, float] = {}
 
     async def run(self) -> None:
-        journal, config = self._store.journal, self._fleet.config
         async with trio.open_nursery() as sends:
             while True:
-                await journal.changes.until(lambda: journal.latest() > self._seq)
-                if not config.current.notify:
-                    self._seq = journal.latest()
-                    self._bookmark("")
-                    continue
-                self._bookmark(self._store.remembered(_BOOKMARK) or str(self._seq))
-                await trio.sleep(config.current.notify_window)
-                if lines := self._news():
-                    sends.start_soon(self._send, lines, self._seq)
+                try:
+                    if lines := await self._next_burst():
+                        sends.start_soon(self._send, lines, self._seq)
+                except StoreError as error:
+                    log.error("Notifications are held up. %s", error)
+                    await trio.sleep(self._fleet.config.current.health_interval)
+
+    async def _next_burst(self) -> list[str]:
+        journal, config = self._store.journal, self._fleet.config
+        await journal.changes.until(lambda: journal.latest() > self._seq)
+        if not config.current.notify:
+            self._seq = journal.latest()
+            self._mark(None)
+            return []
+        self._mark(self._bookmark or self._seq)
+        await trio.sleep(config.current.notify_window)
+        return self._news()
 
     def _news(self) -> list[str]:
         lines: dict[str | None, None] = {}
@@ -92,18 +103,18 @@ class Notifier:
             lines = [*lines[:_MOST_LINES], f"And {len(left_out)} more. See: hydra list"]
         request = apprise_sender.request(urls, title, "\n".join(lines))
         done = await commands.run(apprise_sender.COMMAND, within=apprise_sender.TIME_TO_SEND, stdin=request)
-        self._bookmark(str(max(seq, int(self._store.remembered(_BOOKMARK) or 0))))
+        self._mark(max(seq, self._bookmark or 0))
         if problems := apprise_sender.problems(done.code if done else None, done.out if done else ""):
             self._store.journal.note("notification.failed", f"HYDRA_NOTIFY: {'; '.join(problems)}")
         else:
             self._store.journal.note("notification.sent", title)
 
-    def _bookmark(self, seq: str) -> None:
-        """Where the next daemon carries on. Empty while notifications are off: none are owed then."""
-        with suppress(StoreError):
-            if (self._store.remembered(_BOOKMARK) or "") != seq:
-                with self._store.transaction(durable=False):
-                    self._store.remember(_BOOKMARK, seq)
+    def _mark(self, seq: int | None) -> None:
+        """Where the next daemon carries on. None while notifications are off: none are owed then."""
+        if seq != self._bookmark:
+            self._bookmark = seq
+            with suppress(StoreError), self._store.transaction(durable=False):
+                self._store.remember(_BOOKMARK, "" if seq is None else str(seq))
 
 
 def _failure(session: Session) -> str:

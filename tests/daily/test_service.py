@@ -60,7 +60,7 @@ def verify(hydra, unit, **env):
 def test_systemd_finds_no_fault_in_the_unit(hydra):
     unit = hydra.cli("install", "--print", "--manager", "systemd").stdout
     assert verify(hydra, unit) == (0, "")
-    assert "KillMode" in verify(hydra, unit.replace("KillMode=process", "KillMode=proces"))[1]
+    assert "kill mode" in verify(hydra, unit.replace("KillMode=process", "KillMode=proces"))[1]
 
 
 def test_systemd_reads_odd_paths_as_they_are_and_would_kill_only_the_daemon(hydra):

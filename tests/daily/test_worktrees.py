@@ -172,6 +172,18 @@ def test_a_setup_that_a_killed_daemon_left_is_cleared_by_the_next(hydra, repo):
     assert_nothing_was_made(hydra, repo)
 
 
+def test_ctrl_c_during_a_setup_takes_everything_back(hydra, repo):
+    pid = hydra.home / "pid"
+    command = hydra.background(
+        "exec", "--worktree", "--setup", f"echo $$ > {pid}; exec sleep 600", "--", *SLEEP
+    )
+    eventually(lambda: pid.exists() and pid.read_text())
+    command.terminate()
+    eventually(lambda: not list(hydra.state.root.glob("worktrees/*")))
+    assert not alive(int(pid.read_text()))
+    assert_nothing_was_made(hydra, repo)
+
+
 def test_a_run_and_its_guests_share_one_worktree(hydra, repo):
     hydra.profiles(f"[agents.quiet]\nstart = {json.dumps(AGENT)}\nbridge = true")
     run = hydra.json(
@@ -190,6 +202,6 @@ def test_the_guests_of_an_owner_in_a_worktree_join_it(hydra, repo):
     hydra.profiles(f"[agents.quiet]\nstart = {json.dumps(AGENT)}\nbridge = true")
     owner = hydra.agent("owner", worktree=True)
     arguments = ("review", "it", "--agent", "quiet", "--owner", "owner", "--detach")
-    assert "owner's directory" in hydra.cli("run", *arguments, "--worktree", code=2).stderr
+    assert "not both" in hydra.cli("run", *arguments, "--worktree", code=2).stderr
     critic = hydra.session(hydra.json("run", *arguments)["participants"]["critic"])
     assert critic["cwd"] == critic["worktree"] == owner["worktree"]

@@ -68,7 +68,9 @@ class Worktrees:
             yield options
             return
         # Any command would do: this settles and checks the directory and the environment alone.
-        place = self._fleet.plan(Options(command=["/bin/sh"], cwd=options.cwd, env=options.env), base)
+        cwd = options.cwd or (base.cwd if base else None)
+        env = base.env if base and options.env is None else options.env
+        place = self._fleet.plan(Options(command=["/bin/sh"], cwd=cwd, env=env))
         git = Git(place.env, USERS_UMASK)
         source = await git.checkout_of(place.cwd)
         commit = await git.commit(source.root, options.base or "HEAD")
