@@ -24,6 +24,7 @@ if [[ $1 == in-flight ]]; then
 fi
 
 launch_id=$1 life=$2 spent=$3
+new_pane_modes=(sane cs8 -parenb -istrip -inpck -parmrk -ignpar -brkint -imaxbel ixon iutf8)
 agent='' told='' unrecorded='' unwritten='' early_failures=0
 
 clock() {
@@ -114,9 +115,9 @@ in_foreground() {
 
 # An agent with job control, such as a shell, can die holding the terminal. Bash takes it back after a job.
 restore_terminal() {
-  in_foreground && stty "$tty_modes" && return
+  in_foreground && stty "${new_pane_modes[@]}" && return
   { set -m && (:); set +m; } 2<>"$tty"
-  stty "$tty_modes"
+  stty "${new_pane_modes[@]}"
 } <"$tty"
 
 # Reads the screen through a pipe that closes when tmux is done, so that a hung tmux costs one second.
@@ -222,7 +223,7 @@ discard_keys() {
   local keys rounds=0
   if ((BASH_VERSINFO[0] < 4)); then
     stty -icanon min 0 time 0 && cat >/dev/null
-    stty "$tty_modes"
+    stty "${new_pane_modes[@]}"
     return
   fi
   while read -r -s -d '' -n 4096 -t 0.0001 keys || [[ $keys ]] || read -r -t 0; do
@@ -261,8 +262,8 @@ trap '' INT QUIT
 # No shell is there to bring a suspended agent back.
 trap 'interrupted=1; kill -CONT 0' TSTP
 
-# Without flow control, since Ctrl-S would freeze the pane and Ctrl-Q, which thaws it, detaches.
-tty=$(tty) tty_modes=$(stty -ixon && exec stty -g) tmux_socket=${TMUX%,*,*} pane=$TMUX_PANE last_life=''
+if [[ -e /proc/$$/fd/0 ]]; then tty=/proc/$$/fd/0; else tty=$(tty); fi
+tmux_socket=${TMUX%,*,*} pane=$TMUX_PANE last_life=''
 exec 2>>loop.log
 clock
 birth_of_self

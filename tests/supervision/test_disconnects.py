@@ -70,7 +70,7 @@ def test_killed_pane_returns_beside_a_window_that_a_person_opened(hydra):
     theirs = hydra.tmux("new-window", "-P", "-F", "#{pane_id}", "-t", f"={before['sessionId']}:", *SLEEP)
     hydra.tmux("kill-pane", "-t", before["paneId"])
     after = next_life(hydra, before)
-    assert hydra.tmux("list-panes", "-a", "-F", "#{pane_id}").split() == [theirs.strip(), after["paneId"]]
+    assert {*hydra.tmux("list-panes", "-a", "-F", "#{pane_id}").split()} == {theirs.strip(), after["paneId"]}
 
 
 def test_renamed_tmux_session_has_not_vanished(hydra):

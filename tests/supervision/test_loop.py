@@ -167,13 +167,6 @@ def test_next_life_has_the_terminal_that_a_shell_died_holding(rig):
     assert rig.read("heard") == "fresh"
 
 
-def test_ctrl_s_does_not_freeze_the_pane(rig):
-    rig.start(f"{READY}; read -r line; echo said")
-    rig.agent(0)
-    rig.tmux("send-keys", "C-s", "Enter")
-    assert causes(rig.exits_at_end()) == ["finished"]
-
-
 def test_each_life_has_its_own_logs_and_screen(rig):
     script = 'n=$HYDRA_LIFE; echo "out $n"; echo "err $n" >&2; echo "debug $n" >>$HYDRA_DEBUG_LOG; exit 1'
     assert len(rig.run(script)) == 4

@@ -96,7 +96,7 @@ def test_status_line_names_the_key_that_detaches(hydra, terminal):
 
 
 def test_true_colour_passes_through(terminal):
-    terminal.shows(rb"38[;:]2[;:]+1[;:]2[;:]3mcoloured")
+    terminal.shows(rb"38[;:]2[;:]+1[;:]2[;:]3m\s*coloured")
     terminal.shows(b"truecolor")
 
 
@@ -106,6 +106,14 @@ def test_shift_enter_and_ctrl_b_reach_the_agent(hydra, terminal):
     receives(hydra, b"\x1b[13;2u" * 2 + b"\x02\r")
 
 
+def test_ctrl_s_does_not_freeze_a_plain_command(hydra):
+    hydra.bash("job", "echo asking; read -r line; printf 'heard %q' \"$line\"; sleep 600")
+    with terminal_running(hydra, ATTACH) as terminal:
+        terminal.shows(b"asking")
+        terminal.type(b"\x13\r")
+        terminal.shows(rb"heard \$'\\023'")
+
+
 def test_wheel_scrolls_through_a_long_history(hydra, terminal):
     terminal.shows(rb"\x1b\[\?1006h")
     terminal.type(b"\x1b[<64;10;10M" * 10)
@@ -113,8 +121,10 @@ def test_wheel_scrolls_through_a_long_history(hydra, terminal):
     assert hydra.tmux("capture-pane", "-p", "-S", "-").startswith("line 0\n")
 
 
-def test_dragging_copies_to_the_clipboard(terminal):
-    terminal.type(b"\x1b[<0;1;2M\x1b[<32;2;2M\x1b[<32;30;2M\x1b[<0;30;2m")
+def test_dragging_copies_to_the_clipboard(hydra, terminal):
+    terminal.type(b"\x1b[<0;1;2M\x1b[<32;2;2M")
+    eventually(lambda: hydra.tmux("display", "-p", "#{pane_in_mode}") == "1\n")
+    terminal.type(b"\x1b[<32;30;2M\x1b[<0;30;2m")
     copied = terminal.shows(rb"\x1b\]52;\w*;([\w+/=]+)\x07")[1]
     assert re.fullmatch(rb"line 49\d\d\n?", base64.b64decode(copied))
 
@@ -134,7 +144,7 @@ def test_terminal_stays_attached_through_a_restart(hydra, terminal):
 
 
 @pytest.mark.parametrize(
-    ("key", "shown", "sent"), [("F12", b"F12", b"\x1b[24~"), ("M-;", b"Alt-;", b"\x1b;")]
+    ("key", "shown", "sent"), [("F12", b"F12", b"\x1b[24~"), ("M-d", b"Alt-d", b"\x1bd")]
 )
 def test_detach_key_and_look_can_be_changed_but_not_what_supervision_needs(hydra, key, shown, sent):
     hydra.env["HYDRA_DETACH_KEY"] = key

@@ -17,12 +17,14 @@ import trio
 from hydra_daemon.config import LiveConfig
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import commands
+from hydra_daemon.host.batches import Batches
 from hydra_daemon.host.processes import Process
 from hydra_daemon.paths import StateDir
 
 _PANE_FORMAT = "#{@hydra} #{pane_id} #{pane_dead} #{pane_pid}"
 _NO_SUCH_SESSION = ("can't find session", "no current target", "can't find window", "can't find pane")
 _NO_SERVER = ("no server running", "error connecting to", "server exited", "lost server")
+_CREATED_TOGETHER = 25  # tmux takes 16 KB of arguments, and one creation has under 500 bytes
 _ESSENTIAL = "set -s exit-empty off ; set -g remain-on-exit on ; set -g destroy-unattached off"
 
 
@@ -56,8 +58,9 @@ class Tmux:
         self._config = config
         self._identity_file = state.root / "tmux.pid"
         self._server = self._read_identity()
-        self._starting = trio.Lock()
         self._clients = trio.CapacityLimiter(8)
+        self._lookups = Batches(self._look_up)
+        self._creations = Batches(self._create_all, most=_CREATED_TOGETHER)
         # Every pane starts from the server's environment, so it gets no secret and no session's mark.
         self._env = {name: os.environ[name] for name in ("HOME", "PATH", "LANG") if name in os.environ}
 
@@ -66,17 +69,10 @@ class Tmux:
         return [self.path, "-u", "-N", "-S", str(self._state.tmux_socket)]
 
     async def pane_of(self, session_id: str) -> Pane | None:
-        """`has-session` alone says yes for a dead pane, so the panes are listed with it."""
-        target = f"={session_id}:"
-        with suppress(_NoServer):
-            listed = await self._ask(
-                "has-session", "-t", target, ";", "list-panes", "-s", "-t", target, "-F", _PANE_FORMAT
-            )
-            pane = _panes(listed).get(session_id) or (await self.panes()).get(session_id)
-            if pane and not pane.dead and self._server and not Process.find(pane.pid):
-                self._server.signal(signal.SIGCHLD)  # tmux 3.3 misses about one exit in twenty
-            return pane
-        return None
+        pane = (await self._lookups.join(session_id)).get(session_id)
+        if pane and not pane.dead and self._server and not Process.find(pane.pid):
+            self._server.signal(signal.SIGCHLD)  # tmux 3.3 misses about one exit in twenty
+        return pane
 
     async def panes(self) -> dict[str, Pane]:
         """By session id."""
@@ -85,20 +81,22 @@ class Tmux:
         return {}
 
     async def create(self, session_id: str, name: str, command: list[str]) -> Pane:
-        await self._ensure_server()
         target = f"={session_id}:"
-        label = [
+        labelled = [
+            *("-P", "-F", _PANE_FORMAT.replace("#{@hydra}", session_id), *command),
             *(";", "set", "-p", "-t", target, "@hydra", session_id),
             *(";", "set", "-t", target, "@name", name),
-            *(";", "display", "-p", "-t", target, _PANE_FORMAT),
         ]
-        try:
-            listed = await self._ask("new-session", "-d", "-s", session_id, *command, *label)
+        new_session = ["new-session", "-d", "-s", session_id, *labelled]
+        if pane := (await self._creations.join(new_session)).get(session_id):
+            return pane
+        try:  # tmux stops at the first error in a list, which may have been another session's
+            listed = await self._ask(*new_session)
         except Unanswered as error:
             if "duplicate session" not in str(error) or await self.pane_of(session_id):
                 raise
             # The agent's pane was killed, and a window that a person opened keeps the session alive.
-            listed = await self._ask("new-window", "-t", target, *command, *label)
+            listed = await self._ask("new-window", "-t", target, *labelled)
         return _only_pane(listed, session_id)
 
     async def respawn(self, session_id: str, pane: Pane, command: list[str]) -> Pane:
@@ -151,6 +149,32 @@ class Tmux:
                 await self._server.death()
             self._server.signal(signal.SIGKILL)
 
+    async def _look_up(self, session_ids: list[str]) -> dict[str, Pane]:
+        """`has-session` alone says yes for a dead pane, so the panes are listed with it."""
+        if len(session_ids) == 1:
+            target = f"={session_ids[0]}:"
+            question = (
+                "has-session",
+                "-t",
+                target,
+                ";",
+                "list-panes",
+                "-s",
+                "-t",
+                target,
+                "-F",
+                _PANE_FORMAT,
+            )
+            with suppress(_NoServer):
+                if session_ids[0] in (panes := _panes(await self._ask(*question))):
+                    return panes
+        return await self.panes()
+
+    async def _create_all(self, creations: list[list[str]]) -> dict[str, Pane]:
+        await self._ensure_server()
+        words = [word for creation in creations for word in (";", *creation)]
+        return _panes((await self._run([*self.client(), *words[1:]])).out)
+
     async def _ask(self, *arguments: str) -> str | None:
         """The output, or None if the server says that there is no such target."""
         for _ in range(3):
@@ -178,29 +202,26 @@ class Tmux:
         raise Unanswered(f"tmux did not answer within {timeout:g}s.")
 
     async def _ensure_server(self) -> None:
-        async with self._starting:
-            if self._server and self._server.alive():
-                return
-            own, users = Path(__file__).with_name("tmux.conf"), self._state.root / "tmux.conf"
-            key = self._config.current.detach_key.replace(";", r"\;")
-            output = await self._run(
-                [
-                    *(self.path, "-u", "-S", str(self._state.tmux_socket), "-f", str(own)),
-                    *(("-f", str(users)) if users.exists() else ()),
-                    *("start-server", ";", *_ESSENTIAL.split(), ";"),
-                    *("bind", "-n", key, "detach-client", ";"),
-                    *("set", "-g", "@detach", key.replace("C-", "Ctrl-").replace("M-", "Alt-"), ";"),
-                    *("display", "-p", "#{pid}"),
-                ]
-            )
-            pid = output.out.strip().rpartition("\n")[2]
-            if not pid.isdigit():
-                raise Unanswered(
-                    f"tmux did not start: {output.error.strip()}. Hydra needs tmux 3.2 or later."
-                )
-            self._server = Process.find(int(pid))
-            if self._server:
-                self._identity_file.write_text(json.dumps({"v": 1, "process": astuple(self._server)}))
+        if self._server and self._server.alive():
+            return
+        own, users = Path(__file__).with_name("tmux.conf"), self._state.root / "tmux.conf"
+        key = self._config.current.detach_key
+        output = await self._run(
+            [
+                *(self.path, "-u", "-S", str(self._state.tmux_socket), "-f", str(own)),
+                *(("-f", str(users)) if users.exists() else ()),
+                *("start-server", ";", *_ESSENTIAL.split(), ";"),
+                *("bind", "-n", key, "detach-client", ";"),
+                *("set", "-g", "@detach", key.replace("C-", "Ctrl-").replace("M-", "Alt-"), ";"),
+                *("display", "-p", "#{pid}"),
+            ]
+        )
+        pid = output.out.strip().rpartition("\n")[2]
+        if not pid.isdigit():
+            raise Unanswered(f"tmux did not start: {output.error.strip()}. Hydra needs tmux 3.2 or later.")
+        self._server = Process.find(int(pid))
+        if self._server:
+            self._identity_file.write_text(json.dumps({"v": 1, "process": astuple(self._server)}))
 
     def _read_identity(self) -> Process | None:
         with suppress(OSError, ValueError, KeyError, TypeError):
