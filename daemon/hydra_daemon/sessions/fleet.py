@@ -135,7 +135,7 @@ class Fleet:
     def join(self, session_id: str, cwd: str | None) -> Session:
         """An agent that somebody else started."""
         check_name(session_id, "session id")
-        self._check_room()
+        self.check_room()
         thread = f"t-{secrets.token_hex(6)}"
         role = "main" if session_id == "main" else "worker"
         return self._insert(
@@ -143,7 +143,7 @@ class Fleet:
         )
 
     def rejoin(self, session: Session) -> None:
-        self._check_room()
+        self.check_room()
         session.update(name=self.free_name(session.name), ended=None, ended_at=None)
         session.show("unreachable")
         self._enliven(session)
@@ -161,7 +161,7 @@ class Fleet:
         check_name(name)
         if self._is_taken(name):
             raise HydraError(f"The name {name!r} is taken. Choose another, or `hydra kill {name}` first.")
-        self._check_room()
+        self.check_room()
 
     def stop(self, session: Session, reason: str = "stopped on request") -> None:
         if not session.ended:
@@ -258,14 +258,11 @@ class Fleet:
                     f"{other.name} is in that conversation. Use --fork {other.name}, or stop it first."
                 )
 
-    def _check_room(self) -> None:
-        if (
-            len(self._sessions) >= MAX_LIVE_SESSIONS
-            and sum(not each.ended for each in self) >= MAX_LIVE_SESSIONS
-        ):
-            raise HydraError(
-                f"There are {MAX_LIVE_SESSIONS:,} live sessions, which is the limit. Stop some first."
-            )
+    def check_room(self, wanted: int = 1) -> None:
+        """Whoever creates several in one transaction asks for them all: none counts until the commit."""
+        room = MAX_LIVE_SESSIONS - wanted
+        if len(self._sessions) > room and sum(not each.ended for each in self) > room:
+            raise HydraError(f"There may be at most {MAX_LIVE_SESSIONS:,} live sessions. Stop some first.")
 
     def _session(self, row: SessionRow, launch: Launch | None) -> Session:
         return Session(row, launch, SessionFiles(self.state.sessions / row.id), self.store)
