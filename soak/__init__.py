@@ -1,0 +1,1 @@
+"""The chaos soak. docs/soak.md has its method."""

@@ -1,0 +1,145 @@
+"""Runs Hydra through random, overlapping faults, and counts the promises that it broke."""
+
+import argparse
+import io
+import pickle
+import random
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter, deque
+from contextlib import redirect_stdout
+
+from soak import census, checker
+from soak.faults import LONGEST, Faults
+from soak.world import PATIENCE, World
+from support.hydra import Hydra
+
+_EXAMPLES = 5
+
+
+def main():
+    parser = argparse.ArgumentParser("soak", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--faults", type=int, default=1000)
+    parser.add_argument("--sessions", type=int, default=20)
+    parser.add_argument("--runs", type=int, default=4)
+    parser.add_argument("--rate", type=float, default=3, help="faults a second, on average")
+    options = parser.parse_args()
+    if not 0 <= options.runs < options.sessions or options.rate <= 0:
+        parser.error("give more sessions than runs, and a rate above 0")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    began, terminal = time.monotonic(), sys.stdout
+    with redirect_stdout(io.StringIO()), Hydra() as hydra:  # which prints the daemon's log as it closes
+        hydra.expect_faults = True  # they are counted with the other breaches
+        evidence = None
+        try:
+            evidence = soak(World(hydra), options)
+        finally:
+            breaches = list(checker.judge(evidence)) if evidence else None
+            if breaches != []:
+                print(
+                    f"The state directory and the agents' logs are in {keep(hydra, evidence)}", file=terminal
+                )
+    report(evidence, breaches, options, time.monotonic() - began)
+    return 1 if breaches else 0
+
+
+def soak(world, options):
+    faults = Faults(world)
+    world.populate(options.sessions, options.runs)
+    census.await_agents(world)
+    descriptors = census.fewest_descriptors(world)
+    world.start_traffic()
+    inflict(world, faults, options)
+    world.quieten()
+    census.await_agents(world)
+    census.await_messages(world)
+    census.check_processes(world)
+    census.check_descriptors(world, descriptors)
+    for session in world.sessions:
+        faults.kill(session)
+    evidence = world.evidence()
+    world.hydra.cli("down", "--all")
+    census.check_nothing_is_left(world)
+    for log in world.hydra.state.root.glob("daemon.log*"):
+        for line in log.read_text(errors="replace").splitlines():
+            if line.split(" ")[2:3] == ["ERROR"]:
+                world.found(checker.DAEMON_FAULTS, line)
+    return evidence
+
+
+def schedule(kinds, count, chance):
+    """Every kind, in its share. The last fifth spares the daemon, since a new one would hide any leak."""
+    deck = [kind for kind, (share, _) in kinds.items() for _ in range(share)]
+    drawn = [
+        *kinds,
+        *(kind for _ in range(count // len(deck) + 1) for kind in chance.sample(deck, len(deck))),
+    ]
+    drawn = drawn[:count]
+    chance.shuffle(drawn)
+    for place in range(count * 4 // 5, count):
+        if drawn[place] == "daemon killed":
+            drawn.insert(chance.randrange(count // 2 + 1), drawn.pop(place))
+    return drawn
+
+
+def inflict(world, faults, options):
+    chance = random.Random(options.seed)
+    plan = schedule(faults.kinds, options.faults, chance)
+    recent = deque([0], maxlen=3)
+    for number, kind in enumerate(plan, start=1):
+        time.sleep(chance.expovariate(options.rate))
+        # Often where one has just fallen, so that faults meet in one session.
+        recent.append(place := chance.choice(recent) if chance.random() < 0.3 else chance.randrange(1 << 16))
+        seconds, deadline = chance.uniform(0.05, LONGEST), time.monotonic() + PATIENCE
+        while True:
+            targets = [*world.sessions, *sorted(world.live_guests)]
+            if faults.strike(kind, targets[place % len(targets)], seconds):
+                break
+            if time.monotonic() > deadline:
+                return world.found(checker.STRANDED, f"nothing came back for fault {number}, {kind}")
+            place += 1
+            time.sleep(0.01)
+        if number % 100 == 0:
+            print(f"{number} faults", file=sys.stderr)
+    return None
+
+
+def keep(hydra, evidence):
+    folder = tempfile.mkdtemp(prefix="hydra-soak-")
+    shutil.copytree(hydra.root, folder, ignore=shutil.ignore_patterns("*.sock"), dirs_exist_ok=True)
+    with open(f"{folder}/evidence.pickle", "wb") as file:
+        pickle.dump(evidence, file)
+    return folder
+
+
+def report(evidence, breaches, options, seconds):
+    diary = evidence.diary
+    lives = [life for session in evidence.ledgers for life in checker.lives_of(session, evidence)]
+    causes = Counter(record["cause"] for life in lives for record in life.records)
+    entries = [entry for log in evidence.logs.values() for entry in log]
+    arrivals = Counter(entry["id"] for entry in entries if entry["kind"] == "message")
+    print(
+        f"Seed {options.seed}, {options.sessions} sessions and {options.runs} runs at a time, {seconds:.0f} s"
+    )
+    print(f"{diary.faults.total()} faults: {_tally(diary.faults)}")
+    print(f"{len(lives)} lives: {_tally(causes)}")
+    print(
+        f"{sum(map(len, diary.messages.values()))} messages acknowledged,"
+        f" {sum(entry['kind'] == 'reply' and entry['ok'] for entry in entries)} replies,"
+        f" {sum(count > 1 for count in arrivals.values())} seen more than once;"
+        f" {sum(len(run['turns']) for run in evidence.runs.values())} turns in {len(evidence.runs)} runs\n"
+    )
+    for kind in checker.BREACHES:
+        found = [text for breach, text in breaches if breach == kind]
+        print(f"{len(found):5} {kind}", *(f"        {text}" for text in found[:_EXAMPLES]), sep="\n")
+
+
+def _tally(counts):
+    return ", ".join(f"{name} {count}" for name, count in counts.most_common())
+
+
+sys.exit(main())

@@ -1,0 +1,121 @@
+"""Shows that the checks can fail: takes one guard at a time out of a copy of the source, and expects a catch."""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from soak import checker
+
+ROOT = Path(__file__).resolve().parents[1]
+_STATE_MACHINE = (
+    "pytest",
+    "-x",
+    "-q",
+    "-p",
+    "no:cacheprovider",
+    "tests/supervision/test_lifecycle_promises.py",
+)
+_SOAK = ("soak", "--faults", "100", "--sessions", "6", "--runs", "1", "--rate", "2")
+
+
+@dataclass(frozen=True)
+class Mutant:
+    path: str
+    edits: dict[str, str]
+    breach: str | None
+    """What the soak must count. None if the state machine is to catch it."""
+
+    def apply(self, source):
+        for old, new in self.edits.items():
+            if source.count(old) != 1:
+                raise SystemExit(f"{self.path} no longer holds {old!r} once. Update soak/mutants.py.")
+            source = source.replace(old, new)
+        return source
+
+
+MUTANTS = {
+    "generation": Mutant(
+        "daemon/hydra_daemon/sessions/lifecycle.py",
+        {"seen.generation != state.generation or ": "", "timer.generation != state.generation or ": ""},
+        None,
+    ),
+    "fencing": Mutant(
+        "shell/hydra_shell/loop.sh",
+        {'  [[ $fence == "$launch_id" ]]\n}': "  true\n}"},
+        checker.RAN_AFTER_STOP,
+    ),
+    "confirm-dead": Mutant(
+        "daemon/hydra_daemon/host/processes.py",
+        {
+            "            await process.death()\n": "            pass\n",
+            "    while found := ": "    if found := ",
+        },
+        checker.DOUBLED,
+    ),
+    "redelivery": Mutant(
+        "daemon/hydra_daemon/bridges/delivery.py",
+        {"route.epoch if route.receipts else None": "None"},
+        checker.MESSAGES_LOST,
+    ),
+    "lost-bridge-is-no-death": Mutant(
+        "daemon/hydra_daemon/sessions/lifecycle.py",
+        {
+            'replace(state, phase=Phase.WATCHING, bridge="unreachable"), [Report("unreachable")]': "_clear(state)"
+        },
+        checker.FORBIDDEN_KILLS,
+    ),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser("mutants", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(MUTANTS)} (default: all)")
+    names = parser.parse_args().names or list(MUTANTS)
+    if unknown := set(names) - set(MUTANTS):
+        parser.error(f"there is no mutant {unknown.pop()!r}")
+    survivors = 0
+    for name in names:
+        catch = hunt(MUTANTS[name])
+        survivors += catch is None
+        print(f"{name}: {catch or 'NOT CAUGHT'}", flush=True)
+    return 1 if survivors else 0
+
+
+def hunt(mutant):
+    """Only the expected breach is a catch: a mutant that merely fails to start shows nothing."""
+    with tempfile.TemporaryDirectory(prefix="hydra-mutant-") as folder:
+        copy = Path(folder)
+        for part in ("daemon", "shell", "soak", "tests"):
+            shutil.copytree(ROOT / part, copy / part, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copy(ROOT / "pyproject.toml", copy)
+        (copy / mutant.path).write_text(mutant.apply((copy / mutant.path).read_text()))
+        said = _run(_SOAK if mutant.breach else _STATE_MACHINE, copy)
+    counts = {breach: int(count) for count, breach in re.findall(r"^ *(\d+) (.+)$", said, re.MULTILINE)}
+    if mutant.breach and counts.get(mutant.breach):
+        return "the soak counted " + ", ".join(f"{counts[b]} {b}" for b in checker.BREACHES if counts[b])
+    if not mutant.breach and (failure := re.search(r"^E +(AssertionError.*|assert .*)", said, re.MULTILINE)):
+        return f"the state machine failed with {failure[1][:200]}"
+    print(said, file=sys.stderr)
+    return None
+
+
+def _run(module, copy):
+    path = os.pathsep.join(str(copy / part) for part in ("daemon", "shell", "tests"))
+    env = os.environ | {
+        "PYTHONPATH": path,
+        "TMPDIR": str(copy),
+    }  # what a failed soak keeps goes with the copy
+    command = [sys.executable, "-m", *module]
+    return subprocess.run(
+        command, cwd=copy, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ).stdout
+
+
+if __name__ == "__main__":
+    sys.exit(main())

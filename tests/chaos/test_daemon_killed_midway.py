@@ -1,0 +1,186 @@
+"""Spawn, kill and respawn are each cut off before their first step, then before their second, and so on."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from hydra_daemon.errors import DaemonUnavailable
+from hydra_daemon.host.instance import running_pid
+from support.hydra import alive, eventually
+
+# The lock is free only once every earlier agent of the session is dead.
+AGENT = """
+exec 9>>"$HYDRA_SESSION_NAME.lock"
+flock -n 9 || touch doubled
+echo "$$ $SETTING" >>"$HYDRA_SESSION_NAME.lives"
+exec sleep 1000
+"""
+
+
+class Mortal:
+    def __init__(self, hydra):
+        self.hydra = hydra
+        self.last_steps = []
+        command = [sys.executable, Path(__file__).with_name("mortal_daemon.py")]
+        self.parent = subprocess.Popen(
+            command, stdin=subprocess.PIPE, cwd=hydra.root, env=hydra.env, bufsize=0
+        )
+        self.start()
+
+    def start(self):
+        self.parent.stdin.write(b"\n")
+        eventually(self._answers)
+
+    def _answers(self):
+        with suppress(DaemonUnavailable), self.hydra.connect() as connection:
+            connection.request("ping")
+            return True
+        return False
+
+    def _arm(self, steps):
+        fuse = self.hydra.root / "fuse"
+        fuse.write_text(str(steps))
+        with suppress(ProcessLookupError, TypeError):
+            os.kill(running_pid(self.hydra.state), signal.SIGUSR1)
+        eventually(lambda: not fuse.exists() or running_pid(self.hydra.state) is None)
+
+    def cut_off(self, steps, request):
+        """Whether the request was answered. Either way a new daemon follows the one that got it."""
+        self._arm(steps)
+        try:
+            request()
+            answered = True
+        except DaemonUnavailable:
+            self.last_steps.append((self.hydra.root / "last-step").read_text())
+            answered = False
+        with suppress(ProcessLookupError, TypeError):
+            os.kill(running_pid(self.hydra.state), signal.SIGKILL)
+        eventually(lambda: running_pid(self.hydra.state) is None)
+        self.start()
+        return answered
+
+    def died_before(self, *words):
+        return all(any(word in step for step in self.last_steps) for word in words)
+
+
+@pytest.fixture
+def mortal(hydra):
+    mortal = Mortal(hydra)
+    bystander = start(hydra, "bystander")
+    yield mortal
+    assert hydra.session("bystander")["pid"] == bystander
+    assert lives(hydra, "bystander") == [(bystander, "old")]
+    assert not (hydra.work / "doubled").exists()
+    mortal.parent.kill()
+    mortal.parent.communicate()
+
+
+def settings(hydra, setting):
+    return {"env": {"PATH": hydra.env["PATH"], "SETTING": setting}}
+
+
+def lives(hydra, name):
+    """The pid and the setting of each, as the agents wrote them."""
+    with suppress(FileNotFoundError):
+        lines = (hydra.work / f"{name}.lives").read_text().splitlines()
+        return [(int(pid), setting) for pid, setting in map(str.split, lines)]
+    return []
+
+
+def running(hydra, name):
+    return hydra.until(name, lambda s: s["pid"] in dict(lives(hydra, name)), state="running")["pid"]
+
+
+def start(hydra, name):
+    hydra.bash(name, AGENT, **settings(hydra, "old"))
+    return running(hydra, name)
+
+
+def causes(hydra, name):
+    return [exit["cause"] for exit in hydra.request("why", name=name)]
+
+
+def assert_stops_cleanly(hydra, name):
+    session = hydra.request("kill", name=name)
+    assert not [pid for pid, _ in lives(hydra, name) if alive(pid)]
+    assert [exit["life"] for exit in hydra.request("why", name=name)] == list(range(session["life"] + 1))
+
+
+def test_spawn_is_undone_or_carried_out_once(hydra, mortal):
+    outcomes = set()
+    for steps in itertools.count():
+        name = f"a{steps}"
+
+        def spawn(name=name):
+            hydra.bash(name, AGENT, idempotencyKey=name, **settings(hydra, "old"))
+
+        answered = mortal.cut_off(steps, spawn)
+        stored = name in [session["name"] for session in hydra.request("list")]
+        outcomes.add(stored)
+        assert stored or not answered
+        assert stored == (hydra.request("check-key", key=name)["status"] == "completed")
+        if stored:
+            pid = running(hydra, name)
+            assert_stops_cleanly(hydra, name)
+            assert lives(hydra, name) == [(pid, "old")], mortal.last_steps[-1]
+        else:
+            assert lives(hydra, name) == []
+        if answered:
+            break
+    assert outcomes == {False, True}
+    assert mortal.died_before("COMMIT", "loop.sh", "launch", "new-session")
+
+
+def test_kill_is_undone_or_carried_out(hydra, mortal):
+    outcomes = set()
+    for steps in itertools.count():
+        name = f"a{steps}"
+        pid = start(hydra, name)
+        answered = mortal.cut_off(steps, lambda name=name: hydra.request("kill", name=name))
+        session = hydra.until(name, lambda s: s["state"] != "stopping")
+        outcomes.add(session["state"])
+        if session["state"] == "running":
+            assert (answered, session["pid"], alive(pid)) == (False, pid, True)
+        else:
+            assert (alive(pid), causes(hydra, name)) == (False, ["stopped"]), mortal.last_steps[-1]
+        assert_stops_cleanly(hydra, name)
+        assert lives(hydra, name) == [(pid, "old")]
+        if answered:
+            break
+    assert outcomes == {"running", "stopped"}
+    assert mortal.died_before("COMMIT", "launch", "os.kill")
+
+
+@pytest.mark.parametrize("ended", [False, True], ids=["running", "ended"])
+def test_respawn_is_undone_or_carried_out_once(hydra, mortal, ended):
+    outcomes = set()
+    for steps in itertools.count():
+        name = f"a{steps}"
+        old = start(hydra, name)
+        if ended:
+            hydra.request("kill", name=name)
+
+        def respawn(name=name):
+            hydra.request("respawn", name=name, **settings(hydra, "new"))
+
+        answered = mortal.cut_off(steps, respawn)
+        session = hydra.until(name, lambda s: s["state"] in ("running", "stopped"))
+        outcomes.add(session["life"])
+        if session["life"] == 0:
+            assert (answered, alive(old)) == (False, not ended), mortal.last_steps[-1]
+            expected = [(old, "old")]
+        else:
+            expected = [(old, "old"), (running(hydra, name), "new")]
+            assert (alive(old), causes(hydra, name)) == (False, ["stopped"]), mortal.last_steps[-1]
+        assert_stops_cleanly(hydra, name)
+        assert lives(hydra, name) == expected, mortal.last_steps[-1]
+        if answered:
+            break
+    assert outcomes == {0, 1}
+    assert mortal.died_before("COMMIT", "loop.sh", "launch", "new-session" if ended else "respawn-pane")

@@ -1,0 +1,28 @@
+import resource
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.hydra import alive
+from support.peers import door, unix
+
+__all__ = ["door", "unix"]
+
+MEMORY_CAP = 256 << 20
+
+
+@pytest.fixture(autouse=True)
+def capped_daemon(hydra):
+    """The kernel refuses the daemon more heap than the cap. Afterwards it and a bystander must be unharmed."""
+    if sys.platform != "linux":
+        pytest.skip("needs Linux's prlimit")
+    daemon = hydra.up()["pid"]
+    bystander = hydra.agent("bystander", "--acks")
+    resource.prlimit(daemon, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+    yield
+    print(*(line for line in Path(f"/proc/{daemon}/status").open() if line.startswith(("VmHWM", "VmData"))))
+    assert hydra.request("health")["pid"] == daemon
+    assert hydra.request("deliver", session="bystander", message="hello", wait=True)["delivery"] == "received"
+    assert hydra.request("status", name="bystander")["generation"] == bystander["generation"]
+    assert alive(bystander["pid"])
