@@ -11,7 +11,7 @@ MIB = 1 << 20
 
 
 def deliveries(hydra, name):
-    return [(each["delivery"], each["final"]) for each in hydra.request("thread", name=name)]
+    return [(each["delivery"], each["final"]) for each in hydra.request("thread", name=name) if each["to"]]
 
 
 def send(peer, session, *texts):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,11 @@ class Claude:
     def writes(self, text, kind="user"):
         with self.transcript.open("a") as file:
             file.write(json.dumps({"type": kind, "message": {"content": text}}) + "\n")
+
+    def fires(self, event):
+        life = {"HYDRA_LIFE": str(self.session["life"]), "HYDRA_AGENT_PID": str(self.session["pid"])}
+        command = ["bash", self.files / "hook.sh", event]
+        subprocess.run(command, input=b"{}", env=self.hydra.env | life, check=True)
 
     def typed(self):
         path = self.hydra.work / "typed"
@@ -118,7 +124,9 @@ def test_batch_is_sent_again_in_a_new_life_but_not_on_a_new_connection(hydra, un
     bridge.texts(1)
     eventually(lambda: outcome(hydra, ids[0], wait=False) == "sent")
     hydra.cli("restart")
-    assert unix.bridge("agent", inbox=True).has_nothing_waiting()
+    bridge = unix.bridge("agent", inbox=True)
+    assert "still sent" in bridge.refusal("message", messageId=ids[0], wait=True, timeout=0.5)
+    assert bridge.has_nothing_waiting()
     hydra.request("respawn", name="agent")
     claude.follow(1)
     claude.marker("ready").touch()
@@ -155,7 +163,7 @@ def test_long_text_goes_in_a_private_file(hydra, unix, claude):
 
 def test_beside_a_node_bridge_one_courier_carries_the_messages(hydra, unix, claude, inbox, bridges):
     claude.marker("inbox").touch()
-    node = unix.bridge("agent", pid=1)
+    node = unix.bridge("agent")
     assert not claude.marker("tools").exists()
     node.send(type="request_tools")
     node.expect("tools_update")
@@ -167,6 +175,24 @@ def test_beside_a_node_bridge_one_courier_carries_the_messages(hydra, unix, clau
     assert bridges("--courier", **claude.env(unix)).process.wait(60) == 0
     assert node.has_nothing_waiting()
     assert hydra.session("agent")["generation"] == 1
+
+
+def test_older_node_bridge_is_given_its_tools_twice(unix, claude):
+    older = unix.bridge("agent", pid=None)
+    assert older.expect("registered") == older.welcome
+    eventually(claude.marker("tools").exists)
+
+
+def test_sent_is_final_for_an_agent_that_keeps_no_transcript(hydra, unix, claude):
+    claude.transcript.unlink()
+    bridge = unix.bridge("agent", inbox=True)
+    ids = send(hydra, "hello")
+    bridge.texts(1)
+    claude.fires("UserPromptSubmit")
+    hydra.until("agent", activity="working")
+    claude.is_now("idle")
+    assert outcome(hydra, ids[0]) == "sent"
+    assert bridge.has_nothing_waiting()
 
 
 def test_last_resort_is_one_fixed_line_and_never_touches_a_draft(hydra, unix, claude):

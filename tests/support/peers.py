@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import queue
 import socket
 import subprocess
@@ -145,6 +146,7 @@ class Door:
 
     def bridge(self, name, **fields):
         """Registers as the supervised session of that name if there is one, or else as an external one."""
+        fields.setdefault("pid", os.getpid())
         for session in self.hydra.request("list"):
             if session["name"] == name and session["agent"] != "external":
                 return self.open().register(session["sessionId"], sessionToken=self.token_of(name), **fields)
