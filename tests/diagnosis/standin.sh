@@ -5,7 +5,8 @@
 
 read -r conversation <"$HYDRA_SESSION_DIR/conversation"
 mkdir -p "$CLAUDE_CONFIG_DIR/sessions" "$CLAUDE_CONFIG_DIR/projects/here"
-: >"$HYDRA_SESSION_DIR/$HYDRA_LIFE.tools"
+# The SessionStart hook waits for this line.
+echo 'MCP server "hydra": Channel notifications skipped' >>"$HYDRA_DEBUG_LOG"
 
 hook() { bash "$HYDRA_SESSION_DIR/hook.sh" "$1" attended <<<"{\"session_id\":\"$conversation\"${2:+,$2}}"; }
 status() { echo "{\"status\":\"$1\",\"waitingFor\":\"$2\"}" >"$CLAUDE_CONFIG_DIR/sessions/$$.json"; }

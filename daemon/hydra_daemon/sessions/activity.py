@@ -124,8 +124,6 @@ class Tracker:
         if agent != session.agent or session.ended:
             return 0
         config, signs = self._fleet.config.current, self._signs()
-        if signs is None:
-            return _QUICK_TICK
         self._show(judge(signs, dialog_after=config.dialog_after, stall_after=config.stall_after))
         if signs.since_hook < STATUS_LAG or (not signs.started and signs.age < config.dialog_after):
             return _QUICK_TICK
@@ -133,15 +131,12 @@ class Tracker:
         at_a_prompt = self._shown[0].activity == "needs_input"
         return math.inf if turn_is_over and not at_a_prompt else min(_TICK, config.stall_after / 4)
 
-    def _signs(self) -> Signs | None:
-        """None while a hook is half way through writing."""
+    def _signs(self) -> Signs:
         session, life = self._session, self._life
         files, number = session.files, session.life
         # In the order in which the hooks hand over from one to the next, so that a turn is never missed.
         asked = files.of_life(number, "asked").exists() or files.word("turn").startswith(f"{number} ")
         hook = latest_hook(files, number)
-        if hook is None and life.hook is not None:
-            return None
         if hook != life.hook:
             life.hook, life.hook_at, life.progress_at = hook, self._now, self._now
         if self._shown[0].activity not in ("working", "stalled"):
@@ -185,13 +180,15 @@ class Tracker:
 
     async def _keep_books(self) -> None:
         session, life = self._session, self._life
-        with suppress(StoreError):  # the files still have it for the next look
+        with suppress(StoreError, OSError):  # the files still have it for the next look
             if (conversation := self._conversation()) and conversation != session.row.conversation:
                 await session.read_transcript()
                 session.update(durable=False, conversation=self._conversation() or session.row.conversation)
-            transcript = await session.read_transcript()
-            if transcript and transcript.size != life.transcript_size:
-                life.transcript_size, life.progress_at = transcript.size, self._now
+                life.transcript_size = 0
+            path = session.transcript_path()
+            if path and (size := path.stat().st_size) != life.transcript_size:
+                life.transcript_size, life.progress_at = size, self._now
+                await session.read_transcript()
             if session.row.tokens != self._stored_tokens and self._fleet.get(session.id):
                 session.update(durable=False)
                 self._stored_tokens = dict(session.row.tokens)
