@@ -19,7 +19,7 @@ class Report(Data):
     advice: str
     exit: Exit | None
     """Of the life that was asked for, or else the latest."""
-    occupation: list[str]
+    occupation: str
     excerpts: dict[str, str]
 
 
@@ -29,7 +29,7 @@ def add_page_commands(daemon: Daemon) -> None:
         found = await gather(daemon.state, session.id, daemon_is_up=True)
         view: Frame = msgspec.to_builtins(daemon.fleet.view(session))
         exit = next((each for each in reversed(found.exits) if params.life in (None, each.life)), None)
-        report = Report(standing(found, view), advise(found, view), exit, [], {})
+        report = Report(standing(found, view), advise(found, view), exit, "", {})
         if exit:
             report.occupation = found.occupation(exit)
             report.excerpts = {

@@ -19,7 +19,7 @@ export async function spawn() {
     field("Prompt", "prompt", { tag: "textarea", wide: true, rows: 4 }),
     where,
     worktree(values),
-    field("Name", "name", { placeholder: "numbered" }),
+    field("Name", "name", { placeholder: "automatic" }),
     choice("Agent", "agent", agents),
     settings("default"),
   ];

@@ -53,7 +53,9 @@ export function openDialog({ title, body, verb, submit, danger = false }) {
 }
 
 function submitOnControlEnter(event) {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+  event.preventDefault();
+  event.currentTarget.requestSubmit();
 }
 
 export function field(text, name, { tag = "input", wide = false, suggestions, ...props } = {}) {

@@ -62,7 +62,7 @@ function isAtEnd(element) {
 }
 
 function set(element, name, value) {
-  if (name.startsWith("on")) element[name] = value;
+  if (name.startsWith("on")) element[name] = (event) => void value?.(event); // `false` would cancel it
   else if (name === "value") element.value = value ?? "";
   else if (name === "style") element.style.cssText = value ?? ""; // the policy forbids the attribute
   else if (value === false || value == null) element.removeAttribute(name);

@@ -1,13 +1,13 @@
 // Single-key shortcuts. All that they do can also be reached with Tab and Enter.
 
-import * as actions from "./actions.js";
 import { openDialog } from "./dialogs.js";
 import { h } from "./dom.js";
 import { sessionAddress } from "./routes.js";
-import { openRun, openSession, state } from "./state.js";
+import { openSession, state } from "./state.js";
 
-const withSession = (action) => () => openSession() && action(openSession());
-const showTab = (tab) => withSession((session) => (location.hash = sessionAddress(session, tab)));
+const showTab = (tab) => () => openSession() && (location.hash = sessionAddress(openSession(), tab));
+// By the button, so that a key does only what is on offer.
+const press = (selector) => () => document.querySelector(selector)?.click();
 
 const KEYS = {
   j: ["Next in the list", () => step(1)],
@@ -18,11 +18,11 @@ const KEYS = {
   2: ["Thread", showTab("thread")],
   3: ["Post-mortem", showTab("why")],
   m: ["Write a message", () => document.querySelector("#message")?.focus()],
-  a: ["Copy the attach command", withSession(actions.copyAttach)],
-  r: ["Respawn", withSession(actions.respawn)],
-  x: ["Stop, remove, or cancel a run", end],
-  n: ["New session", actions.spawn],
-  N: ["New run", actions.startRun],
+  a: ["Copy the attach command", press("#attach")],
+  r: ["Respawn", press("#respawn")],
+  x: ["Stop, remove, or cancel a run", press("#end")],
+  n: ["New session", press("#spawn")],
+  N: ["New run", press("#start-run")],
   "?": ["These keys", showKeys],
 };
 
@@ -47,10 +47,4 @@ function step(by) {
   const row = rows[rows.findIndex((each) => each.hasAttribute("aria-current")) + by];
   row?.focus();
   row?.click();
-}
-
-function end() {
-  const [session, run] = [openSession(), openRun()];
-  if (session) (session.endedAt ? actions.remove : actions.stop)(session);
-  else if (run && !run.outcome) actions.cancelRun(run);
 }

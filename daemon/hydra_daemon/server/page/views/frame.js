@@ -39,8 +39,8 @@ function bar() {
     h("a.brand", { href: "#/" }, h("img", { src: "icon.svg", alt: "" }), "Hydra"),
     h("span.connection", { "data-is": state.connection }, CONNECTION[state.connection]),
     h("button.quiet.keys", { onclick: showKeys }, "Keys"),
-    action("New run", startRun),
-    action("New session", spawn, { class: "primary" }),
+    action("New run", startRun, { id: "start-run" }),
+    action("New session", spawn, { id: "spawn", class: "primary" }),
   );
 }
 

@@ -33,7 +33,8 @@ export function overview() {
 
 function card(session, needy) {
   const screen = isSupervised(session) ? state.screens.get(session.sessionId) : "Started by hand: no pane.";
-  const lines = (screen ?? "").split("\n").filter((line) => line.trim());
+  // Blank lines and the rules around an agent's input box would take up most of a card.
+  const lines = (screen ?? "").split("\n").filter((line) => /[\p{L}\p{N}]/u.test(line));
   const word = standing(session);
   return h(
     "a.card",

@@ -28,7 +28,7 @@ function evidence({ exit, occupation, excerpts }) {
     "section.evidence",
     h(".title", h("h2", `Life ${exit.life}`), badge(exit.cause), exit.fault && badge(exit.fault)),
     h("p.prose", exit.reason),
-    occupation.length > 0 && h("p.prose", `It was in the middle of ${occupation.join("; ")}.`),
+    occupation && h("p.prose", `It was in the middle of ${occupation}.`),
     facts(
       `ended ${clock(exit.endedAt)}`,
       `lasted ${duration(exit.startedAt, exit.endedAt)}`,

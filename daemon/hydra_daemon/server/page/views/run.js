@@ -32,7 +32,7 @@ function heading(run) {
   return h(
     "header.heading",
     h(".title", h("h1", firstLine(run.topic)), badge(run.outcome ?? "running")),
-    h(".buttons", !run.outcome && action("Cancel run", () => cancelRun(run))),
+    h(".buttons", !run.outcome && action("Cancel run", () => cancelRun(run), { id: "end" })),
     facts(
       `${run.protocol} ${run.runId}`,
       progress(run),

@@ -23,22 +23,28 @@ export function sessionView(session) {
     h(".tabs", Object.entries(TABS).map(tabLink)),
     state.detail.problem && h("p.problem", state.detail.problem),
     PANELS[tab](session),
-    tab !== "why" && !session.endedAt && composer(session),
+    tab !== "why" && takesMessages(session) && composer(session),
   ];
+}
+
+/** A plain command has nothing to read them with, unless a bridge has registered for it. */
+function takesMessages(session) {
+  return !session.endedAt && (session.agent !== "command" || session.generation > 0);
 }
 
 function heading(session) {
   const supervised = isSupervised(session);
   const live = !session.endedAt;
+  const attach = { id: "attach", onclick: () => copyAttach(session) };
   return h(
     "header.heading",
     h(".title", h("h1", session.name), badge(standing(session))),
     h(
       ".buttons",
-      supervised && live && h("button", { onclick: () => copyAttach(session) }, "Copy attach command"),
-      supervised && action("Respawn", () => respawn(session)),
-      supervised && live && action("Stop", () => stop(session)),
-      !live && action("Remove", () => remove(session)),
+      supervised && live && h("button", attach, "Copy attach command"),
+      supervised && action("Respawn", () => respawn(session), { id: "respawn" }),
+      supervised && live && action("Stop", () => stop(session), { id: "end" }),
+      !live && action("Remove", () => remove(session), { id: "end" }),
     ),
     gist(session) && h("p.gist", gist(session)),
     facts(

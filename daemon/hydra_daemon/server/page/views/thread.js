@@ -4,10 +4,11 @@ import { editDraft, send } from "../actions.js";
 import { h } from "../dom.js";
 import { sessionAddress } from "../routes.js";
 import { changed, state } from "../state.js";
-import { clock } from "../words.js";
+import { clock, firstLine } from "../words.js";
 import { action, empty } from "./parts.js";
 
 const AT_A_TIME = 200;
+const LONG = 400;
 
 export function thread() {
   const { thread: messages, shown = AT_A_TIME } = state.detail;
@@ -35,8 +36,13 @@ function message({ messageId, from, to, at, delivery, text }) {
       h("time", { datetime: at }, clock(at)),
       delivery && h("span.delivery", { "data-is": delivery }, delivery),
     ),
-    h("p.prose", text),
+    from === "hydra" && text.length > LONG ? folded(text) : h("p.prose", text),
   );
+}
+
+/** A run's instructions would bury the conversation. */
+function folded(text) {
+  return h("details", h("summary", firstLine(text)), h("p.prose", text));
 }
 
 export function composer(session) {

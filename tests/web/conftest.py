@@ -1,0 +1,48 @@
+from urllib.parse import urlsplit
+
+import pytest
+
+from web.browsing import CHROMIUM, DESKTOP, chromium, define_agents
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the whole session: while it lives, Playwright keeps an asyncio loop running in this thread."""
+    if not CHROMIUM:
+        pytest.skip("chromium is not on PATH")
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def hydra(hydra):
+    define_agents(hydra)
+    return hydra
+
+
+@pytest.fixture
+def visit(browser, hydra):
+    """Opens a tab, by default with a new link. No tab may throw, break its policy, or load from elsewhere."""
+    context = browser.new_context(viewport=DESKTOP, permissions=["clipboard-read", "clipboard-write"])
+    faults = []
+
+    def visit(url=None):
+        url = url or hydra.request("web")["url"]
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda sent: _host(sent.url) == _host(page.url) or note_stray(sent))
+        page.goto(url)
+        return page
+
+    def note_stray(request):
+        if not request.is_navigation_request():
+            faults.append(request.url)
+
+    yield visit
+    context.close()
+    assert faults == []
+
+
+def _host(url):
+    return urlsplit(url).netloc
