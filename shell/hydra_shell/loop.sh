@@ -24,7 +24,6 @@ if [[ $1 == in-flight ]]; then
 fi
 
 launch_id=$1 life=$2 spent=$3
-new_pane_modes=(sane cs8 -parenb -istrip -inpck -parmrk -ignpar -brkint -imaxbel ixon iutf8)
 agent='' told='' unrecorded='' unwritten='' early_failures=0
 
 clock() {
@@ -58,9 +57,9 @@ holds_launch() {
 
 # tmux's own respawn commands run this again with the same arguments, and would repeat its lives.
 claim_launch() {
-  local claimed=''
-  [[ -e claimed ]] && read -r claimed <claimed
-  [[ $claimed != "$launch_id" ]] || return 1
+  local taken=''
+  [[ -e claimed ]] && read -r taken <claimed
+  [[ $taken != "$launch_id" ]] || return 1
   echo "$launch_id" >claimed
   return 0
 }
@@ -84,6 +83,12 @@ become_agent() {
   . "$home/exec.sh" "$life" "$pid" "$home/$life.debug" "${command[@]}"
 }
 
+# The slowest step between two lives, so it begins first and the rest goes on beside it.
+begin_saving_screen() {
+  exec 3< <(exec "$tmux" -u -N -S "$tmux_socket" capture-pane -p -J -S -200 -t "$pane" 2>&1 >"$life.screen" </dev/null)
+  capture=$!
+} 2>/dev/null
+
 run_life() {
   local interrupted=1
   input='' # choose_command may name a file to stand in for the keyboard
@@ -95,14 +100,46 @@ run_life() {
   become_agent <>"$tty" >&0 &
   agent=$!
   [[ $told ]] && kill -"$told" "$agent"
-  tidy_in_background
+  [[ $last_life ]] && tidy_in_background
   while [[ $interrupted ]]; do
     interrupted=''
     wait "$agent" 2>/dev/null
     code=$?
   done
   agent=''
+  begin_saving_screen
 }
+
+forward() {
+  told=$1 interrupted=1
+  [[ $agent ]] && kill -"$1" "$agent" && kill -CONT "$agent"
+} 2>/dev/null
+
+trap 'forward HUP' HUP
+trap 'forward TERM' TERM
+# The terminal sends these to the agent as well, and they are the agent's business. Ignored, not trapped:
+# a trap that fires just as the agent dies makes `wait` lose the exit code.
+trap '' INT QUIT
+# No shell is there to bring a suspended agent back.
+trap 'interrupted=1; kill -CONT 0' TSTP
+
+if [[ -e /proc/$$/fd/0 ]]; then tty=/proc/$$/fd/0; else tty=$(tty); fi
+# shellcheck disable=SC2153 # tmux sets it
+tmux_socket=${TMUX%,*,*} pane=$TMUX_PANE last_life=''
+exec 2>>loop.log
+clock
+birth_of_self
+append '"record":"loop","launch":"'"$launch_id"'","pid":'$$',"born":"'"$born"'","at":'"$now"
+holds_launch || exit 0
+claim_launch || exit 0
+printf '\e[3J' # a respawned pane keeps its history
+
+[[ $told ]] && exit 0
+run_life
+
+# Bash reads a script as it goes, so what follows costs neither time nor memory until a life has ended.
+
+new_pane_modes=(sane cs8 -parenb -istrip -inpck -parmrk -ignpar -brkint -imaxbel ixon iutf8)
 
 # Without /proc, only stty's failure tells.
 in_foreground() {
@@ -116,16 +153,12 @@ in_foreground() {
 # An agent with job control, such as a shell, can die holding the terminal. Bash takes it back after a job.
 restore_terminal() {
   in_foreground && stty "${new_pane_modes[@]}" && return
-  { set -m && (:); set +m; } 2<>"$tty"
+  { set -m && (:); set +m; } 2>&0
   stty "${new_pane_modes[@]}"
 } <"$tty"
 
-# Reads the screen through a pipe that closes when tmux is done, so that a hung tmux costs one second.
-save_screen() {
-  local capture
-  exec 3< <(exec "$tmux" -u -N -S "$tmux_socket" capture-pane -p -J -S -200 -t "$pane" 2>&1 >"$life.screen" </dev/null)
-  capture=$!
-  restore_terminal
+# The pipe closes when tmux is done, and a hung tmux costs one second.
+await_screen() {
   read -r -t 1 -u 3 _ || kill -KILL "$capture"
   exec 3<&-
 } 2>/dev/null
@@ -175,6 +208,7 @@ record_exit() {
 descendants_of() {
   local mark="HYDRA_LIFE_MARK=$session_id.$1" path
   if [[ -e /proc/self/environ ]]; then
+    # shellcheck disable=SC2013 # these paths hold no space
     for path in $(grep -lszxF -e "$mark" /proc/[0-9]*/environ); do echo "${path//[!0-9]/}"; done
   else
     ps -Eww -axo pid=,command= | while read -r pid path; do
@@ -196,9 +230,9 @@ end_descendants_of() {
 }
 
 tidy_in_background() {
-  [[ $last_life ]] || return
   (
     trap '' HUP TSTP
+    sleep 0.03 # the search reads every process, and must not slow the next life's start
     end_descendants_of "$last_life"
     if ((last_life >= lives_kept)); then rm -f "$((last_life - lives_kept))".*; fi
   ) </dev/null >/dev/null 2>&1 &
@@ -224,11 +258,11 @@ discard_keys() {
   if ((BASH_VERSINFO[0] < 4)); then
     stty -icanon min 0 time 0 && cat >/dev/null
     stty "${new_pane_modes[@]}"
-    return
+  else
+    while read -r -s -d '' -n 4096 -t 0.0001 keys || [[ $keys ]] || read -r -t 0; do
+      ((++rounds < 1000)) || break
+    done
   fi
-  while read -r -s -d '' -n 4096 -t 0.0001 keys || [[ $keys ]] || read -r -t 0; do
-    ((++rounds < 1000)) || break
-  done
 }
 
 reset_terminal() {
@@ -249,33 +283,11 @@ on_exit() {
   end_descendants_of "${last_life:-$life}"
 }
 
-forward() {
-  told=$1 interrupted=1
-  [[ $agent ]] && kill -"$1" "$agent" && kill -CONT "$agent"
-} 2>/dev/null
-
-trap 'forward HUP' HUP
-trap 'forward TERM' TERM
-# The terminal sends these to the agent as well, and they are the agent's business. Ignored, not trapped:
-# a trap that fires just as the agent dies makes `wait` lose the exit code.
-trap '' INT QUIT
-# No shell is there to bring a suspended agent back.
-trap 'interrupted=1; kill -CONT 0' TSTP
-
-if [[ -e /proc/$$/fd/0 ]]; then tty=/proc/$$/fd/0; else tty=$(tty); fi
-tmux_socket=${TMUX%,*,*} pane=$TMUX_PANE last_life=''
-exec 2>>loop.log
-clock
-birth_of_self
-append '"record":"loop","launch":"'"$launch_id"'","pid":'$$',"born":"'"$born"'","at":'"$now"
-holds_launch || exit 0
-claim_launch || exit 0
 trap on_exit EXIT
-printf '\e[3J' # a respawned pane keeps its history
 
-until [[ $told ]]; do
-  run_life
-  save_screen
+while true; do
+  restore_terminal 2>/dev/null
+  await_screen
   last_life=$life
   # The last record is left to the EXIT trap, which syncs first.
   [[ $told ]] && break
@@ -285,5 +297,7 @@ until [[ $told ]]; do
   back_off
   holds_launch || break
   reset_terminal
+  [[ $told ]] && break
   ((life += 1))
+  run_life
 done

@@ -175,3 +175,15 @@ def test_job_1_is_not_mistaken_for_job_10(hydra):
     hydra.request("kill", name="job-1")
     assert untouched(hydra, ten)
     assert hydra.tmux("list-sessions", "-F", "#{@name}") == "job-10\n"
+
+
+def test_sessions_that_start_together_each_get_a_pane_though_one_creation_is_refused(hydra):
+    names = [hydra.spawn(f"job-{index}", SLEEP)["name"] for index in range(3)]
+    sessions = [hydra.until(name, lambda session: session["paneId"], state="running") for name in names]
+    hydra.tmux("new-window", "-t", f"={sessions[1]['sessionId']}:", *SLEEP)  # keeps that session's name taken
+    hydra.kill_daemon()
+    for session in sessions:
+        hydra.tmux("kill-pane", "-t", session["paneId"])
+    hydra.up()
+    assert len({next_life(hydra, session)["paneId"] for session in sessions}) == 3
+    assert hydra.events("launch.delayed") == []

@@ -137,14 +137,19 @@ def test_agent_that_suspends_itself_is_continued(rig):
     assert causes(rig.run(script)) == ["finished"]
 
 
-def test_next_life_finds_a_clean_terminal_without_the_unread_keys(rig):
+@pytest.mark.parametrize("paths", ["new", "those for bash 3.2"])
+def test_next_life_finds_a_clean_terminal_without_the_unread_keys(rig, paths):
     script = f"""
         stty -g >modes.$HYDRA_LIFE
         if ((HYDRA_LIFE == 0)); then
           stty raw; printf '\\e[?1049h\\e[?1000h\\e[?25l'; {IDLE}
         fi
         {READY}; read -r line; echo "$line" >heard; sleep 600"""
-    rig.start(script)
+    rig.write(script)
+    if paths != "new":
+        loop = (rig.files / "loop.sh").read_text().replace("BASH_VERSINFO[0]", "3")
+        rig.files.write("loop.sh", f"unset BASHPID EPOCHREALTIME\n{loop}".encode())
+    rig.launch()
     agent = rig.agent(0)
     rig.tmux("send-keys", "yes", "Enter", "unfinished")
     until(lambda: "unfinished" in rig.tmux("capture-pane", "-p"))
@@ -249,7 +254,8 @@ def test_logs_that_cannot_be_written_do_not_stop_the_restarts(rig):
 
 
 def test_sixty_quick_lives_have_one_record_each_and_never_overlap(rig):
-    exits = rig.run("exit $((HYDRA_LIFE + 1))", max_restarts=59)
+    exits = rig.run("stty -g >>modes; exit $((HYDRA_LIFE + 1))", max_restarts=59)
     assert [exit.code for exit in exits] == list(range(1, 61))
     assert (rig.files / "ledger").read_text().count('"exit"') == 60
+    assert len(set(rig.read("modes").split())) == 1
     assert all(earlier.at <= later.started_at for earlier, later in pairwise(exits))

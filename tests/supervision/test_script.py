@@ -1,4 +1,4 @@
-"""The generated scripts: what reaches the agent, which bash they need, and that both copies of the rules agree."""
+"""The generated scripts: what reaches the agent, which bash they need, and which rules they follow."""
 
 import os
 import re
@@ -40,8 +40,8 @@ words = st.lists(awkward | st.binary(max_size=4), max_size=6).map(
     lambda parts: b"".join(parts).replace(b"\0", b"")
 )
 # Names that mean something to bash, or to the loop.
-special = """IFS PATH HOME LANG LC_ALL PS1 PS4 ENV BASH_ENV SHELLOPTS UID RANDOM OPTIND OPTERR CDPATH TMOUT GLOBIGNORE
-    POSIXLY_CORRECT HISTSIZE TMUX command home life pid directory a.b BASH_FUNC_f%% -i"""
+special = """IFS PATH HOME LANG LC_ALL PS1 PS4 ENV BASH_ENV SHELLOPTS UID RANDOM OPTIND OPTERR CDPATH TMOUT
+    GLOBIGNORE POSIXLY_CORRECT HISTSIZE TMUX command home life pid directory a.b BASH_FUNC_f%% -i"""
 names = st.sampled_from(special.encode().split()) | words.filter(lambda name: name and b"=" not in name)
 folders = words.filter(lambda name: b"/" not in name and name not in (b"", b".", b".."))
 
@@ -68,7 +68,8 @@ def test_any_argument_directory_and_environment_reaches_the_agent_byte_for_byte(
             agent_values={"command": [os.fsdecode(word) for word in command]},
         )
         write_loop(files, plan)
-        script = f"{functions('become_agent')}\nappend() {{ :; }}; holds_launch() {{ :; }}; birth_of_self() {{ :; }}"
+        stand_ins = "append() { :; }; holds_launch() { :; }; birth_of_self() { :; }"
+        script = f"{functions('become_agent')}\n{stand_ins}"
         with subprocess.Popen(
             [BASH, "-c", f"{script}; . ./settings.sh; life=4; become_agent"],
             cwd=files.root,
@@ -146,7 +147,7 @@ AFTER_3_2 = {
 GUARDED = [
     r"\$\{BASHPID:-",
     r"if \[\[ \$EPOCHREALTIME \]\]; then .*; else",
-    r"(?s)if \(\(BASH_VERSINFO\[0\] < 4\)\); then\n[^}]*?return\n *fi\n.*?\n}",  # to the function's end
+    r"(?s)if \(\(BASH_VERSINFO\[0\] < 4\)\); then\n.*?\n *fi\n",
 ]
 
 

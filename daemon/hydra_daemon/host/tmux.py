@@ -126,7 +126,7 @@ class Tmux:
         return None if in_mode else (screen[row], column)
 
     async def submit_line(self, pane: Pane, line: str) -> None:
-        """Only ever for Hydra's own fixed text. A paste into a dead pane crashes tmux 3.3, hence the guard."""
+        """Only for Hydra's own fixed text. The guard is there since a paste into a dead pane crashes 3.3."""
         buffer = f"hydra{pane.id[1:]}"
         paste = f"paste-buffer -d -p -b {buffer} -t {pane.id} ; send-keys -t {pane.id} Enter"
         await self._ask(

@@ -62,7 +62,8 @@ class Panes:
         return session.loop is not None
 
     async def clear(self, session: Session, launch: Launch) -> None:
-        """Returns once nothing of the session runs, and its last life has a record. Needs no answer from tmux."""
+        """Returns once nothing of the session runs and its last life has a record, even if tmux hangs."""
+        stopped = session.row.wanted != "run"  # a stop that comes later is not why this life ended
         self.fence(session)
         # Read after the fence: a life that is not in the ledger by now will not start.
         session.ledger.refresh()
@@ -83,7 +84,7 @@ class Panes:
         session.loop = None
         session.ledger.refresh()
         for life in sorted(session.ledger.starts.keys() - session.ledger.exits.keys()):
-            await self._record_for_dead_loop(session, launch, session.ledger.starts[life])
+            await self._record_for_dead_loop(session, launch, session.ledger.starts[life], stopped)
 
     def fence(self, session: Session) -> None:
         with suppress(FileNotFoundError):  # never launched
@@ -102,14 +103,15 @@ class Panes:
             await trio.sleep(0.02)
         raise Unanswered("tmux still reports a process in its pane.")
 
-    async def _record_for_dead_loop(self, session: Session, launch: Launch, start: StartRecord) -> None:
+    async def _record_for_dead_loop(
+        self, session: Session, launch: Launch, start: StartRecord, stopped: bool
+    ) -> None:
         files, now = session.files, round(time.time() * 1000)
         with suppress(Unanswered, OSError):
             if session.pane and (pane := await self._tmux.pane_of(session.id)):
                 files.write(f"{start.life}.screen", (await self._tmux.capture(pane, history=200)).encode())
         question = [commands.BASH, str(files / "loop.sh"), "in-flight", str(start.life)]
         answer = await commands.run(question, within=5)
-        stopped = session.row.wanted != "run"
         record = ExitRecord(
             v=1,
             life=start.life,

@@ -39,5 +39,5 @@ class Recovery:
             await trio.sleep(_TOGETHER)
         names, self._lost = sorted(set(self._lost)), []
         if len(names) > 1:
-            text = f"tmux stopped reporting {len(names)} sessions at once, which points to its server or the machine"
+            text = f"{len(names)} sessions vanished at once, which points to the tmux server or the machine"
             self._journal.note("host.sessions_lost", text, data={"sessions": names})

@@ -26,6 +26,8 @@ from hydra_shell.files import STOP
 
 log = logging.getLogger(__name__)
 
+_TIME_TO_RESTART = 0.03
+
 _FINDINGS: dict[lc.Finding, tuple[str, str]] = {
     "waiting": ("bridge.waiting", "the agent is alive without its bridge; waiting {wait} for it"),
     "unreachable": ("session.unreachable", "no bridge after {wait}; the agent is alive, and is left running"),
@@ -104,9 +106,11 @@ class Supervisor:
         with self._scope:
             async with trio.open_nursery() as self._nursery:
                 self._watch_ledger()
-                while True:
-                    await self._contained(self._handle, await self._next_event())
-        self._services.watcher.forget(self._session.ledger.path)
+                try:
+                    while True:
+                        await self._contained(self._handle, await self._next_event())
+                finally:
+                    self._services.watcher.forget(self._session.ledger.path)
 
     async def _next_event(self) -> lc.Event | None:
         """None if there is only the ledger or the timer to look at."""
@@ -253,7 +257,15 @@ class Supervisor:
 
     def _watch_ledger(self) -> None:
         if self.lifecycle.phase is not lc.Phase.ENDED and self._session.ledger.path.exists():
-            self._services.watcher.watch(self._session.ledger.path, lambda: self._send.send_nowait(None))
+            self._services.watcher.watch(self._session.ledger.path, self._ledger_written)
+
+    def _ledger_written(self) -> None:
+        async def read_after(pause: float) -> None:
+            await trio.sleep(pause)
+            self._send.send_nowait(None)
+
+        # Once a life has run, the news is an exit, and the loop needs the processor to start the next.
+        self._nursery.start_soon(read_after, _TIME_TO_RESTART if self._session.agent else 0)
 
     def _find_loop(self) -> None:
         session = self._session
