@@ -40,6 +40,7 @@ class Runs:
         protocol = plan.protocol
         owner = self._free_owner(request.owner) if request.owner is not None else None
         launches = plan_launches(request, protocol, owner, self._fleet, base)
+        self._fleet.check_room(len(launches))
         run_id = f"r-{secrets.token_hex(4)}"
         thread = owner.row.thread_id if owner else f"t-{secrets.token_hex(6)}"
         with self._store.transaction():
