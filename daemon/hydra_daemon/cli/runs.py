@@ -1,6 +1,5 @@
 """run, runs, cancel, protocols."""
 
-import os
 import re
 import sys
 import textwrap
@@ -11,7 +10,7 @@ from typing import Any
 import click
 
 from hydra_daemon.cli.arguments import complete_name, text_or_stdin
-from hydra_daemon.cli.connecting import connect, connections, request
+from hydra_daemon.cli.connecting import caller_environment, connect, connections, request
 from hydra_daemon.cli.output import json_option, local_time, print_fields, print_table, report, say
 from hydra_daemon.cli.starting import absolute, worktree_options
 from hydra_daemon.connection import Connection, WebSocketTransport
@@ -125,7 +124,7 @@ def _params(protocol: str, topic: str, options: dict[str, Any]) -> Frame:
         "protocol": absolute(protocol) if "/" in protocol or protocol.endswith(".toml") else protocol,
         "topic": text_or_stdin(topic, "topic"),
         "cwd": directory and absolute(directory),
-        "env": dict(os.environ),
+        "env": caller_environment(),
         "windows": dict(map(_window, options.pop("windows"))),
         "roles": {},
         **{name: options.pop(name) for name in ("owner", "rounds", "check", "deadline", "unattended")},
