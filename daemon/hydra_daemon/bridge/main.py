@@ -30,11 +30,11 @@ def serve() -> NoReturn:
     if not options.courier:
         uplink = Uplink(connect, identity, options.hold)
         server = McpServer(uplink, inbox, life_file(os.environ, "tools"))
-        _in_background(partial(uplink.run, server.take))
+        in_background(partial(uplink.run, server.take))
         server.serve()
     elif inbox and _is_only_courier():
         uplink = Uplink(connect, {**identity, "connectionRole": "courier"}, options.hold)
-        _in_background(partial(uplink.run, partial(_carry, inbox)))
+        in_background(partial(uplink.run, partial(_carry, inbox)))
         _await_end_of_parent()
     os._exit(0)  # without waiting for a thread that is blocked on the daemon
 
@@ -59,7 +59,7 @@ def _connect(url: str | None) -> Transport:
     return WebSocketTransport(url, token.strip())
 
 
-def _in_background(work: Callable[[], NoReturn]) -> None:
+def in_background(work: Callable[[], NoReturn]) -> None:
     """A fault in it ends the process, which the wrapper starts again, instead of leaving half a bridge."""
 
     def die(fault: threading.ExceptHookArgs) -> None:
