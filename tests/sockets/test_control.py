@@ -95,6 +95,14 @@ def test_nesting_is_limited_to_100(door):
     assert "100 levels" in peer.read()["error"]
 
 
+def test_arrays_and_objects_are_limited_to_250_000_a_frame(door):
+    peer = door.open()
+    peer.send(type="cli", id=1, command="ping", pad=[[]] * (250_000 - 2))
+    assert peer.read()["ok"]
+    peer.send(type="cli", id=2, command="ping", pad=[[]] * (250_000 - 1))
+    assert "250,000" in peer.read()["error"]
+
+
 def test_frame_past_8_mib_costs_only_its_connection(door):
     bystander, peer = door.bridge("bystander"), door.open()
     peer.write(padded_ping(8 * MIB))
