@@ -21,6 +21,7 @@ class Supervision(RuleBasedStateMachine):
         self.pane, self.loop_alive, self.fenced, self.tmux_answers = "gone", False, False, True
         self.standing, self.spent, self.unasked_lives = lc.Standing(), 0, 0
         self.job = self.seen = self.timer = None
+        self.connected = False
         self.tell(lc.Created())
 
     def tell(self, event):
@@ -96,7 +97,17 @@ class Supervision(RuleBasedStateMachine):
 
     @rule(event=st.sampled_from([lc.BridgeChanged(True), lc.BridgeChanged(False), lc.Doubted()]))
     def news_arrives(self, event):
+        if isinstance(event, lc.BridgeChanged):
+            self.connected = event.connected
         self.tell(event)
+
+    @rule(steps=st.integers(0, 4))
+    def bridge_drops_and_comes_back(self, steps):
+        self.news_arrives(lc.BridgeChanged(False))
+        self.jobs_advance(steps)
+        self.news_arrives(lc.BridgeChanged(True))
+        if self.timer:
+            self.timer_fires()
 
     @rule(wanted=st.sampled_from(["stop", "respawn"]))
     def someone_asks(self, wanted):
@@ -127,6 +138,8 @@ class Supervision(RuleBasedStateMachine):
             case lc.Probe():
                 seen = self.seen
                 self.tell(seen)
+                if seen.generation != self.state.generation:
+                    assert isinstance(self.job, lc.Probe), "acted on what it saw before the bridge changed"
                 if seen.pane == "unknown" and isinstance(self.job, lc.Clear):
                     assert self.standing.exit.next == "end", "took unknown for dead"
             case lc.Clear():
@@ -155,6 +168,11 @@ class Supervision(RuleBasedStateMachine):
             assert not (self.loop_alive or self.job)
             assert self.standing.exit or not self.standing.lives
 
+    @invariant()
+    def a_connected_bridge_is_never_overdue(self):
+        if self.connected:
+            assert self.state.bridge == "connected", "the wait for an earlier bridge still counted"
+
     def teardown(self):
         """Left alone, it settles: it runs as was wanted, or it has ended."""
         if not hasattr(self, "state"):
@@ -175,5 +193,5 @@ class Supervision(RuleBasedStateMachine):
 
 TestSupervision = Supervision.TestCase
 TestSupervision.settings = settings(
-    max_examples=120, stateful_step_count=40, derandomize=True, deadline=None, database=None
+    max_examples=300, stateful_step_count=40, derandomize=True, deadline=None, database=None
 )

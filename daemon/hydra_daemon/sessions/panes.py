@@ -16,6 +16,7 @@ from hydra_daemon.host import commands
 from hydra_daemon.host.processes import Process, all_dead, end_all, marked
 from hydra_daemon.host.tmux import Pane, Tmux, Unanswered
 from hydra_daemon.paths import StateDir
+from hydra_daemon.sessions.salvage import keep_copy
 from hydra_daemon.sessions.session import Session
 from hydra_shell.files import RETIRED, STOP
 from hydra_shell.records import ExitRecord, StartRecord
@@ -48,6 +49,7 @@ class Panes:
                 return False
             launch_id = secrets.token_hex(8)
             install(launch, session.files, self._identity(session), self._tmux.path)
+            keep_copy(session.files, session.row, launch)
             session.files.set_fence(launch_id)
             session.loop = None
             command = [commands.BASH, str(session.files / "loop.sh"), launch_id, str(life), str(spent)]
