@@ -1,4 +1,4 @@
-"""What the checker judges by: what the soak did and was told, and what the agents and the loops wrote down."""
+"""What the checker judges by: what the soak did and was told, and what agents and loops wrote down."""
 
 import json
 from collections import Counter

@@ -94,7 +94,7 @@ class Faults:
 
     def _kill_session(self, session, _):
         def kill():
-            # One command, so the pid is that of the pane which it ends, however late a stopped server runs it.
+            # One command, so the pid is that of the pane which it ends, however late tmux runs it.
             now, target = time.time(), f"={session}:"
             both = ("display", "-p", "-t", target, "#{pane_pid}", ";", "kill-session", "-t", target)
             client = ("tmux", "-N", "-S", self._world.hydra.state.tmux_socket)

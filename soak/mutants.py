@@ -1,4 +1,4 @@
-"""Shows that the checks can fail: takes one guard at a time out of a copy of the source, and expects a catch."""
+"""Shows that the checks can fail: takes one guard at a time out of a copy of the source."""
 
 import argparse
 import os
@@ -18,9 +18,10 @@ _STATE_MACHINE = (
     "-x",
     "-q",
     "-p",
-    "no:cacheprovider",
+    "soak.no_shrinking",
     "tests/supervision/test_lifecycle_promises.py",
 )
+_LIFECYCLE = "daemon/hydra_daemon/sessions/lifecycle.py"
 _SOAK = ("soak", "--faults", "100", "--sessions", "6", "--runs", "1", "--rate", "2")
 
 
@@ -40,11 +41,8 @@ class Mutant:
 
 
 MUTANTS = {
-    "generation": Mutant(
-        "daemon/hydra_daemon/sessions/lifecycle.py",
-        {"seen.generation != state.generation or ": "", "timer.generation != state.generation or ": ""},
-        None,
-    ),
+    "generation-of-a-probe": Mutant(_LIFECYCLE, {"seen.generation != state.generation or ": ""}, None),
+    "generation-of-a-wait": Mutant(_LIFECYCLE, {"timer.generation != state.generation or ": ""}, None),
     "fencing": Mutant(
         "shell/hydra_shell/loop.sh",
         {'  [[ $fence == "$launch_id" ]]\n}': "  true\n}"},
@@ -63,11 +61,9 @@ MUTANTS = {
         {"route.epoch if route.receipts else None": "None"},
         checker.MESSAGES_LOST,
     ),
-    "lost-bridge-is-no-death": Mutant(
-        "daemon/hydra_daemon/sessions/lifecycle.py",
-        {
-            'replace(state, phase=Phase.WATCHING, bridge="unreachable"), [Report("unreachable")]': "_clear(state)"
-        },
+    "lost-bridge": Mutant(
+        _LIFECYCLE,
+        {'WATCHING, bridge="unreachable"), [Report("unreachable")]': "CLEARING), [Clear()]"},
         checker.FORBIDDEN_KILLS,
     ),
 }

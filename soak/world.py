@@ -4,7 +4,7 @@ import itertools
 import json
 import os
 import random
-import subprocess
+import signal
 import sys
 import threading
 import time
@@ -106,7 +106,8 @@ class World:
     # The daemon
 
     def start_daemon(self):
-        self.daemon = self.hydra.background("up", "--foreground", stdout=subprocess.DEVNULL)
+        # Apart from the soak's process group: were that orphaned during a freeze, the kernel would send HUP.
+        self.daemon = self.hydra.background("up", "--foreground", start_new_session=True)
 
     def ask(self, command, /, **params):
         """Asks again whenever the daemon dies before it has answered."""
@@ -116,6 +117,8 @@ class World:
                 with self.hydra.connect() as connection:
                     return connection.request(command, params, patience=PATIENCE)
             except DaemonUnavailable:
+                if (code := self.daemon.poll()) not in (None, -signal.SIGKILL):
+                    raise Stuck(f"the daemon ended by itself, with exit code {code}") from None
                 time.sleep(0.2)
             except HydraError as error:
                 if "did not answer `" not in str(error):

@@ -2,7 +2,7 @@
 
 A step is whatever another process could see: a commit, a change to a file, a signal, a new process.
 Python's audit hooks and SQLite's trace tell of each. For every line on stdin a daemon is forked, which is
-quicker than starting one. SIGUSR1 arms it with the number in the file `fuse`; `last-step` names where it died.
+quicker than starting one. SIGUSR1 arms it with the number in the file `fuse`; `last-step` tells the end.
 """
 
 import os

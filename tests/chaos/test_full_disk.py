@@ -49,7 +49,7 @@ class OnSmallDisk(Hydra):
         assert refusal.value.errno == errno.ENOSPC
 
     def fill_database_too(self, session):
-        """Its log may have room left in it. Returns the messages that were acknowledged before that ran out."""
+        """Its log may have room left in it. Returns the messages that were acknowledged until then."""
         self.fill()
         acknowledged = []
         with pytest.raises(HydraError, match=FULL):

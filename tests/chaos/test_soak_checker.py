@@ -1,4 +1,4 @@
-"""The soak's checker finds each breach in evidence that holds it, and none where faults explain what happened."""
+"""The soak's checker finds each breach, and none where faults explain what happened."""
 
 import pytest
 

@@ -1,6 +1,5 @@
 import resource
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -14,14 +13,13 @@ MEMORY_CAP = 256 << 20
 
 @pytest.fixture(autouse=True)
 def capped_daemon(hydra):
-    """The kernel refuses the daemon more heap than the cap. Afterwards it and a bystander must be unharmed."""
+    """The kernel refuses the daemon more heap than the cap. It and a bystander must come to no harm."""
     if sys.platform != "linux":
         pytest.skip("needs Linux's prlimit")
     daemon = hydra.up()["pid"]
     bystander = hydra.agent("bystander", "--acks")
     resource.prlimit(daemon, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     yield
-    print(*(line for line in Path(f"/proc/{daemon}/status").open() if line.startswith(("VmHWM", "VmData"))))
     assert hydra.request("health")["pid"] == daemon
     assert hydra.request("deliver", session="bystander", message="hello", wait=True)["delivery"] == "received"
     assert hydra.request("status", name="bystander")["generation"] == bystander["generation"]

@@ -35,7 +35,7 @@ def keep_copy(files: SessionFiles, row: SessionRow, launch: Launch) -> None:
 
 
 def salvage(store: Store, sessions: Path) -> None:
-    """Before adoption. Stores each session that the database lacks, or knows only as it was before a respawn."""
+    """Stores each session that the database lacks, or knows only as it was before a respawn."""
     stored = {row.id: row for row, _ in store.sessions.all()}
     # In the order of their launches, since a name belongs to its latest holder.
     for _, copy in sorted(filter(None, map(_read, sessions.glob(f"*/{_FILE}"))), key=lambda found: found[0]):
