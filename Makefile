@@ -3,9 +3,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 CLAUDE_VERSION := 2.1.358
 CLAUDE_DIR := .tools/claude-$(CLAUDE_VERSION)
+CODEX_VERSION := 0.177.3
+CODEX_DIR := .tools/codex-$(CODEX_VERSION)
 PYTEST_ARGS ?=
 
-.PHONY: bench soak mutants demo test test-claude lint need-tmux need-node
+.PHONY: bench soak mutants demo test test-claude test-codex lint need-tmux need-node
 
 demo: need-tmux .venv/.run
 	$(BIN)/hydra demo
@@ -16,6 +18,10 @@ test: need-tmux .venv/.dev .tools/ws/.installed
 test-claude: need-tmux .venv/.dev $(CLAUDE_DIR)/.installed
 	tests/support/offline.sh env TEST_CLAUDE_BIN="$(CURDIR)/$(CLAUDE_DIR)/node_modules/.bin" \
 		$(BIN)/pytest -n 2 tests/claude $(PYTEST_ARGS)
+
+test-codex: need-tmux .venv/.dev $(CODEX_DIR)/.installed
+	tests/support/offline.sh env TEST_CODEX_BIN="$(CURDIR)/$(CODEX_DIR)/node_modules/.bin" \
+		$(BIN)/pytest -n 2 tests/codex $(PYTEST_ARGS)
 
 soak: need-tmux .venv/.dev
 	PYTHONPATH=tests $(BIN)/python -m soak $(SOAK_ARGS)
@@ -65,6 +71,10 @@ NPM_INSTALL = npm install --silent --no-audit --no-fund --no-package-lock --pref
 
 $(CLAUDE_DIR)/.installed: | need-node
 	$(NPM_INSTALL) @anthropic-ai/claude-code@$(CLAUDE_VERSION)
+	@touch $@
+
+$(CODEX_DIR)/.installed: | need-node
+	$(NPM_INSTALL) @openai/codex@$(CODEX_VERSION)
 	@touch $@
 
 .tools/peers/.installed: | need-node

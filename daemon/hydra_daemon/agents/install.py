@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from hydra_daemon.agents import claude, plain
+from hydra_daemon.agents import claude, codex, plain
 from hydra_daemon.agents.environment import USERS_UMASK
 from hydra_daemon.agents.launch import Launch, full_environment
 from hydra_daemon.agents.prompts import PROMPT_FILE
@@ -21,7 +21,11 @@ class Kind:
     """Writes the kind's own files, and returns the variables for its script in hydra_shell/agents."""
 
 
-KINDS = {"plain": Kind(plain.check, plain.prepare), "claude": Kind(claude.check, claude.prepare)}
+KINDS = {
+    "plain": Kind(plain.check, plain.prepare),
+    "claude": Kind(claude.check, claude.prepare),
+    "codex": Kind(codex.check, codex.prepare),
+}
 
 
 def check_startable(launch: Launch) -> None:

@@ -37,7 +37,10 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     agents: dict[str, Any] = {}
 
 
-BUILT_IN = {"claude": Profile(start=("claude",), bridge=True, kind="claude")}
+BUILT_IN = {
+    "claude": Profile(start=("claude",), bridge=True, kind="claude"),
+    "codex": Profile(start=("codex",), bridge=True, kind="codex"),
+}
 
 
 def load_profiles(path: Path) -> dict[str, Profile]:

@@ -93,6 +93,9 @@ class Fleet:
         raise HydraError(f"There is no session {one_line(name, 80)!r}.{hint}")
 
     def view(self, session: Session) -> model.Session:
+        if session.launch and session.launch.profile.kind == "codex" and session.connected:
+            # It picks its own, and has no hook to say so.
+            session.row.conversation = session.files.conversation()
         parent = self.get(session.row.parent)
         return session.view(parent.name if parent else None)
 
