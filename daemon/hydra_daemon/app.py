@@ -74,6 +74,7 @@ def _run(state: StateDir, config: LiveConfig) -> None:
 
 
 async def _serve(state: StateDir, config: LiveConfig, store: Store, listener: socket.socket) -> None:
+    salvage(store, state.sessions)  # first, so that damage is met before anything is written
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with trio.open_nursery() as nursery:
             daemon = _assemble(state, config, store, nursery)
@@ -84,7 +85,6 @@ async def _serve(state: StateDir, config: LiveConfig, store: Store, listener: so
 
             store.journal.note("daemon.started", f"Hydra {__version__} started, pid {os.getpid()}")
             nursery.start_soon(Notifier(daemon.fleet).run)
-            salvage(store, state.sessions)
             daemon.fleet.adopt_all()
             nursery.start_soon(daemon.worktrees.clear_interrupted)
             nursery.start_soon(stop_on_signal)

@@ -12,7 +12,7 @@ import psutil
 
 from hydra_daemon import __version__
 from hydra_daemon.host.instance import running_pid
-from support.hydra import alive, eventually
+from support.hydra import AGENT, alive, eventually
 
 
 def test_up_is_harmless_twice(hydra):
@@ -67,6 +67,23 @@ def test_down_all_leaves_no_process_even_if_the_daemon_was_dead(hydra):
     eventually(lambda: not hydra.processes(), hydra.processes)
     hydra.up()
     assert hydra.session("one")["state"] == "stopped"
+
+
+def test_down_all_cancels_the_runs(hydra):
+    hydra.profiles(f"[agents.silent]\nstart = {json.dumps(AGENT)}\nbridge = true")
+    run = hydra.json("run", "critique", "anything", "--agent", "silent", "--detach")
+    hydra.cli("down", "--all")
+    hydra.up()
+    ended = hydra.request("runs", runId=run["runId"])
+    assert ended["outcome"] == "cancelled"
+    assert "hydra down --all" in ended["reason"]
+
+
+def test_a_password_in_a_url_stays_out_of_the_reason_and_the_log(hydra):
+    environment = {**hydra.env, "DATABASE_URL": "postgres://me:made-up@db/x"}
+    hydra.bash("one", 'echo "cannot reach $DATABASE_URL" >&2; exit 1', env=environment, restart="never")
+    assert hydra.until("one", state="failed")["lastExit"]["reason"].endswith("cannot reach $DATABASE_URL")
+    assert "made-up" not in hydra.state.log.read_text()
 
 
 def test_restart_replaces_a_suspended_daemon(hydra):

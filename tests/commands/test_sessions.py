@@ -87,6 +87,14 @@ def test_respawn_all_brings_back_the_failed_with_a_full_budget_and_leaves_the_fi
     assert respawned == [("broken", "running", 2, 1), ("live", "running", 1, 10)]
 
 
+def test_a_failed_session_whose_name_was_taken_again_is_shown_by_id_and_left_by_respawn_all(hydra):
+    hydra.bash("one", "false", restart="never")
+    failed = hydra.until("one", state="failed")
+    live = hydra.bash("one", "sleep 1000")
+    assert f"one ({failed['sessionId']})" in hydra.cli("list").stdout
+    assert [session["sessionId"] for session in hydra.json("respawn", "--all")] == [live["sessionId"]]
+
+
 def test_peek_shows_the_screen_and_after_the_end_the_last_one(hydra):
     hydra.bash("one", "echo on the screen; sleep 1000")
     eventually(lambda: "on the screen" in hydra.cli("peek", "one").stdout)

@@ -51,6 +51,12 @@ def test_call_that_is_sent_again_is_carried_out_once_even_across_a_dead_daemon(d
     assert len(hydra.request("thread", name="agent")) == 1
 
 
+def test_another_call_under_a_used_id_is_carried_out(door, hydra):
+    for text in ("first", "second"):
+        door.bridge("agent").call("reply", call_id="1", text=text)
+    assert [message["text"] for message in hydra.request("thread", name="agent")] == ["first", "second"]
+
+
 def test_fetch_messages_shows_the_latest_oldest_first_and_at_most_100(door):
     bridge = door.bridge("agent")
     assert bridge.call("fetch_messages") == "(no messages)"

@@ -1,9 +1,11 @@
 """The tools that agents may call. A bridge relays any name and any arguments, so both are checked here."""
 
 import inspect
+import json
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -75,10 +77,12 @@ class Toolbox:
         if tool.repeatable:
             outcome = tool.handler(session, checked)
             return outcome if isinstance(outcome, str) else await outcome
+        # An id alone would not do: a bridge may number its calls from 1 in each life.
+        key = sha256(json.dumps([call_id, name, arguments], sort_keys=True).encode()).hexdigest()
         with self._store.transaction():
-            if (result := self._store.repeats.result_of(session.id, call_id)) is None:
+            if (result := self._store.repeats.result_of(session.id, key)) is None:
                 result = cast(str, tool.handler(session, checked))
-                self._store.repeats.keep_result(session.id, call_id, result)
+                self._store.repeats.keep_result(session.id, key, result)
         return result
 
 

@@ -180,7 +180,7 @@ class _Follower:
             self._refresh(connection)
         if kind == "session.needs_input":
             say(f"{session} needs you: {event['text']}. Answer it there: hydra attach {session}", err=True)
-        if self._quiet or kind.startswith("message."):
+        if self._quiet or kind.startswith("message.") or kind == "session.stopped":
             return
         say(f"{local_time(event['at'])}  {session or self.run['runId']}  {event['text']}")
         if kind == "run.advanced":

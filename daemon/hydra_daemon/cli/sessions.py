@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import Counter
 from contextlib import suppress
 
 import click
@@ -86,8 +87,10 @@ def wait(name: str, until: str | None, timeout: float | None, as_json: bool) -> 
             left = None if deadline is None else max(0, deadline - time.monotonic())
             session = connection.request("wait", {"name": name, "for": until, "timeout": left}, patience=None)
             break
-    reason = f": {session['lastExit']['reason']}" if session["endedAt"] and session["lastExit"] else "."
-    report(session, as_json, f"{session['name']} is {until or session['state']}{reason}")
+    text = f"is {until}." if not session["endedAt"] else f"has {session['state']}."
+    if session["state"] == "failed" and session["lastExit"]:
+        text = f"has failed: {session['lastExit']['reason']}"
+    report(session, as_json, f"{session['name']} {text}")
     sys.exit(session["state"] == "failed" and until != "failed")
 
 
@@ -133,21 +136,16 @@ def _print_list(sessions: list[Frame], usage: bool) -> None:
 
 
 def _table(sessions: list[Frame], usage: bool) -> tuple[tuple[str, ...], list[tuple[object, ...]]]:
+    holders = Counter(session["name"] for session in sessions)
+
     def row(session: Frame) -> tuple[object, ...]:
-        age = (from_iso(session["endedAt"]) if session["endedAt"] else time.time()) - from_iso(
-            session["createdAt"]
-        )
+        name, ended = session["name"], session["endedAt"]
+        if ended and holders[name] > 1:  # its name may mean another session now
+            name += f" ({session['sessionId']})"
+        age = spoken(round((from_iso(ended) if ended else time.time()) - from_iso(session["createdAt"])))
         activity = None if session["activity"] == "unknown" else session["activity"]
         figures = _usage(session) if usage else ()
-        return (
-            session["name"],
-            session["state"],
-            activity,
-            session["life"],
-            spoken(round(age)),
-            *figures,
-            _note(session),
-        )
+        return name, session["state"], activity, session["life"], age, *figures, _note(session)
 
     headings = (*_HEADINGS[:-1], *(("MEMORY", "CPU", "TOKENS") if usage else ()), _HEADINGS[-1])
     return headings, [row(session) for session in sessions]

@@ -112,9 +112,9 @@ def exec_command(attach: bool, as_json: bool, **options: Any) -> None:
 @click.option("--keep-env", is_flag=True, help="Keep its environment, in place of the present one.")
 @_agent_options
 @_supervision_options
-def respawn(keep_env: bool, attach: bool, as_json: bool, **options: Any) -> None:
+def respawn(attach: bool, as_json: bool, **options: Any) -> None:
     """Give a session, running or ended, a new life now and a full budget. Settings not given stay."""
-    params = _params(options, cwd=None) | ({"env": None} if keep_env else {})
+    params = _params(options, cwd=None)
     with connect() as connection:
         result = connection.request("respawn", params, patience=None)
     if options["all"]:

@@ -78,6 +78,8 @@ def plan_launches(
         launch = fleet.plan(_options(request, name, owner), base)
         launches[name] = replace(
             launch,
+            # As it was when the owner started: an agent can edit hydra.toml.
+            profile=base.profile if base and base.agent == launch.agent else launch.profile,
             read_only=launch.read_only or role.read_only,
             instructions=wording.instructions(well_formed(protocol.name), name, role.prompt),
         )

@@ -95,6 +95,9 @@ class Runner:
             self._store.on_commit(lambda: self._take(record, now))
         return record.state
 
+    async def ended(self) -> None:
+        await self.changes.until(lambda: self.record.ended_at)
+
     async def run(self) -> None:
         while not self.record.ended_at:
             try:

@@ -92,8 +92,16 @@ class Runs:
         if (runner := self._runners.get(run_id)) is None:
             raise steps.Refused(steps.standing(self._record(run_id).state))
         runner.apply(steps.Cancelled("cancelled on request"))
-        await runner.changes.until(lambda: runner.record.ended_at)
+        await runner.ended()
         return runner.view()
+
+    async def cancel_all(self, reason: str) -> None:
+        runners = list(self._runners.values())
+        for runner in runners:
+            if not runner.state.outcome:
+                runner.apply(steps.Cancelled(reason))
+        for runner in runners:
+            await runner.ended()
 
     def part_of(self, session: Session) -> tuple[Runner, str]:
         """The run that the session is in, and its role there."""

@@ -1,6 +1,7 @@
 """The parts of a running daemon."""
 
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 
 import trio
 
@@ -28,4 +29,6 @@ class Daemon:
     commands: Commands
     nursery: trio.Nursery
     stopping: trio.Event
+    before_down_all: list[Callable[[str], Awaitable[None]]] = field(default_factory=list)
+    """Each is given the reason."""
     ws_url: str | None = None

@@ -43,11 +43,13 @@ def add_daemon_commands(daemon: Daemon) -> None:
         return daemon.store.journal.after(max(params.after, params.since), min(params.limit, _EVENTS_A_PAGE))
 
     async def down(params: Down) -> Frame:
-        stopped = 0
+        reason, stopped = "stopped by `hydra down --all`", 0
+        for wind_up in daemon.before_down_all if params.all else ():
+            await wind_up(reason)
         while params.all and (live := [each for each in fleet if each.launch and not each.ended]):
             stopped += len(live)
             for session in live:
-                fleet.stop(session, "stopped by `hydra down --all`")
+                fleet.stop(session, reason)
             for session in live:
                 await session.stopped()
         if params.all:

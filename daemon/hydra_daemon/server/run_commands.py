@@ -39,5 +39,6 @@ def add_runs(daemon: Daemon) -> None:
     daemon.commands.add("runs", Listing, listing)
     daemon.commands.add("cancel-run", OfRun, cancel)
     daemon.commands.add("protocols", Params, lambda _: list_protocols(daemon.state.protocols))
+    daemon.before_down_all.append(runs.cancel_all)
     add_run_tools(daemon.toolbox, runs)
     runs.adopt_all()

@@ -40,6 +40,7 @@ class Respawn(Options, kw_only=True):
     name: str | None = None
     all: bool = False
     fresh: bool = False
+    keep_env: bool = False
     settle: bool = False
 
 
@@ -117,9 +118,13 @@ class _Handlers:
     async def respawn(self, params: Respawn) -> model.Session | list[model.Session]:
         if params.all == (params.name is not None):
             raise UsageError("Name one session, or give --all.")
+        if params.keep_env:
+            params.env = None
         if params.name is not None:
             return await self._respawn(self._fleet.find(params.name), params)
-        sessions = [each for each in self._fleet if each.launch and _is_listed(each)]
+        listed = (each for each in self._fleet if each.launch and _is_listed(each))
+        # A failed one cannot come back while another has its name.
+        sessions = [each for each in listed if self._fleet.find(each.name) is each]
         for session in sessions:  # a bad setting is refused before any of them is touched
             self._fleet.plan(params, session.launch, fresh=params.fresh)
         return [await self._respawn(session, params) for session in sessions]

@@ -17,7 +17,8 @@ CRASH_LOGS_KEPT = 20
 
 _TAIL = 256 << 10
 _FOLDER = re.compile(r"(\d{8}T[\d.]+Z)-rc\w+?-(.+)")
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|DSN|WEBHOOK", re.IGNORECASE)
+_URL_WITH_PASSWORD = re.compile(r"://[^/\s:]*:[^/\s@]+@")
 _PLAIN_SETTING = re.compile(r"true|false|null|none|auto|\d{1,5}", re.IGNORECASE)
 
 
@@ -25,7 +26,8 @@ def redact(text: str, environment: Mapping[str, str], *, only_secrets: bool = Fa
     """Writes `$NAME` for each value. Short values such as `1` stand in ordinary text, and are left."""
     names: dict[str, str] = {}
     for name, value in environment.items():
-        secret = _SECRET_NAME.search(name) and not _PLAIN_SETTING.fullmatch(value)
+        named_as_secret = _SECRET_NAME.search(name) and not _PLAIN_SETTING.fullmatch(value)
+        secret = named_as_secret or _URL_WITH_PASSWORD.search(value)
         if secret or not only_secrets:
             forms = (value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
             if len(value) >= (4 if secret else 8):

@@ -105,7 +105,8 @@ def _what_happened(record: ExitRecord, evidence: Evidence) -> str:
 
 def _signalled(record: ExitRecord, evidence: Evidence) -> str:
     if record.told:
-        return f"its loop was sent SIG{record.told} and passed it on; the agent ended with code {record.code}"
+        code = "" if record.code is None else f"; the agent ended with code {record.code}"
+        return f"its loop was sent SIG{record.told} and passed it on{code}"
     names = {known.value: known.name for known in signal.Signals}
     if name := names.get(signal_of(record) or 0):
         return f"ended with code {record.code}: killed by {name}, or it exited with that code itself"
