@@ -58,7 +58,8 @@ def add_delegation(toolbox: Toolbox, fleet: Fleet, mailbox: Mailbox) -> None:
     toolbox.add(
         "spawn_session",
         "Start a child agent in your directory, with your permissions or fewer. You are told when it ends.",
-        *(Spawn, tools.spawn),
+        Spawn,
+        tools.spawn,
         offered=offered,
     )
     toolbox.add("peek_session", "Read the screen of a child of yours.", Peek, tools.peek, offered=offered)

@@ -75,7 +75,8 @@ def add_basic_tools(toolbox: Toolbox, fleet: Fleet, mailbox: Mailbox) -> None:
     toolbox.add(
         "fetch_messages",
         "Read your thread, oldest first: the messages that are waiting for you, or else the latest.",
-        *(Fetch, tools.fetch),
+        Fetch,
+        tools.fetch,
         repeatable=True,
     )
     toolbox.add("set_description", "Say in one line what you are working on.", Describe, tools.describe)
@@ -83,7 +84,8 @@ def add_basic_tools(toolbox: Toolbox, fleet: Fleet, mailbox: Mailbox) -> None:
     toolbox.add(
         "send_to_thread",
         "Send a message to another agent. Do not answer a message that needs no answer.",
-        *(Send, tools.send),
+        Send,
+        tools.send,
         offered=lambda session: not session.row.guest,
     )
     add_delegation(toolbox, fleet, mailbox)

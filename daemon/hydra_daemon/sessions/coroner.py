@@ -120,7 +120,11 @@ class Coroner:
         start = session.ledger.starts.get(record.life)
         out_of_memory = await was_out_of_memory(record, start)
         exit = examine(
-            *(record, start, session.files, session.launch, session.row),
+            record,
+            start,
+            session.files,
+            session.launch,
+            session.row,
             vanished=vanished,
             out_of_memory=out_of_memory,
         )
@@ -132,7 +136,8 @@ class Coroner:
                 session.row.thread_id, HYDRA, f"{session.name}, life {exit.life}: {exit.reason}"
             )
             self._store.journal.add(
-                *("life.ended", exit.reason),
+                "life.ended",
+                exit.reason,
                 session=session.name,
                 session_id=session.id,
                 run=session.row.run,
@@ -157,7 +162,11 @@ class Coroner:
             home, conversation = session.claude_home, session.files.conversation()
             transcript = find_transcript(home, conversation) if home and conversation else None
             folder = crash_logs.capture(
-                *(self._state.crash_logs, session.name, exit, session.files, transcript),
+                self._state.crash_logs,
+                session.name,
+                exit,
+                session.files,
+                transcript,
                 call_site,
                 environment_of(launch, session.row),
             )

@@ -70,8 +70,12 @@ class Fleet:
         self._supervisors: dict[str, Supervisor] = {}
         self._unsaved_ends: set[Session] = set()
         self._services = Services(
-            *(config, Panes(self.tmux, state), Coroner(store, state), Recovery(store.journal, nursery)),
-            *(self.watcher, self._store_end),
+            config,
+            Panes(self.tmux, state),
+            Coroner(store, state),
+            Recovery(store.journal, nursery),
+            self.watcher,
+            self._store_end,
         )
 
     def __iter__(self) -> Iterator[Session]:

@@ -57,7 +57,13 @@ class MessageStore:
         cursor = self._database.execute(
             "INSERT INTO messages (id, thread, recipient, delivery, pending, envelope, text)"
             " VALUES (?, ?, ?, ?, ?, ?, ?)",
-            *(message_id, thread, recipient, delivery, bool(recipient), dump(envelope), to_blob(text)),
+            message_id,
+            thread,
+            recipient,
+            delivery,
+            bool(recipient),
+            dump(envelope),
+            to_blob(text),
         )
         self._database.on_commit(self.changes.announce)
         return Message(
@@ -81,7 +87,8 @@ class MessageStore:
         """The last one that was handed to the recipient."""
         found = self._select(
             "thread = ? AND recipient = ? AND delivery IN ('sent', 'received') ORDER BY seq DESC LIMIT 1",
-            *(thread, recipient),
+            thread,
+            recipient,
         )
         return found[0].message if found else None
 
@@ -94,7 +101,10 @@ class MessageStore:
         count: int = self._database.value(
             "SELECT count(*) FROM messages WHERE thread = ? AND recipient = ?"
             " AND json_extract(envelope, '$.meta.from_session') = ? AND json_extract(envelope, '$.at') > ?",
-            *(thread, recipient, sender_id, since),
+            thread,
+            recipient,
+            sender_id,
+            since,
         )
         return count
 
@@ -125,7 +135,11 @@ class MessageStore:
                 self._database.execute(
                     "UPDATE messages SET delivery = ?, pending = ?, sent_in = ?"
                     " WHERE id = ? AND recipient = ? AND pending",
-                    *(delivery, awaited_in is not None, awaited_in, message_id, recipient),
+                    delivery,
+                    awaited_in is not None,
+                    awaited_in,
+                    message_id,
+                    recipient,
                 )
             self._database.on_commit(self.changes.announce)
 

@@ -51,7 +51,9 @@ class SessionStore:
         self._database.execute(
             "INSERT INTO sessions VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE"
             " SET data = excluded.data, launch = coalesce(excluded.launch, launch)",
-            *(row.id, dump(row), None if launch is None else dump(launch)),
+            row.id,
+            dump(row),
+            None if launch is None else dump(launch),
         )
 
     def delete(self, session_id: str) -> None:
