@@ -150,7 +150,9 @@ def test_no_secret_shows_in_ps_or_in_a_file_that_others_can_read(hydra):
     agent = psutil.Process(hydra.until("one", life=1, state="running")["pid"])
     eventually(lambda: agent.environ().get("odd.name") == secret)
     token = agent.environ()["HYDRA_SESSION_TOKEN"]
-    assert not [p for p in hydra.processes() if any(w in " ".join(p.cmdline()) for w in (secret, token))]
+    shown = subprocess.run(["ps", "-Aww", "-o", "args"], capture_output=True, check=True).stdout
+    assert b"loop.sh" in shown
+    assert not [word for word in (secret, token) if word.encode() in shown]
     assert secret not in hydra.tmux("show-environment", "-g")
     holders = [p for p in hydra.state.root.rglob("*") if p.is_file() and secret.encode() in p.read_bytes()]
     assert holders

@@ -158,6 +158,8 @@ def test_subscription_that_would_have_a_gap_is_refused(unix, hydra):
 
 def test_subscriber_that_stops_reading_is_dropped_and_resumes_from_its_last_seq(door, hydra):
     writer, stalled = door.bridge("writer"), door.open()
+    if stalled.websocket:  # left to itself, the kernel may grow this buffer to tens of megabytes
+        stalled.websocket.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 17)
     stalled.request("subscribe", since=0)
     # Enough to fill every buffer on the way: TCP on the loopback holds megabytes.
     for _ in range(2 if door.transport == "unix" else 40):
