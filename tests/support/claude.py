@@ -129,20 +129,31 @@ class Claude:
         self.press("Enter")
 
     def choose(self, option):
-        """In a dialog, which may ignore keys in its first moments."""
+        """In its first moments a dialog may ignore a key, or put its pointer back on the default."""
 
         def selected():
             return any(POINTER in line and option in line for line in self.screen().splitlines())
 
-        def moved_to_it():
-            self.press("Down")
+        def soon(check, patience):
             with suppress(AssertionError):
-                eventually(selected, patience=3)
-            return selected()
+                return eventually(check, patience=patience)
+            return False
+
+        def closed():
+            return option not in self.screen()
+
+        def answered():
+            if closed():
+                return True
+            if not selected():
+                self.press("Down")
+            if soon(selected, 3) and not soon(lambda: not selected(), 1):
+                self.press("Enter")
+                return soon(closed, 5)
+            return False
 
         self.wait_for_screen(option)
-        eventually(lambda: selected() or moved_to_it(), self.screen)
-        self.press("Enter")
+        eventually(answered, self.screen)
 
     def wait_for_screen(self, text):
         eventually(lambda: text in self.screen(), lambda: f"{text!r} on the screen:\n{self.screen()}")
