@@ -79,12 +79,6 @@ class Hub:
         holder = self._connections.holder(session)
         return holder.id if holder else None
 
-    def refresh_tools(self, session: Session) -> None:
-        """Call it when what the session is offered may have changed."""
-        for bridge in self._connections.of(session):
-            if bridge.tools != self._toolbox.listing(session):
-                self._welcome(session, bridge)  # the older Node bridge ignores `tools_update`
-
     def _identify(self, said: Registration, link: Link) -> Session:
         fleet = self._fleet
         session = fleet.get(said.session_id)
