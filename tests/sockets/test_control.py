@@ -167,7 +167,10 @@ def test_subscriber_that_stops_reading_is_dropped_and_resumes_from_its_last_seq(
             writer.send(type="tool_call", id=f"{_}.{number}", name="reply", args={"text": "🐙" * 200})
         writer.expect("tool_result", id=f"{_}.99")
         writer.backlog.clear()
-    eventually(lambda: "does not read" in hydra.state.log.read_text())
+    # So many lines rotate the log, before or after the drop.
+    eventually(
+        lambda: any("does not read" in log.read_text() for log in hydra.state.root.glob("daemon.log*"))
+    )
     stalled.last_words()
     seen, latest = [event["seq"] for event in stalled.backlog], hydra.events()[-1]["seq"]
     assert len(seen) < latest
