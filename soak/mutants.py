@@ -44,7 +44,7 @@ MUTANTS = {
     "generation-of-a-probe": Mutant(_LIFECYCLE, {"seen.generation != state.generation or ": ""}, None),
     "generation-of-a-wait": Mutant(_LIFECYCLE, {"timer.generation != state.generation or ": ""}, None),
     "fencing": Mutant(
-        "shell/hydra_shell/loop.sh",
+        "shell/hydra_shell/life.sh",
         {'  [[ $fence == "$launch_id" ]]\n}': "  true\n}"},
         checker.RAN_AFTER_STOP,
     ),

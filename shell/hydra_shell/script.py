@@ -49,7 +49,8 @@ class LoopPlan:
 
 def write_loop(files: SessionFiles, plan: LoopPlan) -> None:
     files.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    files.write("loop.sh", _source("loop.sh"))
+    for name in ("loop.sh", "life.sh", "restart.sh"):
+        files.write(name, _source(name))
     files.write("agent.sh", _source(f"agents/{plan.agent_script}.sh"))
     files.write("settings.sh", _script(_settings(plan)))
     files.write("exec.sh", _script(_exec(plan)))
@@ -84,6 +85,7 @@ def _settings(plan: LoopPlan) -> Iterator[str]:
 def _exec(plan: LoopPlan) -> Iterator[str]:
     """Sourced with the life, the pid, the debug log and the command. No value appears in an argument list."""
     yield f"unset {_LOOP_ONLY}"
+    yield "LC_ALL=C"  # not exported; without it bash would load the locale that the agent's LANG names
     if "PATH" not in plan.environment:  # where execvp would look; bash would look only in the directory
         yield f"PATH={os.defpath}"
     awkward: list[str] = []

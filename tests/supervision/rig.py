@@ -10,6 +10,7 @@ from dataclasses import replace
 import psutil
 
 from hydra_daemon.host.processes import Process, marked
+from hydra_daemon.host.tmux import CONFIGURATION
 from hydra_shell.files import SessionFiles
 from hydra_shell.records import Ledger
 from hydra_shell.script import LoopPlan, write_loop
@@ -47,19 +48,18 @@ def alive(pid):
 
 
 class TmuxServer:
-    def __init__(self, socket):
+    def __init__(self, socket, configuration="/dev/null"):
         self.socket = socket
         self.pid = int(
             self(
-                *("-f", "/dev/null", "start-server", ";", "set", "-s", "exit-empty", "off", ";"),
+                *("-f", configuration, "start-server", ";", "set", "-s", "exit-empty", "off", ";"),
                 *("set", "-g", "remain-on-exit", "on", ";", "display", "-p", "#{pid}"),
             )
         )
 
     def __call__(self, *arguments):
         command = [PLAN.tmux, "-u", "-S", self.socket, *arguments]
-        environment = {"PATH": os.environ["PATH"]}
-        return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+        return subprocess.check_output(command, env={"PATH": os.environ["PATH"]}, umask=0o077, text=True)
 
     def close(self):
         with suppress(psutil.NoSuchProcess):
@@ -73,9 +73,9 @@ class Rig:
     def __init__(self, root):
         self.work = root / "work"
         self.work.mkdir()
-        self.files = SessionFiles(root / "session")
-        self.tmux = TmuxServer(root / "tmux.sock")
         self._id = root.name
+        self.files = SessionFiles(root / "sessions" / self._id)
+        self.tmux = TmuxServer(root / "tmux.sock", CONFIGURATION)
         self._ledger = Ledger(self.files / "ledger")
         self._loops = []
 
@@ -89,9 +89,8 @@ class Rig:
 
     def launch(self, launch_id="first", life=0, spent=0):
         command = [BASH, self.files / "loop.sh", launch_id, str(life), str(spent)]
-        self.pane, pid = self.tmux(
-            "new-session", "-d", "-P", "-F", "#{pane_id} #{pane_pid}", *command
-        ).split()
+        create = ("new-session", "-d", "-P", "-F", "#{pane_id} #{pane_pid}", *command)
+        self.pane, pid = self.tmux(*create, ";", "set", "-p", "@hydra", self._id).split()
         self.loop = int(pid)
         self._loops.append(Process.find(self.loop))
 

@@ -147,8 +147,9 @@ def test_next_life_finds_a_clean_terminal_without_the_unread_keys(rig, paths):
         {READY}; read -r line; echo "$line" >heard; sleep 600"""
     rig.write(script)
     if paths != "new":
-        loop = (rig.files / "loop.sh").read_text().replace("BASH_VERSINFO[0]", "3")
-        rig.files.write("loop.sh", f"unset BASHPID EPOCHREALTIME\n{loop}".encode())
+        for name in ("loop.sh", "restart.sh"):
+            source = (rig.files / name).read_text().replace("BASH_VERSINFO[0]", "3")
+            rig.files.write(name, f"unset BASHPID EPOCHREALTIME\n{source}".encode())
     rig.launch()
     agent = rig.agent(0)
     rig.tmux("send-keys", "yes", "Enter", "unfinished")
@@ -178,6 +179,40 @@ def test_each_life_has_its_own_logs_and_screen(rig):
     for life in range(4):
         kept = [rig.files.of_life(life, kind).read_text().strip() for kind in ("screen", "stderr", "debug")]
         assert kept == [f"out {life}", f"err {life}", f"debug {life}"]
+
+
+def saved_screen(rig):
+    return rig.files.of_life(0, "screen").read_text().strip()
+
+
+def test_screen_is_saved_without_a_client_whatever_sequence_the_agent_left_open(rig):
+    rig.run(r"printf '\e[?1049hlast words\ePunfinished'", tmux="/bin/false")
+    assert saved_screen(rig) == "last words"
+
+
+def test_screen_is_saved_by_a_client_where_the_hook_is_missing(rig):
+    rig.tmux("set-hook", "-gu", "pane-title-changed")
+    rig.run("echo last words")
+    assert saved_screen(rig) == "last words"
+
+
+def test_no_title_of_an_agents_choosing_becomes_a_path(rig):
+    titles = ("../escaped", "$HYDRA_LIFE_MARK", "${HYDRA_LIFE_MARK%.*}/launch", "other/0.screen")
+    take_titles = "".join(
+        f'printf "\\e]2;%s\\a" "{title}"; {READY}.{n}; read -r; ' for n, title in enumerate(titles)
+    )
+    (rig.files.root.parent / "other").mkdir(parents=True)
+    rig.start(f"{take_titles} echo last words", tmux="/bin/false")
+    # The pane that tmux takes for the current one, where a command has no target.
+    rig.tmux("new-session", "-d", r"printf '\033]2;../escaped\007'; sleep 600")
+    for number in range(len(titles)):
+        until((rig.work / f"ready.0.{number}").exists)
+        rig.tmux("send-keys", "-t", rig.pane, "Enter")
+    assert causes(rig.exits_at_end()) == ["finished"]
+    assert saved_screen(rig) == "last words"
+    assert rig.files.fence() == "first"
+    state = rig.files.root.parents[1]
+    assert [*state.rglob("*.screen"), *state.rglob("escaped")] == [rig.files.of_life(0, "screen")]
 
 
 def test_files_are_private_and_the_agent_keeps_its_umask(rig):

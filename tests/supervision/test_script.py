@@ -26,8 +26,8 @@ SHELL = Path(hydra_shell.__file__).parent
 
 
 def functions(*names):
-    """Their real text, out of loop.sh."""
-    source = (SHELL / "loop.sh").read_text()
+    """Their real text, out of restart.sh."""
+    source = (SHELL / "restart.sh").read_text()
     return "\n".join(re.search(rf"^{name}\(\) {{\n.*?^}}$", source, re.M | re.S)[0] for name in names)
 
 
@@ -68,10 +68,9 @@ def test_any_argument_directory_and_environment_reaches_the_agent_byte_for_byte(
             agent_values={"command": [os.fsdecode(word) for word in command]},
         )
         write_loop(files, plan)
-        stand_ins = "append() { :; }; holds_launch() { :; }; birth_of_self() { :; }"
-        script = f"{functions('become_agent')}\n{stand_ins}"
+        files.set_fence("first")
         with subprocess.Popen(
-            [BASH, "-c", f"{script}; . ./settings.sh; life=4; become_agent"],
+            [BASH, "-c", ". ./life.sh; . ./settings.sh; launch_id=first life=4; become_agent"],
             cwd=files.root,
             env={"TMUX": "private", "HOME": "/loop"},
             stdin=subprocess.PIPE,
@@ -159,7 +158,7 @@ def too_new(source):
 
 def test_scripts_use_nothing_newer_than_bash_3_2_unguarded():
     found = {path.name: too_new(path.read_text()) for path in SHELL.rglob("*.sh")}
-    assert found.keys() >= {"loop.sh", "plain.sh", "claude.sh", "hook.sh", "keep-bridge.sh"}
+    assert found.keys() >= {"loop.sh", "restart.sh", "plain.sh", "claude.sh", "hook.sh", "keep-bridge.sh"}
     assert found == {name: [] for name in found}
 
 

@@ -21,6 +21,8 @@ from hydra_daemon.host.batches import Batches
 from hydra_daemon.host.processes import Process
 from hydra_daemon.paths import StateDir
 
+CONFIGURATION = Path(__file__).with_name("tmux.conf")
+
 _PANE_FORMAT = "#{@hydra} #{pane_id} #{pane_dead} #{pane_pid}"
 _NO_SUCH_SESSION = ("can't find session", "no current target", "can't find window", "can't find pane")
 _NO_SERVER = ("no server running", "error connecting to", "server exited", "lost server")
@@ -153,20 +155,10 @@ class Tmux:
         """`has-session` alone says yes for a dead pane, so the panes are listed with it."""
         if len(session_ids) == 1:
             target = f"={session_ids[0]}:"
-            question = (
-                "has-session",
-                "-t",
-                target,
-                ";",
-                "list-panes",
-                "-s",
-                "-t",
-                target,
-                "-F",
-                _PANE_FORMAT,
-            )
+            listing = ("list-panes", "-s", "-t", target, "-F", _PANE_FORMAT)
             with suppress(_NoServer):
-                if session_ids[0] in (panes := _panes(await self._ask(*question))):
+                panes = _panes(await self._ask("has-session", "-t", target, ";", *listing))
+                if session_ids[0] in panes:
                     return panes
         return await self.panes()
 
@@ -204,11 +196,11 @@ class Tmux:
     async def _ensure_server(self) -> None:
         if self._server and self._server.alive():
             return
-        own, users = Path(__file__).with_name("tmux.conf"), self._state.root / "tmux.conf"
+        users = self._state.root / "tmux.conf"
         key = self._config.current.detach_key
         output = await self._run(
             [
-                *(self.path, "-u", "-S", str(self._state.tmux_socket), "-f", str(own)),
+                *(self.path, "-u", "-S", str(self._state.tmux_socket), "-f", str(CONFIGURATION)),
                 *(("-f", str(users)) if users.exists() else ()),
                 *("start-server", ";", *_ESSENTIAL.split(), ";"),
                 *("bind", "-n", key, "detach-client", ";"),
