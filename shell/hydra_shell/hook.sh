@@ -7,7 +7,8 @@ cd -- "${0%/*}" || exit 0
 umask 077
 LC_ALL=C # the payload is cut at a byte, perhaps inside a character
 event=$1 life=$HYDRA_LIFE detail='' error=''
-payload=$(head -c 16384; cat >/dev/null)
+# The agent waits for each hook, so this keeps to builtins where it can.
+IFS='' read -r -d '' -n 16384 payload && cat >/dev/null
 
 # Leaves the string as JSON wrote it, so that it can be written out again without quoting.
 field() {
@@ -16,15 +17,27 @@ field() {
   [[ $payload =~ $pattern ]] && value=${BASH_REMATCH[1]}
 }
 
+# Descriptor 4 is a pipe that nothing writes to. Where it could not be opened, `read` fails at once.
+nap() {
+  if ((BASH_VERSINFO[0] < 4)); then
+    sleep 0.03
+  else
+    read -r -t 0.004 -u 4 _ || (($? > 128)) || sleep 0.03
+  fi
+} 2>/dev/null
+
 # The first prompt does not wait for MCP servers, but it does wait for this hook. The CLI logs its verdict
 # on channels just after it has taken in a server's tools. Should that wording change, the marker, which
 # says only that they are on their way, ends the wait a moment later.
 await_tools() {
-  local deadline=$((SECONDS + 12))
-  until grep -aqE 'MCP server "hydra": (Channel notifications|Connection failed)' "$life.debug"; do
+  local deadline=$((SECONDS + 12)) logged='' more
+  local verdict='MCP server "hydra": (Channel notifications|Connection failed)'
+  { exec 3<"$life.debug" 4<> <(:); } 2>/dev/null
+  until IFS='' read -r -d '' -u 3 more; logged+=$more; [[ $logged =~ $verdict ]]; do
+    logged=${logged##*$'\n'}
     [[ -e $life.tools ]] && ((deadline > SECONDS + 2)) && deadline=$((SECONDS + 2))
     ((SECONDS < deadline)) || break
-    sleep 0.03
+    nap
   done
 }
 
