@@ -2,13 +2,31 @@
 
 import sys
 
+from hydra_daemon.errors import HydraError
+from hydra_daemon.text import harmless
+
 
 def main() -> None:
-    if sys.argv[1:2] == ["bridge"] and not {"-h", "--help"} & set(sys.argv):
-        # Every agent runs one, so it does without the command line's libraries.
+    try:
+        _dispatch(sys.argv[1:])
+    except HydraError as error:
+        print(f"hydra: {harmless(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _dispatch(words: list[str]) -> None:
+    """The bridges and the daemon stay in memory, so they do without the command line's libraries."""
+    if words[:1] == ["bridge"] and not {"-h", "--help"} & set(words):
         from hydra_daemon.bridge.main import serve
 
         serve()
+    elif words == ["up", "--foreground"]:
+        from hydra_daemon.app import run_daemon
+        from hydra_daemon.paths import StateDir
+
+        run_daemon(StateDir())
     else:
         from hydra_daemon.cli.main import hydra
 

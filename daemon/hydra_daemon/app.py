@@ -12,6 +12,7 @@ from logging.handlers import RotatingFileHandler
 import trio
 
 from hydra_daemon import __version__
+from hydra_daemon.agents.environment import daemon_environment
 from hydra_daemon.bridges.hub import Hub
 from hydra_daemon.bridges.mailbox import Mailbox
 from hydra_daemon.bridges.toolbox import Toolbox
@@ -19,7 +20,7 @@ from hydra_daemon.bridges.tools import add_basic_tools
 from hydra_daemon.bridges.unblocking import unblock_agents
 from hydra_daemon.config import LiveConfig
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.instance import sole_daemon
+from hydra_daemon.host.instance import replace_self, sole_daemon
 from hydra_daemon.host.tmux import find_tmux
 from hydra_daemon.notifications import Notifier
 from hydra_daemon.paths import StateDir
@@ -37,14 +38,16 @@ from hydra_daemon.sessions.health import poll_health
 from hydra_daemon.sessions.salvage import salvage
 from hydra_daemon.sessions.worktrees import Worktrees
 from hydra_daemon.store.store import Store
+from hydra_shell.script import MARK_VARIABLE
 
-_FILES_WANTED = (
-    8192  # a process handle and a bridge for each of 1,000 sessions, and as many terminals in tmux
-)
+_FILES_WANTED = 8192
+"""A process handle and a bridge for each of 1,000 sessions, and as many terminals in tmux."""
 _TIME_TO_ANSWER = 0.05  # for the `down` that asked
 
 
 def run_daemon(state: StateDir) -> None:
+    if MARK_VARIABLE in os.environ:  # or it would be ended with the life of the agent that ran this
+        replace_self(daemon_environment(state))
     find_tmux()
     config = LiveConfig(state)
     state.create()

@@ -1,7 +1,10 @@
-"""What an agent inherits from whoever started it."""
+"""What an agent, or the daemon, inherits from whoever started it."""
 
 import os
 from collections.abc import Mapping
+
+from hydra_daemon.host.ssh_agent import with_lasting_ssh_agent
+from hydra_daemon.paths import StateDir
 
 # Read on import, before the daemon narrows it for its own files.
 USERS_UMASK = os.umask(0o077)
@@ -10,16 +13,9 @@ os.umask(USERS_UMASK)
 # These say who the caller is, when the caller is itself an agent.
 _IDENTITY = {
     *("DAEMON_SOCK", "HYDRA_THREAD_ID", "HYDRA_DEBUG_LOG", "HYDRA_AGENT_PID", "HYDRA_ROLE", "HYDRA_URL"),
-    *(
-        "HYDRA_TOKEN",
-        "HYDRA_RESTRICTED",
-        "HYDRA_WRITE_CONFINED",
-        "HYDRA_READ_ONLY",
-        "CLAUDECODE",
-        "CLAUDE_PID",
-    ),
-    *("CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_CODE_ENTRYPOINT"),
-    *("CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_EXECPATH", "CODEX_THREAD_ID", "AI_AGENT", "CLAUDE_EFFORT"),
+    *("HYDRA_TOKEN", "HYDRA_RESTRICTED", "HYDRA_WRITE_CONFINED", "HYDRA_READ_ONLY"),
+    *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_CODE_ENTRYPOINT"),
+    *("CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_EXECPATH", "CLAUDE_EFFORT", "CODEX_THREAD_ID", "AI_AGENT"),
 }
 _IDENTITY_PREFIXES = (
     "HYDRA_SESSION_",
@@ -36,8 +32,8 @@ _TERMINAL = {
     *("TMUX", "TMUX_PANE", "STY", "TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TERMCAP"),
     *("COLUMNS", "LINES", "PWD", "OLDPWD", "SHLVL", "_"),
 }
-DAEMONS_SECRETS = {"HYDRA_NOTIFY"}
-_WITHHELD = _IDENTITY | _TERMINAL | DAEMONS_SECRETS
+_DAEMONS_SECRETS = {"HYDRA_NOTIFY"}
+_WITHHELD = _IDENTITY | _TERMINAL | _DAEMONS_SECRETS
 
 
 def inheritable(environment: Mapping[str, str]) -> dict[str, str]:
@@ -46,3 +42,9 @@ def inheritable(environment: Mapping[str, str]) -> dict[str, str]:
         for name, value in environment.items()
         if name not in _WITHHELD and not name.startswith(_IDENTITY_PREFIXES)
     }
+
+
+def daemon_environment(state: StateDir) -> dict[str, str]:
+    """Without the identity of an agent that starts it: the daemon is nobody's descendant."""
+    own = {name: os.environ[name] for name in _DAEMONS_SECRETS if name in os.environ}
+    return inheritable(with_lasting_ssh_agent(os.environ, state)) | own | {"HYDRA_STATE_DIR": str(state.root)}

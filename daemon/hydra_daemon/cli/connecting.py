@@ -63,14 +63,6 @@ def caller_environment() -> dict[str, str]:
     return with_lasting_ssh_agent(os.environ, StateDir())
 
 
-def daemon_environment(state: StateDir) -> dict[str, str]:
-    """Without the identity of an agent that runs this command: the daemon is nobody's descendant."""
-    from hydra_daemon.agents.environment import DAEMONS_SECRETS, inheritable
-
-    own = {name: os.environ[name] for name in DAEMONS_SECRETS if name in os.environ}
-    return inheritable(with_lasting_ssh_agent(os.environ, state)) | own | {"HYDRA_STATE_DIR": str(state.root)}
-
-
 def start_service(service: "Service", state: StateDir) -> Connection:
     # A start does nothing while the last daemon, which has let go of its socket, has yet to exit.
     for _ in range(_SERVICE_STARTS):
@@ -105,6 +97,7 @@ def _greeted(state: StateDir) -> Connection:
 
 
 def _start(state: StateDir) -> Connection:
+    from hydra_daemon.agents.environment import daemon_environment
     from hydra_daemon.host.instance import running_pid, start_detached
     from hydra_daemon.host.service import outside_the_login, service_for
 

@@ -1,14 +1,13 @@
 """up, down, restart, health, bridge."""
 
-import os
 from contextlib import suppress
 
 import click
 
-from hydra_daemon.cli.connecting import connect, daemon_environment, request
+from hydra_daemon.cli.connecting import connect, request
 from hydra_daemon.cli.output import json_option, print_fields, report
 from hydra_daemon.errors import DaemonUnavailable
-from hydra_daemon.host.instance import end_daemon, replace_self, running_pid
+from hydra_daemon.host.instance import end_daemon, running_pid
 from hydra_daemon.paths import StateDir
 from hydra_daemon.wire import Frame
 
@@ -21,12 +20,9 @@ def up(foreground: bool, as_json: bool) -> None:
     if not foreground:
         _start(as_json)
         return
-    state = StateDir()
-    if "HYDRA_LIFE_MARK" in os.environ:  # or it would be ended with the life of the agent that ran this
-        replace_self(daemon_environment(state))
     from hydra_daemon.app import run_daemon
 
-    run_daemon(state)
+    run_daemon(StateDir())
 
 
 @click.command(epilog="Example: hydra down --all")

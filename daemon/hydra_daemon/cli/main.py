@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from hydra_daemon import __version__
-from hydra_daemon.errors import HydraError
-from hydra_daemon.text import did_you_mean, harmless
+from hydra_daemon.errors import UsageError
+from hydra_daemon.text import did_you_mean
 
 _MODULES = {
     "starting": ("spawn", "exec", "respawn"),
@@ -44,18 +44,11 @@ class _Hydra(click.Group):
             return super().invoke(ctx)
         except click.UsageError as error:
             where = error.ctx.command_path if error.ctx else "hydra"
-            _fail(f"{error.format_message()}\nSee `{where} --help`.", 2)
-        except HydraError as error:
-            _fail(str(error), error.exit_code)
-        except KeyboardInterrupt:
+            raise UsageError(f"{error.format_message()}\nSee `{where} --help`.") from None
+        except KeyboardInterrupt:  # or click would print "Aborted!" and exit 1
             sys.exit(130)
         except BrokenPipeError:  # as in `hydra events | head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _fail(message: str, code: int) -> None:
-    click.echo(f"hydra: {harmless(message)}", err=True)
-    sys.exit(code)
 
 
 @click.group(cls=_Hydra, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
