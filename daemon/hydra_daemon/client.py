@@ -12,6 +12,7 @@ from hydra_daemon.errors import DaemonUnavailable, HydraError, TimedOut, UsageEr
 from hydra_daemon.model import ENDED, Activity, Event, Exit, Health, Message, Session, State
 from hydra_daemon.paths import StateDir
 from hydra_daemon.run_model import Run
+from hydra_daemon.wire import camel
 
 __all__ = ["Client", "DaemonUnavailable", "HydraError", "TimedOut", "UsageError"]
 
@@ -52,7 +53,7 @@ class Client:
     def request(self, command: str, /, **params: object) -> Any:
         """Any control command, with its data as plain JSON."""
         waits = command == "wait" or params.get("wait")
-        named = {_camel(name): value for name, value in params.items()}
+        named = {camel(name): value for name, value in params.items()}
         return self._connection.request(command, named, patience=None if waits else 120)
 
     def health(self) -> Health:
@@ -167,17 +168,8 @@ class Client:
     def _connect(self) -> Transport:
         if not self._url:
             return UnixTransport(str(self._state.socket))
-        try:
-            token = self._token or self._state.token.read_text()
-        except OSError as error:
-            raise HydraError(f"Cannot read {self._state.token}: {error.strerror}. Give the token.") from None
-        return WebSocketTransport(self._url, token.strip())
+        return WebSocketTransport(self._url, self._token or self._state.read_token())
 
 
 def _place(cwd: str | os.PathLike[str], env: Mapping[str, str] | None) -> dict[str, Any]:
     return {"cwd": os.path.abspath(cwd), "env": dict(os.environ if env is None else env)}
-
-
-def _camel(name: str) -> str:
-    first, *rest = name.split("_")
-    return first + "".join(word.title() for word in rest)

@@ -17,7 +17,7 @@ from dotenv.parser import parse_stream
 from hydra_daemon.errors import HydraError
 from hydra_daemon.paths import StateDir
 from hydra_daemon.text import did_you_mean
-from hydra_daemon.times import parse_duration
+from hydra_daemon.times import parse_duration, positive_duration
 
 log = logging.getLogger(__name__)
 
@@ -28,12 +28,6 @@ def _count(text: str, most: int = 1_000_000) -> int:
     if not (text.isascii() and text.isdigit() and int(text) <= most):
         raise ValueError(f"{text!r} is not a whole number from 0 to {most}")
     return int(text)
-
-
-def _interval(text: str) -> float:
-    if (seconds := parse_duration(text)) <= 0:
-        raise ValueError("it must be more than zero")
-    return seconds
 
 
 def _switch(text: str) -> bool:
@@ -62,26 +56,26 @@ class Config:
     max_restarts: int = _setting(10, _count)
     restart_delay: float = _setting(1.0, parse_duration)
     stable_after: float = _setting(600.0, parse_duration)
-    disconnect_wait: float = _setting(15.0, _interval)
-    health_interval: float = _setting(30.0, _interval)
+    disconnect_wait: float = _setting(15.0, positive_duration)
+    health_interval: float = _setting(30.0, positive_duration)
     stop_grace: float = _setting(5.0, parse_duration)
-    tmux_timeout: float = _setting(5.0, _interval)
+    tmux_timeout: float = _setting(5.0, positive_duration)
     node_bridge: tuple[str, ...] = _setting((), _command)
     detach_key: str = _setting("C-q", _key)
     ws_port: int = _setting(0, lambda text: _count(text, 65535))
-    redeliver_after: float = _setting(5.0, _interval)
+    redeliver_after: float = _setting(5.0, positive_duration)
     max_children: int = _setting(5, _count)
     max_depth: int = _setting(2, _count)
     keepalive: bool = _setting(False, _switch)
-    keepalive_interval: float = _setting(30.0, _interval)
-    check_timeout: float = _setting(900.0, _interval)
-    dialog_after: float = _setting(10.0, _interval)
-    stall_after: float = _setting(600.0, _interval)
-    retry_delay: float = _setting(30.0, _interval)
+    keepalive_interval: float = _setting(30.0, positive_duration)
+    check_timeout: float = _setting(900.0, positive_duration)
+    dialog_after: float = _setting(10.0, positive_duration)
+    stall_after: float = _setting(600.0, positive_duration)
+    retry_delay: float = _setting(30.0, positive_duration)
     log_limit_kb: int = _setting(5120, _count)
     notify: str = field(default="", repr=False, metadata={"parse": str})
     notify_turns: bool = _setting(False, _switch)
-    notify_window: float = _setting(5.0, _interval)
+    notify_window: float = _setting(5.0, positive_duration)
 
 
 SETTINGS = {f"HYDRA_{setting.name.upper()}": setting for setting in fields(Config)}

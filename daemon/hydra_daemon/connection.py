@@ -70,7 +70,7 @@ class WebSocketTransport:
         try:
             self._socket = connect(
                 url,
-                additional_headers={"Authorization": f"Bearer {token}"},
+                additional_headers={"Authorization": f"Bearer {token.strip()}"},
                 max_size=_LARGEST_ANSWER,
                 ping_interval=None,
                 compression=None,

@@ -31,6 +31,12 @@ def parse_duration(value: str | float) -> float:
     return seconds
 
 
+def positive_duration(value: str | float) -> float:
+    if (seconds := parse_duration(value)) <= 0:
+        raise ValueError("it must be more than zero")
+    return seconds
+
+
 def spoken(seconds: float) -> str:
     if seconds < 10:
         return f"{round(seconds, 1):g}s"

@@ -17,6 +17,10 @@ MAX_TEXT = 1 << 20
 MAX_NESTING = 100
 MAX_CONTAINERS = 250_000
 """Each takes two bytes of a frame, and up to two hundred of memory."""
+LONGEST_INLINE = 40_000
+"""The most bytes of a message that a model is handed. Claude Code cuts a tool result at twice this."""
+
+KEEPALIVE = "[system] keepalive"
 
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
 
@@ -85,3 +89,8 @@ class LineSplitter:
 def check_size(text: str, what: str) -> None:
     if len(text.encode(errors="surrogatepass")) > MAX_TEXT:
         raise HydraError(f"A {what} may be at most 1 MiB. Put the text in a file and name the file.")
+
+
+def camel(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(map(str.title, rest))

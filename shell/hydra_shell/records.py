@@ -104,6 +104,11 @@ class Ledger:
         else:
             self.exits.setdefault(record.life, record)
 
+    def restarts_left(self, budget: int, since: int) -> int:
+        """What was spent before the life `since` no longer counts."""
+        latest = self.exits.get(self.latest_life) or self.starts.get(self.latest_life)
+        return max(0, budget - latest.spent) if latest and latest.life >= since else budget
+
     def append(self, record: ExitRecord) -> None:
         """Only for when the loop is confirmed dead: while it lives, it is the one writer."""
         self.take(record)

@@ -19,13 +19,12 @@ from hydra_daemon.bridge.stdio import McpServer
 from hydra_daemon.bridge.uplink import Uplink, complain
 from hydra_daemon.connection import UnixTransport
 from hydra_daemon.text import well_formed
-from hydra_daemon.wire import Frame
+from hydra_daemon.wire import LONGEST_INLINE, Frame
 
 _HOLD = 30.0
 _LOOK_EVERY = 0.5
 _PATIENCE = 60.0
 """Codex looks at its queue every few seconds. Idle for this long without a message, it has lost it."""
-_LONGEST_INLINE = 40_000
 _FIND_ROLLOUT = '. ./settings.sh && . ./agent.sh && find_rollout && printf %s "$rollout"'
 
 
@@ -73,7 +72,7 @@ class Courier:
         queued = self._queued.read_text().split() if self._queued.exists() else []
         batch: dict[str, str] = {}
         for message_id in [each for each in list(self._waiting) if each not in queued]:
-            if sum(len(text.encode()) for text in batch.values()) < _LONGEST_INLINE:
+            if sum(len(text.encode()) for text in batch.values()) < LONGEST_INLINE:
                 batch[message_id] = self._worded(self._waiting[message_id])
         if not batch:
             return
@@ -87,7 +86,7 @@ class Courier:
 
     def _worded(self, notification: Frame) -> str:
         meta, text = notification["meta"], well_formed(notification["content"])
-        if len(text.encode()) > _LONGEST_INLINE or "\0" in text:  # no argument could hold it
+        if len(text.encode()) > LONGEST_INLINE or "\0" in text:  # no argument could hold it
             path = self._folder / f"{meta['message_id']}.txt"
             path.touch(0o600)
             path.write_text(text, "utf-8")

@@ -16,7 +16,7 @@ from hydra_daemon.bridge.inbox import Inbox
 from hydra_daemon.bridge.stdio import McpServer
 from hydra_daemon.bridge.uplink import Uplink, complain
 from hydra_daemon.connection import Transport, UnixTransport, WebSocketTransport
-from hydra_daemon.errors import DaemonUnavailable
+from hydra_daemon.errors import DaemonUnavailable, HydraError
 from hydra_daemon.paths import StateDir
 from hydra_daemon.wire import Frame
 
@@ -53,10 +53,10 @@ def _connect(url: str | None) -> Transport:
     if not url:
         return UnixTransport(os.environ.get("DAEMON_SOCK") or str(state.socket))
     try:
-        token = os.environ.get("HYDRA_TOKEN") or state.token.read_text()
-    except OSError as error:
-        raise DaemonUnavailable(f"Cannot read {state.token}: {error.strerror}. Set HYDRA_TOKEN.") from None
-    return WebSocketTransport(url, token.strip())
+        token = os.environ.get("HYDRA_TOKEN") or state.read_token()
+    except HydraError as error:  # the daemon writes it when it first starts
+        raise DaemonUnavailable(f"{error} Set HYDRA_TOKEN.") from None
+    return WebSocketTransport(url, token)
 
 
 def in_background(work: Callable[[], NoReturn]) -> None:

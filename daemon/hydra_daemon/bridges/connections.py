@@ -9,8 +9,6 @@ import msgspec
 from hydra_daemon.sessions.session import Session
 from hydra_daemon.wire import Frame
 
-KEEPALIVE = "[system] keepalive"
-
 _Pid = Annotated[int, msgspec.Meta(gt=0, lt=1 << 31)]
 _Path = Annotated[str, msgspec.Meta(max_length=4096)]
 
@@ -54,8 +52,6 @@ class Bridge:
     life: int
     """The session's, when it registered."""
     id: str = field(default_factory=lambda: secrets.token_hex(6))
-    tools: list[Frame] = field(default_factory=list)
-    """As it was last told them."""
     open: bool = True
     past_start: bool = False
     """Its agent has finished starting, though no hook has said so."""

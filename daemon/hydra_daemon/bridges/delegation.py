@@ -10,7 +10,7 @@ from hydra_daemon.agents.launch import COMMAND, Launch, Options
 from hydra_daemon.bridges.mailbox import Mailbox
 from hydra_daemon.bridges.toolbox import Toolbox
 from hydra_daemon.errors import HydraError
-from hydra_daemon.sessions.fleet import Fleet, ending_of
+from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import Session
 from hydra_daemon.store.messages import HYDRA
 from hydra_daemon.text import harmless, last_lines, one_line
@@ -22,6 +22,8 @@ _CHILD_INSTRUCTIONS = (
     ' need an answer, call the hydra tool send_to_thread with the target "parent".'
 )
 
+_Source = Annotated[str, Meta(description="Your name or a child's: copy that conversation.")]
+
 
 class Spawn(Struct):
     topic: Annotated[str, Meta(description="The whole task: the child knows nothing else.")]
@@ -29,9 +31,7 @@ class Spawn(Struct):
     model: str | None = None
     read_only: Annotated[bool, Meta(description="Take away its editing tools.")] = False
     read_thread: Annotated[bool | int, Meta(description="Quote it your thread's last messages.")] = False
-    fork_from: Annotated[str, Meta(description="Your name or a child's: copy that conversation.")] | None = (
-        None
-    )
+    fork_from: _Source | None = None
     worktree: Annotated[str | bool, Meta(description="Not supported.")] | None = None
 
 
@@ -51,7 +51,7 @@ def add_delegation(toolbox: Toolbox, fleet: Fleet, mailbox: Mailbox) -> None:
 
     def tell_parent(child: Session) -> None:
         if (parent := fleet.get(child.row.parent)) and not parent.ended:
-            news = f"Your child session {child.name} has ended as {child.state}: {ending_of(child)}"
+            news = f"Your child session {child.name} has ended as {child.state}: {child.ending()}"
             mailbox.post(parent, HYDRA, news, capped=False)
 
     tools = _Delegation(fleet)
@@ -131,10 +131,8 @@ class _Delegation:
                 f"the limit on the depth of delegation is {config.max_depth} (HYDRA_MAX_DEPTH)."
                 " Do this task yourself."
             )
-        if (
-            sum(each.row.parent == parent.id and not each.ended for each in self._fleet)
-            >= config.max_children
-        ):
+        children = sum(each.row.parent == parent.id and not each.ended for each in self._fleet)
+        if children >= config.max_children:
             raise HydraError(
                 f"the limit is {config.max_children} live children (HYDRA_MAX_CHILDREN)."
                 " Stop one with kill_session first."

@@ -13,7 +13,7 @@ import trio
 
 from hydra_daemon.bridges.connections import Connections
 from hydra_daemon.bridges.nudge import nudge
-from hydra_daemon.bridges.routes import Route, is_idle, is_starting, is_supervised_claude, route_to
+from hydra_daemon.bridges.routes import Route, is_idle, is_starting, route_to
 from hydra_daemon.bridges.wording import fitting, for_inbox, meta_of
 from hydra_daemon.model import Delivery
 from hydra_daemon.sessions.fleet import Fleet
@@ -150,7 +150,7 @@ class _Outbox:
             self._mark(_ids(out), "sent")
             return 0
         exhausted = route.carrier is None or self._tries >= (INBOX_TRIES if route.by_inbox else 1)
-        if exhausted and is_supervised_claude(session):
+        if exhausted and session.runs_claude:
             if await nudge(session, self._fleet.tmux):
                 self._tries += 1
                 session.note("message.nudged", "no message has reached it; asked it to fetch them")

@@ -11,11 +11,11 @@ import msgspec
 import trio
 
 from hydra_daemon.bridges import externals
-from hydra_daemon.bridges.connections import KEEPALIVE, Bridge, Connections, Link, Registration, refusal
+from hydra_daemon.bridges.connections import Bridge, Connections, Link, Registration, refusal
 from hydra_daemon.bridges.delivery import Deliveries
 from hydra_daemon.bridges.flapping import Rivalry
 from hydra_daemon.bridges.mailbox import Mailbox
-from hydra_daemon.bridges.routes import is_supervised_claude, route_to
+from hydra_daemon.bridges.routes import route_to
 from hydra_daemon.bridges.toolbox import Toolbox
 from hydra_daemon.errors import HydraError
 from hydra_daemon.sessions.fleet import Fleet, check_name
@@ -24,7 +24,7 @@ from hydra_daemon.sessions.session import Session
 from hydra_daemon.store.database import StoreError, to_blob
 from hydra_daemon.store.messages import ID_PATTERN
 from hydra_daemon.text import one_line
-from hydra_daemon.wire import Frame
+from hydra_daemon.wire import KEEPALIVE, Frame
 
 _CALLS_AT_ONCE = 64
 
@@ -65,14 +65,10 @@ class Hub:
         finally:
             self._part(session, bridge)
 
-    def notify(self, session: Session, content: str, meta: dict[str, str] | None = None) -> bool:
-        """Tells the agent something that is neither stored nor sent again. False if it has no bridge."""
-        route = route_to(session, self._connections)
-        if route:
-            # A keepalive is for the connection's sake: in the inbox it would start a turn.
-            bridge = route.bridge if content == KEEPALIVE else route.carrier or route.bridge
-            bridge.notify(content, meta or {})
-        return route is not None
+    def keep_alive(self, session: Session) -> None:
+        """It is for the connection's sake, so never by the courier: in the inbox it would start a turn."""
+        if route := route_to(session, self._connections):
+            route.bridge.notify(KEEPALIVE, {"user": "system"})
 
     def connection_of(self, session: Session) -> str | None:
         """Differs each time that the session's bridge registers."""
@@ -116,7 +112,7 @@ class Hub:
             if session.launch is None:
                 externals.learn(session, said)
             self._bridge_changed(session, connected=True)
-            if said.pid is None and is_supervised_claude(session):
+            if said.pid is None and session.runs_claude:
                 # The older Node bridge never asks for its tools, and tells the agent only of a second list.
                 self._welcome(session, bridge)
                 _note_tools_known(session)
@@ -140,17 +136,17 @@ class Hub:
             raise HydraError("Two bridges claim this session, and the other one is being kept.")
 
     def _welcome(self, session: Session, bridge: Bridge) -> None:
-        bridge.tools = self._toolbox.listing(session)
+        tools = self._toolbox.listing(session)
         about = {
             "role": session.row.role,
             "name": session.name,
             "threadId": session.row.thread_id,
-            "tools": [tool["name"] for tool in bridge.tools],
+            "tools": [tool["name"] for tool in tools],
             "model": (session.launch and session.launch.model) or "",
             "cwd": session.row.cwd or "",
             "platform": "hydra",
         }
-        welcome = {"sessionId": session.id, "tools": bridge.tools, "platform": "hydra"}
+        welcome = {"sessionId": session.id, "tools": tools, "platform": "hydra"}
         bridge.link.send({"type": "registered", **welcome, "sessionMetadata": about})
 
     async def _take(
@@ -176,8 +172,7 @@ class Hub:
                     self._fleet.store.messages.mark(session.id, [message_id], "received")
                 session.changes.announce()
             case {"type": "request_tools"}:
-                bridge.tools = self._toolbox.listing(session)
-                bridge.link.send({"type": "tools_update", "tools": bridge.tools})
+                bridge.link.send({"type": "tools_update", "tools": self._toolbox.listing(session)})
                 _note_tools_known(session)
             case {"type": "tools_request", "id": str(request_id)}:
                 tools = self._toolbox.listing(session)
@@ -247,6 +242,6 @@ def _is_message_id(value: object) -> TypeGuard[str]:
 
 def _note_tools_known(session: Session) -> None:
     """The agent's SessionStart hook waits for this file. The bundled bridge makes it itself."""
-    if is_supervised_claude(session):
+    if session.runs_claude:
         with suppress(OSError):
             session.files.of_life(session.life, "tools").touch(0o600)

@@ -17,8 +17,8 @@ async def nudge(session: Session, tmux: Tmux) -> bool:
     """False, with nothing typed, if the line could join a person's draft or answer a dialog."""
     with suppress(Unanswered):
         if (pane := session.pane) and has_empty_input(await tmux.capture(pane)):
-            cursor = await tmux.cursor_line(pane)
-            if cursor and cursor[0].strip() == _PROMPT and is_idle(session):
+            line = await tmux.cursor_line(pane)
+            if line and line.strip() == _PROMPT and is_idle(session):
                 await tmux.submit_line(pane, NUDGE)
                 return True
     return False

@@ -27,7 +27,7 @@ def route_to(session: Session, connections: Connections) -> Route | None:
         return None
     if bridge.said.acks:
         return Route(bridge, bridge, "acks", bridge.id)
-    if is_supervised_claude(session):
+    if session.runs_claude:
         has_courier = not bridge.said.inbox and _has(session, "inbox")
         carrier = connections.holder(session, "courier") if has_courier else bridge
         return Route(bridge, carrier, "transcript", life_epoch(session))
@@ -41,13 +41,9 @@ def life_epoch(session: Session) -> str:
     return f"process {process.pid}" if process else f"life {session.life}"
 
 
-def is_supervised_claude(session: Session) -> bool:
-    return session.launch is not None and session.launch.profile.kind == "claude"
-
-
 def is_starting(session: Session) -> bool:
     """A message that overtook the life's first prompt would be taken for it, and the prompt be lost."""
-    return is_supervised_claude(session) and (not _has(session, "ready") or _has(session, "asked"))
+    return session.runs_claude and (not _has(session, "ready") or _has(session, "asked"))
 
 
 def is_idle(session: Session) -> bool:

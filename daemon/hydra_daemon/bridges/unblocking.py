@@ -39,7 +39,7 @@ class Unblocker:
         self._next_turn = 0.0
 
     def attend(self, session: Session) -> None:
-        if session.launch and session.launch.profile.kind == "claude" and session not in self._attended:
+        if session.runs_claude and session not in self._attended:
             self._attended.add(session)
             self._nursery.start_soon(self._attend, session, name=f"unblocker of {session.name}")
 

@@ -5,9 +5,7 @@ from hydra_daemon.sessions.session import Session
 from hydra_daemon.store.messages import HYDRA, Stored
 from hydra_daemon.text import well_formed
 from hydra_daemon.times import iso
-
-LONGEST_INLINE = 40_000
-"""In bytes. Claude Code cuts a tool's result short at about twice this."""
+from hydra_daemon.wire import LONGEST_INLINE
 
 
 def meta_of(stored: Stored, session: Session) -> dict[str, str]:

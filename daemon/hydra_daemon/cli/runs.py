@@ -1,26 +1,20 @@
 """run, runs, cancel, protocols."""
 
 import re
-import sys
-import textwrap
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import click
 
 from hydra_daemon.cli.arguments import complete_name, text_or_stdin
-from hydra_daemon.cli.connecting import caller_environment, connect, connections, request
-from hydra_daemon.cli.output import json_option, local_time, print_fields, print_table, report, say
+from hydra_daemon.cli.connecting import caller_environment, connect, request
+from hydra_daemon.cli.output import json_option, local_time, print_table, report
+from hydra_daemon.cli.run_reports import follow_to_end, print_run
 from hydra_daemon.cli.starting import absolute, worktree_options
-from hydra_daemon.connection import Connection, WebSocketTransport
-from hydra_daemon.errors import DaemonUnavailable, HydraError
 from hydra_daemon.paths import StateDir
-from hydra_daemon.text import last_lines, one_line
-from hydra_daemon.times import from_iso, spoken
-from hydra_daemon.wire import Frame
+from hydra_daemon.text import one_line
+from hydra_daemon.wire import Frame, camel
 
-_EXIT_CODES = {"complete": 0, "unresolved": 3, "cancelled": 4}
 _FOR_ROLE = re.compile(r"([a-z][a-z0-9_-]*)=(.*)", re.DOTALL)
 _LISTS = ("tools", "allowed_tools", "disallowed_tools", "args")
 _RUNS_A_PAGE = 100
@@ -69,7 +63,7 @@ def run(protocol: str, topic: str, detach: bool, as_json: bool, **options: Any) 
     if detach:
         report(started, as_json, f"Run {run_id} has started. Follow it: hydra runs {run_id} --follow")
     else:
-        _follow_to_end(started, as_json)
+        follow_to_end(started, as_json)
 
 
 @click.command(epilog="Example: hydra runs r-5f3a9c1e")
@@ -81,9 +75,9 @@ def runs(run_id: str | None, follow: bool, as_json: bool) -> None:
     if run_id is not None:
         found = request("runs", {"runId": run_id})
         if follow:
-            _follow_to_end(found, as_json)
+            follow_to_end(found, as_json)
         else:
-            report(found, as_json, lambda: _print_run(found))
+            report(found, as_json, lambda: print_run(found))
         return
     if follow:
         raise click.UsageError("Name the run to follow.")
@@ -131,7 +125,7 @@ def _params(protocol: str, topic: str, options: dict[str, Any]) -> Frame:
         **{name: options.pop(name) for name in ("worktree", "base", "setup")},
     }
     for name, values in options.items():
-        key = re.sub("_(.)", lambda letter: letter[1].upper(), name)
+        key = camel(name)
         # Those for every role come first, so that a role's own list adds to theirs.
         for text in sorted(values, key=lambda text: bool(_FOR_ROLE.fullmatch(text))):
             settings, value = params, text
@@ -151,109 +145,7 @@ def _window(text: str) -> tuple[str, str]:
     return phase, duration
 
 
-class _Follower:
-    """Prints a run's events, and its participants', each once however often the daemon goes away."""
-
-    def __init__(self, found: Frame, quiet: bool) -> None:
-        self.run = found
-        self._since = found["seq"] - 1
-        self._quiet = quiet
-
-    def follow(self) -> None:
-        for control in connections():
-            with suppress(DaemonUnavailable), _over_websocket(control) as connection:
-                self._refresh(connection)
-                for event in connection.events(self._since):
-                    self._take(event, connection)
-                    self._since = event["seq"]
-                    if event["kind"] == "run.ended" and event["run"] == self.run["runId"]:
-                        return
-
-    def _refresh(self, connection: Connection) -> None:
-        self.run = connection.request("runs", {"runId": self.run["runId"]})
-
-    def _take(self, event: Frame, connection: Connection) -> None:
-        session, kind = event.get("session"), event["kind"]
-        if event.get("run") != self.run["runId"] and session not in self.run["participants"].values():
-            return
-        if kind.startswith("run."):
-            self._refresh(connection)
-        if kind == "session.needs_input":
-            say(f"{session} needs you: {event['text']}. Answer it there: hydra attach {session}", err=True)
-        if self._quiet or kind.startswith("message.") or kind == "session.stopped":
-            return
-        say(f"{local_time(event['at'])}  {session or self.run['runId']}  {event['text']}")
-        if kind == "run.advanced":
-            turn = next(turn for turn in self.run["turns"] if turn["turn"] == event["data"]["turn"])
-            say(textwrap.indent(turn["content"], "          | ", lambda _: True))
-
-
-def _over_websocket(control: Connection) -> Connection:
-    url = control.request("health")["wsUrl"]
-    if url is None:  # its port was taken, which is no reason to lose sight of a run
-        return control
-    try:
-        token = StateDir().token.read_text().strip()
-    except OSError as error:
-        raise HydraError(f"Cannot read {error.filename}: {error.strerror}. The run goes on.") from None
-    return Connection(WebSocketTransport(url, token))
-
-
-def _follow_to_end(found: Frame, as_json: bool) -> None:
-    follower, run_id = _Follower(found, quiet=as_json), found["runId"]
-    try:
-        if not found["outcome"]:
-            follower.follow()
-    except KeyboardInterrupt:
-        say(f"\nDetached, and the run goes on. Follow it: hydra runs {run_id} --follow", err=True)
-        report(follower.run, as_json, lambda: None)
-        return
-    if not (as_json or found["outcome"]):
-        say("")
-    report(follower.run, as_json, lambda: _print_run(follower.run))
-    sys.exit(_EXIT_CODES[follower.run["outcome"]])
-
-
 def _row(found: Frame) -> tuple[object, ...]:
-    return (
-        *(found["runId"], found["protocol"], found["outcome"] or found["phase"]),
-        *(
-            f"{found['round']}/{found['rounds']}",
-            local_time(found["startedAt"]),
-            one_line(found["topic"], 80),
-        ),
-    )
-
-
-def _print_run(found: Frame) -> None:
-    check, ended = found["checks"][-1] if found["checks"] else None, found["endedAt"]
-    verdict = f"{'passed' if check['passed'] else 'failed'}: it {check['result']}" if check else "not run"
-    waiting = f", the {found['actor']}'s turn" if found["actor"] else ""
-    print_fields(
-        {
-            "run": f"{found['runId']} ({found['protocol']}, round {found['round']} of {found['rounds']})",
-            "topic": one_line(found["topic"]),
-            "outcome": found["outcome"] or f"none yet: {found['phase']}{waiting}",
-            "reason": found["reason"],
-            "participants": ", ".join(f"{role}: {name}" for role, name in found["participants"].items()),
-            "took": ended and spoken(from_iso(ended) - from_iso(found["startedAt"])),
-            "tokens": found["tokens"] and f"{found['tokens']:,}",
-            "directory": found["cwd"],
-            "branch": found["branch"],
-            "check": found["check"] and f"{one_line(found['check'])} ({verdict})",
-            "transcript": found["transcript"],
-        }.items()
-    )
-    sections = {
-        "Summary": found["summary"] != found["findings"] and found["summary"],
-        "Open findings": found["findings"],
-        "The end of the last check": check and not check["passed"] and last_lines(check["output"], 20),
-        "Changes during the run": found["diffstat"],
-        "Uncommitted files": "\n".join(found["uncommitted"]),
-        "Permissions denied": "\n".join(
-            f"{each['role']}: {each['tool']} {one_line(each['input'])}" for each in found["denials"]
-        ),
-    }
-    for heading, text in sections.items():
-        if text:
-            say(f"\n{heading}\n{textwrap.indent(text, '  ')}")
+    state, rounds = found["outcome"] or found["phase"], f"{found['round']}/{found['rounds']}"
+    started, topic = local_time(found["startedAt"]), one_line(found["topic"], 80)
+    return found["runId"], found["protocol"], state, rounds, started, topic

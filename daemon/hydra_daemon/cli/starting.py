@@ -11,7 +11,7 @@ from hydra_daemon.cli.connecting import caller_environment, connect, request
 from hydra_daemon.cli.output import json_option, report, say
 from hydra_daemon.cli.watching import attach_to
 from hydra_daemon.errors import HydraError
-from hydra_daemon.wire import Frame
+from hydra_daemon.wire import Frame, camel
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -137,8 +137,7 @@ def _params(options: dict[str, Any], cwd: str | None) -> Frame:
         options["cwd"] = absolute(directory)
     params = {"env": caller_environment(), "settle": True}
     for name, value in options.items():
-        first, *rest = name.split("_")
-        params[first + "".join(map(str.title, rest))] = None if value == () else value
+        params[camel(name)] = None if value == () else value
     return params
 
 

@@ -56,7 +56,7 @@ def why(name: str, as_json: bool) -> None:
 
 
 def _print_report(found: "Postmortem", session: Frame | None, screen: str) -> None:
-    from hydra_daemon.sessions.advice import advise, standing
+    from hydra_daemon.sessions.advice import advise, budget, standing
 
     say(standing(found, session))
     if found.exits:
@@ -65,11 +65,7 @@ def _print_report(found: "Postmortem", session: Frame | None, screen: str) -> No
         _print_exit(found, found.exits[-1])
     _print_excerpt("Screen now", found.without_secrets(screen, 25))
     say("")
-    budget = found.launch and f"{found.restarts_left()} of {found.launch.max_restarts} restarts left"
-    never = found.launch and found.launch.restart == "never"
-    print_fields(
-        [("Budget:", "it is never restarted" if never else budget), ("Next:", advise(found, session))]
-    )
+    print_fields([("Budget:", budget(found)), ("Next:", advise(found, session))])
 
 
 def _row(exit: "Exit") -> tuple[object, ...]:

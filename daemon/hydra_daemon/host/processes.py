@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import trio
 
+from hydra_shell.records import LoopRecord, StartRecord
 from hydra_shell.script import MARK_VARIABLE
 
 _LINUX = sys.platform == "linux"
@@ -29,6 +30,10 @@ class Process:
     pid: int
     born: str
     at: float = field(compare=False)
+
+    @classmethod
+    def of(cls, record: LoopRecord | StartRecord) -> "Process":
+        return cls(record.pid, record.born, record.at / 1000)
 
     @classmethod
     def find(cls, pid: int) -> "Process | None":

@@ -117,15 +117,15 @@ class Tmux:
     async def capture(self, pane: Pane, history: int = 0) -> str:
         return await self._ask("capture-pane", "-p", "-J", "-S", str(-history), "-t", pane.id) or ""
 
-    async def cursor_line(self, pane: Pane) -> tuple[str, int] | None:
-        """The line that the cursor is on, and its column. None while a person is scrolling."""
-        where = ("display", "-p", "-t", pane.id, "#{pane_in_mode} #{cursor_x} #{cursor_y}")
+    async def cursor_line(self, pane: Pane) -> str | None:
+        """The line that the cursor is on. None while a person is scrolling."""
+        where = ("display", "-p", "-t", pane.id, "#{pane_in_mode} #{cursor_y}")
         listed = await self._ask(*where, ";", "capture-pane", "-p", "-t", pane.id)
         if not listed:
             return None
         position, *screen = listed.split("\n")
-        in_mode, column, row = map(int, position.split())
-        return None if in_mode else (screen[row], column)
+        in_mode, row = map(int, position.split())
+        return None if in_mode else screen[row]
 
     async def submit_line(self, pane: Pane, line: str) -> None:
         """Only for Hydra's own fixed text. The guard is there since a paste into a dead pane crashes 3.3."""

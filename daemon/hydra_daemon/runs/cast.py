@@ -2,7 +2,7 @@
 
 from hydra_daemon.runs.record import Member
 from hydra_daemon.runs.state import Condition, Seen
-from hydra_daemon.sessions.fleet import Fleet, ending_of
+from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import Session
 
 _HELD = {"blocked": "it is blocked", "needs_input": "it is waiting for a person"}
@@ -35,7 +35,7 @@ def observe(session: Session | None, connection: str | None, since: str) -> Seen
     if session is None:
         return Seen("ended", trouble="its session was removed")
     if session.ended:
-        return Seen("ended", trouble=ending_of(session))
+        return Seen("ended", trouble=session.ending())
     exit, doing = session.last_exit, session.doing
     if exit and session.state in ("restarting", "stopping") and doing.activity not in _HELD:
         return Seen("away", connection, exit.reason)

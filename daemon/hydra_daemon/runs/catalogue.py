@@ -12,7 +12,7 @@ from hydra_daemon.errors import HydraError
 from hydra_daemon.run_model import ProtocolSummary
 from hydra_daemon.runs.protocol import CHECK, ENDINGS, WINDING_UP, CheckRule, Edge, Phase, Protocol, Role
 from hydra_daemon.text import did_you_mean, one_line
-from hydra_daemon.times import parse_duration
+from hydra_daemon.times import positive_duration
 
 BUILT_IN = Path(__file__).with_name("protocols")
 
@@ -84,12 +84,6 @@ def read_protocol(path: Path) -> Protocol:
     if path.exists() and not path.is_file():  # opening a pipe would block the daemon
         raise HydraError(f"{path} is not a regular file.")
     return _Reader(path).read()
-
-
-def positive_duration(value: str | float) -> float:
-    if (seconds := parse_duration(value)) <= 0:
-        raise ValueError("it must be more than zero")
-    return seconds
 
 
 def _files(folder: Path) -> dict[str, Path]:

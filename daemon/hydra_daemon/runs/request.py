@@ -9,13 +9,14 @@ from hydra_daemon import wire
 from hydra_daemon.agents.launch import Launch, Options
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.runs import wording
-from hydra_daemon.runs.catalogue import Rounds, find_protocol, positive_duration
+from hydra_daemon.runs.catalogue import Rounds, find_protocol
 from hydra_daemon.runs.protocol import Protocol
 from hydra_daemon.runs.state import Plan
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import Session
 from hydra_daemon.sessions.worktrees import WorktreeOptions
 from hydra_daemon.text import did_you_mean, one_line, well_formed
+from hydra_daemon.times import positive_duration
 
 _LONGEST_CHECK = 8192
 

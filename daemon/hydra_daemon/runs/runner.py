@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import trio
 from msgspec.structs import replace
 
-from hydra_daemon.bridges.connections import KEEPALIVE
 from hydra_daemon.bridges.hub import Hub
 from hydra_daemon.bridges.mailbox import Mailbox
 from hydra_daemon.changes import Changes
@@ -28,7 +27,6 @@ from hydra_daemon.runs.transcript import write_transcript
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import Session
 from hydra_daemon.store.database import StoreError
-from hydra_daemon.store.runs import RunStore
 from hydra_daemon.times import iso
 from hydra_shell.records import denials
 
@@ -47,7 +45,6 @@ class Services:
     fleet: Fleet
     mailbox: Mailbox
     hub: Hub
-    records: RunStore
 
 
 class Runner:
@@ -149,7 +146,7 @@ class Runner:
         while True:
             await trio.sleep(self._fleet.config.current.keepalive_interval)
             if self._fleet.config.reload_quietly().keepalive and (actor := self.cast.get(self.state.actor)):
-                self._services.hub.notify(actor, KEEPALIVE, {"user": "system"})
+                self._services.hub.keep_alive(actor)
 
     async def _keep_transcript(self) -> None:
         await self._take_baseline()
@@ -193,12 +190,12 @@ class Runner:
         baseline = await self._take_baseline()
         for session in self.cast.sessions():
             await session.read_transcript()
-        tree = await git.work_tree(self.record.cwd, baseline.commit)
+        survey = await git.survey(self.record.cwd, baseline.commit)
         record = replace(
             self._with_usage(),
-            branch=tree.branch,
-            diffstat=tree.diffstat,
-            uncommitted=tuple(tree.uncommitted),
+            branch=survey.branch,
+            diffstat=survey.diffstat,
+            uncommitted=tuple(survey.uncommitted),
             check_env={},
             ended_at=iso(),
         )
@@ -234,7 +231,7 @@ class Runner:
             self.changes.announce()
 
         with self._store.transaction(durable=False):
-            self._services.records.save(record.id, record.seq, record)
+            self._store.runs.save(record.id, record.seq, record)
             self._store.on_commit(saved)
 
     def _take(self, record: Record, observed_at: float) -> None:

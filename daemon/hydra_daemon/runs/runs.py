@@ -31,7 +31,7 @@ class Runs:
         self._runners: dict[str, Runner] = {}
 
     def adopt_all(self) -> None:
-        for stored in self._services.records.unfinished():
+        for stored in self._store.runs.unfinished():
             self._admit(Runner(load(stored, Record), self._services))
 
     def start(self, request: StartRun, base: Launch | None = None) -> Runner:
@@ -61,7 +61,7 @@ class Runs:
                 id=run_id,
                 seq=seq,
                 state=state,
-                members={role: _member(sessions[role], launches.get(role)) for role in protocol.roles},
+                members={role: _member(sessions[role], spawned=role in launches) for role in protocol.roles},
                 given_owner=owner.id if owner else None,
                 thread_id=thread,
                 cwd=lead.row.cwd or request.cwd or next((each.cwd for each in launches.values()), "/"),
@@ -80,7 +80,7 @@ class Runs:
         """Oldest first. With a limit it may hold fewer, to fit a frame."""
         found: list[Run] = []
         size = 0
-        for stored in self._services.records.after(after):
+        for stored in self._store.runs.after(after):
             size += len(stored)
             if limit and found and (len(found) == limit or size > _PAGE_BYTES):
                 break
@@ -127,7 +127,7 @@ class Runs:
         return owner
 
     def _record(self, run_id: str) -> Record:
-        if (stored := self._services.records.get(run_id)) is None:
+        if (stored := self._store.runs.get(run_id)) is None:
             raise HydraError(f"There is no run {one_line(run_id, 80)!r}. See `hydra runs`.")
         return load(stored, Record)
 
@@ -144,8 +144,8 @@ class Runs:
         self._nursery.start_soon(run, name=f"run {runner.record.id}")
 
 
-def _member(session: Session, spawned_with: Launch | None) -> Member:
-    briefed = spawned_with is not None and spawned_with.profile.kind == "claude"
+def _member(session: Session, *, spawned: bool) -> Member:
+    briefed = spawned and session.runs_claude
     return Member(session.id, session.name, briefed, earlier_denials=len(denials(session.files)))
 
 

@@ -260,9 +260,8 @@ def _checked(state: RunState, done: Checked) -> Step:
 
 
 def _end(state: RunState, outcome: Outcome, reason: str | None) -> Step:
-    return replace(state, outcome=outcome, reason=reason, after_check=None, clock=Clock(), gone_for={}), [
-        End()
-    ]
+    ended = replace(state, outcome=outcome, reason=reason, after_check=None, clock=Clock(), gone_for={})
+    return ended, [End()]
 
 
 def _reporting(kind: str, text: str, following: Step) -> Step:
@@ -299,9 +298,8 @@ def _fire(state: RunState, timer: Timer, role: str) -> Step:
         case "window" if state.seen[role].condition == "working":
             left = spoken(state.hard_limit - state.clock.spent)
             text = f"the {role} is still working, and has up to {left} more"
-            return _with_clock(state, replace(state.clock, overtime=True, paused=0)), [
-                Report("overtime", text)
-            ]
+            clock = replace(state.clock, overtime=True, paused=0)
+            return _with_clock(state, clock), [Report("overtime", text)]
         case "window" | "pause" | "hard_limit":
             return _out_of_time(state, role)
         case "warning":

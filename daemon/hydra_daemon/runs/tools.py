@@ -16,12 +16,13 @@ from hydra_daemon.runs.step import Advanced, Extended, standing
 from hydra_daemon.sessions.session import Session
 from hydra_daemon.times import spoken
 
+_Verdict = Annotated[str, Meta(description="One of those that your turn's message lists, if any.")]
+_Protocol = Annotated[str, Meta(description="review, critique, build, spike, or one of the user's.")]
+
 
 class Advance(Struct):
     content: Annotated[str, Meta(description="Your whole answer. The others see nothing else of your turn.")]
-    verdict: (
-        Annotated[str, Meta(description="One of those that your turn's message lists, if any.")] | None
-    ) = None
+    verdict: _Verdict | None = None
     turn: Annotated[int, Meta(description="The number in your turn's message.")] | None = None
 
 
@@ -34,9 +35,7 @@ class AskForRun(Struct):
     topic: Annotated[
         str, Meta(description="What to work on, and what it is meant to do. The guests know nothing else.")
     ]
-    protocol: Annotated[str, Meta(description="review, critique, build, spike, or one of the user's.")] = (
-        "review"
-    )
+    protocol: _Protocol = "review"
     rounds: Annotated[int, Meta(ge=1, le=10)] | None = None
 
 

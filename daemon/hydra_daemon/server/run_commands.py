@@ -8,7 +8,6 @@ from hydra_daemon.runs.runs import Runs
 from hydra_daemon.runs.tools import add_run_tools
 from hydra_daemon.server.commands import Limit, Params, Seq
 from hydra_daemon.server.daemon import Daemon
-from hydra_daemon.store.runs import RunStore
 
 
 class OfRun(Params):
@@ -22,7 +21,7 @@ class Listing(Params):
 
 
 def add_runs(daemon: Daemon) -> None:
-    runs = Runs(Services(daemon.fleet, daemon.mailbox, daemon.hub, RunStore(daemon.store)), daemon.nursery)
+    runs = Runs(Services(daemon.fleet, daemon.mailbox, daemon.hub), daemon.nursery)
 
     async def start(params: StartRun) -> Run:
         protocol = plan_run(params, daemon.state.protocols).protocol  # before a set-up that may take minutes

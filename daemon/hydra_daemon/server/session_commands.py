@@ -12,9 +12,9 @@ from hydra_daemon.errors import HydraError, TimedOut, UsageError
 from hydra_daemon.host.tmux import Unanswered
 from hydra_daemon.server.commands import Limit, Params
 from hydra_daemon.server.daemon import Daemon
-from hydra_daemon.sessions.fleet import Fleet, ending_of
+from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import Session
-from hydra_daemon.sessions.usage import with_usage
+from hydra_daemon.sessions.usage import UsageMeter
 from hydra_daemon.sessions.worktrees import Release, WorktreeOptions, Worktrees
 from hydra_daemon.times import spoken
 from hydra_daemon.wire import Frame
@@ -101,6 +101,7 @@ class _Handlers:
         self._worktrees = worktrees
         self._fleet = fleet
         self._store = fleet.store
+        self._usage = UsageMeter()
 
     async def spawn(self, params: Spawn) -> model.Session:
         self._store.repeats.refuse_if_used(params.idempotency_key)
@@ -133,11 +134,10 @@ class _Handlers:
         sessions = list(self._fleet)
         if params.after is not None:
             sessions = sessions[sessions.index(self._fleet.find(params.after)) + 1 :]
-        views = [self._fleet.view(each) for each in sessions if params.ended or _is_listed(each)][
-            : params.limit
-        ]
+        listed = [each for each in sessions if params.ended or _is_listed(each)]
+        views = [self._fleet.view(each) for each in listed[: params.limit]]
         if params.usage:
-            await with_usage(views)
+            await self._usage.fill_in(views)
         return views
 
     async def status(self, params: Named) -> model.Session:
@@ -145,7 +145,7 @@ class _Handlers:
         if not session.ended:
             await session.read_transcript()
         view = self._fleet.view(session)
-        await with_usage([view])
+        await self._usage.fill_in([view])
         return view
 
     async def kill(self, params: Named) -> model.Session:
@@ -180,7 +180,7 @@ class _Handlers:
         if reached() or (session.ended and params.until is None):
             return self._fleet.view(session)
         if session.ended:
-            raise HydraError(f"{session.name} ended before it was {params.until}: {ending_of(session)}")
+            raise HydraError(f"{session.name} ended before it was {params.until}: {session.ending()}")
         raise TimedOut(f"{session.name} is still {session.state} after {spoken(params.timeout or 0)}.")
 
     async def attach(self, params: Named) -> Frame:

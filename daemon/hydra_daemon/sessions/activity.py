@@ -56,7 +56,7 @@ def show_doing(session: Session, doing: Doing) -> None:
 
 
 def _tells_what_it_does(session: Session) -> bool:
-    return not session.ended and (session.launch is None or session.launch.profile.kind == "claude")
+    return not session.ended and (session.launch is None or session.runs_claude)
 
 
 @dataclass(slots=True)
@@ -198,9 +198,7 @@ class Tracker:
         if session.launch is None:
             status = session.claude_status()
             return status.conversation if status else None
-        # From a respawn until its first life, the file may name the conversation that was dropped.
-        respawning = session.row.wanted == "respawn" or session.ledger.latest_life < session.row.first_life
-        return None if respawning else session.files.conversation()
+        return session.noted_conversation()
 
     async def _look_at_children(self, agent: Process) -> None:
         """Reading the process table is dear, so it waits until all else has been quiet for a while."""

@@ -1,6 +1,7 @@
 """How a session stands, and what to do about it. `session` is the daemon's view, or None while it is down."""
 
 from hydra_daemon.model import Exit, Fault
+from hydra_daemon.sessions.coroner import NORMAL
 from hydra_daemon.sessions.diagnosis import FAULT_WORDS
 from hydra_daemon.sessions.postmortem import Postmortem
 from hydra_daemon.wire import Frame
@@ -29,6 +30,15 @@ def standing(found: Postmortem, session: Frame | None) -> str:
         activity = session["activity"].replace("_", " ")
         text += f", and {activity}" + (f": {session['activityDetail']}" if session["activityDetail"] else "")
     return f"{text}."
+
+
+def budget(found: Postmortem) -> str | None:
+    if (launch := found.launch) is None:
+        return None
+    if launch.restart == "never":
+        return "it is never restarted"
+    left = found.ledger.restarts_left(launch.max_restarts, since=found.row.first_life)
+    return f"{left} of {launch.max_restarts} restarts left"
 
 
 def advise(found: Postmortem, session: Frame | None) -> str:
@@ -74,7 +84,7 @@ def _while_live(name: str, session: Frame) -> str:
 
 def _after_end(name: str, exit: Exit | None) -> str:
     again = f"`hydra respawn {name}`"
-    if exit is None or exit.cause in ("finished", "quit", "stopped"):
+    if exit is None or exit.cause in NORMAL:
         return f"Nothing. {again} starts it again, and `hydra rm {name}` forgets it."
     if exit.fault:
         return f"{_REMEDIES[exit.fault]}, then {again}."

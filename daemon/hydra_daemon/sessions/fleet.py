@@ -29,12 +29,12 @@ from hydra_daemon.sessions import lifecycle as lc
 from hydra_daemon.sessions.coroner import Coroner
 from hydra_daemon.sessions.panes import Panes
 from hydra_daemon.sessions.recovery import Recovery
-from hydra_daemon.sessions.session import Session
+from hydra_daemon.sessions.session import Session, no_such_session
 from hydra_daemon.sessions.supervisor import Services, Supervisor
 from hydra_daemon.store.database import StoreError, load
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
-from hydra_daemon.text import did_you_mean, one_line
+from hydra_daemon.text import one_line
 from hydra_daemon.times import iso
 from hydra_shell.files import SessionFiles, tail
 
@@ -93,13 +93,9 @@ class Fleet:
         """By id or name. A name that was taken again means its latest holder."""
         if session := self._sessions.get(name) or self._by_name.get(name):
             return session
-        hint = did_you_mean(name, self._by_name) or " See `hydra list --ended`."
-        raise HydraError(f"There is no session {one_line(name, 80)!r}.{hint}")
+        raise no_such_session(name, self._by_name)
 
     def view(self, session: Session) -> model.Session:
-        if session.launch and session.launch.profile.kind == "codex" and session.connected:
-            # It picks its own, and has no hook to say so.
-            session.row.conversation = session.files.conversation()
         parent = self.get(session.row.parent)
         return session.view(parent.name if parent else None)
 
@@ -121,7 +117,7 @@ class Fleet:
         """A base for `plan`: the session's settings, and a copy of its conversation."""
         self.require_supervised(session)
         assert session.launch
-        return replace(with_new_conversation(session.launch), fork_from=session.row.conversation, prompt="")
+        return replace(with_new_conversation(session.launch), fork_from=session.conversation, prompt="")
 
     def require_supervised(self, session: Session) -> None:
         self._supervisor(session)
@@ -170,6 +166,12 @@ class Fleet:
             raise HydraError(f"The name {name!r} is taken. Choose another, or `hydra kill {name}` first.")
         self.check_room()
 
+    def check_room(self, wanted: int = 1) -> None:
+        """Whoever creates several in one transaction asks for them all: none counts until the commit."""
+        room = MAX_LIVE_SESSIONS - wanted
+        if len(self._sessions) > room and sum(not each.ended for each in self) > room:
+            raise HydraError(f"There may be at most {MAX_LIVE_SESSIONS:,} live sessions. Stop some first.")
+
     def stop(self, session: Session, reason: str = "stopped on request") -> None:
         if not session.ended:
             self._supervisor(session).ask("stop", reason)
@@ -183,7 +185,7 @@ class Fleet:
         if launch.profile.kind != session.launch.profile.kind and not fresh:
             raise HydraError(f"The agent {launch.agent!r} cannot take up this conversation. Add --fresh.")
         moved = launch.conversation != session.launch.conversation
-        conversation = launch.conversation if moved else session.row.conversation
+        conversation = launch.conversation if moved else session.conversation
         self._check_conversation_free(launch, conversation, but_for=session)
         before, session.row = session.row, replace(session.row, conversation=conversation, cwd=launch.cwd)
         try:
@@ -260,16 +262,10 @@ class Fleet:
         if conversation is None or launch.profile.kind == "plain":
             return
         for other in self:
-            if other is not but_for and not other.ended and other.row.conversation == conversation:
+            if other is not but_for and not other.ended and other.conversation == conversation:
                 raise HydraError(
                     f"{other.name} is in that conversation. Use --fork {other.name}, or stop it first."
                 )
-
-    def check_room(self, wanted: int = 1) -> None:
-        """Whoever creates several in one transaction asks for them all: none counts until the commit."""
-        room = MAX_LIVE_SESSIONS - wanted
-        if len(self._sessions) > room and sum(not each.ended for each in self) > room:
-            raise HydraError(f"There may be at most {MAX_LIVE_SESSIONS:,} live sessions. Stop some first.")
 
     def _session(self, row: SessionRow, launch: Launch | None) -> Session:
         return Session(row, launch, SessionFiles(self.state.sessions / row.id), self.store)
@@ -312,17 +308,7 @@ class Fleet:
                 session.update()
                 for listener in self.on_end:
                     listener(session)
-                session.note(f"session.{session.state}", ending_of(session))
+                session.note(f"session.{session.state}", session.ending())
         except StoreError as error:
             self._unsaved_ends.add(session)
             log.error("Could not store the end of %s yet. %s", session.name, error)
-
-
-def ending_of(session: Session) -> str:
-    """Why an ended session ended."""
-    if session.launch is None:
-        return "the agent, which was started by hand, is gone"
-    exit = session.last_exit
-    if session.state == "stopped" and not (exit and exit.cause == "stopped"):  # stopped between lives
-        return session.row.stop_reason + (f"; its last life: {exit.reason}" if exit else "")
-    return exit.reason if exit else session.state

@@ -4,7 +4,6 @@ import logging
 import os
 import time
 from contextlib import suppress
-from weakref import WeakKeyDictionary
 
 from hydra_daemon.errors import HydraError
 from hydra_daemon.sessions.fleet import Fleet
@@ -18,8 +17,6 @@ ENDED_KEPT = 500
 ENDED_KEPT_FOR = 30 * 86400
 
 _CUT = b"[hydra] earlier lines were dropped\n"
-_capped_up_to: WeakKeyDictionary[Session, int] = WeakKeyDictionary()
-"""The first life whose logs may still grow."""
 
 
 def tidy(fleet: Fleet) -> None:
@@ -50,13 +47,13 @@ def cap_log(path: str, limit: int) -> None:
 
 def _cap_logs(session: Session, limit: int) -> None:
     """A life that has ended is looked at one last time."""
-    lives = range(max(_capped_up_to.get(session, 0), session.life - LIVES_KEPT), session.life + 1)
+    lives = range(max(session.first_growing_log, session.life - LIVES_KEPT), session.life + 1)
     if session.ended and not lives:
         return
     for name in ("loop.log", *(f"{life}.{kind}" for life in lives for kind in ("stderr", "debug"))):
         with suppress(OSError):
             cap_log(f"{session.files.root}/{name}", limit)
-    _capped_up_to[session] = session.life + session.ended
+    session.first_growing_log = session.life + session.ended
 
 
 def _forget_old_sessions(fleet: Fleet) -> None:

@@ -69,7 +69,7 @@ class Panes:
         self.fence(session)
         # Read after the fence: a life that is not in the ledger by now will not start.
         session.ledger.refresh()
-        loops = {Process(loop.pid, loop.born, loop.at / 1000) for loop in session.ledger.loops.values()}
+        loops = {Process.of(loop) for loop in session.ledger.loops.values()}
         loops = {loop for loop in (*loops, session.loop) if loop and loop.alive()}
         agents = [session.agent] if session.agent else []
         grace_ends = trio.current_time() + launch.stop_grace

@@ -13,10 +13,11 @@ from hydra_daemon.model import Exit
 from hydra_daemon.paths import StateDir
 from hydra_daemon.sessions.coroner import environment_of, examine, was_out_of_memory
 from hydra_daemon.sessions.crash_logs import redact
+from hydra_daemon.sessions.session import no_such_session
 from hydra_daemon.store.database import load
 from hydra_daemon.store.sessions import EXITS_KEPT, SessionRow
 from hydra_daemon.store.store import Store
-from hydra_daemon.text import did_you_mean, last_lines, one_line
+from hydra_daemon.text import last_lines, one_line
 from hydra_shell.files import SessionFiles, tail
 from hydra_shell.records import Ledger, StartRecord, latest_hook
 
@@ -41,18 +42,10 @@ class Postmortem:
 
     def agent_alive(self) -> bool:
         start = self.open_life
-        return start is not None and Process(start.pid, start.born, start.at / 1000).alive()
+        return start is not None and Process.of(start).alive()
 
     def loop_alive(self) -> bool:
-        return any(
-            Process(loop.pid, loop.born, loop.at / 1000).alive() for loop in self.ledger.loops.values()
-        )
-
-    def restarts_left(self) -> int:
-        life = self.ledger.latest_life
-        latest = self.ledger.exits.get(life) or self.ledger.starts.get(life)
-        spent = latest.spent if latest and life >= self.row.first_life else 0
-        return max(0, self.launch.max_restarts - spent) if self.launch else 0
+        return any(Process.of(loop).alive() for loop in self.ledger.loops.values())
 
     def ending(self, exit: Exit, kind: str, lines: int) -> str:
         """The last lines of a life's screen, stderr or debug log."""
@@ -110,6 +103,5 @@ def _find(store: Store, name: str) -> tuple[SessionRow, str | None]:
     sessions = store.sessions.all()
     found = [(row, launch) for row, launch in reversed(sessions) if name in (row.id, row.name)]
     if not found:
-        hint = did_you_mean(name, (row.name for row, _ in sessions)) or " See `hydra list --ended`."
-        raise HydraError(f"There is no session {one_line(name, 80)!r}.{hint}")
+        raise no_such_session(name, (row.name for row, _ in sessions))
     return min(found, key=lambda each: (each[0].id != name, each[0].ended is not None))

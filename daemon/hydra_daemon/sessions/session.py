@@ -1,6 +1,7 @@
 """What the daemon knows of one session."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,13 @@ from hydra_daemon import model
 from hydra_daemon.agents.claude_state import Status, Transcript, claude_home, find_transcript, read_status
 from hydra_daemon.agents.launch import COMMAND, Launch, full_environment
 from hydra_daemon.changes import Changes
+from hydra_daemon.errors import HydraError
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.tmux import Pane
 from hydra_daemon.store.messages import ID_PATTERN
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
+from hydra_daemon.text import did_you_mean, one_line
 from hydra_shell.files import SessionFiles
 from hydra_shell.records import Ledger
 
@@ -55,6 +58,8 @@ class Session:
         self.last_exit: model.Exit | None = next(iter(store.sessions.exits(row.id, latest=1)), None)
         self.call_site: dict[str, str] = {}
         """The run, phase and role that it is busy with, for its crash log."""
+        self.first_growing_log = 0
+        """The logs of earlier lives have been capped for the last time."""
         self.changes = Changes()
         self._store = store
         self._transcript: Transcript | None = None
@@ -73,6 +78,11 @@ class Session:
         return self.state in model.ENDED
 
     @property
+    def runs_claude(self) -> bool:
+        """Under Hydra's loop and hooks, which a hand-started one is not."""
+        return self.launch is not None and self.launch.profile.kind == "claude"
+
+    @property
     def life(self) -> int:
         return max(self.ledger.latest_life, self.last_exit.life if self.last_exit else 0)
 
@@ -81,14 +91,25 @@ class Session:
         """The process of the life that has no exit record yet. It may have died this instant."""
         start = self.ledger.starts.get(self.life)
         if start and self.life not in self.ledger.exits:
-            return Process(start.pid, start.born, start.at / 1000)
+            return Process.of(start)
         return self.outsider.process
 
     @property
     def claude_home(self) -> Path | None:
-        if self.launch and self.launch.profile.kind == "claude":
+        if self.launch and self.runs_claude:
             return claude_home(full_environment(self.launch), self.launch.cwd)
         return self.outsider.claude_home
+
+    @property
+    def conversation(self) -> str | None:
+        if self.launch and self.launch.profile.kind == "codex":  # it picks its own, and no hook says when
+            return self.noted_conversation() or self.row.conversation
+        return self.row.conversation
+
+    def noted_conversation(self) -> str | None:
+        """The one in its files. From a respawn until its first life, they may name one that was dropped."""
+        respawning = self.row.wanted == "respawn" or self.ledger.latest_life < self.row.first_life
+        return None if respawning else self.files.conversation()
 
     def claude_status(self) -> Status | None:
         home, agent = self.claude_home, self.agent
@@ -141,9 +162,16 @@ class Session:
     def restarts_left(self) -> int | None:
         if self.launch is None:
             return None
-        latest = self.ledger.exits.get(self.life) or self.ledger.starts.get(self.life)
-        spent = latest.spent if latest and self.life >= self.row.first_life else 0
-        return max(0, self.launch.max_restarts - spent)
+        return self.ledger.restarts_left(self.launch.max_restarts, since=self.row.first_life)
+
+    def ending(self) -> str:
+        """Why an ended session ended."""
+        if self.launch is None:
+            return "the agent, which was started by hand, is gone"
+        exit = self.last_exit
+        if self.state == "stopped" and not (exit and exit.cause == "stopped"):  # stopped between lives
+            return self.row.stop_reason + (f"; its last life: {exit.reason}" if exit else "")
+        return exit.reason if exit else self.state
 
     def view(self, parent: str | None) -> model.Session:
         row, live = self.row, not self.ended
@@ -168,7 +196,7 @@ class Session:
             life=self.life,
             restarts_left=self.restarts_left(),
             generation=row.generation,
-            conversation_id=None if self.launch and self.launch.agent == COMMAND else row.conversation,
+            conversation_id=None if self.launch and self.launch.agent == COMMAND else self.conversation,
             worktree=row.worktree,
             tokens=sum(row.tokens.values()) if row.tokens or self.claude_home else None,
             last_exit=self.last_exit,
@@ -176,3 +204,8 @@ class Session:
             created_at=row.created_at,
             ended_at=row.ended_at if self.ended else None,
         )
+
+
+def no_such_session(name: str, known: Iterable[str]) -> HydraError:
+    hint = did_you_mean(name, known) or " See `hydra list --ended`."
+    return HydraError(f"There is no session {one_line(name, 80)!r}.{hint}")

@@ -270,7 +270,7 @@ class Supervisor:
     def _find_loop(self) -> None:
         session = self._session
         if session.loop is None and (record := session.ledger.loops.get(session.files.fence())):
-            session.loop = Process(record.pid, record.born, record.at / 1000)
+            session.loop = Process.of(record)
 
     def _follow_loop(self) -> None:
         async def doubt_at_death(loop: Process) -> None:

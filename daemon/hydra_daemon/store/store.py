@@ -6,6 +6,7 @@ from hydra_daemon.store.database import Database
 from hydra_daemon.store.journal import Journal
 from hydra_daemon.store.messages import MessageStore
 from hydra_daemon.store.repeats import Repeats
+from hydra_daemon.store.runs import RunStore
 from hydra_daemon.store.sessions import SessionStore
 
 
@@ -16,3 +17,4 @@ class Store(Database):
         self.sessions = SessionStore(self)
         self.messages = MessageStore(self)
         self.repeats = Repeats(self)
+        self.runs = RunStore(self)
