@@ -4,6 +4,7 @@ Messages go in through `codex queue`, and each is acknowledged once its id is in
 """
 
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -26,6 +27,30 @@ _LOOK_EVERY = 0.5
 _PATIENCE = 60.0
 """Codex looks at its queue every few seconds. Idle for this long without a message, it has lost it."""
 _FIND_ROLLOUT = '. ./settings.sh && . ./agent.sh && find_rollout && printf %s "$rollout"'
+_HEADER = re.compile(rb"\[Hydra message ([\w-]+)")
+_TURN_EVENT = re.compile(rb'"payload":\{"type":"(task_started|task_complete|turn_aborted)"')
+
+
+class Rollout:
+    """The file of a conversation, read as it grows."""
+
+    def __init__(self, path: Path) -> None:
+        self.conversation = path.stem[-36:]
+        self.message_ids: set[str] = set()
+        self.working = False
+        self._path = path
+        self._size = 0
+
+    def read_on(self) -> None:
+        with self._path.open("rb") as file:
+            file.seek(self._size)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                self._size += len(line)
+                self.message_ids.update(found.decode() for found in _HEADER.findall(line))
+                if event := _TURN_EVENT.search(line):
+                    self.working = event[1] == b"task_started"
 
 
 class Courier:
@@ -51,22 +76,22 @@ class Courier:
             idle_since = time.monotonic()
             while self._waiting:
                 time.sleep(_LOOK_EVERY)
-                said = rollout.read_bytes()
-                for message_id in [each for each in list(self._waiting) if _header(each).encode() in said]:
+                rollout.read_on()
+                for message_id in [each for each in list(self._waiting) if each in rollout.message_ids]:
                     del self._waiting[message_id]
                     self._acknowledge(message_id)
-                if _is_working(said):
+                if rollout.working:
                     idle_since = time.monotonic()
                 elif time.monotonic() - idle_since > _PATIENCE:
                     self._queued.unlink(missing_ok=True)
                     idle_since = time.monotonic()
-                self._queue_the_new(conversation=rollout.stem[-36:])
+                self._queue_the_new(rollout.conversation)
 
-    def _await_rollout(self) -> Path:
+    def _await_rollout(self) -> Rollout:
         pause = _LOOK_EVERY
         while not (found := _run("bash", "-c", _FIND_ROLLOUT, cwd=self._folder).stdout):
             time.sleep(pause := min(pause * 1.2, 5))
-        return Path(os.fsdecode(found))
+        return Rollout(Path(os.fsdecode(found)))
 
     def _queue_the_new(self, conversation: str) -> None:
         queued = self._queued.read_text().split() if self._queued.exists() else []
@@ -92,19 +117,7 @@ class Courier:
             path.write_text(text, "utf-8")
             text = f"This message is in the file {path} . Read all of it."
         sender = well_formed(meta["user"]).replace("\0", "")
-        return f"{_header(meta['message_id'])} from {sender}, chat_id {meta['chat_id']}]\n{text}"
-
-
-def _header(message_id: str) -> str:
-    return f"[Hydra message {message_id}"
-
-
-def _is_working(rollout: bytes) -> bool:
-    started, *ended = (
-        rollout.rfind(b'"payload":{"type":"%s"' % event)
-        for event in (b"task_started", b"task_complete", b"turn_aborted")
-    )
-    return started > max(ended)
+        return f"[Hydra message {meta['message_id']} from {sender}, chat_id {meta['chat_id']}]\n{text}"
 
 
 def _run(*command: str, cwd: Path | None = None) -> subprocess.CompletedProcess[bytes]:

@@ -141,7 +141,7 @@ def _settings(state: StateDir, notify: bool) -> Iterator[Finding]:
         request = apprise_sender.request(urls, "Hydra: a test" if notify else None, "Notifications work.")
         answer = _ask(apprise_sender.COMMAND, request, apprise_sender.TIME_TO_SEND)
         if problems := apprise_sender.problems(*answer):
-            remedy = "Check HYDRA_NOTIFY, and that Hydra was installed with `pip install '.[notify]'`."
+            remedy = "Check HYDRA_NOTIFY. For Apprise, in Hydra's clone: pipx install --force '.[notify]'"
             yield Finding("notifications", "problem", "; ".join(problems), remedy)
         else:
             tried = "each took a test" if notify else "try them with --notify"

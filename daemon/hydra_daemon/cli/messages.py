@@ -42,7 +42,10 @@ def send(
         message |= _once_final(message["messageId"], timeout)
     if message["delivery"] == "withdrawn":
         raise HydraError(f"The message {message['messageId']} was withdrawn before it arrived.")
-    report(message, as_json, _OUTCOMES[message["delivery"]].format_map(message))
+    outcome = _OUTCOMES[message["delivery"]].format_map(message)
+    if message["delivery"] == "queued" and message["bridge"] == "disconnected":
+        outcome += " No bridge is connected, and it waits until one is."
+    report(message, as_json, outcome)
 
 
 @click.command(epilog="Example: hydra thread tests --follow")

@@ -130,7 +130,8 @@ class _Performance:
             result = condition()
             for event in self._stage.request("events", after=self._shown):
                 self._shown = event["seq"]
-                if not event["kind"].startswith("message."):
+                # A stop only repeats the end of the session's last life.
+                if not event["kind"].startswith(("message.", "session.stopped")):
                     self._audience.event(event)
             if self._run["outcome"] not in (None, "complete"):
                 raise HydraError(f"The run ended {self._run['outcome']}: {self._run['reason']}.")

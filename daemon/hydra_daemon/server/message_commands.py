@@ -77,7 +77,7 @@ class _Handlers:
         if params.wait:
             message = await self._once_final(message.message_id, params)
         where = {"sessionId": session.id, "sessionName": session.name, "threadId": session.row.thread_id}
-        return {**msgspec.to_builtins(message), **where}
+        return {**msgspec.to_builtins(message), **where, "bridge": session.bridge}
 
     async def message(self, params: OneMessage) -> Message:
         message = self._find(params.message_id)

@@ -78,6 +78,10 @@ class Session:
         return self.state in model.ENDED
 
     @property
+    def bridge(self) -> model.Connectedness:
+        return "connected" if self.connected else "disconnected"
+
+    @property
     def runs_claude(self) -> bool:
         """Under Hydra's loop and hooks, which a hand-started one is not."""
         return self.launch is not None and self.launch.profile.kind == "claude"
@@ -176,7 +180,6 @@ class Session:
     def view(self, parent: str | None) -> model.Session:
         row, live = self.row, not self.ended
         agent, loop, pane = (self.agent, self.loop, self.pane) if live else (None, None, None)
-        bridge: model.Connectedness = "connected" if self.connected else "disconnected"
         return model.Session(
             session_id=row.id,
             name=row.name,
@@ -188,8 +191,8 @@ class Session:
             state=self.state,
             activity=self.doing.activity,
             activity_detail=self.doing.detail,
-            bridge=bridge,
-            status=bridge,
+            bridge=self.bridge,
+            status=self.bridge,
             pid=agent.pid if agent else None,
             loop_pid=loop.pid if loop else None,
             pane_id=pane.id if pane else None,
