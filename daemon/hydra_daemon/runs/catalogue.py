@@ -97,7 +97,8 @@ class _Reader:
 
     def read(self) -> Protocol:
         table = read_toml(self._path)
-        if (version := table.get("version", 1)) != 1:
+        # Before the rest, which a later format may have changed.
+        if isinstance(version := table.get("version"), int) and version != 1:
             raise self._fault("version", f"this Hydra knows format 1, not {version!r}. Upgrade Hydra.")
         file = convert_table(table, _File, self._path, "")
         protocol = Protocol(
