@@ -18,8 +18,10 @@ field() {
 }
 
 # Descriptor 4 is a pipe that nothing writes to. Where it could not be opened, `read` fails at once.
+# Before bash 5.2, `read` can miss so short a timeout, and then waits for ever.
 nap() {
-  if ((BASH_VERSINFO[0] < 4)); then
+  local bash_version=$((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1]))
+  if ((bash_version < 502)); then
     sleep 0.03
   else
     read -r -t 0.004 -u 4 _ || (($? > 128)) || sleep 0.03

@@ -21,13 +21,15 @@ begin_aside ask_for_screen_and_set_modes
 
 . ./life.sh
 early_failures=0
+# Before 5.2, `read` can miss a timeout of a fraction of a second, and then waits for ever.
+bash_version=$((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1]))
 
 # Fails if the command complained, or had to be killed after a second.
 finish_aside() {
   local status
   read -r -t 1 -u 3 _
   status=$?
-  ((status == 1 && BASH_VERSINFO[0] > 3)) || kill -KILL $! # bash 3.2 cannot tell the end from a timeout
+  ((status == 1 && bash_version >= 400)) || kill -KILL $! # bash 3.2 cannot tell the end from a timeout
   exec 3<&-
   ((status == 1))
 } 2>/dev/null
@@ -39,8 +41,8 @@ capture_by_client() {
 
 await_screen() {
   local looks=0
-  if ((BASH_VERSINFO[0] < 4)); then
-    [[ -s $life.screen ]] || sleep 0.02
+  if ((bash_version < 502)); then
+    until [[ -s $life.screen ]] || ((++looks > 30)); do sleep 0.003; done
   else
     until [[ -s $life.screen ]] || ((++looks > 400)); do read -r -t 0.0003 _ <"$tty"; done
   fi
@@ -154,7 +156,7 @@ back_off() {
 # A key left unread could answer the next life's first question.
 discard_keys() {
   local keys rounds=0
-  if ((BASH_VERSINFO[0] < 4)); then
+  if ((bash_version < 502)); then
     stty -icanon min 0 time 0 && cat >/dev/null
     stty "${new_pane_modes[@]}"
   else

@@ -146,7 +146,7 @@ AFTER_3_2 = {
 GUARDED = [
     r"\$\{BASHPID:-",
     r"if \[\[ \$EPOCHREALTIME \]\]; then .*; else",
-    r"(?s)if \(\(BASH_VERSINFO\[0\] < 4\)\); then\n.*?\n *fi\n",
+    r"(?s)if \(\(bash_version < 502\)\); then\n.*?\n *fi\n",
 ]
 
 

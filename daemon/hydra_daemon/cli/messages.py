@@ -43,7 +43,7 @@ def send(
     if message["delivery"] == "withdrawn":
         raise HydraError(f"The message {message['messageId']} was withdrawn before it arrived.")
     outcome = _OUTCOMES[message["delivery"]].format_map(message)
-    if message["delivery"] == "queued" and message["bridge"] == "disconnected":
+    if message["delivery"] == "queued" and message.get("bridge") == "disconnected":
         outcome += " No bridge is connected, and it waits until one is."
     report(message, as_json, outcome)
 

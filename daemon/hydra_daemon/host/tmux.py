@@ -26,7 +26,10 @@ CONFIGURATION = Path(__file__).with_name("tmux.conf")
 _PANE_FORMAT = "#{@hydra} #{pane_id} #{pane_dead} #{pane_pid}"
 _NO_SUCH_SESSION = ("can't find session", "no current target", "can't find window", "can't find pane")
 _NO_SERVER = ("no server running", "error connecting to", "server exited", "lost server")
-_CREATED_TOGETHER = 25  # tmux takes 16 KB of arguments, and one creation has under 500 bytes
+_CREATED_TOGETHER = 25  # tmux takes 16 KB of arguments, and one creation has under 600 bytes
+# tmux covers a new pane with any error that had no client, such as a screen that a full disk refused.
+# Only the first pane is left covered, since its errors are those of the user's tmux.conf.
+_NOT_THE_FIRST_PANE = "#{!=:#{pane_id},%0}"
 _ESSENTIAL = "set -s exit-empty off ; set -g remain-on-exit on ; set -g destroy-unattached off"
 
 
@@ -88,6 +91,7 @@ class Tmux:
             *("-P", "-F", _PANE_FORMAT.replace("#{@hydra}", session_id), *command),
             *(";", "set", "-p", "-t", target, "@hydra", session_id),
             *(";", "set", "-t", target, "@name", name),
+            *(";", "if-shell", "-F", "-t", target, _NOT_THE_FIRST_PANE, f"copy-mode -q -t {target}"),
         ]
         new_session = ["new-session", "-d", "-s", session_id, *labelled]
         if pane := (await self._creations.join(new_session)).get(session_id):

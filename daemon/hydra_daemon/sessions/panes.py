@@ -24,7 +24,7 @@ from hydra_shell.records import ExitRecord, StartRecord
 log = logging.getLogger(__name__)
 
 _TIME_TO_RECORD = 3.0
-"""What a loop gets after its agent's death; saving the screen may take one second of it."""
+"""What a loop gets after its agent's death; a hung tmux may take two seconds of it."""
 
 
 class Panes:
