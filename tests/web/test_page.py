@@ -218,6 +218,33 @@ def test_a_run_is_started_and_followed_to_its_end(hydra, visit):
     expect(page.get_by_role("heading", level=1)).to_have_text("author")
 
 
+def start_long_critique(hydra):
+    """Its topic alone is taller than the window."""
+    topic = "\n".join(["The parser", *(f"line {number}" for number in range(100))])
+    hydra.request("start-run", protocol="critique", topic=topic, agent="scripted", cwd=str(hydra.work))
+
+
+def test_a_finished_run_opens_at_its_beginning(hydra, visit):
+    start_long_critique(hydra)
+    give_cue(hydra.work, 1, "Sound.", "approve")
+    eventually(lambda: hydra.request("runs")[0]["endedAt"])
+    page = visit()
+    page.get_by_role("button", name="Ended").click()
+    row(page, "The parser").click()
+    expect(page.locator(".callout")).to_contain_text("complete")
+    assert page.get_by_label("Transcript").evaluate("(panel) => panel.scrollTop") == 0
+    expect(page.locator(".callout")).not_to_be_in_viewport()
+
+
+def test_a_live_run_is_scrolled_along_as_far_as_its_outcome(hydra, visit):
+    start_long_critique(hydra)
+    page = visit()
+    row(page, "The parser").click()
+    expect(page.get_by_text("Waiting for the critic.")).to_be_in_viewport()
+    give_cue(hydra.work, 1, "A flaw.\n" * 100, "request_changes")
+    expect(page.locator(".callout")).to_be_in_viewport()
+
+
 def test_a_run_is_cancelled(hydra, visit):
     hydra.request("start-run", protocol="critique", topic="The parser", agent="scripted", cwd=str(hydra.work))
     page = visit()

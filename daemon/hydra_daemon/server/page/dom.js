@@ -48,7 +48,8 @@ function update(node, child) {
     return;
   }
   const before = shown.get(node)?.props ?? {};
-  const following = "data-follow" in child.props && isAtEnd(node);
+  // The change that ends the following is the last to be followed: it brings a run's outcome.
+  const following = (child.props["data-follow"] || before["data-follow"]) && isAtEnd(node);
   shown.set(node, child);
   patch(node, child.children);
   for (const name of Object.keys({ ...before, ...child.props })) {
