@@ -129,5 +129,5 @@ def test_unreadable_copy_or_copied_directory_costs_no_other_session(hydra):
     shutil.copytree(hydra.files("whole"), hydra.state.sessions / "whole.bak")
     lose_database(hydra)
     assert [session["name"] for session in hydra.request("list", ended=True)] == ["whole"]
-    assert hydra.state.log.read_text().count("Passed over") == 2
+    assert hydra.log().count("Passed over") == 2
     assert all(alive(session["pid"]) for session in sessions.values())

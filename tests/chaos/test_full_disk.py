@@ -69,7 +69,7 @@ def hydra():
     with OnSmallDisk() as instance:
         instance.mount()
         yield instance
-        assert "Traceback" not in instance.state.log.read_text()  # the disk goes before `Hydra` can look
+        assert "Traceback" not in instance.log()  # the disk goes before `Hydra` can look
 
 
 def texts_seen(hydra, name):

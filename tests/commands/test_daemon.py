@@ -83,7 +83,7 @@ def test_a_password_in_a_url_stays_out_of_the_reason_and_the_log(hydra):
     environment = {**hydra.env, "DATABASE_URL": "postgres://me:made-up@db/x"}
     hydra.bash("one", 'echo "cannot reach $DATABASE_URL" >&2; exit 1', env=environment, restart="never")
     assert hydra.until("one", state="failed")["lastExit"]["reason"].endswith("cannot reach $DATABASE_URL")
-    assert "made-up" not in hydra.state.log.read_text()
+    assert hydra.log() and "made-up" not in hydra.log()
 
 
 def test_restart_replaces_a_suspended_daemon(hydra):

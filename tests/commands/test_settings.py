@@ -94,7 +94,7 @@ def test_a_bad_edit_refuses_new_sessions_and_leaves_the_running_ones(hydra):
     before = hydra.agent("one")
     hydra.state.env_file.write_text("HYDRA_STOP_GRAEC=1\n")
     hydra.state.profiles.write_text("[agents.one\n")
-    eventually(lambda: "Keeping the last good settings" in hydra.state.log.read_text())
+    eventually(lambda: "Keeping the last good settings" in hydra.log())
     assert "HYDRA_STOP_GRAEC" in hydra.cli("exec", "--", "true", code=1).stderr
     hydra.tmux("kill-server")
     assert hydra.until("one", life=1, bridge="connected")["conversationId"] == before["conversationId"]

@@ -120,7 +120,7 @@ def test_client_that_never_reads_is_dropped_and_slows_nobody(door, hydra):
         for number in range(200):
             deaf.send(type="cli", id=number, command="thread", params={"name": "other"})
     assert other.call("set_description", description="still served")
-    eventually(lambda: "does not read" in hydra.state.log.read_text())
+    eventually(lambda: "does not read" in hydra.log())
     deaf.last_words()
     assert len(deaf.backlog) < 200
 
@@ -168,9 +168,7 @@ def test_subscriber_that_stops_reading_is_dropped_and_resumes_from_its_last_seq(
         writer.expect("tool_result", id=f"{_}.99")
         writer.backlog.clear()
     # So many lines rotate the log, before or after the drop.
-    eventually(
-        lambda: any("does not read" in log.read_text() for log in hydra.state.root.glob("daemon.log*"))
-    )
+    eventually(lambda: "does not read" in hydra.log())
     stalled.last_words()
     seen, latest = [event["seq"] for event in stalled.backlog], hydra.events()[-1]["seq"]
     assert len(seen) < latest

@@ -34,7 +34,7 @@ def test_only_the_exact_token_gets_in_and_it_is_never_logged(hydra, port):
         assert status_of(port, host, f"Authorization: {wrong}") == 401
     assert status_of(port, host, "Authorization: Bearer x", f"Authorization: Bearer {token}") == 401
     assert hydra.state.token.stat().st_mode & 0o777 == 0o600
-    assert token[:-1] not in hydra.state.log.read_text() + str(hydra.events()) + str(hydra.request("health"))
+    assert token[:-1] not in hydra.log() + str(hydra.events()) + str(hydra.request("health"))
 
 
 def test_foreign_origin_or_host_is_refused_even_with_the_token(hydra, port):

@@ -68,7 +68,7 @@ class Hydra:
         for process in self._background:
             process.kill()
             process.communicate()
-        log = self.state.log.read_text(errors="replace") if self.state.log.is_file() else ""
+        log = self.log()
         if not self.quiet:
             print(log[-8000:])  # pytest shows it when the test has failed
         eventually(lambda: not self._kill_everything(), "the test's processes would not die")
@@ -108,6 +108,14 @@ class Hydra:
     def kill_daemon(self):
         os.kill(running_pid(self.state), signal.SIGKILL)
         eventually(lambda: running_pid(self.state) is None)
+
+    def log(self):
+        """All that the daemon's log still holds, oldest first: it rotates."""
+        texts = []
+        for path in sorted(self.state.root.glob(f"{self.state.log.name}*"), reverse=True):
+            with suppress(FileNotFoundError, IsADirectoryError):
+                texts.append(path.read_text(errors="replace"))
+        return "".join(texts)
 
     def connect(self):
         return Connection(UnixTransport(str(self.state.socket)))
