@@ -3,6 +3,7 @@
 import os
 import plistlib
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,10 @@ from hydra_daemon.host.service import login_scope
 from support.hydra import alive
 
 SLEEP = ["sleep", "600"]
+
+needs_systemd = pytest.mark.skipif(
+    not shutil.which("systemd-analyze"), reason="systemd-analyze is not on PATH"
+)
 
 
 @pytest.fixture
@@ -57,12 +62,14 @@ def verify(hydra, unit, **env):
     return done.returncode, done.stdout + done.stderr
 
 
+@needs_systemd
 def test_systemd_finds_no_fault_in_the_unit(hydra):
     unit = hydra.cli("install", "--print", "--manager", "systemd").stdout
     assert verify(hydra, unit) == (0, "")
     assert "kill mode" in verify(hydra, unit.replace("KillMode=process", "KillMode=proces"))[1]
 
 
+@needs_systemd
 def test_systemd_reads_odd_paths_as_they_are_and_would_kill_only_the_daemon(hydra):
     state = f'{hydra.root}/100%h "a" $HOME \\n é'
     unit = hydra.cli("install", "--print", "--manager", "systemd", env={"HYDRA_STATE_DIR": state}).stdout

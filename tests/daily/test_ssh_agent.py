@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 
 import pytest
@@ -5,6 +6,8 @@ import pytest
 from support.hydra import eventually
 
 LISTS_KEYS = "while :; do ssh-add -l > $0.new 2>&1; mv $0.new $0; sleep 0.05; done"
+
+pytestmark = pytest.mark.skipif(not shutil.which("ssh-agent"), reason="ssh-agent is not on PATH")
 
 
 class Login:
