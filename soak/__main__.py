@@ -1,7 +1,6 @@
 """Runs Hydra through random, overlapping faults, and counts the promises that it broke."""
 
 import argparse
-import io
 import pickle
 import random
 import shutil
@@ -10,11 +9,14 @@ import sys
 import tempfile
 import time
 from collections import Counter, deque
-from contextlib import redirect_stdout
 
+import psutil
+
+from hydra_daemon.errors import DaemonUnavailable
 from soak import census, checker
+from soak.evidence import Evidence
 from soak.faults import LONGEST, Faults
-from soak.world import PATIENCE, World
+from soak.world import PATIENCE, Stuck, World
 from support.hydra import Hydra
 
 _EXAMPLES = 5
@@ -31,8 +33,9 @@ def main():
     if not 0 <= options.runs < options.sessions or options.rate <= 0:
         parser.error("give more sessions than runs, and a rate above 0")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    began, terminal = time.monotonic(), sys.stdout
-    with redirect_stdout(io.StringIO()), Hydra() as hydra:  # which prints the daemon's log as it closes
+    began = time.monotonic()
+    with Hydra() as hydra:
+        hydra.quiet = True
         hydra.expect_faults = True  # they are counted with the other breaches
         evidence = None
         try:
@@ -40,14 +43,30 @@ def main():
         finally:
             breaches = list(checker.judge(evidence)) if evidence else None
             if breaches != []:
-                print(
-                    f"The state directory and the agents' logs are in {keep(hydra, evidence)}", file=terminal
-                )
+                print(f"The state directory and the agents' logs are in {keep(hydra, evidence)}")
     report(evidence, breaches, options, time.monotonic() - began)
     return 1 if breaches else 0
 
 
 def soak(world, options):
+    try:
+        evidence = gather_evidence(world, options)
+    except (Stuck, DaemonUnavailable, psutil.NoSuchProcess) as error:
+        world.calm.set()
+        if ending := world.daemons_own_end():
+            world.found(checker.DAEMON_FAULTS, ending)
+        elif isinstance(error, Stuck):
+            world.found(checker.STRANDED, str(error))
+        else:
+            raise
+        evidence = Evidence(world.diary, {}, {}, {}, {}, {}, cut_short=True)
+    for line in world.hydra.log().splitlines():
+        if line.split(" ")[2:3] == ["ERROR"]:
+            world.found(checker.DAEMON_FAULTS, line)
+    return evidence
+
+
+def gather_evidence(world, options):
     faults = Faults(world)
     world.populate(options.sessions, options.runs)
     census.await_agents(world)
@@ -64,10 +83,6 @@ def soak(world, options):
     evidence = world.evidence()
     world.hydra.cli("down", "--all")
     census.check_nothing_is_left(world)
-    for log in world.hydra.state.root.glob("daemon.log*"):
-        for line in log.read_text(errors="replace").splitlines():
-            if line.split(" ")[2:3] == ["ERROR"]:
-                world.found(checker.DAEMON_FAULTS, line)
     return evidence
 
 
@@ -82,7 +97,8 @@ def schedule(kinds, count, chance):
     chance.shuffle(drawn)
     for place in range(count * 4 // 5, count):
         if drawn[place] == "daemon killed":
-            drawn.insert(chance.randrange(count // 2 + 1), drawn.pop(place))
+            early = chance.choice([each for each in range(count // 2 + 1) if drawn[each] != "daemon killed"])
+            drawn[early], drawn[place] = drawn[place], drawn[early]
     return drawn
 
 
@@ -96,6 +112,7 @@ def inflict(world, faults, options):
         recent.append(place := chance.choice(recent) if chance.random() < 0.3 else chance.randrange(1 << 16))
         seconds, deadline = chance.uniform(0.05, LONGEST), time.monotonic() + PATIENCE
         while True:
+            world.require_daemon()
             targets = [*world.sessions, *sorted(world.live_guests)]
             if faults.strike(kind, targets[place % len(targets)], seconds):
                 break
@@ -126,6 +143,10 @@ def report(evidence, breaches, options, seconds):
         f"Seed {options.seed}, {options.sessions} sessions and {options.runs} runs at a time, {seconds:.0f} s"
     )
     print(f"{diary.faults.total()} faults: {_tally(diary.faults)}")
+    if evidence.cut_short:
+        print(
+            "The soak was cut short. No life, message or turn was judged; only what it saw on the way counts."
+        )
     print(f"{len(lives)} lives: {_tally(causes)}")
     print(
         f"{sum(map(len, diary.messages.values()))} messages acknowledged,"
@@ -142,4 +163,5 @@ def _tally(counts):
     return ", ".join(f"{name} {count}" for name, count in counts.most_common())
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

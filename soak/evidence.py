@@ -51,6 +51,8 @@ class Evidence:
     exits: dict[str, list[dict]]
     threads: dict[str, list[dict]]
     runs: dict[str, dict]
+    cut_short: bool = False
+    """The daemon was gone or stuck, so there is only the diary."""
 
 
 def read_lines(path):

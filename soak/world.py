@@ -109,6 +109,17 @@ class World:
         # Apart from the soak's process group: were that orphaned during a freeze, the kernel would send HUP.
         self.daemon = self.hydra.background("up", "--foreground", start_new_session=True)
 
+    def daemons_own_end(self):
+        """How it ended, unless it is alive or a fault killed it."""
+        code = self.daemon.poll()
+        return (
+            None if code in (None, -signal.SIGKILL) else f"the daemon ended by itself, with exit code {code}"
+        )
+
+    def require_daemon(self):
+        if ending := self.daemons_own_end():
+            raise Stuck(ending)
+
     def ask(self, command, /, **params):
         """Asks again whenever the daemon dies before it has answered."""
         deadline = time.monotonic() + PATIENCE
@@ -117,8 +128,7 @@ class World:
                 with self.hydra.connect() as connection:
                     return connection.request(command, params, patience=PATIENCE)
             except DaemonUnavailable:
-                if (code := self.daemon.poll()) not in (None, -signal.SIGKILL):
-                    raise Stuck(f"the daemon ended by itself, with exit code {code}") from None
+                self.require_daemon()
                 time.sleep(0.2)
             except HydraError as error:
                 if "did not answer `" not in str(error):
