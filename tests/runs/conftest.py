@@ -1,6 +1,9 @@
 import pytest
 
 from runs.driving import Scripted
+from support.peers import unix
+
+__all__ = ["unix"]
 
 
 @pytest.fixture

@@ -1,17 +1,15 @@
-"""Three ways to sit at a run: with the step function alone, with scripted agents, and by hand on a socket."""
+"""Two ways to drive a run: with the step function alone, and with agents in a real daemon."""
 
+import json
 import uuid
-from contextlib import suppress
 
 from msgspec.structs import replace
 
-from hydra_daemon.connection import UnixTransport, WebSocketTransport
 from hydra_daemon.demo.stage import PROFILE, give_cue, scripted_profile
-from hydra_daemon.errors import DaemonUnavailable
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.catalogue import BUILT_IN, read_protocol
 from hydra_daemon.runs.state import AVAILABLE, Plan, Seen, next_due
-from support.hydra import PATIENCE, eventually
+from support.hydra import SLEEP, eventually
 
 MINUTE = 60
 
@@ -133,63 +131,6 @@ class Scripted:
         return path
 
 
-def websocket(hydra):
-    return WebSocketTransport(hydra.request("health")["wsUrl"], hydra.state.token.read_text().strip())
-
-
-class Seat:
-    """A bridge that the test itself speaks for."""
-
-    def __init__(self, hydra, session_id, *, over_websocket=False, **registration):
-        self._link = websocket(hydra) if over_websocket else UnixTransport(str(hydra.state.socket))
-        self._unread = []
-        self._link.send({"type": "register", "sessionId": session_id, "cwd": str(hydra.work), **registration})
-        self.tools = [
-            tool["name"] for tool in self._next(lambda frame: frame["type"] == "registered")["tools"]
-        ]
-
-    def call(self, name, call_id=None, **arguments):
-        """The result's text, which begins with `<name> failed` if it is an error."""
-        call_id = call_id or uuid.uuid4().hex
-        self._link.send({"type": "tool_call", "id": call_id, "name": name, "args": arguments})
-        result = self._next(lambda frame: frame.get("id") == call_id)
-        text = result["content"][0]["text"]
-        assert result.get("isError", False) == text.startswith(f"{name} failed")
-        return text
-
-    def notification(self, having=None):
-        """The next one; with `having`, the next whose meta has that key."""
-        return self._next(lambda frame: frame["type"] == "notification" and having in (None, *frame["meta"]))
-
-    def unread_notifications(self):
-        self.call("list_sessions")  # whatever was sent before its result has now arrived
-        return [frame for frame in self._unread if frame["type"] == "notification"]
-
-    def rest(self):
-        """Every frame up to the end of the connection."""
-        with suppress(DaemonUnavailable):
-            while True:
-                self._unread.append(self._link.receive(PATIENCE))
-        return self._unread
-
-    def close(self):
-        self._link.close()
-
-    def _next(self, wanted):
-        while not (found := next(filter(wanted, self._unread), None)):
-            self._unread.append(self._link.receive(PATIENCE))
-        self._unread.remove(found)
-        return found
-
-
 def add_absent_agent(hydra):
     """A profile that leaves its bridge to the test."""
-    script = 'echo "$HYDRA_SESSION_TOKEN" > "$HYDRA_SESSION_ID.token"; exec sleep 600'
-    hydra.profiles(f"[agents.absent]\nstart = ['bash', '-c', '{script}']\nbridge = true")
-
-
-def seat_of(hydra, name, **options):
-    session_id = hydra.until(name, lambda session: session["pid"])["sessionId"]
-    path = hydra.work / f"{session_id}.token"
-    token = eventually(lambda: path.exists() and path.read_text().strip())
-    return Seat(hydra, session_id, sessionToken=token, **options)
+    hydra.profiles(f"[agents.absent]\nstart = {json.dumps(SLEEP)}\nbridge = true")

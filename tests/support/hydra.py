@@ -18,6 +18,8 @@ from hydra_daemon.host.instance import running_pid
 from hydra_daemon.paths import StateDir
 
 AGENT = [sys.executable, "-I", "-S", str(Path(__file__).with_name("agent.py"))]
+SLEEP = ["sleep", "600"]
+MIB = 1 << 20
 PATIENCE = 60
 _OWNER = "HYDRA_TEST_OWNER"
 

@@ -103,6 +103,14 @@ class Peer:
         assert result.get("isError", False) == fails, result
         return result["content"][0]["text"]
 
+    def notification(self, having=None):
+        """The next one; with `having`, the next whose meta has that key."""
+        passed_over = []
+        while having not in (None, *(frame := self.expect("notification"))["meta"]):
+            passed_over.append(frame)
+        self.backlog[:0] = passed_over
+        return frame
+
     def notifications(self, count):
         return [self.expect("notification") for _ in range(count)]
 
