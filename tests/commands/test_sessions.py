@@ -38,7 +38,16 @@ def test_list_shows_the_live_and_the_failed_and_ended_adds_the_rest(hydra):
 
 @pytest.mark.parametrize(("script", "code"), [("exit 0", 0), ("exit 3", 1)])
 def test_wait_exits_by_how_the_session_ended(hydra, script, code):
-    hydra.bash("one", f"sleep 0.3; {script}", restart="never")
+    hydra.bash("one", f"until [[ -e go ]]; do sleep 0.05; done; {script}", restart="never")
+    waiter = hydra.background("wait", "one", "--json")
+    eventually(lambda: psutil.Process(waiter.pid).net_connections("unix"))
+    hydra.cli("wait", "one", "--timeout", "100ms", code=124)  # asked later, and answered first
+    assert waiter.poll() is None
+
+    (hydra.work / "go").touch()
+
+    assert json.loads(waiter.stdout.read())["lastExit"]["life"] == 0
+    assert waiter.wait() == code
     assert hydra.json("wait", "one", code=code)["lastExit"]["life"] == 0
 
 

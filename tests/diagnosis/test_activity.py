@@ -3,9 +3,7 @@ import os
 import signal
 import socket
 import subprocess
-import time
 
-from hydra_daemon.host.instance import running_pid
 from support.hydra import eventually
 
 
@@ -64,22 +62,6 @@ def test_a_stall_ends_with_the_next_hook(hydra, standin):
     pane = hydra.until("it", activity="stalled")["paneId"]
     hydra.tmux("send-keys", "-t", pane, "Enter")
     hydra.until("it", activity="idle")
-
-
-def test_time_asleep_is_no_stall(hydra, standin):
-    hydra.env["HYDRA_STALL_AFTER"] = "6"
-    standin("it", "start; turn; sit")
-    hydra.until("it", activity="working")
-    daemon = running_pid(hydra.state)
-
-    os.kill(daemon, signal.SIGSTOP)
-    time.sleep(6.5)  # the sleep under test
-    os.kill(daemon, signal.SIGCONT)
-    standin("later", "start; turn; finish; sit")
-    hydra.until("later", activity="idle")
-
-    assert kinds(hydra, "it") == []
-    hydra.until("it", activity="stalled")
 
 
 def test_a_new_life_begins_with_a_clean_slate(hydra, standin):

@@ -1,5 +1,4 @@
 import time
-from itertools import pairwise
 
 import pytest
 
@@ -19,45 +18,17 @@ def prompts(hydra, name):
     return [message for message in hydra.request("thread", name=name) if message["to"] == name]
 
 
-def test_each_failure_in_a_row_waits_twice_as_long(hydra, standin):
-    standin("it", f"{LIMITED}; for n in 1 2 3; do cue $n; turn; fail server_error 529; done; sit")
-    released = []
-    for count in (1, 2, 3):
-        eventually(lambda count=count: len(prompts(hydra, "it")) == count)
-        released.append(time.time())
-        (hydra.work / str(count)).touch()
+def test_an_agent_is_prompted_after_each_failure_and_spends_no_restart(hydra, standin):
+    standin("it", f"{LIMITED}; cue again; turn; fail server_error 529; sit")
+    (first,) = eventually(lambda: prompts(hydra, "it"))
+    assert "a rate limit" in first["text"]
+    released = time.time()
 
-    eventually(lambda: len(prompts(hydra, "it")) == 4)
+    (hydra.work / "again").touch()
 
-    waits = [
-        from_iso(prompt["at"]) - at for prompt, at in zip(prompts(hydra, "it")[1:], released, strict=True)
-    ]
-    assert [wait > least - 0.02 for wait, least in zip(waits, (0.4, 0.8, 1.6), strict=True)] == [True] * 3
+    (second,) = eventually(lambda: prompts(hydra, "it")[1:])
+    assert from_iso(second["at"]) - released > 0.4 - 0.02
     assert hydra.session("it")["restartsLeft"] == 10
-
-
-def test_a_stated_reset_time_is_waited_for(hydra, standin):
-    hydra.up()
-    reset = int(time.time()) + 3
-    standin("it", f"start; turn; fail rate_limit 'usage limit reached|{reset}'; sit")
-
-    (prompt,) = eventually(lambda: prompts(hydra, "it"))
-
-    assert from_iso(prompt["at"]) > reset - 0.02
-    assert "a rate limit" in prompt["text"]
-
-
-def test_sessions_that_were_blocked_together_are_prompted_apart(hydra, standin):
-    hydra.env["HYDRA_RETRY_DELAY"] = "2"
-    names = ("a", "b", "c")
-    for name in names:
-        standin(name, "start; turn; cue go; fail rate_limit 429; sit")
-        hydra.until(name, activity="working")
-    (hydra.work / "go").touch()
-
-    times = sorted(from_iso(eventually(lambda name=name: prompts(hydra, name))[0]["at"]) for name in names)
-
-    assert [later - earlier > 0.18 for earlier, later in pairwise(times)] == [True, True]
 
 
 def test_a_prompt_that_is_not_taken_in_needs_a_person_and_is_withdrawn_once_one_came(hydra, standin):

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -23,18 +24,17 @@ done
 class Claude:
     """A supervised session of the `claude` kind, whose hooks and files the test writes."""
 
-    def __init__(self, hydra, **params):
-        self.hydra, self.home = hydra, hydra.home / ".claude"
-        hydra.profiles(f"[agents.claude]\nstart = {json.dumps(['bash', '-c', SCREEN], ensure_ascii=False)}")
-        hydra.spawn("agent", **params)
+    def __init__(self, hydra, name="agent", **params):
+        self.hydra, self.name, self.home = hydra, name, hydra.home / ".claude"
+        hydra.spawn(name, **params)
         self.follow(0)
         self.transcript = self.home / "projects/work" / f"{self.session['conversationId']}.jsonl"
-        self.transcript.parent.mkdir(parents=True)
+        self.transcript.parent.mkdir(parents=True, exist_ok=True)
         self.transcript.touch()
 
     def follow(self, life):
-        self.session = self.hydra.until("agent", lambda session: session["pid"], life=life)
-        self.files = self.hydra.files("agent")
+        self.session = self.hydra.until(self.name, lambda session: session["pid"], life=life)
+        self.files = self.hydra.files(self.name)
         self.is_now("busy")
 
     def marker(self, kind):
@@ -54,21 +54,27 @@ class Claude:
         subprocess.run(command, input=b"{}", env=self.hydra.env | life, check=True)
 
     def typed(self):
-        path = self.hydra.work / "typed"
+        path = Path(self.session["cwd"], "typed")
         return path.read_text().splitlines() if path.exists() else []
 
     def env(self, door):
         return {
             "HYDRA_SESSION_ID": self.session["sessionId"],
-            "HYDRA_SESSION_TOKEN": door.token_of("agent"),
+            "HYDRA_SESSION_TOKEN": door.token_of(self.name),
             "HYDRA_SESSION_DIR": str(self.files),
             "HYDRA_LIFE": str(self.session["life"]),
         }
 
 
 @pytest.fixture
-def claude(hydra):
+def hydra(hydra):
     hydra.env["HYDRA_REDELIVER_AFTER"] = "0.2"
+    hydra.profiles(f"[agents.claude]\nstart = {json.dumps(['bash', '-c', SCREEN], ensure_ascii=False)}")
+    return hydra
+
+
+@pytest.fixture
+def claude(hydra):
     claude = Claude(hydra)
     claude.marker("ready").touch()
     return claude
@@ -84,6 +90,17 @@ def ids_in(text):
 
 def outcome(hydra, message_id, wait=True):
     return hydra.request("message", messageId=message_id, wait=wait)["delivery"]
+
+
+def let_a_control_overtake(hydra, unix):
+    """Another agent is sent a message, sits idle and is nudged, so any step that was due before has come."""
+    folder = Path(tempfile.mkdtemp(prefix="control-", dir=hydra.work))
+    control = Claude(hydra, folder.name, cwd=str(folder))
+    control.marker("ready").touch()
+    control.is_now("idle")
+    unix.bridge(control.name)
+    hydra.request("deliver", session=control.name, message="hello")
+    eventually(control.typed)
 
 
 def test_burst_is_one_post_to_the_inbox_and_only_the_transcript_is_a_receipt(
@@ -109,7 +126,8 @@ def test_batch_is_sent_again_when_idle_but_not_while_busy(hydra, unix, claude):
     ids = send(hydra, "first")
     [first] = bridge.texts(1)
     ids += send(hydra, "second")
-    assert bridge.respond("message", messageId=ids[0], wait=True, timeout=1)["exitCode"] == 124
+    let_a_control_overtake(hydra, unix)
+    assert bridge.respond("message", messageId=ids[0], wait=True, timeout=0)["exitCode"] == 124
     assert bridge.has_nothing_waiting()
     claude.is_now("idle")
     second, third = bridge.texts(2)
@@ -125,7 +143,8 @@ def test_batch_is_sent_again_in_a_new_life_but_not_on_a_new_connection(hydra, un
     eventually(lambda: outcome(hydra, ids[0], wait=False) == "sent")
     hydra.cli("restart")
     bridge = unix.bridge("agent", inbox=True)
-    assert "still sent" in bridge.refusal("message", messageId=ids[0], wait=True, timeout=0.5)
+    let_a_control_overtake(hydra, unix)
+    assert "still sent" in bridge.refusal("message", messageId=ids[0], wait=True, timeout=0)
     assert bridge.has_nothing_waiting()
     hydra.request("respawn", name="agent")
     claude.follow(1)
@@ -138,13 +157,14 @@ def test_message_does_not_overtake_the_first_prompt(hydra, unix):
     bridge = unix.bridge("agent", inbox=True)
     [message_id] = send(hydra, "hello")
     for hook in (claude.marker("ready").touch, claude.marker("asked").unlink):
-        assert "still queued" in bridge.refusal("message", messageId=message_id, wait=True, timeout=0.5)
+        let_a_control_overtake(hydra, unix)
+        assert "still queued" in bridge.refusal("message", messageId=message_id, wait=True, timeout=0)
         hook()
     assert ids_in(bridge.texts(1)[0]) == [message_id]
 
 
 def test_with_hooks_turned_off_delivery_begins_once_it_is_idle(hydra, unix):
-    hydra.env |= {"HYDRA_REDELIVER_AFTER": "0.2", "HYDRA_DIALOG_AFTER": "0.2"}
+    hydra.env["HYDRA_DIALOG_AFTER"] = "0.2"
     Claude(hydra, prompt="the task").is_now("idle")
     ids = send(hydra, "hello")
     assert ids_in(unix.bridge("agent", inbox=True).texts(1)[0]) == ids
@@ -201,7 +221,8 @@ def test_last_resort_is_one_fixed_line_and_never_touches_a_draft(hydra, unix, cl
     claude.is_now("idle")
     bridge = unix.bridge("agent")
     ids = send(hydra, "!rm -rf x", "second", "third")
-    assert bridge.respond("message", messageId=ids[0], wait=True, timeout=1.5)["exitCode"] == 124
+    let_a_control_overtake(hydra, unix)
+    assert bridge.respond("message", messageId=ids[0], wait=True, timeout=0)["exitCode"] == 124
     assert claude.typed() == []
     (hydra.work / "draft").unlink()
     eventually(claude.typed)
