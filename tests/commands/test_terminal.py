@@ -1,5 +1,6 @@
 """The command line as a person at a terminal meets it."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -47,8 +48,9 @@ def broken(hydra):
 def test_each_command_has_an_example_and_is_in_the_manual(name):
     context = click.Context(group)
     command = group.get_command(context, name)
-    assert f"hydra {name}" in " ".join(command.get_help(context).partition("Example")[2].split())
-    assert f"`{name}" in (Path(__file__).parents[2] / "docs/commands.md").read_text()
+    example = " ".join(command.get_help(context).partition("Example")[2].split())
+    assert re.search(rf"hydra {name}(?![\w-])", example)
+    assert re.search(rf"`{name}[` ]", (Path(__file__).parents[2] / "docs/commands.md").read_text())
 
 
 def test_version(hydra):

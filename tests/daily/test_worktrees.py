@@ -172,13 +172,15 @@ def test_a_setup_that_a_killed_daemon_left_is_cleared_by_the_next(hydra, repo):
     assert_nothing_was_made(hydra, repo)
 
 
-def test_ctrl_c_during_a_setup_takes_everything_back(hydra, repo):
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM)])
+def test_ctrl_c_or_a_kill_during_a_setup_takes_everything_back(hydra, repo, number, code):
     pid = hydra.home / "pid"
     command = hydra.background(
         "exec", "--worktree", "--setup", f"echo $$ > {pid}; exec sleep 600", "--", *SLEEP
     )
     eventually(lambda: pid.exists() and pid.read_text())
-    command.terminate()
+    command.send_signal(number)
+    assert command.wait() == code
     eventually(lambda: not list(hydra.state.root.glob("worktrees/*")))
     assert not alive(int(pid.read_text()))
     assert_nothing_was_made(hydra, repo)
