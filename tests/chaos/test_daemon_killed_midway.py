@@ -102,10 +102,6 @@ def start(hydra, name):
     return running(hydra, name)
 
 
-def causes(hydra, name):
-    return [exit["cause"] for exit in hydra.request("why", name=name)]
-
-
 def assert_stops_cleanly(hydra, name):
     session = hydra.request("kill", name=name)
     assert not [pid for pid, _ in lives(hydra, name) if alive(pid)]
@@ -148,7 +144,7 @@ def test_kill_is_undone_or_carried_out(hydra, mortal):
         if session["state"] == "running":
             assert (answered, session["pid"], alive(pid)) == (False, pid, True)
         else:
-            assert (alive(pid), causes(hydra, name)) == (False, ["stopped"]), mortal.last_steps[-1]
+            assert (alive(pid), hydra.causes(name)) == (False, ["stopped"]), mortal.last_steps[-1]
         assert_stops_cleanly(hydra, name)
         assert lives(hydra, name) == [(pid, "old")]
         if answered:
@@ -177,7 +173,7 @@ def test_respawn_is_undone_or_carried_out_once(hydra, mortal, ended):
             expected = [(old, "old")]
         else:
             expected = [(old, "old"), (running(hydra, name), "new")]
-            assert (alive(old), causes(hydra, name)) == (False, ["stopped"]), mortal.last_steps[-1]
+            assert (alive(old), hydra.causes(name)) == (False, ["stopped"]), mortal.last_steps[-1]
         assert_stops_cleanly(hydra, name)
         assert lives(hydra, name) == expected, mortal.last_steps[-1]
         if answered:

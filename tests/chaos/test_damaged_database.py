@@ -38,10 +38,6 @@ def lose_database(hydra):
     hydra.up()
 
 
-def causes(hydra, name):
-    return [exit["cause"] for exit in hydra.request("why", name=name)]
-
-
 @pytest.mark.parametrize("damage", [overwrite_header, overwrite_tables, cut_short, garble_a_row])
 def test_damage_is_named_and_the_remedy_brings_the_agent_back(hydra, damage):
     agent = hydra.agent("a", "--acks")
@@ -77,7 +73,7 @@ def test_salvaged_session_keeps_its_settings_budget_and_history(hydra):
     os.kill(second["loopPid"], signal.SIGKILL)
     third = hydra.until("a", life=2, state="running")
     assert third["restartsLeft"] == 3
-    assert causes(hydra, "a") == ["signalled", "lost"]
+    assert hydra.causes("a") == ["signalled", "lost"]
     seen = hydra.work / "seen-2"
     assert eventually(lambda: seen.exists() and seen.read_text()) == "kept\n"
 

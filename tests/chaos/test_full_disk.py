@@ -76,10 +76,6 @@ def texts_seen(hydra, name):
     return list(dict.fromkeys(entry["content"] for entry in hydra.agent_log(name) if "content" in entry))
 
 
-def causes(hydra, name):
-    return [exit["cause"] for exit in hydra.request("why", name=name)]
-
-
 def starts(hydra, name):
     return [entry["pid"] for entry in hydra.agent_log(name) if entry["type"] == "start"]
 
@@ -132,7 +128,7 @@ def test_agent_can_still_be_killed_and_stays_so_under_a_new_daemon(hydra):
     hydra.free()
     hydra.up()
     hydra.until("a", state="stopped")
-    assert (causes(hydra, "a"), starts(hydra, "a")) == (["stopped"], [agent["pid"]])
+    assert (hydra.causes("a"), starts(hydra, "a")) == (["stopped"], [agent["pid"]])
 
 
 def crash_with_no_room_for_a_record(hydra):
@@ -152,7 +148,7 @@ def test_crashed_agent_is_restarted_while_its_ledger_has_room(hydra):
     os.kill(first, signal.SIGKILL)
     hydra.until("a", life=1, state="running")
     hydra.free()
-    eventually(lambda: causes(hydra, "a") == ["signalled"], lambda: causes(hydra, "a"))
+    eventually(lambda: hydra.causes("a") == ["signalled"], lambda: hydra.causes("a"))
 
 
 def test_life_that_cannot_be_recorded_waits_for_room(hydra):
@@ -162,7 +158,7 @@ def test_life_that_cannot_be_recorded_waits_for_room(hydra):
     hydra.until("a", pid=second, life=1, state="running")
     hydra.request("kill", name="a")
     assert not alive(second)
-    assert causes(hydra, "a") == ["signalled", "stopped"]
+    assert hydra.causes("a") == ["signalled", "stopped"]
 
 
 def test_life_that_waits_for_room_can_be_stopped(hydra):
@@ -183,7 +179,7 @@ def test_session_whose_loop_died_comes_back_once_there_is_room(hydra):
     hydra.until("a", lambda session: session["pid"] != agent["pid"])
     hydra.free()
     hydra.until("a", life=1, state="running")
-    eventually(lambda: causes(hydra, "a") == ["lost"], lambda: causes(hydra, "a"))
+    eventually(lambda: hydra.causes("a") == ["lost"], lambda: hydra.causes("a"))
 
 
 def test_daemon_restarts_on_a_full_disk_so_that_an_agent_can_be_stopped(hydra):

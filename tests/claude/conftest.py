@@ -18,19 +18,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-import psutil
 import pytest
 
 from support.claude import Claude, ClaudeHome
 from support.hydra import Hydra
 from support.mock_model import ModelServer
+from support.network import links_beyond_loopback
 
 
 @pytest.fixture(scope="session", autouse=True)
 def claude_bin():
     """Fails, and never skips: a run that tried nothing must not look like one that passed."""
-    # Some kernels put tunnel devices, which are down, in every new namespace.
-    if reachable := [name for name, link in psutil.net_if_stats().items() if link.isup and name != "lo"]:
+    if reachable := links_beyond_loopback():
         pytest.fail(f"A real agent must not reach the network ({reachable}). Use `make test-claude`.", False)
     directory = os.environ.get("TEST_CLAUDE_BIN", "")
     if not (os.path.isabs(directory) and shutil.which("claude", path=directory)):
@@ -64,9 +63,7 @@ def hydra(home):
         instance.env |= home.env | {"PATH": f"{home.env['PATH']}:{Path(sys.executable).parent}"}
         instance.work, instance.home = home.project, Path(home.env["HOME"])
         yield instance
-        # pytest shows these when the test has failed.
-        for pane in instance.tmux("list-panes", "-a", "-F", "#{pane_id}", check=False).split():
-            print(instance.tmux("capture-pane", "-p", "-t", pane, check=False).rstrip())
+        instance.print_panes()
 
 
 @pytest.fixture

@@ -10,11 +10,11 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import psutil
 import pytest
 
 from support.hydra import Hydra
 from support.mock_model import Model, ToolCall
+from support.network import links_beyond_loopback
 
 
 class Responses(BaseHTTPRequestHandler):
@@ -76,8 +76,8 @@ def model():
 
 @pytest.fixture
 def hydra(model):
-    if any(link.isup and name != "lo" for name, link in psutil.net_if_stats().items()):
-        pytest.fail("A real agent must not reach the network. Use `make test-codex`.", False)
+    if reachable := links_beyond_loopback():
+        pytest.fail(f"A real agent must not reach the network ({reachable}). Use `make test-codex`.", False)
     folders = (os.environ["TEST_CODEX_BIN"], *(Path(shutil.which(tool)).parent for tool in ("tmux", "node")))
     with Hydra() as instance:
         path = ":".join(map(str, (*folders, "/usr/bin", "/bin", Path(sys.executable).parent)))
@@ -89,6 +89,4 @@ def hydra(model):
             f'[projects."{instance.work}"]\ntrust_level = "trusted"\n'
         )
         yield instance
-        # pytest shows these when the test has failed.
-        for pane in instance.tmux("list-panes", "-a", "-F", "#{pane_id}", check=False).split():
-            print(instance.tmux("capture-pane", "-p", "-t", pane, check=False).rstrip())
+        instance.print_panes()

@@ -12,7 +12,7 @@ import psutil
 
 from hydra_daemon import __version__
 from hydra_daemon.host.instance import running_pid
-from support.hydra import AGENT, alive, eventually
+from support.hydra import alive, eventually
 
 
 def test_up_is_harmless_twice(hydra):
@@ -70,7 +70,7 @@ def test_down_all_leaves_no_process_even_if_the_daemon_was_dead(hydra):
 
 
 def test_down_all_cancels_the_runs(hydra):
-    hydra.profiles(f"[agents.silent]\nstart = {json.dumps(AGENT)}\nbridge = true")
+    hydra.define_agent("silent")
     run = hydra.json("run", "critique", "anything", "--agent", "silent", "--detach")
     hydra.cli("down", "--all")
     hydra.up()

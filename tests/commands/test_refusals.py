@@ -3,8 +3,7 @@
 import pytest
 
 from hydra_daemon.errors import HydraError
-
-SLEEP = ("--", "sleep", "1000")
+from support.hydra import SLEEP
 
 
 def assert_nothing_was_made(hydra):
@@ -16,15 +15,15 @@ def assert_nothing_was_made(hydra):
 @pytest.mark.parametrize(
     ("arguments", "code", "cause"),
     [
-        (("exec", "--cwd", "/no/such/place", *SLEEP), 1, "/no/such/place does not exist"),
+        (("exec", "--cwd", "/no/such/place", "--", *SLEEP), 1, "/no/such/place does not exist"),
         (("exec", "--", "no-such-program"), 1, "'no-such-program' is not on PATH"),
         (("exec", "--", "/etc/passwd"), 1, "is not executable"),
-        (("exec", "--name", "a.b", *SLEEP), 1, "not a valid name"),
-        (("exec", "--name", "", *SLEEP), 1, "not a valid name"),
-        (("exec", "--name", "x" * 65, *SLEEP), 1, "not a valid name"),
-        (("exec", "--role", "a b", *SLEEP), 1, "not a valid role"),
-        (("exec", "--restart", "often", *SLEEP), 2, "'often' is not one of"),
-        (("exec", "--max-restarts", "-1", *SLEEP), 2, "--max-restarts"),
+        (("exec", "--name", "a.b", "--", *SLEEP), 1, "not a valid name"),
+        (("exec", "--name", "", "--", *SLEEP), 1, "not a valid name"),
+        (("exec", "--name", "x" * 65, "--", *SLEEP), 1, "not a valid name"),
+        (("exec", "--role", "a b", "--", *SLEEP), 1, "not a valid role"),
+        (("exec", "--restart", "often", "--", *SLEEP), 2, "'often' is not one of"),
+        (("exec", "--max-restarts", "-1", "--", *SLEEP), 2, "--max-restarts"),
         (("exec",), 2, "Missing argument"),
         (("spawn", "--agent", "claud", "hello"), 1, "Did you mean claude?"),
         (("spawn", "--fork", "nobody"), 1, "no session 'nobody'"),
@@ -75,16 +74,16 @@ def test_missing_tmux_names_its_install_command(hydra):
 
 
 def test_a_bad_setting_starts_no_daemon(hydra):
-    done = hydra.cli("exec", *SLEEP, env={"HYDRA_MAX_RESTARTS": "many"}, code=1)
+    done = hydra.cli("exec", "--", *SLEEP, env={"HYDRA_MAX_RESTARTS": "many"}, code=1)
     assert "HYDRA_MAX_RESTARTS in the environment: 'many'" in done.stderr
     assert not hydra.state.root.exists()
 
 
 def test_a_taken_name_is_refused_until_its_holder_ends(hydra):
-    first = hydra.json("exec", "--name", "one", *SLEEP)
-    assert "is taken" in hydra.cli("exec", "--name", "one", *SLEEP, code=1).stderr
+    first = hydra.json("exec", "--name", "one", "--", *SLEEP)
+    assert "is taken" in hydra.cli("exec", "--name", "one", "--", *SLEEP, code=1).stderr
     hydra.cli("kill", "one")
-    second = hydra.json("exec", "--name", "one", *SLEEP)
+    second = hydra.json("exec", "--name", "one", "--", *SLEEP)
     assert hydra.json("status", "one")["sessionId"] == second["sessionId"] != first["sessionId"]
     assert "is taken" in hydra.cli("respawn", first["sessionId"], code=1).stderr
     hydra.cli("restart")
@@ -92,14 +91,14 @@ def test_a_taken_name_is_refused_until_its_holder_ends(hydra):
 
 
 def test_a_repeated_idempotency_key_starts_nothing(hydra):
-    first = hydra.json("exec", "--idempotency-key", "k", *SLEEP)
+    first = hydra.json("exec", "--idempotency-key", "k", "--", *SLEEP)
     hydra.kill_daemon()
-    assert first["sessionId"] in hydra.cli("exec", "--idempotency-key", "k", *SLEEP, code=2).stderr
+    assert first["sessionId"] in hydra.cli("exec", "--idempotency-key", "k", "--", *SLEEP, code=2).stderr
     assert len(hydra.request("list")) == 1
 
 
 def test_a_bad_respawn_leaves_the_agent_as_it_was(hydra):
-    before = hydra.json("exec", "--name", "one", *SLEEP)
+    before = hydra.json("exec", "--name", "one", "--", *SLEEP)
     hydra.cli("respawn", "one", "--cwd", "/no/such/place", code=1)
     assert (
         hydra.session("one").items()

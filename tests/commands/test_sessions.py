@@ -5,15 +5,9 @@ import signal
 import psutil
 import pytest
 
-from support.hydra import AGENT, alive, eventually
+from support.hydra import AGENT, alive, eventually, lines
 
 RECORD = 'echo "$HYDRA_LIFE $PWD $COLOUR" >>"$RECORD"; sleep 1000'
-
-
-def lines(path, count):
-    return eventually(
-        lambda: path.exists() and len(found := path.read_text().splitlines()) == count and found
-    )
 
 
 def test_exec_reports_the_running_session(hydra):

@@ -5,16 +5,14 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import psutil
 import pytest
 
 from hydra_daemon.host import apprise_sender
-from support.hydra import AGENT, alive, eventually
+from support.hydra import alive, eventually
 
 SECRET = "s3cr3t-t0ken"
-STANDIN = Path(__file__).parents[1] / "diagnosis/standin.sh"
 
 
 class Endpoint(BaseHTTPRequestHandler):
@@ -60,11 +58,7 @@ def phone(hydra):
 
 @pytest.fixture
 def claude_like(hydra):
-    start, config = json.dumps(["bash", str(STANDIN)]), json.dumps(str(hydra.home / "claude"))
-    hydra.profiles(
-        f'[agents.standin]\nextends = "claude"\nbridge = false\n'
-        f"start = {start}\nenv.CLAUDE_CONFIG_DIR = {config}"
-    )
+    hydra.define_standin()
     return lambda name, script: hydra.spawn(name, agent="standin", args=[f"start; turn; {script}; sit"])
 
 
@@ -102,7 +96,7 @@ def test_an_agent_that_is_blocked_again_and_again_is_told_once(hydra, phone, cla
 
 
 def test_the_end_of_a_run_is_told_without_its_topic(hydra, phone):
-    hydra.profiles(f"[agents.quiet]\nstart = {json.dumps(AGENT)}\nbridge = true")
+    hydra.define_agent("quiet")
     run = hydra.json("run", "review", "private", "--agent", "quiet", "--detach")["runId"]
     hydra.cli("cancel", run)
     phone.hears(run)

@@ -12,9 +12,7 @@ import psutil
 import pytest
 
 from hydra_daemon.host.service import login_scope
-from support.hydra import alive
-
-SLEEP = ["sleep", "600"]
+from support.hydra import SLEEP, alive
 
 needs_systemd = pytest.mark.skipif(
     not shutil.which("systemd-analyze"), reason="systemd-analyze is not on PATH"

@@ -1,4 +1,3 @@
-import json
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -7,10 +6,8 @@ from pathlib import Path
 import pytest
 
 from hydra_daemon.errors import HydraError
-from support.hydra import AGENT, alive, eventually
+from support.hydra import SLEEP, alive, eventually
 from support.repository import branches, commit, git, make_repository, write
-
-SLEEP = ["sleep", "600"]
 
 
 def start(hydra, name="fix", **params):
@@ -187,7 +184,7 @@ def test_ctrl_c_or_a_kill_during_a_setup_takes_everything_back(hydra, repo, numb
 
 
 def test_a_run_and_its_guests_share_one_worktree(hydra, repo):
-    hydra.profiles(f"[agents.quiet]\nstart = {json.dumps(AGENT)}\nbridge = true")
+    hydra.define_agent("quiet")
     run = hydra.json(
         "run", "review", "it", "--agent", "quiet", "--worktree", "--setup", "touch made", "--detach"
     )
@@ -201,7 +198,7 @@ def test_a_run_and_its_guests_share_one_worktree(hydra, repo):
 
 
 def test_the_guests_of_an_owner_in_a_worktree_join_it(hydra, repo):
-    hydra.profiles(f"[agents.quiet]\nstart = {json.dumps(AGENT)}\nbridge = true")
+    hydra.define_agent("quiet")
     owner = hydra.agent("owner", worktree=True)
     arguments = ("review", "it", "--agent", "quiet", "--owner", "owner", "--detach")
     assert "not both" in hydra.cli("run", *arguments, "--worktree", code=2).stderr

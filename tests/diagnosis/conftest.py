@@ -1,9 +1,4 @@
-import json
-from pathlib import Path
-
 import pytest
-
-STANDIN = Path(__file__).with_name("standin.sh")
 
 
 @pytest.fixture
@@ -15,11 +10,5 @@ def hydra(hydra):
 @pytest.fixture
 def standin(hydra):
     """Spawns standin.sh with a script, under the profile of Claude Code."""
-    hydra.profiles(f"""
-        [agents.standin]
-        extends = "claude"
-        bridge = false
-        start = ["bash", {json.dumps(str(STANDIN))}]
-        env.CLAUDE_CONFIG_DIR = "{hydra.home}/claude"
-    """)
+    hydra.define_standin()
     return lambda name, script, **params: hydra.spawn(name, agent="standin", args=[script], **params)

@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import pytest
 
+from support.hydra import MIB
 from support.peers import Closed
 
-MIB = 1 << 20
 HEAD = b'{"type":"cli","id":"big","command":"ping","pad":'
 
 

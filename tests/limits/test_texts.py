@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from support.hydra import eventually
+from support.hydra import MIB, eventually
 
-MIB = 1 << 20
 # The limit counts bytes of UTF-8. In JSON these take one, three and six times as many.
 CHARACTERS = ["x", "\N{SNAKE}", "\x01"]
 

@@ -5,9 +5,7 @@ import signal
 
 import pytest
 
-from support.hydra import eventually
-
-MIB = 1 << 20
+from support.hydra import MIB, eventually
 
 
 def deliveries(hydra, name):

@@ -3,7 +3,6 @@
 import json
 import re
 import signal
-import subprocess
 from pathlib import Path
 
 import psutil
@@ -11,6 +10,7 @@ import pytest
 
 from runs.driving import Watched
 from support.hydra import eventually
+from support.repository import commit, git, make_repository
 
 RUN = ("run", "--agent", "scripted")
 
@@ -23,17 +23,10 @@ def read_until(process, text):
     return "".join(lines)
 
 
-def git(hydra, *arguments):
-    identity = ("-c", "user.name=T", "-c", "user.email=t@example.com")
-    subprocess.run(["git", *identity, *arguments], cwd=hydra.work, env=hydra.env, check=True)
-
-
 def begin_repository(hydra):
-    (hydra.work / ".gitignore").write_text("cue*\n")
-    (hydra.work / "code.py").write_text("old\n")
-    git(hydra, "init", "-q", "-b", "night")
-    git(hydra, "add", ".")
-    git(hydra, "commit", "-qm", "Begin")
+    make_repository(hydra.work)
+    git(hydra.work, "branch", "--move", "night")
+    commit(hydra.work, {".gitignore": "cue*\n", "code.py": "old\n"})
 
 
 def test_run_is_followed_over_the_websocket_and_through_a_daemon_restart(hydra, scripted):
@@ -73,8 +66,7 @@ def test_morning_report_has_all_that_the_night_left(hydra, scripted):
     started = hydra.json(*RUN, "review", "the change", "--check", "echo 2 failed; false", "--detach")
     run = Watched(hydra, started)
     run.until(branch="night")
-    (hydra.work / "code.py").write_text("new\nnewer\n")
-    git(hydra, "commit", "-qam", "Work")
+    commit(hydra.work, {"code.py": "new\nnewer\n"})
     (hydra.work / "notes.txt").touch()
     denial = {"v": 1, "life": 0, "tool": "Bash", "input": "make deploy"}
     run.ready("owner")

@@ -7,10 +7,8 @@ from contextlib import closing, suppress
 
 import pytest
 
-from support.hydra import eventually
+from support.hydra import MIB, eventually
 from support.peers import Closed
-
-MIB = 1 << 20
 
 
 def padded_ping(size):

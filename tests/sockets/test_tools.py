@@ -3,7 +3,7 @@
 import json
 import re
 
-MIB = 1 << 20
+from support.hydra import MIB
 
 
 def test_tools_are_listed_on_request_as_at_registration(door):

@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import time
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from hydra_daemon.host.tmux import CONFIGURATION
 from hydra_shell.files import SessionFiles
 from hydra_shell.records import Ledger
 from hydra_shell.script import LoopPlan, write_loop
+from support.hydra import alive, eventually
 
 BASH = os.environ.get("HYDRA_TEST_BASH", "/bin/bash")
 MARKER = "[uds-messaging] Shutting down"
@@ -32,19 +32,6 @@ PLAN = LoopPlan(
     agent_script="plain",
     agent_values={},
 )
-
-
-def until(condition):
-    """Its first true value. The deadline only turns a hang into a failure."""
-    deadline = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
-    return value
-
-
-def alive(pid):
-    return Process.find(pid) is not None
 
 
 class TmuxServer:
@@ -108,13 +95,13 @@ class Rig:
         return self._ledger
 
     def exits_at_end(self):
-        until(lambda: not alive(self.loop))
+        eventually(lambda: not alive(self.loop))
         assert self.ledger.starts.keys() == self.ledger.exits.keys()
         return list(self.ledger.exits.values())
 
     def agent(self, life):
         """Its pid, once the script has run `touch ready.$HYDRA_LIFE`."""
-        until((self.work / f"ready.{life}").exists)
+        eventually((self.work / f"ready.{life}").exists)
         return self.ledger.starts[life].pid
 
     def commands(self):
@@ -126,7 +113,9 @@ class Rig:
     def read(self, name):
         """A file of the agent's, once it holds a whole line."""
         path = self.work / name
-        return until(lambda: path.exists() and (text := path.read_text()).endswith("\n") and text).strip()
+        return eventually(
+            lambda: path.exists() and (text := path.read_text()).endswith("\n") and text
+        ).strip()
 
     def close(self):
         self.tmux.close()

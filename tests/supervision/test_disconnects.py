@@ -5,9 +5,7 @@ import signal
 
 import pytest
 
-from support.hydra import alive, eventually
-
-SLEEP = ["sleep", "600"]
+from support.hydra import SLEEP, alive, eventually
 
 
 def server_pid(hydra):

@@ -9,7 +9,8 @@ import pytest
 
 from hydra_shell.files import RETIRED, STOP
 from hydra_shell.script import LIVES_KEPT
-from supervision.rig import MARKER, alive, until
+from supervision.rig import MARKER
+from support.hydra import alive, eventually
 
 READY = "touch ready.$HYDRA_LIFE"
 IDLE = f"{READY}; exec sleep 600"
@@ -56,8 +57,8 @@ def test_later_lives_run_the_resume_command(rig):
 
 def test_back_off_holds_up_the_second_restart_but_not_the_first(rig):
     rig.start("exit 3", restart_delay=3600)
-    until(lambda: 1 in rig.ledger.exits)
-    until(lambda: ["sleep", "30.000"] in rig.commands())
+    eventually(lambda: 1 in rig.ledger.exits)
+    eventually(lambda: ["sleep", "30.000"] in rig.commands())
     os.kill(rig.loop, signal.SIGTERM)
     assert len(rig.exits_at_end()) == 2
 
@@ -153,7 +154,7 @@ def test_next_life_finds_a_clean_terminal_without_the_unread_keys(rig, paths):
     rig.launch()
     agent = rig.agent(0)
     rig.tmux("send-keys", "yes", "Enter", "unfinished")
-    until(lambda: "unfinished" in rig.tmux("capture-pane", "-p"))
+    eventually(lambda: "unfinished" in rig.tmux("capture-pane", "-p"))
     os.kill(agent, signal.SIGKILL)
     rig.agent(1)
     rig.tmux("send-keys", "fresh", "Enter")
@@ -206,7 +207,7 @@ def test_no_title_of_an_agents_choosing_becomes_a_path(rig):
     # The pane that tmux takes for the current one, where a command has no target.
     rig.tmux("new-session", "-d", r"printf '\033]2;../escaped\007'; sleep 600")
     for number in range(len(titles)):
-        until((rig.work / f"ready.0.{number}").exists)
+        eventually((rig.work / f"ready.0.{number}").exists)
         rig.tmux("send-keys", "-t", rig.pane, "Enter")
     assert causes(rig.exits_at_end()) == ["finished"]
     assert saved_screen(rig) == "last words"
@@ -224,7 +225,9 @@ def test_files_are_private_and_the_agent_keeps_its_umask(rig):
 def test_only_the_latest_lives_keep_their_logs(rig):
     rig.start(f"((HYDRA_LIFE > {LIVES_KEPT + 2})) || exit 1; {IDLE}", max_restarts=100)
     rig.agent(LIVES_KEPT + 3)
-    until(lambda: {int(path.stem) for path in rig.files.root.glob("*.stderr")} == {*range(3, LIVES_KEPT + 4)})
+    eventually(
+        lambda: {int(path.stem) for path in rig.files.root.glob("*.stderr")} == {*range(3, LIVES_KEPT + 4)}
+    )
 
 
 @pytest.mark.parametrize("policy", ["on-failure", "never"])
@@ -234,7 +237,7 @@ def test_what_a_life_left_running_is_ended_and_nothing_else(rig, policy):
     rig.start(f"{sys.executable} -c '{child}' >child.$HYDRA_LIFE & {IDLE}", policy=policy)
     orphan = int(rig.read("child.0"))
     os.kill(rig.agent(0), signal.SIGKILL)
-    until(lambda: not alive(orphan))
+    eventually(lambda: not alive(orphan))
     if policy == "on-failure":
         assert alive(int(rig.read("child.1"))) and alive(rig.agent(1))
 
@@ -257,7 +260,7 @@ def test_launch_id_is_good_for_one_loop(rig):
     rig.start("echo life >>lives; " + IDLE)
     rig.agent(0)
     second = int(rig.tmux("respawn-pane", "-k", ";", "display", "-p", "#{pane_pid}"))
-    until(lambda: not alive(second))
+    eventually(lambda: not alive(second))
     assert len(rig.exits_at_end()) == 1
     assert rig.read("lives") == "life"
 

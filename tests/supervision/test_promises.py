@@ -7,9 +7,8 @@ import sys
 
 import pytest
 
-from support.hydra import alive, eventually
+from support.hydra import SLEEP, alive, eventually, lines
 
-SLEEP = ["sleep", "600"]
 # Outlives its pane and ignores TERM. Only one at a time can hold the lock.
 STUBBORN = """
 import fcntl, os, signal, time
@@ -29,14 +28,6 @@ import json, os, sys, time
 print(json.dumps([sys.argv[1:], os.getcwd(), dict(os.environ)]), file=open(sys.argv[1], "a"), flush=True)
 time.sleep(600)
 """
-
-
-def lines(path, count):
-    def read():
-        found = path.read_text().split("\n")[:-1] if path.exists() else []
-        return len(found) >= count and found
-
-    return eventually(read)
 
 
 def causes(hydra, name="job"):

@@ -21,6 +21,7 @@ AGENT = [sys.executable, "-I", "-S", str(Path(__file__).with_name("agent.py"))]
 SLEEP = ["sleep", "600"]
 MIB = 1 << 20
 PATIENCE = 60
+_STANDIN = ["bash", str(Path(__file__).with_name("standin.sh"))]
 _OWNER = "HYDRA_TEST_OWNER"
 
 
@@ -38,6 +39,16 @@ def alive(pid):
     with suppress(psutil.NoSuchProcess):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def lines(path, count):
+    """The file's whole lines, once it has at least that many."""
+
+    def read():
+        found = path.read_text().split("\n")[:-1] if path.exists() else []
+        return len(found) >= count and found
+
+    return eventually(read)
 
 
 class Hydra:
@@ -147,9 +158,20 @@ class Hydra:
         with self.state.profiles.open("a") as file:
             file.write(f"{text}\n")
 
+    def define_standin(self):
+        """The profile `standin`: tests/support/standin.sh, under the profile of Claude Code."""
+        self.profiles(
+            f'[agents.standin]\nextends = "claude"\nbridge = false\nstart = {json.dumps(_STANDIN)}\n'
+            f"env.CLAUDE_CONFIG_DIR = {json.dumps(str(self.home / 'claude'))}"
+        )
+
+    def define_agent(self, name, *flags):
+        """A profile that runs tests/support/agent.py."""
+        self.profiles(f"[agents.{name}]\nstart = {json.dumps([*AGENT, *flags])}\nbridge = true")
+
     def agent(self, name, *flags, **params):
         """Starts tests/support/agent.py and waits for its bridge."""
-        self.profiles(f"[agents.{name}]\nstart = {json.dumps([*AGENT, *flags])}\nbridge = true")
+        self.define_agent(name, *flags)
         self.spawn(name, agent=name, **params)
         return self.until(name, bridge="connected", state="running")
 
@@ -171,6 +193,9 @@ class Hydra:
 
         return eventually(matching, lambda: f"{name} with {fields}: {self.request('list', ended=True)}")
 
+    def causes(self, name):
+        return [exit["cause"] for exit in self.request("why", name=name)]
+
     def files(self, name):
         return self.state.sessions / self.session(name)["sessionId"]
 
@@ -179,6 +204,11 @@ class Hydra:
         return subprocess.run(
             command, capture_output=True, text=True, check=check, env=self.env, timeout=30
         ).stdout
+
+    def print_panes(self):
+        """pytest shows them when the test has failed."""
+        for pane in self.tmux("list-panes", "-a", "-F", "#{pane_id}", check=False).split():
+            print(self.tmux("capture-pane", "-p", "-t", pane, check=False).rstrip())
 
     def processes(self):
         """Everything that this instance started: each has its root in its environment or its arguments."""

@@ -22,7 +22,8 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-PATIENCE = 60
+from support.hydra import PATIENCE
+
 _ERROR_TYPES = {
     400: "invalid_request_error",
     401: "authentication_error",
@@ -122,13 +123,13 @@ class Model:
         with self._changed:
             self._script.extend(replies)
 
-    def wait_for(self, wanted="", *, after=None, timeout=PATIENCE):
+    def wait_for(self, wanted="", *, after=None):
         """The first request that `wanted` accepts, or whose conversation holds that text."""
         accepts = wanted if callable(wanted) else lambda request: wanted in request.text
         start = after.number + 1 if after else 0
         with self._changed:
             found = self._changed.wait_for(
-                lambda: next(filter(accepts, self.requests[start:]), None), timeout
+                lambda: next(filter(accepts, self.requests[start:]), None), PATIENCE
             )
         assert found, f"No request matched {wanted!r}. The last ones: {self.requests[-3:]}"
         return found

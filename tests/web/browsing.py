@@ -1,13 +1,11 @@
 """Chromium, a stand-in for `ssh -L`, and scripted sessions worth looking at."""
 
-import json
 import select
 import shutil
 import socket
 import socketserver
 import threading
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -17,7 +15,6 @@ from support.hydra import PATIENCE
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 
-_STANDIN = Path(__file__).parents[1] / "diagnosis" / "standin.sh"
 _NO_OTHER_HOSTS = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 
 
@@ -34,11 +31,7 @@ def define_agents(hydra):
     """`scripted` takes turns on cue. `standin` runs its argument, and reports to Claude Code's hooks."""
     hydra.profiles(scripted_profile(absence=1))
     hydra.profiles('[agents.claude]\nstart = ["false"]')  # the forms' default must never start the real one
-    hydra.profiles(
-        '[agents.standin]\nextends = "claude"\nbridge = false\n'
-        f"start = {json.dumps(['bash', str(_STANDIN)])}\n"
-        f"env.CLAUDE_CONFIG_DIR = {json.dumps(str(hydra.home / 'claude'))}"
-    )
+    hydra.define_standin()
 
 
 def ask_permission(tool):

@@ -1,12 +1,12 @@
 import json
 import re
 import socket
-import subprocess
 
 from playwright.sync_api import expect
 
 from hydra_daemon.demo.stage import give_cue
 from support.hydra import alive, eventually
+from support.repository import make_repository
 from web.browsing import PHONE, ask_permission, press, row
 
 MARKUP = '<img src="/x" onerror="document.title=1"><b>bold</b>&amp;'
@@ -105,8 +105,7 @@ def test_a_refused_spawn_keeps_the_form_and_a_mended_one_starts(hydra, visit):
 
 
 def test_a_session_can_be_spawned_in_a_worktree(hydra, visit):
-    git = "git init -q && git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m first"
-    subprocess.run(git, shell=True, check=True, cwd=hydra.work, env=hydra.env)
+    make_repository(hydra.work)
     page = visit()
     press(page, "New session")
     page.get_by_label("Directory").fill(str(hydra.work))
