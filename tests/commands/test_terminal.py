@@ -81,7 +81,8 @@ def test_list_watch_redraws_in_place(hydra, terminal):
 
 @pytest.mark.parametrize("command", ["list", "status one", "why one", "logs one", "events", "thread one"])
 def test_escapes_in_an_agents_text_never_reach_the_terminal(hydra, command):
-    hydra.bash("one", r"printf '\e]52;c;eA==\a\e[2J\r\b\eP[bold]words' >&2; exit 3", restart="never")
+    text = r"\e]0;title\a\e]52;c;eA==\a\e[2J\r\b\eP[bold]words\rover"
+    hydra.bash("one", f"printf '{text}' >&2; exit 3", restart="never")
     hydra.until("one", state="failed")
     printed = hydra.cli(*command.split(), text=False).stdout
     assert b"[bold]words" in printed

@@ -47,7 +47,7 @@ def test_a_crash_log_names_the_message_in_hand(hydra):
 
 def test_a_crash_log_names_the_run_and_its_phase(hydra):
     run = Scripted(hydra).start("review")
-    critic, phase = run.ready("critic"), run.until(lambda now: now["phase"])["phase"]
+    critic, phase = run.ready("critic"), "critic_turn"
 
     os.kill(critic["pid"], signal.SIGKILL)
 

@@ -82,14 +82,6 @@ def test_a_key_that_a_server_quotes_is_not_repeated(hydra, standin):
     assert "(bad key $MY_KEY)" in hydra.until("it", activity="blocked")["activityDetail"]
 
 
-def test_an_agents_escapes_never_reach_the_terminal(hydra):
-    hydra.bash("it", r"printf '\e]0;title\a\e[2Jplain\rover' >&2; exit 1", restart="never")
-    hydra.until("it", state="failed")
-    report = hydra.cli("why", "it", text=False).stdout
-    assert b"plain" in report
-    assert not set(report) & set(b"\x1b\a\r")
-
-
 def test_an_unknown_name_is_refused_with_a_hint_and_starts_no_daemon(hydra):
     assert "nothing has been started yet" in hydra.cli("why", "tests", code=1).stderr
     assert not hydra.state.root.exists()

@@ -34,9 +34,15 @@ def test_thousandth_session_works_and_every_way_to_one_more_is_refused(hydra, un
     assert LIMIT in hydra.cli("exec", "--", "sleep", "1000", code=1).stderr
     assert LIMIT in control.refusal("respawn", name="ended")
     assert LIMIT in control.refusal("start-run", **run)
+    assert LIMIT in control.refusal("spawn", command=["sleep", "1"])
+    bridges[7].close()
+    hydra.until("e7", bridge="disconnected")  # and it still counts
     newcomer = unix.open()
     newcomer.send(type="register", sessionId="newcomer")
     assert LIMIT in newcomer.last_words()
+    assert [frame["type"] for frame in newcomer.backlog] == ["error"]
+    assert unix.open().register("e7").welcome["sessionId"] == "e7"
+    assert len(control.request("list")) == 1000
     assert control.request("runs") == []
     assert len(control.request("list", ended=True)) == 1001
 

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import tomllib
-from pathlib import Path
 
 import pytest
 
@@ -102,15 +101,6 @@ def test_critic_that_came_back_from_a_crash_and_fell_silent_is_not_said_to_have_
     reason = scripted.start("critique", agent="shaky", windows={"critic_turn": "4s"}).ended()["reason"]
     assert "restarted during this turn (exited with code 7" in reason
     assert "timed out" not in reason
-
-
-def test_crash_log_names_the_run_and_its_phase(hydra, scripted):
-    run = scripted.start("critique")
-    kill_agent(hydra, run.ready("critic"))
-    folder = hydra.until(run.names["critic"], lambda session: session["lastExit"])["lastExit"]["crashLog"]
-    logged = "".join(path.read_text(errors="replace") for path in Path(folder).iterdir())
-    assert run.id in logged
-    assert "critic_turn" in logged
 
 
 def test_run_keeps_its_own_copy_of_the_protocol(hydra, scripted):

@@ -182,12 +182,3 @@ def test_health_counts_bridges_by_role(door, hydra):
         "critic": {"total": 1, "connected": 0, "disconnected": 1},
         "main": {"total": 1, "connected": 1, "disconnected": 0},
     }
-
-
-def test_the_1001st_live_session_is_refused(unix, hydra):
-    for number in range(1000):
-        unix.open().register(f"visitor-{number}").close()
-    assert "1,000 live sessions" in refusal_of(unix, sessionId="one-more")
-    assert "1,000 live sessions" in unix.open().refusal("spawn", command=["sleep", "1"])
-    assert unix.open().register("visitor-7")
-    assert len(hydra.request("list")) == 1000
