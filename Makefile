@@ -7,7 +7,7 @@ CODEX_VERSION := 0.177.3
 CODEX_DIR := .tools/codex-$(CODEX_VERSION)
 PYTEST_ARGS ?=
 
-.PHONY: bench soak mutants demo test test-claude test-codex lint need-tmux need-node
+.PHONY: bench soak mutants screenshot demo test test-claude test-codex lint need-tmux need-node
 
 demo: need-tmux .venv/.run
 	$(BIN)/hydra demo
@@ -34,6 +34,12 @@ bench: need-tmux .venv/.dev .tools/peers/.installed $(CLAUDE_DIR)/.installed
 		echo "The benchmark needs runit. Install it: 'sudo apt install runit'." >&2; exit 1; }
 	tests/support/offline.sh env PYTHONPATH=tests $(BIN)/python -m bench \
 		--peers .tools/peers --claude $(CLAUDE_DIR)/node_modules/.bin $(BENCH_ARGS)
+
+screenshot: need-tmux .venv/.dev
+	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null || { \
+		echo "The screenshot needs Chromium. Install it: 'sudo apt install chromium'." >&2; exit 1; }
+	pictures=$$(mktemp -d) && trap 'rm -rf "$$pictures"' EXIT && \
+		PYTHONPATH=tests $(BIN)/python -m web.screenshots "$$pictures" && cp "$$pictures/overview.png" docs/web.png
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

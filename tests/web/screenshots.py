@@ -1,4 +1,7 @@
-"""Pictures of the page with scripted sessions: `cd tests && python -m web.screenshots FOLDER`."""
+"""Pictures of the page with scripted sessions: `cd tests && python -m web.screenshots FOLDER`.
+
+`make screenshot` takes them, and makes the overview docs/web.png.
+"""
 
 import shlex
 import sys
@@ -100,6 +103,7 @@ def take_pictures(page, folder):
 
 if __name__ == "__main__":
     with Hydra() as hydra, chromium() as browser:
+        hydra.quiet = True
         set_the_scene(hydra)
         page = browser.new_page(viewport=DESKTOP | {"height": 830}, device_scale_factor=1.5)
         page.goto(hydra.request("web")["url"])
