@@ -3,9 +3,8 @@ import os
 import platform
 from pathlib import Path
 
-import psutil
-
 from bench import bridges, claude, peers, scale
+from support.network import links_beyond_loopback
 
 PARTS = {
     "starting": peers.starting,
@@ -23,7 +22,7 @@ def main() -> int:
     parser.add_argument("--claude", type=Path, required=True, help="the directory of the tests' own `claude`")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     arguments = parser.parse_args()
-    if any(link.isup and name != "lo" for name, link in psutil.net_if_stats().items()):
+    if links_beyond_loopback():
         parser.error("it must not reach the network; use `make bench`")
 
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")

@@ -6,11 +6,13 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from bench.floors import BareLoops, BareTmux
 from bench.measures import Row, against, cpu_seconds, medians, pss_mib
 from bench.supervisors import HydraDaemon, Pm2, Runit, Supervisor, Supervisord
 
 COUNT = 100
-KINDS = (HydraDaemon, Supervisord, Pm2, Runit)
+PEERS = (Supervisord, Pm2, Runit)
+KINDS = (HydraDaemon, *PEERS)
 IDLE_FOR = 60
 
 
@@ -19,8 +21,9 @@ def starting(peers: Path) -> Iterator[Row]:
         with kind(peers, COUNT) as supervisor:
             return supervisor.time_to_start()
 
-    figures = medians({kind.name: partial(start_once, kind) for kind in KINDS}, rounds=5, pause=0.5)
-    fastest = min((name for name in figures if name != "hydra"), key=figures.__getitem__)
+    timers = {kind.name: partial(start_once, kind) for kind in (*KINDS, BareTmux, BareLoops)}
+    figures = medians(timers, rounds=5, pause=0.5)
+    fastest = min((kind.name for kind in PEERS), key=figures.__getitem__)
     yield against("starting 100 sessions over the API", "ms", figures, fastest, 1)
 
 

@@ -109,3 +109,12 @@ def test_signal_to_the_loop_is_signalled_whatever_the_code(hydra):
     assert [(exit["cause"], exit["exitCode"], exit["signal"]) for exit in exits(hydra)] == [
         ("signalled", 0, 15)
     ]
+
+
+def test_hook_takes_in_a_payload_of_any_length(hydra):
+    (hydra.work / "payload").write_text('{"reason":"prompt_input_exit","more":"' + "x" * 1_000_000 + '"}')
+    # A writer that is cut off would die of SIGPIPE.
+    script = 'set -o pipefail; cat payload | bash "$HYDRA_SESSION_DIR/hook.sh" SessionEnd'
+    spawn_hooked(hydra, script)
+    hydra.until("job", state="finished")
+    assert [(exit["cause"], exit["exitCode"]) for exit in exits(hydra)] == [("quit", 0)]
