@@ -23,6 +23,8 @@ _STATE_MACHINE = (
 )
 _LIFECYCLE = "daemon/hydra_daemon/sessions/lifecycle.py"
 _SOAK = ("soak", "--faults", "100", "--sessions", "6", "--runs", "1", "--rate", "2")
+_SEEDS = (1, 2, 3)
+"""So short a soak may by chance hold no fault that meets the missing guard."""
 
 
 @dataclass(frozen=True)
@@ -91,11 +93,23 @@ def hunt(mutant):
             shutil.copytree(ROOT / part, copy / part, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(ROOT / "pyproject.toml", copy)
         (copy / mutant.path).write_text(mutant.apply((copy / mutant.path).read_text()))
-        said = _run(_SOAK if mutant.breach else _STATE_MACHINE, copy)
-    counts = {breach: int(count) for count, breach in re.findall(r"^ *(\d+) (.+)$", said, re.MULTILINE)}
-    if mutant.breach and counts.get(mutant.breach):
-        return "the soak counted " + ", ".join(f"{counts[b]} {b}" for b in checker.BREACHES if counts[b])
-    if not mutant.breach and (failure := re.search(r"^E +(AssertionError.*|assert .*)", said, re.MULTILINE)):
+        return _by_soak(mutant.breach, copy) if mutant.breach else _by_state_machine(copy)
+
+
+def _by_soak(expected, copy):
+    for seed in _SEEDS:
+        said = _run((*_SOAK, "--seed", str(seed)), copy)
+        counts = {breach: int(count) for count, breach in re.findall(r"^ *(\d+) (.+)$", said, re.MULTILINE)}
+        if counts.get(expected):
+            found = ", ".join(f"{counts[breach]} {breach}" for breach in checker.BREACHES if counts[breach])
+            return f"the soak with seed {seed} counted {found}"
+        print(said, file=sys.stderr)
+    return None
+
+
+def _by_state_machine(copy):
+    said = _run(_STATE_MACHINE, copy)
+    if failure := re.search(r"^E +(AssertionError.*|assert .*)", said, re.MULTILINE):
         return f"the state machine failed with {failure[1][:200]}"
     print(said, file=sys.stderr)
     return None
@@ -103,10 +117,8 @@ def hunt(mutant):
 
 def _run(module, copy):
     path = os.pathsep.join(str(copy / part) for part in ("daemon", "shell", "tests"))
-    env = os.environ | {
-        "PYTHONPATH": path,
-        "TMPDIR": str(copy),
-    }  # what a failed soak keeps goes with the copy
+    # What a failed soak keeps goes with the copy.
+    env = os.environ | {"PYTHONPATH": path, "TMPDIR": str(copy)}
     command = [sys.executable, "-m", *module]
     return subprocess.run(
         command, cwd=copy, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
