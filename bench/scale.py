@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
+from itertools import cycle
 from pathlib import Path
 
 from bench.measures import Row, cpu_seconds, medians, pss_mib, timed
@@ -21,9 +22,9 @@ def growth(peers: Path) -> Iterator[Row]:
         yield Row(
             f"{measure} at 1,000", at[1000][measure], unit, 10 * at[100][measure], basis, at[100][measure]
         )
-    few = at[10]["restart"]
+    few, many = at[1000]["restart at 10"], at[1000]["restart"]
     basis = f"1.25 x that at 10 ({few:.3g}), to allow for noise"
-    yield Row("`kill -9` to next start at 1,000", at[1000]["restart"], "ms", 1.25 * few, basis, few)
+    yield Row("`kill -9` to next start at 1,000", many, "ms", 1.25 * few, basis, few)
 
 
 def _measure(peers: Path, count: int) -> dict[str, float]:
@@ -43,7 +44,8 @@ def _measure(peers: Path, count: int) -> dict[str, float]:
             {"`list`": hydra.time_to_list}, rounds=7
         )
         figures["PSS"] = pss_mib(hydra.own_processes())
-        figures |= medians({"restart": hydra.children.time_a_restart}, rounds=9, pause=0.5)
+        if count == 1000:
+            figures |= _restarts_beside_ten(peers, hydra)
         box.env["HYDRA_HEALTH_INTERVAL"] = "1"
         start_up()
         time.sleep(2)
@@ -52,6 +54,20 @@ def _measure(peers: Path, count: int) -> dict[str, float]:
         time.sleep(_POLLS)
         figures["CPU of one health poll"] = (cpu_seconds(busy) - before) / _POLLS * 1000
     return figures
+
+
+def _restarts_beside_ten(peers: Path, hydra: HydraDaemon) -> dict[str, float]:
+    """By turns, since the machine's speed drifts. Ten sessions have only ten first restarts, so 3 x 10."""
+    with ExitStack() as stack:
+        tens = [stack.enter_context(HydraDaemon(peers, 10)) for _ in range(3)]
+        for ten in tens:
+            ten.time_to_start()
+        turns = cycle(tens)
+        timers = {
+            "restart": hydra.children.time_a_restart,
+            "restart at 10": lambda: next(turns).children.time_a_restart(),
+        }
+        return medians(timers, rounds=29, pause=0.5)
 
 
 def _await_adoption(hydra: HydraDaemon) -> None:
