@@ -168,7 +168,7 @@ class Client:
     def _connect(self) -> Transport:
         if not self._url:
             return UnixTransport(str(self._state.socket))
-        return WebSocketTransport(self._url, self._token or self._state.read_token())
+        return WebSocketTransport(self._url, self._token or self._state.read_token("Give the token."))
 
 
 def _place(cwd: str | os.PathLike[str], env: Mapping[str, str] | None) -> dict[str, Any]:

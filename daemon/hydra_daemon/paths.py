@@ -34,11 +34,11 @@ class StateDir:
             if status.st_uid != os.getuid() or status.st_mode & stat.S_ISVTX:
                 raise HydraError(f"{self.root} is not yours alone. Set HYDRA_STATE_DIR to one that is.")
 
-    def read_token(self) -> str:
+    def read_token(self, advice: str) -> str:
         try:
             return self.token.read_text()
         except OSError as error:
-            raise HydraError(f"Cannot read the token in {self.token}: {error.strerror}.") from None
+            raise HydraError(f"Cannot read {self.token}: {error.strerror}. {advice}") from None
 
     def create(self) -> None:
         self.check()

@@ -53,9 +53,9 @@ def _connect(url: str | None) -> Transport:
     if not url:
         return UnixTransport(os.environ.get("DAEMON_SOCK") or str(state.socket))
     try:
-        token = os.environ.get("HYDRA_TOKEN") or state.read_token()
+        token = os.environ.get("HYDRA_TOKEN") or state.read_token("Set HYDRA_TOKEN.")
     except HydraError as error:  # the daemon writes it when it first starts
-        raise DaemonUnavailable(f"{error} Set HYDRA_TOKEN.") from None
+        raise DaemonUnavailable(str(error)) from None
     return WebSocketTransport(url, token)
 
 

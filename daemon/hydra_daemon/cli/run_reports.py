@@ -54,7 +54,8 @@ class _Follower:
 
 
 def _over_websocket(control: Connection) -> Connection:
-    return Connection(WebSocketTransport(control.request("health")["wsUrl"], StateDir().read_token()))
+    url = control.request("health")["wsUrl"]
+    return Connection(WebSocketTransport(url, StateDir().read_token("The run goes on.")))
 
 
 def follow_to_end(found: Frame, as_json: bool) -> None:
