@@ -71,9 +71,9 @@ def test_messages_arrive_as_text_in_order_across_a_crash_and_are_answered(hydra,
 
 
 def test_an_ended_conversation_is_resumed_by_its_id_with_a_new_prompt(hydra, model):
-    spawn(hydra, "Count the herons")
+    noted = hydra.state.sessions / spawn(hydra, "Count the herons")["sessionId"] / "conversation"
     conversation = saved(hydra, "task_complete").stem[-36:]
-    hydra.until("one", conversationId=conversation)
+    eventually(lambda: noted.read_text().strip() == conversation)  # the refusal must not depend on a `list`
     in_use = hydra.cli("spawn", "--agent", "codex", "--resume", conversation, code=1)
     assert "one is in that conversation" in in_use.stderr
     hydra.cli("kill", "one")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from hydra_daemon.bridges.nudge import NUDGE, has_empty_input
-from hydra_daemon.bridges.wording import LONGEST_INLINE
+from hydra_daemon.wire import LONGEST_INLINE
 from support.hydra import eventually
 
 # Draws an input box that holds the file `draft`, and keeps each line that is typed into it.
