@@ -39,7 +39,7 @@ run_life() {
   { [[ $last_life ]] || . ./life.sh; become_agent; } <>"$tty" >&0 &
   agent=$!
   [[ $told ]] && kill -"$told" "$agent"
-  [[ $last_life ]] && tidy_in_background
+  [[ $last_life ]] && tidy_after_a_pause
   while [[ $interrupted ]]; do
     interrupted=''
     wait "$agent" 2>/dev/null

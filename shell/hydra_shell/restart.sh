@@ -133,11 +133,21 @@ end_descendants_of() {
 tidy_in_background() {
   (
     trap '' HUP TSTP
-    sleep 0.03 # the search reads every process, and must not slow the next life's start
     end_descendants_of "$last_life"
     if ((last_life >= lives_kept)); then rm -f "$((last_life - lives_kept))".*; fi
   ) </dev/null >/dev/null 2>&1 &
   last_life=''
+}
+
+# Even a fork would slow the new life's start, so the pause is a read of a pipe that stays open: a here-string,
+# where the system lets it be opened again. Not on descriptor 0, through which that life is opening its tty.
+tidy_after_a_pause() {
+  if ((bash_version < 502)); then
+    sleep 0.03
+  else
+    read -r -d '' -t 0.03 -u 4 _ 4<<<'' 4<>/dev/fd/4 || (($? > 128)) || sleep 0.03
+  fi 2>/dev/null
+  tidy_in_background
 }
 
 back_off() {

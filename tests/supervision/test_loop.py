@@ -242,6 +242,18 @@ def test_what_a_life_left_running_is_ended_and_nothing_else(rig, policy):
         assert alive(int(rig.read("child.1"))) and alive(rig.agent(1))
 
 
+@pytest.mark.parametrize(
+    ("first_act", "expected"),
+    [("kill -KILL $$", (137, "", "end")), ("kill -TERM $PPID; exec sleep 600", (143, "TERM", "leave"))],
+)
+def test_life_that_ends_as_it_starts_is_recorded_and_the_last_one_still_tidied(rig, first_act, expected):
+    leave_a_child = "trap '' HUP; sleep 600 & echo $! >child; exit 1"
+    _, exit = rig.run(f"if ((HYDRA_LIFE)); then {first_act}; else {leave_a_child}; fi", max_restarts=1)
+    assert (exit.code, exit.told, exit.next) == expected
+    eventually(lambda: not alive(int(rig.read("child"))))
+    assert (rig.files / "loop.log").read_text() == ""
+
+
 def test_loop_restarts_its_agent_while_tmux_is_stopped(rig):
     rig.start(IDLE)
     agent = rig.agent(0)
