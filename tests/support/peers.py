@@ -101,7 +101,9 @@ class Peer:
         self.send(type="tool_call", id=call_id, name=tool, args=arguments)
         result = self.expect("tool_result", id=call_id)
         assert result.get("isError", False) == fails, result
-        return result["content"][0]["text"]
+        text = result["content"][0]["text"]
+        assert not fails or text.startswith(f"{tool} failed"), text
+        return text
 
     def notification(self, having=None):
         """The next one; with `having`, the next whose meta has that key."""
