@@ -73,5 +73,5 @@ def resuming(claude_bin: Path) -> Iterator[Row]:
             "hydra": supervised_life,
             "bare": lambda: bare_life("--resume", conversation, "--", CARRY_ON),
         }
-        figures = medians(timers, rounds=11, pause=_SETTLE)
+        figures = medians(timers, rounds=21, pause=_SETTLE)
     yield against("`kill -9` of Claude Code to its next request", "ms", figures, "bare", 1.25)

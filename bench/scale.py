@@ -57,9 +57,9 @@ def _measure(peers: Path, count: int) -> dict[str, float]:
 
 
 def _restarts_beside_ten(peers: Path, hydra: HydraDaemon) -> dict[str, float]:
-    """By turns, since the machine's speed drifts. Ten sessions have only ten first restarts, so 3 x 10."""
+    """By turns, since the machine's speed drifts. Ten sessions have only ten first restarts, so 8 x 10."""
     with ExitStack() as stack:
-        tens = [stack.enter_context(HydraDaemon(peers, 10)) for _ in range(3)]
+        tens = [stack.enter_context(HydraDaemon(peers, 10)) for _ in range(8)]
         for ten in tens:
             ten.time_to_start()
         turns = cycle(tens)
@@ -67,7 +67,7 @@ def _restarts_beside_ten(peers: Path, hydra: HydraDaemon) -> dict[str, float]:
             "restart": hydra.children.time_a_restart,
             "restart at 10": lambda: next(turns).children.time_a_restart(),
         }
-        return medians(timers, rounds=29, pause=0.5)
+        return medians(timers, rounds=79, pause=0.3)
 
 
 def _await_adoption(hydra: HydraDaemon) -> None:
