@@ -5,9 +5,12 @@ CLAUDE_VERSION := 2.1.358
 CLAUDE_DIR := .tools/claude-$(CLAUDE_VERSION)
 CODEX_VERSION := 0.177.3
 CODEX_DIR := .tools/codex-$(CODEX_VERSION)
+CLAUDE_BIN = TEST_CLAUDE_BIN="$(CURDIR)/$(CLAUDE_DIR)/node_modules/.bin"
+CODEX_BIN = TEST_CODEX_BIN="$(CURDIR)/$(CODEX_DIR)/node_modules/.bin"
+RELEASE := 78119f0
 PYTEST_ARGS ?=
 
-.PHONY: bench soak mutants screenshot demo test test-claude test-codex lint need-tmux need-node
+.PHONY: bench soak mutants screenshot demo test test-claude test-codex test-upgrade lint need-tmux need-node
 
 demo: need-tmux .venv/.run
 	$(BIN)/hydra demo
@@ -16,12 +19,17 @@ test: need-tmux .venv/.dev .tools/ws/.installed
 	$(BIN)/pytest -n 3 $(PYTEST_ARGS)
 
 test-claude: need-tmux .venv/.dev $(CLAUDE_DIR)/.installed
-	tests/support/offline.sh env TEST_CLAUDE_BIN="$(CURDIR)/$(CLAUDE_DIR)/node_modules/.bin" \
-		$(BIN)/pytest -n 2 tests/claude $(PYTEST_ARGS)
+	tests/support/offline.sh env $(CLAUDE_BIN) $(BIN)/pytest -n 2 tests/claude $(PYTEST_ARGS)
 
 test-codex: need-tmux .venv/.dev $(CODEX_DIR)/.installed
-	tests/support/offline.sh env TEST_CODEX_BIN="$(CURDIR)/$(CODEX_DIR)/node_modules/.bin" \
-		$(BIN)/pytest -n 2 tests/codex $(PYTEST_ARGS)
+	tests/support/offline.sh env $(CODEX_BIN) $(BIN)/pytest -n 2 tests/codex $(PYTEST_ARGS)
+
+test-upgrade: need-tmux .venv/.dev $(CLAUDE_DIR)/.installed $(CODEX_DIR)/.installed .tools/wheels-$(RELEASE)/.built
+	rm -f .tools/wheels-checkout/hydra_daemon-*
+	$(BIN)/pip wheel --quiet -c constraints.txt --wheel-dir .tools/wheels-checkout '.[notify]'
+	tests/support/offline.sh env $(CLAUDE_BIN) $(CODEX_BIN) \
+		TEST_RELEASE="$(CURDIR)/.tools/wheels-$(RELEASE)" TEST_CHECKOUT="$(CURDIR)/.tools/wheels-checkout" \
+		$(BIN)/pytest -n 2 tests/upgrade $(PYTEST_ARGS)
 
 soak: need-tmux .venv/.dev
 	PYTHONPATH=tests $(BIN)/python -m soak $(SOAK_ARGS)
@@ -81,6 +89,13 @@ $(CLAUDE_DIR)/.installed: | need-node
 
 $(CODEX_DIR)/.installed: | need-node
 	$(NPM_INSTALL) @openai/codex@$(CODEX_VERSION)
+	@touch $@
+
+.tools/wheels-$(RELEASE)/.built: | $(BIN)/pip
+	@git cat-file -e $(RELEASE) || { \
+		echo "The upgrade test needs the repository's history. Fetch it: 'git fetch --unshallow'." >&2; exit 1; }
+	source=$$(mktemp -d) && trap 'rm -rf "$$source"' EXIT && git archive $(RELEASE) | tar -x -C "$$source" && \
+		$(BIN)/pip wheel --quiet -c "$$source/constraints.txt" --wheel-dir $(@D) "$$source[notify]"
 	@touch $@
 
 .tools/peers/.installed: | need-node

@@ -12,8 +12,6 @@
 support/claude.py has what a Claude can do, and support/mock_model.py shows how to script a model.
 """
 
-import os
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -23,20 +21,12 @@ import pytest
 from support.claude import Claude, ClaudeHome
 from support.hydra import Hydra
 from support.mock_model import ModelServer
-from support.network import links_beyond_loopback
+from support.network import offline_copy_of
 
 
 @pytest.fixture(scope="session", autouse=True)
 def claude_bin():
-    """Fails, and never skips: a run that tried nothing must not look like one that passed."""
-    if reachable := links_beyond_loopback():
-        pytest.fail(f"A real agent must not reach the network ({reachable}). Use `make test-claude`.", False)
-    directory = os.environ.get("TEST_CLAUDE_BIN", "")
-    if not (os.path.isabs(directory) and shutil.which("claude", path=directory)):
-        pytest.fail(
-            "TEST_CLAUDE_BIN must name the tests' own copy of the CLI. Use `make test-claude`.", False
-        )
-    return directory
+    return offline_copy_of("claude")
 
 
 @pytest.fixture

@@ -1,31 +1,14 @@
 """Runs between real Claude Code processes, each with a mock model of its own."""
 
 import json
-import re
 
 import pytest
 
 from runs.driving import Watched
 from support.claude import Claude
-from support.mock_model import Held, ToolCall
+from support.mock_model import Held, ToolCall, advance, take_turns
 
-ADVANCE = "mcp__hydra__advance"
 EDITING_TOOLS = {"Edit", "Write", "NotebookEdit"}
-
-
-def take_turns(model, turns):
-    """On seeing a turn's message it gives that turn's replies, one to a request; then it rests."""
-
-    def reply(request):
-        given = re.findall(r"\(turn (\d+)\)", request.text)
-        replies = turns.get(int(given[-1])) if given else None
-        return replies.pop(0) if replies else "Waiting."
-
-    model.otherwise = reply
-
-
-def advance(turn, content, **verdict):
-    return ToolCall(ADVANCE, turn=turn, content=content, **verdict)
 
 
 @pytest.fixture

@@ -1,92 +1,28 @@
 """Tests of the real Codex, against a loopback mock of the Responses API. Run them with `make test-codex`."""
 
-import json
-import os
 import shutil
 import sys
-import threading
-import uuid
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
+from support.codex import KEY, codex_model, configure_codex
 from support.hydra import Hydra
-from support.mock_model import Model, ToolCall
-from support.network import links_beyond_loopback
-
-
-class Responses(BaseHTTPRequestHandler):
-    """Rewords each request as the Messages API has it, so that a Model can script the replies."""
-
-    def handle(self):
-        with suppress(ConnectionError, json.JSONDecodeError):  # tests kill the agent in mid-request
-            super().handle()
-
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        tools = [
-            {"name": f"{group['name']}__{tool['name']}"}
-            for group in body["tools"]
-            for tool in group.get("tools", ())
-        ]
-        reply = self.server.model.answer(
-            {**body, "tools": tools, "messages": [*map(_message, body["input"])]}
-        )
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.end_headers()
-        response = {"response": {"id": uuid.uuid4().hex}}
-        for kind, event in (
-            ("created", response),
-            ("output_item.done", _output(reply)),
-            ("completed", response),
-        ):
-            self.wfile.write(f"data: {json.dumps({'type': f'response.{kind}', **event})}\n\n".encode())
-
-    def log_message(self, *_):
-        pass
-
-
-def _message(item):
-    role = item.get("role") or ("assistant" if item["type"] == "function_call" else "user")
-    return {"role": role, "content": item.get("content") or item.get("output") or item.get("arguments", "")}
-
-
-def _output(reply):
-    if isinstance(reply, ToolCall):
-        namespace, _, name = reply.tool.rpartition("__")
-        call = {"name": name, "call_id": uuid.uuid4().hex, "arguments": json.dumps(reply.arguments)}
-        return {"item": {"type": "function_call", **call, **({"namespace": namespace} if namespace else {})}}
-    return {
-        "item": {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": reply}]}
-    }
+from support.network import offline_copy_of
 
 
 @pytest.fixture
 def model():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Responses) as server:
-        server.model = Model(f"http://127.0.0.1:{server.server_port}/v1")
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield server.model
-        server.model.release_all()
-        server.shutdown()
+    with codex_model() as model:
+        yield model
 
 
 @pytest.fixture
 def hydra(model):
-    if reachable := links_beyond_loopback():
-        pytest.fail(f"A real agent must not reach the network ({reachable}). Use `make test-codex`.", False)
-    folders = (os.environ["TEST_CODEX_BIN"], *(Path(shutil.which(tool)).parent for tool in ("tmux", "node")))
+    folders = (offline_copy_of("codex"), *(Path(shutil.which(tool)).parent for tool in ("tmux", "node")))
     with Hydra() as instance:
         path = ":".join(map(str, (*folders, "/usr/bin", "/bin", Path(sys.executable).parent)))
-        instance.env |= {"PATH": path, "MADE_UP_KEY": "made-up-for-the-tests"}
-        (instance.home / ".codex").mkdir()
-        (instance.home / ".codex/config.toml").write_text(
-            'model = "mock"\nmodel_provider = "mock"\ncheck_for_update_on_startup = false\n'
-            f'[model_providers.mock]\nname = "mock"\nbase_url = "{model.url}"\nenv_key = "MADE_UP_KEY"\n'
-            f'[projects."{instance.work}"]\ntrust_level = "trusted"\n'
-        )
+        instance.env |= {"PATH": path, **KEY}
+        configure_codex(instance.home, model, instance.work)
         yield instance
         instance.print_panes()

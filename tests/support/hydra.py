@@ -70,6 +70,7 @@ class Hydra:
             "HYDRA_STOP_GRACE": "2",
             _OWNER: self.root.name,
         }
+        self.python = sys.executable
         self.expect_faults = False
         self.quiet = False
         self._background = []
@@ -93,7 +94,7 @@ class Hydra:
     def cli(self, *arguments, code=0, env=None, **options):
         """Runs `hydra` in `work`, and checks its exit code unless that is None."""
         done = subprocess.run(
-            [sys.executable, "-m", "hydra_daemon", *map(str, arguments)],
+            [self.python, "-m", "hydra_daemon", *map(str, arguments)],
             **{"cwd": self.work, "capture_output": True, "text": True, "timeout": 150, **options},
             **({} if "input" in options or "stdin" in options else {"stdin": subprocess.DEVNULL}),
             env=self.env | (env or {}),
@@ -106,7 +107,7 @@ class Hydra:
 
     def background(self, *arguments, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [sys.executable, "-m", "hydra_daemon", *map(str, arguments)]
+        command = [self.python, "-m", "hydra_daemon", *map(str, arguments)]
         process = subprocess.Popen(
             command, **{"cwd": self.work, "env": self.env, "text": True, **pipes, **options}
         )

@@ -15,6 +15,7 @@ The agent's side requests (titles and the like) carry no tools. They are neither
 """
 
 import json
+import re
 import threading
 import uuid
 from contextlib import suppress
@@ -155,6 +156,21 @@ class Model:
     def release_all(self):
         for held in self._held:
             held.release()
+
+
+def take_turns(model, turns):
+    """On seeing a turn's message it gives that turn's replies, one to a request; then it rests."""
+
+    def reply(request):
+        given = re.findall(r"\(turn (\d+)\)", request.text)
+        replies = turns.get(int(given[-1])) if given else None
+        return replies.pop(0) if replies else "Waiting."
+
+    model.otherwise = reply
+
+
+def advance(turn, content, **verdict):
+    return ToolCall("mcp__hydra__advance", turn=turn, content=content, **verdict)
 
 
 def _events(reply, model_name):

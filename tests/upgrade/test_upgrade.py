@@ -1,0 +1,225 @@
+"""What a user left running and stored under the release goes on under the checkout."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+from runs.driving import Scripted, Watched
+from support.claude import Claude
+from support.hydra import SLEEP, alive, eventually
+from support.mock_model import Held, ToolCall, advance, take_turns
+from support.peers import Door
+from support.repository import commit, git, write
+
+PARROT = Path(__file__).parents[1] / "messages/parrot.py"
+CARRY_ON = "Carry on from where you were"
+# A new daemon counts the bridges' return, and measures afresh.
+MOVING = {"generation", "memoryBytes", "cpuPercent"}
+
+
+def assert_holds(now, before, where="the answer"):
+    """JSON may gain keys, and nothing else."""
+    if isinstance(before, dict):
+        for key in before.keys() - MOVING:
+            assert key in now, f"{where} has lost {key}"
+            assert_holds(now[key], before[key], f"{where}.{key}")
+    elif isinstance(before, list):
+        assert len(now) == len(before), where
+        for index, pair in enumerate(zip(now, before, strict=True)):
+            assert_holds(*pair, f"{where}[{index}]")
+    else:
+        assert now == before, where
+
+
+def start_agents(hydra, home, models):
+    """One of each kind, each at rest after its first turn."""
+    hydra.cli("spawn", "--name", "claude", "--permission-mode", "manual", "Count the herons")
+    hydra.cli("spawn", "--name", "codex", "--agent", "codex", "Count the egrets")
+    hydra.cli("exec", "--name", "plain", "--", *SLEEP)
+    Claude(hydra, home, "claude").wait_until_saved("OK.")
+    hydra.until("claude", lambda session: session["tokens"], activity="idle")
+    answers_a_message(hydra, "codex", models.codex, "first")
+
+
+def answers_a_message(hydra, name, model, word, delivery="received"):
+    model.script(ToolCall("mcp__hydra__reply", text=f"Heard {word}."))
+    sent = hydra.json("send", name, f"Say {word}", "--timeout", "60")
+    assert sent["delivery"] == delivery
+    assert model.wait_for(f"Say {word}").text.count(f"Say {word}") == 1
+    eventually(lambda: f"Heard {word}." in [each["text"] for each in hydra.request("thread", name=name)])
+    model.wait_for(lambda request: f"Heard {word}." in request.text)
+
+
+def kill(hydra, name, victim="pid"):
+    """Returns the session once its next life runs."""
+    before = hydra.session(name)
+    os.kill(before[victim], signal.SIGKILL)
+    return hydra.until(name, life=before["life"] + 1, state="running")
+
+
+def leave_history(hydra):
+    """Returns a run that has ended."""
+    hydra.bash("crashed", "echo out of herons >&2; exit 3", restart="never")
+    hydra.until("crashed", state="failed")
+    hydra.spawn("deaf", SLEEP)
+    hydra.cli("send", "deaf", "still waiting 🐦", "--idempotency-key", "once")
+    tree = Path(hydra.json("exec", "--name", "tree", "--worktree", "--", *SLEEP)["worktree"])
+    commit(tree, {"committed.txt": "work\n"})
+    write(tree, {"loose.txt": "more work\n"})
+    scripted = Scripted(hydra)
+    scripted.cues("approve")
+    return scripted.start("critique").ended()
+
+
+def start_review_that_stops_in_mid_turn(hydra, models):
+    held = Held(advance(1, "1. A heron is missing.", verdict="request_changes"))
+    turns = {
+        "critic": {1: [held], 3: [advance(3, "It is there.", verdict="approve")]},
+        "owner": {2: [advance(2, "1. Added.")], 4: [advance(4, "One finding, fixed.")]},
+    }
+    for role, replies in turns.items():
+        take_turns(model := models.claude(role), replies)
+        hydra.profiles(f'[agents.{role}]\nextends = "claude"\nenv.ANTHROPIC_BASE_URL = "{model.url}"')
+    cast = ("--agent", "critic=critic", "--agent", "owner=owner", "--permission-mode", "manual")
+    run = Watched(hydra, hydra.json("run", "review", "the herons", *cast, "--check", "true", "--detach"))
+    held.wait_until_asked()
+    hydra.until(run.names["owner"], activity="idle")
+    hydra.until(run.names["critic"], activity="working")
+    eventually(lambda: run.messages_to("critic")[0]["delivery"] == "received")
+    return run, held
+
+
+def everything_readable(hydra):
+    names = ("claude", "codex", "plain", "crashed", "deaf", "tree")
+    asked = [("list", "--ended"), ("runs",), ("protocols",), ("logs", "crashed")]
+    asked += [(command, name) for name in names for command in ("why", "thread")]
+    return {" ".join(words): hydra.json(*words) for words in asked}
+
+
+def test_everything_goes_on_after_an_upgrade_and_a_restart(hydra, installation, home, models):
+    start_agents(hydra, home, models)
+    ended = leave_history(hydra)
+    run, held = start_review_that_stops_in_mid_turn(hydra, models)
+    before, journal = everything_readable(hydra), hydra.events()
+    report = hydra.cli("why", "crashed").stdout
+    crash_log = Path(before["why crashed"][0]["crashLog"])
+    evidence = {file.name: file.read_bytes() for file in crash_log.iterdir()}
+    asked = len(models.claude("claude").requests), len(models.codex.requests)
+
+    installation.upgrade()
+    hydra.cli("restart")
+
+    for session in before["list --ended"]:
+        hydra.until(session["sessionId"], **{key: session[key] for key in ("state", "bridge", "activity")})
+    assert_holds(everything_readable(hydra), before)
+    assert hydra.events()[: len(journal)] == journal
+    assert hydra.cli("why", "crashed").stdout == report
+    assert {file.name: file.read_bytes() for file in crash_log.iterdir()} == evidence
+    assert Path(ended["transcript"]).exists()
+    assert (len(models.claude("claude").requests), len(models.codex.requests)) == asked
+
+    held.release()
+    finished = run.ended()
+    assert (finished["outcome"], [turn["turn"] for turn in finished["turns"]]) == ("complete", [1, 2, 3, 4])
+
+    assert "already used" in hydra.cli("send", "deaf", "x", "--idempotency-key", "once", code=2).stderr
+    door = Door(hydra, "unix")
+    assert door.bridge("deaf").texts(1) == ["still waiting 🐦"]
+    door.close()
+
+    tree = hydra.json("kill", "tree")["worktree"]
+    assert hydra.json("rm", "tree")["worktree"]["kept"] == "it has 1 uncommitted file and 1 unmerged commit"
+    assert git(tree, "status", "--short") == "?? loose.txt"
+
+
+def test_agents_of_the_release_are_reached_and_restarted_by_their_old_loops(
+    hydra, installation, home, models
+):
+    start_agents(hydra, home, models)
+    before = {name: hydra.session(name) for name in ("claude", "codex", "plain")}
+    installation.upgrade()
+    hydra.cli("restart")
+
+    assert kill(hydra, "plain")["loopPid"] == before["plain"]["loopPid"]
+    for name, model in (("claude", models.claude("claude")), ("codex", models.codex)):
+        answers_a_message(hydra, name, model, "by the old bridge")
+        assert hydra.session(name)["pid"] == before[name]["pid"]
+        after = kill(hydra, name)
+        assert after["loopPid"] == before[name]["loopPid"]
+        assert after["conversationId"] == before[name]["conversationId"]
+        answers_a_message(hydra, name, model, "by the new bridge")
+
+        model.script(held := Held())
+        hydra.cli("send", name, "Take your time", "--timeout", "60")
+        held.wait_until_asked()
+        assert kill(hydra, name, "loopPid")["lastExit"]["inFlight"]
+        assert "Count the" in model.wait_for(lambda request: CARRY_ON in request.latest).text
+
+
+def test_a_daemon_of_the_release_harms_no_agent_once_its_package_is_replaced(
+    hydra, installation, home, models
+):
+    start_agents(hydra, home, models)
+    daemon = hydra.json("restart")["pid"]  # one that has launched nothing, and so has read no script yet
+    installation.upgrade()
+
+    for victim in ("pid", "loopPid"):
+        kill(hydra, "plain", victim)
+        kill(hydra, "claude", victim)
+        answers_a_message(hydra, "claude", models.claude("claude"), f"after {victim}")
+        kill(hydra, "codex", victim)
+        answers_a_message(hydra, "codex", models.codex, f"after {victim}")
+    assert "killed by SIGKILL" in hydra.cli("why", "claude").stdout
+    assert hydra.json("respawn", "claude")["state"] == "running"
+    assert hydra.json("health")["pid"] == daemon and alive(daemon)
+
+
+def flags(hydra):
+    commands = re.findall(r"^  ([a-z-]+)  ", hydra.cli("--help").stdout, re.MULTILINE)
+    found = (
+        (name, re.findall(r"(?<![\w-])--?[a-z][a-z-]*", hydra.cli(name, "-h").stdout)) for name in commands
+    )
+    return {(name, flag) for name, its_flags in found for flag in its_flags}
+
+
+def tools(hydra):
+    """Each tool's arguments, and whether they are required."""
+    door = Door(hydra, "unix")
+    listed = door.bridge("visitor").welcome["tools"]
+    door.close()
+    schemas = {tool["name"]: tool["inputSchema"] for tool in listed}
+    return {
+        (name, argument, argument in schema["required"])
+        for name, schema in schemas.items()
+        for argument in schema["properties"]
+    }
+
+
+def test_programs_written_for_the_release_still_work(hydra, installation):
+    def run_program(**env):
+        command = [installation.python, Path(__file__).with_name("released_program.py")]
+        done = subprocess.run(command, env=hydra.env | env, cwd=hydra.work, capture_output=True, text=True)
+        assert done.stdout == "done\n", done.stderr
+
+    parrot = [str(installation.python), "-I", str(PARROT)]
+    hydra.profiles(f"[agents.parrot]\nstart = {json.dumps(parrot)}\nbridge = true")
+    released_flags, released_tools = flags(hydra), tools(hydra)
+    assert len(released_flags) > 150 and len(released_tools) > 30
+    run_program()
+
+    installation.upgrade()
+    run_program()  # the new client, and the old daemon
+    url = hydra.json("restart")["wsUrl"]
+
+    run_program()
+    run_program(PYTHONPATH=str(installation.released_wheel))
+    run_program(PYTHONPATH=str(installation.released_wheel), HYDRA_URL=url)
+    assert flags(hydra) >= released_flags
+    assert tools(hydra) >= released_tools
+    sender = [installation.python, "-I", "-m", "hydra_daemon.host.apprise_sender"]
+    request = json.dumps({"urls": "nonsense", "title": None, "body": ""})
+    said = subprocess.run(sender, input=request, capture_output=True, text=True, check=True).stdout
+    assert said == "URL 1 is not one that Apprise knows\n"
