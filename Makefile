@@ -19,10 +19,10 @@ test: need-tmux .venv/.dev .tools/ws/.installed
 	$(BIN)/pytest -n 3 $(PYTEST_ARGS)
 
 test-claude: need-tmux .venv/.dev $(CLAUDE_DIR)/.installed
-	tests/support/offline.sh env $(CLAUDE_BIN) $(BIN)/pytest -n 2 tests/claude $(PYTEST_ARGS)
+	tests/support/offline.sh env $(CLAUDE_BIN) $(BIN)/pytest -n 2 tests/agents/real_claude $(PYTEST_ARGS)
 
 test-codex: need-tmux .venv/.dev $(CODEX_DIR)/.installed
-	tests/support/offline.sh env $(CODEX_BIN) $(BIN)/pytest -n 2 tests/codex $(PYTEST_ARGS)
+	tests/support/offline.sh env $(CODEX_BIN) $(BIN)/pytest -n 2 tests/agents/real_codex $(PYTEST_ARGS)
 
 test-upgrade: need-tmux .venv/.dev $(CLAUDE_DIR)/.installed $(CODEX_DIR)/.installed .tools/wheels-$(RELEASE)/.built
 	rm -f .tools/wheels-checkout/hydra_daemon-*

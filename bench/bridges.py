@@ -14,8 +14,8 @@ import psutil
 
 from bench.measures import Row, against, medians
 from bench.supervisors import HydraDaemon
-from hydra_daemon.agents.claude import BUNDLED_BRIDGE
-from hydra_daemon.connection import UnixTransport
+from hydra_daemon.agents.claude.launching import BUNDLED_BRIDGE
+from hydra_daemon.base.connection import UnixTransport
 
 _DELIVERIES = 3000
 _HANDSHAKE = (

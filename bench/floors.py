@@ -7,7 +7,7 @@ from hydra_daemon.host.commands import BASH
 from hydra_daemon.host.tmux import CONFIGURATION
 from hydra_shell.files import SessionFiles
 from hydra_shell.script import write_loop
-from supervision.rig import PLAN, TmuxServer
+from support.rig import PLAN, TmuxServer
 
 _TOGETHER = 25
 

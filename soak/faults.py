@@ -11,7 +11,7 @@ from functools import partial
 
 import psutil
 
-from hydra_daemon.connection import Connection, UnixTransport
+from hydra_daemon.base.connection import Connection, UnixTransport
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.instance import running_pid
 from soak import checker

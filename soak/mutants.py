@@ -19,7 +19,7 @@ _STATE_MACHINE = (
     "-q",
     "-p",
     "soak.no_shrinking",
-    "tests/supervision/test_lifecycle_promises.py",
+    "tests/sessions/test_lifecycle_promises.py",
 )
 _LIFECYCLE = "daemon/hydra_daemon/sessions/lifecycle.py"
 _SOAK = ("soak", "--faults", "100", "--sessions", "6", "--runs", "1", "--rate", "2")
@@ -59,7 +59,7 @@ MUTANTS = {
         checker.DOUBLED,
     ),
     "redelivery": Mutant(
-        "daemon/hydra_daemon/bridges/delivery.py",
+        "daemon/hydra_daemon/messages/delivery.py",
         {"route.epoch if route.receipts else None": "None"},
         checker.MESSAGES_LOST,
     ),

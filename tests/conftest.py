@@ -1,6 +1,15 @@
+import shutil
+from contextlib import closing
+
 import pytest
 
+from hydra_daemon.agents.profiles import BUILT_IN
+from support.fork_server import ForkServer
 from support.hydra import Hydra
+from support.peers import bridges, door, inbox, unix
+from support.repository import make_repository
+
+__all__ = ["bridges", "door", "inbox", "unix"]
 
 
 def pytest_addoption(parser):
@@ -23,8 +32,39 @@ def _failed_if_skipped(report, config):
     return report
 
 
+@pytest.fixture(scope="session")
+def fork_server():
+    with closing(ForkServer()) as server:
+        yield server
+
+
 @pytest.fixture
-def hydra():
+def hydra(fork_server):
     """A state directory and tmux server of its own. The daemon starts on first use."""
-    with Hydra() as instance:
+    with Hydra(fork_server) as instance:
+        _hide_the_machines_agents(instance)
         yield instance
+
+
+def _hide_the_machines_agents(hydra):
+    """`doctor` asks each built-in agent for its version."""
+    decoys = hydra.root / "decoys"
+    decoys.mkdir()
+    for profile in BUILT_IN.values():
+        (decoys / profile.start[0]).symlink_to(shutil.which("true"))
+    hydra.env["PATH"] = f"{decoys}:{hydra.env['PATH']}"
+
+
+@pytest.fixture
+def repo(hydra):
+    """Where the commands are run."""
+    return make_repository(hydra.work)
+
+
+@pytest.fixture
+def standin(hydra):
+    """Spawns standin.sh with a script, under the profile of Claude Code. Hydra's waits are long."""
+    for setting in ("HYDRA_DIALOG_AFTER", "HYDRA_STALL_AFTER", "HYDRA_RETRY_DELAY"):
+        hydra.env.setdefault(setting, "1h")
+    hydra.define_standin()
+    return lambda name, script, **params: hydra.spawn(name, agent="standin", args=[script], **params)

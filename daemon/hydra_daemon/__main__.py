@@ -2,8 +2,8 @@
 
 import sys
 
+from hydra_daemon.base.text import harmless
 from hydra_daemon.errors import HydraError
-from hydra_daemon.text import harmless
 
 
 def main() -> None:
@@ -24,7 +24,7 @@ def _dispatch(words: list[str]) -> None:
         serve()
     elif words == ["up", "--foreground"]:
         from hydra_daemon.app import run_daemon
-        from hydra_daemon.paths import StateDir
+        from hydra_daemon.base.paths import StateDir
 
         run_daemon(StateDir())
     else:

@@ -13,31 +13,31 @@ import trio
 
 from hydra_daemon import __version__
 from hydra_daemon.agents.environment import daemon_environment
-from hydra_daemon.bridges.hub import Hub
-from hydra_daemon.bridges.mailbox import Mailbox
-from hydra_daemon.bridges.toolbox import Toolbox
-from hydra_daemon.bridges.tools import add_basic_tools
-from hydra_daemon.bridges.unblocking import unblock_agents
-from hydra_daemon.config import LiveConfig
+from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.instance import replace_self, sole_daemon
 from hydra_daemon.host.tmux import find_tmux
-from hydra_daemon.notifications import Notifier
-from hydra_daemon.paths import StateDir
-from hydra_daemon.server.commands import Commands
+from hydra_daemon.messages.hub import Hub
+from hydra_daemon.messages.mailbox import Mailbox
+from hydra_daemon.messages.notifications import Notifier
+from hydra_daemon.messages.unblocking import unblock_agents
+from hydra_daemon.operations.daemon import add_daemon_commands
+from hydra_daemon.operations.dispatch import Commands
+from hydra_daemon.operations.messages import add_messages
+from hydra_daemon.operations.runs import add_runs
+from hydra_daemon.operations.sessions import add_sessions
+from hydra_daemon.operations.talking import add_basic_tools
+from hydra_daemon.operations.toolbox import Toolbox
 from hydra_daemon.server.daemon import Daemon
-from hydra_daemon.server.daemon_commands import add_daemon_commands
-from hydra_daemon.server.message_commands import add_messages
-from hydra_daemon.server.run_commands import add_runs
-from hydra_daemon.server.session_commands import add_sessions
 from hydra_daemon.server.unix import listening_at, serve_unix
 from hydra_daemon.server.websocket import serve_websocket
 from hydra_daemon.sessions.activity import track_activity
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.health import poll_health
-from hydra_daemon.sessions.salvage import salvage
-from hydra_daemon.sessions.worktrees import Worktrees
+from hydra_daemon.sessions.rebuilding import rebuild_sessions
 from hydra_daemon.store.store import Store
+from hydra_daemon.worktrees.worktrees import Worktrees
 from hydra_shell.script import MARK_VARIABLE
 
 _FILES_WANTED = 8192
@@ -77,7 +77,7 @@ def _run(state: StateDir, config: LiveConfig) -> None:
 
 
 async def _serve(state: StateDir, config: LiveConfig, store: Store, listener: socket.socket) -> None:
-    salvage(store, state.sessions)  # first, so that damage is met before anything is written
+    rebuild_sessions(store, state.sessions)  # first, so that damage is met before anything is written
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with trio.open_nursery() as nursery:
             daemon = _assemble(state, config, store, nursery)

@@ -7,12 +7,12 @@ from typing import Any, Self, TypeVar
 
 import msgspec
 
-from hydra_daemon.connection import Connection, Transport, UnixTransport, WebSocketTransport
+from hydra_daemon.base.connection import Connection, Transport, UnixTransport, WebSocketTransport
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.wire import camel
 from hydra_daemon.errors import DaemonUnavailable, HydraError, TimedOut, UsageError
 from hydra_daemon.model import ENDED, Activity, Event, Exit, Health, Message, Session, State
-from hydra_daemon.paths import StateDir
 from hydra_daemon.run_model import Run
-from hydra_daemon.wire import camel
 
 __all__ = ["Client", "DaemonUnavailable", "HydraError", "TimedOut", "UsageError"]
 

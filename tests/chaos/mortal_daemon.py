@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from hydra_daemon.app import run_daemon
-from hydra_daemon.paths import StateDir
+from hydra_daemon.base.paths import StateDir
 
 STEPS = {"subprocess.Popen", "os.posix_spawn", "os.kill", "os.mkdir", "os.rename", "os.remove", "os.link"}
 steps_left = None

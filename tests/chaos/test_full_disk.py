@@ -12,8 +12,8 @@ from contextlib import suppress
 
 import pytest
 
+from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import HydraError
-from hydra_daemon.paths import StateDir
 from support.hydra import Hydra, alive, eventually
 
 FULL = "disk is full|No space left|free space"

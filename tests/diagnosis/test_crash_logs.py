@@ -4,7 +4,7 @@ import re
 import signal
 from pathlib import Path
 
-from hydra_daemon.sessions.crash_logs import prune, redact
+from hydra_daemon.diagnosis.crash_logs import prune, redact
 from runs.driving import Scripted
 from support.hydra import eventually
 

@@ -1,8 +1,8 @@
 import os
 import signal
 
+from hydra_daemon.diagnosis.reasons import Evidence, sentence
 from hydra_daemon.host.kernel import names_victim
-from hydra_daemon.sessions.diagnosis import Evidence, sentence
 from hydra_shell.records import ExitRecord
 from support.hydra import alive, eventually
 

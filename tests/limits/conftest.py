@@ -4,9 +4,6 @@ import sys
 import pytest
 
 from support.hydra import alive
-from support.peers import door, unix
-
-__all__ = ["door", "unix"]
 
 MEMORY_CAP = 256 << 20
 

@@ -1,4 +1,4 @@
-"""A frame's size and depth, in the shapes that cost the most memory. tests/sockets has the exact bounds."""
+"""A frame's size and depth, in the shapes that cost the most memory. tests/server has the exact bounds."""
 
 from contextlib import suppress
 

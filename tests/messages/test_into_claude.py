@@ -1,4 +1,4 @@
-"""Delivery by inbox, courier and nudge. The test plays Claude Code; tests/claude has the real one."""
+"""Delivery by inbox, courier and nudge. The test plays Claude Code."""
 
 import json
 import re
@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from hydra_daemon.bridges.nudge import NUDGE, has_empty_input
-from hydra_daemon.wire import LONGEST_INLINE
+from hydra_daemon.agents.claude.nudge import NUDGE, has_empty_input
+from hydra_daemon.base.wire import LONGEST_INLINE
 from support.hydra import eventually
 
 # Draws an input box that holds the file `draft`, and keeps each line that is typed into it.

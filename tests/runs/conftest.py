@@ -1,9 +1,6 @@
 import pytest
 
 from runs.driving import Scripted
-from support.peers import unix
-
-__all__ = ["unix"]
 
 
 @pytest.fixture

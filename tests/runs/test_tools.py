@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from hydra_daemon.connection import Connection, WebSocketTransport
+from hydra_daemon.base.connection import Connection, WebSocketTransport
+from hydra_daemon.base.times import parse_duration
 from hydra_daemon.errors import HydraError
 from hydra_daemon.runs.state import WARNING
-from hydra_daemon.times import parse_duration
 from runs.driving import MINUTE, Watched, add_absent_agent
 from support.peers import Door
 

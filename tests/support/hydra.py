@@ -13,11 +13,13 @@ from pathlib import Path
 
 import psutil
 
-from hydra_daemon.connection import Connection, UnixTransport
+from hydra_daemon.base.connection import Connection, UnixTransport
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.errors import DaemonUnavailable
 from hydra_daemon.host.instance import running_pid
-from hydra_daemon.paths import StateDir
 
 AGENT = [sys.executable, "-I", "-S", str(Path(__file__).with_name("agent.py"))]
+PARROT = [sys.executable, "-I", str(Path(__file__).with_name("parrot.py"))]
 SLEEP = ["sleep", "600"]
 MIB = 1 << 20
 PATIENCE = 60
@@ -54,7 +56,7 @@ def lines(path, count):
 class Hydra:
     """Change `env` before the daemon starts to change its settings."""
 
-    def __init__(self):
+    def __init__(self, fork_server=None):
         # Not under pytest's tmp_path, which is too long for a socket.
         self.root = Path(tempfile.mkdtemp(prefix="hydra-", dir="/tmp")).resolve()
         self.state = StateDir(self.root / "state")
@@ -74,6 +76,7 @@ class Hydra:
         self.expect_faults = False
         self.quiet = False
         self._background = []
+        self._fork_server, self._forked = fork_server, []
 
     def __enter__(self):
         return self
@@ -117,7 +120,17 @@ class Hydra:
     # The daemon
 
     def up(self):
-        return self.json("up")
+        if self._fork_server is None or running_pid(self.state) is not None:
+            return self.json("up")
+        self._forked.append(daemon := self._fork_server.start_daemon(self.env))
+
+        def health():
+            with suppress(DaemonUnavailable), self.connect() as connection:
+                return connection.request("health")
+            assert alive(daemon.pid), "the daemon did not start"
+            return None
+
+        return eventually(health)
 
     def kill_daemon(self):
         os.kill(running_pid(self.state), signal.SIGKILL)
@@ -213,7 +226,8 @@ class Hydra:
 
     def processes(self):
         """Everything that this instance started: each has its root in its environment or its arguments."""
-        found = []
+        # But for a forked daemon, which shows those of the fork server.
+        found = [daemon for daemon in self._forked if daemon.is_running()]
         for process in psutil.process_iter():
             with suppress(psutil.Error, OSError):
                 words = (*process.environ().values(), *process.cmdline())

@@ -9,12 +9,11 @@ from pathlib import Path
 
 from runs.driving import Scripted, Watched
 from support.claude import Claude
-from support.hydra import SLEEP, alive, eventually
+from support.hydra import PARROT, SLEEP, alive, eventually
 from support.mock_model import Held, ToolCall, advance, take_turns
 from support.peers import Door
 from support.repository import commit, git, write
 
-PARROT = Path(__file__).parents[1] / "messages/parrot.py"
 CARRY_ON = "Carry on from where you were"
 # A new daemon counts the bridges' return, and measures afresh.
 MOVING = {"generation", "memoryBytes", "cpuPercent"}
@@ -204,8 +203,7 @@ def test_programs_written_for_the_release_still_work(hydra, installation):
         done = subprocess.run(command, env=hydra.env | env, cwd=hydra.work, capture_output=True, text=True)
         assert done.stdout == "done\n", done.stderr
 
-    parrot = [str(installation.python), "-I", str(PARROT)]
-    hydra.profiles(f"[agents.parrot]\nstart = {json.dumps(parrot)}\nbridge = true")
+    hydra.profiles(f"[agents.parrot]\nstart = {json.dumps(PARROT)}\nbridge = true")
     released_flags, released_tools = flags(hydra), tools(hydra)
     assert len(released_flags) > 150 and len(released_tools) > 30
     run_program()

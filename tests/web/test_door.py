@@ -11,8 +11,8 @@ import trio
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from hydra_daemon.server.web_logins import LINK_LIFETIME, LOGINS_KEPT, Logins
 from hydra_daemon.store.store import Store
+from hydra_daemon.web.logins import LINK_LIFETIME, LOGINS_KEPT, Logins
 
 
 class Visitor:

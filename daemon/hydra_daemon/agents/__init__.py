@@ -1,1 +1,1 @@
-"""Launch profiles: how each kind of agent is started, resumed and observed."""
+"""All that Hydra knows of each kind of agent. Begin with kind.py."""

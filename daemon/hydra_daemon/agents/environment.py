@@ -3,8 +3,8 @@
 import os
 from collections.abc import Mapping
 
+from hydra_daemon.base.paths import StateDir
 from hydra_daemon.host.ssh_agent import with_lasting_ssh_agent
-from hydra_daemon.paths import StateDir
 
 # Read on import, before the daemon narrows it for its own files.
 USERS_UMASK = os.umask(0o077)

@@ -4,20 +4,22 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from hydra_daemon.agents import claude, codex, plain
+from hydra_daemon.agents import plain
+from hydra_daemon.agents.claude import launching as claude
+from hydra_daemon.agents.codex import launching as codex
 from hydra_daemon.agents.environment import USERS_UMASK
-from hydra_daemon.agents.launch import Launch, full_environment
+from hydra_daemon.agents.launch import LaunchSettings, full_environment
 from hydra_daemon.agents.prompts import PROMPT_FILE
-from hydra_daemon.text import well_formed
+from hydra_daemon.base.text import well_formed
 from hydra_shell.files import SessionFiles
 from hydra_shell.script import LoopPlan, Value, write_loop
 
 
 @dataclass(frozen=True, slots=True)
 class Kind:
-    check: Callable[[Launch], None]
+    check: Callable[[LaunchSettings], None]
     """Raises if the agent could not be started."""
-    prepare: Callable[[Launch, SessionFiles], dict[str, Value]]
+    prepare: Callable[[LaunchSettings, SessionFiles], dict[str, Value]]
     """Writes the kind's own files, and returns the variables for its script in hydra_shell/agents."""
 
 
@@ -28,11 +30,11 @@ KINDS = {
 }
 
 
-def check_startable(launch: Launch) -> None:
+def check_startable(launch: LaunchSettings) -> None:
     KINDS[launch.profile.kind].check(launch)
 
 
-def install(launch: Launch, files: SessionFiles, identity: Mapping[str, str], tmux: str) -> None:
+def install(launch: LaunchSettings, files: SessionFiles, identity: Mapping[str, str], tmux: str) -> None:
     """Only while no loop runs. `identity` is the session's own variables."""
     files.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     for watched in ("ledger", "activity"):
@@ -57,7 +59,7 @@ def install(launch: Launch, files: SessionFiles, identity: Mapping[str, str], tm
     write_loop(files, plan)
 
 
-def _take_up_request(launch: Launch, files: SessionFiles) -> None:
+def _take_up_request(launch: LaunchSettings, files: SessionFiles) -> None:
     """Forgets what the hooks noted of an earlier prompt or conversation. Safe to repeat after a crash."""
     conversation, _, request = files.word("request").rpartition(" ")
     if request != launch.request:

@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from hydra_daemon import wire
 from hydra_daemon.agents.environment import inheritable
 from hydra_daemon.agents.profiles import Profile, load_profile
-from hydra_daemon.config import Config
+from hydra_daemon.base import wire
+from hydra_daemon.base.config import Config
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.model import RestartPolicy
 
@@ -46,7 +46,7 @@ class Options(msgspec.Struct, rename="camel", kw_only=True, forbid_unknown_field
     max_restarts: Annotated[int, msgspec.Meta(ge=0, le=1_000_000)] | None = None
 
 
-class Launch(msgspec.Struct, frozen=True, kw_only=True):
+class LaunchSettings(msgspec.Struct, frozen=True, kw_only=True):
     agent: str = "claude"
     profile: Profile = Profile(start=())
     cwd: str
@@ -76,18 +76,20 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     node_bridge: tuple[str, ...] = ()
 
 
-def blank_launch(config: Config) -> Launch:
+def blank_launch(config: Config) -> LaunchSettings:
     home = os.path.expanduser("~")
-    return Launch(cwd=home, env=inheritable(os.environ), conversation="", max_restarts=config.max_restarts)
+    return LaunchSettings(
+        cwd=home, env=inheritable(os.environ), conversation="", max_restarts=config.max_restarts
+    )
 
 
-def with_new_conversation(launch: Launch) -> Launch:
+def with_new_conversation(launch: LaunchSettings) -> LaunchSettings:
     return replace(
         launch, conversation=str(uuid.uuid4()), request=uuid.uuid4().hex, resumed=False, fork_from=None
     )
 
 
-def configure(base: Launch, options: Options, config: Config, profiles: Path) -> Launch:
+def configure(base: LaunchSettings, options: Options, config: Config, profiles: Path) -> LaunchSettings:
     """`base` with the options applied, or an error if it could not be started."""
     changes: dict[str, Any] = {
         name: value
@@ -117,11 +119,13 @@ def configure(base: Launch, options: Options, config: Config, profiles: Path) ->
     return launch
 
 
-def full_environment(launch: Launch) -> dict[str, str]:
+def full_environment(launch: LaunchSettings) -> dict[str, str]:
     return launch.env | launch.profile.env
 
 
-def require_program(program: str, launch: Launch, remedy: str = "Install it, or give its full path.") -> None:
+def require_program(
+    program: str, launch: LaunchSettings, remedy: str = "Install it, or give its full path."
+) -> None:
     folders = full_environment(launch).get("PATH", os.defpath).split(os.pathsep)
     search = os.pathsep.join(os.path.join(launch.cwd, folder) for folder in folders)
     path = os.path.join(launch.cwd, program) if "/" in program else program
@@ -132,7 +136,7 @@ def require_program(program: str, launch: Launch, remedy: str = "Install it, or 
         raise HydraError(f"The command {program!r} {problem}. {remedy}")
 
 
-def _check(launch: Launch) -> None:
+def _check(launch: LaunchSettings) -> None:
     wire.check_size(launch.prompt, "prompt")
     environment = full_environment(launch)
     if any(not name or "=" in name for name in environment):

@@ -2,14 +2,14 @@
 
 import re
 
-from hydra_daemon.agents.launch import COMMAND, Launch, require_program
+from hydra_daemon.agents.launch import COMMAND, LaunchSettings, require_program
 from hydra_daemon.agents.prompts import PROMPT_FILE, prompt_argument
 from hydra_daemon.errors import HydraError
 from hydra_shell.files import SessionFiles
 from hydra_shell.script import Value
 
 
-def check(launch: Launch) -> None:
+def check(launch: LaunchSettings) -> None:
     if launch.permission_mode or launch.tools is not None or launch.allowed_tools or launch.disallowed_tools:
         raise HydraError(
             f"Hydra cannot set the permissions or tools of the agent {launch.agent!r}."
@@ -22,7 +22,7 @@ def check(launch: Launch) -> None:
             require_program(command[0], launch)
 
 
-def prepare(launch: Launch, files: SessionFiles) -> dict[str, Value]:
+def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     profile = launch.profile
     values = {
         "prompt": prompt_argument(launch.prompt, files),

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from hydra_daemon.config import convert_table, read_toml
+from hydra_daemon.base.documents import convert_table, read_toml
+from hydra_daemon.base.text import did_you_mean
 from hydra_daemon.errors import HydraError
-from hydra_daemon.text import did_you_mean
 
 
 class Profile(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -1,6 +1,6 @@
 """The first prompt, as an argument."""
 
-from hydra_daemon.text import well_formed
+from hydra_daemon.base.text import well_formed
 from hydra_shell.files import SessionFiles
 
 PROMPT_FILE = "prompt.txt"

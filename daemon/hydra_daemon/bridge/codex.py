@@ -14,13 +14,13 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
+from hydra_daemon.base.connection import UnixTransport
+from hydra_daemon.base.text import well_formed
+from hydra_daemon.base.wire import LONGEST_INLINE, Frame
 from hydra_daemon.bridge.identity import life_file, registration
 from hydra_daemon.bridge.main import in_background
 from hydra_daemon.bridge.stdio import McpServer
 from hydra_daemon.bridge.uplink import Uplink, complain
-from hydra_daemon.connection import UnixTransport
-from hydra_daemon.text import well_formed
-from hydra_daemon.wire import LONGEST_INLINE, Frame
 
 _HOLD = 30.0
 _LOOK_EVERY = 0.5

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from hydra_daemon.wire import Frame
+from hydra_daemon.base.wire import Frame
 
 
 def registration(environment: Mapping[str, str], name: str | None, *, inbox: bool) -> Frame:

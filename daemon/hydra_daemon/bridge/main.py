@@ -11,14 +11,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
+from hydra_daemon.base.connection import Transport, UnixTransport, WebSocketTransport
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.wire import Frame
 from hydra_daemon.bridge.identity import life_file, registration
 from hydra_daemon.bridge.inbox import Inbox
 from hydra_daemon.bridge.stdio import McpServer
 from hydra_daemon.bridge.uplink import Uplink, complain
-from hydra_daemon.connection import Transport, UnixTransport, WebSocketTransport
 from hydra_daemon.errors import DaemonUnavailable, HydraError
-from hydra_daemon.paths import StateDir
-from hydra_daemon.wire import Frame
 
 
 def serve() -> NoReturn:

@@ -9,11 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hydra_daemon import __version__, wire
+from hydra_daemon import __version__
+from hydra_daemon.base import wire
+from hydra_daemon.base.text import well_formed
+from hydra_daemon.base.wire import KEEPALIVE, Frame
 from hydra_daemon.bridge.inbox import Inbox
 from hydra_daemon.bridge.uplink import Uplink, complain
-from hydra_daemon.text import well_formed
-from hydra_daemon.wire import KEEPALIVE, Frame
 
 # Claude Code does not take a server of any later version for a channel.
 _VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
-from hydra_daemon.connection import Transport
+from hydra_daemon.base.connection import Transport
+from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import DaemonUnavailable, HydraError
-from hydra_daemon.wire import Frame
 
 _RETRY = 0.25
 _RETRY_WHEN_REFUSED = 5.0

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from hydra_daemon import wire
+from hydra_daemon.base import wire
+from hydra_daemon.base.times import parse_duration
 from hydra_daemon.cli.connecting import request
 from hydra_daemon.errors import HydraError
-from hydra_daemon.times import parse_duration
 
 
 def complete_name(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:

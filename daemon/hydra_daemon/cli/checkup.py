@@ -13,20 +13,20 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from hydra_daemon import __version__
-from hydra_daemon.agents.claude_state import claude_home
+from hydra_daemon.agents.claude.state import claude_home
 from hydra_daemon.agents.profiles import BUILT_IN, load_profiles
-from hydra_daemon.config import load_config
-from hydra_daemon.connection import Connection, UnixTransport
+from hydra_daemon.base.config import load_config
+from hydra_daemon.base.connection import Connection, UnixTransport
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.text import one_line
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import apprise_sender, ssh_agent
 from hydra_daemon.host.commands import BASH
 from hydra_daemon.host.instance import running_pid
 from hydra_daemon.host.service import has_user_manager, lingers, login_scope, service_for
-from hydra_daemon.paths import StateDir
 from hydra_daemon.runs.catalogue import list_protocols
 from hydra_daemon.store.store import Store
 from hydra_daemon.store.worktrees import WorktreeStore
-from hydra_daemon.text import one_line
 
 _PATIENCE = 10
 _LITTLE_SPACE = 100 << 20

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hydra_daemon import __version__
-from hydra_daemon.connection import Connection, UnixTransport
+from hydra_daemon.base.connection import Connection, UnixTransport
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import DaemonUnavailable, HydraError, TimedOut
 from hydra_daemon.host.ssh_agent import mend_links, with_lasting_ssh_agent
-from hydra_daemon.paths import StateDir
-from hydra_daemon.wire import Frame
 
 if TYPE_CHECKING:
     from hydra_daemon.host.service import Service

@@ -4,12 +4,12 @@ from contextlib import suppress
 
 import click
 
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.connecting import connect, request
 from hydra_daemon.cli.output import json_option, print_fields, report
 from hydra_daemon.errors import DaemonUnavailable
 from hydra_daemon.host.instance import end_daemon, running_pid
-from hydra_daemon.paths import StateDir
-from hydra_daemon.wire import Frame
 
 
 @click.command(epilog="Example: hydra up")
@@ -46,7 +46,7 @@ def down(everything: bool, as_json: bool) -> None:
 @json_option
 def restart(as_json: bool) -> None:
     """Replace the daemon, after an upgrade for instance. Agents keep running."""
-    from hydra_daemon.config import load_config
+    from hydra_daemon.base.config import load_config
 
     state = StateDir()
     load_config(state)  # a bad setting must not cost the daemon that works

@@ -4,9 +4,9 @@ import signal
 
 import click
 
+from hydra_daemon.base.text import one_line
+from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.output import local_time
-from hydra_daemon.text import one_line
-from hydra_daemon.wire import Frame
 
 
 class _Terminal:

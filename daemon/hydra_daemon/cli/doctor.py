@@ -5,10 +5,10 @@ import sys
 
 import click
 
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.text import harmless
 from hydra_daemon.cli.checkup import Finding, examine
 from hydra_daemon.cli.output import json_option, report
-from hydra_daemon.paths import StateDir
-from hydra_daemon.text import harmless
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 

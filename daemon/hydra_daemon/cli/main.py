@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from hydra_daemon import __version__
+from hydra_daemon.base.text import did_you_mean
 from hydra_daemon.errors import UsageError
-from hydra_daemon.text import did_you_mean
 
 _MODULES = {
     "starting": ("spawn", "exec", "respawn"),

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 import click
 
+from hydra_daemon.base.text import one_line
+from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import duration, name_argument, text_or_stdin
 from hydra_daemon.cli.connecting import connect, connections, request
 from hydra_daemon.cli.output import json_option, local_time, print_json, report, say
 from hydra_daemon.errors import DaemonUnavailable, HydraError
-from hydra_daemon.text import one_line
-from hydra_daemon.wire import Frame
 
 _OUTCOMES = {
     "queued": "Queued for {to} as {messageId}.",

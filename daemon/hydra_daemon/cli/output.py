@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hydra_daemon.text import harmless, one_line
+from hydra_daemon.base.text import harmless, one_line
 
 if TYPE_CHECKING:
     from rich.table import Table

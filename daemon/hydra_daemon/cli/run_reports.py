@@ -4,14 +4,14 @@ import sys
 import textwrap
 from contextlib import suppress
 
+from hydra_daemon.base.connection import Connection, WebSocketTransport
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.text import last_lines, one_line
+from hydra_daemon.base.times import from_iso, spoken
+from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.connecting import connections
 from hydra_daemon.cli.output import local_time, print_fields, report, say
-from hydra_daemon.connection import Connection, WebSocketTransport
 from hydra_daemon.errors import DaemonUnavailable
-from hydra_daemon.paths import StateDir
-from hydra_daemon.text import last_lines, one_line
-from hydra_daemon.times import from_iso, spoken
-from hydra_daemon.wire import Frame
 
 _EXIT_CODES = {"complete": 0, "unresolved": 3, "cancelled": 4}
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.text import one_line
+from hydra_daemon.base.wire import Frame, camel
 from hydra_daemon.cli.arguments import complete_name, text_or_stdin
 from hydra_daemon.cli.connecting import caller_environment, connect, request
 from hydra_daemon.cli.output import json_option, local_time, print_table, report
 from hydra_daemon.cli.run_reports import follow_to_end, print_run
 from hydra_daemon.cli.starting import absolute, worktree_options
-from hydra_daemon.paths import StateDir
-from hydra_daemon.text import one_line
-from hydra_daemon.wire import Frame, camel
 
 _FOR_ROLE = re.compile(r"([a-z][a-z0-9_-]*)=(.*)", re.DOTALL)
 _LISTS = ("tools", "allowed_tools", "disallowed_tools", "args")

@@ -5,13 +5,13 @@ from contextlib import suppress
 
 import click
 
+from hydra_daemon.base.config import SETTINGS, load_config
+from hydra_daemon.base.paths import StateDir
 from hydra_daemon.cli.connecting import connect, start_service
 from hydra_daemon.cli.output import json_option, report, say
-from hydra_daemon.config import SETTINGS, load_config
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.instance import end_daemon, running_pid
 from hydra_daemon.host.service import MANAGERS, Service, lingers, service_for
-from hydra_daemon.paths import StateDir
 
 
 @click.command(epilog="Example: hydra install")

@@ -7,6 +7,8 @@ from contextlib import suppress
 
 import click
 
+from hydra_daemon.base.times import from_iso, spoken
+from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import duration, name_argument
 from hydra_daemon.cli.connecting import connect, connections, request
 from hydra_daemon.cli.output import (
@@ -20,8 +22,6 @@ from hydra_daemon.cli.output import (
     say,
 )
 from hydra_daemon.errors import DaemonUnavailable
-from hydra_daemon.times import from_iso, spoken
-from hydra_daemon.wire import Frame
 
 _HEADINGS = ("NAME", "STATE", "ACTIVITY", "LIFE", "AGE", "NOTE")
 _WAITABLE = (

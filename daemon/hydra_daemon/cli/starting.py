@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 import click
 
+from hydra_daemon.base.wire import Frame, camel
 from hydra_daemon.cli.arguments import complete_name, text_or_stdin
 from hydra_daemon.cli.connecting import caller_environment, connect, request
 from hydra_daemon.cli.output import json_option, report, say
 from hydra_daemon.cli.watching import attach_to
 from hydra_daemon.errors import HydraError
-from hydra_daemon.wire import Frame, camel
 
 F = TypeVar("F", bound=Callable[..., Any])
 

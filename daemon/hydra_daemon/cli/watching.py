@@ -7,11 +7,11 @@ from contextlib import suppress
 
 import click
 
+from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import name_argument
 from hydra_daemon.cli.connecting import connections, request
 from hydra_daemon.cli.output import json_option, local_time, print_json, report, say
 from hydra_daemon.errors import DaemonUnavailable, HydraError
-from hydra_daemon.wire import Frame
 
 _LOGS = ("stderr", "debug")
 

@@ -7,10 +7,10 @@ import webbrowser
 
 import click
 
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.times import spoken
 from hydra_daemon.cli.connecting import request
 from hydra_daemon.cli.output import json_option, print_json, report, say
-from hydra_daemon.paths import StateDir
-from hydra_daemon.times import spoken
 
 
 @click.command(epilog="Example: hydra web")

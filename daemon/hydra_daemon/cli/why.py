@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.times import from_iso, spoken
+from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import name_argument
 from hydra_daemon.cli.connecting import connect
 from hydra_daemon.cli.output import json_option, local_time, print_fields, print_json, print_table, say
 from hydra_daemon.errors import DaemonUnavailable
-from hydra_daemon.paths import StateDir
-from hydra_daemon.times import from_iso, spoken
-from hydra_daemon.wire import Frame
 
 if TYPE_CHECKING:
+    from hydra_daemon.diagnosis.history import History
     from hydra_daemon.model import Exit
-    from hydra_daemon.sessions.postmortem import Postmortem
 
 _EXCERPTS = (
     ("screen", "Last screen", 25),
@@ -45,7 +45,7 @@ def why(name: str, as_json: bool) -> None:
     import msgspec
     import trio
 
-    from hydra_daemon.sessions.postmortem import gather
+    from hydra_daemon.diagnosis.history import gather
 
     which = session["sessionId"] if session else name
     found = trio.run(partial(gather, StateDir(), which, daemon_is_up=session is not None))
@@ -55,8 +55,8 @@ def why(name: str, as_json: bool) -> None:
         _print_report(found, session, screen)
 
 
-def _print_report(found: "Postmortem", session: Frame | None, screen: str) -> None:
-    from hydra_daemon.sessions.advice import advise, budget, standing
+def _print_report(found: "History", session: Frame | None, screen: str) -> None:
+    from hydra_daemon.diagnosis.advice import advise, budget, standing
 
     say(standing(found, session))
     if found.exits:
@@ -73,7 +73,7 @@ def _row(exit: "Exit") -> tuple[object, ...]:
     return exit.life, local_time(exit.ended_at), lasted, exit.cause, exit.reason
 
 
-def _print_exit(found: "Postmortem", exit: "Exit") -> None:
+def _print_exit(found: "History", exit: "Exit") -> None:
     pruned = " (since removed)" if exit.crash_log and not os.path.isdir(exit.crash_log) else ""
     say("")
     print_fields(

@@ -16,15 +16,15 @@ from typing import Any
 import trio
 
 from hydra_daemon.agents.environment import inheritable
-from hydra_daemon.config import SETTINGS
-from hydra_daemon.connection import Connection, UnixTransport
+from hydra_daemon.base.config import SETTINGS
+from hydra_daemon.base.connection import Connection, UnixTransport
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import DaemonUnavailable, HydraError
 from hydra_daemon.host import commands
 from hydra_daemon.host.instance import end_daemon, running_pid, start_detached
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.tmux import find_tmux
-from hydra_daemon.paths import StateDir
-from hydra_daemon.wire import Frame
 
 PROFILE = "scripted"
 

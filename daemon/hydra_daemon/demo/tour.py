@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from hydra_daemon.base.wire import Frame
 from hydra_daemon.demo.stage import PROFILE, Stage, give_cue, throwaway_stage, wait_until
 from hydra_daemon.errors import HydraError
-from hydra_daemon.wire import Frame
 
 TOPIC = "the retry helper (a made-up change)"
 

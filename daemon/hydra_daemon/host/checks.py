@@ -10,10 +10,10 @@ from functools import partial
 
 import trio
 
+from hydra_daemon.base.text import harmless, last_lines
+from hydra_daemon.base.times import spoken
 from hydra_daemon.host.commands import BASH
 from hydra_daemon.host.processes import end_all, marked
-from hydra_daemon.text import harmless, last_lines
-from hydra_daemon.times import spoken
 from hydra_shell.script import MARK_VARIABLE
 
 _BYTES_KEPT = 8192

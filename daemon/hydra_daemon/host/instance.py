@@ -12,8 +12,8 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
+from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import HydraError
-from hydra_daemon.paths import StateDir
 
 DAEMON_COMMAND = (sys.executable, "-P", "-m", "hydra_daemon", "up", "--foreground")
 

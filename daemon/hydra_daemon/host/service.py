@@ -12,10 +12,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.text import one_line
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.instance import DAEMON_COMMAND
-from hydra_daemon.paths import StateDir
-from hydra_daemon.text import one_line
 
 _PATIENCE = 60
 _SCOPE = ("systemd-run", "--user", "--scope", "--quiet", "--collect", "--description=Hydra", "--")

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from hydra_daemon.paths import StateDir
+from hydra_daemon.base.paths import StateDir
 
 _VARIABLE = "SSH_AUTH_SOCK"
 

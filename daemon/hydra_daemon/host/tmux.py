@@ -14,12 +14,12 @@ from pathlib import Path
 
 import trio
 
-from hydra_daemon.config import LiveConfig
+from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import commands
 from hydra_daemon.host.batches import Batches
 from hydra_daemon.host.processes import Process
-from hydra_daemon.paths import StateDir
 
 CONFIGURATION = Path(__file__).with_name("tmux.conf")
 

@@ -3,7 +3,7 @@
 from hydra_daemon.runs.record import Member
 from hydra_daemon.runs.state import Condition, Seen
 from hydra_daemon.sessions.fleet import Fleet
-from hydra_daemon.sessions.session import Session
+from hydra_daemon.sessions.session import TrackedSession
 
 _HELD = {"blocked": "it is blocked", "needs_input": "it is waiting for a person"}
 _AT_HAND: dict[str, Condition] = {"working": "working", "idle": "idle"}
@@ -11,26 +11,26 @@ _AT_HAND: dict[str, Condition] = {"working": "working", "idle": "idle"}
 
 class Cast:
     def __init__(self, members: dict[str, Member], fleet: Fleet) -> None:
-        self.found: dict[str, Session] = {}
+        self.found: dict[str, TrackedSession] = {}
         """Kept, so that a session that is removed still has its diagnosis."""
         self._members = members
         self._fleet = fleet
 
-    def get(self, role: str | None) -> Session | None:
+    def get(self, role: str | None) -> TrackedSession | None:
         if role is None:
             return None
         if role not in self.found and (session := self._fleet.get(self._members[role].session_id)):
             self.found[role] = session
         return self.found.get(role)
 
-    def sessions(self) -> list[Session]:
+    def sessions(self) -> list[TrackedSession]:
         return [session for role in self._members if (session := self.get(role))]
 
-    def role_of(self, session: Session) -> str | None:
+    def role_of(self, session: TrackedSession) -> str | None:
         return next((role for role, member in self._members.items() if member.session_id == session.id), None)
 
 
-def observe(session: Session | None, connection: str | None, since: str) -> Seen:
+def observe(session: TrackedSession | None, connection: str | None, since: str) -> Seen:
     """A life that ended after `since`, when the turn began, is part of the diagnosis."""
     if session is None:
         return Seen("ended", trouble="its session was removed")
@@ -51,7 +51,7 @@ def observe(session: Session | None, connection: str | None, since: str) -> Seen
     return Seen(_AT_HAND.get(doing.activity, "present"), connection, ", and ".join(troubles))
 
 
-def _absence(session: Session) -> str:
+def _absence(session: TrackedSession) -> str:
     if session.state in ("restarting", "stopping"):
         return f"it is {session.state}"
     if not (session.row.had_bridge or session.row.generation):

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 import msgspec
 
-from hydra_daemon.config import convert_table, read_toml
+from hydra_daemon.base.documents import convert_table, read_toml
+from hydra_daemon.base.text import did_you_mean, one_line
+from hydra_daemon.base.times import positive_duration
 from hydra_daemon.errors import HydraError
 from hydra_daemon.run_model import ProtocolSummary
 from hydra_daemon.runs.protocol import CHECK, ENDINGS, WINDING_UP, CheckRule, Edge, Phase, Protocol, Role
-from hydra_daemon.text import did_you_mean, one_line
-from hydra_daemon.times import positive_duration
 
 BUILT_IN = Path(__file__).with_name("protocols")
 

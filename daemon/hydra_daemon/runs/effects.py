@@ -4,15 +4,15 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from hydra_daemon.bridges.mailbox import Mailbox
+from hydra_daemon.base.text import one_line
+from hydra_daemon.base.times import iso, spoken
+from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs import wording
 from hydra_daemon.runs.cast import Cast
 from hydra_daemon.runs.record import Record, transcript_path
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.store.messages import HYDRA
-from hydra_daemon.text import one_line
-from hydra_daemon.times import iso, spoken
 
 
 class Effects:

@@ -5,18 +5,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hydra_daemon import wire
-from hydra_daemon.agents.launch import Launch, Options
+from hydra_daemon.agents.launch import LaunchSettings, Options
+from hydra_daemon.base import wire
+from hydra_daemon.base.text import did_you_mean, one_line, well_formed
+from hydra_daemon.base.times import positive_duration
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.runs import wording
 from hydra_daemon.runs.catalogue import Rounds, find_protocol
 from hydra_daemon.runs.protocol import Protocol
 from hydra_daemon.runs.state import Plan
 from hydra_daemon.sessions.fleet import Fleet
-from hydra_daemon.sessions.session import Session
-from hydra_daemon.sessions.worktrees import WorktreeOptions
-from hydra_daemon.text import did_you_mean, one_line, well_formed
-from hydra_daemon.times import positive_duration
+from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.worktrees.worktrees import WorktreeOptions
 
 _LONGEST_CHECK = 8192
 
@@ -60,8 +60,12 @@ def plan_run(request: StartRun, protocols: Path) -> Plan:
 
 
 def plan_launches(
-    request: StartRun, protocol: Protocol, owner: Session | None, fleet: Fleet, base: Launch | None
-) -> dict[str, Launch]:
+    request: StartRun,
+    protocol: Protocol,
+    owner: TrackedSession | None,
+    fleet: Fleet,
+    base: LaunchSettings | None,
+) -> dict[str, LaunchSettings]:
     """For each role that has to be spawned."""
     given = protocol.owner if owner else None
     if owner and given and (given in request.agents or given in request.roles):
@@ -87,7 +91,7 @@ def plan_launches(
     return launches
 
 
-def _options(request: StartRun, role: str, owner: Session | None) -> Options:
+def _options(request: StartRun, role: str, owner: TrackedSession | None) -> Options:
     inherited = Options(
         cwd=owner.row.cwd if owner else None, env=owner.launch.env if owner and owner.launch else None
     )

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 import trio
 from msgspec.structs import replace
 
-from hydra_daemon.bridges.hub import Hub
-from hydra_daemon.bridges.mailbox import Mailbox
-from hydra_daemon.changes import Changes
+from hydra_daemon.base.changes import Changes
+from hydra_daemon.base.times import iso
 from hydra_daemon.host import git
 from hydra_daemon.host.checks import end_leftovers, run_check
+from hydra_daemon.messages.hub import Hub
+from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.run_model import Denied, Run
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.cast import Cast, observe
@@ -25,9 +26,8 @@ from hydra_daemon.runs.record import Baseline, Record, view
 from hydra_daemon.runs.state import RunState, Seen, next_due
 from hydra_daemon.runs.transcript import write_transcript
 from hydra_daemon.sessions.fleet import Fleet
-from hydra_daemon.sessions.session import Session
+from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.database import StoreError
-from hydra_daemon.times import iso
 from hydra_shell.records import denials
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class Runner:
     def view(self) -> Run:
         return view(self.record if self.record.ended_at else self._with_usage(), self._fleet.state.runs)
 
-    def begin(self, sessions: dict[str, Session], effects: list[steps.Effect]) -> None:
+    def begin(self, sessions: dict[str, TrackedSession], effects: list[steps.Effect]) -> None:
         """In the transaction that creates the run's sessions."""
         self.cast.found.update(sessions)
         self._adopted = False
@@ -250,7 +250,7 @@ class Runner:
         self.changes.announce()
 
 
-async def _until_it_rests(session: Session) -> None:
+async def _until_it_rests(session: TrackedSession) -> None:
     await session.changes.until(lambda: session.doing.activity != "working")
 
 

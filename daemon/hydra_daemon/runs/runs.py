@@ -6,17 +6,17 @@ import secrets
 import trio
 
 from hydra_daemon.agents.environment import inheritable
-from hydra_daemon.agents.launch import Launch
+from hydra_daemon.agents.launch import LaunchSettings
+from hydra_daemon.base.text import one_line
+from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
 from hydra_daemon.run_model import Run
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.record import Member, Record, view
 from hydra_daemon.runs.request import StartRun, plan_launches, plan_run
 from hydra_daemon.runs.runner import Runner, Services
-from hydra_daemon.sessions.session import Session
+from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.database import load
-from hydra_daemon.text import one_line
-from hydra_daemon.times import iso
 from hydra_shell.records import denials
 
 _PAGE_BYTES = 1 << 20
@@ -34,7 +34,7 @@ class Runs:
         for stored in self._store.runs.unfinished():
             self._admit(Runner(load(stored, Record), self._services))
 
-    def start(self, request: StartRun, base: Launch | None = None) -> Runner:
+    def start(self, request: StartRun, base: LaunchSettings | None = None) -> Runner:
         """Joins the open transaction. What the request leaves open, spawned roles take from `base`."""
         plan = plan_run(request, self._fleet.state.protocols)
         protocol = plan.protocol
@@ -103,7 +103,7 @@ class Runs:
         for runner in runners:
             await runner.ended()
 
-    def part_of(self, session: Session) -> tuple[Runner, str]:
+    def part_of(self, session: TrackedSession) -> tuple[Runner, str]:
         """The run that the session is in, and its role there."""
         for runner in reversed(self._runners.values()):
             if role := runner.cast.role_of(session):
@@ -112,7 +112,7 @@ class Runs:
             raise steps.Refused(steps.standing(self._record(session.row.run).state))
         raise steps.Refused("You are in no run that is under way, so it is nobody's turn.")
 
-    def _free_owner(self, name: str) -> Session:
+    def _free_owner(self, name: str) -> TrackedSession:
         owner = self._fleet.find(name)
         if owner.ended or owner.row.wanted == "stop":
             raise HydraError(f"{owner.name} has ended. Bring it back with `hydra respawn {owner.name}`.")
@@ -144,12 +144,12 @@ class Runs:
         self._nursery.start_soon(run, name=f"run {runner.record.id}")
 
 
-def _member(session: Session, *, spawned: bool) -> Member:
+def _member(session: TrackedSession, *, spawned: bool) -> Member:
     briefed = spawned and session.runs_claude
     return Member(session.id, session.name, briefed, earlier_denials=len(denials(session.files)))
 
 
-def _check_environment(request: StartRun, owner: Session) -> dict[str, str]:
+def _check_environment(request: StartRun, owner: TrackedSession) -> dict[str, str]:
     if request.env is not None:
         return inheritable(request.env)
     return owner.launch.env if owner.launch else inheritable(os.environ)

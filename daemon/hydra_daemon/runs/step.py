@@ -17,6 +17,8 @@ from typing import Literal, assert_never
 
 from msgspec.structs import replace
 
+from hydra_daemon.base.text import one_line
+from hydra_daemon.base.times import spoken
 from hydra_daemon.errors import HydraError
 from hydra_daemon.run_model import Check, Outcome, Turn
 from hydra_daemon.runs.protocol import Edge
@@ -32,8 +34,6 @@ from hydra_daemon.runs.state import (
     after,
     timers,
 )
-from hydra_daemon.text import one_line
-from hydra_daemon.times import spoken
 
 MOST_EXTENSIONS = 2
 MOST_FAILURES = 3

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from hydra_daemon.base.text import harmless, one_line
 from hydra_daemon.run_model import Run
-from hydra_daemon.text import harmless, one_line
 
 
 def write_transcript(run: Run) -> None:

@@ -1,9 +1,9 @@
 """What Hydra says to a run's participants."""
 
-from hydra_daemon import wire
+from hydra_daemon.base import wire
+from hydra_daemon.base.times import spoken
 from hydra_daemon.runs.state import RunState
 from hydra_daemon.runs.step import MOST_EXTENSIONS, MOST_FAILURES, standing
-from hydra_daemon.times import spoken
 
 _ROOM_FOR_QUOTATIONS = wire.MAX_TEXT - (200 << 10)
 

@@ -1,1 +1,1 @@
-"""The sockets, and the control commands behind them."""
+"""The two transports: the Unix socket and the WebSocket."""

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import trio
 
-from hydra_daemon.bridges.hub import Hub
-from hydra_daemon.bridges.mailbox import Mailbox
-from hydra_daemon.bridges.toolbox import Toolbox
-from hydra_daemon.config import LiveConfig
-from hydra_daemon.paths import StateDir
-from hydra_daemon.server.commands import Commands
+from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.messages.hub import Hub
+from hydra_daemon.messages.mailbox import Mailbox
+from hydra_daemon.operations.dispatch import Commands
+from hydra_daemon.operations.toolbox import Toolbox
 from hydra_daemon.sessions.fleet import Fleet
-from hydra_daemon.sessions.worktrees import Worktrees
 from hydra_daemon.store.store import Store
+from hydra_daemon.worktrees.worktrees import Worktrees
 
 
 @dataclass(slots=True)

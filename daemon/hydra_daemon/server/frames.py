@@ -7,12 +7,12 @@ from contextlib import aclosing
 import msgspec
 import trio
 
-from hydra_daemon import wire
+from hydra_daemon.base import wire
+from hydra_daemon.base.wire import BadFrame, Frame
 from hydra_daemon.errors import HydraError
-from hydra_daemon.server.commands import Params, Seq, answering, params_of
+from hydra_daemon.operations.dispatch import Params, Seq, answering, params_of
 from hydra_daemon.server.daemon import Daemon
 from hydra_daemon.server.link import Link
-from hydra_daemon.wire import BadFrame, Frame
 
 log = logging.getLogger(__name__)
 

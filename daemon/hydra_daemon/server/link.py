@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from hydra_daemon import wire
-from hydra_daemon.changes import Changes
-from hydra_daemon.wire import Frame
+from hydra_daemon.base import wire
+from hydra_daemon.base.changes import Changes
+from hydra_daemon.base.wire import Frame
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import trio
 
-from hydra_daemon import wire
+from hydra_daemon.base import wire
 from hydra_daemon.errors import HydraError
 from hydra_daemon.server.daemon import Daemon
 from hydra_daemon.server.frames import serve_connection

@@ -20,13 +20,13 @@ from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 from websockets.trio.server import ServerConnection, serve
 
-from hydra_daemon import wire
+from hydra_daemon.base import wire
 from hydra_daemon.errors import HydraError
 from hydra_daemon.server.daemon import Daemon
 from hydra_daemon.server.frames import serve_connection
 from hydra_daemon.server.link import Link
-from hydra_daemon.server.web import Page
 from hydra_daemon.store.database import StoreError, to_blob
+from hydra_daemon.web.site import Page
 
 log = logging.getLogger(__name__)
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import trio
 from msgspec.structs import replace
 
+from hydra_daemon.agents.claude.activity import STATUS_LAG, Signs, judge
+from hydra_daemon.diagnosis.crash_logs import redact
+from hydra_daemon.diagnosis.exits import environment_of
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.usage import Usage, measure, worked_between
-from hydra_daemon.sessions.activity_rules import STATUS_LAG, Signs, judge
-from hydra_daemon.sessions.coroner import environment_of
-from hydra_daemon.sessions.crash_logs import redact
 from hydra_daemon.sessions.fleet import Fleet
-from hydra_daemon.sessions.session import Doing, Outsider, Session
+from hydra_daemon.sessions.session import Doing, Outsider, TrackedSession
 from hydra_daemon.store.database import StoreError
 from hydra_shell.records import HookRecord, latest_hook
 
@@ -30,15 +30,15 @@ _LONGEST_STEP = 2 * _TICK
 
 
 def track_activity(fleet: Fleet, nursery: trio.Nursery) -> None:
-    followed: set[Session] = set()
+    followed: set[TrackedSession] = set()
 
-    async def follow(session: Session) -> None:
+    async def follow(session: TrackedSession) -> None:
         try:
             await Tracker(session, fleet).run()
         finally:
             followed.discard(session)
 
-    def begin(session: Session) -> None:
+    def begin(session: TrackedSession) -> None:
         if _tells_what_it_does(session) and session not in followed:
             followed.add(session)
             nursery.start_soon(follow, session, name=f"activity of {session.name}")
@@ -46,7 +46,7 @@ def track_activity(fleet: Fleet, nursery: trio.Nursery) -> None:
     fleet.on_life.append(begin)
 
 
-def show_doing(session: Session, doing: Doing) -> None:
+def show_doing(session: TrackedSession, doing: Doing) -> None:
     before, session.doing = session.doing, doing
     if doing.activity in TROUBLE and (doing.activity, doing.fault) != (before.activity, before.fault):
         session.note(f"session.{doing.activity}", doing.detail or "", fault=doing.fault)
@@ -55,7 +55,7 @@ def show_doing(session: Session, doing: Doing) -> None:
     session.changes.announce()
 
 
-def _tells_what_it_does(session: Session) -> bool:
+def _tells_what_it_does(session: TrackedSession) -> bool:
     return not session.ended and (session.launch is None or session.runs_claude)
 
 
@@ -76,7 +76,7 @@ class _Life:
 
 
 class Tracker:
-    def __init__(self, session: Session, fleet: Fleet) -> None:
+    def __init__(self, session: TrackedSession, fleet: Fleet) -> None:
         self._session = session
         self._fleet = fleet
         self._now = 0.0

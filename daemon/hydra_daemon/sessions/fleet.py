@@ -14,28 +14,28 @@ from hydra_daemon import model
 from hydra_daemon.agents.install import check_startable
 from hydra_daemon.agents.launch import (
     COMMAND,
-    Launch,
+    LaunchSettings,
     Options,
     blank_launch,
     configure,
     with_new_conversation,
 )
-from hydra_daemon.config import LiveConfig
+from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.text import one_line
+from hydra_daemon.base.times import iso
+from hydra_daemon.diagnosis.exits import ExitRecorder
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.tmux import Tmux, Unanswered
 from hydra_daemon.host.watcher import FileWatcher
-from hydra_daemon.paths import StateDir
 from hydra_daemon.sessions import lifecycle as lc
-from hydra_daemon.sessions.coroner import Coroner
+from hydra_daemon.sessions.pacing import Pacing
 from hydra_daemon.sessions.panes import Panes
-from hydra_daemon.sessions.recovery import Recovery
-from hydra_daemon.sessions.session import Session, no_such_session
+from hydra_daemon.sessions.session import TrackedSession, no_such_session
 from hydra_daemon.sessions.supervisor import Services, Supervisor
 from hydra_daemon.store.database import StoreError, load
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
-from hydra_daemon.text import one_line
-from hydra_daemon.times import iso
 from hydra_shell.files import SessionFiles, tail
 
 log = logging.getLogger(__name__)
@@ -60,50 +60,52 @@ class Fleet:
         self.config = config
         self.tmux = Tmux(state, config)
         self.watcher = FileWatcher()
-        self.on_life: list[Callable[[Session], None]] = []
+        self.on_life: list[Callable[[TrackedSession], None]] = []
         """Called when a session is created, adopted or respawned."""
-        self.on_end: list[Callable[[Session], None]] = []
+        self.on_end: list[Callable[[TrackedSession], None]] = []
         """Called in the transaction that stores a session's end."""
         self._nursery = nursery
-        self._sessions: dict[str, Session] = {}
-        self._by_name: dict[str, Session] = {}
+        self._sessions: dict[str, TrackedSession] = {}
+        self._by_name: dict[str, TrackedSession] = {}
         self._supervisors: dict[str, Supervisor] = {}
-        self._unsaved_ends: set[Session] = set()
+        self._unsaved_ends: set[TrackedSession] = set()
         self._services = Services(
             config,
             Panes(self.tmux, state),
-            Coroner(store, state),
-            Recovery(store.journal, nursery),
+            ExitRecorder(store, state),
+            Pacing(store.journal, nursery),
             self.watcher,
             self._store_end,
         )
 
-    def __iter__(self) -> Iterator[Session]:
+    def __iter__(self) -> Iterator[TrackedSession]:
         return iter(list(self._sessions.values()))
 
     def adopt_all(self) -> None:
         for row, launch in self.store.sessions.all():
-            session = self._session(row, load(launch, Launch) if launch else None)
+            session = self._session(row, load(launch, LaunchSettings) if launch else None)
             self._admit(session, adopted=True)
 
-    def get(self, session_id: str | None) -> Session | None:
+    def get(self, session_id: str | None) -> TrackedSession | None:
         return self._sessions.get(session_id or "")
 
-    def find(self, name: str) -> Session:
+    def find(self, name: str) -> TrackedSession:
         """By id or name. A name that was taken again means its latest holder."""
         if session := self._sessions.get(name) or self._by_name.get(name):
             return session
         raise no_such_session(name, self._by_name)
 
-    def view(self, session: Session) -> model.Session:
+    def view(self, session: TrackedSession) -> model.Session:
         parent = self.get(session.row.parent)
         return session.view(parent.name if parent else None)
 
-    def tell(self, session: Session, event: lc.Event) -> None:
+    def tell(self, session: TrackedSession, event: lc.Event) -> None:
         if supervisor := self._supervisors.get(session.id):
             supervisor.tell(event)
 
-    def plan(self, options: Options, base: Launch | None = None, *, fresh: bool = True) -> Launch:
+    def plan(
+        self, options: Options, base: LaunchSettings | None = None, *, fresh: bool = True
+    ) -> LaunchSettings:
         """Checked launch settings. Nothing is stored or started."""
         config = self.config.reload()
         base = base or blank_launch(config)
@@ -113,16 +115,18 @@ class Fleet:
         check_startable(launch)
         return launch
 
-    def fork_of(self, session: Session) -> Launch:
+    def fork_of(self, session: TrackedSession) -> LaunchSettings:
         """A base for `plan`: the session's settings, and a copy of its conversation."""
         self.require_supervised(session)
         assert session.launch
         return replace(with_new_conversation(session.launch), fork_from=session.conversation, prompt="")
 
-    def require_supervised(self, session: Session) -> None:
+    def require_supervised(self, session: TrackedSession) -> None:
         self._supervisor(session)
 
-    def create(self, launch: Launch, name: str | None = None, role: str = "worker", **row: Any) -> Session:
+    def create(
+        self, launch: LaunchSettings, name: str | None = None, role: str = "worker", **row: Any
+    ) -> TrackedSession:
         """Stores a session, and starts it once the open transaction commits."""
         check_name(role, "role")
         if name is None:
@@ -135,7 +139,7 @@ class Fleet:
         row.update(token=secrets.token_hex(32), cwd=launch.cwd, conversation=launch.conversation)
         return self._insert(SessionRow(session_id, name, role, created_at=iso(), **row), launch)
 
-    def join(self, session_id: str, cwd: str | None) -> Session:
+    def join(self, session_id: str, cwd: str | None) -> TrackedSession:
         """An agent that somebody else started."""
         check_name(session_id, "session id")
         self.check_room()
@@ -145,7 +149,7 @@ class Fleet:
             SessionRow(session_id, self.free_name(session_id), role, thread, iso(), cwd=cwd), None
         )
 
-    def rejoin(self, session: Session) -> None:
+    def rejoin(self, session: TrackedSession) -> None:
         self.check_room()
         session.update(name=self.free_name(session.name), ended=None, ended_at=None)
         session.show("unreachable")
@@ -172,11 +176,11 @@ class Fleet:
         if len(self._sessions) > room and sum(not each.ended for each in self) > room:
             raise HydraError(f"There may be at most {MAX_LIVE_SESSIONS:,} live sessions. Stop some first.")
 
-    def stop(self, session: Session, reason: str = "stopped on request") -> None:
+    def stop(self, session: TrackedSession, reason: str = "stopped on request") -> None:
         if not session.ended:
             self._supervisor(session).ask("stop", reason)
 
-    def respawn(self, session: Session, options: Options, *, fresh: bool = False) -> None:
+    def respawn(self, session: TrackedSession, options: Options, *, fresh: bool = False) -> None:
         supervisor = self._supervisor(session)
         if session.ended:
             self.check_available(session.name)
@@ -196,12 +200,12 @@ class Fleet:
         session.note("session.respawning", "a respawn was asked for")
         self._enliven(session)
 
-    def end_external(self, session: Session) -> None:
+    def end_external(self, session: TrackedSession) -> None:
         session.row.ended, session.row.ended_at = "finished", iso()
         session.show("finished")
         self._store_end(session)
 
-    def remove(self, session: Session) -> None:
+    def remove(self, session: TrackedSession) -> None:
         if session.connected if session.launch is None else not session.ended:
             remedy = (
                 "Quit it first" if session.launch is None else f"Stop it first: `hydra kill {session.name}`"
@@ -229,7 +233,7 @@ class Fleet:
         self._unsaved_ends.discard(session)
         shutil.rmtree(session.files.root, ignore_errors=True)
 
-    async def screen(self, session: Session, history: int = 0) -> str:
+    async def screen(self, session: TrackedSession, history: int = 0) -> str:
         """The pane's text, or for an ended session the last that was saved."""
         self.require_supervised(session)
         try:
@@ -244,7 +248,7 @@ class Fleet:
         for session in list(self._unsaved_ends):
             self._store_end(session)
 
-    def _supervisor(self, session: Session) -> Supervisor:
+    def _supervisor(self, session: TrackedSession) -> Supervisor:
         if supervisor := self._supervisors.get(session.id):
             return supervisor
         raise HydraError(
@@ -256,7 +260,7 @@ class Fleet:
         return holder is not None and not holder.ended
 
     def _check_conversation_free(
-        self, launch: Launch, conversation: str | None, but_for: Session | None = None
+        self, launch: LaunchSettings, conversation: str | None, but_for: TrackedSession | None = None
     ) -> None:
         """Claude Code lets two processes write one transcript, with no more than a warning."""
         if conversation is None or launch.profile.kind == "plain":
@@ -267,10 +271,10 @@ class Fleet:
                     f"{other.name} is in that conversation. Use --fork {other.name}, or stop it first."
                 )
 
-    def _session(self, row: SessionRow, launch: Launch | None) -> Session:
-        return Session(row, launch, SessionFiles(self.state.sessions / row.id), self.store)
+    def _session(self, row: SessionRow, launch: LaunchSettings | None) -> TrackedSession:
+        return TrackedSession(row, launch, SessionFiles(self.state.sessions / row.id), self.store)
 
-    def _insert(self, row: SessionRow, launch: Launch | None) -> Session:
+    def _insert(self, row: SessionRow, launch: LaunchSettings | None) -> TrackedSession:
         session = self._session(row, launch)
         with self.store.transaction():
             self.store.sessions.save(row, launch)
@@ -280,7 +284,7 @@ class Fleet:
             self.store.on_commit(lambda: self._admit(session, adopted=False))
         return session
 
-    def _admit(self, session: Session, *, adopted: bool) -> None:
+    def _admit(self, session: TrackedSession, *, adopted: bool) -> None:
         self._sessions[session.id] = session
         if session.launch:
             supervisor = self._supervisors[session.id] = Supervisor(session, self._services)
@@ -294,12 +298,12 @@ class Fleet:
         elif not self._is_taken(session.name):
             self._by_name[session.name] = session
 
-    def _enliven(self, session: Session) -> None:
+    def _enliven(self, session: TrackedSession) -> None:
         self._by_name[session.name] = session
         for listener in self.on_life:
             listener(session)
 
-    def _store_end(self, session: Session) -> None:
+    def _store_end(self, session: TrackedSession) -> None:
         self._unsaved_ends.discard(session)
         if not session.ended:
             return

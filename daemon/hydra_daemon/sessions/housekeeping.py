@@ -5,10 +5,10 @@ import os
 import time
 from contextlib import suppress
 
+from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
 from hydra_daemon.sessions.fleet import Fleet
-from hydra_daemon.sessions.session import Session
-from hydra_daemon.times import iso
+from hydra_daemon.sessions.session import TrackedSession
 from hydra_shell.script import LIVES_KEPT
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def cap_log(path: str, limit: int) -> None:
         file.truncate(size)
 
 
-def _cap_logs(session: Session, limit: int) -> None:
+def _cap_logs(session: TrackedSession, limit: int) -> None:
     """A life that has ended is looked at one last time."""
     lives = range(max(session.first_growing_log, session.life - LIVES_KEPT), session.life + 1)
     if session.ended and not lives:

@@ -10,14 +10,14 @@ from typing import Literal
 import trio
 
 from hydra_daemon.agents.install import install
-from hydra_daemon.agents.launch import Launch
+from hydra_daemon.agents.launch import LaunchSettings
+from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import commands
 from hydra_daemon.host.processes import Process, all_dead, end_all, marked
 from hydra_daemon.host.tmux import Pane, Tmux, Unanswered
-from hydra_daemon.paths import StateDir
-from hydra_daemon.sessions.salvage import keep_copy
-from hydra_daemon.sessions.session import Session
+from hydra_daemon.sessions.rebuilding import keep_copy
+from hydra_daemon.sessions.session import TrackedSession
 from hydra_shell.files import RETIRED, STOP
 from hydra_shell.records import ExitRecord, StartRecord
 
@@ -32,7 +32,7 @@ class Panes:
         self._tmux = tmux
         self._state = state
 
-    async def look(self, session: Session) -> Literal["alive", "dead", "gone", "unknown"]:
+    async def look(self, session: TrackedSession) -> Literal["alive", "dead", "gone", "unknown"]:
         try:
             session.pane = await self._tmux.pane_of(session.id)
         except Unanswered:
@@ -41,7 +41,7 @@ class Panes:
             return "gone"
         return "dead" if session.pane.dead else "alive"
 
-    async def launch(self, session: Session, launch: Launch, life: int, spent: int) -> bool:
+    async def launch(self, session: TrackedSession, launch: LaunchSettings, life: int, spent: int) -> bool:
         """False if it is not known to have worked."""
         try:
             pane = await self._dead_pane(session) if session.pane else None
@@ -63,7 +63,7 @@ class Panes:
         session.loop = Process.find(session.pane.pid)
         return session.loop is not None
 
-    async def clear(self, session: Session, launch: Launch) -> None:
+    async def clear(self, session: TrackedSession, launch: LaunchSettings) -> None:
         """Returns once nothing of the session runs and its last life has a record, even if tmux hangs."""
         stopped = session.row.wanted != "run"  # a stop that comes later is not why this life ended
         self.fence(session)
@@ -88,16 +88,16 @@ class Panes:
         for life in sorted(session.ledger.starts.keys() - session.ledger.exits.keys()):
             await self._record_for_dead_loop(session, launch, session.ledger.starts[life], stopped)
 
-    def fence(self, session: Session) -> None:
+    def fence(self, session: TrackedSession) -> None:
         with suppress(FileNotFoundError):  # never launched
             session.files.set_fence(RETIRED if session.row.wanted == "run" else STOP)
 
-    async def remove(self, session: Session) -> None:
+    async def remove(self, session: TrackedSession) -> None:
         with suppress(Unanswered):  # the health poll comes back to it
             await self._tmux.remove(session.id)
         session.pane = None
 
-    async def _dead_pane(self, session: Session) -> Pane | None:
+    async def _dead_pane(self, session: TrackedSession) -> Pane | None:
         for _ in range(20):  # tmux can be a moment behind the loop's end
             pane = await self._tmux.pane_of(session.id)
             if pane is None or pane.dead:
@@ -106,7 +106,7 @@ class Panes:
         raise Unanswered("tmux still reports a process in its pane.")
 
     async def _record_for_dead_loop(
-        self, session: Session, launch: Launch, start: StartRecord, stopped: bool
+        self, session: TrackedSession, launch: LaunchSettings, start: StartRecord, stopped: bool
     ) -> None:
         files, now = session.files, round(time.time() * 1000)
         with suppress(Unanswered, OSError):
@@ -131,7 +131,7 @@ class Panes:
         except OSError as error:  # it is in memory all the same, and evidence must not hold up what follows
             log.error("Could not write the exit record of %s: %s", session.name, error)
 
-    def _identity(self, session: Session) -> dict[str, str]:
+    def _identity(self, session: TrackedSession) -> dict[str, str]:
         return {
             "DAEMON_SOCK": str(self._state.socket),
             "HYDRA_STATE_DIR": str(self._state.root),

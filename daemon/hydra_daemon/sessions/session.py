@@ -10,16 +10,16 @@ import trio
 from msgspec.structs import replace
 
 from hydra_daemon import model
-from hydra_daemon.agents.claude_state import Status, Transcript, claude_home, find_transcript, read_status
-from hydra_daemon.agents.launch import COMMAND, Launch, full_environment
-from hydra_daemon.changes import Changes
+from hydra_daemon.agents.claude.state import Status, Transcript, claude_home, find_transcript, read_status
+from hydra_daemon.agents.launch import COMMAND, LaunchSettings, full_environment
+from hydra_daemon.base.changes import Changes
+from hydra_daemon.base.text import did_you_mean, one_line
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.tmux import Pane
 from hydra_daemon.store.messages import ID_PATTERN
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
-from hydra_daemon.text import did_you_mean, one_line
 from hydra_shell.files import SessionFiles
 from hydra_shell.records import Ledger
 
@@ -41,10 +41,12 @@ class Outsider:
     claude_home: Path | None = None
 
 
-class Session:
+class TrackedSession:
     """`launch` is None for an external session, which Hydra did not start and does not supervise."""
 
-    def __init__(self, row: SessionRow, launch: Launch | None, files: SessionFiles, store: Store) -> None:
+    def __init__(
+        self, row: SessionRow, launch: LaunchSettings | None, files: SessionFiles, store: Store
+    ) -> None:
         self.row = row
         self.launch = launch
         self.files = files
@@ -135,7 +137,7 @@ class Session:
             self.row.tokens[path.stem] = self._transcript.tokens
             return self._transcript
 
-    def update(self, launch: Launch | None = None, *, durable: bool = True, **changes: Any) -> None:
+    def update(self, launch: LaunchSettings | None = None, *, durable: bool = True, **changes: Any) -> None:
         """Changes the row in memory only once it is stored."""
 
         def apply() -> None:

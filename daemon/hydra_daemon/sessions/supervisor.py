@@ -9,19 +9,19 @@ from typing import Literal, assert_never
 import msgspec
 import trio
 
-from hydra_daemon.agents.launch import Launch
-from hydra_daemon.config import LiveConfig
+from hydra_daemon.agents.launch import LaunchSettings
+from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.times import iso, spoken
+from hydra_daemon.diagnosis.exits import ExitRecorder
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.watcher import FileWatcher
 from hydra_daemon.model import ENDED
 from hydra_daemon.sessions import lifecycle as lc
-from hydra_daemon.sessions.coroner import Coroner
+from hydra_daemon.sessions.pacing import Pacing
 from hydra_daemon.sessions.panes import Panes
 from hydra_daemon.sessions.policy import Policy
-from hydra_daemon.sessions.recovery import Recovery
-from hydra_daemon.sessions.session import Session
+from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.database import StoreError
-from hydra_daemon.times import iso, spoken
 from hydra_shell.files import STOP
 
 log = logging.getLogger(__name__)
@@ -41,14 +41,14 @@ _FINDINGS: dict[lc.Finding, tuple[str, str]] = {
 class Services:
     config: LiveConfig
     panes: Panes
-    coroner: Coroner
-    recovery: Recovery
+    coroner: ExitRecorder
+    recovery: Pacing
     watcher: FileWatcher
-    on_end: Callable[[Session], None]
+    on_end: Callable[[TrackedSession], None]
 
 
 class Supervisor:
-    def __init__(self, session: Session, services: Services) -> None:
+    def __init__(self, session: TrackedSession, services: Services) -> None:
         self._session = session
         self._services = services
         self._send, self._events = trio.open_memory_channel[lc.Event | None](math.inf)
@@ -86,7 +86,9 @@ class Supervisor:
         session.show(lc.public_state(self.lifecycle))
         self.tell(lc.Doubted() if session.row.wanted == "run" else lc.Asked(session.row.wanted))
 
-    def ask(self, wanted: Literal["stop", "respawn"], reason: str, launch: Launch | None = None) -> None:
+    def ask(
+        self, wanted: Literal["stop", "respawn"], reason: str, launch: LaunchSettings | None = None
+    ) -> None:
         session = self._session
         try:
             session.update(launch, wanted=wanted, stop_reason=reason, ended=None, ended_at=None)
@@ -300,6 +302,6 @@ class Supervisor:
         return Policy(launch.restart, launch.max_restarts, launch.restart_delay, wait)
 
     @property
-    def _launch(self) -> Launch:
+    def _launch(self) -> LaunchSettings:
         assert self._session.launch, "an external session has no supervisor"
         return self._session.launch

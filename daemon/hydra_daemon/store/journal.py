@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from hydra_daemon.changes import Changes
+from hydra_daemon.base.changes import Changes
+from hydra_daemon.base.times import iso
 from hydra_daemon.model import Event
 from hydra_daemon.store.database import Database, StoreError, dump
-from hydra_daemon.times import iso
 
 log = logging.getLogger(__name__)
 

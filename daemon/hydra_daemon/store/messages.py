@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from hydra_daemon.changes import Changes
+from hydra_daemon.base.changes import Changes
+from hydra_daemon.base.times import iso
 from hydra_daemon.model import Delivery, Message
 from hydra_daemon.store.database import Database, dump, from_blob, load, to_blob
-from hydra_daemon.times import iso
 
 HYDRA = "hydra"
 """The sender of what Hydra itself says."""

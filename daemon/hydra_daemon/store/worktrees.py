@@ -8,8 +8,8 @@ from typing import Literal
 
 import msgspec
 
+from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import HydraError
-from hydra_daemon.paths import StateDir
 
 
 class Worktree(msgspec.Struct, frozen=True):

@@ -1,0 +1,173 @@
+"""Launching Claude Code. The bridge and the hooks are attached by flags; no file of the user's changes."""
+
+import json
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from hydra_daemon.agents.claude.state import claude_home, find_transcript
+from hydra_daemon.agents.launch import LaunchSettings, full_environment, require_program
+from hydra_daemon.agents.prompts import fits_an_argument
+from hydra_daemon.base.text import well_formed
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host.commands import BASH
+from hydra_shell.files import SessionFiles
+from hydra_shell.script import Value, write_helpers
+
+BUNDLED_BRIDGE = (sys.executable, "-I", "-m", "hydra_daemon", "bridge")
+EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
+CARRY_ON = (
+    "Your process ended in the middle of your last turn, and Hydra has restarted it. Carry on from where"
+    " you were. A tool call that was cut off may or may not have taken effect: check before you repeat it."
+)
+
+_PIPED_PROMPT = "prompt.stdin"
+_HOOKS = (
+    *("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse"),
+    *("PermissionRequest", "Stop", "StopFailure", "SessionEnd"),
+)
+_OWN_FLAGS = {
+    **dict.fromkeys(("--resume", "-r", "--continue", "-c", "--session-id"), "use `hydra spawn --resume`"),
+    "--fork-session": "use `hydra spawn --fork`",
+    "--debug-file": "see `hydra logs`",
+    **dict.fromkeys(("--worktree", "-w"), "use `hydra spawn --worktree`"),
+    **dict.fromkeys(("--print", "-p"), "use `hydra exec -- claude -p ...`"),
+    **dict.fromkeys(("--bare", "--bg", "--background", "--tmux"), "Hydra could not follow the agent then"),
+    "--": "give the prompt to `hydra spawn` itself",
+}
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_MENTION = re.compile(r'(?<![!-~])@(?="([^"]+)"|(\S{1,4096}))')
+_NOT_A_LOCAL_FILE = re.compile(r"^~|^agent-| \(agent\)$|:")  # in the home, a subagent, or an MCP resource
+_COURIER_TIMEOUT = 2_000_000  # seconds; the most that a JavaScript timer holds
+
+
+def check(launch: LaunchSettings) -> None:
+    remedy = "Install Claude Code: `npm install -g @anthropic-ai/claude-code`."
+    require_program(launch.profile.start[0], launch, remedy)
+    if launch.node_bridge:
+        require_program(launch.node_bridge[0], launch, "Check HYDRA_NODE_BRIDGE.")
+    arguments, _ = _split_settings(launch)
+    for flag in (argument.partition("=")[0] for argument in arguments):
+        if flag in _OWN_FLAGS:
+            raise HydraError(f"{flag} cannot be passed to Claude Code: {_OWN_FLAGS[flag]}.")
+    earlier = launch.fork_from or (launch.conversation if launch.resumed else None)
+    home = claude_home(full_environment(launch), launch.cwd)
+    if earlier is not None and not (_UUID.fullmatch(earlier) and find_transcript(home, earlier)):
+        raise HydraError(f"There is no conversation {earlier!r} in {home}. Give its id, which is a UUID.")
+
+
+def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
+    home = claude_home(full_environment(launch), launch.cwd)
+    arguments, users_settings = _split_settings(launch)
+    write_helpers(files)
+    files.write("mcp.json", json.dumps(_mcp_config(launch)).encode())
+    files.write("claude-settings.json", json.dumps(_settings(launch, files, users_settings)).encode())
+    if not (files / "prompt-offset").exists():
+        transcript = find_transcript(home, files.conversation() or launch.conversation)
+        files.write("prompt-offset", str(transcript.stat().st_size if transcript else 0).encode())
+    prompt = _as_plain_text(well_formed(launch.prompt), launch.cwd)
+    piped = not fits_an_argument(prompt)
+    if piped:
+        files.write(_PIPED_PROMPT, prompt.encode())
+    return {
+        "start_command": [*launch.profile.start, *arguments, *_flags(launch, files)],
+        "claude_home": str(home),
+        "prompt": "" if piped else prompt,
+        "prompt_file": str(files / _PIPED_PROMPT) if piped else "",
+        "prompt_offset": int((files / "prompt-offset").read_text() or 0),
+        "carry_on_prompt": CARRY_ON,
+        "fork_from": launch.fork_from or "",
+    }
+
+
+def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
+    """Each as --flag=value, because a flag that takes a list would swallow what follows it."""
+    # A rule is a glob within a list, so a character that means something in either becomes a wildcard.
+    folder = re.sub(r"[][()*,\\]", "*", str(files / "messages"))
+    long_messages = f"Read(/{folder}/**)"
+    disallowed = (*launch.disallowed_tools, *(EDITING_TOOLS if launch.read_only else ()))
+    flags = {
+        "--mcp-config": files / "mcp.json",
+        "--settings": files / "claude-settings.json",
+        "--allowedTools": ",".join(("mcp__hydra", long_messages, *launch.allowed_tools)),
+        "--disallowedTools": ",".join(disallowed) or None,
+        "--tools": None if launch.tools is None else ",".join(launch.tools),
+        "--model": launch.model,
+        "--effort": launch.effort,
+        "--permission-mode": launch.permission_mode,
+        "--append-system-prompt": launch.instructions or None,
+    }
+    return [f"{flag}={value}" for flag, value in flags.items() if value is not None]
+
+
+def _mcp_config(launch: LaunchSettings) -> dict[str, Any]:
+    server = {
+        "command": BASH,
+        # The CLI expands variables here, and would do so within a path that held one.
+        "args": ["${HYDRA_SESSION_DIR}/keep-bridge.sh", *(launch.node_bridge or BUNDLED_BRIDGE)],
+        "alwaysLoad": True,
+        # A call that was in flight when the bridge died is never answered.
+        "timeout": 90_000,
+    }
+    return {"mcpServers": {"hydra": server}}
+
+
+def _settings(launch: LaunchSettings, files: SessionFiles, users: dict[str, Any]) -> dict[str, Any]:
+    hooks: dict[str, list[Any]] = dict(users.get("hooks", {}))
+
+    def add(event: str, *command: str, **options: object) -> None:
+        hook = {"type": "command", "command": f"exec {shlex.join((BASH, *command))}", **options}
+        hooks[event] = [*hooks.get(event, ()), {"hooks": [hook]}]
+
+    attendance = "unattended" if launch.unattended else "attended"
+    for event in _HOOKS:
+        # Without a timeout of its own, SessionEnd's hook is cancelled after 1.5 s.
+        add(event, str(files / "hook.sh"), event, attendance, timeout=20)
+    if launch.node_bridge:
+        courier = (str(files / "keep-bridge.sh"), *BUNDLED_BRIDGE, "--courier")
+        add("SessionStart", *courier, timeout=_COURIER_TIMEOUT, **{"async": True})
+    # Otherwise the left arrow forks the conversation into a process outside the pane.
+    settings = {**users, "hooks": hooks, "disableAgentView": True}
+    if launch.permission_mode == "bypassPermissions":
+        settings["skipDangerousModePermissionPrompt"] = True
+    return settings
+
+
+def _split_settings(launch: LaunchSettings) -> tuple[list[str], dict[str, Any]]:
+    """Claude Code reads only the last --settings, so the user's is taken out and merged into Hydra's."""
+    arguments: list[str] = []
+    settings: dict[str, Any] = {}
+    words = iter((*launch.profile.args, *launch.args))
+    for word in words:
+        flag, has_value, value = word.partition("=")
+        if flag != "--settings":
+            arguments.append(word)
+            continue
+        value = value if has_value else next(words, "")
+        try:
+            text = value if value.lstrip().startswith("{") else Path(launch.cwd, value).read_text("utf-8-sig")
+            settings = msgspec.json.decode(text, type=dict[str, Any])
+            msgspec.convert(settings.get("hooks", {}), dict[str, list[Any]])
+        except (OSError, ValueError, msgspec.MsgspecError) as error:
+            raise HydraError(f"Cannot read the agent's --settings: {error}.") from None
+    return arguments, settings
+
+
+def _as_plain_text(prompt: str, cwd: str) -> str:
+    """Even after `--`, `/exit` runs, `mcp` is a subcommand and `@file` attaches the file."""
+
+    def defused(mention: re.Match[str]) -> str:
+        quoted, bare = mention.groups()
+        target = (quoted or re.sub(r"\W+$", "", bare, flags=re.ASCII)).partition("#")[0]
+        # Anything else, such as a decorator in pasted code, means nothing to the CLI and is left alone.
+        acts = _NOT_A_LOCAL_FILE.search(target) or (target and os.path.lexists(os.path.join(cwd, target)))
+        return "\\@" if acts else "@"
+
+    text = _MENTION.sub(defused, prompt)
+    is_command = text.lstrip().lstrip("\ufeff").startswith("/") or len(text.split()) == 1
+    return f"Task: {text}" if is_command else text

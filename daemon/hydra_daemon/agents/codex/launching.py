@@ -1,0 +1,83 @@
+"""Launching Codex. The bridge is attached by flags; no file of the user's changes."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+from hydra_daemon.agents import plain
+from hydra_daemon.agents.claude.launching import CARRY_ON
+from hydra_daemon.agents.launch import LaunchSettings, full_environment, require_program
+from hydra_daemon.agents.prompts import prompt_argument
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host.commands import BASH
+from hydra_shell.files import SessionFiles
+from hydra_shell.script import MARK_VARIABLE, Value, write_helpers
+
+_OPENING = "There is no task yet. Answer in one word, and wait for a message."
+# Codex gives an MCP server only the variables that are named for it.
+_FOR_THE_BRIDGE = (
+    *("DAEMON_SOCK", "HYDRA_SESSION_ID", "HYDRA_SESSION_TOKEN", "HYDRA_SESSION_DIR", "HYDRA_LIFE"),
+    *(MARK_VARIABLE, "CODEX_HOME"),
+)
+
+
+def check(launch: LaunchSettings) -> None:
+    require_program(launch.profile.start[0], launch, "Install Codex: `npm install -g @openai/codex`.")
+    plain.check(launch)
+    if launch.resumed:
+        home, wanted = _codex_home(launch), launch.conversation
+        if not (
+            re.fullmatch(r"[0-9a-f-]{36}", wanted) and any(home.glob(f"sessions/*/*/*/*-{wanted}.jsonl"))
+        ):
+            raise HydraError(f"There is no conversation {wanted!r} in {home}. Give its id, which is a UUID.")
+
+
+def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
+    write_helpers(files)
+    if not (files / "first-launch").exists():
+        files.write("first-launch", b"")
+    prompt = prompt_argument(launch.prompt, files)
+    if launch.instructions:  # as a setting, they would replace the user's own
+        prompt = f"{launch.instructions}\n\n{prompt or _OPENING}"
+    return {
+        "program": launch.profile.start,
+        "flags": [*launch.profile.args, *launch.args, *_flags(launch, files)],
+        "codex_home": str(_codex_home(launch)),
+        "label": f"[Hydra {launch.conversation} {launch.request[:8]}]",
+        "prompt": prompt,
+        "opening_prompt": _OPENING,
+        "carry_on_prompt": CARRY_ON,
+    }
+
+
+def _codex_home(launch: LaunchSettings) -> Path:
+    environment = full_environment(launch)
+    home = environment.get("HOME") or os.path.expanduser("~")
+    return Path(launch.cwd, environment.get("CODEX_HOME") or f"{home}/.codex")
+
+
+def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
+    bridge = (sys.executable, "-I", "-m", "hydra_daemon.bridge.codex", *launch.profile.start)
+    settings = {
+        "mcp_servers.hydra.command": BASH,
+        "mcp_servers.hydra.args": (str(files / "keep-bridge.sh"), *bridge),
+        "mcp_servers.hydra.env_vars": _FOR_THE_BRIDGE,
+        "mcp_servers.hydra.required": True,  # the first turn waits for it
+        "mcp_servers.hydra.default_tools_approval_mode": "approve",
+        "mcp_servers.hydra.tool_timeout_sec": 90,
+        "model_reasoning_effort": launch.effort,
+    }
+    return [
+        "--no-daemon",  # or the work would be done by a shared server, outside the pane
+        # For these values JSON is also TOML.
+        *(
+            f"--config={key}={json.dumps(value, ensure_ascii=False)}"
+            for key, value in settings.items()
+            if value
+        ),
+        *([f"--model={launch.model}"] if launch.model else ()),
+        *(["--sandbox=read-only"] if launch.read_only else ()),
+        *(["--ask-for-approval=never"] if launch.unattended else ()),
+    ]

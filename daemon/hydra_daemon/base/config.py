@@ -1,0 +1,134 @@
+"""Settings: the environment first, then `.env` in the state directory, then the defaults."""
+
+import io
+import logging
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from dotenv.parser import parse_stream
+
+from hydra_daemon.base.documents import read_text
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.text import did_you_mean
+from hydra_daemon.base.times import parse_duration, positive_duration
+from hydra_daemon.errors import HydraError
+
+log = logging.getLogger(__name__)
+
+
+def _count(text: str, most: int = 1_000_000) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) <= most):
+        raise ValueError(f"{text!r} is not a whole number from 0 to {most}")
+    return int(text)
+
+
+def _switch(text: str) -> bool:
+    return text == "1"
+
+
+def _command(text: str) -> tuple[str, ...]:
+    return tuple(os.path.expanduser(word) for word in shlex.split(text))
+
+
+def _key(text: str) -> str:
+    named = "F[1-9]|F1[0-2]|Home|End|PageUp|PageDown|Insert|Delete"
+    if not re.fullmatch(rf"([CM]-)+([!-:<-~]|Space)|([CMS]-)*({named})", text):
+        raise ValueError(f"{text!r} is not a tmux key such as C-q or F12")
+    return text
+
+
+def _setting(default: Any, parse: Callable[[str], object]) -> Any:
+    return field(default=default, metadata={"parse": parse})
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    """Each field is the variable `HYDRA_<FIELD>`; .env.example describes them."""
+
+    max_restarts: int = _setting(10, _count)
+    restart_delay: float = _setting(1.0, parse_duration)
+    stable_after: float = _setting(600.0, parse_duration)
+    disconnect_wait: float = _setting(15.0, positive_duration)
+    health_interval: float = _setting(30.0, positive_duration)
+    stop_grace: float = _setting(5.0, parse_duration)
+    tmux_timeout: float = _setting(5.0, positive_duration)
+    node_bridge: tuple[str, ...] = _setting((), _command)
+    detach_key: str = _setting("C-q", _key)
+    ws_port: int = _setting(0, lambda text: _count(text, 65535))
+    redeliver_after: float = _setting(5.0, positive_duration)
+    max_children: int = _setting(5, _count)
+    max_depth: int = _setting(2, _count)
+    keepalive: bool = _setting(False, _switch)
+    keepalive_interval: float = _setting(30.0, positive_duration)
+    check_timeout: float = _setting(900.0, positive_duration)
+    dialog_after: float = _setting(10.0, positive_duration)
+    stall_after: float = _setting(600.0, positive_duration)
+    retry_delay: float = _setting(30.0, positive_duration)
+    log_limit_kb: int = _setting(5120, _count)
+    notify: str = field(default="", repr=False, metadata={"parse": str})
+    notify_turns: bool = _setting(False, _switch)
+    notify_window: float = _setting(5.0, positive_duration)
+
+
+SETTINGS = {f"HYDRA_{setting.name.upper()}": setting for setting in fields(Config)}
+
+
+def load_config(state: StateDir, environment: Mapping[str, str] = os.environ) -> Config:
+    sources = {str(state.env_file): _read_env_file(state.env_file), "the environment": environment}
+    values: dict[str, Any] = {}
+    for source, variables in sources.items():
+        for name, setting in SETTINGS.items():
+            if text := variables.get(name, "").strip():
+                try:
+                    values[setting.name] = setting.metadata["parse"](text)
+                except ValueError as error:
+                    raise HydraError(f"{name} in {source}: {error}.") from None
+    return Config(**values)
+
+
+class LiveConfig:
+    """The settings of a running daemon. A bad edit leaves the last good ones in force."""
+
+    def __init__(self, state: StateDir) -> None:
+        self._state = state
+        self._complaint = ""
+        self.current = load_config(state)
+
+    def reload(self) -> Config:
+        """Raises on a bad setting: for requests that someone is there to see refused."""
+        self.current = load_config(self._state)
+        return self.current
+
+    def reload_quietly(self) -> Config:
+        try:
+            self.reload()
+        except HydraError as error:
+            if str(error) != self._complaint:
+                log.warning("Keeping the last good settings. %s", error)
+            self._complaint = str(error)
+        return self.current
+
+
+def _read_env_file(path: Path) -> dict[str, str]:
+    if not path.exists():
+        return {}
+    variables = {}
+    for binding in parse_stream(io.StringIO(read_text(path))):
+        written = binding.original.string
+        line = binding.original.line + written[: len(written) - len(written.lstrip())].count("\n")
+        name = binding.key
+        # A pasted notification URL is a secret, and must not be echoed as a name.
+        if binding.error or (name and (binding.value is None or not name.isidentifier())):
+            raise HydraError(f"{path}, line {line}: expected NAME=value.")
+        if name == "HYDRA_STATE_DIR":
+            raise HydraError(f"{path}, line {line}: HYDRA_STATE_DIR can only be set in the environment.")
+        if name and name not in SETTINGS:
+            raise HydraError(f"{path}, line {line}: {name} is not a setting.{did_you_mean(name, SETTINGS)}")
+        if name:
+            variables[name] = binding.value or ""
+    return variables

@@ -1,0 +1,159 @@
+"""A blocking connection to the daemon, over its Unix socket or its WebSocket.
+
+It imports little, because the command line and every agent's bridge start with it.
+"""
+
+import itertools
+import socket
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, Protocol, Self
+
+from hydra_daemon.base import wire
+from hydra_daemon.base.wire import Frame
+from hydra_daemon.errors import DaemonUnavailable, HydraError, error_for
+
+_LOST = "The connection to the daemon was lost. See `hydra health`."
+_LARGEST_ANSWER = 256 << 20
+
+
+class Transport(Protocol):
+    def send(self, frame: Frame) -> None: ...
+    def receive(self, timeout: float | None = None) -> Frame: ...
+    def close(self) -> None: ...
+
+
+class UnixTransport:
+    def __init__(self, path: str) -> None:
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._splitter = wire.LineSplitter(_LARGEST_ANSWER)
+        self._lines: deque[bytes] = deque()
+        try:
+            self._socket.connect(path)
+        except OSError:
+            self._socket.close()
+            raise DaemonUnavailable("The daemon is not running. Start it with `hydra up`.") from None
+
+    def send(self, frame: Frame) -> None:
+        try:
+            self._socket.sendall(_checked(frame) + b"\n")
+        except OSError:
+            raise DaemonUnavailable(_LOST) from None
+
+    def receive(self, timeout: float | None = None) -> Frame:
+        self._socket.settimeout(timeout)
+        while not self._lines:
+            try:
+                data = self._socket.recv(1 << 18)
+            except TimeoutError:
+                raise
+            except OSError:
+                data = b""
+            if not data:
+                raise DaemonUnavailable(_LOST)
+            self._lines.extend(self._splitter.feed(data))
+        return wire.decode(self._lines.popleft())
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._socket.close()
+
+
+class WebSocketTransport:
+    def __init__(self, url: str, token: str) -> None:
+        from websockets.exceptions import ConnectionClosed, InvalidStatus, InvalidURI, WebSocketException
+        from websockets.sync.client import connect
+
+        self._closed = ConnectionClosed
+        try:
+            self._socket = connect(
+                url,
+                additional_headers={"Authorization": f"Bearer {token.strip()}"},
+                max_size=_LARGEST_ANSWER,
+                ping_interval=None,
+                compression=None,
+                proxy=None,
+            ).__enter__()
+        except (InvalidStatus, InvalidURI) as error:
+            raise HydraError(f"Cannot connect to {url}: {error}. Check the URL and the token.") from None
+        except (OSError, WebSocketException):
+            raise DaemonUnavailable(f"No daemon answers at {url}. Start it with `hydra up`.") from None
+
+    def send(self, frame: Frame) -> None:
+        try:
+            self._socket.send(_checked(frame), text=True)
+        except self._closed:
+            raise DaemonUnavailable(_LOST) from None
+
+    def receive(self, timeout: float | None = None) -> Frame:
+        try:
+            return wire.decode(self._socket.recv(timeout))
+        except self._closed:
+            raise DaemonUnavailable(_LOST) from None
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def _checked(frame: Frame) -> bytes:
+    data = wire.encode(frame)
+    if len(data) > wire.MAX_FRAME:
+        raise HydraError("A frame may be at most 8 MiB, and a message or prompt 1 MiB.")
+    return data
+
+
+class Connection:
+    """Control requests, one at a time, and events."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._ids = itertools.count(1)
+        self._events: deque[Frame] = deque()
+        self.daemon_version: str | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def request(self, command: str, params: Frame | None = None, *, patience: float | None = 120) -> Any:
+        request_id = str(next(self._ids))
+        given = {name: value for name, value in (params or {}).items() if value is not None}
+        self._transport.send({"type": "cli", "id": request_id, "command": command, "params": given})
+        while True:
+            try:
+                frame = self._transport.receive(patience)
+            except TimeoutError:
+                raise HydraError(
+                    f"The daemon did not answer `{command}` within {patience:g}s, and may still carry it out."
+                    " If it is suspended or stuck, run `hydra restart`; agents keep running."
+                ) from None
+            if frame.get("type") == "event":
+                self._events.append(frame)
+            elif frame.get("id") == request_id or frame.get("type") == "error":
+                self.daemon_version = frame.get("version")
+                if not frame.get("ok"):
+                    raise error_for(str(frame.get("error")), frame.get("exitCode", 1))
+                return frame.get("data")
+
+    def pages(self, command: str, params: Frame) -> Iterator[Frame]:
+        """Every item of a list that the daemon hands out in parts."""
+        while page := self.request(command, params):
+            yield from page
+            params = {**params, "after": page[-1]["seq"]}
+
+    def events(self, since: int | None) -> Iterator[Frame]:
+        """Subscribes at once, so that nothing is missed before the first event is asked for."""
+        self.request("subscribe", {"since": since})
+        return iter(self._next_event, None)
+
+    def _next_event(self) -> Frame:
+        frame = self._events.popleft() if self._events else self._transport.receive()
+        del frame["type"]
+        return frame

@@ -1,0 +1,48 @@
+"""Reading the files that people write, with errors that name the file and the place."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from hydra_daemon.base.text import did_you_mean
+from hydra_daemon.errors import HydraError
+
+T = TypeVar("T")
+
+
+def read_text(path: Path) -> str:
+    """A file as an editor may have saved it: with a byte order mark, as UTF-16, or with CRLF."""
+    try:
+        content = path.read_bytes()
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except OSError as error:
+        raise HydraError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise HydraError(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise HydraError(f"{path} is not valid TOML: {error}.") from None
+
+
+def convert_table(table: object, kind: type[T], path: Path, key: str) -> T:
+    """A TOML table as a Struct, or an error that names the file and the key."""
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        problem, _, inner = str(error).partition(" - at `$")
+        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
+            inner += f".{unknown[1]}"
+            problem = (
+                f"there is no such key.{did_you_mean(unknown[1], getattr(kind, '__struct_fields__', ()))}"
+            )
+        where = f"{key}{inner.rstrip('`')}".lstrip(".")
+        raise HydraError(f"{path}: {where or 'top level'}: {problem}") from None

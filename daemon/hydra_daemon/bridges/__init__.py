@@ -1,1 +1,0 @@
-"""Bridges: their connections, the tools they are offered, and the delivery of messages."""

@@ -1,0 +1,95 @@
+"""How a session stands, and what to do about it. `session` is the daemon's view, or None while it is down."""
+
+from hydra_daemon.base.wire import Frame
+from hydra_daemon.diagnosis.exits import NORMAL
+from hydra_daemon.diagnosis.history import History
+from hydra_daemon.diagnosis.reasons import FAULT_WORDS
+from hydra_daemon.model import Exit, Fault
+
+_REMEDIES: dict[Fault, str] = {
+    "auth": "Log in again or set a valid key",
+    "rate_limit": "Wait for the limit to lift",
+    "server": "Wait for the service to recover",
+    "network": "Check the network",
+    "disk_full": "Free some disk space",
+}
+
+
+def standing(found: History, session: Frame | None) -> str:
+    name = found.row.name
+    if session is None:
+        return f"{name} {_standing_by_files(found)}. The daemon is down; this is read from its files."
+    if session["endedAt"]:
+        return f"{name} has ended: {session['state']}."
+    text = f"{name} is {session['state']}"
+    if found.launch is None:
+        text += " (started by hand, so Hydra has no record of its exits)"
+    elif session["pid"]:
+        text += f" in life {session['life']}"
+    if session["activity"] != "unknown":
+        activity = session["activity"].replace("_", " ")
+        text += f", and {activity}" + (f": {session['activityDetail']}" if session["activityDetail"] else "")
+    return f"{text}."
+
+
+def budget(found: History) -> str | None:
+    if (launch := found.launch) is None:
+        return None
+    if launch.restart == "never":
+        return "it is never restarted"
+    left = found.ledger.restarts_left(launch.max_restarts, since=found.row.first_life)
+    return f"{left} of {launch.max_restarts} restarts left"
+
+
+def advise(found: History, session: Frame | None) -> str:
+    name = found.row.name
+    if session and not session["endedAt"]:
+        return _while_live(name, session)
+    if found.launch is None:
+        return "Start it again by hand; Hydra does not control it."
+    if session is None and not found.row.ended:
+        if found.loop_alive() or found.agent_alive():
+            return "`hydra up` takes it over again, and says what it is doing."
+        return "`hydra up` reads its records in, and restarts it if its policy and budget allow."
+    return _after_end(name, found.exits[-1] if found.exits else None)
+
+
+def _standing_by_files(found: History) -> str:
+    if found.row.ended:
+        return f"has ended: {found.row.ended}"
+    if found.launch is None:
+        return "was started by hand, so Hydra has no record of its exits"
+    if start := found.open_life:
+        if found.agent_alive():
+            return f"is alive in life {start.life}, pid {start.pid}"
+        return f"is not running: the process of life {start.life} is gone, and no record says how it ended"
+    return "is between two lives" if found.loop_alive() else "is not running"
+
+
+def _while_live(name: str, session: Frame) -> str:
+    look = f"`hydra attach {name}`" if session["paneId"] else "its terminal"
+    match session["activity"]:
+        case "needs_input":
+            return f"Answer it in {look}. Hydra never answers for you."
+        case "blocked" if session["activityDetail"].startswith(FAULT_WORDS["auth"]):
+            return f"Log in again in {look}, or set a valid key and `hydra respawn {name}`."
+        case "blocked":
+            return f'Nothing: Hydra prompts it to go on. To try now, `hydra send {name} "Go on"`.'
+        case "stalled":
+            return f"Look at it in {look}. It is left running; `hydra respawn {name}` restarts it."
+    if session["state"] == "unreachable":
+        return f"It has no bridge, so messages wait. Look at it in {look}."
+    return "Nothing." if session["state"] in ("running", "stopping") else "Nothing: Hydra is starting it."
+
+
+def _after_end(name: str, exit: Exit | None) -> str:
+    again = f"`hydra respawn {name}`"
+    if exit is None or exit.cause in NORMAL:
+        return f"Nothing. {again} starts it again, and `hydra rm {name}` forgets it."
+    if exit.fault:
+        return f"{_REMEDIES[exit.fault]}, then {again}."
+    if exit.cause == "launch_failed":
+        return f"Mend its command, directory or settings, then {again}."
+    if exit.cause == "crashed":
+        return f"Mend what it complains of (`hydra logs {name}` has more), then {again}."
+    return f"{again} starts it again, with a full budget."

@@ -1,0 +1,128 @@
+"""Why a life ended, in a sentence that says no more than the evidence shows."""
+
+import re
+import signal
+from dataclasses import dataclass
+
+from hydra_daemon.base.text import last_lines, one_line
+from hydra_daemon.model import Fault
+from hydra_shell.records import ExitRecord, HookRecord
+
+VANISHED = "tmux no longer reports the session; whether the agent meant to exit is unknown"
+
+FAULT_WORDS: dict[Fault, str] = {
+    "auth": "an authentication failure",
+    "rate_limit": "a rate limit",
+    "server": "a server error",
+    "network": "a network error",
+    "disk_full": "a full disk",
+}
+_COMPLAINTS: dict[Fault, str] = {
+    "disk_full": r"No space left on device|\bENOSPC\b|Disk quota exceeded",
+    "auth": r"API Error: 401|401 Unauthorized|authentication_(error|failed)|invalid (x-)?api[ -]key",
+    "rate_limit": r"API Error: 429|429 Too Many Requests|rate_limit",
+    "network": r"\bE(CONNREFUSED|CONNRESET|NOTFOUND|TIMEDOUT|AI_AGAIN)\b|Unable to connect"
+    r"|Connection ?(error|refused)|Network is unreachable|Request timed out",
+    "server": r"API Error: 5\d\d|overloaded_error|server_error",
+}
+_API_ERRORS: dict[str, Fault] = {"authentication_failed": "auth", "rate_limit": "rate_limit"}
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """All of it from the one life."""
+
+    stderr: str = ""
+    screen: str = ""
+    hook: HookRecord | None = None
+    vanished: bool = False
+    out_of_memory: bool = False
+    """On the kernel's word."""
+    rebooted: bool = False
+    stop_reason: str = ""
+    spent_budget: int | None = None
+    """The size of the restart budget, if this exit found it spent."""
+
+
+def api_fault(hook: HookRecord) -> Fault | None:
+    """Of a turn that an API error ended. Claude Code calls a network error a server's, or unknown."""
+    return _API_ERRORS.get(hook.error) or _fault_in(hook.detail) or _fault_in(hook.error)
+
+
+def fault_of(record: ExitRecord, evidence: Evidence) -> Fault | None:
+    """Never from the screen, where a model's words are."""
+    if record.cause in ("finished", "quit"):
+        return None
+    if evidence.hook and evidence.hook.event == "StopFailure":
+        return api_fault(evidence.hook)
+    return _fault_in(last_lines(evidence.stderr, 3))
+
+
+def signal_of(record: ExitRecord) -> int | None:
+    if record.cause not in ("signalled", "stopped"):
+        return None
+    if record.code is not None and 128 < record.code < 128 + signal.NSIG:
+        return record.code - 128
+    return {"HUP": signal.SIGHUP.value, "TERM": signal.SIGTERM.value}.get(record.told)
+
+
+def sentence(record: ExitRecord, evidence: Evidence) -> str:
+    text = VANISHED if evidence.vanished else _what_happened(record, evidence)
+    if evidence.rebooted:
+        text += " (the machine has restarted since it began)"
+    if fault := fault_of(record, evidence):
+        text += f" (after {FAULT_WORDS[fault]})"
+    if evidence.spent_budget is not None:
+        text += f"; its restart budget of {evidence.spent_budget} is spent"
+    return text
+
+
+def _what_happened(record: ExitRecord, evidence: Evidence) -> str:
+    if evidence.out_of_memory:
+        return "killed by the kernel's out-of-memory killer"
+    match record.cause:
+        case "stopped":
+            return evidence.stop_reason or "stopped on request"
+        case "launch_failed" if record.code == 1:
+            said = _last_words(evidence)
+            return f"could not start: exited with code 1 before it was ready, twice running{said}"
+        case "launch_failed":
+            complaint = re.sub(r"^.*?\.sh: line \d+: (exec: |cd: )?", "", evidence.stderr.partition("\n")[0])
+            return f"could not start: {one_line(complaint)}"
+        case "lost":
+            return "its loop ended without leaving a record, so how the agent ended is unknown"
+        case "signalled":
+            return _signalled(record, evidence)
+        case "quit":
+            return "quit from its pane"
+        case "self_exit":
+            return "shut itself down: exit code 0, with the shutdown marker in its debug log"
+        case "finished":
+            return "finished"
+        case "crashed":
+            return f"exited with code {record.code}{_last_words(evidence)}"
+
+
+def _signalled(record: ExitRecord, evidence: Evidence) -> str:
+    if record.told:
+        code = "" if record.code is None else f"; the agent ended with code {record.code}"
+        return f"its loop was sent SIG{record.told} and passed it on{code}"
+    names = {known.value: known.name for known in signal.Signals}
+    if name := names.get(signal_of(record) or 0):
+        return f"ended with code {record.code}: killed by {name}, or it exited with that code itself"
+    return f"exited with code {record.code}{_last_words(evidence)}"
+
+
+def _last_words(evidence: Evidence) -> str:
+    # The screen of an agent that got as far as its hooks ends in a prompt box, not in a complaint.
+    source = evidence.stderr.strip() or ("" if evidence.hook else evidence.screen)
+    lines = [line for text in last_lines(source, 30).split("\n") if (line := one_line(text))]
+    # Node ends its report of an exception with the stack and its own version.
+    telling = [line for line in lines if not re.match(r"at \S|Node\.js v\d|Pane is dead|\W+$", line)]
+    return f": {telling[-1]}" if telling else ""
+
+
+def _fault_in(text: str) -> Fault | None:
+    return next(
+        (fault for fault, words in _COMPLAINTS.items() if re.search(words, text, re.IGNORECASE)), None
+    )

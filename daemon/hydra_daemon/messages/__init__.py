@@ -1,0 +1,1 @@
+"""What reaches agents and people: bridges' connections, the mailbox, delivery, notifications."""

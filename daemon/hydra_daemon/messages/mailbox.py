@@ -1,0 +1,78 @@
+"""Accepts messages for sessions: stored first, or refused."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from hydra_daemon.base import wire
+from hydra_daemon.base.text import one_line
+from hydra_daemon.errors import HydraError
+from hydra_daemon.model import Message
+from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.store import Store
+
+MAX_UNDELIVERED = 1000
+
+
+def check_text(text: str) -> None:
+    wire.check_size(text, "message")
+    if not text.strip():
+        raise HydraError("The message is empty.")
+
+
+class Mailbox:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.on_post: list[Callable[[TrackedSession], None]] = []
+        """Called once a message for the session is stored."""
+
+    def post(
+        self,
+        session: TrackedSession,
+        sender: str,
+        text: str,
+        *,
+        meta: dict[str, str] | None = None,
+        key: str | None = None,
+        capped: bool = True,
+    ) -> Message:
+        """Joins the open transaction. Hydra's own word is not `capped`: nobody is there to be refused."""
+        self._store.repeats.refuse_if_used(key)
+        if capped:
+            self._check(session, text)
+        with self._store.transaction():
+            message = self._store.messages.add(
+                session.row.thread_id, sender, text, recipient=session.id, to=session.name, meta=meta
+            )
+            self._store.repeats.claim(key, sessionId=session.id, messageId=message.message_id)
+            self._journal("message.queued", f"a message from {one_line(sender, 80)}", session, message)
+            for listener in self.on_post:
+                self._store.on_commit(partial(listener, session))
+        return message
+
+    def reply(self, session: TrackedSession, text: str) -> Message:
+        """What a session says in its own thread. It is delivered to nobody."""
+        check_text(text)
+        with self._store.transaction():
+            message = self._store.messages.add(session.row.thread_id, session.name, text)
+            self._journal("message.reply", one_line(text), session, message)
+        return message
+
+    def withdraw(self, session: TrackedSession, message_ids: Iterable[str]) -> None:
+        """Those that have already arrived stay as they are."""
+        self._store.messages.mark(session.id, message_ids, "withdrawn")
+        self._store.on_commit(session.changes.announce)
+
+    def _journal(self, kind: str, text: str, session: TrackedSession, message: Message) -> None:
+        data = {"messageId": message.message_id}
+        self._store.journal.add(kind, text, session=session.name, session_id=session.id, data=data)
+
+    def _check(self, session: TrackedSession, text: str) -> None:
+        check_text(text)
+        if session.ended or session.row.wanted == "stop":
+            remedy = f" Bring it back with `hydra respawn {session.name}`." if session.launch else ""
+            raise HydraError(f"{session.name} has ended.{remedy}")
+        if self._store.messages.pending_count(session.id) >= MAX_UNDELIVERED:
+            raise HydraError(
+                f"{session.name} has {MAX_UNDELIVERED:,} undelivered messages, which is the limit."
+                " Try again once it has taken some in."
+            )

@@ -1,0 +1,124 @@
+"""Tells a person what in the journal needs them.
+
+Each line is made of names and fixed words. An event's own text is never sent, since it may quote a screen.
+"""
+
+import logging
+import time
+from contextlib import suppress
+
+import trio
+
+from hydra_daemon.base.times import from_iso
+from hydra_daemon.host import apprise_sender, commands
+from hydra_daemon.model import Event
+from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.database import StoreError
+
+log = logging.getLogger(__name__)
+
+_BOOKMARK = "notified"
+_OLD_NEWS = 3600
+_QUIET_WHILE_BLOCKED = 900  # each retry of a blocked agent is blocked anew
+_MOST_LINES = 20
+_EVENTS_A_PAGE = 500
+
+
+class Notifier:
+    """Make it before the sessions are adopted, so that it hears what happened while the daemon was down."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._store = fleet.store
+        stored = self._store.remembered(_BOOKMARK)
+        self._bookmark = int(stored) if stored else None
+        self._seq = self._store.journal.latest() if self._bookmark is None else self._bookmark
+        self._told_blocked: dict[str, float] = {}
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as sends:
+            while True:
+                try:
+                    if lines := await self._next_burst():
+                        sends.start_soon(self._send, lines, self._seq)
+                except StoreError as error:
+                    log.error("Notifications are held up. %s", error)
+                    await trio.sleep(self._fleet.config.current.health_interval)
+
+    async def _next_burst(self) -> list[str]:
+        journal, config = self._store.journal, self._fleet.config
+        await journal.changes.until(lambda: journal.latest() > self._seq)
+        if not config.current.notify:
+            self._seq = journal.latest()
+            self._mark(None)
+            return []
+        self._mark(self._bookmark or self._seq)
+        await trio.sleep(config.current.notify_window)
+        return self._news()
+
+    def _news(self) -> list[str]:
+        lines: dict[str | None, None] = {}
+        while events := self._store.journal.after(self._seq, _EVENTS_A_PAGE):
+            self._seq = events[-1].seq
+            lines |= {
+                self._line(each): None for each in events if from_iso(each.at) > time.time() - _OLD_NEWS
+            }
+        return list(filter(None, lines))
+
+    def _line(self, event: Event) -> str | None:
+        """None also for what has been put right since."""
+        if event.kind == "run.ended":
+            return f"Run {event.run} ended: {event.data.get('outcome')}."
+        if (session := self._fleet.get(event.session_id)) is None:
+            return None
+        match event.kind, session.state, session.doing.activity:
+            case "session.failed", "failed", _:
+                return f"{session.name} failed{_failure(session)}. See: hydra why {session.name}"
+            case "session.needs_input", _, "needs_input":
+                return f"{session.name} needs input. Answer it: hydra attach {session.name}"
+            case "session.blocked", _, "blocked":
+                fault = f" ({session.doing.fault})" if session.doing.fault else ""
+                return self._unless_told(
+                    f"{session.name} is blocked{fault}. See: hydra status {session.name}"
+                )
+            case "session.idle", _, _ if self._fleet.config.current.notify_turns and not session.row.run:
+                return f"{session.name} finished its turn."
+        return None
+
+    def _unless_told(self, line: str) -> str | None:
+        now = trio.current_time()
+        self._told_blocked = {told: until for told, until in self._told_blocked.items() if until > now}
+        if line in self._told_blocked:
+            return None
+        self._told_blocked[line] = now + _QUIET_WHILE_BLOCKED
+        return line
+
+    async def _send(self, lines: list[str], seq: int) -> None:
+        if not (urls := self._fleet.config.current.notify):
+            return
+        title = f"Hydra: {lines[0].partition('. ')[0].rstrip('.')}"
+        title += f", and {len(lines) - 1} more" if lines[1:] else ""
+        if left_out := lines[_MOST_LINES:]:
+            lines = [*lines[:_MOST_LINES], f"And {len(left_out)} more. See: hydra list"]
+        request = apprise_sender.request(urls, title, "\n".join(lines))
+        done = await commands.run(apprise_sender.COMMAND, within=apprise_sender.TIME_TO_SEND, stdin=request)
+        self._mark(max(seq, self._bookmark or 0))
+        if problems := apprise_sender.problems(done.code if done else None, done.out if done else ""):
+            self._store.journal.note("notification.failed", f"HYDRA_NOTIFY: {'; '.join(problems)}")
+        else:
+            self._store.journal.note("notification.sent", title)
+
+    def _mark(self, seq: int | None) -> None:
+        """Where the next daemon carries on. None while notifications are off: none are owed then."""
+        if seq != self._bookmark:
+            self._bookmark = seq
+            with suppress(StoreError), self._store.transaction(durable=False):
+                self._store.remember(_BOOKMARK, "" if seq is None else str(seq))
+
+
+def _failure(session: TrackedSession) -> str:
+    if (exit := session.last_exit) is None:
+        return ""
+    code = f"signal {exit.signal}" if exit.signal else exit.exit_code and f"exit code {exit.exit_code}"
+    return f" ({', '.join(str(each) for each in (exit.cause, code, exit.fault) if each)})"

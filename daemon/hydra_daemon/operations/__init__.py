@@ -1,0 +1,1 @@
+"""Every use case, once: the handlers of the operations that `api` lists."""

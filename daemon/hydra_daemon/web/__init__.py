@@ -1,0 +1,1 @@
+"""The page, and who may use it."""

@@ -1,0 +1,99 @@
+"""The page's side of the WebSocket's port: its files, its login, and the commands that give and end one."""
+
+from http import HTTPStatus
+from pathlib import Path
+from urllib.parse import parse_qsl
+from weakref import WeakSet
+
+import msgspec
+import trio
+from websockets.datastructures import Headers
+from websockets.http11 import Request, Response
+from websockets.trio.server import ServerConnection
+
+from hydra_daemon.base.wire import Frame
+from hydra_daemon.operations.diagnosis import add_page_commands
+from hydra_daemon.operations.dispatch import Params
+from hydra_daemon.server.daemon import Daemon
+from hydra_daemon.store.database import StoreError
+from hydra_daemon.web.logins import LINK_LIFETIME, Logins
+
+_FOLDER = Path(__file__).with_name("page")
+_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
+    " base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
+    " require-trusted-types-for 'script'; trusted-types 'none'"  # so that no string can become HTML
+)
+_GUARDS = {
+    "Content-Security-Policy": _POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+    "Connection": "close",
+}
+
+
+class Page:
+    def __init__(self, daemon: Daemon, port: int) -> None:
+        self._port = port
+        self._logins = Logins(daemon.store, port)
+        self._connections: WeakSet[ServerConnection] = WeakSet()
+        # Read now, so that an upgrade on disk cannot serve a page that this daemon does not understand.
+        self._files = {
+            f"/{file.relative_to(_FOLDER)}": (_TYPES[file.suffix], file.read_bytes())
+            for file in _FOLDER.rglob("*")
+            if file.suffix in _TYPES
+        }
+        daemon.commands.add("web", Params, self._link)
+        daemon.commands.add("web-logout", Params, self._log_out)
+        add_page_commands(daemon)
+
+    def answer(self, request: Request) -> Response | None:
+        """None for a request that asks for a WebSocket."""
+        if "Upgrade" in request.headers:
+            return None
+        path = request.path.partition("?")[0]
+        given = ",".join(request.headers.get_all("Authorization")).removeprefix("Bearer ")
+        if path == "/login":
+            try:
+                return _granted(self._logins.log_in(given))
+            except StoreError as error:
+                return _response(HTTPStatus.INSUFFICIENT_STORAGE, "text/plain", str(error).encode())
+        if path == "/challenge":
+            return _granted(self._logins.challenge(given))
+        if file := self._files.get("/index.html" if path == "/" else path):
+            return _response(HTTPStatus.OK, *file)
+        return _response(HTTPStatus.NOT_FOUND, "text/plain", b"There is no such page.\n")
+
+    def admits(self, connection: ServerConnection, request: Request) -> bool:
+        query = dict(parse_qsl(request.path.partition("?")[2]))
+        if admitted := self._logins.verify(
+            *(query.get(name, "") for name in ("login", "challenge", "proof"))
+        ):
+            self._connections.add(connection)
+        return admitted
+
+    def _link(self, _: Params) -> Frame:
+        url = f"http://127.0.0.1:{self._port}/#login={self._logins.new_link_code()}"
+        return {"url": url, "port": self._port, "expiresIn": LINK_LIFETIME}
+
+    async def _log_out(self, _: Params) -> Frame:
+        self._logins.log_out_all()
+        with trio.CancelScope(shield=True):  # the asker's own connection may be among them
+            for connection in list(self._connections):
+                await trio.aclose_forcefully(connection.stream)
+        return {}
+
+
+def _granted(grant: object) -> Response:
+    if grant is None:
+        return _response(HTTPStatus.FORBIDDEN, "text/plain", b"Run `hydra web` for a new link.\n")
+    return _response(HTTPStatus.OK, "application/json", msgspec.json.encode(grant))
+
+
+def _response(status: HTTPStatus, kind: str, body: bytes) -> Response:
+    content = {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}
+    return Response(status.value, status.phrase, Headers(_GUARDS | content), body)

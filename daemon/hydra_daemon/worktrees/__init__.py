@@ -1,0 +1,1 @@
+"""A git worktree and a branch for a session or a run."""

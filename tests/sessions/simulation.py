@@ -1,0 +1,149 @@
+"""A machine made of nothing, for running the real Supervisor on trio's virtual clock."""
+
+import os
+from collections import defaultdict
+
+import trio
+
+from hydra_daemon.agents.launch import LaunchSettings
+from hydra_daemon.agents.profiles import Profile
+from hydra_daemon.base.config import Config
+from hydra_daemon.host.processes import Process
+from hydra_daemon.sessions import lifecycle as lc
+from hydra_daemon.sessions.pacing import Pacing
+from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.sessions.supervisor import Services, Supervisor
+from hydra_daemon.store.sessions import SessionRow
+from hydra_daemon.store.store import Store
+from hydra_shell.files import SessionFiles
+from hydra_shell.records import ExitRecord, StartRecord
+
+
+def exit_record(life, cause, *, spent=0, next="leave"):
+    return ExitRecord(1, life, cause, None, "", False, started_at=0, at=0, spent=spent, next=next)
+
+
+class Loop:
+    def __init__(self):
+        self.ended = trio.Event()
+
+    def alive(self):
+        return not self.ended.is_set()
+
+    async def death(self):
+        await self.ended.wait()
+
+
+class Subject:
+    """One session, its supervisor, and what has become of its pane."""
+
+    def __init__(self, session, services):
+        self.session = session
+        self.supervisor = Supervisor(session, services)
+        self.pane = "gone"
+        self.launches = []
+        """The time, the life and the restarts spent."""
+        self.clears = 0
+
+    def bridge(self, connected):
+        self.supervisor.tell(lc.BridgeChanged(connected))
+
+    def record_exit(self, cause, **fields):
+        ledger = self.session.ledger
+        fields.setdefault("spent", ledger.starts[ledger.latest_life].spent)
+        ledger.take(exit_record(ledger.latest_life, cause, **fields))
+
+    def lose_loop(self, pane="dead"):
+        self.pane = pane
+        self.session.loop.ended.set()
+
+    async def reaches(self, state):
+        with trio.fail_after(3600):
+            await self.session.changes.until(lambda: self.session.state == state)
+
+
+class Machine:
+    """Stands in for Panes, the coroner, the watcher and the settings. `takes` is how long each job lasts."""
+
+    def __init__(self, root, nursery):
+        self.current = Config()
+        self.store = Store(root / "hydra.db")
+        self.takes = defaultdict(float)
+        self.faults = defaultdict(int)
+        self.refuses_launches = False
+        self.ends = []
+        self._root, self._nursery, self._subjects = root, nursery, {}
+        self._services = Services(
+            config=self,
+            panes=self,
+            coroner=self,
+            watcher=self,
+            recovery=Pacing(self.store.journal, nursery),
+            on_end=lambda session: self.ends.append(session.state),
+        )
+
+    async def start(self, *, bridge=True, **settings):
+        name = f"job-{len(self._subjects)}"
+        settings = {"max_restarts": 10, "restart_delay": 1, **settings}
+        launch = LaunchSettings(
+            profile=Profile(("x",), bridge=bridge), cwd="/", env={}, conversation="", **settings
+        )
+        row = SessionRow(name, name, "worker", "thread", "now")
+        self.store.sessions.save(row, launch)
+        session = TrackedSession(row, launch, SessionFiles(self._root / name), self.store)
+        subject = self._subjects[name] = Subject(session, self._services)
+        subject.supervisor.tell(lc.Created())
+        self._nursery.start_soon(subject.supervisor.run)
+        if bridge:
+            subject.bridge(True)
+        await subject.reaches("running")
+        return subject
+
+    def events(self):
+        return [event.kind for event in self.store.journal.after(0, 1000)]
+
+    async def look(self, session):
+        seen = self._subjects[session.id].pane
+        await self._job("look")
+        return seen
+
+    async def launch(self, session, launch, life, spent):
+        subject = self._subjects[session.id]
+        assert session.loop is None, "launched beside a loop that was not cleared"
+        subject.launches.append((trio.current_time(), life, spent))
+        await self._job("launch")
+        if self.refuses_launches:
+            return False
+        subject.pane, session.loop = "alive", Loop()
+        agent = Process.find(os.getpid())  # any process that stays alive will do
+        session.ledger.take(StartRecord(1, life, agent.pid, agent.born, round(agent.at * 1000), spent))
+        return True
+
+    async def clear(self, session, launch):
+        subject = self._subjects[session.id]
+        subject.clears += 1
+        await self._job("clear")
+        if session.loop:
+            subject.lose_loop("gone" if subject.pane == "gone" else "dead")
+        session.loop = None
+        if session.agent:
+            subject.record_exit("lost" if session.row.wanted == "run" else "stopped")
+
+    async def remove(self, session):
+        await self._job("remove")
+        self._subjects[session.id].pane = "gone"
+
+    async def catch_up(self, session, **labels):
+        await self._job("evidence")
+
+    def fence(self, session):
+        pass
+
+    def forget(self, path):
+        pass
+
+    async def _job(self, name):
+        await trio.sleep(self.takes[name])
+        if self.faults[name]:
+            self.faults[name] -= 1
+            raise RuntimeError(f"a fault in {name}")

@@ -1,3 +1,0 @@
-from support.peers import bridges, door, inbox, unix
-
-__all__ = ["bridges", "door", "inbox", "unix"]
