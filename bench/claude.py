@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.measures import Row, against, medians
-from hydra_daemon.agents.claude.launching import CARRY_ON
+from hydra_daemon.agents.prompts import CARRY_ON
 from support.claude import Claude, ClaudeHome
 from support.hydra import Hydra, alive, eventually
 from support.mock_model import Held, ModelServer

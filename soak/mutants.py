@@ -59,7 +59,7 @@ MUTANTS = {
         checker.DOUBLED,
     ),
     "redelivery": Mutant(
-        "daemon/hydra_daemon/messages/delivery.py",
+        "daemon/hydra_daemon/messages/deliverer.py",
         {"route.epoch if route.receipts else None": "None"},
         checker.MESSAGES_LOST,
     ),

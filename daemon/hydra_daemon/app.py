@@ -1,4 +1,4 @@
-"""The daemon: builds its parts, and runs until it is told to stop."""
+"""The daemon: builds and connects its parts, and runs until it is told to stop."""
 
 import logging
 import os
@@ -7,36 +7,56 @@ import signal
 import socket
 import sys
 from contextlib import closing, suppress
+from functools import partial
 from logging.handlers import RotatingFileHandler
 
 import trio
 
 from hydra_daemon import __version__
 from hydra_daemon.agents.environment import daemon_environment
+from hydra_daemon.agents.planning import Planner
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.paths import StateDir
+from hydra_daemon.diagnosis.exits import ExitRecorder
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.instance import replace_self, sole_daemon
-from hydra_daemon.host.tmux import find_tmux
+from hydra_daemon.host.tmux import Tmux, find_tmux
+from hydra_daemon.host.watcher import FileWatcher
+from hydra_daemon.messages.connections import Connections
+from hydra_daemon.messages.deliverer import Deliverer
 from hydra_daemon.messages.hub import Hub
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.messages.notifications import Notifier
-from hydra_daemon.messages.unblocking import unblock_agents
-from hydra_daemon.operations.daemon import add_daemon_commands
-from hydra_daemon.operations.dispatch import Commands
-from hydra_daemon.operations.messages import add_messages
-from hydra_daemon.operations.runs import add_runs
-from hydra_daemon.operations.sessions import add_sessions
-from hydra_daemon.operations.talking import add_basic_tools
+from hydra_daemon.messages.unblocking import Unblocker
+from hydra_daemon.operations.daemon import DaemonOperations
+from hydra_daemon.operations.diagnosis import DiagnosisOperations
+from hydra_daemon.operations.dispatch import Caller, Dispatcher
+from hydra_daemon.operations.messages import MessageOperations
+from hydra_daemon.operations.runs import RunOperations
+from hydra_daemon.operations.sessions import SessionOperations
+from hydra_daemon.operations.spawning import SpawningOperations
+from hydra_daemon.operations.talking import TalkingOperations
 from hydra_daemon.operations.toolbox import Toolbox
-from hydra_daemon.server.daemon import Daemon
+from hydra_daemon.runs.record import call_site
+from hydra_daemon.runs.runner import Runner
+from hydra_daemon.runs.runs import Runs
+from hydra_daemon.server.frames import FrameHandler
 from hydra_daemon.server.unix import listening_at, serve_unix
-from hydra_daemon.server.websocket import serve_websocket
-from hydra_daemon.sessions.activity import track_activity
+from hydra_daemon.server.websocket import Port, open_port, serve_websocket
+from hydra_daemon.sessions.activity import ActivityTracker
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.health import poll_health
+from hydra_daemon.sessions.housekeeping import Housekeeper
+from hydra_daemon.sessions.pacing import Pacing
+from hydra_daemon.sessions.panes import Panes
 from hydra_daemon.sessions.rebuilding import rebuild_sessions
+from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.sessions.supervisor import Supervisor
+from hydra_daemon.sessions.usage import UsageMeter
 from hydra_daemon.store.store import Store
+from hydra_daemon.store.worktrees import WorktreeStore
+from hydra_daemon.web.logins import Logins
+from hydra_daemon.web.serving import Page
 from hydra_daemon.worktrees.worktrees import Worktrees
 from hydra_shell.script import MARK_VARIABLE
 
@@ -78,53 +98,96 @@ def _run(state: StateDir, config: LiveConfig) -> None:
 
 async def _serve(state: StateDir, config: LiveConfig, store: Store, listener: socket.socket) -> None:
     rebuild_sessions(store, state.sessions)  # first, so that damage is met before anything is written
+    stopping = trio.Event()
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+
+        async def stop_on_signal() -> None:
+            await anext(signals)
+            stopping.set()
+
         async with trio.open_nursery() as nursery:
-            daemon = _assemble(state, config, store, nursery)
-
-            async def stop_on_signal() -> None:
-                await anext(signals)
-                daemon.stopping.set()
-
+            port = await open_port(config.current.ws_port, store, state.token)
             store.journal.note("daemon.started", f"Hydra {__version__} started, pid {os.getpid()}")
-            nursery.start_soon(Notifier(daemon.fleet).run)
-            daemon.fleet.adopt_all()
-            nursery.start_soon(daemon.worktrees.clear_interrupted)
+            _build_and_start(state, config, store, listener, port, nursery, stopping)
             nursery.start_soon(stop_on_signal)
-            await nursery.start(serve_websocket, daemon)
-            nursery.start_soon(daemon.fleet.watcher.run)
-            nursery.start_soon(poll_health, daemon.fleet)
-            nursery.start_soon(serve_unix, daemon, listener)
-            await daemon.stopping.wait()
+            await stopping.wait()
             await trio.sleep(_TIME_TO_ANSWER)
             nursery.cancel_scope.cancel()
         store.journal.note("daemon.stopped", "stopped; agents that were running keep running")
 
 
-def _assemble(state: StateDir, config: LiveConfig, store: Store, nursery: trio.Nursery) -> Daemon:
-    fleet, mailbox, toolbox = Fleet(store, state, config, nursery), Mailbox(store), Toolbox(store)
-    hub = Hub(fleet, toolbox, mailbox, nursery)
-    daemon = Daemon(
-        state,
-        config,
+def _build_and_start(
+    state: StateDir,
+    config: LiveConfig,
+    store: Store,
+    listener: socket.socket,
+    port: Port,
+    nursery: trio.Nursery,
+    stopping: trio.Event,
+) -> None:
+    """Every part is made here, and given only parts that were made before it."""
+    tmux, watcher, worktree_records = Tmux(state, config), FileWatcher(), WorktreeStore(state)
+    planner, panes = Planner(config, state.profiles), Panes(tmux, state)
+    mailbox, connections = Mailbox(store), Connections()
+
+    def on_end(session: TrackedSession, parent: TrackedSession | None) -> None:
+        mailbox.tell_of_end(session, parent)
+        store.on_commit(partial(connections.dismiss_all, session))
+
+    fleet = Fleet(
         store,
-        fleet,
-        Worktrees(fleet),
-        mailbox,
-        toolbox,
-        hub,
-        Commands(),
+        state.sessions,
+        worktree_records,
         nursery,
-        trio.Event(),
+        supervisor=partial(
+            Supervisor,
+            store=store,
+            config=config,
+            panes=panes,
+            exits=ExitRecorder(store, state.crash_logs, partial(call_site, store.runs)),
+            pacing=Pacing(store.journal, nursery),
+            watcher=watcher,
+        ),
+        attendants=(
+            lambda session: ActivityTracker(session, config, tmux, watcher).run(),
+            lambda session: Deliverer(session, store.messages, mailbox, connections, tmux, config).run(),
+            Unblocker(store, mailbox, config).attend,
+        ),
+        on_end=on_end,
     )
-    track_activity(fleet, nursery)
-    unblock_agents(fleet, mailbox, nursery)
-    add_basic_tools(toolbox, fleet, mailbox)
-    add_daemon_commands(daemon)
-    add_sessions(daemon)
-    add_messages(daemon)
-    add_runs(daemon)
-    return daemon
+    worktrees = Worktrees(worktree_records, fleet, planner, config)
+    runner = partial(
+        Runner,
+        store=store,
+        config=config,
+        fleet=fleet,
+        mailbox=mailbox,
+        connections=connections,
+        transcripts=state.runs,
+    )
+    runs = Runs(store, state.runs, fleet, planner, runner, nursery)
+    page = Page(Logins(store, port.number), port.number)
+    dispatcher = Dispatcher(
+        DaemonOperations(state, port.url, store.journal, fleet, runs, tmux, stopping),
+        SpawningOperations(store, config, state.profiles, planner, worktrees, fleet),
+        SessionOperations(fleet, panes, worktrees, UsageMeter()),
+        DiagnosisOperations(fleet, store.sessions, panes),
+        MessageOperations(store, fleet, mailbox),
+        TalkingOperations(store.messages, fleet, mailbox),
+        RunOperations(runs, state.protocols, worktrees),
+        page,
+    )
+    hub = Hub(fleet, connections, mailbox, Toolbox(store, dispatcher), nursery.cancel_scope)
+    frames = FrameHandler(dispatcher, Caller(store), hub, store.journal)
+
+    nursery.start_soon(Notifier(fleet, store, config).run)
+    fleet.adopt_all()
+    runs.adopt_all()
+    nursery.start_soon(worktrees.clear_interrupted)
+    nursery.start_soon(watcher.run)
+    nursery.start_soon(poll_health, fleet, tmux, config, Housekeeper(fleet, store, config))
+    nursery.start_soon(serve_websocket, frames, port, page)
+    nursery.start_soon(serve_unix, frames, listener)
 
 
 def _log_to(state: StateDir) -> None:

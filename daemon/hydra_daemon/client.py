@@ -3,13 +3,14 @@
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import msgspec
 
+from hydra_daemon.api import table
+from hydra_daemon.api.operation import Operation, Params
 from hydra_daemon.base.connection import Connection, Transport, UnixTransport, WebSocketTransport
 from hydra_daemon.base.paths import StateDir
-from hydra_daemon.base.wire import camel
 from hydra_daemon.errors import DaemonUnavailable, HydraError, TimedOut, UsageError
 from hydra_daemon.model import ENDED, Activity, Event, Exit, Health, Message, Session, State
 from hydra_daemon.run_model import Run
@@ -52,12 +53,12 @@ class Client:
 
     def request(self, command: str, /, **params: object) -> Any:
         """Any control command, with its data as plain JSON."""
-        waits = command == "wait" or params.get("wait")
-        named = {camel(name): value for name, value in params.items()}
-        return self._connection.request(command, named, patience=None if waits else 120)
+        # One that this version does not know may still be known to the daemon.
+        operation = table.OPERATIONS.get(command) or Operation(command, Params, object, "", waits="wait")
+        return operation.ask(self._connection, **params)
 
     def health(self) -> Health:
-        return self._typed(Health, "health")
+        return self._typed(table.HEALTH)
 
     def spawn(
         self,
@@ -74,32 +75,32 @@ class Client:
         params.update(
             prompt=prompt, command=None if command is None else list(command), name=name, agent=agent
         )
-        return self._typed(Session, "spawn", **_place(cwd, env), **params)
+        return self._typed(table.SPAWN, **_place(cwd, env), **params)
 
     def sessions(self, *, ended: bool = False) -> list[Session]:
-        return self._typed(list[Session], "list", ended=ended)
+        return self._typed(table.LIST, ended=ended)
 
     def status(self, name: str) -> Session:
-        return self._typed(Session, "status", name=name)
+        return self._typed(table.STATUS, name=name)
 
     def wait(self, name: str, until: State | Activity | None = None, timeout: float | None = None) -> Session:
         """By default until it ends."""
-        return self._typed(Session, "wait", name=name, timeout=timeout, **{"for": until})
+        return self._typed(table.WAIT, name=name, timeout=timeout, **{"for": until})
 
     def kill(self, name: str) -> Session:
-        return self._typed(Session, "kill", name=name)
+        return self._typed(table.KILL, name=name)
 
     def respawn(self, name: str, *, fresh: bool = False, **params: object) -> Session:
-        return self._typed(Session, "respawn", name=name, fresh=fresh, **params)
+        return cast(Session, self._typed(table.RESPAWN, name=name, fresh=fresh, **params))
 
     def remove(self, name: str) -> None:
-        self.request("rm", name=name)
+        self._typed(table.REMOVE, name=name)
 
     def why(self, name: str) -> list[Exit]:
-        return self._typed(list[Exit], "why", name=name)
+        return self._typed(table.WHY, name=name)
 
     def peek(self, name: str) -> str:
-        return str(self.request("peek", name=name)["screen"])
+        return self._typed(table.PEEK, name=name).screen
 
     def send(
         self,
@@ -113,11 +114,12 @@ class Client:
     ) -> Message:
         """Returns once it is stored or, with `wait`, once its delivery is final."""
         params = {"initiator": sender, "idempotency_key": idempotency_key, "wait": wait, "timeout": timeout}
-        return self._typed(Message, "deliver", session=name, message=text, **params)
+        posted = table.DELIVER.ask(self._connection, session=name, message=text, **params)
+        return msgspec.convert(posted, Message)  # plain, so that it equals the same one in a thread
 
     def thread(self, name: str, after: int = 0) -> list[Message]:
         """`after` is a message's `seq`."""
-        pages = self._connection.pages("thread", {"name": name, "after": after})
+        pages = self._connection.pages(table.THREAD.name, {"name": name, "after": after})
         return msgspec.convert(list(pages), list[Message])
 
     def ask(self, name: str, text: str, timeout: float | None = None) -> Message:
@@ -128,7 +130,7 @@ class Client:
         while True:
             session = self.status(session.session_id)  # first, so that a last reply is not missed
             params = {"name": session.session_id, "after": seen, "wait": True, "timeout": _LOOK_FOR_AN_END}
-            page = self._typed(list[Message], "thread", **params)
+            page = self._typed(table.THREAD, **params)
             for message in page:
                 if message.delivery is None and message.sender == session.name:
                     return message
@@ -149,21 +151,21 @@ class Client:
     ) -> Run:
         """With an `owner`, the run takes that session's directory and environment."""
         place = _place(cwd or ".", None) if owner is None else {"cwd": cwd and os.path.abspath(cwd)}
-        return self._typed(Run, "start-run", protocol=protocol, topic=topic, owner=owner, **(place | params))
+        return self._typed(table.START_RUN, protocol=protocol, topic=topic, owner=owner, **(place | params))
 
     def run(self, run_id: str) -> Run:
-        return self._typed(Run, "runs", run_id=run_id)
+        return cast(Run, self._typed(table.RUNS, run_id=run_id))
 
     def cancel_run(self, run_id: str) -> Run:
-        return self._typed(Run, "cancel-run", run_id=run_id)
+        return self._typed(table.CANCEL_RUN, run_id=run_id)
 
     def events(self, since: int | None = None) -> Iterator[Event]:
         """Every event past that `seq`, or from now on, on a connection of its own."""
         self._subscriptions.append(connection := Connection(self._connect()))
         return (msgspec.convert(frame, Event) for frame in connection.events(since))
 
-    def _typed(self, kind: type[T], command: str, /, **params: object) -> T:
-        return msgspec.convert(self.request(command, **params), kind)
+    def _typed(self, operation: Operation[Any, T], /, **params: object) -> T:
+        return cast(T, msgspec.convert(operation.ask(self._connection, **params), operation.result))
 
     def _connect(self) -> Transport:
         if not self._url:

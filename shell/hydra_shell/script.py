@@ -8,13 +8,16 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from hydra_shell.files import SessionFiles
 
 LIVES_KEPT = 20
 MARK_VARIABLE = "HYDRA_LIFE_MARK"
+
+_FOLDER = Path(__file__).parent
+# Read now, so that an upgrade on disk cannot hand this daemon scripts that it does not understand.
+_SCRIPTS = {str(file.relative_to(_FOLDER)): file.read_bytes() for file in _FOLDER.rglob("*.sh")}
 
 Value = str | int | Sequence[str]
 
@@ -50,16 +53,15 @@ class LoopPlan:
 def write_loop(files: SessionFiles, plan: LoopPlan) -> None:
     files.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     for name in ("loop.sh", "life.sh", "restart.sh"):
-        files.write(name, _source(name))
-    files.write("agent.sh", _source(f"agents/{plan.agent_script}.sh"))
-    files.write("settings.sh", _script(_settings(plan)))
-    files.write("exec.sh", _script(_exec(plan)))
+        files.write(name, script(name))
+    files.write("agent.sh", script(f"agents/{plan.agent_script}.sh"))
+    files.write("settings.sh", _joined(_settings(plan)))
+    files.write("exec.sh", _joined(_exec(plan)))
 
 
-def write_helpers(files: SessionFiles) -> None:
-    """The scripts that an agent with hooks and a bridge calls."""
-    for name in ("hook.sh", "keep-bridge.sh"):
-        files.write(name, _source(name))
+def script(name: str) -> bytes:
+    """One of this package's, by its path in the package."""
+    return _SCRIPTS[name]
 
 
 def _settings(plan: LoopPlan) -> Iterator[str]:
@@ -108,10 +110,5 @@ def _exec(plan: LoopPlan) -> Iterator[str]:
         yield 'exec -- "$@"'
 
 
-def _script(lines: Iterator[str]) -> bytes:
+def _joined(lines: Iterator[str]) -> bytes:
     return os.fsencode("\n".join(lines) + "\n")
-
-
-@cache
-def _source(name: str) -> bytes:
-    return (Path(__file__).parent / name).read_bytes()

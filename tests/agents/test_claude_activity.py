@@ -2,6 +2,7 @@ import pytest
 
 from hydra_daemon.agents.claude.activity import Signs, judge
 from hydra_daemon.agents.claude.state import Status
+from hydra_daemon.sessions.activity import unless_stalled
 from hydra_shell.records import HookRecord
 
 TRUST = "Trust this folder?\n > No, exit\n   Yes, I trust\n this folder"
@@ -12,8 +13,9 @@ def hook(event, detail="", error=""):
     return HookRecord(v=1, life=0, event=event, error=error, detail=detail, id=1)
 
 
-def doing(**signs):
-    return judge(Signs(**signs), dialog_after=10, stall_after=600)
+def doing(since_progress=0, **signs):
+    judged = judge(Signs(**signs), dialog_after=10)
+    return unless_stalled(judged, since_progress=since_progress, stall_after=600)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import re
 import signal
 from pathlib import Path
 
-from hydra_daemon.diagnosis.crash_logs import prune, redact
+from hydra_daemon.base.redaction import redact
+from hydra_daemon.diagnosis.crash_logs import prune
 from runs.driving import Scripted
 from support.hydra import eventually
 

@@ -144,7 +144,7 @@ def test_doctor_notices_a_service_that_starts_another_python(hydra, home):
 def test_the_daemon_leaves_the_logins_scope_where_that_is_possible_and_safer(hydra, home, files, scoped):
     for name in files:
         (home / name).touch()
-    assert ("IN_SCOPE" in psutil.Process(hydra.up()["pid"]).environ()) == scoped
+    assert ("IN_SCOPE" in psutil.Process(hydra.json("up")["pid"]).environ()) == scoped
 
 
 def test_a_login_is_told_from_a_service_by_its_control_group():

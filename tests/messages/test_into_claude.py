@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hydra_daemon.agents.claude.nudge import NUDGE, has_empty_input
+from hydra_daemon.agents.claude.inlet import NUDGE, has_empty_input
 from hydra_daemon.base.wire import LONGEST_INLINE
 from support.hydra import eventually
 

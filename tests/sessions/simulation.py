@@ -2,17 +2,17 @@
 
 import os
 from collections import defaultdict
+from functools import partial
 
 import trio
 
-from hydra_daemon.agents.launch import LaunchSettings
-from hydra_daemon.agents.profiles import Profile
+from hydra_daemon.agents.launch import LaunchSettings, Profile
 from hydra_daemon.base.config import Config
 from hydra_daemon.host.processes import Process
 from hydra_daemon.sessions import lifecycle as lc
 from hydra_daemon.sessions.pacing import Pacing
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.sessions.supervisor import Services, Supervisor
+from hydra_daemon.sessions.supervisor import Supervisor
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
 from hydra_shell.files import SessionFiles
@@ -37,9 +37,9 @@ class Loop:
 class Subject:
     """One session, its supervisor, and what has become of its pane."""
 
-    def __init__(self, session, services):
+    def __init__(self, session, supervisor):
         self.session = session
-        self.supervisor = Supervisor(session, services)
+        self.supervisor = supervisor
         self.pane = "gone"
         self.launches = []
         """The time, the life and the restarts spent."""
@@ -63,7 +63,7 @@ class Subject:
 
 
 class Machine:
-    """Stands in for Panes, the coroner, the watcher and the settings. `takes` is how long each job lasts."""
+    """Stands in for Panes, the recorder, the watcher and the settings. `takes` is how long a job lasts."""
 
     def __init__(self, root, nursery):
         self.current = Config()
@@ -73,13 +73,12 @@ class Machine:
         self.refuses_launches = False
         self.ends = []
         self._root, self._nursery, self._subjects = root, nursery, {}
-        self._services = Services(
-            config=self,
-            panes=self,
-            coroner=self,
-            watcher=self,
-            recovery=Pacing(self.store.journal, nursery),
+        self._supervisor = partial(
+            Supervisor,
             on_end=lambda session: self.ends.append(session.state),
+            store=self.store,
+            pacing=Pacing(self.store.journal, nursery),
+            **dict.fromkeys(("config", "panes", "exits", "watcher"), self),
         )
 
     async def start(self, *, bridge=True, **settings):
@@ -91,7 +90,7 @@ class Machine:
         row = SessionRow(name, name, "worker", "thread", "now")
         self.store.sessions.save(row, launch)
         session = TrackedSession(row, launch, SessionFiles(self._root / name), self.store)
-        subject = self._subjects[name] = Subject(session, self._services)
+        subject = self._subjects[name] = Subject(session, self._supervisor(session))
         subject.supervisor.tell(lc.Created())
         self._nursery.start_soon(subject.supervisor.run)
         if bridge:
@@ -114,7 +113,8 @@ class Machine:
         await self._job("launch")
         if self.refuses_launches:
             return False
-        subject.pane, session.loop = "alive", Loop()
+        subject.pane = "alive"
+        session.found_loop(Loop())
         agent = Process.find(os.getpid())  # any process that stays alive will do
         session.ledger.take(StartRecord(1, life, agent.pid, agent.born, round(agent.at * 1000), spent))
         return True
@@ -125,7 +125,7 @@ class Machine:
         await self._job("clear")
         if session.loop:
             subject.lose_loop("gone" if subject.pane == "gone" else "dead")
-        session.loop = None
+        session.found_loop(None)
         if session.agent:
             subject.record_exit("lost" if session.row.wanted == "run" else "stopped")
 

@@ -1,6 +1,7 @@
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from hydra_daemon.store import journal
 from hydra_daemon.store.store import Store
@@ -56,8 +57,7 @@ def test_old_ended_sessions_and_old_events_are_pruned(hydra):
     hydra.cli("down")
     with closing(Store(hydra.state.database)) as store, store.transaction():
         (row, _), *_ = store.sessions.all()
-        row.ended_at = "2020-01-01T00:00:00.000Z"
-        store.sessions.save(row)
+        store.sessions.save(replace(row, ended_at="2020-01-01T00:00:00.000Z"))
         store.execute("UPDATE events SET seq = seq + ? WHERE seq > 2", journal.EVENTS_KEPT)
 
     hydra.up()

@@ -10,12 +10,13 @@ import trio
 
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.agents.profiles import BUILT_IN
+from hydra_daemon.agents.reports import Doing
 from hydra_daemon.base.config import Config
 from hydra_daemon.host.processes import Process
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.messages.unblocking import Unblocker
-from hydra_daemon.sessions.activity import Tracker, show_doing
-from hydra_daemon.sessions.session import Doing, TrackedSession
+from hydra_daemon.sessions.activity import ActivityTracker
+from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
 from hydra_shell.files import SessionFiles
@@ -27,17 +28,20 @@ STALL_AFTER = 60
 
 
 class Fleet:
-    """Stands in for the fleet, its settings and its watcher."""
+    """Stands in for the fleet, the settings, the watcher and the mailbox."""
 
     def __init__(self, root, nursery):
-        self.config = self.watcher = self
         self.current = Config(retry_delay=HOUR, dialog_after=100 * HOUR, stall_after=STALL_AFTER)
         self.store = Store(root / "hydra.db")
         self._root, self._hook_ids = root, count()
-        mailbox = Mailbox(self.store)
-        self._unblocker = Unblocker(self, mailbox, nursery)
-        posted, self._prompts = trio.open_memory_channel(100)
-        mailbox.on_post.append(lambda session: posted.send_nowait((session, trio.current_time())))
+        self._nursery, self._mailbox = nursery, Mailbox(self.store)
+        self._unblocker = Unblocker(self.store, self, self)
+        self._posted, self._prompts = trio.open_memory_channel(100)
+        self.mark = self._mailbox.mark
+
+    def post(self, session, *message, **options):
+        self._posted.send_nowait((session, trio.current_time()))
+        return self._mailbox.post(session, *message, **options)
 
     def add(self, name):
         launch = LaunchSettings(
@@ -53,7 +57,7 @@ class Fleet:
         session = TrackedSession(row, launch, SessionFiles(self._root / name), self.store)
         session.files.root.mkdir()
         session.files.of_life(0, "ready").touch()
-        self._unblocker.attend(session)
+        self._nursery.start_soon(self._unblocker.attend, session)
         return session
 
     def hook(self, session, event, error="", detail=""):
@@ -62,7 +66,7 @@ class Fleet:
 
     def block(self, session, complaint="429"):
         self.hook(session, "StopFailure", "rate_limit", complaint)
-        show_doing(session, Doing("blocked", complaint, "rate_limit"))
+        session.show_doing(Doing("blocked", complaint, "rate_limit"))
 
     async def next_prompt(self):
         """Whose it is, and when it came."""
@@ -126,7 +130,7 @@ async def test_time_asleep_is_no_stall(fleet, idle_process, nursery, autojump_cl
     session, agent = fleet.add("it"), idle_process
     session.ledger.take(StartRecord(1, 0, agent.pid, agent.born, round(agent.at * 1000), 0))
     fleet.hook(session, "UserPromptSubmit")
-    nursery.start_soon(Tracker(session, fleet).run)
+    nursery.start_soon(ActivityTracker(session, fleet, tmux=None, watcher=fleet).run)
     await trio.sleep(10)
     assert session.doing.activity == "working"
 

@@ -1,8 +1,11 @@
 """What an agent, or the daemon, inherits from whoever started it."""
 
+import fnmatch
 import os
+import re
 from collections.abc import Mapping
 
+from hydra_daemon.agents.kinds import KINDS
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.host.ssh_agent import with_lasting_ssh_agent
 
@@ -11,21 +14,11 @@ USERS_UMASK = os.umask(0o077)
 os.umask(USERS_UMASK)
 
 # These say who the caller is, when the caller is itself an agent.
-_IDENTITY = {
+_IDENTITY = (
     *("DAEMON_SOCK", "HYDRA_THREAD_ID", "HYDRA_DEBUG_LOG", "HYDRA_AGENT_PID", "HYDRA_ROLE", "HYDRA_URL"),
-    *("HYDRA_TOKEN", "HYDRA_RESTRICTED", "HYDRA_WRITE_CONFINED", "HYDRA_READ_ONLY"),
-    *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_CODE_ENTRYPOINT"),
-    *("CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_EXECPATH", "CLAUDE_EFFORT", "CODEX_THREAD_ID", "AI_AGENT"),
-}
-_IDENTITY_PREFIXES = (
-    "HYDRA_SESSION_",
-    "HYDRA_LIFE",
-    "HYDRA_PASS_",
-    "CLAUDE_CODE_SESSION_",
-    "CLAUDE_CODE_MESSAGING_",
-    "CLAUDE_CODE_CHILD_",
-    "CLAUDE_CODE_STARTER_",
-    "CLAUDE_CODE_PERSONS_",
+    *("HYDRA_TOKEN", "HYDRA_RESTRICTED", "HYDRA_WRITE_CONFINED", "HYDRA_READ_ONLY", "AI_AGENT"),
+    *("HYDRA_SESSION_*", "HYDRA_LIFE*", "HYDRA_PASS_*"),
+    *(pattern for kind in KINDS.values() for pattern in kind.identity_variables),
 )
 # These describe the caller's terminal and shell, and the agent has its own.
 _TERMINAL = {
@@ -33,15 +26,11 @@ _TERMINAL = {
     *("COLUMNS", "LINES", "PWD", "OLDPWD", "SHLVL", "_"),
 }
 _DAEMONS_SECRETS = {"HYDRA_NOTIFY"}
-_WITHHELD = _IDENTITY | _TERMINAL | _DAEMONS_SECRETS
+_WITHHELD = re.compile("|".join(map(fnmatch.translate, (*_IDENTITY, *_TERMINAL, *_DAEMONS_SECRETS))))
 
 
 def inheritable(environment: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: value
-        for name, value in environment.items()
-        if name not in _WITHHELD and not name.startswith(_IDENTITY_PREFIXES)
-    }
+    return {name: value for name, value in environment.items() if not _WITHHELD.match(name)}
 
 
 def daemon_environment(state: StateDir) -> dict[str, str]:

@@ -1,37 +1,15 @@
 """Turns launch settings into the files that the loop runs from."""
 
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 
-from hydra_daemon.agents import plain
-from hydra_daemon.agents.claude import launching as claude
-from hydra_daemon.agents.codex import launching as codex
 from hydra_daemon.agents.environment import USERS_UMASK
+from hydra_daemon.agents.kinds import kind_of
 from hydra_daemon.agents.launch import LaunchSettings, full_environment
 from hydra_daemon.agents.prompts import PROMPT_FILE
 from hydra_daemon.base.text import well_formed
 from hydra_shell.files import SessionFiles
-from hydra_shell.script import LoopPlan, Value, write_loop
-
-
-@dataclass(frozen=True, slots=True)
-class Kind:
-    check: Callable[[LaunchSettings], None]
-    """Raises if the agent could not be started."""
-    prepare: Callable[[LaunchSettings, SessionFiles], dict[str, Value]]
-    """Writes the kind's own files, and returns the variables for its script in hydra_shell/agents."""
-
-
-KINDS = {
-    "plain": Kind(plain.check, plain.prepare),
-    "claude": Kind(claude.check, claude.prepare),
-    "codex": Kind(codex.check, codex.prepare),
-}
-
-
-def check_startable(launch: LaunchSettings) -> None:
-    KINDS[launch.profile.kind].check(launch)
+from hydra_shell.script import LoopPlan, write_loop
 
 
 def install(launch: LaunchSettings, files: SessionFiles, identity: Mapping[str, str], tmux: str) -> None:
@@ -54,7 +32,7 @@ def install(launch: LaunchSettings, files: SessionFiles, identity: Mapping[str, 
         stop_grace=launch.stop_grace,
         self_exit_marker=launch.profile.self_exit_marker,
         agent_script=launch.profile.kind,
-        agent_values=KINDS[launch.profile.kind].prepare(launch, files),
+        agent_values=kind_of(launch).prepare(launch, files),
     )
     write_loop(files, plan)
 

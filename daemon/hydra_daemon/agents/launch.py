@@ -1,53 +1,33 @@
-"""A session's launch settings: what is asked for, checked, and fixed for every life."""
+"""A session's launch settings, fixed for every life. They are stored, so no field is ever renamed."""
 
 import os
 import shutil
-import uuid
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec.structs import replace
 
-from hydra_daemon.agents.environment import inheritable
-from hydra_daemon.agents.profiles import Profile, load_profile
-from hydra_daemon.base import wire
-from hydra_daemon.base.config import Config
-from hydra_daemon.errors import HydraError, UsageError
+from hydra_daemon.api.options import DEFAULT_AGENT, PermissionMode
+from hydra_daemon.errors import HydraError
 from hydra_daemon.model import RestartPolicy
 
 COMMAND = "command"
 """The agent of a session that `exec` started."""
 
-PermissionMode = Literal["plan", "dontAsk", "manual", "default", "acceptEdits", "auto", "bypassPermissions"]
 
-_LONGEST_ARGUMENT = 128 * 1024 - 1
-
-
-class Options(msgspec.Struct, rename="camel", kw_only=True, forbid_unknown_fields=True):
-    """What a caller may choose. None leaves a setting as it is."""
-
-    prompt: str | None = None
-    command: list[str] | None = None
-    agent: str | None = None
-    args: list[str] | None = None
-    cwd: str | None = None
-    env: dict[str, str] | None = None
-    model: str | None = None
-    effort: str | None = None
-    permission_mode: PermissionMode | None = None
-    tools: str | list[str] | None = None
-    allowed_tools: str | list[str] | None = None
-    disallowed_tools: str | list[str] | None = None
-    resume: str | None = None
-    unattended: bool | None = None
-    restart: RestartPolicy | None = None
-    max_restarts: Annotated[int, msgspec.Meta(ge=0, le=1_000_000)] | None = None
+class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
+    start: tuple[str, ...]
+    resume: tuple[str, ...] | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    bridge: bool = False
+    self_exit_marker: str = "[uds-messaging] Shutting down"
+    kind: str = "plain"
+    """The name of its Kind. A profile inherits this from the built-in one that it extends."""
 
 
 class LaunchSettings(msgspec.Struct, frozen=True, kw_only=True):
-    agent: str = "claude"
+    agent: str = DEFAULT_AGENT
     profile: Profile = Profile(start=())
     cwd: str
     env: dict[str, str]
@@ -76,51 +56,14 @@ class LaunchSettings(msgspec.Struct, frozen=True, kw_only=True):
     node_bridge: tuple[str, ...] = ()
 
 
-def blank_launch(config: Config) -> LaunchSettings:
-    home = os.path.expanduser("~")
-    return LaunchSettings(
-        cwd=home, env=inheritable(os.environ), conversation="", max_restarts=config.max_restarts
-    )
-
-
-def with_new_conversation(launch: LaunchSettings) -> LaunchSettings:
-    return replace(
-        launch, conversation=str(uuid.uuid4()), request=uuid.uuid4().hex, resumed=False, fork_from=None
-    )
-
-
-def configure(base: LaunchSettings, options: Options, config: Config, profiles: Path) -> LaunchSettings:
-    """`base` with the options applied, or an error if it could not be started."""
-    changes: dict[str, Any] = {
-        name: value
-        for name in Options.__struct_fields__
-        if (value := getattr(options, name)) is not None and name not in ("command", "resume")
-    }
-    for name in ("args", "tools", "allowed_tools", "disallowed_tools"):
-        if name in changes:
-            words = [changes[name]] if isinstance(changes[name], str) else changes[name]
-            changes[name] = tuple(word for word in words if word or name == "args")
-    if options.env is not None:
-        changes["env"] = inheritable(options.env)
-    if options.prompt is not None:
-        changes["request"] = uuid.uuid4().hex
-    if options.resume is not None:
-        changes.update(conversation=options.resume, resumed=True, fork_from=None, request=uuid.uuid4().hex)
-        changes.setdefault("prompt", "")
-    if options.command is not None:
-        if not options.command or options.agent or options.prompt:
-            raise UsageError("Give either a command, which must not be empty, or a prompt and an agent.")
-        changes.update(agent=COMMAND, profile=Profile(start=tuple(options.command)))
-    elif options.agent or base.agent != COMMAND:
-        changes["profile"] = load_profile(profiles, options.agent or base.agent)
-    timing = {name: getattr(config, name) for name in ("restart_delay", "stable_after", "stop_grace")}
-    launch = replace(base, **changes, **timing, node_bridge=config.node_bridge)
-    _check(launch)
-    return launch
-
-
 def full_environment(launch: LaunchSettings) -> dict[str, str]:
     return launch.env | launch.profile.env
+
+
+def own_folder(environment: Mapping[str, str], cwd: str, variable: str, default: str) -> Path:
+    """Where an agent keeps its files: what `variable` names, or else `default` in the home."""
+    home = environment.get("HOME") or os.path.expanduser("~")
+    return Path(cwd, environment.get(variable) or f"{home}/{default}")
 
 
 def require_program(
@@ -134,36 +77,3 @@ def require_program(
         if "/" in path and os.path.exists(path):
             problem, remedy = "is not executable", "Check its permissions."
         raise HydraError(f"The command {program!r} {problem}. {remedy}")
-
-
-def _check(launch: LaunchSettings) -> None:
-    wire.check_size(launch.prompt, "prompt")
-    environment = full_environment(launch)
-    if any(not name or "=" in name for name in environment):
-        raise HydraError("The name of an environment variable must not be empty or hold `=`.")
-    profile = launch.profile
-    _check_words("An environment variable", (f"{name}={value}" for name, value in environment.items()))
-    _check_words(
-        "An argument",
-        (
-            *(*profile.start, *(profile.resume or ()), *profile.args, *launch.args, launch.cwd),
-            *(*(launch.tools or ()), *launch.allowed_tools, *launch.disallowed_tools),
-            *(launch.model or "", launch.effort or "", launch.conversation),
-        ),
-    )
-    if not os.path.isabs(launch.cwd):
-        raise HydraError(f"The directory {launch.cwd!r} must be an absolute path.")
-    if not (os.path.isdir(launch.cwd) and os.access(launch.cwd, os.X_OK)):
-        raise HydraError(f"The directory {launch.cwd} does not exist, or cannot be entered. Check --cwd.")
-
-
-def _check_words(what: str, words: Iterable[str]) -> None:
-    for word in words:
-        try:
-            encoded = os.fsencode(word)
-        except UnicodeEncodeError:
-            raise HydraError(f"{what} holds a lone surrogate, which no process can be given.") from None
-        if b"\0" in encoded:
-            raise HydraError(f"{what} holds a NUL byte, which no process can be given.")
-        if len(encoded) > _LONGEST_ARGUMENT:
-            raise HydraError(f"{what} must be shorter than 128 KiB. Put the text in a file.")

@@ -2,6 +2,7 @@
 
 import re
 
+from hydra_daemon.agents.kind import Kind
 from hydra_daemon.agents.launch import COMMAND, LaunchSettings, require_program
 from hydra_daemon.agents.prompts import PROMPT_FILE, prompt_argument
 from hydra_daemon.errors import HydraError
@@ -9,35 +10,42 @@ from hydra_shell.files import SessionFiles
 from hydra_shell.script import Value
 
 
-def check(launch: LaunchSettings) -> None:
-    if launch.permission_mode or launch.tools is not None or launch.allowed_tools or launch.disallowed_tools:
-        raise HydraError(
-            f"Hydra cannot set the permissions or tools of the agent {launch.agent!r}."
-            " Pass the agent's own flags after `--`."
-        )
-    if launch.fork_from:
-        raise HydraError(f"Hydra cannot fork a conversation of the agent {launch.agent!r}.")
-    for command in (launch.profile.start, launch.profile.resume):
-        if command:
-            require_program(command[0], launch)
+class Plain(Kind):
+    name = "plain"
 
+    def check(self, launch: LaunchSettings) -> None:
+        if (
+            launch.permission_mode
+            or launch.tools is not None
+            or launch.allowed_tools
+            or launch.disallowed_tools
+        ):
+            raise HydraError(
+                f"Hydra cannot set the permissions or tools of the agent {launch.agent!r}."
+                " Pass the agent's own flags after `--`."
+            )
+        if launch.fork_from:
+            raise HydraError(f"Hydra cannot fork a conversation of the agent {launch.agent!r}.")
+        for command in (launch.profile.start, launch.profile.resume):
+            if command:
+                require_program(command[0], launch)
 
-def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
-    profile = launch.profile
-    values = {
-        "prompt": prompt_argument(launch.prompt, files),
-        "prompt_file": str(files / PROMPT_FILE),
-        "conversation": launch.conversation,
-        "model": launch.model or "",
-        "effort": launch.effort or "",
-    }
-    placeholder = re.compile(r"\{(" + "|".join(values) + r")\}")
+    def prepare(self, launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
+        profile = launch.profile
+        values = {
+            "prompt": prompt_argument(launch.prompt, files),
+            "prompt_file": str(files / PROMPT_FILE),
+            "conversation": launch.conversation,
+            "model": launch.model or "",
+            "effort": launch.effort or "",
+        }
+        placeholder = re.compile(r"\{(" + "|".join(values) + r")\}")
 
-    def fill(template: tuple[str, ...]) -> list[str]:
-        if launch.agent == COMMAND:
-            return [*template, *launch.args]
-        words = (word for word in (*template, *profile.args) if launch.prompt or word != "{prompt}")
-        return [*(placeholder.sub(lambda match: values[match[1]], word) for word in words), *launch.args]
+        def fill(template: tuple[str, ...]) -> list[str]:
+            if launch.agent == COMMAND:
+                return [*template, *launch.args]
+            words = (word for word in (*template, *profile.args) if launch.prompt or word != "{prompt}")
+            return [*(placeholder.sub(lambda match: values[match[1]], word) for word in words), *launch.args]
 
-    resume = fill(profile.resume or profile.start)
-    return {"start_command": resume if launch.resumed else fill(profile.start), "resume_command": resume}
+        resume = fill(profile.resume or profile.start)
+        return {"start_command": resume if launch.resumed else fill(profile.start), "resume_command": resume}

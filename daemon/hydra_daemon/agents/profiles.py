@@ -6,20 +6,11 @@ from typing import Any
 
 import msgspec
 
+from hydra_daemon.agents.kinds import KINDS
+from hydra_daemon.agents.launch import Profile
 from hydra_daemon.base.documents import convert_table, read_toml
 from hydra_daemon.base.text import did_you_mean
 from hydra_daemon.errors import HydraError
-
-
-class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
-    start: tuple[str, ...]
-    resume: tuple[str, ...] | None = None
-    args: tuple[str, ...] = ()
-    env: dict[str, str] = {}
-    bridge: bool = False
-    self_exit_marker: str = "[uds-messaging] Shutting down"
-    kind: str = "plain"
-    """Which code prepares its launch. A profile inherits this from the built-in one that it extends."""
 
 
 class _Table(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -37,10 +28,7 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     agents: dict[str, Any] = {}
 
 
-BUILT_IN = {
-    "claude": Profile(start=("claude",), bridge=True, kind="claude"),
-    "codex": Profile(start=("codex",), bridge=True, kind="codex"),
-}
+BUILT_IN = {name: kind.profile for name, kind in KINDS.items() if kind.profile}
 
 
 def load_profiles(path: Path) -> dict[str, Profile]:
@@ -67,7 +55,7 @@ def _resolve(name: str, tables: dict[str, _Table], path: Path, heirs: tuple[str,
     def fault(key: str, problem: str) -> HydraError:
         return HydraError(f"{path}: agents.{name}.{key}: {problem}")
 
-    # [agents.claude] adjusts the built-in profile of that name.
+    # A table with the name of a built-in profile adjusts that one.
     parent = table.extends or (name if name in BUILT_IN else None)
     if parent is None:
         base = Profile(start=())
@@ -82,7 +70,7 @@ def _resolve(name: str, tables: dict[str, _Table], path: Path, heirs: tuple[str,
             if parent in tables
             else f"there is no profile {parent!r}.",
         )
-    if table.resume is not None and base.kind != "plain":
+    if table.resume is not None and KINDS[base.kind].has_conversations:
         raise fault("resume", f"Hydra resumes {base.kind} itself; remove this key.")
     if table.self_exit_marker is not None and len(table.self_exit_marker.splitlines()) != 1:
         raise fault("self_exit_marker", "it must be one line of text.")

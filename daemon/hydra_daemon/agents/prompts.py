@@ -1,9 +1,13 @@
-"""The first prompt, as an argument."""
+"""The prompts that a life begins with."""
 
 from hydra_daemon.base.text import well_formed
 from hydra_shell.files import SessionFiles
 
 PROMPT_FILE = "prompt.txt"
+CARRY_ON = (
+    "Your process ended in the middle of your last turn, and Hydra has restarted it. Carry on from where"
+    " you were. A tool call that was cut off may or may not have taken effect: check before you repeat it."
+)
 
 _LONGEST_INLINE = 100_000  # Linux refuses an argument of 128 KiB
 

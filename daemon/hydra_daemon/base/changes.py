@@ -1,8 +1,13 @@
 """Waiting for something to change, without polling."""
 
+import math
 from collections.abc import Callable
 
 import trio
+
+
+def at_most(seconds: float | None) -> trio.CancelScope:
+    return trio.move_on_after(math.inf if seconds is None else seconds)
 
 
 class Changes:

@@ -14,6 +14,8 @@ from hydra_daemon.base import wire
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import DaemonUnavailable, HydraError, error_for
 
+PATIENCE = 120.0
+
 _LOST = "The connection to the daemon was lost. See `hydra health`."
 _LARGEST_ANSWER = 256 << 20
 
@@ -122,7 +124,7 @@ class Connection:
     def close(self) -> None:
         self._transport.close()
 
-    def request(self, command: str, params: Frame | None = None, *, patience: float | None = 120) -> Any:
+    def request(self, command: str, params: Frame | None = None, *, patience: float | None = PATIENCE) -> Any:
         request_id = str(next(self._ids))
         given = {name: value for name, value in (params or {}).items() if value is not None}
         self._transport.send({"type": "cli", "id": request_id, "command": command, "params": given})

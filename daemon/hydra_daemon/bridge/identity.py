@@ -7,20 +7,18 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from hydra_daemon.agents.inside import introduce
 from hydra_daemon.base.wire import Frame
 
 
 def registration(environment: Mapping[str, str], name: str | None, *, inbox: bool) -> Frame:
     given = name or environment.get("HYDRA_SESSION_ID")
-    conversation = environment.get("CLAUDE_CODE_SESSION_ID")
-    home = environment.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
     frame = {
         "type": "register",
         "sessionId": given or _own_name(),
         "selfNamed": not given,
         "sessionToken": None if name else environment.get("HYDRA_SESSION_TOKEN"),
-        "claudeSessionId": conversation,
-        "claudeHome": os.path.abspath(home) if conversation else None,
+        **introduce(environment),
         "pid": os.getpid(),
         "agentPid": os.getppid(),
         "cwd": _directory(),

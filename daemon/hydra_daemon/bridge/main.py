@@ -11,14 +11,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
+from hydra_daemon.agents.inside import Inbox
 from hydra_daemon.base.connection import Transport, UnixTransport, WebSocketTransport
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.bridge.identity import life_file, registration
-from hydra_daemon.bridge.inbox import Inbox
 from hydra_daemon.bridge.stdio import McpServer
 from hydra_daemon.bridge.uplink import Uplink, complain
 from hydra_daemon.errors import DaemonUnavailable, HydraError
+
+HOLD = 30.0
+"""How long an outage of the daemon a tool call sits out."""
 
 
 def serve() -> NoReturn:
@@ -29,7 +32,7 @@ def serve() -> NoReturn:
     connect = partial(_connect, options.url)
     if not options.courier:
         uplink = Uplink(connect, identity, options.hold)
-        server = McpServer(uplink, inbox, life_file(os.environ, "tools"))
+        server = McpServer(uplink, inbox.post if inbox else None, life_file(os.environ, "tools"))
         in_background(partial(uplink.run, server.take))
         server.serve()
     elif inbox and _is_only_courier():
@@ -43,7 +46,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("hydra bridge", add_help=False)
     parser.add_argument("--url", default=os.environ.get("HYDRA_URL"))
     parser.add_argument("--name")
-    parser.add_argument("--hold", type=float, default=30.0, metavar="SECONDS")
+    parser.add_argument("--hold", type=float, default=HOLD, metavar="SECONDS")
     parser.add_argument("--courier", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args(arguments)
 

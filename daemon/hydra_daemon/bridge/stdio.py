@@ -5,15 +5,16 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hydra_daemon import __version__
+from hydra_daemon.agents.inside import CHANNEL
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import well_formed
 from hydra_daemon.base.wire import KEEPALIVE, Frame
-from hydra_daemon.bridge.inbox import Inbox
 from hydra_daemon.bridge.uplink import Uplink, complain
 
 # Claude Code does not take a server of any later version for a channel.
@@ -31,12 +32,13 @@ _PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD, _INVALID_PARAMS = -32700, -3260
 class McpServer:
     """Needs no `initialize`: a bridge that its wrapper started again never gets one.
 
+    `post` puts a message in the agent's inbox, if it has one.
     `listed` is the file whose creation tells a supervised agent's hook that the tools are known.
     """
 
-    def __init__(self, uplink: Uplink, inbox: Inbox | None, listed: Path | None) -> None:
+    def __init__(self, uplink: Uplink, post: Callable[[str], None] | None, listed: Path | None) -> None:
         self._uplink = uplink
-        self._inbox = inbox
+        self._post = post
         self._listed = listed
         self._saved_tools = listed.with_name("tools.json") if listed else None
         self._tools = self._load_tools()
@@ -111,16 +113,16 @@ class McpServer:
             self._calls.pop(request, None)
 
     def _pass_on(self, content: str, meta: dict[str, str]) -> None:
-        if self._inbox:
+        if self._post:
             try:
-                return self._inbox.post(content)
+                return self._post(content)
             except OSError as error:
                 complain(f"Cannot post to the agent's inbox: {error}.")
         # A client that is still starting would lose it.
         self._client_ready.wait(self._began + _WAIT_FOR_CLIENT - time.monotonic())
         meta = {key: well_formed(value) for key, value in meta.items()}
         params = {"content": well_formed(content), "meta": meta}
-        return self._write(method="notifications/claude/channel", params=params)
+        return self._write(method=f"notifications/{CHANNEL}", params=params)
 
     def _change_tools(self, tools: list[Frame]) -> None:
         if tools == self._tools:
@@ -155,7 +157,7 @@ class McpServer:
 def _introduction(wished_version: object) -> Frame:
     return {
         "protocolVersion": wished_version if wished_version in _VERSIONS else _VERSIONS[0],
-        "capabilities": {"tools": {"listChanged": True}, "experimental": {"claude/channel": {}}},
+        "capabilities": {"tools": {"listChanged": True}, "experimental": {CHANNEL: {}}},
         "serverInfo": {"name": "hydra", "version": __version__},
         "instructions": _INSTRUCTIONS,
     }

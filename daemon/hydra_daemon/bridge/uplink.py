@@ -68,11 +68,6 @@ class Uplink:
             self._send(frame)
         return call_id
 
-    def acknowledge(self, message_id: str) -> None:
-        """One that is lost with the connection is asked for again, by sending the message again."""
-        with self._sending:
-            self._send({"type": "ack", "messageId": message_id})
-
     def forget(self, call_id: str) -> _Call | None:
         if call := self._calls.pop(call_id, None):
             call.timer.cancel()

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from hydra_daemon.api import table
 from hydra_daemon.base import wire
 from hydra_daemon.base.times import parse_duration
 from hydra_daemon.cli.connecting import request
@@ -14,9 +15,8 @@ from hydra_daemon.errors import HydraError
 
 def complete_name(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
     with suppress(HydraError):
-        return sorted(
-            {each["name"] for each in request("list", {"ended": True}) if each["name"].startswith(typed)}
-        )
+        names = {each["name"] for each in request(table.LIST, ended=True)}
+        return sorted(name for name in names if name.startswith(typed))
     return []
 
 

@@ -1,20 +1,20 @@
 """What `hydra doctor` looks at. None of it needs a daemon, or starts one."""
 
-import json
 import os
 import re
 import shutil
 import stat
 import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from hydra_daemon import __version__
-from hydra_daemon.agents.claude.state import claude_home
+from hydra_daemon.agents.kinds import KINDS
 from hydra_daemon.agents.profiles import BUILT_IN, load_profiles
+from hydra_daemon.agents.reports import Finding
+from hydra_daemon.api import table
 from hydra_daemon.base.config import load_config
 from hydra_daemon.base.connection import Connection, UnixTransport
 from hydra_daemon.base.paths import StateDir
@@ -30,16 +30,6 @@ from hydra_daemon.store.worktrees import WorktreeStore
 
 _PATIENCE = 10
 _LITTLE_SPACE = 100 << 20
-_MANAGED_SETTINGS = (
-    "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
-)
-
-
-class Finding(NamedTuple):
-    check: str
-    status: Literal["ok", "warning", "problem"]
-    detail: str
-    remedy: str | None = None
 
 
 def examine(state: StateDir, *, notify: bool) -> Iterator[Finding]:
@@ -48,7 +38,7 @@ def examine(state: StateDir, *, notify: bool) -> Iterator[Finding]:
     yield _program("git", "git", "--version", (2, 30), "warning")
     for check, findings in {
         "agents": _agents(state),
-        "hooks": _hooks(),
+        **{name: kind.advise() for name, kind in KINDS.items()},
         "settings": _settings(state, notify),
         "protocols": _protocols(state),
         "state": _state_directory(state),
@@ -103,33 +93,6 @@ def _agents(state: StateDir) -> Iterator[Finding]:
             yield Finding(check, "warning", f"{program} was not found", remedy)
 
 
-def _hooks() -> Iterator[Finding]:
-    """Of Claude Code's settings files, the first that has the key decides."""
-    here = Path.cwd()
-    for path in (
-        Path(_MANAGED_SETTINGS, "managed-settings.json"),
-        here / ".claude/settings.local.json",
-        here / ".claude/settings.json",
-        claude_home(os.environ, str(here)) / "settings.json",
-    ):
-        try:
-            disabled = json.loads(path.read_text("utf-8-sig")).get("disableAllHooks")
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        except (ValueError, AttributeError):
-            yield Finding("hooks", "warning", f"{path} is not a JSON object", "Mend it.")
-            continue
-        if disabled is True:
-            remedy = (
-                "Remove it. Without its hooks Hydra cannot tell a cut-off turn or a quit, or follow /clear."
-            )
-            yield Finding("hooks", "problem", f"disableAllHooks is set in {path}", remedy)
-            return
-        if disabled is False:
-            break
-    yield Finding("hooks", "ok", "Claude Code's settings allow them")
-
-
 def _settings(state: StateDir, notify: bool) -> Iterator[Finding]:
     urls = load_config(state).notify
     yield Finding("settings", "ok", str(state.env_file) if state.env_file.exists() else "no .env file")
@@ -182,7 +145,7 @@ def _daemon(state: StateDir) -> Iterator[Finding]:
         return
     try:
         with Connection(UnixTransport(str(state.socket))) as connection:
-            health = connection.request("health", patience=_PATIENCE * 2)
+            health = connection.request(table.HEALTH.name, patience=_PATIENCE * 2)
     except HydraError:
         yield Finding("daemon", "problem", f"pid {pid} does not answer at {state.socket}", restart)
         return

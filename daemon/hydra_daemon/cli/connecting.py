@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hydra_daemon import __version__
+from hydra_daemon.api import table
+from hydra_daemon.api.operation import Operation
 from hydra_daemon.base.connection import Connection, UnixTransport
 from hydra_daemon.base.paths import StateDir
-from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import DaemonUnavailable, HydraError, TimedOut
 from hydra_daemon.host.ssh_agent import mend_links, with_lasting_ssh_agent
 
@@ -35,11 +36,19 @@ def connect(*, start: bool = False) -> Connection:
     return _start(state)
 
 
-def request(command: str, params: Frame | None = None, *, start: bool = False) -> Any:
+def request(operation: Operation[Any, Any], /, *, start: bool = False, **params: object) -> Any:
     with connect(start=start) as connection:
-        if params and params.get("worktree"):  # its checkout and set-up have time limits of their own
-            return connection.request(command, params, patience=None)
-        return connection.request(command, params)
+        return operation.ask(connection, **params)
+
+
+def wait_for(operation: Operation[Any, Any], timeout: float | None, /, **params: object) -> Any:
+    """Asks again after each restart of the daemon, with the time that is left."""
+    deadline = None if timeout is None else time.monotonic() + timeout
+    for connection in connections(deadline):
+        with suppress(DaemonUnavailable):
+            left = None if deadline is None else max(0, deadline - time.monotonic())
+            return operation.ask(connection, timeout=left, **params)
+    raise AssertionError("there is always a next connection")
 
 
 def connections(deadline: float | None = None) -> Iterator[Connection]:
@@ -78,7 +87,7 @@ def start_service(service: "Service", state: StateDir) -> Connection:
 def _greeted(state: StateDir) -> Connection:
     connection = Connection(UnixTransport(str(state.socket)))
     try:
-        connection.request("ping", patience=_TIME_TO_ANSWER)
+        connection.request(table.PING.name, patience=_TIME_TO_ANSWER)
     except HydraError:
         from hydra_daemon.host.instance import running_pid
 

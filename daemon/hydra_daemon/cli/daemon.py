@@ -4,9 +4,11 @@ from contextlib import suppress
 
 import click
 
+from hydra_daemon.api import table
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.connecting import connect, request
+from hydra_daemon.cli.flags import flag
 from hydra_daemon.cli.output import json_option, print_fields, report
 from hydra_daemon.errors import DaemonUnavailable
 from hydra_daemon.host.instance import end_daemon, running_pid
@@ -26,17 +28,17 @@ def up(foreground: bool, as_json: bool) -> None:
 
 
 @click.command(epilog="Example: hydra down --all")
-@click.option("--all", "everything", is_flag=True, help="Stop every agent and the tmux server too.")
+@flag(table.DOWN, "all")
 @json_option
-def down(everything: bool, as_json: bool) -> None:
+def down(all: bool, as_json: bool) -> None:
     """Stop the daemon. Agents keep running, and are still restarted."""
     state = StateDir()
     was_running = running_pid(state) is not None
     text = "The daemon is down. Agents keep running." if was_running else "The daemon was not running."
     data: Frame = {"stopped": 0}
-    if everything and state.database.exists():
+    if all and state.database.exists():
         with connect(start=True) as connection, suppress(DaemonUnavailable):
-            data = connection.request("down", {"all": True}, patience=None)
+            data = table.DOWN.ask(connection, all=True)
         text = f"The daemon and tmux are down. Sessions stopped: {data['stopped']}."
     end_daemon(state)
     report(data, as_json, text)
@@ -58,7 +60,7 @@ def restart(as_json: bool) -> None:
 @json_option
 def health(as_json: bool) -> None:
     """Show the daemon's status."""
-    data = request("health")
+    data = request(table.HEALTH)
 
     def counted(counts: Frame) -> str:
         return f"{counts['total']} ({counts['connected']} with a bridge)"
@@ -86,5 +88,5 @@ def bridge(**_read_by_serve: str | None) -> None:
 
 
 def _start(as_json: bool) -> None:
-    data = request("health", start=True)
+    data = request(table.HEALTH, start=True)
     report(data, as_json, f"The daemon is up, pid {data['pid']}. Live sessions: {data['sessions']['total']}.")

@@ -5,9 +5,10 @@ import sys
 
 import click
 
+from hydra_daemon.agents.reports import Finding
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.text import harmless
-from hydra_daemon.cli.checkup import Finding, examine
+from hydra_daemon.cli.checkup import examine
 from hydra_daemon.cli.output import json_option, report
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}

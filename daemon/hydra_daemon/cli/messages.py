@@ -1,15 +1,16 @@
 """send, thread."""
 
 import os
-import time
 from contextlib import suppress
 
 import click
 
+from hydra_daemon.api import table
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import duration, name_argument, text_or_stdin
-from hydra_daemon.cli.connecting import connect, connections, request
+from hydra_daemon.cli.connecting import connect, connections, request, wait_for
+from hydra_daemon.cli.flags import flag
 from hydra_daemon.cli.output import json_option, local_time, print_json, report, say
 from hydra_daemon.errors import DaemonUnavailable, HydraError
 
@@ -25,21 +26,21 @@ _OUTCOMES = {
 @click.argument("text")
 @click.option("--wait", is_flag=True, help="Return only once its delivery is final.")
 @click.option("--timeout", callback=duration, metavar="TIME", help="Wait, but exit 124 after this long.")
-@click.option("--idempotency-key", metavar="KEY", help="Exit 2, sending nothing, if KEY was used before.")
+@flag(table.DELIVER, "idempotency_key")
 @json_option
 def send(
     name: str, text: str, wait: bool, timeout: float | None, idempotency_key: str | None, as_json: bool
 ) -> None:
     """Store a message for an agent, to be delivered in order. TEXT `-` reads stdin."""
-    params = {
-        "session": name,
-        "message": text_or_stdin(text, "message"),
-        "initiator": os.environ.get("HYDRA_SESSION_NAME"),
-        "idempotencyKey": idempotency_key,
-    }
-    message = request("deliver", params)
+    message = request(
+        table.DELIVER,
+        session=name,
+        message=text_or_stdin(text, "message"),
+        initiator=os.environ.get("HYDRA_SESSION_NAME"),
+        idempotency_key=idempotency_key,
+    )
     if wait or timeout is not None:
-        message |= _once_final(message["messageId"], timeout)
+        message |= wait_for(table.MESSAGE, timeout, message_id=message["messageId"], wait=True)
     if message["delivery"] == "withdrawn":
         raise HydraError(f"The message {message['messageId']} was withdrawn before it arrived.")
     outcome = _OUTCOMES[message["delivery"]].format_map(message)
@@ -57,26 +58,16 @@ def thread(name: str, follow: bool, as_json: bool) -> None:
     if follow:
         return _follow(name, as_json)
     with connect() as connection:
-        messages = list(connection.pages("thread", {"name": name}))
+        messages = list(connection.pages(table.THREAD.name, {"name": name}))
     return report(messages, as_json, "\n".join(map(_shown, messages)) or f"{name} has no messages yet.")
 
 
-def _once_final(message_id: str, timeout: float | None) -> Frame:
-    deadline = None if timeout is None else time.monotonic() + timeout
-    for connection in connections(deadline):
-        with suppress(DaemonUnavailable):
-            left = None if deadline is None else max(0, deadline - time.monotonic())
-            params = {"messageId": message_id, "wait": True, "timeout": left}
-            return dict(connection.request("message", params, patience=None))
-    raise AssertionError("there is always a next connection")
-
-
 def _follow(name: str, as_json: bool) -> None:
-    params = {"name": request("status", {"name": name})["sessionId"], "after": 0, "wait": True}
+    params = {"name": request(table.STATUS, name=name)["sessionId"], "after": 0, "wait": True}
     for connection in connections():
         with suppress(DaemonUnavailable):
             while True:
-                for message in connection.request("thread", params, patience=None):
+                for message in table.THREAD.ask(connection, **params):
                     if as_json:
                         print_json(message, one_line=True)
                     else:

@@ -4,6 +4,7 @@ import sys
 import textwrap
 from contextlib import suppress
 
+from hydra_daemon.api import table
 from hydra_daemon.base.connection import Connection, WebSocketTransport
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.text import last_lines, one_line
@@ -35,7 +36,7 @@ class _Follower:
                         return
 
     def _refresh(self, connection: Connection) -> None:
-        self.run = connection.request("runs", {"runId": self.run["runId"]})
+        self.run = table.RUNS.ask(connection, run_id=self.run["runId"])
 
     def _take(self, event: Frame, connection: Connection) -> None:
         session, kind = event.get("session"), event["kind"]
@@ -54,7 +55,7 @@ class _Follower:
 
 
 def _over_websocket(control: Connection) -> Connection:
-    url = control.request("health")["wsUrl"]
+    url = table.HEALTH.ask(control)["wsUrl"]
     return Connection(WebSocketTransport(url, StateDir().read_token("The run goes on.")))
 
 

@@ -7,10 +7,12 @@ from contextlib import suppress
 
 import click
 
+from hydra_daemon.api import table
 from hydra_daemon.base.times import from_iso, spoken
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import duration, name_argument
-from hydra_daemon.cli.connecting import connect, connections, request
+from hydra_daemon.cli.connecting import connections, request, wait_for
+from hydra_daemon.cli.flags import flag, flags
 from hydra_daemon.cli.output import (
     json_option,
     local_time,
@@ -24,24 +26,18 @@ from hydra_daemon.cli.output import (
 from hydra_daemon.errors import DaemonUnavailable
 
 _HEADINGS = ("NAME", "STATE", "ACTIVITY", "LIFE", "AGE", "NOTE")
-_WAITABLE = (
-    *("starting", "running", "restarting", "unreachable", "stopping", "finished", "stopped", "failed"),
-    *("working", "idle", "needs_input", "blocked", "stalled", "unknown"),
-)
 
 
 @click.command("list", epilog="Example: hydra list --watch")
-@click.option("--ended", is_flag=True, help="Also those that finished or were stopped.")
-@click.option("--usage", is_flag=True, help="Also memory, CPU and tokens.")
+@flags(table.LIST, "ended", "usage")
 @click.option("--watch", is_flag=True, help="Keep it up to date, until Ctrl-C.")
 @json_option
 def list_sessions(ended: bool, usage: bool, watch: bool, as_json: bool) -> None:
     """List the sessions that have not ended, and those that failed."""
-    params = {"ended": ended, "usage": usage}
     if watch:
-        _watch(params, as_json)
+        _watch({"ended": ended, "usage": usage}, as_json)
         return
-    sessions = request("list", params)
+    sessions = request(table.LIST, ended=ended, usage=usage)
     report(sessions, as_json, lambda: _print_list(sessions, usage))
 
 
@@ -50,7 +46,7 @@ def list_sessions(ended: bool, usage: bool, watch: bool, as_json: bool) -> None:
 @json_option
 def status(name: str, as_json: bool) -> None:
     """Show one session."""
-    session = request("status", {"name": name})
+    session = request(table.STATUS, name=name)
     last_exit, detail = session["lastExit"], session["activityDetail"]
     fields = [
         ("name", f"{session['name']} ({session['sessionId']})"),
@@ -74,19 +70,12 @@ def status(name: str, as_json: bool) -> None:
 
 @click.command(epilog="Example: hydra wait tests --for idle --timeout 30m")
 @name_argument
-@click.option(
-    "--for", "until", type=click.Choice(_WAITABLE), metavar="STATE_OR_ACTIVITY", help="Default: its end."
-)
+@flag(table.WAIT, "until", "--for", metavar="STATE_OR_ACTIVITY")
 @click.option("--timeout", metavar="TIME", callback=duration, help="Give up after this long, with exit 124.")
 @json_option
 def wait(name: str, until: str | None, timeout: float | None, as_json: bool) -> None:
     """Wait for a session. Exits 1 if it fails."""
-    deadline = None if timeout is None else time.monotonic() + timeout
-    for connection in connections(deadline):
-        with suppress(DaemonUnavailable):
-            left = None if deadline is None else max(0, deadline - time.monotonic())
-            session = connection.request("wait", {"name": name, "for": until, "timeout": left}, patience=None)
-            break
+    session = wait_for(table.WAIT, timeout, name=name, **{"for": until})
     text = f"is {until}." if not session["endedAt"] else f"has {session['state']}."
     if session["state"] == "failed" and session["lastExit"]:
         text = f"has failed: {session['lastExit']['reason']}"
@@ -99,19 +88,17 @@ def wait(name: str, until: str | None, timeout: float | None, as_json: bool) -> 
 @json_option
 def kill(name: str, as_json: bool) -> None:
     """Stop a session and everything that it started. Returns once they are dead."""
-    with connect() as connection:
-        session = connection.request("kill", {"name": name}, patience=None)
+    session = request(table.KILL, name=name)
     report(session, as_json, f"{session['name']} is {session['state']}.")
 
 
 @click.command("rm", epilog="Example: hydra rm tests")
 @name_argument
-@click.option("--force", is_flag=True, help="Remove its worktree even with uncommitted or unmerged work.")
+@flag(table.REMOVE, "force")
 @json_option
 def remove(name: str, force: bool, as_json: bool) -> None:
     """Forget an ended session, with its logs, its thread and its worktree. Work in a worktree is kept."""
-    with connect() as connection:
-        result = connection.request("rm", {"name": name, "force": force}, patience=None)
+    result = request(table.REMOVE, name=name, force=force)
     withdrawn = f" Messages that never reached it: {result['withdrawn']}." if result["withdrawn"] else ""
     lines = [f"Forgot {result['name']}.{withdrawn}"] if result["sessionId"] else []
     report(result, as_json, "\n".join(lines + _fate_of(result["worktree"], force)))
@@ -175,7 +162,7 @@ def _watch(params: Frame, as_json: bool) -> None:
         for connection in connections():
             with suppress(DaemonUnavailable):
                 while True:
-                    sessions = connection.request("list", params)
+                    sessions = table.LIST.ask(connection, **params)
                     if sys.stdout.isatty() and not as_json:
                         live.update(
                             rich_table(*_table(sessions, params["usage"]), live.console.width), refresh=True

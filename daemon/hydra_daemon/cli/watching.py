@@ -7,9 +7,11 @@ from contextlib import suppress
 
 import click
 
+from hydra_daemon.api import table
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import name_argument
 from hydra_daemon.cli.connecting import connections, request
+from hydra_daemon.cli.flags import flag
 from hydra_daemon.cli.output import json_option, local_time, print_json, report, say
 from hydra_daemon.errors import DaemonUnavailable, HydraError
 
@@ -24,7 +26,7 @@ def attach(name: str) -> None:
 
 
 def attach_to(name: str) -> None:
-    command = request("attach", {"name": name})["command"]
+    command = request(table.ATTACH, name=name)["command"]
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise HydraError(f"Attaching needs a terminal. For the screen as text: hydra peek {name}")
     sys.stdout.flush()
@@ -34,17 +36,17 @@ def attach_to(name: str) -> None:
 
 @click.command(epilog="Example: hydra peek tests --history 200")
 @name_argument
-@click.option("--history", type=click.IntRange(0, 10_000), metavar="N", help="Also N lines above the screen.")
+@flag(table.PEEK, "history")
 @json_option
 def peek(name: str, history: int | None, as_json: bool) -> None:
     """Print a session's screen; for an ended one, its last."""
-    data = request("peek", {"name": name, "history": history})
+    data = request(table.PEEK, name=name, history=history)
     report(data, as_json, data["screen"])
 
 
 @click.command(epilog="Example: hydra logs tests --follow")
 @name_argument
-@click.option("--life", type=click.IntRange(0), metavar="N", help="Default: the latest.")
+@flag(table.LOGS, "life")
 @click.option("--follow", "-f", is_flag=True, help="Keep printing, also through later lives.")
 @json_option
 def logs(name: str, life: int | None, follow: bool, as_json: bool) -> None:
@@ -55,7 +57,7 @@ def logs(name: str, life: int | None, follow: bool, as_json: bool) -> None:
         with suppress(KeyboardInterrupt):
             _follow_logs(name, life)
         return
-    data = request("logs", {"name": name, "life": life})
+    data = request(table.LOGS, name=name, life=life)
     parts = [f"==> life {data['life']}, {kind} <==\n{data[kind].rstrip()}" for kind in _LOGS if data[kind]]
     report(
         data,
@@ -66,7 +68,7 @@ def logs(name: str, life: int | None, follow: bool, as_json: bool) -> None:
 
 def _follow_logs(name: str, life: int | None) -> None:
     """Straight from the files, so it goes on with the daemon down."""
-    first = request("logs", {"name": name, "life": life})
+    first = request(table.LOGS, name=name, life=life)
     life, folder = int(first["life"]), os.path.dirname(first["stderrPath"])
     offsets: dict[str, int] = {}
     heading = None
@@ -103,7 +105,9 @@ def events(since: int, follow: bool, as_json: bool) -> None:
         for connection in connections():
             with suppress(DaemonUnavailable):
                 for event in (
-                    connection.events(since) if follow else connection.pages("events", {"after": since})
+                    connection.events(since)
+                    if follow
+                    else connection.pages(table.EVENTS.name, {"after": since})
                 ):
                     since = event["seq"]
                     _print_event(event, as_json)

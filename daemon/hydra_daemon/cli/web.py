@@ -7,6 +7,7 @@ import webbrowser
 
 import click
 
+from hydra_daemon.api import table
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.times import spoken
 from hydra_daemon.cli.connecting import request
@@ -26,9 +27,9 @@ from hydra_daemon.cli.output import json_option, print_json, report, say
 def web(no_open: bool, local_port: int | None, logout: bool, as_json: bool) -> None:
     """Open the live page, by a link that works once."""
     if logout:
-        report(request("web-logout", start=True), as_json, "Every browser is logged out.")
+        report(request(table.WEB_LOGOUT, start=True), as_json, "Every browser is logged out.")
         return
-    link = request("web", start=True)
+    link = request(table.WEB, start=True)
     port = link["port"]
     link["url"] = link["url"].replace(f":{port}/", f":{local_port or port}/")
     if as_json:

@@ -1,10 +1,9 @@
 """How a session stands, and what to do about it. `session` is the daemon's view, or None while it is down."""
 
-from hydra_daemon.base.wire import Frame
+from hydra_daemon.agents.faults import FAULT_WORDS
 from hydra_daemon.diagnosis.exits import NORMAL
 from hydra_daemon.diagnosis.history import History
-from hydra_daemon.diagnosis.reasons import FAULT_WORDS
-from hydra_daemon.model import Exit, Fault
+from hydra_daemon.model import Exit, Fault, Session
 
 _REMEDIES: dict[Fault, str] = {
     "auth": "Log in again or set a valid key",
@@ -15,20 +14,20 @@ _REMEDIES: dict[Fault, str] = {
 }
 
 
-def standing(found: History, session: Frame | None) -> str:
+def standing(found: History, session: Session | None) -> str:
     name = found.row.name
     if session is None:
         return f"{name} {_standing_by_files(found)}. The daemon is down; this is read from its files."
-    if session["endedAt"]:
-        return f"{name} has ended: {session['state']}."
-    text = f"{name} is {session['state']}"
+    if session.ended_at:
+        return f"{name} has ended: {session.state}."
+    text = f"{name} is {session.state}"
     if found.launch is None:
         text += " (started by hand, so Hydra has no record of its exits)"
-    elif session["pid"]:
-        text += f" in life {session['life']}"
-    if session["activity"] != "unknown":
-        activity = session["activity"].replace("_", " ")
-        text += f", and {activity}" + (f": {session['activityDetail']}" if session["activityDetail"] else "")
+    elif session.pid:
+        text += f" in life {session.life}"
+    if session.activity != "unknown":
+        activity = session.activity.replace("_", " ")
+        text += f", and {activity}" + (f": {session.activity_detail}" if session.activity_detail else "")
     return f"{text}."
 
 
@@ -41,9 +40,9 @@ def budget(found: History) -> str | None:
     return f"{left} of {launch.max_restarts} restarts left"
 
 
-def advise(found: History, session: Frame | None) -> str:
+def advise(found: History, session: Session | None) -> str:
     name = found.row.name
-    if session and not session["endedAt"]:
+    if session and not session.ended_at:
         return _while_live(name, session)
     if found.launch is None:
         return "Start it again by hand; Hydra does not control it."
@@ -66,20 +65,20 @@ def _standing_by_files(found: History) -> str:
     return "is between two lives" if found.loop_alive() else "is not running"
 
 
-def _while_live(name: str, session: Frame) -> str:
-    look = f"`hydra attach {name}`" if session["paneId"] else "its terminal"
-    match session["activity"]:
+def _while_live(name: str, session: Session) -> str:
+    look = f"`hydra attach {name}`" if session.pane_id else "its terminal"
+    match session.activity:
         case "needs_input":
             return f"Answer it in {look}. Hydra never answers for you."
-        case "blocked" if session["activityDetail"].startswith(FAULT_WORDS["auth"]):
+        case "blocked" if (session.activity_detail or "").startswith(FAULT_WORDS["auth"]):
             return f"Log in again in {look}, or set a valid key and `hydra respawn {name}`."
         case "blocked":
             return f'Nothing: Hydra prompts it to go on. To try now, `hydra send {name} "Go on"`.'
         case "stalled":
             return f"Look at it in {look}. It is left running; `hydra respawn {name}` restarts it."
-    if session["state"] == "unreachable":
+    if session.state == "unreachable":
         return f"It has no bridge, so messages wait. Look at it in {look}."
-    return "Nothing." if session["state"] in ("running", "stopping") else "Nothing: Hydra is starting it."
+    return "Nothing." if session.state in ("running", "stopping") else "Nothing: Hydra is starting it."
 
 
 def _after_end(name: str, exit: Exit | None) -> str:

@@ -1,13 +1,12 @@
 """Reads the loop's records into the database, once each, with the evidence of why a life ended."""
 
 import logging
-from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
 
-import trio
-
-from hydra_daemon.agents.claude.state import find_transcript
-from hydra_daemon.agents.launch import LaunchSettings, full_environment
-from hydra_daemon.base.paths import StateDir
+from hydra_daemon.agents.kinds import last_moment
+from hydra_daemon.agents.launch import LaunchSettings
+from hydra_daemon.base.redaction import redact
 from hydra_daemon.base.times import iso
 from hydra_daemon.diagnosis import crash_logs
 from hydra_daemon.diagnosis.reasons import Evidence, fault_of, sentence, signal_of
@@ -15,21 +14,17 @@ from hydra_daemon.host.kernel import killed_for_memory
 from hydra_daemon.host.processes import boot_id
 from hydra_daemon.model import Exit
 from hydra_daemon.sessions.policy import wants_restart
-from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.sessions.session import TrackedSession, environment_of
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.messages import HYDRA
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
 from hydra_shell.files import SessionFiles, tail
-from hydra_shell.records import ExitRecord, StartRecord, latest_hook
+from hydra_shell.records import ExitRecord, StartRecord
 
 log = logging.getLogger(__name__)
 
 NORMAL = ("finished", "quit", "stopped")
-
-
-def environment_of(launch: LaunchSettings, row: SessionRow) -> dict[str, str]:
-    return {**full_environment(launch), "HYDRA_SESSION_TOKEN": row.token}
 
 
 async def was_out_of_memory(record: ExitRecord, start: StartRecord | None) -> bool:
@@ -52,13 +47,13 @@ def examine(
 
     def read(kind: str) -> str:
         text = tail(files.of_life(record.life, kind), 16384)
-        return crash_logs.redact(text, environment_of(launch, row), only_secrets=True)
+        return redact(text, environment_of(launch, row), only_secrets=True)
 
     exhausted = wants_restart(launch.restart, record.cause) and record.spent >= launch.max_restarts
     evidence = Evidence(
         stderr=read("stderr"),
         screen=read("screen"),
-        hook=latest_hook(files, record.life),
+        last_moment=last_moment(files, record.life),
         vanished=vanished and record.cause not in NORMAL,
         out_of_memory=out_of_memory,
         rebooted=record.code is None and start is not None and not start.born.startswith(boot_id()),
@@ -81,59 +76,51 @@ def examine(
 
 
 class ExitRecorder:
-    def __init__(self, store: Store, state: StateDir) -> None:
+    """`call_site` gives the run, phase and role that a session is busy with, for its crash log."""
+
+    def __init__(self, store: Store, crash_logs: Path, call_site: Callable[[str], dict[str, str]]) -> None:
         self._store = store
-        self._state = state
-        self._locks: defaultdict[str, trio.Lock] = defaultdict(trio.Lock)
+        self._crash_logs = crash_logs
+        self._call_site = call_site
 
-    def forget(self, session: TrackedSession) -> None:
-        self._locks.pop(session.id, None)
-
-    async def catch_up(
-        self, session: TrackedSession, *, settled: bool = False, vanished: bool = False
-    ) -> None:
+    async def catch_up(self, session: TrackedSession, *, settled: bool, vanished: bool) -> None:
         """An exit that the loop left to the daemon waits until it is `settled`: a probe may label it."""
-        ledger = session.ledger
-        async with self._locks[session.id]:
-            try:
-                for life in range(
-                    session.last_exit.life + 1 if session.last_exit else 0, ledger.latest_life + 1
-                ):
-                    latest = life == ledger.latest_life
-                    if life > session.row.announced_life and (start := ledger.starts.get(life)):
-                        with self._store.transaction(durable=False):
-                            session.update(announced_life=life)
-                            session.note(
-                                "life.started",
-                                f"life {life} started, pid {start.pid}",
-                                life=life,
-                                pid=start.pid,
-                            )
-                    record = ledger.exits.get(life)
-                    if record and (record.next != "leave" or settled or not latest):
-                        await self._take_in(
-                            session, record, vanished=vanished and latest and record.next == "leave"
-                        )
-            except StoreError as error:  # the ledger still has them, for the next attempt
-                log.error("Could not store the records of %s. %s", session.name, error)
+        ledger, first = session.ledger, session.last_exit.life + 1 if session.last_exit else 0
+        try:
+            for life in range(first, ledger.latest_life + 1):
+                if life > session.row.announced_life and (start := ledger.starts.get(life)):
+                    self._announce(session, start)
+                record, latest = ledger.exits.get(life), life == ledger.latest_life
+                if record and (record.next != "leave" or settled or not latest):
+                    await self._take_in(
+                        session, record, vanished=vanished and latest and record.next == "leave"
+                    )
+        except StoreError as error:  # the ledger still has them, for the next attempt
+            log.error("Could not store the records of %s. %s", session.name, error)
+
+    def _announce(self, session: TrackedSession, start: StartRecord) -> None:
+        with self._store.transaction(durable=False):
+            session.update(announced_life=start.life)
+            session.note(
+                "life.started", f"life {start.life} started, pid {start.pid}", life=start.life, pid=start.pid
+            )
 
     async def _take_in(self, session: TrackedSession, record: ExitRecord, *, vanished: bool) -> None:
-        assert session.launch
         start = session.ledger.starts.get(record.life)
         out_of_memory = await was_out_of_memory(record, start)
         exit = examine(
             record,
             start,
             session.files,
-            session.launch,
+            session.require_launch(),
             session.row,
             vanished=vanished,
             out_of_memory=out_of_memory,
         )
         if exit.cause not in NORMAL:
-            exit.crash_log = self._keep_evidence(session, session.launch, exit)
+            exit.crash_log = self._keep_evidence(session, exit)
         with self._store.transaction(durable=False):
-            self._store.sessions.add_exit(session.id, exit)
+            session.add_exit(exit)
             self._store.messages.add(
                 session.row.thread_id, HYDRA, f"{session.name}, life {exit.life}: {exit.reason}"
             )
@@ -146,10 +133,8 @@ class ExitRecorder:
                 reason=exit.reason,
                 data={"life": exit.life, "cause": exit.cause},
             )
-        session.last_exit = exit
-        session.changes.announce()
 
-    def _keep_evidence(self, session: TrackedSession, launch: LaunchSettings, exit: Exit) -> str | None:
+    def _keep_evidence(self, session: TrackedSession, exit: Exit) -> str | None:
         try:
             message = self._store.messages.latest_to(session.row.thread_id, session.id)
             call_site = {
@@ -157,22 +142,22 @@ class ExitRecorder:
                 "run": None,
                 "phase": None,
                 "role": session.row.role,
-                **session.call_site,
+                **self._call_site(session.id),
                 "message": message and {"messageId": message.message_id, "text": message.text[:4000]},
             }
             # From the file, since the row can be behind it when the daemon has just started.
-            home, conversation = session.claude_home, session.files.conversation()
-            transcript = find_transcript(home, conversation) if home and conversation else None
+            conversation = session.files.conversation()
+            transcript = session.observer.find_transcript(conversation) if conversation else None
             folder = crash_logs.capture(
-                self._state.crash_logs,
+                self._crash_logs,
                 session.name,
                 exit,
                 session.files,
-                transcript,
+                transcript.path if transcript else None,
                 call_site,
-                environment_of(launch, session.row),
+                session.environment,
             )
-            crash_logs.prune(self._state.crash_logs)
+            crash_logs.prune(self._crash_logs)
         except (OSError, StoreError) as error:
             log.error("Could not keep the crash log of %s: %s", session.name, error)
             return None

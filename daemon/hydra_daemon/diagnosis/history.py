@@ -1,4 +1,4 @@
-"""Gathers what is known of a session's lives from the state directory alone, so it needs no daemon."""
+"""What is known of a session's lives. It can be read from the state directory alone, with no daemon."""
 
 import json
 import re
@@ -6,22 +6,22 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from hydra_daemon.agents.kinds import last_moment
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.redaction import redact
 from hydra_daemon.base.text import last_lines, one_line
-from hydra_daemon.diagnosis.crash_logs import redact
-from hydra_daemon.diagnosis.exits import environment_of, examine, was_out_of_memory
+from hydra_daemon.diagnosis.exits import examine, was_out_of_memory
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.processes import Process
 from hydra_daemon.model import Exit
-from hydra_daemon.sessions.session import no_such_session
+from hydra_daemon.sessions.session import environment_of, no_such_session
 from hydra_daemon.store.database import load
 from hydra_daemon.store.sessions import EXITS_KEPT, SessionRow
 from hydra_daemon.store.store import Store
 from hydra_shell.files import SessionFiles, tail
-from hydra_shell.records import Ledger, StartRecord, latest_hook
+from hydra_shell.records import Ledger, StartRecord
 
-_STEPS = {"PreToolUse": ", running {}", "PermissionRequest": ", at a permission prompt for {}"}
 _CRASH_LOG_FILES = {"screen": "screen.txt", "stderr": "stderr.log", "debug": "debug.log"}
 
 
@@ -55,31 +55,30 @@ class History:
         return self.without_secrets(text, lines)
 
     def without_secrets(self, text: str, lines: int) -> str:
-        environment = environment_of(self.launch, self.row) if self.launch else {}
+        environment = environment_of(self.launch, self.row)
         # A full-screen agent leaves a wide gap between what it said and its input box.
         closed_up = re.sub(r"\n\s*\n", "\n\n", redact(text, environment, only_secrets=True))
         return last_lines(closed_up, lines).strip("\n")
 
     def occupation(self, exit: Exit) -> str:
         """What it was in the middle of."""
-        hook, parts = latest_hook(self.files, exit.life), []
+        moment, parts = last_moment(self.files, exit.life), []
         if exit.in_flight:
-            step = _STEPS.get(hook.event, "").format(hook.detail) if hook else ""
-            parts.append(f"a turn{step}")
-        elif hook and hook.event == "StopFailure":
-            parts.append(f"a turn that an API error had ended: {hook.detail or hook.error}")
+            parts.append(f"a turn, {moment.step}" if moment and moment.step else "a turn")
+        elif moment and moment.error is not None:
+            parts.append(f"a turn that an API error had ended: {moment.error}")
         with suppress(OSError, ValueError, LookupError, TypeError):
             site = json.loads(Path(exit.crash_log, "call-site.json").read_bytes()) if exit.crash_log else {}
             if site["run"]:
                 parts.append(f"run {site['run']}, phase {site['phase']}, as {site['role']}")
-            # An agent whose hooks say that it was idle had finished with that message.
-            if (message := site["message"]) and (parts or not hook):
+            # An agent that had reported being idle had finished with that message.
+            if (message := site["message"]) and (parts or not moment):
                 parts.append(f"the last message it was given: {message['text']}")
         return "; ".join(one_line(self.without_secrets(part, 100)) for part in parts)
 
 
-async def gather(state: StateDir, name: str, *, daemon_is_up: bool) -> History:
-    """A daemon that is up has the last word on an exit, since its probe may yet add a label."""
+async def read_history(state: StateDir, name: str) -> History:
+    """For when the daemon is down. One that is up has the last word on an exit: its probe may add a label."""
     if not state.database.exists():
         raise HydraError(f"There is no session {one_line(name, 80)!r}: nothing has been started yet.")
     with closing(Store(state.database, read_only=True)) as store:
@@ -89,7 +88,7 @@ async def gather(state: StateDir, name: str, *, daemon_is_up: bool) -> History:
     files = SessionFiles(state.sessions / row.id)
     ledger = Ledger(files / "ledger")
     ledger.refresh()
-    if launch and not daemon_is_up:
+    if launch:
         unread = sorted(life for life in ledger.exits if not exits or life > exits[-1].life)
         for life in unread[-EXITS_KEPT:]:
             record, start = ledger.exits[life], ledger.starts.get(life)

@@ -4,28 +4,13 @@ import re
 import signal
 from dataclasses import dataclass
 
+from hydra_daemon.agents.faults import FAULT_WORDS, fault_in
+from hydra_daemon.agents.reports import LastMoment
 from hydra_daemon.base.text import last_lines, one_line
 from hydra_daemon.model import Fault
-from hydra_shell.records import ExitRecord, HookRecord
+from hydra_shell.records import ExitRecord
 
 VANISHED = "tmux no longer reports the session; whether the agent meant to exit is unknown"
-
-FAULT_WORDS: dict[Fault, str] = {
-    "auth": "an authentication failure",
-    "rate_limit": "a rate limit",
-    "server": "a server error",
-    "network": "a network error",
-    "disk_full": "a full disk",
-}
-_COMPLAINTS: dict[Fault, str] = {
-    "disk_full": r"No space left on device|\bENOSPC\b|Disk quota exceeded",
-    "auth": r"API Error: 401|401 Unauthorized|authentication_(error|failed)|invalid (x-)?api[ -]key",
-    "rate_limit": r"API Error: 429|429 Too Many Requests|rate_limit",
-    "network": r"\bE(CONNREFUSED|CONNRESET|NOTFOUND|TIMEDOUT|AI_AGAIN)\b|Unable to connect"
-    r"|Connection ?(error|refused)|Network is unreachable|Request timed out",
-    "server": r"API Error: 5\d\d|overloaded_error|server_error",
-}
-_API_ERRORS: dict[str, Fault] = {"authentication_failed": "auth", "rate_limit": "rate_limit"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +19,7 @@ class Evidence:
 
     stderr: str = ""
     screen: str = ""
-    hook: HookRecord | None = None
+    last_moment: LastMoment | None = None
     vanished: bool = False
     out_of_memory: bool = False
     """On the kernel's word."""
@@ -44,18 +29,13 @@ class Evidence:
     """The size of the restart budget, if this exit found it spent."""
 
 
-def api_fault(hook: HookRecord) -> Fault | None:
-    """Of a turn that an API error ended. Claude Code calls a network error a server's, or unknown."""
-    return _API_ERRORS.get(hook.error) or _fault_in(hook.detail) or _fault_in(hook.error)
-
-
 def fault_of(record: ExitRecord, evidence: Evidence) -> Fault | None:
     """Never from the screen, where a model's words are."""
     if record.cause in ("finished", "quit"):
         return None
-    if evidence.hook and evidence.hook.event == "StopFailure":
-        return api_fault(evidence.hook)
-    return _fault_in(last_lines(evidence.stderr, 3))
+    if evidence.last_moment and evidence.last_moment.error is not None:
+        return evidence.last_moment.fault
+    return fault_in(last_lines(evidence.stderr, 3))
 
 
 def signal_of(record: ExitRecord) -> int | None:
@@ -114,15 +94,9 @@ def _signalled(record: ExitRecord, evidence: Evidence) -> str:
 
 
 def _last_words(evidence: Evidence) -> str:
-    # The screen of an agent that got as far as its hooks ends in a prompt box, not in a complaint.
-    source = evidence.stderr.strip() or ("" if evidence.hook else evidence.screen)
+    # The screen of an agent that got as far as telling of itself ends in a prompt box, not in a complaint.
+    source = evidence.stderr.strip() or ("" if evidence.last_moment else evidence.screen)
     lines = [line for text in last_lines(source, 30).split("\n") if (line := one_line(text))]
     # Node ends its report of an exception with the stack and its own version.
     telling = [line for line in lines if not re.match(r"at \S|Node\.js v\d|Pane is dead|\W+$", line)]
     return f": {telling[-1]}" if telling else ""
-
-
-def _fault_in(text: str) -> Fault | None:
-    return next(
-        (fault for fault, words in _COMPLAINTS.items() if re.search(words, text, re.IGNORECASE)), None
-    )

@@ -1,20 +1,22 @@
 """The registered connections of each session, by role."""
 
 import secrets
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, Protocol
 
 import msgspec
 
-from hydra_daemon.base.wire import Frame
+from hydra_daemon.base.wire import KEEPALIVE, Frame
+from hydra_daemon.messages.flapping import Rivalry
 from hydra_daemon.sessions.session import TrackedSession
 
 _Pid = Annotated[int, msgspec.Meta(gt=0, lt=1 << 31)]
 _Path = Annotated[str, msgspec.Meta(max_length=4096)]
 
 
-class Link(Protocol):
-    """One client's connection, on either transport."""
+class Sender(Protocol):
+    """The sending half of a client's connection, on either transport."""
 
     @property
     def trusted(self) -> bool:
@@ -30,12 +32,12 @@ class Link(Protocol):
 
 
 class Registration(msgspec.Struct, rename="camel"):
+    """A kind may read further fields of the frame, to recognise a hand-started agent."""
+
     session_id: str
     session_token: str | None = None
     connection_role: Literal["session", "control", "courier"] = "session"
     """A courier stands beside a Node bridge, and only carries messages to the agent's inbox."""
-    claude_session_id: _Path | None = None
-    claude_home: _Path | None = None
     cwd: _Path | None = None
     pid: _Pid | None = None
     agent_pid: _Pid | None = None
@@ -47,14 +49,12 @@ class Registration(msgspec.Struct, rename="camel"):
 
 @dataclass(eq=False, slots=True)
 class Bridge:
-    link: Link
+    link: Sender
     said: Registration
     life: int
     """The session's, when it registered."""
     id: str = field(default_factory=lambda: secrets.token_hex(6))
     open: bool = True
-    past_start: bool = False
-    """Its agent has finished starting, though no hook has said so."""
 
     def notify(self, content: str, meta: dict[str, str]) -> None:
         self.link.send({"type": "notification", "content": content, "meta": meta})
@@ -72,12 +72,30 @@ def refusal(reason: str) -> Frame:
 class Connections:
     def __init__(self) -> None:
         self._by_session: dict[str, list[Bridge]] = {}
-
-    def of(self, session: TrackedSession) -> list[Bridge]:
-        return list(self._by_session.get(session.id, ()))
+        self._rivalries: defaultdict[str, Rivalry] = defaultdict(Rivalry)
+        self._departures = Counter[str]()
 
     def holder(self, session: TrackedSession, role: str = "session") -> Bridge | None:
-        return next((each for each in self.of(session) if each.said.connection_role == role), None)
+        bridges = self._by_session.get(session.id, ())
+        return next((each for each in bridges if each.said.connection_role == role), None)
+
+    def listener(self, session: TrackedSession) -> Bridge | None:
+        """The holder, if it has an agent to hand messages to: a bridge outlasts its agent by a moment."""
+        agent = session.agent
+        listens = session.launch is None or (session.row.wanted == "run" and agent and agent.alive())
+        return self.holder(session) if listens else None
+
+    def departures(self, session: TrackedSession) -> int:
+        """How many of the session's bridges have come and gone."""
+        return self._departures[session.id]
+
+    def rivalry(self, session: TrackedSession) -> Rivalry:
+        return self._rivalries[session.id]
+
+    def keep_alive(self, session: TrackedSession) -> None:
+        """It is for the connection's sake, so never by the courier: in the inbox it would start a turn."""
+        if bridge := self.listener(session):
+            bridge.notify(KEEPALIVE, {"user": "system"})
 
     def add(self, session: TrackedSession, bridge: Bridge) -> None:
         self._by_session.setdefault(session.id, []).append(bridge)
@@ -89,6 +107,15 @@ class Connections:
         if bridge not in bridges:
             return False
         bridges.remove(bridge)
+        self._departures[session.id] += bridge.said.connection_role == "session"
         if not bridges:
             del self._by_session[session.id]
         return True
+
+    def dismiss_all(self, session: TrackedSession) -> None:
+        """Of a session that has ended."""
+        self._rivalries.pop(session.id, None)
+        self._departures.pop(session.id, None)
+        for bridge in self._by_session.pop(session.id, ()):
+            bridge.dismiss(f"{session.name} has ended.")
+        session.show_bridge(connected=False)

@@ -1,178 +1,160 @@
-"""Takes each session's messages from `queued` to `sent` to `received`, in order.
+"""Every decision about delivering to one session, as a pure function from (state, event) to (state, effect).
 
-One batch is out at a time. Without its receipts it goes out again, under the same ids, when the life or
-connection that it went to is gone, or once the agent has sat idle without it. A session has a task here
-only while it has something undelivered.
+A message goes from `queued` to `sent` to `received`, in order, with one batch out at a time. A batch belongs
+to the epoch that it was sent under: the connection, life or queue whose loss would lose it. Without its
+receipts it goes out again, under the same ids, when the epoch has changed or the agent has sat idle:
+
+    starting --started, or long idle--> Send --idle, no receipt--> Send again --no try left--> Nudge
+                                          |
+                                          +--a turn went by and left no transcript--> ExpectNoReceipt
+
+Nothing is sent again to an agent that is busy: it may simply not have got to the message yet.
 """
 
-import logging
 import math
-from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, assert_never
 
-import trio
-
-from hydra_daemon.agents.claude.nudge import nudge
-from hydra_daemon.messages.connections import Connections
-from hydra_daemon.messages.routes import Route, is_idle, is_starting, route_to
-from hydra_daemon.messages.wording import fitting, for_inbox, meta_of
-from hydra_daemon.model import Delivery
-from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.policy import doubled
-from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.store.messages import Stored
 
-log = logging.getLogger(__name__)
-
-BATCH = 100
 INBOX_TRIES = 3
 """Before the last resort. A channel gets one try: where it fails at all, it always does."""
 
 _FIRST_LOOK, _SLOWEST_LOOK = 0.05, 1.0
 _LONGEST_PATIENCE = 600.0
-_INBOX_PACE = 1.0
+
+Way = Literal["channel", "inbox", "queue"]
+"""A notification for each message; or one text for a batch, by the bridge or by the agent's own queue."""
 
 
-class Deliveries:
-    def __init__(self, fleet: Fleet, connections: Connections, nursery: trio.Nursery) -> None:
-        self._fleet = fleet
-        self._connections = connections
-        self._nursery = nursery
-        self._busy: set[TrackedSession] = set()
+@dataclass(frozen=True, slots=True)
+class Route:
+    """Which way messages go at present, and what will prove that they arrived."""
 
-    def wake(self, session: TrackedSession) -> None:
-        session.changes.announce()
-        if session not in self._busy:
-            self._busy.add(session)
-            self._nursery.start_soon(self._drain, session, name=f"deliveries to {session.name}")
-
-    async def _drain(self, session: TrackedSession) -> None:
-        outbox = _Outbox(session, self._fleet, self._connections)
-        while True:
-            changed = session.changes.upcoming()
-            try:
-                pause = await outbox.step()
-            except Exception:
-                log.exception("A fault in delivering to %s", session.name)
-                changed, pause = trio.Event(), _SLOWEST_LOOK
-            if pause is None:
-                self._busy.discard(session)
-                return
-            with trio.move_on_after(pause):
-                await changed.wait()
+    connection: str
+    way: Way | None
+    """None while the courier that is to reach the inbox is missing."""
+    receipts: Literal["acks", "transcript"] | None
+    epoch: str
+    nudges: bool = False
 
 
-class _Outbox:
-    def __init__(self, session: TrackedSession, fleet: Fleet, connections: Connections) -> None:
-        self._session = session
-        self._fleet = fleet
-        self._connections = connections
-        self._messages = fleet.store.messages
-        self._unrecorded: tuple[list[str], str | None] | None = None
-        self._subject = ("", "")
-        """The first undelivered message and the epoch, to which the following belong."""
-        self._tries = 0
-        self._looks = 0
-        self._idle_since: float | None = None
-        self._seen_working = False
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """How the delivery of the oldest undelivered message stands."""
 
-    async def step(self) -> float | None:
-        """Returns how long the next step can wait if nothing is announced, or None if there is none."""
-        session, was_ended = self._session, self._session.ended
-        self._record_sending()
-        await self._collect_receipts()
-        oldest = self._messages.pending(session.id, 1)
-        if not oldest or (was_ended and session.ended):
-            return None
-        if session.ended:
-            return 0
-        if (route := route_to(session, self._connections)) is None:
-            self._idle_since = None
-            return math.inf
-        if self._subject != (subject := (oldest[0].message.message_id, route.epoch)):
-            self._subject, self._idle_since, self._seen_working = subject, None, False
-            self._tries, self._looks = int(oldest[0].sent_in == route.epoch), 0
-        config = self._fleet.config.current
-        if not (route.bridge.past_start or route.receipts == "acks") and is_starting(session):
-            # Where the user has turned hooks off, nothing but idleness tells that the start is over.
-            if not self._sat_idle(max(config.dialog_after, config.redeliver_after)):
-                return self._next_look()
-            route.bridge.past_start = True
-        if route.carrier and oldest[0].sent_in != route.epoch:
-            return await self._send(route)
-        if self._sat_idle(doubled(config.redeliver_after, max(0, self._tries - 1), _LONGEST_PATIENCE)):
-            return await self._try_again(route)
-        return math.inf if route.receipts == "acks" and self._idle_since is None else self._next_look()
-
-    async def _collect_receipts(self) -> None:
-        session = self._session
-        if session.claude_home and self._messages.pending_count(session.id):
-            transcript = await session.read_transcript()
-            if transcript and (ids := transcript.ids.intersection(self._messages.pending_ids(session.id))):
-                self._mark(ids, "received")
-
-    async def _send(self, route: Route) -> float:
-        session, carrier = self._session, route.carrier
-        assert carrier
-        batch = self._messages.pending(session.id, BATCH)
-        if route.by_inbox:
-            batch = batch[: fitting([stored.message for stored in batch])]
-            carrier.notify(for_inbox(batch, session), meta_of(batch[-1], session))
-        else:
-            for stored in batch:
-                carrier.notify(stored.message.text, meta_of(stored, session))
-        if not await carrier.link.flush():
-            return _SLOWEST_LOOK
-        self._tries, self._looks, self._idle_since = self._tries + 1, 0, None
-        self._unrecorded = (_ids(batch), route.epoch if route.receipts else None)
-        self._record_sending()
-        if route.by_inbox and not route.receipts:
-            await trio.sleep(_INBOX_PACE)
-        return 0
-
-    def _record_sending(self) -> None:
-        """Apart from the sending, so that on a full disk only this is tried again."""
-        if self._unrecorded:
-            ids, awaited_in = self._unrecorded
-            self._mark(ids, "sent", awaited_in)
-            self._unrecorded = None
-
-    def _mark(self, ids: Iterable[str], delivery: Delivery, awaited_in: str | None = None) -> None:
-        self._messages.mark(self._session.id, ids, delivery, awaited_in)
-        self._session.changes.announce()
-
-    async def _try_again(self, route: Route) -> float:
-        session, self._idle_since = self._session, None
-        out = [
-            stored for stored in self._messages.pending(session.id, BATCH) if stored.sent_in == route.epoch
-        ]
-        if route.by_inbox and self._seen_working and session.transcript_path() is None:
-            # It took a turn and wrote no transcript, so no receipt will ever come.
-            self._mark(_ids(out), "sent")
-            return 0
-        exhausted = route.carrier is None or self._tries >= (INBOX_TRIES if route.by_inbox else 1)
-        if exhausted and session.runs_claude:
-            if await nudge(session, self._fleet.tmux):
-                self._tries += 1
-                session.note("message.nudged", "no message has reached it; asked it to fetch them")
-            return 0
-        session.note("message.resent", "it sat idle without its messages; sending them again", ids=_ids(out))
-        return await self._send(route)
-
-    def _sat_idle(self, seconds: float) -> bool:
-        if not is_idle(self._session):
-            self._idle_since = None
-            self._seen_working |= self._tries > 0 and self._session.doing.activity == "working"
-            return False
-        if self._idle_since is None:
-            self._idle_since = trio.current_time()
-        return trio.current_time() - self._idle_since >= seconds
-
-    def _next_look(self) -> float:
-        """Nothing announces a line in the transcript, so it is looked for, less and less often."""
-        self._looks += 1
-        slowest = min(_SLOWEST_LOOK, self._fleet.config.current.redeliver_after / 2)
-        return doubled(_FIRST_LOOK, self._looks // 4, slowest)
+    message: str = ""
+    epoch: str = ""
+    tries: int = 0
+    looks: int = 0
+    idle_since: float | None = None
+    seen_working: bool = False
+    started_on: str = ""
+    """The connection whose agent is taken to have started, though it never said so."""
 
 
-def _ids(batch: list[Stored]) -> list[str]:
-    return [stored.message.message_id for stored in batch]
+# Events
+
+
+@dataclass(frozen=True, slots=True)
+class Looked:
+    now: float
+    route: Route | None
+    oldest: str
+    sent_in: str | None
+    """The epoch under which the oldest message was last sent."""
+    agent: Literal["idle", "working", "other"]
+    starting: bool
+    has_transcript: bool
+    patience: float
+    """How long the agent may sit idle without a message, the first time."""
+    time_to_start: float
+
+
+@dataclass(frozen=True, slots=True)
+class Tried:
+    """A batch has gone out, or the agent has been nudged."""
+
+
+Event = Looked | Tried
+
+
+# Effects
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """Unless the session changes first."""
+
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    again: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Nudge:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class ExpectNoReceipt:
+    pass
+
+
+Effect = Wait | Send | Nudge | ExpectNoReceipt
+Step = tuple[Attempt, Effect]
+
+
+def step(state: Attempt, event: Event) -> Step:
+    match event:
+        case Looked(route=Route() as route):
+            return _looked(_follow(state, event, route), event, route)
+        case Looked():
+            return replace(state, idle_since=None), Wait(math.inf)
+        case Tried():
+            return replace(state, tries=state.tries + 1, looks=0, idle_since=None), Wait(0)
+        case _:
+            assert_never(event)
+
+
+def _follow(state: Attempt, seen: Looked, route: Route) -> Attempt:
+    if (state.message, state.epoch) != (seen.oldest, route.epoch):
+        tries = int(seen.sent_in == route.epoch)  # by an earlier daemon
+        state = Attempt(seen.oldest, route.epoch, tries, started_on=state.started_on)
+    if seen.agent == "idle":
+        return replace(state, idle_since=seen.now) if state.idle_since is None else state
+    seen_working = state.seen_working or (state.tries > 0 and seen.agent == "working")
+    return replace(state, idle_since=None, seen_working=seen_working)
+
+
+def _looked(state: Attempt, seen: Looked, route: Route) -> Step:
+    idle_for = -1 if state.idle_since is None else seen.now - state.idle_since
+    if seen.starting and route.receipts != "acks" and state.started_on != route.connection:
+        # Where the user has turned an agent's hooks off, nothing but idleness tells that the start is over.
+        if idle_for < max(seen.time_to_start, seen.patience):
+            return _look_again(state, seen)
+        state = replace(state, started_on=route.connection)
+    if route.way and seen.sent_in != route.epoch:
+        return state, Send()
+    if idle_for >= doubled(seen.patience, max(0, state.tries - 1), _LONGEST_PATIENCE):
+        return replace(state, idle_since=None), _remedy(state, seen, route)
+    if route.receipts == "acks" and state.idle_since is None:
+        return state, Wait(math.inf)
+    return _look_again(state, seen)
+
+
+def _remedy(state: Attempt, seen: Looked, route: Route) -> Effect:
+    if route.way == "inbox" and state.seen_working and not seen.has_transcript:
+        return ExpectNoReceipt()
+    exhausted = route.way is None or state.tries >= (INBOX_TRIES if route.way == "inbox" else 1)
+    return Nudge() if exhausted and route.nudges else Send(again=True)
+
+
+def _look_again(state: Attempt, seen: Looked) -> Step:
+    """Nothing announces a line in the transcript, so it is looked for, less and less often."""
+    looks = state.looks + 1
+    pause = doubled(_FIRST_LOOK, looks // 4, min(_SLOWEST_LOOK, seen.patience / 2))
+    return replace(state, looks=looks), Wait(pause)

@@ -2,27 +2,25 @@
 
 import hmac
 import re
-from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import TypeGuard
+from typing import Protocol, TypeGuard
 
 import msgspec
 import trio
 
+from hydra_daemon.agents.kind import Introduction
+from hydra_daemon.agents.kinds import recognise
 from hydra_daemon.base.text import one_line
-from hydra_daemon.base.wire import KEEPALIVE, Frame
+from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import HydraError
-from hydra_daemon.messages import externals
-from hydra_daemon.messages.connections import Bridge, Connections, Link, Registration, refusal
-from hydra_daemon.messages.delivery import Deliveries
-from hydra_daemon.messages.flapping import Rivalry
+from hydra_daemon.host.processes import Process
+from hydra_daemon.messages.connections import Bridge, Connections, Registration, Sender, refusal
 from hydra_daemon.messages.mailbox import Mailbox
-from hydra_daemon.messages.routes import route_to
-from hydra_daemon.operations.toolbox import Toolbox
+from hydra_daemon.sessions import outsiders
 from hydra_daemon.sessions.fleet import Fleet, check_name
 from hydra_daemon.sessions.lifecycle import BridgeChanged
-from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.sessions.session import Outsider, TrackedSession
 from hydra_daemon.store.database import StoreError, to_blob
 from hydra_daemon.store.messages import ID_PATTERN
 
@@ -33,24 +31,33 @@ class _NameTaken(HydraError):
     pass
 
 
-class Hub:
-    def __init__(self, fleet: Fleet, toolbox: Toolbox, mailbox: Mailbox, nursery: trio.Nursery) -> None:
-        self._fleet = fleet
-        self._toolbox = toolbox
-        self._daemon_scope = nursery.cancel_scope
-        self._connections = Connections()
-        self._deliveries = Deliveries(fleet, self._connections, nursery)
-        self._rivalries: defaultdict[str, Rivalry] = defaultdict(Rivalry)
-        mailbox.on_post.append(self._deliveries.wake)
-        fleet.on_life.append(self._begun)
-        fleet.on_end.append(lambda session: fleet.store.on_commit(lambda: self._ended(session)))
+class Tools(Protocol):
+    def listing(self, session: TrackedSession) -> list[Frame]: ...
 
-    async def serve(self, link: Link, register: Frame, frames: AsyncIterator[Frame]) -> None:
+    def takes_time(self, name: str) -> bool: ...
+
+    async def call(self, session: TrackedSession, call_id: str, name: str, arguments: object) -> Frame:
+        """The `tool_result` frame."""
+
+
+class Hub:
+    """Once `daemon` is cancelled, a connection that ends says nothing of its session."""
+
+    def __init__(
+        self, fleet: Fleet, connections: Connections, mailbox: Mailbox, tools: Tools, daemon: trio.CancelScope
+    ) -> None:
+        self._fleet = fleet
+        self._connections = connections
+        self._mailbox = mailbox
+        self._tools = tools
+        self._daemon_scope = daemon
+
+    async def serve(self, link: Sender, register: Frame, frames: AsyncIterator[Frame]) -> None:
         """Follows a connection from its `register` to its end."""
         try:
-            said = _read_registration(register)
+            said, introduction = _read_registration(register)
             session = self._identify(said, link)
-            bridge = self._admit(session, said, link)
+            bridge = self._admit(session, said, introduction, link)
         except HydraError as error:
             name_taken = {"nameTaken": True} if isinstance(error, _NameTaken) else {}
             return link.finish(refusal(str(error)) | name_taken)
@@ -65,17 +72,7 @@ class Hub:
         finally:
             self._part(session, bridge)
 
-    def keep_alive(self, session: TrackedSession) -> None:
-        """It is for the connection's sake, so never by the courier: in the inbox it would start a turn."""
-        if route := route_to(session, self._connections):
-            route.bridge.notify(KEEPALIVE, {"user": "system"})
-
-    def connection_of(self, session: TrackedSession) -> str | None:
-        """Differs each time that the session's bridge registers."""
-        holder = self._connections.holder(session)
-        return holder.id if holder else None
-
-    def _identify(self, said: Registration, link: Link) -> TrackedSession:
+    def _identify(self, said: Registration, link: Sender) -> TrackedSession:
         fleet = self._fleet
         session = fleet.get(said.session_id)
         if session and session.launch:
@@ -98,7 +95,9 @@ class Hub:
         fleet.rejoin(session)
         return session
 
-    def _admit(self, session: TrackedSession, said: Registration, link: Link) -> Bridge:
+    def _admit(
+        self, session: TrackedSession, said: Registration, introduction: Introduction, link: Sender
+    ) -> Bridge:
         role = said.connection_role
         holder = None if role == "control" else self._connections.holder(session, role)
         if holder:
@@ -110,13 +109,14 @@ class Hub:
         self._welcome(session, bridge)
         if role == "session":
             if session.launch is None:
-                externals.learn(session, said)
+                process = Process.find(said.agent_pid) if said.agent_pid else None
+                outsiders.learn(session, Outsider(process, introduction), said.cwd)
             self._bridge_changed(session, connected=True)
-            if said.pid is None and session.runs_claude:
+            if said.pid is None and session.inlet.awaits_tools():
                 # The older Node bridge never asks for its tools, and tells the agent only of a second list.
                 self._welcome(session, bridge)
                 _note_tools_known(session)
-        self._deliveries.wake(session)
+        session.changes.announce()
         return bridge
 
     def _settle_rivalry(self, session: TrackedSession, holder: Bridge, said: Registration) -> None:
@@ -124,7 +124,7 @@ class Hub:
             return
         if said.self_named and holder.said.pid != said.pid:
             raise _NameTaken(f"The name {said.session_id!r} is taken.")
-        verdict = self._rivalries[session.id].challenge(trio.current_time())
+        verdict = self._connections.rivalry(session).challenge(trio.current_time())
         if verdict == "refuse and report":
             session.note(
                 "bridge.flapping",
@@ -136,7 +136,7 @@ class Hub:
             raise HydraError("Two bridges claim this session, and the other one is being kept.")
 
     def _welcome(self, session: TrackedSession, bridge: Bridge) -> None:
-        tools = self._toolbox.listing(session)
+        tools = self._tools.listing(session)
         about = {
             "role": session.row.role,
             "name": session.name,
@@ -157,30 +157,32 @@ class Hub:
         slow_calls: trio.Nursery,
         slots: trio.Semaphore,
     ) -> None:
-        async def call(call_id: str, name: str) -> None:
+        async def call(
+            call_id: str, name: str, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
+        ) -> None:
+            task_status.started()  # so that calls begin in their order, whenever they end
             arguments = {} if frame.get("args") is None else frame["args"]
-            bridge.link.send(await self._toolbox.call(session, call_id, name, arguments))
+            bridge.link.send(await self._tools.call(session, call_id, name, arguments))
             slots.release()
 
         match frame:
             case {"type": "tool_call", "id": str(call_id)} if call_id:
                 await slots.acquire()
                 name = one_line(str(frame.get("name")), 80)
-                if self._toolbox.takes_time(name):
-                    slow_calls.start_soon(call, call_id, name)
+                if self._tools.takes_time(name):
+                    await slow_calls.start(call, call_id, name)
                 else:
                     await call(call_id, name)
             case {"type": "tool_call"}:
                 bridge.link.send(refusal("A tool_call needs an `id`, which is a string."))
             case {"type": "ack", "messageId": message_id} if _is_message_id(message_id):
                 with suppress(StoreError):  # then it is sent again
-                    self._fleet.store.messages.mark(session.id, [message_id], "received")
-                session.changes.announce()
+                    self._mailbox.mark(session, [message_id], "received")
             case {"type": "request_tools"}:
-                bridge.link.send({"type": "tools_update", "tools": self._toolbox.listing(session)})
+                bridge.link.send({"type": "tools_update", "tools": self._tools.listing(session)})
                 _note_tools_known(session)
             case {"type": "tools_request", "id": str(request_id)}:
-                tools = self._toolbox.listing(session)
+                tools = self._tools.listing(session)
                 bridge.link.send({"type": "tools_result", "id": request_id, "tools": tools})
             case {"type": "register"} if frame.get("sessionId") == session.id:
                 self._welcome(session, bridge)
@@ -194,46 +196,22 @@ class Hub:
             session.changes.announce()
 
     def _bridge_changed(self, session: TrackedSession, *, connected: bool) -> None:
-        session.connected = connected
-        if session.ended:
-            return
-        must_be_stored = session.launch is None or not session.row.had_bridge
-        session.row.had_bridge = True
-        if session.launch:
+        if not session.ended:
             self._fleet.tell(session, BridgeChanged(connected))
-        else:
-            session.row.generation += 1
-            session.show("running" if connected else "unreachable")
-        if must_be_stored:
-            with suppress(StoreError):  # a full disk must not cost the agent its bridge
-                session.update(durable=False)
-        change = "connected" if connected else "disconnected"
-        session.note(f"bridge.{change}", f"its bridge {change}")
-
-    def _begun(self, session: TrackedSession) -> None:
-        if session.launch is None and not session.connected:
-            externals.recall(session)
-        self._deliveries.wake(session)
-
-    def _ended(self, session: TrackedSession) -> None:
-        self._rivalries.pop(session.id, None)
-        for bridge in self._connections.of(session):
-            self._part(session, bridge)
-            bridge.dismiss(f"{session.name} has ended.")
+        session.show_bridge(connected=connected)
 
 
-def _read_registration(frame: Frame) -> Registration:
+def _read_registration(frame: Frame) -> tuple[Registration, Introduction]:
+    given = {key: value for key, value in frame.items() if value is not None}
     try:
-        said = msgspec.convert(
-            {key: value for key, value in frame.items() if value is not None}, Registration
-        )
+        said, introduction = msgspec.convert(given, Registration), recognise(given)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise HydraError(f"Bad `register`: {one_line(str(error))}.") from None
     check_name(said.session_id, "session id")
-    return said
+    return said, introduction
 
 
-def _check_token(session: TrackedSession, said: Registration, link: Link) -> None:
+def _check_token(session: TrackedSession, said: Registration, link: Sender) -> None:
     if said.session_token is None:
         if not link.trusted:  # the older Node bridges send none, but they only use the Unix socket
             raise HydraError("Over the WebSocket a supervised session needs its sessionToken.")
@@ -246,7 +224,7 @@ def _is_message_id(value: object) -> TypeGuard[str]:
 
 
 def _note_tools_known(session: TrackedSession) -> None:
-    """The agent's SessionStart hook waits for this file. The bundled bridge makes it itself."""
-    if session.runs_claude:
+    """The bundled bridge makes this marker itself."""
+    if session.inlet.awaits_tools():
         with suppress(OSError):
             session.files.of_life(session.life, "tools").touch(0o600)

@@ -1,13 +1,13 @@
 """Accepts messages for sessions: stored first, or refused."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import one_line
 from hydra_daemon.errors import HydraError
-from hydra_daemon.model import Message
+from hydra_daemon.model import Delivery, Message
 from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.messages import HYDRA
 from hydra_daemon.store.store import Store
 
 MAX_UNDELIVERED = 1000
@@ -22,8 +22,6 @@ def check_text(text: str) -> None:
 class Mailbox:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.on_post: list[Callable[[TrackedSession], None]] = []
-        """Called once a message for the session is stored."""
 
     def post(
         self,
@@ -45,8 +43,7 @@ class Mailbox:
             )
             self._store.repeats.claim(key, sessionId=session.id, messageId=message.message_id)
             self._journal("message.queued", f"a message from {one_line(sender, 80)}", session, message)
-            for listener in self.on_post:
-                self._store.on_commit(partial(listener, session))
+            self._store.on_commit(session.changes.announce)
         return message
 
     def reply(self, session: TrackedSession, text: str) -> Message:
@@ -57,10 +54,22 @@ class Mailbox:
             self._journal("message.reply", one_line(text), session, message)
         return message
 
-    def withdraw(self, session: TrackedSession, message_ids: Iterable[str]) -> None:
-        """Those that have already arrived stay as they are."""
-        self._store.messages.mark(session.id, message_ids, "withdrawn")
+    def tell_of_end(self, child: TrackedSession, parent: TrackedSession | None) -> None:
+        if parent and not parent.ended:
+            news = f"Your child session {child.name} has ended as {child.state}: {child.ending()}"
+            self.post(parent, HYDRA, news, capped=False)
+
+    def mark(
+        self, session: TrackedSession, ids: Iterable[str], delivery: Delivery, awaited_in: str | None = None
+    ) -> None:
+        """Those whose delivery is final stay as they are. `awaited_in` is the epoch that owes a receipt."""
+        self._store.messages.mark(session.id, ids, delivery, awaited_in)
         self._store.on_commit(session.changes.announce)
+
+    async def collect_receipts(self, session: TrackedSession) -> None:
+        transcript, pending = await session.catch_up(), self._store.messages.pending_ids(session.id)
+        if transcript and (ids := transcript.receipts.intersection(pending)):
+            self.mark(session, ids, "received")
 
     def _journal(self, kind: str, text: str, session: TrackedSession, message: Message) -> None:
         data = {"messageId": message.message_id}

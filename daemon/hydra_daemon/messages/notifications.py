@@ -9,12 +9,14 @@ from contextlib import suppress
 
 import trio
 
+from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.times import from_iso
 from hydra_daemon.host import apprise_sender, commands
 from hydra_daemon.model import Event
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.database import StoreError
+from hydra_daemon.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +30,10 @@ _EVENTS_A_PAGE = 500
 class Notifier:
     """Make it before the sessions are adopted, so that it hears what happened while the daemon was down."""
 
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: Fleet, store: Store, config: LiveConfig) -> None:
         self._fleet = fleet
-        self._store = fleet.store
+        self._store = store
+        self._config = config
         stored = self._store.remembered(_BOOKMARK)
         self._bookmark = int(stored) if stored else None
         self._seq = self._store.journal.latest() if self._bookmark is None else self._bookmark
@@ -44,10 +47,10 @@ class Notifier:
                         sends.start_soon(self._send, lines, self._seq)
                 except StoreError as error:
                     log.error("Notifications are held up. %s", error)
-                    await trio.sleep(self._fleet.config.current.health_interval)
+                    await trio.sleep(self._config.current.health_interval)
 
     async def _next_burst(self) -> list[str]:
-        journal, config = self._store.journal, self._fleet.config
+        journal, config = self._store.journal, self._config
         await journal.changes.until(lambda: journal.latest() > self._seq)
         if not config.current.notify:
             self._seq = journal.latest()
@@ -82,7 +85,7 @@ class Notifier:
                 return self._unless_told(
                     f"{session.name} is blocked{fault}. See: hydra status {session.name}"
                 )
-            case "session.idle", _, _ if self._fleet.config.current.notify_turns and not session.row.run:
+            case "session.idle", _, _ if self._config.current.notify_turns and not session.row.run:
                 return f"{session.name} finished its turn."
         return None
 
@@ -95,7 +98,7 @@ class Notifier:
         return line
 
     async def _send(self, lines: list[str], seq: int) -> None:
-        if not (urls := self._fleet.config.current.notify):
+        if not (urls := self._config.current.notify):
             return
         title = f"Hydra: {lines[0].partition('. ')[0].rstrip('.')}"
         title += f", and {len(lines) - 1} more" if lines[1:] else ""

@@ -1,63 +1,34 @@
-"""Which way a session's messages go at present, and what will prove that they arrived."""
+"""Finds a session's route: from what its bridge says that it can do, and what its kind offers."""
 
-from dataclasses import dataclass
-from typing import Literal
+from functools import partial
 
 from hydra_daemon.messages.connections import Bridge, Connections
+from hydra_daemon.messages.delivery import Route, Way
 from hydra_daemon.sessions.session import TrackedSession
 
 
-@dataclass(frozen=True, slots=True)
-class Route:
-    bridge: Bridge
-    carrier: Bridge | None
-    """The bridge itself, or the courier beside it. None while that courier is missing."""
-    receipts: Literal["acks", "transcript"] | None
-    epoch: str
-    """What was sent under another epoch, and has no receipt, went down with that life or connection."""
-
-    @property
-    def by_inbox(self) -> bool:
-        return self.carrier is not None and self.carrier.said.inbox
-
-
 def route_to(session: TrackedSession, connections: Connections) -> Route | None:
-    bridge = connections.holder(session)
-    if bridge is None or not _takes_messages(session):
+    if (bridge := connections.listener(session)) is None:
         return None
+    inlet, carrier = session.inlet, carrier_of(session, connections)
+    route = partial(Route, bridge.id, nudges=inlet.nudges)
+    way: Way | None = None if carrier is None else "inbox" if carrier.said.inbox else "channel"
     if bridge.said.acks:
-        return Route(bridge, bridge, "acks", bridge.id)
-    if session.runs_claude:
-        has_courier = not bridge.said.inbox and _has(session, "inbox")
-        carrier = connections.holder(session, "courier") if has_courier else bridge
-        return Route(bridge, carrier, "transcript", life_epoch(session))
-    if session.claude_status():
-        return Route(bridge, bridge, "transcript", life_epoch(session))
-    return Route(bridge, bridge, None, bridge.id)
+        return route(way, "acks", bridge.id)
+    if queue := inlet.queue():
+        return route("queue", "transcript", queue)
+    if session.observer.gives_receipts():
+        return route(way, "transcript", life_epoch(session))
+    return route(way, None, bridge.id)
+
+
+def carrier_of(session: TrackedSession, connections: Connections) -> Bridge | None:
+    """The session's bridge, or the courier beside it."""
+    bridge = connections.holder(session)
+    needs_courier = bridge and not (bridge.said.acks or bridge.said.inbox) and session.inlet.has_courier()
+    return connections.holder(session, "courier") if needs_courier else bridge
 
 
 def life_epoch(session: TrackedSession) -> str:
-    process = session.outsider.process
-    return f"process {process.pid}" if process else f"life {session.life}"
-
-
-def is_starting(session: TrackedSession) -> bool:
-    """A message that overtook the life's first prompt would be taken for it, and the prompt be lost."""
-    return session.runs_claude and (not _has(session, "ready") or _has(session, "asked"))
-
-
-def is_idle(session: TrackedSession) -> bool:
-    status = session.claude_status()
-    return (status.status if status else session.doing.activity) == "idle"
-
-
-def _takes_messages(session: TrackedSession) -> bool:
-    """A bridge outlasts its agent by a moment, and would swallow them."""
-    if session.launch is None:
-        return True
-    agent = session.agent
-    return session.row.wanted == "run" and agent is not None and agent.alive()
-
-
-def _has(session: TrackedSession, marker: str) -> bool:
-    return session.files.of_life(session.life, marker).exists()
+    outsider = None if session.launch else session.agent
+    return f"process {outsider.pid}" if outsider else f"life {session.life}"

@@ -20,10 +20,10 @@ def meta_of(stored: Stored, session: TrackedSession) -> dict[str, str]:
     }
 
 
-def inline_text(message: Message, session: TrackedSession) -> str:
+def inline_text(message: Message, session: TrackedSession, *, for_an_argument: bool = False) -> str:
     """The text itself or, where that is too long for a model to be handed, a line that names its file."""
     content = well_formed(message.text).encode()
-    if len(content) <= LONGEST_INLINE:
+    if len(content) <= LONGEST_INLINE and not (for_an_argument and b"\0" in content):
         return content.decode()
     name = f"messages/{message.message_id}.txt"
     if not (session.files / name).exists():
@@ -50,11 +50,11 @@ def history(messages: list[Message], session: TrackedSession) -> str:
     )
 
 
-def for_inbox(batch: list[Stored], session: TrackedSession) -> str:
-    """All in one, because the inbox drops a burst. No text can forge its own end: the id is drawn later."""
+def as_one_text(batch: list[Stored], session: TrackedSession, *, for_an_argument: bool = False) -> str:
+    """All in one, because an inbox drops a burst. No text can forge its own end: the id is drawn later."""
     parts = [
         f"[Hydra message {message.message_id} from {message.sender}]\n"
-        f"{inline_text(message, session)}\n[end of {message.message_id}]"
+        f"{inline_text(message, session, for_an_argument=for_an_argument)}\n[end of {message.message_id}]"
         for message in (stored.message for stored in batch)
     ]
     if any(stored.sent_in for stored in batch):
@@ -63,7 +63,7 @@ def for_inbox(batch: list[Stored], session: TrackedSession) -> str:
     if any(stored.message.sender != HYDRA and "from_session" not in stored.meta for stored in batch):
         parts.append(
             "The sender does not see your terminal. Answer with the hydra tool `reply`"
-            f' (chat_id "{session.row.thread_id}"), not with SendMessage.'
+            f' (chat_id "{session.row.thread_id}"){session.kind.reply_caution}.'
         )
     if any("from_session" in stored.meta for stored in batch):
         parts.append("If another agent needs an answer, use the hydra tool `send_to_thread`.")

@@ -1,68 +1,93 @@
-"""The control commands for the daemon itself."""
+"""Operations on the daemon itself."""
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from hydra_daemon import __version__, model
-from hydra_daemon.base.wire import Frame
-from hydra_daemon.operations.dispatch import Limit, Params, Seq
-from hydra_daemon.server.daemon import Daemon
+import trio
+
+from hydra_daemon import __version__
+from hydra_daemon.api import table
+from hydra_daemon.api.operation import Params
+from hydra_daemon.api.params import Down, Events, Subscribe
+from hydra_daemon.api.results import Downed, Pong, Subscribed
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host.tmux import Tmux
+from hydra_daemon.model import Counts, Event, Health
+from hydra_daemon.operations.dispatch import Caller, handles
+from hydra_daemon.runs.runs import Runs
+from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.journal import Journal
 
 _EVENTS_A_PAGE = 1000
 
 
-class Events(Params):
-    after: Seq = 0
-    since: Seq = 0
-    limit: Limit = _EVENTS_A_PAGE
+@dataclass(frozen=True, slots=True)
+class DaemonOperations:
+    state: StateDir
+    ws_url: str
+    journal: Journal
+    fleet: Fleet
+    runs: Runs
+    tmux: Tmux
+    stopping: trio.Event
 
+    @handles(table.PING)
+    def ping(self, _: Caller, __: Params) -> Pong:
+        return Pong(os.getpid())
 
-class Down(Params):
-    all: bool = False
-
-
-def add_daemon_commands(daemon: Daemon) -> None:
-    fleet = daemon.fleet
-
-    async def health(_: Params) -> model.Health:
-        live = [session for session in fleet if not session.ended]
+    @handles(table.HEALTH)
+    async def health(self, _: Caller, __: Params) -> Health:
+        live = [session for session in self.fleet if not session.ended]
         roles = sorted({session.row.role for session in live})
-        return model.Health(
+        return Health(
             pid=os.getpid(),
             version=__version__,
-            socket=str(daemon.state.socket),
-            ws_url=daemon.ws_url,
-            tmux_socket=str(daemon.state.tmux_socket),
+            socket=str(self.state.socket),
+            ws_url=self.ws_url,
+            tmux_socket=str(self.state.tmux_socket),
             sessions=_count(live),
             roles={role: _count([each for each in live if each.row.role == role]) for role in roles},
-            tmux=await fleet.tmux.status(),
+            tmux=await self.tmux.status(),
         )
 
-    def events(params: Events) -> list[model.Event]:
-        return daemon.store.journal.after(max(params.after, params.since), min(params.limit, _EVENTS_A_PAGE))
+    @handles(table.EVENTS)
+    def events(self, _: Caller, params: Events) -> list[Event]:
+        limit = min(params.limit or _EVENTS_A_PAGE, _EVENTS_A_PAGE)
+        return self.journal.after(max(params.after, params.since), limit)
 
-    async def down(params: Down) -> Frame:
-        reason, stopped = "stopped by `hydra down --all`", 0
-        for wind_up in daemon.before_down_all if params.all else ():
-            await wind_up(reason)
-        while params.all and (live := [each for each in fleet if each.launch and not each.ended]):
+    @handles(table.SUBSCRIBE)
+    def subscribe(self, _: Caller, params: Subscribe) -> Subscribed:
+        """The connection itself sends the events, if this allows it."""
+        since = params.since
+        if since and (following := self.journal.after(since, limit=1)) and following[0].seq > since + 1:
+            raise HydraError(
+                f"The events from {since + 1} to {following[0].seq - 1} are no longer kept."
+                " Subscribe with `since` 0 for all that are."
+            )
+        return Subscribed(self.journal.latest())
+
+    @handles(table.DOWN)
+    async def down(self, _: Caller, params: Down) -> Downed:
+        stopped = await self._stop_everything("stopped by `hydra down --all`") if params.all else 0
+        self.stopping.set()
+        return Downed(stopped)
+
+    async def _stop_everything(self, reason: str) -> int:
+        await self.runs.cancel_all(reason)
+        stopped = 0
+        while live := [each for each in self.fleet if each.launch and not each.ended]:
             stopped += len(live)
             for session in live:
-                fleet.stop(session, reason)
+                self.fleet.stop(session, reason)
             for session in live:
                 await session.stopped()
-        if params.all:
-            await fleet.tmux.stop_server()
-        daemon.stopping.set()
-        return {"stopped": stopped}
-
-    daemon.commands.add("ping", Params, lambda _: {"pid": os.getpid()})
-    daemon.commands.add("health", Params, health)
-    daemon.commands.add("events", Events, events)
-    daemon.commands.add("down", Down, down)
+        await self.tmux.stop_server()
+        return stopped
 
 
-def _count(sessions: Sequence[TrackedSession]) -> model.Counts:
+def _count(sessions: Sequence[TrackedSession]) -> Counts:
     connected = sum(session.connected for session in sessions)
-    return model.Counts(len(sessions), connected, len(sessions) - connected)
+    return Counts(len(sessions), connected, len(sessions) - connected)

@@ -1,41 +1,52 @@
-"""The control commands for what the command line reads from disk, and a browser cannot."""
+"""Operations that say what became of a session's lives."""
 
-import msgspec
+from contextlib import suppress
+from dataclasses import dataclass
 
-from hydra_daemon.agents.profiles import load_profiles
-from hydra_daemon.base.wire import Frame
-from hydra_daemon.diagnosis.advice import advise, standing
-from hydra_daemon.diagnosis.history import gather
-from hydra_daemon.model import Data, Exit
-from hydra_daemon.operations.dispatch import Params
-from hydra_daemon.operations.sessions import OfLife
-from hydra_daemon.server.daemon import Daemon
+from hydra_daemon.api import table
+from hydra_daemon.api.params import Exits, OfLife
+from hydra_daemon.api.results import Logs, Postmortem
+from hydra_daemon.diagnosis.history import History
+from hydra_daemon.diagnosis.postmortem import postmortem
+from hydra_daemon.errors import HydraError
+from hydra_daemon.model import Exit
+from hydra_daemon.operations.dispatch import Caller, handles
+from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.sessions.panes import Panes
+from hydra_daemon.sessions.session import TROUBLE
+from hydra_daemon.store.sessions import SessionStore
+from hydra_shell.files import tail
 
-_EXCERPT_LINES = {"screen": 40, "stderr": 20, "debug": 12}
-
-
-class Report(Data):
-    standing: str
-    advice: str
-    exit: Exit | None
-    """Of the life that was asked for, or else the latest."""
-    occupation: str
-    excerpts: dict[str, str]
+_LOG_TAIL = 1 << 17
 
 
-def add_page_commands(daemon: Daemon) -> None:
-    async def postmortem(params: OfLife) -> Report:
-        session = daemon.fleet.find(params.name)
-        found = await gather(daemon.state, session.id, daemon_is_up=True)
-        view: Frame = msgspec.to_builtins(daemon.fleet.view(session))
-        exit = next((each for each in reversed(found.exits) if params.life in (None, each.life)), None)
-        report = Report(standing(found, view), advise(found, view), exit, "", {})
-        if exit:
-            report.occupation = found.occupation(exit)
-            report.excerpts = {
-                kind: found.ending(exit, kind, lines) for kind, lines in _EXCERPT_LINES.items()
-            }
-        return report
+@dataclass(frozen=True, slots=True)
+class DiagnosisOperations:
+    fleet: Fleet
+    stored: SessionStore
+    panes: Panes
 
-    daemon.commands.add("postmortem", OfLife, postmortem)
-    daemon.commands.add("agents", Params, lambda _: list(load_profiles(daemon.state.profiles)))
+    @handles(table.WHY)
+    def why(self, _: Caller, params: Exits) -> list[Exit]:
+        exits = self.stored.exits(self.fleet.find(params.name).id)
+        return [exit for exit in exits if exit.life > params.after][: params.limit]
+
+    @handles(table.POSTMORTEM)
+    async def postmortem(self, _: Caller, params: OfLife) -> Postmortem:
+        session, screen = self.fleet.find(params.name), ""
+        if session.doing.activity in TROUBLE and session.pane:
+            with suppress(HydraError):  # the rest does not depend on tmux
+                screen = await self.panes.screen(session)
+        exits = self.stored.exits(session.id)
+        history = History(session.row, session.launch, session.files, session.ledger, exits)
+        return postmortem(history, self.fleet.view(session), params.life, screen)
+
+    @handles(table.LOGS)
+    def logs(self, _: Caller, params: OfLife) -> Logs:
+        session = self.fleet.find(params.name)
+        session.require_launch()
+        life = session.life if params.life is None else params.life
+        stderr, debug = (session.files.of_life(life, kind) for kind in ("stderr", "debug"))
+        if params.life is not None and not debug.exists():
+            raise HydraError(f"{session.name} has no logs of life {life}. Its latest life is {session.life}.")
+        return Logs(life, tail(stderr, _LOG_TAIL), tail(debug, _LOG_TAIL), str(stderr), str(debug))

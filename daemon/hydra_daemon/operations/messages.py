@@ -1,111 +1,84 @@
-"""The control commands for messages, threads and idempotency keys."""
+"""Operations on messages, threads and idempotency keys, for people. Agents' are in talking.py."""
 
-import math
-from typing import Annotated
+from dataclasses import dataclass
 
 import msgspec
-import trio
+from msgspec.structs import asdict
 
+from hydra_daemon.api import table
+from hydra_daemon.api.params import Deliver, Keyed, OfMessage, Thread, Waiting
+from hydra_daemon.api.results import KeyCleared, KeyStatus, Posted
 from hydra_daemon.base import wire
+from hydra_daemon.base.changes import at_most
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import spoken
-from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import HydraError, TimedOut, UsageError
+from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.model import Message
-from hydra_daemon.operations.dispatch import Limit, Params, Seq
-from hydra_daemon.server.daemon import Daemon
+from hydra_daemon.operations.dispatch import Caller, handles
+from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.store.messages import HYDRA
+from hydra_daemon.store.store import Store
 
 _PAGE = 10_000
 _ROOM_FOR_MESSAGES = wire.MAX_FRAME - (1 << 16)
 
-_Key = Annotated[str, msgspec.Meta(min_length=1, max_length=1024)]
 
+@dataclass(frozen=True, slots=True)
+class MessageOperations:
+    store: Store
+    fleet: Fleet
+    mailbox: Mailbox
 
-class Waiting(Params, kw_only=True):
-    wait: bool = False
-    timeout: Annotated[float, msgspec.Meta(ge=0)] | None = None
-
-    def limit_on_waiting(self) -> trio.CancelScope:
-        return trio.move_on_after(math.inf if self.timeout is None else self.timeout)
-
-
-class Deliver(Waiting, kw_only=True):
-    session: str
-    message: str
-    initiator: str | None = None
-    idempotency_key: _Key | None = None
-
-
-class OneMessage(Waiting, kw_only=True):
-    message_id: Annotated[str, msgspec.Meta(max_length=100)]
-
-
-class Thread(Waiting, kw_only=True):
-    name: str
-    after: Seq = 0
-    limit: Limit = _PAGE
-
-
-class Keyed(Params):
-    key: _Key
-
-
-def add_messages(daemon: Daemon) -> None:
-    handlers, add = _Handlers(daemon), daemon.commands.add
-    add("deliver", Deliver, handlers.deliver)
-    add("message", OneMessage, handlers.message)
-    add("thread", Thread, handlers.thread)
-    add("check-key", Keyed, handlers.check_key)
-    add("clear-key", Keyed, handlers.clear_key)
-
-
-class _Handlers:
-    def __init__(self, daemon: Daemon) -> None:
-        self._fleet = daemon.fleet
-        self._mailbox = daemon.mailbox
-        self._store = daemon.store
-        self._messages = daemon.store.messages
-
-    async def deliver(self, params: Deliver) -> Frame:
-        self._store.repeats.refuse_if_used(params.idempotency_key)
-        session = self._fleet.find(params.session)
+    @handles(table.DELIVER)
+    async def deliver(self, _: Caller, params: Deliver) -> Posted:
+        self.store.repeats.refuse_if_used(params.idempotency_key)
+        session = self.fleet.find(params.session)
         sender = one_line(params.initiator or "", 80) or "user"
         if sender == HYDRA:
             raise UsageError(f"The sender {HYDRA!r} is kept for Hydra's own messages. Choose another.")
-        message = self._mailbox.post(session, sender, params.message, key=params.idempotency_key)
+        message = self.mailbox.post(session, sender, params.message, key=params.idempotency_key)
         if params.wait:
             message = await self._once_final(message.message_id, params)
-        where = {"sessionId": session.id, "sessionName": session.name, "threadId": session.row.thread_id}
-        return {**msgspec.to_builtins(message), **where, "bridge": session.bridge}
+        return Posted(
+            **asdict(message),
+            session_id=session.id,
+            session_name=session.name,
+            thread_id=session.row.thread_id,
+            bridge=session.bridge,
+        )
 
-    async def message(self, params: OneMessage) -> Message:
+    @handles(table.MESSAGE)
+    async def message(self, _: Caller, params: OfMessage) -> Message:
         message = self._find(params.message_id)
         return await self._once_final(message.message_id, params) if params.wait else message
 
-    async def thread(self, params: Thread) -> list[Message]:
-        session = self._fleet.find(params.name)
+    @handles(table.THREAD)
+    async def thread(self, _: Caller, params: Thread) -> list[Message]:
+        session, messages = self.fleet.find(params.name), self.store.messages
         thread = session.row.thread_id
         if params.wait:
-            with params.limit_on_waiting():
-                await self._messages.changes.until(
-                    lambda: self._messages.thread(thread, params.after, 1) or not self._fleet.get(session.id)
+            with at_most(params.timeout):
+                await messages.changes.until(
+                    lambda: messages.thread(thread, params.after, 1) or not self.fleet.get(session.id)
                 )
-        return self._page(thread, params.after, min(params.limit, _PAGE))
+        return self._page(thread, params.after, min(params.limit or _PAGE, _PAGE))
 
-    def check_key(self, params: Keyed) -> Frame:
-        first = self._store.repeats.look_up(params.key)
-        return {"key": params.key, "status": "completed" if first else "not_found", **(first or {})}
+    @handles(table.CHECK_KEY)
+    def check_key(self, _: Caller, params: Keyed) -> KeyStatus:
+        if (first := self.store.repeats.look_up(params.key)) is None:
+            return KeyStatus(params.key, "not_found")
+        return KeyStatus(params.key, "completed", first["sessionId"], first.get("messageId"))
 
-    def clear_key(self, params: Keyed) -> Frame:
-        with self._store.transaction():
-            return {"key": params.key, "cleared": self._store.repeats.clear(params.key)}
+    @handles(table.CLEAR_KEY)
+    def clear_key(self, caller: Caller, params: Keyed) -> KeyCleared:
+        return caller.accept(lambda: KeyCleared(params.key, self.store.repeats.clear(params.key)))
 
     def _page(self, thread: str, after: int, limit: int) -> list[Message]:
         """As many as fit a frame."""
         page: list[Message] = []
         room = _ROOM_FOR_MESSAGES
-        while more := self._messages.thread(thread, page[-1].seq if page else after, limit - len(page)):
+        while more := self.store.messages.thread(thread, page[-1].seq if page else after, limit - len(page)):
             for message in more:
                 room -= len(wire.encode(msgspec.to_builtins(message))) + 1
                 if page and room < 0:
@@ -114,19 +87,17 @@ class _Handlers:
         return page
 
     def _find(self, message_id: str) -> Message:
-        if message := self._messages.get(message_id):
+        if message := self.store.messages.get(message_id):
             return message
         raise HydraError(f"There is no message {one_line(message_id)!r}. Its session may have been removed.")
 
     async def _once_final(self, message_id: str, params: Waiting) -> Message:
-        session = self._fleet.get(self._messages.recipient_of(message_id))
-        with params.limit_on_waiting():
+        session = self.fleet.get(self.store.messages.recipient_of(message_id))
+        with at_most(params.timeout):
             if session:
                 await session.changes.until(lambda: self._find(message_id).final or session.ended)
         if session and session.ended:
-            transcript = await session.read_transcript()
-            if transcript and message_id in transcript.ids:
-                self._messages.mark(session.id, [message_id], "received")
+            await self.mailbox.collect_receipts(session)
         if (message := self._find(message_id)).final:
             return message
         if session and session.ended:

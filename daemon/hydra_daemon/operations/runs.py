@@ -1,43 +1,83 @@
-"""The control commands for runs."""
+"""Operations on runs: for people, and for the agents that take part."""
 
-from hydra_daemon.operations.dispatch import Limit, Params, Seq
-from hydra_daemon.operations.turns import add_run_tools
-from hydra_daemon.run_model import Run
-from hydra_daemon.runs.catalogue import list_protocols
-from hydra_daemon.runs.request import StartRun, plan_run
-from hydra_daemon.runs.runner import Services
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from hydra_daemon.agents.launch import LaunchSettings
+from hydra_daemon.agents.planning import inheritance
+from hydra_daemon.api import table
+from hydra_daemon.api.arguments import Advance, AskForRun, ExtendPhase
+from hydra_daemon.api.operation import Params, R
+from hydra_daemon.api.params import OfRun, RunListing, StartRun
+from hydra_daemon.base import wire
+from hydra_daemon.base.times import spoken
+from hydra_daemon.errors import HydraError
+from hydra_daemon.operations.dispatch import Caller, handles
+from hydra_daemon.run_model import ProtocolSummary, Run
+from hydra_daemon.runs.catalogue import is_path, list_protocols
+from hydra_daemon.runs.request import plan_run
+from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
-from hydra_daemon.server.daemon import Daemon
+from hydra_daemon.runs.step import Advanced, Extended, standing
+from hydra_daemon.worktrees.worktrees import Worktrees
 
 
-class OfRun(Params):
-    run_id: str
+@dataclass(frozen=True, slots=True)
+class RunOperations:
+    runs: Runs
+    protocols: Path
+    worktrees: Worktrees
 
+    @handles(table.START_RUN)
+    async def start(self, caller: Caller, params: StartRun) -> Run:
+        return await self._start(caller, params, None, Runner.view)
 
-class Listing(Params):
-    run_id: str | None = None
-    after: Seq = 0
-    limit: Limit | None = None
+    @handles(table.ASK_FOR_RUN)
+    async def start_for_agent(self, caller: Caller, call: AskForRun) -> str:
+        def answer(runner: Runner) -> str:
+            return (
+                f"Run {runner.record.id} has started. {standing(runner.state)} Stop here and leave the work"
+                " alone: a message will tell you of your turn, or of the result."
+            )
 
+        if is_path(call.protocol):
+            raise HydraError("Give the protocol's name, not a path.")
+        params = StartRun(protocol=call.protocol, topic=call.topic, rounds=call.rounds, owner=caller.agent.id)
+        return await self._start(caller, params, inheritance(caller.agent.launch), answer)
 
-def add_runs(daemon: Daemon) -> None:
-    runs = Runs(Services(daemon.fleet, daemon.mailbox, daemon.hub), daemon.nursery)
+    @handles(table.RUNS)
+    def listing(self, _: Caller, params: RunListing) -> Run | list[Run]:
+        if params.run_id is None:
+            return self.runs.page(params.after, params.limit)
+        return self.runs.get(params.run_id)
 
-    async def start(params: StartRun) -> Run:
-        protocol = plan_run(params, daemon.state.protocols).protocol  # before a set-up that may take minutes
-        async with daemon.worktrees.provide(params, protocol.name) as placed:
-            return runs.start(placed).view()
+    @handles(table.CANCEL_RUN)
+    async def cancel(self, _: Caller, params: OfRun) -> Run:
+        return await self.runs.cancel(params.run_id)
 
-    def listing(params: Listing) -> Run | list[Run]:
-        return runs.page(params.after, params.limit) if params.run_id is None else runs.get(params.run_id)
+    @handles(table.PROTOCOLS)
+    def list_protocols(self, _: Caller, __: Params) -> list[ProtocolSummary]:
+        return list_protocols(self.protocols)
 
-    async def cancel(params: OfRun) -> Run:
-        return await runs.cancel(params.run_id)
+    @handles(table.ADVANCE)
+    def advance(self, caller: Caller, call: Advance) -> str:
+        wire.check_size(call.content, "turn's content")
+        runner, role = self.runs.part_of(caller.agent)
+        state = runner.apply(Advanced(role, call.content, call.verdict, call.turn))
+        verdict = state.turns[-1].verdict
+        what_next = "" if state.outcome else " Stop here: a message will tell you when it is your turn."
+        return f"advanced{f' (verdict: {verdict})' if verdict else ''}. {standing(state)}{what_next}"
 
-    daemon.commands.add("start-run", StartRun, start)
-    daemon.commands.add("runs", Listing, listing)
-    daemon.commands.add("cancel-run", OfRun, cancel)
-    daemon.commands.add("protocols", Params, lambda _: list_protocols(daemon.state.protocols))
-    daemon.before_down_all.append(runs.cancel_all)
-    add_run_tools(daemon.toolbox, runs)
-    runs.adopt_all()
+    @handles(table.EXTEND_PHASE)
+    def extend_phase(self, caller: Caller, call: ExtendPhase) -> str:
+        runner, role = self.runs.part_of(caller.agent)
+        state = runner.apply(Extended(role, call.minutes, call.reason))
+        return f"phase extended by {spoken(state.clock.extensions[-1])}. You have {spoken(state.time_left)}."
+
+    async def _start(
+        self, caller: Caller, params: StartRun, base: LaunchSettings | None, answer: Callable[[Runner], R]
+    ) -> R:
+        plan = plan_run(params, self.protocols)  # before a set-up that may take minutes
+        async with self.worktrees.provide(params, plan.protocol.name, base) as placed:
+            return caller.accept(lambda: answer(self.runs.start(plan, placed, base)))

@@ -1,245 +1,134 @@
-"""The control commands for sessions."""
+"""Operations on sessions that exist: looking at them, waiting for them, stopping and forgetting them."""
 
-import math
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Any
 
 import msgspec
-import trio
 
-from hydra_daemon import model
-from hydra_daemon.agents.launch import LaunchSettings, Options
+from hydra_daemon.api import table
+from hydra_daemon.api.arguments import Describe, KillChild, ListSessions, PeekAtChild
+from hydra_daemon.api.params import Named, Peek, Remove, SessionListing, Wait
+from hydra_daemon.api.results import Attachment, Removal, Screen
+from hydra_daemon.base.changes import at_most
+from hydra_daemon.base.text import harmless, last_lines, one_line
 from hydra_daemon.base.times import spoken
-from hydra_daemon.base.wire import Frame
-from hydra_daemon.errors import HydraError, TimedOut, UsageError
-from hydra_daemon.host.tmux import Unanswered
-from hydra_daemon.operations.dispatch import Limit, Params
-from hydra_daemon.server.daemon import Daemon
+from hydra_daemon.errors import HydraError, TimedOut
+from hydra_daemon.model import Session
+from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.sessions.panes import Panes
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.sessions.usage import UsageMeter
-from hydra_daemon.worktrees.worktrees import Release, WorktreeOptions, Worktrees
-from hydra_shell.files import tail
+from hydra_daemon.worktrees.worktrees import Worktrees
 
-_TIME_TO_START = 15.0
-
-
-class Named(Params):
-    name: str
-
-
-class Spawn(WorktreeOptions, kw_only=True):
-    name: str | None = None
-    role: str = "worker"
-    fork: str | None = None
-    initiator: str | None = None
-    idempotency_key: Annotated[str, msgspec.Meta(max_length=1024)] | None = None
-    settle: bool = False
+_MOST_LINES = 500
+_LISTED_FOR_AGENTS = (
+    *("name", "sessionId", "threadId", "role", "description"),
+    *("state", "activity", "status", "parent", "cwd"),
+)
 
 
-class Respawn(Options, kw_only=True):
-    name: str | None = None
-    all: bool = False
-    fresh: bool = False
-    keep_env: bool = False
-    settle: bool = False
+@dataclass(frozen=True, slots=True)
+class SessionOperations:
+    fleet: Fleet
+    panes: Panes
+    worktrees: Worktrees
+    usage: UsageMeter
 
-
-class Remove(Named):
-    force: bool = False
-
-
-class Removal(model.Data):
-    session_id: str | None
-    """None where only a worktree was left."""
-    name: str
-    withdrawn: int
-    worktree: Release | None
-
-
-class Listing(Params):
-    ended: bool = False
-    usage: bool = False
-    after: str | None = None
-    limit: Limit | None = None
-
-
-class Wait(Named):
-    until: model.State | model.Activity | None = msgspec.field(default=None, name="for")
-    timeout: Annotated[float, msgspec.Meta(ge=0)] | None = None
-
-
-class Peek(Named):
-    history: Annotated[int, msgspec.Meta(ge=0, le=10_000)] = 0
-
-
-class OfLife(Named):
-    life: Annotated[int, msgspec.Meta(ge=0)] | None = None
-
-
-class Exits(Named):
-    after: int = -1
-    limit: Limit | None = None
-
-
-def add_sessions(daemon: Daemon) -> None:
-    handlers, add = _Handlers(daemon.fleet, daemon.worktrees), daemon.commands.add
-    add("spawn", Spawn, handlers.spawn)
-    add("respawn", Respawn, handlers.respawn)
-    add("list", Listing, handlers.listing)
-    add("status", Named, handlers.status)
-    add("kill", Named, handlers.kill)
-    add("rm", Remove, handlers.remove)
-    add("wait", Wait, handlers.wait)
-    add("attach", Named, handlers.attach)
-    add("peek", Peek, handlers.peek)
-    add("logs", OfLife, handlers.logs)
-    add("why", Exits, handlers.why)
-
-
-class _Handlers:
-    def __init__(self, fleet: Fleet, worktrees: Worktrees) -> None:
-        self._worktrees = worktrees
-        self._fleet = fleet
-        self._store = fleet.store
-        self._usage = UsageMeter()
-
-    async def spawn(self, params: Spawn) -> model.Session:
-        self._store.repeats.refuse_if_used(params.idempotency_key)
-        if params.name is not None:  # before a set-up that may take minutes
-            self._fleet.check_available(params.name)
-        base = self._fork_of(params) if params.fork else None
-        label = params.name or (params.command or [params.agent or "claude"])[0].rpartition("/")[2]
-        async with self._worktrees.provide(params, label, base) as placed:
-            launch = self._fleet.plan(placed, base, fresh=not params.fork)
-            with self._store.transaction():
-                session = self._fleet.create(launch, params.name, params.role)
-                self._store.repeats.claim(params.idempotency_key, sessionId=session.id)
-        return await self._once_started(session, 0, settle=params.settle)
-
-    async def respawn(self, params: Respawn) -> model.Session | list[model.Session]:
-        if params.all == (params.name is not None):
-            raise UsageError("Name one session, or give --all.")
-        if params.keep_env:
-            params.env = None
-        if params.name is not None:
-            return await self._respawn(self._fleet.find(params.name), params)
-        listed = (each for each in self._fleet if each.launch and _is_listed(each))
-        # A failed one cannot come back while another has its name.
-        sessions = [each for each in listed if self._fleet.find(each.name) is each]
-        for session in sessions:  # a bad setting is refused before any of them is touched
-            self._fleet.plan(params, session.launch, fresh=params.fresh)
-        return [await self._respawn(session, params) for session in sessions]
-
-    async def listing(self, params: Listing) -> list[model.Session]:
-        sessions = list(self._fleet)
+    @handles(table.LIST)
+    async def listing(self, _: Caller, params: SessionListing) -> list[Session]:
+        sessions = list(self.fleet)
         if params.after is not None:
-            sessions = sessions[sessions.index(self._fleet.find(params.after)) + 1 :]
-        listed = [each for each in sessions if params.ended or _is_listed(each)]
-        views = [self._fleet.view(each) for each in listed[: params.limit]]
+            sessions = sessions[sessions.index(self.fleet.find(params.after)) + 1 :]
+        listed = [each for each in sessions if params.ended or each.is_listed]
+        views = [self.fleet.view(each) for each in listed[: params.limit]]
         if params.usage:
-            await self._usage.fill_in(views)
+            await self.usage.fill_in(views)
         return views
 
-    async def status(self, params: Named) -> model.Session:
-        session = self._fleet.find(params.name)
+    @handles(table.LIST_SESSIONS)
+    def list_for_agent(self, _: Caller, call: ListSessions) -> list[dict[str, Any]]:
+        listed = (each for each in self.fleet if call.include_ended or not each.ended)
+        views = (msgspec.to_builtins(self.fleet.view(each)) for each in listed)
+        return [{key: view[key] for key in _LISTED_FOR_AGENTS} for view in views]
+
+    @handles(table.STATUS)
+    async def status(self, _: Caller, params: Named) -> Session:
+        session = self.fleet.find(params.name)
         if not session.ended:
-            await session.read_transcript()
-        view = self._fleet.view(session)
-        await self._usage.fill_in([view])
+            await session.catch_up()
+        view = self.fleet.view(session)
+        await self.usage.fill_in([view])
         return view
 
-    async def kill(self, params: Named) -> model.Session:
-        session = self._fleet.find(params.name)
-        self._fleet.stop(session)
-        await session.stopped()
-        return self._fleet.view(session)
+    @handles(table.SET_DESCRIPTION)
+    def describe(self, caller: Caller, call: Describe) -> str:
+        subject = self.fleet.kin(caller.agent, call.session_id) if call.session_id else caller.agent
+        subject.update(description=one_line(call.description, 120) or None)
+        return f"description set for {subject.name}"
 
-    async def remove(self, params: Remove) -> Removal:
-        try:
-            session = self._fleet.find(params.name)
-        except HydraError:
-            if (left := self._worktrees.left_behind(params.name)) is None:
-                raise
-            return Removal(None, params.name, 0, await self._worktrees.release(left, force=params.force))
-        removal = Removal(session.id, session.name, self._store.messages.pending_count(session.id), None)
-        self._fleet.remove(session)
-        if worktree := self._worktrees.of(session):
-            removal.worktree = await self._worktrees.release(
-                worktree, force=params.force, session=session.name
-            )
-        return removal
-
-    async def wait(self, params: Wait) -> model.Session:
-        session = self._fleet.find(params.name)
+    @handles(table.WAIT)
+    async def wait(self, _: Caller, params: Wait) -> Session:
+        session = self.fleet.find(params.name)
 
         def reached() -> bool:
             return params.until in (session.state, session.doing.activity)
 
-        with trio.move_on_after(math.inf if params.timeout is None else params.timeout):
+        with at_most(params.timeout):
             await session.changes.until(lambda: reached() or session.ended)
         if reached() or (session.ended and params.until is None):
-            return self._fleet.view(session)
+            return self.fleet.view(session)
         if session.ended:
             raise HydraError(f"{session.name} ended before it was {params.until}: {session.ending()}")
         raise TimedOut(f"{session.name} is still {session.state} after {spoken(params.timeout or 0)}.")
 
-    async def attach(self, params: Named) -> Frame:
-        session = self._fleet.find(params.name)
-        self._fleet.require_supervised(session)
+    @handles(table.ATTACH)
+    async def attach(self, _: Caller, params: Named) -> Attachment:
+        return Attachment(await self.panes.attach_command(self.fleet.find(params.name)))
+
+    @handles(table.PEEK)
+    async def peek(self, _: Caller, params: Peek) -> Screen:
+        session = self.fleet.find(params.name)
+        return Screen(session.name, await self.panes.screen(session, params.history))
+
+    @handles(table.PEEK_SESSION)
+    async def peek_at_child(self, caller: Caller, call: PeekAtChild) -> str:
+        lines = min(max(call.lines, 1), _MOST_LINES)
+        screen = await self.panes.screen(self._child(caller, call.name), history=lines)
+        return harmless(last_lines(screen, lines)) or "(the screen is empty)"
+
+    @handles(table.KILL)
+    async def kill(self, _: Caller, params: Named) -> Session:
+        session = self.fleet.find(params.name)
+        self.fleet.stop(session)
+        await session.stopped()
+        return self.fleet.view(session)
+
+    @handles(table.KILL_SESSION)
+    async def kill_child(self, caller: Caller, call: KillChild) -> str:
+        if not (reference := call.session_id or call.thread_id):
+            raise HydraError("give a session_id or a thread_id.")
+        child = self._child(caller, reference)
+        self.fleet.stop(child, f"stopped by its parent, {caller.agent.name}")
+        await child.stopped()
+        return f"killed session {child.id}"
+
+    @handles(table.REMOVE)
+    async def remove(self, _: Caller, params: Remove) -> Removal:
         try:
-            pane = None if session.ended else await self._fleet.tmux.pane_of(session.id)
-        except Unanswered as error:
-            raise HydraError(f"Cannot attach to {session.name}: {error}") from None
-        if pane is None:
-            raise HydraError(
-                f"{session.name} is {session.state} and has no pane. See `hydra why {session.name}`."
+            session = self.fleet.find(params.name)
+        except HydraError:
+            if (left := self.worktrees.left_behind(params.name)) is None:
+                raise
+            return Removal(None, params.name, 0, await self.worktrees.release(left, force=params.force))
+        removal = Removal(session.id, session.name, withdrawn=self.fleet.remove(session), worktree=None)
+        if worktree := self.worktrees.of(session):
+            removal.worktree = await self.worktrees.release(
+                worktree, force=params.force, session=session.name
             )
-        return {"command": [*self._fleet.tmux.client(), "attach-session", "-t", pane.id]}
+        return removal
 
-    async def peek(self, params: Peek) -> Frame:
-        session = self._fleet.find(params.name)
-        return {"name": session.name, "screen": await self._fleet.screen(session, params.history)}
-
-    def logs(self, params: OfLife) -> Frame:
-        session = self._fleet.find(params.name)
-        self._fleet.require_supervised(session)
-        life = session.life if params.life is None else params.life
-        paths = {kind: session.files.of_life(life, kind) for kind in ("stderr", "debug")}
-        if params.life is not None and not paths["debug"].exists():
-            raise HydraError(f"{session.name} has no logs of life {life}. Its latest life is {session.life}.")
-        texts = {kind: tail(path, 1 << 17) for kind, path in paths.items()}
-        return {"life": life, **texts, **{f"{kind}Path": str(path) for kind, path in paths.items()}}
-
-    def why(self, params: Exits) -> list[model.Exit]:
-        exits = self._store.sessions.exits(self._fleet.find(params.name).id)
-        return [exit for exit in exits if exit.life > params.after][: params.limit]
-
-    def _fork_of(self, params: Spawn) -> LaunchSettings:
-        if params.resume:
-            raise UsageError("Give --fork or --resume, not both.")
-        return self._fleet.fork_of(self._fleet.find(params.fork or ""))
-
-    async def _respawn(self, session: TrackedSession, params: Respawn) -> model.Session:
-        self._fleet.respawn(session, params, fresh=params.fresh)
-        await session.changes.until(lambda: session.row.wanted != "respawn")
-        return await self._once_started(session, session.row.first_life, settle=params.settle)
-
-    async def _once_started(self, session: TrackedSession, life: int, *, settle: bool) -> model.Session:
-        """To `settle` is to wait on, until the agent is seen to be working, idle or held at a dialog."""
-
-        def started() -> bool:
-            if session.ledger.latest_life < life or session.state == "stopping":
-                return False
-            if settle and session.claude_home:
-                return session.doing.activity == "needs_input" or (
-                    session.connected and session.doing.activity != "unknown"
-                )
-            return session.state != "starting" or bool(session.launch and session.launch.profile.bridge)
-
-        with trio.move_on_after(_TIME_TO_START):
-            await session.changes.until(lambda: session.ended or started())
-        return self._fleet.view(session)
-
-
-def _is_listed(session: TrackedSession) -> bool:
-    return not session.ended or session.state == "failed"
+    def _child(self, caller: Caller, reference: str) -> TrackedSession:
+        if (child := self.fleet.kin(caller.agent, reference)) is caller.agent:
+            raise HydraError("that is this session, not one of its own children.")
+        return child

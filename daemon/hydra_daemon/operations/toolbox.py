@@ -1,67 +1,66 @@
-"""The tools that agents may call. A bridge relays any name and any arguments, so both are checked here."""
+"""Operations as the agents' tools. A bridge relays any name and any arguments, so both are checked here."""
 
-import inspect
 import json
 import logging
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import cache, partial
 from hashlib import sha256
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import msgspec
 
+from hydra_daemon.api.operation import R
+from hydra_daemon.api.table import OPERATIONS, offered_to
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import HydraError
+from hydra_daemon.operations.dispatch import Caller, Dispatcher, rank_of
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.store import Store
 
 log = logging.getLogger(__name__)
 
-A = TypeVar("A", bound=msgspec.Struct)
+
+class _DoneBefore(Exception):
+    """Holds the result that the call had then."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Tool:
-    listing: Frame
-    arguments: type[msgspec.Struct]
-    handler: Callable[[TrackedSession, Any], str | Awaitable[str]]
-    offered: Callable[[TrackedSession], bool]
-    repeatable: bool
+class _Call(Caller):
+    """Its result is stored with what it did, so a call that is sent again is not carried out again."""
+
+    def __init__(self, store: Store, session: TrackedSession, *identity: object) -> None:
+        super().__init__(store, session)
+        self._key = sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+
+    def refuse_if_done(self) -> None:
+        if (result := self._store.repeats.result_of(self.agent.id, self._key)) is not None:
+            raise _DoneBefore(result)
+
+    def accept(self, act: Callable[[], R]) -> R:
+        with self._store.transaction():
+            self.refuse_if_done()  # its twin may have overtaken it while it was being prepared
+            result = act()
+            self._store.repeats.keep_result(self.agent.id, self._key, _as_text(result))
+        return result
 
 
 class Toolbox:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, dispatcher: Dispatcher) -> None:
         self._store = store
-        self._tools: dict[str, _Tool] = {}
-
-    def add(
-        self,
-        name: str,
-        description: str,
-        arguments: type[A],
-        handler: Callable[[TrackedSession, A], str | Awaitable[str]],
-        *,
-        offered: Callable[[TrackedSession], bool] = lambda _: True,
-        repeatable: bool = False,
-    ) -> None:
-        """A plain handler runs in one transaction with its stored result, so a call that is sent again
-        is not carried out again. An async one, and one that is `repeatable`, must be safe to repeat.
-        """
-        schema = msgspec.json.schema(arguments)["$defs"][arguments.__name__]
-        listing = {"name": name, "description": description, "inputSchema": _without_nulls(schema)}
-        repeatable = repeatable or inspect.iscoroutinefunction(handler)
-        self._tools[name] = _Tool(listing, arguments, handler, offered, repeatable)
+        self._dispatcher = dispatcher
 
     def listing(self, session: TrackedSession) -> list[Frame]:
-        return [tool.listing for tool in self._tools.values() if tool.offered(session)]
+        return [_described(name) for name in offered_to(rank_of(session))]
 
     def takes_time(self, name: str) -> bool:
-        return name in self._tools and inspect.iscoroutinefunction(self._tools[name].handler)
+        return self._dispatcher.takes_time(name)
 
     async def call(self, session: TrackedSession, call_id: str, name: str, arguments: object) -> Frame:
         """The `tool_result` frame."""
+        failure: Frame = {}
         try:
-            text, failure = await self._run(session, call_id, name, arguments), {}
+            text = _as_text(await self._run(session, call_id, name, arguments))
+        except _DoneBefore as earlier:
+            text = str(earlier)
         except (HydraError, msgspec.ValidationError, UnicodeError) as error:
             text, failure = f"{name} failed: {error}", {"isError": True}
         except Exception:
@@ -69,21 +68,29 @@ class Toolbox:
             text, failure = f"{name} failed: a fault in the daemon; see its log.", {"isError": True}
         return {"type": "tool_result", "id": call_id, "content": [{"type": "text", "text": text}], **failure}
 
-    async def _run(self, session: TrackedSession, call_id: str, name: str, arguments: object) -> str:
-        tool = self._tools.get(name)
-        if tool is None or not tool.offered(session):
+    async def _run(self, session: TrackedSession, call_id: str, name: str, arguments: object) -> Any:
+        """A plain handler is accepted whole. An async one calls `accept` itself, once it is ready."""
+        if (operation := offered_to(rank_of(session)).get(name)) is None:
             raise HydraError("this session has no such tool.")
-        checked = msgspec.convert(arguments, tool.arguments, strict=False)
-        if tool.repeatable:
-            outcome = tool.handler(session, checked)
-            return outcome if isinstance(outcome, str) else await outcome
+        params = msgspec.convert(arguments, operation.params, strict=False)
         # An id alone would not do: a bridge may number its calls from 1 in each life.
-        key = sha256(json.dumps([call_id, name, arguments], sort_keys=True).encode()).hexdigest()
-        with self._store.transaction():
-            if (result := self._store.repeats.result_of(session.id, key)) is None:
-                result = cast(str, tool.handler(session, checked))
-                self._store.repeats.keep_result(session.id, key, result)
-        return result
+        call = _Call(self._store, session, call_id, name, arguments)
+        begin = partial(self._dispatcher.begin, operation, call, params)
+        if self.takes_time(name):
+            call.refuse_if_done()
+            return await begin()
+        return begin() if operation.repeatable else call.accept(begin)
+
+
+def _as_text(result: object) -> str:
+    return result if isinstance(result, str) else json.dumps(msgspec.to_builtins(result))
+
+
+@cache
+def _described(name: str) -> Frame:
+    operation = OPERATIONS[name]
+    schema = msgspec.json.schema(operation.params)["$defs"][operation.params.__name__]
+    return {"name": name, "description": operation.summary, "inputSchema": _without_nulls(schema)}
 
 
 def _without_nulls(schema: Frame) -> Frame:

@@ -11,7 +11,7 @@ _AT_HAND: dict[str, Condition] = {"working": "working", "idle": "idle"}
 
 class Cast:
     def __init__(self, members: dict[str, Member], fleet: Fleet) -> None:
-        self.found: dict[str, TrackedSession] = {}
+        self._found: dict[str, TrackedSession] = {}
         """Kept, so that a session that is removed still has its diagnosis."""
         self._members = members
         self._fleet = fleet
@@ -19,9 +19,9 @@ class Cast:
     def get(self, role: str | None) -> TrackedSession | None:
         if role is None:
             return None
-        if role not in self.found and (session := self._fleet.get(self._members[role].session_id)):
-            self.found[role] = session
-        return self.found.get(role)
+        if role not in self._found and (session := self._fleet.get(self._members[role].session_id)):
+            self._found[role] = session
+        return self._found.get(role)
 
     def sessions(self) -> list[TrackedSession]:
         return [session for role in self._members if (session := self.get(role))]

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from hydra_daemon.api.params import Rounds
 from hydra_daemon.base.documents import convert_table, read_toml
 from hydra_daemon.base.text import did_you_mean, one_line
 from hydra_daemon.base.times import positive_duration
@@ -15,8 +16,6 @@ from hydra_daemon.run_model import ProtocolSummary
 from hydra_daemon.runs.protocol import CHECK, ENDINGS, WINDING_UP, CheckRule, Edge, Phase, Protocol, Role
 
 BUILT_IN = Path(__file__).with_name("protocols")
-
-Rounds = Annotated[int, msgspec.Meta(ge=1, le=1000)]
 
 _NAME = re.compile(r"[a-z][a-z0-9_-]{0,31}")
 _LONGEST_PROMPT = 20_000  # a role's is passed as one argument, and four bytes a character still fit

@@ -1,5 +1,6 @@
 """What a step decided, as messages and events in the open transaction."""
 
+from pathlib import Path
 from typing import assert_never
 
 from msgspec.structs import replace
@@ -13,12 +14,14 @@ from hydra_daemon.runs.cast import Cast
 from hydra_daemon.runs.record import Record, transcript_path
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.store.messages import HYDRA
+from hydra_daemon.store.store import Store
 
 
 class Effects:
-    def __init__(self, fleet: Fleet, mailbox: Mailbox, cast: Cast) -> None:
+    def __init__(self, store: Store, fleet: Fleet, mailbox: Mailbox, cast: Cast, transcripts: Path) -> None:
+        self._store = store
         self._fleet = fleet
-        self._store = fleet.store
+        self._transcripts = transcripts
         self._mailbox = mailbox
         self._cast = cast
 
@@ -54,7 +57,7 @@ class Effects:
 
     def _give_turn(self, record: Record, again: bool) -> Record:
         state, role = record.state, record.state.current.actor
-        transcript = str(transcript_path(record, self._fleet.state.runs))
+        transcript = str(transcript_path(record, self._transcripts))
         text = wording.turn_message(state, transcript, briefed=record.members[role].briefed, again=again)
         record = self._post(self._withdraw(record), text, wording.turn_meta(record.id, state))
         if again:
@@ -74,7 +77,7 @@ class Effects:
     def _withdraw(self, record: Record) -> Record:
         for role, message_id in record.outstanding:
             if session := self._cast.get(role):
-                self._mailbox.withdraw(session, [message_id])
+                self._mailbox.mark(session, [message_id], "withdrawn")
         return replace(record, outstanding=())
 
     def _tell_owner(self, record: Record, cause: steps.Event | None) -> None:
@@ -83,9 +86,7 @@ class Effects:
         if owner is None or owner.ended:
             return
         if not (isinstance(cause, steps.Advanced) and cause.role == self._cast.role_of(owner)):
-            text = wording.result(
-                record.id, record.state, str(transcript_path(record, self._fleet.state.runs))
-            )
+            text = wording.result(record.id, record.state, str(transcript_path(record, self._transcripts)))
             meta = {"run_id": record.id, "outcome": str(record.state.outcome)}
             self._mailbox.post(owner, HYDRA, text, meta=meta, capped=False)
 

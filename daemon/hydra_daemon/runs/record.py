@@ -8,6 +8,8 @@ import msgspec
 from hydra_daemon.run_model import Denied, Run
 from hydra_daemon.runs.protocol import CHECK, WINDING_UP
 from hydra_daemon.runs.state import RunState
+from hydra_daemon.store.database import load
+from hydra_daemon.store.runs import RunStore
 
 
 class Member(msgspec.Struct, frozen=True):
@@ -52,6 +54,16 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
 def transcript_path(record: Record, folder: Path) -> Path:
     return folder / f"{record.id}.md"
+
+
+def call_site(runs: RunStore, session_id: str) -> dict[str, str]:
+    """The run, phase and role that a session is busy with, if any."""
+    for record in (load(stored, Record) for stored in runs.unfinished()):
+        state = record.state
+        for role, member in record.members.items():
+            if member.session_id == session_id and not state.outcome:
+                return {"run": record.id, "phase": CHECK if state.checking else state.phase, "role": role}
+    return {}
 
 
 def view(record: Record, folder: Path) -> Run:

@@ -5,34 +5,21 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hydra_daemon.agents.launch import LaunchSettings, Options
+from hydra_daemon.agents.launch import LaunchSettings
+from hydra_daemon.agents.planning import Brief, Planner
+from hydra_daemon.api.options import Options
+from hydra_daemon.api.params import StartRun
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import did_you_mean, one_line, well_formed
 from hydra_daemon.base.times import positive_duration
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.runs import wording
-from hydra_daemon.runs.catalogue import Rounds, find_protocol
+from hydra_daemon.runs.catalogue import find_protocol
 from hydra_daemon.runs.protocol import Protocol
 from hydra_daemon.runs.state import Plan
-from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.worktrees.worktrees import WorktreeOptions
 
 _LONGEST_CHECK = 8192
-
-
-class StartRun(WorktreeOptions, kw_only=True):
-    """`spawn`'s settings hold for every role that is spawned, except where `roles` says otherwise."""
-
-    protocol: str
-    topic: str
-    owner: str | None = None
-    agents: dict[str, str] = {}  # noqa: RUF012
-    roles: dict[str, Options] = {}  # noqa: RUF012
-    rounds: Rounds | None = None
-    windows: dict[str, str | float] = {}  # noqa: RUF012
-    deadline: str | float | None = None
-    check: str | None = None
 
 
 def plan_run(request: StartRun, protocols: Path) -> Plan:
@@ -63,7 +50,7 @@ def plan_launches(
     request: StartRun,
     protocol: Protocol,
     owner: TrackedSession | None,
-    fleet: Fleet,
+    planner: Planner,
     base: LaunchSettings | None,
 ) -> dict[str, LaunchSettings]:
     """For each role that has to be spawned."""
@@ -80,14 +67,8 @@ def plan_launches(
     launches = {}
     for name in spawned:
         role = protocol.roles[name]
-        launch = fleet.plan(_options(request, name, owner), base)
-        launches[name] = replace(
-            launch,
-            # As it was when the owner started: an agent can edit hydra.toml.
-            profile=base.profile if base and base.agent == launch.agent else launch.profile,
-            read_only=launch.read_only or role.read_only,
-            instructions=wording.instructions(well_formed(protocol.name), name, role.prompt),
-        )
+        brief = Brief(wording.instructions(well_formed(protocol.name), name, role.prompt), role.read_only)
+        launches[name] = planner.plan(_options(request, name, owner), base, brief=brief)
     return launches
 
 

@@ -1,33 +1,34 @@
 """Carries out one run: feeds the step function what happens, and does what it decides.
 
-A step, its messages and its events are one transaction, and the run in memory changes only once that has
-committed. Whatever takes time (the check, stopping sessions, the report) follows from the stored state, so a
+A step, its messages and its events are one transaction, and the run in memory is undone with it if that
+fails. Whatever takes time (the check, stopping sessions, the report) follows from the stored state, so a
 new daemon simply does it again.
 """
 
 import logging
-from dataclasses import dataclass
+from pathlib import Path
 
 import trio
 from msgspec.structs import replace
 
 from hydra_daemon.base.changes import Changes
+from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.times import iso
 from hydra_daemon.host import git
 from hydra_daemon.host.checks import end_leftovers, run_check
-from hydra_daemon.messages.hub import Hub
+from hydra_daemon.messages.connections import Connections
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.run_model import Denied, Run
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.cast import Cast, observe
 from hydra_daemon.runs.effects import Effects
-from hydra_daemon.runs.protocol import CHECK
 from hydra_daemon.runs.record import Baseline, Record, view
 from hydra_daemon.runs.state import RunState, Seen, next_due
 from hydra_daemon.runs.transcript import write_transcript
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.database import StoreError
+from hydra_daemon.store.store import Store
 from hydra_shell.records import denials
 
 log = logging.getLogger(__name__)
@@ -40,22 +41,28 @@ _LAST_WORDS = 3.0
 _TIME_TO_STOP = 15.0
 
 
-@dataclass(frozen=True, slots=True)
-class Services:
-    fleet: Fleet
-    mailbox: Mailbox
-    hub: Hub
-
-
 class Runner:
-    def __init__(self, record: Record, services: Services) -> None:
+    def __init__(
+        self,
+        record: Record,
+        *,
+        store: Store,
+        config: LiveConfig,
+        fleet: Fleet,
+        mailbox: Mailbox,
+        connections: Connections,
+        transcripts: Path,
+    ) -> None:
         self.record = record
-        self.cast = Cast(record.members, services.fleet)
+        self.cast = Cast(record.members, fleet)
         self.changes = Changes()
-        self._services = services
-        self._fleet = services.fleet
-        self._store = services.fleet.store
-        self._effects = Effects(services.fleet, services.mailbox, self.cast)
+        self._store = store
+        self._config = config
+        self._fleet = fleet
+        self._connections = connections
+        self._transcripts = transcripts
+        self._effects = Effects(store, fleet, mailbox, self.cast, transcripts)
+        self._departures = self._count_departures()
         self._adopted = True
         self._observed_at = self._saved_at = trio.current_time()
         self._expected_wait = 0.0
@@ -65,11 +72,10 @@ class Runner:
         return self.record.state
 
     def view(self) -> Run:
-        return view(self.record if self.record.ended_at else self._with_usage(), self._fleet.state.runs)
+        return view(self.record if self.record.ended_at else self._with_usage(), self._transcripts)
 
-    def begin(self, sessions: dict[str, TrackedSession], effects: list[steps.Effect]) -> None:
+    def begin(self, effects: list[steps.Effect]) -> None:
         """In the transaction that creates the run's sessions."""
-        self.cast.found.update(sessions)
         self._adopted = False
         self._save(self._effects.carry_out(self.record, effects))
 
@@ -80,16 +86,17 @@ class Runner:
         seconds = min(now - self._observed_at, self._expected_wait + _LATENESS)
         record = self.record
         seen = {role: self._observe(role) for role in record.members}
-        resumed = [steps.Resumed()] if self._adopted else []
+        unseen = [steps.Resumed()] if self._adopted else self._fleeting_connections()
         eventful = False
         with self._store.transaction(durable=bool(events)):
-            for event in (*resumed, steps.Observed(seconds, seen), *events):
+            for event in (*unseen, steps.Observed(seconds, seen), *events):
                 state, effects = steps.step(record.state, event)
                 record = self._effects.carry_out(replace(record, state=state), effects, event)
                 eventful = eventful or bool(effects)
+            self._take(record)
+            self._adopted, self._departures, self._observed_at = False, self._count_departures(), now
             if eventful or now - self._saved_at >= _CHECKPOINT:
                 self._save(record)
-            self._store.on_commit(lambda: self._take(record, now))
         return record.state
 
     async def ended(self) -> None:
@@ -111,8 +118,22 @@ class Runner:
 
     def _observe(self, role: str) -> Seen:
         session = self.cast.get(role)
-        connection = self._services.hub.connection_of(session) if session else None
-        return observe(session, connection, self.record.turn_began)
+        bridge = self._connections.holder(session) if session else None
+        return observe(session, bridge.id if bridge else None, self.record.turn_began)
+
+    def _count_departures(self) -> dict[str, int]:
+        sessions = ((role, self.cast.get(role)) for role in self.record.members)
+        return {role: self._connections.departures(session) for role, session in sessions if session}
+
+    def _fleeting_connections(self) -> list[steps.Event]:
+        """A bridge that came and went between two observations may have taken a turn's message with it."""
+        seen = self.state.seen
+        missed = {
+            role: replace(seen[role], connection="unseen")
+            for role, count in self._count_departures().items()
+            if count > self._departures.get(role, 0) and seen[role].connection is None
+        }
+        return [steps.Observed(0, seen | missed)] if missed else []
 
     async def _conduct(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -129,7 +150,7 @@ class Runner:
     async def _run_checks(self) -> None:
         while True:
             await self.changes.until(lambda: self.state.checking and not self._adopted)
-            config, record = self._fleet.config.reload_quietly(), self.record
+            config, record = self._config.reload_quietly(), self.record
             assert record.state.plan.check
             owner = self.cast.get(record.state.plan.protocol.owner)
             done = await run_check(
@@ -144,9 +165,9 @@ class Runner:
 
     async def _keep_alive(self) -> None:
         while True:
-            await trio.sleep(self._fleet.config.current.keepalive_interval)
-            if self._fleet.config.reload_quietly().keepalive and (actor := self.cast.get(self.state.actor)):
-                self._services.hub.keep_alive(actor)
+            await trio.sleep(self._config.current.keepalive_interval)
+            if self._config.reload_quietly().keepalive and (actor := self.cast.get(self.state.actor)):
+                self._connections.keep_alive(actor)
 
     async def _keep_transcript(self) -> None:
         await self._take_baseline()
@@ -163,8 +184,8 @@ class Runner:
         if self.record.baseline is None:
             given = [each for each in self.cast.sessions() if each.id == self.record.given_owner]
             for session in given:
-                await session.read_transcript()
-            tokens = sum(sum(session.row.tokens.values()) for session in given)
+                await session.catch_up()
+            tokens = sum(session.tokens for session in given)
             commit, branch = await git.head(self.record.cwd), await git.branch(self.record.cwd)
             self._save(replace(self.record, baseline=Baseline(commit, tokens), branch=branch))
         assert self.record.baseline
@@ -173,7 +194,7 @@ class Runner:
     # Its end
 
     async def _wind_up(self) -> None:
-        config = self._fleet.config.current
+        config = self._config.current
         spawned = [each for each in self.cast.sessions() if each.id != self.record.given_owner]
         if self.state.outcome != "cancelled":
             with trio.move_on_after(_LAST_WORDS):  # so that a conversation does not end inside a tool call
@@ -189,7 +210,7 @@ class Runner:
                 await session.stopped()
         baseline = await self._take_baseline()
         for session in self.cast.sessions():
-            await session.read_transcript()
+            await session.catch_up()
         survey = await git.survey(self.record.cwd, baseline.commit)
         record = replace(
             self._with_usage(),
@@ -219,35 +240,28 @@ class Runner:
 
     def _write_transcript(self, record: Record) -> None:
         try:
-            write_transcript(view(record, self._fleet.state.runs))
+            write_transcript(view(record, self._transcripts))
         except OSError as error:
             log.error("Could not write the transcript of run %s: %s", record.id, error)
 
     # Memory and the store
 
     def _save(self, record: Record) -> None:
-        def saved() -> None:
-            self.record, self._saved_at = record, trio.current_time()
-            self.changes.announce()
-
         with self._store.transaction(durable=False):
+            self._take(record)
             self._store.runs.save(record.id, record.seq, record)
-            self._store.on_commit(saved)
+            self._saved_at = trio.current_time()
 
-    def _take(self, record: Record, observed_at: float) -> None:
-        self.record, self._observed_at, self._adopted = record, observed_at, False
-        for role in record.members:
-            if not (session := self.cast.get(role)):
-                continue
-            if not record.state.outcome:
-                session.call_site = {
-                    "run": record.id,
-                    "phase": CHECK if record.state.checking else record.state.phase,
-                    "role": role,
-                }
-            elif session.call_site.get("run") == record.id:
-                session.call_site = {}
-        self.changes.announce()
+    def _take(self, record: Record) -> None:
+        """First in any change of memory, since it notes all that a rollback must put back."""
+        before = self.record, self._adopted, self._departures, self._observed_at, self._saved_at
+
+        def undo() -> None:
+            self.record, self._adopted, self._departures, self._observed_at, self._saved_at = before
+
+        self._store.on_rollback(undo)
+        self._store.on_commit(self.changes.announce)
+        self.record = record
 
 
 async def _until_it_rests(session: TrackedSession) -> None:

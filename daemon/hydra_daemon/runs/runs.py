@@ -2,47 +2,62 @@
 
 import os
 import secrets
+from collections.abc import Callable
+from pathlib import Path
 
 import trio
 
 from hydra_daemon.agents.environment import inheritable
 from hydra_daemon.agents.launch import LaunchSettings
+from hydra_daemon.agents.planning import Planner
+from hydra_daemon.api.params import StartRun
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
 from hydra_daemon.run_model import Run
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.record import Member, Record, view
-from hydra_daemon.runs.request import StartRun, plan_launches, plan_run
-from hydra_daemon.runs.runner import Runner, Services
+from hydra_daemon.runs.request import plan_launches
+from hydra_daemon.runs.runner import Runner
+from hydra_daemon.runs.state import Plan
+from hydra_daemon.sessions.fleet import Fleet, new_thread
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.database import load
+from hydra_daemon.store.store import Store
 from hydra_shell.records import denials
 
 _PAGE_BYTES = 1 << 20
 
 
 class Runs:
-    def __init__(self, services: Services, nursery: trio.Nursery) -> None:
-        self._services = services
-        self._fleet = services.fleet
-        self._store = services.fleet.store
+    def __init__(
+        self,
+        store: Store,
+        transcripts: Path,
+        fleet: Fleet,
+        planner: Planner,
+        runner: Callable[[Record], Runner],
+        nursery: trio.Nursery,
+    ) -> None:
+        self._store = store
+        self._transcripts = transcripts
+        self._fleet = fleet
+        self._planner = planner
+        self._new_runner = runner
         self._nursery = nursery
         self._runners: dict[str, Runner] = {}
 
     def adopt_all(self) -> None:
         for stored in self._store.runs.unfinished():
-            self._admit(Runner(load(stored, Record), self._services))
+            self._admit(self._new_runner(load(stored, Record)))
 
-    def start(self, request: StartRun, base: LaunchSettings | None = None) -> Runner:
+    def start(self, plan: Plan, request: StartRun, base: LaunchSettings | None) -> Runner:
         """Joins the open transaction. What the request leaves open, spawned roles take from `base`."""
-        plan = plan_run(request, self._fleet.state.protocols)
         protocol = plan.protocol
         owner = self._free_owner(request.owner) if request.owner is not None else None
-        launches = plan_launches(request, protocol, owner, self._fleet, base)
-        self._fleet.check_room(len(launches))
+        launches = plan_launches(request, protocol, owner, self._planner, base)
         run_id = f"r-{secrets.token_hex(4)}"
-        thread = owner.row.thread_id if owner else f"t-{secrets.token_hex(6)}"
+        thread = owner.row.thread_id if owner else new_thread()
         with self._store.transaction():
             text = f"{protocol.name}: {one_line(plan.topic)}"
             self._store.journal.add("run.started", text, run=run_id)
@@ -68,8 +83,8 @@ class Runs:
                 check_env=_check_environment(request, lead) if plan.check else {},
                 started_at=iso(),
             )
-            runner = Runner(record, self._services)
-            runner.begin(sessions, effects)
+            runner = self._new_runner(record)
+            runner.begin(effects)
             self._store.on_commit(lambda: self._admit(runner))
         return runner
 
@@ -133,7 +148,7 @@ class Runs:
 
     def _view(self, record: Record) -> Run:
         runner = self._runners.get(record.id)
-        return runner.view() if runner else view(record, self._fleet.state.runs)
+        return runner.view() if runner else view(record, self._transcripts)
 
     def _admit(self, runner: Runner) -> None:
         async def run() -> None:
@@ -145,7 +160,7 @@ class Runs:
 
 
 def _member(session: TrackedSession, *, spawned: bool) -> Member:
-    briefed = spawned and session.runs_claude
+    briefed = spawned and session.kind.keeps_instructions
     return Member(session.id, session.name, briefed, earlier_denials=len(denials(session.files)))
 
 

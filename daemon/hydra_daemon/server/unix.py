@@ -9,8 +9,7 @@ import trio
 
 from hydra_daemon.base import wire
 from hydra_daemon.errors import HydraError
-from hydra_daemon.server.daemon import Daemon
-from hydra_daemon.server.frames import serve_connection
+from hydra_daemon.server.frames import FrameHandler
 from hydra_daemon.server.link import Link
 
 
@@ -32,11 +31,11 @@ def listening_at(path: Path) -> Iterator[socket.socket]:
             path.unlink(missing_ok=True)
 
 
-async def serve_unix(daemon: Daemon, listener: socket.socket) -> None:
+async def serve_unix(frames: FrameHandler, listener: socket.socket) -> None:
     async def handle(stream: trio.SocketStream) -> None:
         link = Link(lambda data: stream.send_all(data + b"\n"), trusted=True)
         async with aclosing(_lines(stream)) as lines:
-            await serve_connection(daemon, link, lines)
+            await frames.serve(link, lines)
 
     await trio.serve_listeners(handle, [trio.SocketListener(trio.socket.from_stdlib_socket(listener))])
 

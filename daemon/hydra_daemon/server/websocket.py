@@ -11,6 +11,7 @@ import re
 import secrets
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
@@ -22,11 +23,11 @@ from websockets.trio.server import ServerConnection, serve
 
 from hydra_daemon.base import wire
 from hydra_daemon.errors import HydraError
-from hydra_daemon.server.daemon import Daemon
-from hydra_daemon.server.frames import serve_connection
+from hydra_daemon.server.frames import FrameHandler
 from hydra_daemon.server.link import Link
 from hydra_daemon.store.database import StoreError, to_blob
-from hydra_daemon.web.site import Page
+from hydra_daemon.store.store import Store
+from hydra_daemon.web.serving import Page
 
 log = logging.getLogger(__name__)
 
@@ -38,18 +39,43 @@ _library_log = logging.getLogger(f"{__name__}.library")
 _library_log.setLevel(logging.WARNING)
 
 
-async def serve_websocket(
-    daemon: Daemon, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
-) -> None:
-    token = _token(daemon.state.token)
-    listeners = await _listen(daemon)
-    daemon.ws_url = f"ws://{_ADDRESS}:{_port_of(listeners)}"
-    page = Page(daemon, _port_of(listeners))
-    task_status.started()
+@dataclass(frozen=True, slots=True)
+class Port:
+    listeners: list[trio.SocketListener]
+    token: bytes
+
+    @property
+    def number(self) -> int:
+        return int(self.listeners[0].socket.getsockname()[1])
+
+    @property
+    def url(self) -> str:
+        return f"ws://{_ADDRESS}:{self.number}"
+
+
+async def open_port(chosen: int, store: Store, token_file: Path) -> Port:
+    """Without a `chosen` number, the last one if it is free, so that clients find a restarted daemon."""
+    token, number = _token(token_file), chosen or int(store.remembered("ws_port") or 0)
+    try:
+        listeners = await trio.open_tcp_listeners(number, host=_ADDRESS)
+    except OSError as error:
+        if chosen:
+            raise HydraError(
+                f"Cannot listen on {_ADDRESS}:{number}: {error.strerror}. Set another HYDRA_WS_PORT."
+            ) from None
+        log.warning("The WebSocket's last port, %s, is taken; choosing another", number)
+        listeners = await trio.open_tcp_listeners(0, host=_ADDRESS)
+    port = Port(listeners, token)
+    with suppress(StoreError):
+        store.remember("ws_port", str(port.number))
+    return port
+
+
+async def serve_websocket(frames: FrameHandler, port: Port, page: Page) -> None:
     await serve(
-        partial(_converse, daemon),
-        listeners=listeners,
-        process_request=partial(_screen, token, page),
+        partial(_converse, frames),
+        listeners=port.listeners,
+        process_request=partial(_screen, port.token, page),
         max_size=wire.MAX_FRAME,
         max_queue=2,
         compression=None,
@@ -84,7 +110,7 @@ def _has_token(request: Request, token: bytes) -> bool:
     return scheme.lower() == "bearer" and hmac.compare_digest(to_blob(given.strip()), token)
 
 
-async def _converse(daemon: Daemon, connection: ServerConnection) -> None:
+async def _converse(frames: FrameHandler, connection: ServerConnection) -> None:
     async def write(data: bytes) -> None:
         try:
             await connection.send(data, text=True)
@@ -92,7 +118,7 @@ async def _converse(daemon: Daemon, connection: ServerConnection) -> None:
             raise trio.BrokenResourceError from None
 
     async with aclosing(_messages(connection)) as messages:
-        await serve_connection(daemon, Link(write, trusted=False), messages)
+        await frames.serve(Link(write, trusted=False), messages)
     # Saying goodbye would wait on a client that has stopped reading.
     with trio.move_on_after(1):
         await connection.aclose()
@@ -114,24 +140,3 @@ def _token(path: Path) -> bytes:
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(token)
     return token
-
-
-async def _listen(daemon: Daemon) -> list[trio.SocketListener]:
-    chosen = daemon.config.current.ws_port
-    port = chosen or int(daemon.store.remembered("ws_port") or 0)
-    try:
-        listeners = await trio.open_tcp_listeners(port, host=_ADDRESS)
-    except OSError as error:
-        if chosen:
-            raise HydraError(
-                f"Cannot listen on {_ADDRESS}:{port}: {error.strerror}. Set another HYDRA_WS_PORT."
-            ) from None
-        log.warning("The WebSocket's last port, %s, is taken; choosing another", port)
-        listeners = await trio.open_tcp_listeners(0, host=_ADDRESS)
-    with suppress(StoreError):
-        daemon.store.remember("ws_port", str(_port_of(listeners)))
-    return listeners
-
-
-def _port_of(listeners: list[trio.SocketListener]) -> int:
-    return int(listeners[0].socket.getsockname()[1])

@@ -1,42 +1,31 @@
-"""All sessions: finding, creating, stopping and forgetting them."""
+"""All sessions: finding, creating, stopping and forgetting them, and the one task that each has."""
 
 import logging
 import re
 import secrets
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import trio
-from msgspec.structs import replace
 
 from hydra_daemon import model
-from hydra_daemon.agents.install import check_startable
-from hydra_daemon.agents.launch import (
-    COMMAND,
-    LaunchSettings,
-    Options,
-    blank_launch,
-    configure,
-    with_new_conversation,
-)
-from hydra_daemon.base.config import LiveConfig
-from hydra_daemon.base.paths import StateDir
+from hydra_daemon.agents.kinds import kind_of
+from hydra_daemon.agents.launch import COMMAND, LaunchSettings
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import iso
-from hydra_daemon.diagnosis.exits import ExitRecorder
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.tmux import Tmux, Unanswered
-from hydra_daemon.host.watcher import FileWatcher
 from hydra_daemon.sessions import lifecycle as lc
-from hydra_daemon.sessions.pacing import Pacing
-from hydra_daemon.sessions.panes import Panes
+from hydra_daemon.sessions import outsiders
 from hydra_daemon.sessions.session import TrackedSession, no_such_session
-from hydra_daemon.sessions.supervisor import Services, Supervisor
+from hydra_daemon.sessions.supervisor import Supervisor
 from hydra_daemon.store.database import StoreError, load
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
-from hydra_shell.files import SessionFiles, tail
+from hydra_daemon.store.worktrees import WorktreeStore
+from hydra_shell.files import SessionFiles
 
 log = logging.getLogger(__name__)
 
@@ -53,38 +42,44 @@ def check_name(name: str, what: str = "name") -> None:
         )
 
 
+def new_thread() -> str:
+    return f"t-{secrets.token_hex(6)}"
+
+
 class Fleet:
-    def __init__(self, store: Store, state: StateDir, config: LiveConfig, nursery: trio.Nursery) -> None:
-        self.store = store
-        self.state = state
-        self.config = config
-        self.tmux = Tmux(state, config)
-        self.watcher = FileWatcher()
-        self.on_life: list[Callable[[TrackedSession], None]] = []
-        """Called when a session is created, adopted or respawned."""
-        self.on_end: list[Callable[[TrackedSession], None]] = []
-        """Called in the transaction that stores a session's end."""
+    """Each session has a nursery, from its creation to its removal, with its supervisor and `attendants`.
+
+    `on_end` is called with a session and its parent, in the transaction that stores the session's end.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        folder: Path,
+        worktrees: WorktreeStore,
+        nursery: trio.Nursery,
+        *,
+        supervisor: Callable[[TrackedSession, Callable[[TrackedSession], None]], Supervisor],
+        attendants: Sequence[Callable[[TrackedSession], Awaitable[None]]],
+        on_end: Callable[[TrackedSession, TrackedSession | None], None],
+    ) -> None:
+        self._store = store
+        self._folder = folder
+        self._worktrees = worktrees
         self._nursery = nursery
+        self._new_supervisor = supervisor
+        self._attendants = attendants
+        self._on_end = on_end
         self._sessions: dict[str, TrackedSession] = {}
         self._by_name: dict[str, TrackedSession] = {}
         self._supervisors: dict[str, Supervisor] = {}
+        self._scopes: dict[str, trio.CancelScope] = {}
         self._unsaved_ends: set[TrackedSession] = set()
-        self._services = Services(
-            config,
-            Panes(self.tmux, state),
-            ExitRecorder(store, state),
-            Pacing(store.journal, nursery),
-            self.watcher,
-            self._store_end,
-        )
+
+    # Finding
 
     def __iter__(self) -> Iterator[TrackedSession]:
         return iter(list(self._sessions.values()))
-
-    def adopt_all(self) -> None:
-        for row, launch in self.store.sessions.all():
-            session = self._session(row, load(launch, LaunchSettings) if launch else None)
-            self._admit(session, adopted=True)
 
     def get(self, session_id: str | None) -> TrackedSession | None:
         return self._sessions.get(session_id or "")
@@ -99,30 +94,26 @@ class Fleet:
         parent = self.get(session.row.parent)
         return session.view(parent.name if parent else None)
 
-    def tell(self, session: TrackedSession, event: lc.Event) -> None:
-        if supervisor := self._supervisors.get(session.id):
-            supervisor.tell(event)
+    def kin(self, session: TrackedSession, reference: str) -> TrackedSession:
+        """The session itself or a child of it, by name, id or thread."""
+        children = (each for each in reversed(self._sessions.values()) if each.row.parent == session.id)
+        for each in (session, *children):
+            if reference in (each.id, each.name, each.row.thread_id):
+                return each
+        raise HydraError(f"{one_line(reference, 80)!r} is neither this session nor one of its own children.")
 
-    def plan(
-        self, options: Options, base: LaunchSettings | None = None, *, fresh: bool = True
-    ) -> LaunchSettings:
-        """Checked launch settings. Nothing is stored or started."""
-        config = self.config.reload()
-        base = base or blank_launch(config)
-        launch = configure(
-            with_new_conversation(base) if fresh else base, options, config, self.state.profiles
-        )
-        check_startable(launch)
-        return launch
+    # Beginning
 
-    def fork_of(self, session: TrackedSession) -> LaunchSettings:
-        """A base for `plan`: the session's settings, and a copy of its conversation."""
-        self.require_supervised(session)
-        assert session.launch
-        return replace(with_new_conversation(session.launch), fork_from=session.conversation, prompt="")
-
-    def require_supervised(self, session: TrackedSession) -> None:
-        self._supervisor(session)
+    def adopt_all(self) -> None:
+        for row, launch in self._store.sessions.all():
+            session = self._enter(row, load(launch, LaunchSettings) if launch else None)
+            if not session.ended:
+                self._note_worktree(session)
+                if launch is None:
+                    outsiders.recall(session)
+            if supervisor := self._supervisors.get(session.id):
+                supervisor.adopt()
+            self._start_task(session)
 
     def create(
         self, launch: LaunchSettings, name: str | None = None, role: str = "worker", **row: Any
@@ -135,25 +126,39 @@ class Fleet:
         self.check_available(name)
         self._check_conversation_free(launch, launch.conversation if launch.resumed else None)
         session_id = f"s-{secrets.token_hex(6)}"
-        row.setdefault("thread_id", f"t-{secrets.token_hex(6)}")
+        row.setdefault("thread_id", new_thread())
         row.update(token=secrets.token_hex(32), cwd=launch.cwd, conversation=launch.conversation)
         return self._insert(SessionRow(session_id, name, role, created_at=iso(), **row), launch)
 
     def join(self, session_id: str, cwd: str | None) -> TrackedSession:
         """An agent that somebody else started."""
         check_name(session_id, "session id")
-        self.check_room()
-        thread = f"t-{secrets.token_hex(6)}"
+        self._check_room()
         role = "main" if session_id == "main" else "worker"
         return self._insert(
-            SessionRow(session_id, self.free_name(session_id), role, thread, iso(), cwd=cwd), None
+            SessionRow(session_id, self.free_name(session_id), role, new_thread(), iso(), cwd=cwd), None
         )
 
     def rejoin(self, session: TrackedSession) -> None:
-        self.check_room()
+        self._check_room()
         session.update(name=self.free_name(session.name), ended=None, ended_at=None)
         session.show("unreachable")
-        self._enliven(session)
+        self._revive(session)
+
+    def respawn(self, session: TrackedSession, launch: LaunchSettings, *, fresh: bool) -> None:
+        before = session.require_launch()
+        if session.ended:
+            self.check_available(session.name)
+        if launch.profile.kind != before.profile.kind and not fresh:
+            raise HydraError(f"The agent {launch.agent!r} cannot take up this conversation. Add --fresh.")
+        moved = launch.conversation != before.conversation
+        conversation = launch.conversation if moved else session.conversation
+        self._check_conversation_free(launch, conversation, but_for=session)
+        self._supervisors[session.id].ask(
+            "respawn", "stopped to be respawned", launch, conversation=conversation, cwd=launch.cwd
+        )
+        session.note("session.respawning", "a respawn was asked for")
+        self._store.on_commit(partial(self._revive, session))
 
     def free_name(self, wish: str, *, numbered: bool = False) -> str:
         stem = re.sub(r"[^A-Za-z0-9_-]+", "-", wish).strip("-_")[:56] or "agent"
@@ -168,92 +173,50 @@ class Fleet:
         check_name(name)
         if self._is_taken(name):
             raise HydraError(f"The name {name!r} is taken. Choose another, or `hydra kill {name}` first.")
-        self.check_room()
+        self._check_room()
 
-    def check_room(self, wanted: int = 1) -> None:
-        """Whoever creates several in one transaction asks for them all: none counts until the commit."""
-        room = MAX_LIVE_SESSIONS - wanted
-        if len(self._sessions) > room and sum(not each.ended for each in self) > room:
-            raise HydraError(f"There may be at most {MAX_LIVE_SESSIONS:,} live sessions. Stop some first.")
+    def tell(self, session: TrackedSession, event: lc.Event) -> None:
+        if supervisor := self._supervisors.get(session.id):
+            supervisor.tell(event)
+
+    # Ending
 
     def stop(self, session: TrackedSession, reason: str = "stopped on request") -> None:
         if not session.ended:
-            self._supervisor(session).ask("stop", reason)
+            session.require_launch()
+            self._supervisors[session.id].ask("stop", reason)
 
-    def respawn(self, session: TrackedSession, options: Options, *, fresh: bool = False) -> None:
-        supervisor = self._supervisor(session)
-        if session.ended:
-            self.check_available(session.name)
-        launch = self.plan(options, session.launch, fresh=fresh)
-        assert session.launch
-        if launch.profile.kind != session.launch.profile.kind and not fresh:
-            raise HydraError(f"The agent {launch.agent!r} cannot take up this conversation. Add --fresh.")
-        moved = launch.conversation != session.launch.conversation
-        conversation = launch.conversation if moved else session.conversation
-        self._check_conversation_free(launch, conversation, but_for=session)
-        before, session.row = session.row, replace(session.row, conversation=conversation, cwd=launch.cwd)
-        try:
-            supervisor.ask("respawn", "stopped to be respawned", launch)
-        except StoreError:  # refused, so the agent goes on as it was
-            session.row = before
-            raise
-        session.note("session.respawning", "a respawn was asked for")
-        self._enliven(session)
-
-    def end_external(self, session: TrackedSession) -> None:
-        session.row.ended, session.row.ended_at = "finished", iso()
-        session.show("finished")
-        self._store_end(session)
-
-    def remove(self, session: TrackedSession) -> None:
+    def remove(self, session: TrackedSession) -> int:
+        """Returns how many undelivered messages were withdrawn."""
         if session.connected if session.launch is None else not session.ended:
             remedy = (
                 "Quit it first" if session.launch is None else f"Stop it first: `hydra kill {session.name}`"
             )
             raise HydraError(f"{session.name} has not ended. {remedy}.")
         if not session.ended:
-            self.end_external(session)
-        undelivered = self.store.messages.pending_ids(session.id)
-        with self.store.transaction():
-            self.store.messages.mark(session.id, undelivered, "withdrawn")
-            self.store.sessions.delete(session.id)
+            self._end_external(session)
+        undelivered = self._store.messages.pending_ids(session.id)
+        with self._store.transaction():
+            self._store.messages.mark(session.id, undelivered, "withdrawn")
+            session.delete()
             if not any(
                 other.row.thread_id == session.row.thread_id and other is not session for other in self
             ):
-                self.store.messages.delete_thread(session.row.thread_id)
+                self._store.messages.delete_thread(session.row.thread_id)
             withdrawn = f"; {len(undelivered)} undelivered messages were withdrawn" if undelivered else ""
             session.note("session.removed", f"forgotten{withdrawn}", withdrawn=len(undelivered))
-        del self._sessions[session.id]
-        if self._by_name.get(session.name) is session:
-            del self._by_name[session.name]
-            self._by_name.update({other.name: other for other in self if other.name == session.name})
-        if supervisor := self._supervisors.pop(session.id, None):
-            supervisor.close()
-        self._services.coroner.forget(session)
-        self._unsaved_ends.discard(session)
-        shutil.rmtree(session.files.root, ignore_errors=True)
-
-    async def screen(self, session: TrackedSession, history: int = 0) -> str:
-        """The pane's text, or for an ended session the last that was saved."""
-        self.require_supervised(session)
-        try:
-            pane = None if session.ended else await self.tmux.pane_of(session.id)
-            text = await self.tmux.capture(pane, history) if pane else ""
-        except Unanswered as error:
-            raise HydraError(f"Cannot read the screen of {session.name}: {error}") from None
-        return (text if pane else tail(session.files.of_life(session.life, "screen"), 1 << 18)).rstrip()
+            self._store.on_commit(partial(self._forget, session))
+        return len(undelivered)
 
     def save_ends(self) -> None:
         """Tries again what a full disk refused."""
         for session in list(self._unsaved_ends):
             self._store_end(session)
 
-    def _supervisor(self, session: TrackedSession) -> Supervisor:
-        if supervisor := self._supervisors.get(session.id):
-            return supervisor
-        raise HydraError(
-            f"{session.name} was started by hand, so it has no pane and Hydra does not control it."
-        )
+    def _check_room(self) -> None:
+        crowded = len(self._sessions) >= MAX_LIVE_SESSIONS
+        if crowded and sum(not each.ended for each in self) >= MAX_LIVE_SESSIONS:
+            raise HydraError(f"There may be at most {MAX_LIVE_SESSIONS:,} live sessions. Stop some first.")
 
     def _is_taken(self, name: str) -> bool:
         holder = self._by_name.get(name) or self._sessions.get(name)
@@ -262,8 +225,8 @@ class Fleet:
     def _check_conversation_free(
         self, launch: LaunchSettings, conversation: str | None, but_for: TrackedSession | None = None
     ) -> None:
-        """Claude Code lets two processes write one transcript, with no more than a warning."""
-        if conversation is None or launch.profile.kind == "plain":
+        """An agent may let two processes write one transcript, with no more than a warning."""
+        if conversation is None or not kind_of(launch).has_conversations:
             return
         for other in self:
             if other is not but_for and not other.ended and other.conversation == conversation:
@@ -271,48 +234,77 @@ class Fleet:
                     f"{other.name} is in that conversation. Use --fork {other.name}, or stop it first."
                 )
 
-    def _session(self, row: SessionRow, launch: LaunchSettings | None) -> TrackedSession:
-        return TrackedSession(row, launch, SessionFiles(self.state.sessions / row.id), self.store)
-
     def _insert(self, row: SessionRow, launch: LaunchSettings | None) -> TrackedSession:
-        session = self._session(row, launch)
-        with self.store.transaction():
-            self.store.sessions.save(row, launch)
+        with self._store.transaction():
+            self._store.sessions.save(row, launch)
+            session = self._enter(row, launch)
+            self._store.on_rollback(partial(self._leave, session))
+            self._note_worktree(session)
             session.note(
                 "session.created", f"created: {launch.agent} in {launch.cwd}" if launch else "joined"
             )
-            self.store.on_commit(lambda: self._admit(session, adopted=False))
+            self.tell(session, lc.Created())
+            self._store.on_commit(partial(self._start_task, session))
         return session
 
-    def _admit(self, session: TrackedSession, *, adopted: bool) -> None:
-        self._sessions[session.id] = session
-        if session.launch:
-            supervisor = self._supervisors[session.id] = Supervisor(session, self._services)
-            if adopted:
-                supervisor.adopt()
-            else:
-                supervisor.tell(lc.Created())
-            self._nursery.start_soon(supervisor.run, name=f"supervisor of {session.name}")
-        if not session.ended:
-            self._enliven(session)
-        elif not self._is_taken(session.name):
-            self._by_name[session.name] = session
+    def _enter(self, row: SessionRow, launch: LaunchSettings | None) -> TrackedSession:
+        session = TrackedSession(row, launch, SessionFiles(self._folder / row.id), self._store)
+        if not (session.ended and self._is_taken(row.name)):
+            self._by_name[row.name] = session
+        self._sessions[row.id] = session
+        if launch:
+            self._supervisors[row.id] = self._new_supervisor(session, self._store_end)
+        return session
 
-    def _enliven(self, session: TrackedSession) -> None:
+    def _leave(self, session: TrackedSession) -> None:
+        del self._sessions[session.id]
+        self._supervisors.pop(session.id, None)
+        if self._by_name.get(session.name) is session:
+            del self._by_name[session.name]
+            self._by_name.update({other.name: other for other in self if other.name == session.name})
+
+    def _start_task(self, session: TrackedSession) -> None:
+        supervisor = self._supervisors.get(session.id)
+        owner = supervisor.run if supervisor else partial(outsiders.watch, session, self._end_external)
+        scope = self._scopes[session.id] = trio.CancelScope()
+
+        async def serve() -> None:
+            with scope:
+                async with trio.open_nursery() as nursery:
+                    for attendant in self._attendants:
+                        nursery.start_soon(attendant, session)
+                    await owner()
+
+        self._nursery.start_soon(serve, name=f"session {session.name}")
+
+    def _revive(self, session: TrackedSession) -> None:
         self._by_name[session.name] = session
-        for listener in self.on_life:
-            listener(session)
+        self._note_worktree(session)
+
+    def _note_worktree(self, session: TrackedSession) -> None:
+        worktree = self._worktrees.holding(session.row.cwd)
+        if worktree and worktree.path != session.row.worktree:
+            session.keep(worktree=worktree.path)
+
+    def _end_external(self, session: TrackedSession) -> None:
+        session.show("finished")
+        self._store_end(session)
 
     def _store_end(self, session: TrackedSession) -> None:
         self._unsaved_ends.discard(session)
         if not session.ended:
             return
         try:
-            with self.store.transaction():
+            with self._store.transaction():
                 session.update()
-                for listener in self.on_end:
-                    listener(session)
+                self._on_end(session, self.get(session.row.parent))
                 session.note(f"session.{session.state}", session.ending())
         except StoreError as error:
             self._unsaved_ends.add(session)
             log.error("Could not store the end of %s yet. %s", session.name, error)
+
+    def _forget(self, session: TrackedSession) -> None:
+        self._leave(session)
+        self._scopes.pop(session.id).cancel()
+        self._unsaved_ends.discard(session)
+        shutil.rmtree(session.files.root, ignore_errors=True)

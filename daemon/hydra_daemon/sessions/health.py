@@ -5,30 +5,31 @@ from contextlib import suppress
 
 import trio
 
-from hydra_daemon.host.tmux import Unanswered
-from hydra_daemon.sessions import housekeeping
+from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.host.tmux import Tmux, Unanswered
 from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.sessions.housekeeping import Housekeeper
 from hydra_daemon.sessions.lifecycle import Doubted
 
 log = logging.getLogger(__name__)
 
 
-async def poll_health(fleet: Fleet) -> None:
+async def poll_health(fleet: Fleet, tmux: Tmux, config: LiveConfig, housekeeper: Housekeeper) -> None:
     while True:
-        await trio.sleep(fleet.config.current.health_interval)
+        await trio.sleep(config.current.health_interval)
         try:
-            fleet.config.reload_quietly()
-            await _compare_with_tmux(fleet)
+            config.reload_quietly()
+            await _compare_with_tmux(fleet, tmux)
             fleet.save_ends()
-            housekeeping.tidy(fleet)
+            housekeeper.tidy()
         except Exception:
             log.exception("A fault in the health poll")
 
 
-async def _compare_with_tmux(fleet: Fleet) -> None:
+async def _compare_with_tmux(fleet: Fleet, tmux: Tmux) -> None:
     """It only raises doubts. Each session's own probe decides."""
     with suppress(Unanswered):
-        panes = await fleet.tmux.panes()
+        panes = await tmux.panes()
         for session in fleet:
             pane = panes.get(session.id)
             if not session.ended and (pane is None or pane.dead):
@@ -36,4 +37,4 @@ async def _compare_with_tmux(fleet: Fleet) -> None:
         for session_id, pane in panes.items():
             owner = fleet.get(session_id)
             if pane.dead and (owner is None or owner.ended):  # tmux did not answer when it ended
-                await fleet.tmux.remove(session_id)
+                await tmux.remove(session_id)

@@ -4,11 +4,14 @@ import logging
 import os
 import time
 from contextlib import suppress
+from weakref import WeakKeyDictionary
 
+from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.store import Store
 from hydra_shell.script import LIVES_KEPT
 
 log = logging.getLogger(__name__)
@@ -19,15 +22,45 @@ ENDED_KEPT_FOR = 30 * 86400
 _CUT = b"[hydra] earlier lines were dropped\n"
 
 
-def tidy(fleet: Fleet) -> None:
-    limit = fleet.config.current.log_limit_kb << 10 or 1024
-    for session in fleet:
-        if session.launch:
-            _cap_logs(session, limit)
-    with fleet.store.transaction(durable=False):
-        fleet.store.journal.prune()
-        fleet.store.repeats.prune()
-    _forget_old_sessions(fleet)
+class Housekeeper:
+    def __init__(self, fleet: Fleet, store: Store, config: LiveConfig) -> None:
+        self._fleet = fleet
+        self._store = store
+        self._config = config
+        self._first_growing_log = WeakKeyDictionary[TrackedSession, int]()
+        """The logs of earlier lives have been capped for the last time."""
+
+    def tidy(self) -> None:
+        limit = self._config.current.log_limit_kb << 10 or 1024
+        for session in self._fleet:
+            if session.launch:
+                self._cap_logs(session, limit)
+        with self._store.transaction(durable=False):
+            self._store.journal.prune()
+            self._store.repeats.prune()
+        self._forget_old_sessions()
+
+    def _cap_logs(self, session: TrackedSession, limit: int) -> None:
+        """A life that has ended is looked at one last time."""
+        first = max(self._first_growing_log.get(session, 0), session.life - LIVES_KEPT)
+        lives = range(first, session.life + 1)
+        if session.ended and not lives:
+            return
+        for name in ("loop.log", *(f"{life}.{kind}" for life in lives for kind in ("stderr", "debug"))):
+            with suppress(OSError):
+                cap_log(f"{session.files.root}/{name}", limit)
+        self._first_growing_log[session] = session.life + session.ended
+
+    def _forget_old_sessions(self) -> None:
+        ended = [each for each in self._fleet if each.ended]
+        ended.sort(key=lambda each: each.row.ended_at or "", reverse=True)
+        too_old = iso(time.time() - ENDED_KEPT_FOR)
+        for rank, session in enumerate(ended):
+            if rank >= ENDED_KEPT or (session.row.ended_at or "") < too_old:
+                try:
+                    self._fleet.remove(session)
+                except HydraError as error:
+                    log.warning("Kept %s: %s", session.name, error)
 
 
 def cap_log(path: str, limit: int) -> None:
@@ -43,27 +76,3 @@ def cap_log(path: str, limit: int) -> None:
         size = os.pwrite(file.fileno(), _CUT + (kept.partition(b"\n")[2] or kept), 0)
         size += os.pwrite(file.fileno(), file.read(limit // 4), size)  # what was written meanwhile
         file.truncate(size)
-
-
-def _cap_logs(session: TrackedSession, limit: int) -> None:
-    """A life that has ended is looked at one last time."""
-    lives = range(max(session.first_growing_log, session.life - LIVES_KEPT), session.life + 1)
-    if session.ended and not lives:
-        return
-    for name in ("loop.log", *(f"{life}.{kind}" for life in lives for kind in ("stderr", "debug"))):
-        with suppress(OSError):
-            cap_log(f"{session.files.root}/{name}", limit)
-    session.first_growing_log = session.life + session.ended
-
-
-def _forget_old_sessions(fleet: Fleet) -> None:
-    ended = sorted(
-        (each for each in fleet if each.ended), key=lambda each: each.row.ended_at or "", reverse=True
-    )
-    too_old = iso(time.time() - ENDED_KEPT_FOR)
-    for rank, session in enumerate(ended):
-        if rank >= ENDED_KEPT or (session.row.ended_at or "") < too_old:
-            try:
-                fleet.remove(session)
-            except HydraError as error:
-                log.warning("Kept %s: %s", session.name, error)

@@ -1,4 +1,4 @@
-"""The lifecycle's effects on the machine: probing, clearing, launching and removing a session's pane."""
+"""A session's pane: the lifecycle's effects on it (probe, clear, launch, remove), and people's use of it."""
 
 import logging
 import secrets
@@ -18,7 +18,7 @@ from hydra_daemon.host.processes import Process, all_dead, end_all, marked
 from hydra_daemon.host.tmux import Pane, Tmux, Unanswered
 from hydra_daemon.sessions.rebuilding import keep_copy
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_shell.files import RETIRED, STOP
+from hydra_shell.files import RETIRED, STOP, tail
 from hydra_shell.records import ExitRecord, StartRecord
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class Panes:
 
     async def look(self, session: TrackedSession) -> Literal["alive", "dead", "gone", "unknown"]:
         try:
-            session.pane = await self._tmux.pane_of(session.id)
+            session.found_pane(await self._tmux.pane_of(session.id))
         except Unanswered:
             return "unknown"
         if session.pane is None:
@@ -51,16 +51,17 @@ class Panes:
             install(launch, session.files, self._identity(session), self._tmux.path)
             keep_copy(session.files, session.row, launch)
             session.files.set_fence(launch_id)
-            session.loop = None
+            session.found_loop(None)
             command = [commands.BASH, str(session.files / "loop.sh"), launch_id, str(life), str(spent)]
             if pane:
-                session.pane = await self._tmux.respawn(session.id, pane, command)
+                pane = await self._tmux.respawn(session.id, pane, command)
             else:
-                session.pane = await self._tmux.create(session.id, session.name, command)
+                pane = await self._tmux.create(session.id, session.name, command)
         except (HydraError, OSError) as error:
             session.note("launch.delayed", f"could not be started yet, and will be tried again: {error}")
             return False
-        session.loop = Process.find(session.pane.pid)
+        session.found_pane(pane)
+        session.found_loop(Process.find(pane.pid))
         return session.loop is not None
 
     async def clear(self, session: TrackedSession, launch: LaunchSettings) -> None:
@@ -83,7 +84,7 @@ class Panes:
             nursery.start_soon(end_all, lambda: marked(session.id), grace_left)
             if not await all_dead(loops, within=grace_left + _TIME_TO_RECORD):
                 await end_all(lambda: [loop for loop in loops if loop.alive()], grace=0)
-        session.loop = None
+        session.found_loop(None)
         session.ledger.refresh()
         for life in sorted(session.ledger.starts.keys() - session.ledger.exits.keys()):
             await self._record_for_dead_loop(session, launch, session.ledger.starts[life], stopped)
@@ -95,7 +96,29 @@ class Panes:
     async def remove(self, session: TrackedSession) -> None:
         with suppress(Unanswered):  # the health poll comes back to it
             await self._tmux.remove(session.id)
-        session.pane = None
+        session.found_pane(None)
+
+    async def screen(self, session: TrackedSession, history: int = 0) -> str:
+        """The pane's text, or for an ended session the last that was saved."""
+        session.require_launch()
+        try:
+            pane = None if session.ended else await self._tmux.pane_of(session.id)
+            text = await self._tmux.capture(pane, history) if pane else ""
+        except Unanswered as error:
+            raise HydraError(f"Cannot read the screen of {session.name}: {error}") from None
+        return (text if pane else tail(session.files.of_life(session.life, "screen"), 1 << 18)).rstrip()
+
+    async def attach_command(self, session: TrackedSession) -> list[str]:
+        session.require_launch()
+        try:
+            pane = None if session.ended else await self._tmux.pane_of(session.id)
+        except Unanswered as error:
+            raise HydraError(f"Cannot attach to {session.name}: {error}") from None
+        if pane is None:
+            raise HydraError(
+                f"{session.name} is {session.state} and has no pane. See `hydra why {session.name}`."
+            )
+        return [*self._tmux.client(), "attach-session", "-t", pane.id]
 
     async def _dead_pane(self, session: TrackedSession) -> Pane | None:
         for _ in range(20):  # tmux can be a moment behind the loop's end

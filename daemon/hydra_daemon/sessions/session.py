@@ -1,44 +1,39 @@
-"""What the daemon knows of one session."""
+"""What the daemon knows of one session. Its fields are read-only: each change is a method here."""
 
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Final
 
 import trio
 from msgspec.structs import replace
 
 from hydra_daemon import model
-from hydra_daemon.agents.claude.state import Status, Transcript, claude_home, find_transcript, read_status
+from hydra_daemon.agents.kind import Inlet, Introduction, Kind, Observer
+from hydra_daemon.agents.kinds import KINDS, kind_of
 from hydra_daemon.agents.launch import COMMAND, LaunchSettings, full_environment
+from hydra_daemon.agents.reports import Doing
+from hydra_daemon.agents.transcript import Transcript
 from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.text import did_you_mean, one_line
+from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.tmux import Pane
-from hydra_daemon.store.messages import ID_PATTERN
+from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
 from hydra_shell.files import SessionFiles
 from hydra_shell.records import Ledger
 
-_MESSAGE_ID = re.compile(ID_PATTERN.encode())
-
-
-@dataclass(frozen=True, slots=True)
-class Doing:
-    activity: model.Activity = "unknown"
-    detail: str | None = None
-    fault: model.Fault | None = None
+TROUBLE = ("needs_input", "blocked", "stalled")
 
 
 @dataclass(frozen=True, slots=True)
 class Outsider:
-    """What the bridge of a hand-started agent told of it."""
+    """A hand-started agent, as its bridge told of it."""
 
     process: Process | None = None
-    claude_home: Path | None = None
+    introduction: Introduction = field(default_factory=Introduction)
 
 
 class TrackedSession:
@@ -47,50 +42,140 @@ class TrackedSession:
     def __init__(
         self, row: SessionRow, launch: LaunchSettings | None, files: SessionFiles, store: Store
     ) -> None:
-        self.row = row
-        self.launch = launch
-        self.files = files
-        self.ledger = Ledger(files / "ledger")
-        self.state: model.State = row.ended or ("starting" if launch else "unreachable")
-        self.doing = Doing()
-        self.connected = False
-        self.pane: Pane | None = None
-        self.loop: Process | None = None
-        self.outsider = Outsider()
-        self.last_exit: model.Exit | None = next(iter(store.sessions.exits(row.id, latest=1)), None)
-        self.call_site: dict[str, str] = {}
-        """The run, phase and role that it is busy with, for its crash log."""
-        self.first_growing_log = 0
-        """The logs of earlier lives have been capped for the last time."""
-        self.changes = Changes()
+        self.files: Final = files
+        self.ledger: Final = Ledger(files / "ledger")
+        self.changes: Final = Changes()
         self._store = store
+        self._row, self._launch = row, launch
+        self._state: model.State = row.ended or ("starting" if launch else "unreachable")
+        self._doing = Doing()
+        self._connected = self._removed = False
+        self._pane: Pane | None = None
+        self._loop: Process | None = None
+        self._outsider = Outsider()
+        self._last_exit = next(iter(store.sessions.exits(row.id, latest=1)), None)
+        self._observer: Observer | None = None
         self._transcript: Transcript | None = None
         self._reading = trio.Lock()
 
+    # What is stored
+
+    @property
+    def row(self) -> SessionRow:
+        return self._row
+
+    @property
+    def launch(self) -> LaunchSettings | None:
+        return self._launch
+
     @property
     def id(self) -> str:
-        return self.row.id
+        return self._row.id
 
     @property
     def name(self) -> str:
-        return self.row.name
+        return self._row.name
+
+    @property
+    def created_at(self) -> str:
+        return self._row.created_at
+
+    @property
+    def last_exit(self) -> model.Exit | None:
+        return self._last_exit
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return environment_of(self._launch, self._row)
+
+    @property
+    def tokens(self) -> int:
+        return sum(self._row.tokens.values())
+
+    def update(self, launch: LaunchSettings | None = None, *, durable: bool = True, **changes: Any) -> None:
+        """Joins the open transaction, and is undone with it."""
+        before = self._row, self._launch
+
+        def undo() -> None:
+            self._row, self._launch = before
+
+        with self._store.transaction(durable=durable):
+            self._store.on_rollback(undo)
+            self._row, self._launch = replace(self._row, **changes), launch or self._launch
+            if not self._removed:
+                self._store.sessions.save(self._row, launch)
+            self._store.on_commit(self._observe_afresh if launch else self.changes.announce)
+
+    def keep(self, *, durable: bool = False, **changes: Any) -> None:
+        """For what is so, stored or not: on a full disk it holds in memory, and goes out with the next."""
+        try:
+            self.update(durable=durable, **changes)
+        except StoreError:
+            if self._store.in_transaction:
+                raise
+            self._row = replace(self._row, **changes)
+            self.changes.announce()
+
+    def begin_anew(self, first_life: int) -> None:
+        """A respawn is being carried out. The next update stores that, once the fence allows it."""
+        had_bridge = self._row.had_bridge and self._connected
+        self._row = replace(self._row, wanted="run", first_life=first_life, had_bridge=had_bridge)
+
+    def add_exit(self, exit: model.Exit) -> None:
+        def take() -> None:
+            self._last_exit = exit
+            self.changes.announce()
+
+        self._store.sessions.add_exit(self.id, exit)
+        self._store.on_commit(take)
+
+    def delete(self) -> None:
+        """Whoever still holds the session cannot bring its row back."""
+
+        def take() -> None:
+            self._removed = True
+
+        self._store.sessions.delete(self.id)
+        self._store.on_commit(take)
+
+    # What is observed
+
+    @property
+    def state(self) -> model.State:
+        return self._state
 
     @property
     def ended(self) -> bool:
-        return self.state in model.ENDED
+        return self._state in model.ENDED
+
+    @property
+    def is_listed(self) -> bool:
+        """Without `--ended`. One that failed still wants a person's attention."""
+        return not self.ended or self._state == "failed"
+
+    @property
+    def doing(self) -> Doing:
+        return self._doing
+
+    @property
+    def connected(self) -> bool:
+        return self._connected
 
     @property
     def bridge(self) -> model.Connectedness:
-        return "connected" if self.connected else "disconnected"
+        return "connected" if self._connected else "disconnected"
 
     @property
-    def runs_claude(self) -> bool:
-        """Under Hydra's loop and hooks, which a hand-started one is not."""
-        return self.launch is not None and self.launch.profile.kind == "claude"
+    def pane(self) -> Pane | None:
+        return self._pane
+
+    @property
+    def loop(self) -> Process | None:
+        return self._loop
 
     @property
     def life(self) -> int:
-        return max(self.ledger.latest_life, self.last_exit.life if self.last_exit else 0)
+        return max(self.ledger.latest_life, self._last_exit.life if self._last_exit else 0)
 
     @property
     def agent(self) -> Process | None:
@@ -98,66 +183,115 @@ class TrackedSession:
         start = self.ledger.starts.get(self.life)
         if start and self.life not in self.ledger.exits:
             return Process.of(start)
-        return self.outsider.process
+        return self._outsider.process
+
+    def show(self, state: model.State, generation: int | None = None) -> None:
+        if generation is not None:
+            self._row = replace(self._row, generation=generation)
+        if state in model.ENDED and not self._row.ended:
+            self._row = replace(self._row, ended=state, ended_at=iso())
+        self._state = state
+        if self.ended:
+            self._doing = Doing()
+        self.changes.announce()
+
+    def show_doing(self, doing: Doing) -> None:
+        before, self._doing = self._doing, doing
+        if doing.activity in TROUBLE and (doing.activity, doing.fault) != (before.activity, before.fault):
+            self.note(f"session.{doing.activity}", doing.detail or "", fault=doing.fault)
+        elif before.activity in TROUBLE and doing.activity == "working":
+            self.note("session.working", "is working again")
+        self.changes.announce()
+
+    def show_bridge(self, *, connected: bool) -> None:
+        self._connected = connected
+        self.changes.announce()
+        if self.ended:
+            return
+        if self._launch is None:  # there is no lifecycle to say what follows
+            self.show("running" if connected else "unreachable", self._row.generation + 1)
+        if self._launch is None or not self._row.had_bridge:
+            self.keep(had_bridge=True)
+        self.note(f"bridge.{self.bridge}", f"its bridge {self.bridge}")
+
+    def found_pane(self, pane: Pane | None) -> None:
+        self._pane = pane
+
+    def found_loop(self, loop: Process | None) -> None:
+        self._loop = loop
+
+    def found_outsider(self, outsider: Outsider) -> None:
+        before, self._outsider = self._outsider, outsider
+        if outsider.introduction != before.introduction:
+            self._observe_afresh()
+
+    # What its kind tells
 
     @property
-    def claude_home(self) -> Path | None:
-        if self.launch and self.runs_claude:
-            return claude_home(full_environment(self.launch), self.launch.cwd)
-        return self.outsider.claude_home
+    def introduction(self) -> Introduction:
+        return self._outsider.introduction
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self._launch) if self._launch else KINDS[self.introduction.kind]
+
+    @property
+    def observer(self) -> Observer:
+        self._observer = self._observer or self.kind.observer(self)
+        return self._observer
+
+    @property
+    def inlet(self) -> Inlet:
+        return self.kind.inlet(self) if self._launch else Inlet(self)
 
     @property
     def conversation(self) -> str | None:
-        if self.launch and self.launch.profile.kind == "codex":  # it picks its own, and no hook says when
-            return self.noted_conversation() or self.row.conversation
-        return self.row.conversation
+        """From a respawn until its first life, the files may still name one that was dropped."""
+        row = self._row
+        respawning = self._launch and (row.wanted == "respawn" or self.ledger.latest_life < row.first_life)
+        return (None if respawning else self.observer.conversation()) or row.conversation
 
-    def noted_conversation(self) -> str | None:
-        """The one in its files. From a respawn until its first life, they may name one that was dropped."""
-        respawning = self.row.wanted == "respawn" or self.ledger.latest_life < self.row.first_life
-        return None if respawning else self.files.conversation()
+    @property
+    def transcript(self) -> Transcript | None:
+        """As the last `catch_up` left it."""
+        return self._transcript
 
-    def claude_status(self) -> Status | None:
-        home, agent = self.claude_home, self.agent
-        return read_status(home, agent.pid) if home and agent else None
-
-    def transcript_path(self) -> Path | None:
-        home, conversation = self.claude_home, self.row.conversation
-        if self._transcript and self._transcript.path.stem == conversation:
-            return self._transcript.path
-        return find_transcript(home, conversation) if home and conversation else None
-
-    async def read_transcript(self) -> Transcript | None:
+    async def catch_up(self) -> Transcript | None:
+        """Reads what the transcript has gained, and follows the agent if it has moved to another."""
         async with self._reading:
-            if (path := self.transcript_path()) is None:
-                return None
-            if not self._transcript or self._transcript.path != path:
-                self._transcript = Transcript(path, _MESSAGE_ID, since=self.row.created_at)
-            await trio.to_thread.run_sync(self._transcript.read_on)
-            self.row.tokens[path.stem] = self._transcript.tokens
+            await self._read_transcript()
+            if (conversation := self.conversation) != self._row.conversation:
+                self.keep(conversation=conversation)
+                await self._read_transcript()
             return self._transcript
 
-    def update(self, launch: LaunchSettings | None = None, *, durable: bool = True, **changes: Any) -> None:
-        """Changes the row in memory only once it is stored."""
+    async def _read_transcript(self) -> None:
+        transcript, conversation = self._transcript, self._row.conversation
+        if not (transcript and transcript.conversation == conversation and transcript.exists()):
+            transcript = self.observer.find_transcript(conversation) if conversation else None
+        if transcript and transcript.has_grown():
+            await trio.to_thread.run_sync(transcript.read_on)
+            counted = self._row.tokens.get(transcript.conversation)
+            if transcript.tokens not in (None, counted):
+                self.keep(tokens=self._row.tokens | {transcript.conversation: transcript.tokens})
+        self._transcript = transcript
 
-        def apply() -> None:
-            self.row = replace(self.row, **changes)
-            self.launch = launch or self.launch
-            self.changes.announce()
+    def _observe_afresh(self) -> None:
+        self._observer = self._transcript = None
+        self.changes.announce()
 
-        with self._store.transaction(durable=durable):
-            self._store.sessions.save(replace(self.row, **changes), launch)
-            self._store.on_commit(apply)
+    # For others
 
     async def stopped(self) -> None:
         """Waits for a stop to be carried out, or overtaken by a respawn."""
-        await self.changes.until(lambda: self.ended or self.row.wanted != "stop")
+        await self.changes.until(lambda: self.ended or self._row.wanted != "stop")
 
-    def show(self, state: model.State) -> None:
-        self.state = state
-        if self.ended:
-            self.doing = Doing()
-        self.changes.announce()
+    def require_launch(self) -> LaunchSettings:
+        if self._launch is None:
+            raise HydraError(
+                f"{self.name} was started by hand, so it has no pane and Hydra does not control it."
+            )
+        return self._launch
 
     def note(self, kind: str, text: str, **data: object) -> None:
         reason = self.last_exit.reason if self.last_exit else None
@@ -203,7 +337,7 @@ class TrackedSession:
             generation=row.generation,
             conversation_id=None if self.launch and self.launch.agent == COMMAND else self.conversation,
             worktree=row.worktree,
-            tokens=sum(row.tokens.values()) if row.tokens or self.claude_home else None,
+            tokens=self.tokens if row.tokens or self.observer.counts_tokens else None,
             last_exit=self.last_exit,
             parent=parent,
             created_at=row.created_at,
@@ -214,3 +348,8 @@ class TrackedSession:
 def no_such_session(name: str, known: Iterable[str]) -> HydraError:
     hint = did_you_mean(name, known) or " See `hydra list --ended`."
     return HydraError(f"There is no session {one_line(name, 80)!r}.{hint}")
+
+
+def environment_of(launch: LaunchSettings | None, row: SessionRow) -> dict[str, str]:
+    """All of the agent's that Hydra knows, which is what must be kept out of reports."""
+    return {**full_environment(launch), "HYDRA_SESSION_TOKEN": row.token} if launch else {}

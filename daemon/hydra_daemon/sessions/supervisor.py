@@ -1,18 +1,16 @@
-"""One task for each session: it feeds events to the lifecycle and carries out the effects."""
+"""The task that owns a supervised session: it feeds events to the lifecycle and carries out the effects."""
 
 import logging
 import math
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
-from typing import Literal, assert_never
+from dataclasses import replace
+from typing import Any, Literal, Protocol, assert_never
 
-import msgspec
 import trio
 
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.base.config import LiveConfig
-from hydra_daemon.base.times import iso, spoken
-from hydra_daemon.diagnosis.exits import ExitRecorder
+from hydra_daemon.base.times import spoken
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.watcher import FileWatcher
 from hydra_daemon.model import ENDED
@@ -21,7 +19,7 @@ from hydra_daemon.sessions.pacing import Pacing
 from hydra_daemon.sessions.panes import Panes
 from hydra_daemon.sessions.policy import Policy
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.store.database import StoreError
+from hydra_daemon.store.store import Store
 from hydra_shell.files import STOP
 
 log = logging.getLogger(__name__)
@@ -37,34 +35,50 @@ _FINDINGS: dict[lc.Finding, tuple[str, str]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Services:
-    config: LiveConfig
-    panes: Panes
-    coroner: ExitRecorder
-    recovery: Pacing
-    watcher: FileWatcher
-    on_end: Callable[[TrackedSession], None]
+class Exits(Protocol):
+    async def catch_up(self, session: TrackedSession, *, settled: bool, vanished: bool) -> None:
+        """Stores the starts and exits that the session's ledger has gained."""
 
 
 class Supervisor:
-    def __init__(self, session: TrackedSession, services: Services) -> None:
+    def __init__(
+        self,
+        session: TrackedSession,
+        on_end: Callable[[TrackedSession], None],
+        *,
+        store: Store,
+        config: LiveConfig,
+        panes: Panes,
+        exits: Exits,
+        pacing: Pacing,
+        watcher: FileWatcher,
+    ) -> None:
         self._session = session
-        self._services = services
+        self._on_end = on_end
+        self._store = store
+        self._config = config
+        self._panes = panes
+        self._exits = exits
+        self._pacing = pacing
+        self._watcher = watcher
         self._send, self._events = trio.open_memory_channel[lc.Event | None](math.inf)
         self._timer: tuple[float, lc.TimerFired] | None = None
         self._job = trio.CancelScope()
+        self._recording = trio.Lock()
         self._watched_loop: Process | None = None
-        self._scope = trio.CancelScope()
         row = session.row
-        self.lifecycle = lc.Lifecycle(
+        self._stepped = lc.Lifecycle(
             self._policy(),
             expects_bridge=self._launch.profile.bridge or row.had_bridge,
-            wanted=row.wanted,
             phase=lc.Phase.ENDED if row.ended else lc.Phase.WATCHING,
             generation=row.generation,
             outcome=row.ended or "stopped",
         )
+
+    @property
+    def lifecycle(self) -> lc.Lifecycle:
+        """What is wanted has one home, the session's row. Like the policy, it is read for each step."""
+        return replace(self._stepped, policy=self._policy(), wanted=self._session.row.wanted)
 
     def tell(self, event: lc.Event) -> None:
         self._send.send_nowait(event)
@@ -76,9 +90,9 @@ class Supervisor:
         if session.row.ended:
             return
         if session.row.wanted == "run" and session.files.fence() == STOP:  # a stop on a full disk
-            session.row.wanted = "stop"
-        self.lifecycle = replace(
-            self.lifecycle,
+            session.keep(wanted="stop")
+        self._stepped = replace(
+            self._stepped,
             standing=self._standing(),
             bridge="dropped" if session.row.had_bridge else "awaited",
         )
@@ -87,32 +101,35 @@ class Supervisor:
         self.tell(lc.Doubted() if session.row.wanted == "run" else lc.Asked(session.row.wanted))
 
     def ask(
-        self, wanted: Literal["stop", "respawn"], reason: str, launch: LaunchSettings | None = None
+        self,
+        wanted: Literal["stop", "respawn"],
+        reason: str,
+        launch: LaunchSettings | None = None,
+        **row: Any,
     ) -> None:
+        """Joins the open transaction. Nothing is done about the request before that commits."""
         session = self._session
-        try:
-            session.update(launch, wanted=wanted, stop_reason=reason, ended=None, ended_at=None)
-        except StoreError:
-            if wanted == "respawn":
-                raise
-            # An agent that is filling the disk must still be stoppable. The fence keeps the request.
-            session.row = msgspec.structs.replace(session.row, wanted=wanted, stop_reason=reason)
-        self._services.panes.fence(session)
-        session.show("stopping" if wanted == "stop" else "restarting")
-        self.tell(lc.Asked(wanted))
+        row.update(wanted=wanted, stop_reason=reason, ended=None, ended_at=None)
 
-    def close(self) -> None:
-        self._scope.cancel()
+        def act() -> None:
+            self._panes.fence(session)
+            session.show("stopping" if wanted == "stop" else "restarting")
+            self.tell(lc.Asked(wanted))
+
+        if wanted == "stop":  # even of an agent that has filled the disk: the fence then keeps the request
+            session.keep(durable=True, **row)
+        else:
+            session.update(launch, **row)
+        self._store.on_commit(act)
 
     async def run(self) -> None:
-        with self._scope:
-            async with trio.open_nursery() as self._nursery:
-                self._watch_ledger()
-                try:
-                    while True:
-                        await self._contained(self._handle, await self._next_event())
-                finally:
-                    self._services.watcher.forget(self._session.ledger.path)
+        async with trio.open_nursery() as self._nursery:
+            self._watch_ledger()
+            try:
+                while True:
+                    await self._contained(self._handle, await self._next_event())
+            finally:
+                self._watcher.forget(self._session.ledger.path)
 
     async def _next_event(self) -> lc.Event | None:
         """None if there is only the ledger or the timer to look at."""
@@ -138,12 +155,14 @@ class Supervisor:
     async def _read_records(self) -> None:
         self._session.ledger.refresh()
         self._find_loop()
-        await self._services.coroner.catch_up(self._session)
+        await self._record_exits()
+
+    async def _record_exits(self, *, settled: bool = False, vanished: bool = False) -> None:
+        async with self._recording:
+            await self._exits.catch_up(self._session, settled=settled, vanished=vanished)
 
     def _apply(self, event: lc.Event) -> None:
-        # A request may be stored and still be on its way through the channel.
-        before = replace(self.lifecycle, policy=self._policy(), wanted=self._session.row.wanted)
-        self.lifecycle, effects = lc.step(before, event)
+        self._stepped, effects = lc.step(self.lifecycle, event)
         for effect in effects:
             self._perform(effect)
         self._publish()
@@ -168,20 +187,17 @@ class Supervisor:
                 kind, text = _FINDINGS[what]
                 self._session.note(kind, text.format(wait=spoken(self.lifecycle.policy.disconnect_wait)))
                 if what == "vanished":
-                    self._services.recovery.count_loss(self._session.name)
+                    self._pacing.count_loss(self._session.name)
             case _:
                 assert_never(effect)
 
     def _publish(self) -> None:
         session, state = self._session, lc.public_state(self.lifecycle)
         newly_ended = state in ENDED and not session.row.ended
-        session.row.generation = self.lifecycle.generation
+        session.show(state, self._stepped.generation)
         if newly_ended:
-            session.row = msgspec.structs.replace(session.row, ended=state, ended_at=iso())
-            self._services.watcher.forget(session.ledger.path)
-        session.show(state)
-        if newly_ended:
-            self._services.on_end(session)
+            self._watcher.forget(session.ledger.path)
+            self._on_end(session)
 
     def _begin(self, job: Callable[[], Awaitable[lc.Result]]) -> None:
         """Only a probe or a back-off is ever overtaken: the lifecycle waits for any other job's result."""
@@ -209,7 +225,7 @@ class Supervisor:
 
     async def _probe(self, generation: int) -> lc.Probed:
         session = self._session
-        pane = await self._services.panes.look(session)
+        pane = await self._panes.look(session)
         session.ledger.refresh()
         self._find_loop()
         loop_alive, agent_alive = (
@@ -218,48 +234,44 @@ class Supervisor:
         return lc.Probed(generation, pane, loop_alive, agent_alive)
 
     async def _clear(self, vanished: bool) -> lc.Cleared:
-        await self._services.panes.clear(self._session, self._launch)
+        await self._panes.clear(self._session, self._launch)
         # Contained by itself, so that a fault in collecting evidence changes nothing that follows.
-        await self._contained(
-            lambda: self._services.coroner.catch_up(self._session, settled=True, vanished=vanished)
-        )
+        await self._contained(lambda: self._record_exits(settled=True, vanished=vanished))
         return lc.Cleared(self._standing())
 
     async def _back_off(self, seconds: float) -> lc.Rested:
         await trio.sleep(seconds)
-        await self._services.recovery.wait_turn(heavy=self.lifecycle.expects_bridge)
+        await self._pacing.wait_turn(heavy=self.lifecycle.expects_bridge)
         return lc.Rested()
 
     def _renew(self) -> None:
         session = self._session
-        had_bridge = session.row.had_bridge and session.connected
-        session.row = msgspec.structs.replace(
-            session.row, wanted="run", first_life=self._next_life(), had_bridge=had_bridge
-        )
-        self.lifecycle = replace(self.lifecycle, expects_bridge=self._launch.profile.bridge or had_bridge)
+        session.begin_anew(self._next_life())
+        expects_bridge = self._launch.profile.bridge or session.row.had_bridge
+        self._stepped = replace(self._stepped, expects_bridge=expects_bridge)
 
     async def _start_loop(self, effect: lc.Launch) -> lc.Launched:
         session = self._session
         if session.row.wanted != "run":
             return lc.Launched(confirmed=False)
         if effect.renewed:
-            self._services.panes.fence(session)  # before the row, or a crash here would read as a stop
+            self._panes.fence(session)  # before the row, or a crash here would read as a stop
             session.update()
         elif self.lifecycle.standing.exit:
             where = "in the same pane" if session.pane else "in a new tmux session"
             session.note("session.relaunching", f"starting the loop again {where}")
-        confirmed = await self._services.panes.launch(session, self._launch, self._next_life(), effect.spent)
+        confirmed = await self._panes.launch(session, self._launch, self._next_life(), effect.spent)
         self._watch_ledger()
         return lc.Launched(confirmed)
 
     async def _remove(self) -> lc.Removed:
-        await self._contained(self._session.read_transcript)
-        await self._services.panes.remove(self._session)
+        await self._contained(self._session.catch_up)
+        await self._panes.remove(self._session)
         return lc.Removed()
 
     def _watch_ledger(self) -> None:
         if self.lifecycle.phase is not lc.Phase.ENDED and self._session.ledger.path.exists():
-            self._services.watcher.watch(self._session.ledger.path, self._ledger_written)
+            self._watcher.watch(self._session.ledger.path, self._ledger_written)
 
     def _ledger_written(self) -> None:
         async def read_after(pause: float) -> None:
@@ -272,7 +284,7 @@ class Supervisor:
     def _find_loop(self) -> None:
         session = self._session
         if session.loop is None and (record := session.ledger.loops.get(session.files.fence())):
-            session.loop = Process.of(record)
+            session.found_loop(Process.of(record))
 
     def _follow_loop(self) -> None:
         async def doubt_at_death(loop: Process) -> None:
@@ -298,10 +310,9 @@ class Supervisor:
         return lc.Standing(lives, ledger.exits.get(ledger.latest_life) if lives else None)
 
     def _policy(self) -> Policy:
-        launch, wait = self._launch, self._services.config.current.disconnect_wait
+        launch, wait = self._launch, self._config.current.disconnect_wait
         return Policy(launch.restart, launch.max_restarts, launch.restart_delay, wait)
 
     @property
     def _launch(self) -> LaunchSettings:
-        assert self._session.launch, "an external session has no supervisor"
-        return self._session.launch
+        return self._session.require_launch()

@@ -25,7 +25,9 @@ class StoreError(HydraError):
 class Database:
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self.path = path
+        self.in_transaction = False
         self._on_commit: list[Callable[[], object]] = []
+        self._on_rollback: list[Callable[[], object]] = []
         self._durable: bool | None = None
         with self._explained():
             mode = "ro" if read_only else "rwc"
@@ -45,6 +47,9 @@ class Database:
         self._sql.close()
 
     def execute(self, statement: str, *values: object) -> sqlite3.Cursor:
+        if self.in_transaction and not self._sql.in_transaction:
+            # SQLite gave it up at an error that a caller passed over. The rest must not be stored alone.
+            raise self._unusable("a transaction was cut short")
         with self._explained():
             return self._sql.execute(statement, values)
 
@@ -63,30 +68,40 @@ class Database:
         Every commit survives the daemon's death. A durable one, for what is acknowledged to someone,
         also waits for the disk and so survives the machine's.
         """
-        if self._sql.in_transaction:
+        if self.in_transaction:
             yield
             return
         if durable != self._durable:
             self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._durable = durable
         self.execute("BEGIN IMMEDIATE")
+        self.in_transaction = True
+        effects, undoings = self._on_commit, self._on_rollback
         try:
             yield
             self.execute("COMMIT")
         except BaseException:
-            self._on_commit.clear()
+            for undo in reversed(undoings):
+                undo()
             self._sql.rollback()
             raise
-        callbacks, self._on_commit = self._on_commit, []
-        for callback in callbacks:
-            callback()
+        finally:
+            self.in_transaction = False
+            self._on_commit, self._on_rollback = [], []
+        for effect in effects:
+            effect()
 
     def on_commit(self, callback: Callable[[], object]) -> None:
-        """For changes in memory that must not happen unless the stored ones do."""
-        if self._sql.in_transaction:
+        """For an effect, which must not happen unless what calls for it is stored."""
+        if self.in_transaction:
             self._on_commit.append(callback)
         else:
             callback()
+
+    def on_rollback(self, undo: Callable[[], object]) -> None:
+        """For a change in memory. It is made at once, so that the rest of the transaction builds on it."""
+        assert self.in_transaction
+        self._on_rollback.append(undo)
 
     def remembered(self, name: str) -> str | None:
         value: str | None = self.value("SELECT value FROM meta WHERE name = ?", name)
@@ -105,10 +120,13 @@ class Database:
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise _damaged(self.path, error) from None
             if isinstance(error, sqlite3.OperationalError):
-                raise StoreError(
-                    f"Cannot use {self.path}: {error}. Nothing was stored. Check the free space on its disk."
-                ) from None
+                raise self._unusable(error) from None
             raise
+
+    def _unusable(self, cause: object) -> StoreError:
+        return StoreError(
+            f"Cannot use {self.path}: {cause}. Nothing was stored. Check the free space on its disk."
+        )
 
 
 def dump(value: object) -> str:

@@ -8,7 +8,7 @@ from hydra_daemon.store.database import Database, dump, load
 EXITS_KEPT = 200
 
 
-class SessionRow(msgspec.Struct, omit_defaults=True):
+class SessionRow(msgspec.Struct, frozen=True, omit_defaults=True):
     id: str
     name: str
     role: str

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
@@ -15,15 +15,16 @@ import trio
 from msgspec.structs import replace
 
 from hydra_daemon.agents.environment import USERS_UMASK, inheritable
-from hydra_daemon.agents.launch import LaunchSettings, Options
+from hydra_daemon.agents.launch import LaunchSettings
+from hydra_daemon.agents.planning import Planner
+from hydra_daemon.api.options import Options, WorktreeOptions
+from hydra_daemon.api.results import Release
+from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.text import last_lines, one_line, well_formed
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.host.checks import end_leftovers, run_check
 from hydra_daemon.host.git import Checkout, Git, GitError, without_locators
-from hydra_daemon.model import Data
-from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.worktrees import Worktree, WorktreeStore
 
 log = logging.getLogger(__name__)
@@ -31,34 +32,20 @@ log = logging.getLogger(__name__)
 _LONGEST_OPTION = 8192
 
 
-class WorktreeOptions(Options, kw_only=True):
-    worktree: bool = False
-    base: str | None = None
-    setup: str | None = None
-
-
-class Release(Data):
-    """What became of a worktree."""
-
-    name: str
-    path: str
-    branch: str
-    kept: str | None
-    """Why, if it was."""
-    in_use: bool = False
-
-
 W = TypeVar("W", bound=WorktreeOptions)
 
 
 class Worktrees:
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
-        self._records = WorktreeStore(fleet.state)
+    def __init__(
+        self, records: WorktreeStore, sessions: Iterable[TrackedSession], planner: Planner, config: LiveConfig
+    ) -> None:
+        self._records = records
+        self._sessions = sessions
+        self._planner = planner
+        self._config = config
         self._git = Git(os.environ, USERS_UMASK)
         self._changing = trio.Lock()  # git fails if it meets another worktree half made
         self._interrupted = [each for each in self._records.all() if not each.ready]
-        fleet.on_life.append(self._note_membership)
 
     @asynccontextmanager
     async def provide(self, options: W, name: str, base: LaunchSettings | None = None) -> AsyncIterator[W]:
@@ -70,7 +57,7 @@ class Worktrees:
         # Any command would do: this settles and checks the directory and the environment alone.
         cwd = options.cwd or (base.cwd if base else None)
         env = base.env if base and options.env is None else options.env
-        place = self._fleet.plan(Options(command=["/bin/sh"], cwd=cwd, env=env))
+        place = self._planner.plan(Options(command=["/bin/sh"], cwd=cwd, env=env))
         git = Git(place.env, USERS_UMASK)
         source = await git.checkout_of(place.cwd)
         commit = await git.commit(source.root, options.base or "HEAD")
@@ -131,7 +118,7 @@ class Worktrees:
     async def clear_interrupted(self) -> None:
         """Those that a daemon was making when it died. Someone may have worked in one since."""
         for worktree in self._interrupted:
-            await end_leftovers(_mark(worktree), self._fleet.config.current.stop_grace)
+            await end_leftovers(_mark(worktree), self._config.current.stop_grace)
             if kept := (await self.release(worktree, force=False)).kept:
                 log.warning("Kept the unfinished worktree %s: %s", worktree.path, kept)
 
@@ -153,7 +140,7 @@ class Worktrees:
         return worktree
 
     async def _set_up(self, worktree: Worktree, command: str, cwd: str, env: dict[str, str]) -> None:
-        config = self._fleet.config.current
+        config = self._config.current
         done = await run_check(
             f"umask {USERS_UMASK:03o}; {command}",
             owner=_mark(worktree),
@@ -189,18 +176,12 @@ class Worktrees:
         """An ended session counts, since it can be respawned. The guest of a run that is over does not."""
         return [
             session.name
-            for session in self._fleet
+            for session in self._sessions
             if not (session.ended and session.row.guest)
             and (
                 session.row.worktree == worktree.path or f"{session.row.cwd}/".startswith(f"{worktree.path}/")
             )
         ]
-
-    def _note_membership(self, session: TrackedSession) -> None:
-        worktree = self._records.holding(session.row.cwd)
-        if worktree and worktree.path != session.row.worktree:
-            with suppress(StoreError):  # its directory says the same
-                session.update(worktree=worktree.path, durable=False)
 
 
 def _check(options: WorktreeOptions) -> None:

@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from hydra_daemon.agents.claude.launching import CARRY_ON
+from hydra_daemon.agents.prompts import CARRY_ON
 from support.mock_model import Held
 
 

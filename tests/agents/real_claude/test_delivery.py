@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hydra_daemon.agents.claude.nudge import NUDGE
+from hydra_daemon.agents.claude.inlet import NUDGE
 from hydra_daemon.base.paths import StateDir
 from support.claude import INPUT_LINE
 from support.hydra import eventually

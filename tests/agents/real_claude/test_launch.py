@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from hydra_daemon.agents.claude.launching import CARRY_ON
+from hydra_daemon.agents.prompts import CARRY_ON
 from hydra_shell.records import denials
 from support.claude import MADE_UP_KEY, Claude
 from support.hydra import eventually

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from hydra_daemon.agents.claude.launching import CARRY_ON
+from hydra_daemon.agents.prompts import CARRY_ON
 from support.hydra import alive, eventually
 from support.mock_model import Held, ToolCall
 

@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from hydra_daemon.agents.claude.launching import CARRY_ON
+from hydra_daemon.agents.prompts import CARRY_ON
 from support.claude import INPUT_LINE, Claude
 from support.hydra import alive, eventually
 from support.mock_model import Failure, Held, ToolCall

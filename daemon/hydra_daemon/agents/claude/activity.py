@@ -1,17 +1,19 @@
-"""What a live agent is doing, judged from its hooks and its own status. No clock, no I/O."""
+"""What a live Claude Code is doing, judged from its hooks and its own status. No clock, no I/O."""
 
 from dataclasses import dataclass
 
 from hydra_daemon.agents.claude.state import Status
+from hydra_daemon.agents.faults import FAULT_WORDS, fault_in
+from hydra_daemon.agents.reports import Doing
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import spoken
-from hydra_daemon.diagnosis.reasons import FAULT_WORDS, api_fault
-from hydra_daemon.sessions.session import Doing
+from hydra_daemon.model import Fault
 from hydra_shell.records import HookRecord
 
 STATUS_LAG = 0.5
 """The status file and the transcript follow a hook by a moment. For this long the hook alone counts."""
 
+_API_ERRORS: dict[str, Fault] = {"authentication_failed": "auth", "rate_limit": "rate_limit"}
 _DIALOGS = {
     "the dialog that asks whether to trust this folder": ("Yes, I trust this folder", "No, exit"),
     "the dialog that asks whether to trust this repository": ("Yes, I trust this repository", "No, exit"),
@@ -40,15 +42,15 @@ class Signs:
     """A model's earlier words may be on that screen."""
     age: float = 0
     since_hook: float = 0
-    since_progress: float = 0
 
 
-def judge(signs: Signs, *, dialog_after: float, stall_after: float) -> Doing:
-    doing = _once_started(signs) if signs.started else _before_start(signs, dialog_after)
-    if doing.activity == "working" and signs.since_progress >= stall_after:
-        during = f" while {doing.detail}" if doing.detail else ""
-        return Doing("stalled", f"no sign of progress for {spoken(stall_after)}{during}")
-    return doing
+def judge(signs: Signs, *, dialog_after: float) -> Doing:
+    return _once_started(signs) if signs.started else _before_start(signs, dialog_after)
+
+
+def api_fault(hook: HookRecord) -> Fault | None:
+    """Of a turn that an API error ended. Claude Code calls a network error a server's, or unknown."""
+    return _API_ERRORS.get(hook.error) or fault_in(hook.detail) or fault_in(hook.error)
 
 
 def _before_start(signs: Signs, dialog_after: float) -> Doing:

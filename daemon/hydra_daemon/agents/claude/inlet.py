@@ -1,11 +1,11 @@
-"""The last resort: one fixed line, typed for an idle Claude Code that no message has reached."""
+"""The way into a supervised Claude Code: its inbox, a channel, and as the last resort one typed line."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
 
-from hydra_daemon.host.tmux import Tmux, Unanswered
-from hydra_daemon.messages.routes import is_idle
-from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.agents.kind import Inlet
+from hydra_daemon.host.tmux import Pane, Tmux, Unanswered
 
 NUDGE = "Hydra has messages for you. Call the hydra tool fetch_messages, then answer with its tool reply."
 
@@ -13,15 +13,31 @@ _PROMPT = "❯"  # noqa: RUF001
 _BORDER = "─"
 
 
-async def nudge(session: TrackedSession, tmux: Tmux) -> bool:
-    """False, with nothing typed, if the line could join a person's draft or answer a dialog."""
-    with suppress(Unanswered):
-        if (pane := session.pane) and has_empty_input(await tmux.capture(pane)):
-            line = await tmux.cursor_line(pane)
-            if line and line.strip() == _PROMPT and is_idle(session):
-                await tmux.submit_line(pane, NUDGE)
-                return True
-    return False
+class ClaudeInlet(Inlet):
+    nudges = True
+
+    def is_starting(self) -> bool:
+        """A message that overtook the life's first prompt would be taken for it, and the prompt be lost."""
+        return not self._has("ready") or self._has("asked")
+
+    def has_courier(self) -> bool:
+        return self._has("inbox")
+
+    def awaits_tools(self) -> bool:
+        return True
+
+    async def nudge(self, tmux: Tmux, pane: Pane, is_idle: Callable[[], bool]) -> bool:
+        """Nothing is typed if the line could join a person's draft or answer a dialog."""
+        with suppress(Unanswered):
+            if has_empty_input(await tmux.capture(pane)):
+                line = await tmux.cursor_line(pane)
+                if line and line.strip() == _PROMPT and is_idle():
+                    await tmux.submit_line(pane, NUDGE)
+                    return True
+        return False
+
+    def _has(self, marker: str) -> bool:
+        return self.subject.files.of_life(self.subject.life, marker).exists()
 
 
 def has_empty_input(screen: str) -> bool:

@@ -1,5 +1,6 @@
-"""Claude Code's inbox: a socket to which the agent's own children may post messages."""
+"""Claude Code as its bridge meets it. The bridge imports this, so it keeps to the standard library."""
 
+import os
 import socket
 from collections.abc import Mapping
 from typing import Self
@@ -7,10 +8,23 @@ from typing import Self
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import well_formed
 
+CHANNEL = "claude/channel"
+"""The MCP capability by which a server may send the agent messages."""
+
 _PATIENCE = 10.0
 
 
+def introduce(environment: Mapping[str, str]) -> dict[str, str]:
+    """The fields of `register` by which the daemon recognises a Claude Code."""
+    if not (conversation := environment.get("CLAUDE_CODE_SESSION_ID")):
+        return {}
+    home = environment.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+    return {"claudeSessionId": conversation, "claudeHome": os.path.abspath(home)}
+
+
 class Inbox:
+    """A socket to which the agent's own children may post messages."""
+
     def __init__(self, path: str, token: str) -> None:
         self._path = path
         self._token = token

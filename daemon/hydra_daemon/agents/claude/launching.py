@@ -12,19 +12,15 @@ import msgspec
 
 from hydra_daemon.agents.claude.state import claude_home, find_transcript
 from hydra_daemon.agents.launch import LaunchSettings, full_environment, require_program
-from hydra_daemon.agents.prompts import fits_an_argument
+from hydra_daemon.agents.prompts import CARRY_ON, fits_an_argument
 from hydra_daemon.base.text import well_formed
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.commands import BASH
 from hydra_shell.files import SessionFiles
-from hydra_shell.script import Value, write_helpers
+from hydra_shell.script import Value, script
 
 BUNDLED_BRIDGE = (sys.executable, "-I", "-m", "hydra_daemon", "bridge")
 EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
-CARRY_ON = (
-    "Your process ended in the middle of your last turn, and Hydra has restarted it. Carry on from where"
-    " you were. A tool call that was cut off may or may not have taken effect: check before you repeat it."
-)
 
 _PIPED_PROMPT = "prompt.stdin"
 _HOOKS = (
@@ -64,7 +60,8 @@ def check(launch: LaunchSettings) -> None:
 def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     home = claude_home(full_environment(launch), launch.cwd)
     arguments, users_settings = _split_settings(launch)
-    write_helpers(files)
+    files.write("hook.sh", script("agents/claude-hook.sh"))
+    files.write("keep-bridge.sh", script("keep-bridge.sh"))
     files.write("mcp.json", json.dumps(_mcp_config(launch)).encode())
     files.write("claude-settings.json", json.dumps(_settings(launch, files, users_settings)).encode())
     if not (files / "prompt-offset").exists():

@@ -1,13 +1,10 @@
-"""When an agent that an API error has blocked is prompted to go on. No clock, no I/O."""
+"""When a limit lifts, read from what Claude Code says of it. No clock, no I/O."""
 
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from hydra_daemon.sessions.policy import doubled
-
-_LONGEST_BACK_OFF = 30  # times the first delay
 _LONGEST_WAIT = 8 * 86400
 """A weekly limit resets within this. A later time is a misreading."""
 _JUST_PAST = timedelta(minutes=10)
@@ -23,10 +20,6 @@ _CLOCK = re.compile(
     r"(?: ?\((?P<zone>[\w/+-]+)\))?",
     re.IGNORECASE,
 )
-
-
-def back_off(first: float, attempts: int) -> float:
-    return doubled(first, attempts, most=first * _LONGEST_BACK_OFF)
 
 
 def reset_time(complaint: str, said_at: float, local: tzinfo | None = None) -> float | None:

@@ -1,20 +1,23 @@
 """What Claude Code's own files say: its status, and what its transcript holds."""
 
 import json
-import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hydra_daemon.agents.launch import own_folder
+from hydra_daemon.agents.transcript import Transcript
+from hydra_daemon.store.messages import ID_PATTERN
+
+_MESSAGE_ID = re.compile(ID_PATTERN.encode())
 _USAGE = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
 def claude_home(environment: Mapping[str, str], cwd: str) -> Path:
-    home = environment.get("HOME") or os.path.expanduser("~")
-    return Path(cwd, environment.get("CLAUDE_CONFIG_DIR") or f"{home}/.claude")
+    return own_folder(environment, cwd, "CLAUDE_CONFIG_DIR", ".claude")
 
 
 def find_transcript(home: Path, conversation: str) -> Path | None:
@@ -41,36 +44,24 @@ def read_status(home: Path, pid: int) -> Status | None:
     return None
 
 
-@dataclass(slots=True)
-class Transcript:
-    """Read as it grows."""
+class ClaudeTranscript(Transcript):
+    def __init__(self, path: Path, conversation: str, since: str) -> None:
+        """Entries before `since` were another session's, whose conversation this one resumed or forked."""
+        super().__init__(path, conversation)
+        self.tokens: int = 0
+        self._since = since
+        self._last_reply: tuple[object, int] = (None, 0)
 
-    path: Path
-    id_pattern: re.Pattern[bytes]
-    since: str
-    """Entries before this time were another session's, whose conversation this one resumed or forked."""
-    ids: set[str] = field(default_factory=set)
-    """The matches of `id_pattern` in what the model was given."""
-    tokens: int = 0
-    size: int = 0
-    _last_reply: tuple[object, int] = (None, 0)
+    def take(self, line: bytes) -> None:
+        if b'"usage"' in line or _MESSAGE_ID.search(line):
+            with suppress(ValueError, KeyError, TypeError, AttributeError):
+                self._take_entry(json.loads(line), line)
 
-    def read_on(self) -> None:
-        with suppress(OSError), self.path.open("rb") as file:
-            file.seek(self.size)
-            for line in file:
-                if not line.endswith(b"\n"):
-                    break
-                self.size += len(line)
-                if b'"usage"' in line or self.id_pattern.search(line):
-                    with suppress(ValueError, KeyError, TypeError, AttributeError):
-                        self._take(json.loads(line), line)
-
-    def _take(self, entry: dict[str, Any], line: bytes) -> None:
+    def _take_entry(self, entry: dict[str, Any], line: bytes) -> None:
         # A `queue-operation` entry holds a message's text too, but only means that it was queued.
         if entry["type"] in ("user", "attachment"):
-            self.ids.update(found.decode() for found in self.id_pattern.findall(line))
-        elif entry["type"] == "assistant" and entry["timestamp"] >= self.since:
+            self.receipts.update(found.decode() for found in _MESSAGE_ID.findall(line))
+        elif entry["type"] == "assistant" and entry["timestamp"] >= self._since:
             reply = entry["message"]
             used = sum(reply["usage"].get(kind) or 0 for kind in _USAGE)
             # Each block of one reply is an entry of its own, and repeats the reply's usage.

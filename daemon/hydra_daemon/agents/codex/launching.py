@@ -1,19 +1,17 @@
 """Launching Codex. The bridge is attached by flags; no file of the user's changes."""
 
 import json
-import os
-import re
 import sys
 from pathlib import Path
 
-from hydra_daemon.agents import plain
-from hydra_daemon.agents.claude.launching import CARRY_ON
-from hydra_daemon.agents.launch import LaunchSettings, full_environment, require_program
-from hydra_daemon.agents.prompts import prompt_argument
+from hydra_daemon.agents.codex.rollout import find_rollout
+from hydra_daemon.agents.launch import LaunchSettings, full_environment, own_folder, require_program
+from hydra_daemon.agents.plain import Plain
+from hydra_daemon.agents.prompts import CARRY_ON, prompt_argument
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.commands import BASH
 from hydra_shell.files import SessionFiles
-from hydra_shell.script import MARK_VARIABLE, Value, write_helpers
+from hydra_shell.script import MARK_VARIABLE, Value, script
 
 _OPENING = "There is no task yet. Answer in one word, and wait for a message."
 # Codex gives an MCP server only the variables that are named for it.
@@ -25,17 +23,15 @@ _FOR_THE_BRIDGE = (
 
 def check(launch: LaunchSettings) -> None:
     require_program(launch.profile.start[0], launch, "Install Codex: `npm install -g @openai/codex`.")
-    plain.check(launch)
+    Plain().check(launch)
     if launch.resumed:
-        home, wanted = _codex_home(launch), launch.conversation
-        if not (
-            re.fullmatch(r"[0-9a-f-]{36}", wanted) and any(home.glob(f"sessions/*/*/*/*-{wanted}.jsonl"))
-        ):
+        home, wanted = codex_home(launch), launch.conversation
+        if not find_rollout(home, wanted):
             raise HydraError(f"There is no conversation {wanted!r} in {home}. Give its id, which is a UUID.")
 
 
 def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
-    write_helpers(files)
+    files.write("keep-bridge.sh", script("keep-bridge.sh"))
     if not (files / "first-launch").exists():
         files.write("first-launch", b"")
     prompt = prompt_argument(launch.prompt, files)
@@ -44,7 +40,7 @@ def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     return {
         "program": launch.profile.start,
         "flags": [*launch.profile.args, *launch.args, *_flags(launch, files)],
-        "codex_home": str(_codex_home(launch)),
+        "codex_home": str(codex_home(launch)),
         "label": f"[Hydra {launch.conversation} {launch.request[:8]}]",
         "prompt": prompt,
         "opening_prompt": _OPENING,
@@ -52,10 +48,8 @@ def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     }
 
 
-def _codex_home(launch: LaunchSettings) -> Path:
-    environment = full_environment(launch)
-    home = environment.get("HOME") or os.path.expanduser("~")
-    return Path(launch.cwd, environment.get("CODEX_HOME") or f"{home}/.codex")
+def codex_home(launch: LaunchSettings) -> Path:
+    return own_folder(full_environment(launch), launch.cwd, "CODEX_HOME", ".codex")
 
 
 def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:

@@ -8,20 +8,17 @@ import { runAddress, sessionAddress } from "./routes.js";
 import { changed, openSession, state, toast } from "./state.js";
 import { firstLine } from "./words.js";
 
-const PERMISSION_MODES = ["manual", "plan", "acceptEdits", "auto", "dontAsk", "bypassPermissions"];
-const RESTART_POLICIES = ["on-failure", "always", "never"];
-
 export async function spawn() {
-  const agents = await lookUp("agents");
-  if (!agents) return;
+  const choices = await lookUp("choices");
+  if (!choices) return;
   const where = directory();
   const body = (values) => [
     field("Prompt", "prompt", { tag: "textarea", wide: true, rows: 4 }),
     where,
     worktree(values),
     field("Name", "name", { placeholder: "automatic" }),
-    choice("Agent", "agent", agents),
-    settings("default"),
+    choice("Agent", "agent", choices.agent),
+    settings(choices, "default"),
   ];
   async function submit(values) {
     const session = await request("spawn", { ...values, ...worktreeParams(values) });
@@ -32,8 +29,8 @@ export async function spawn() {
 }
 
 export async function respawn(session) {
-  const agents = await lookUp("agents");
-  if (!agents) return;
+  const choices = await lookUp("choices");
+  if (!choices) return;
   const radio = (text, props) => tick(text, "conversation", { type: "radio", ...props });
   const body = [
     !session.endedAt && note("The running agent is stopped first."),
@@ -41,8 +38,8 @@ export async function respawn(session) {
     radio("Drop it and start afresh", { value: "drop" }),
     session.agent !== "command" && field("New prompt", "prompt", { tag: "textarea", wide: true, rows: 2 }),
     field("Directory", "cwd", { placeholder: session.cwd, suggestions: knownDirectories() }),
-    choice("Agent", "agent", [["", "unchanged"], ...agents]),
-    settings("unchanged"),
+    choice("Agent", "agent", [["", "unchanged"], ...choices.agent]),
+    settings(choices, "unchanged"),
   ];
   async function submit({ conversation, ...values }) {
     await request("respawn", { ...values, name: session.sessionId, fresh: conversation === "drop" });
@@ -149,12 +146,12 @@ function lookUp(command) {
   return request(command).catch((error) => toast(error.message));
 }
 
-function settings(blank) {
+function settings(choices, blank) {
   return [
     field("Model", "model", { placeholder: blank }),
     field("Effort", "effort", { placeholder: blank }),
-    choice("Permission mode", "permissionMode", [["", blank], ...PERMISSION_MODES]),
-    choice("Restart", "restart", [["", blank], ...RESTART_POLICIES]),
+    choice("Permission mode", "permissionMode", [["", blank], ...choices.permissionMode]),
+    choice("Restart", "restart", [["", blank], ...choices.restart]),
     field("Allowed tools", "allowedTools", { placeholder: blank }),
     field("Disallowed tools", "disallowedTools", { placeholder: blank }),
   ];

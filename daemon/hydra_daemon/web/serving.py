@@ -11,10 +11,10 @@ from websockets.datastructures import Headers
 from websockets.http11 import Request, Response
 from websockets.trio.server import ServerConnection
 
-from hydra_daemon.base.wire import Frame
-from hydra_daemon.operations.diagnosis import add_page_commands
-from hydra_daemon.operations.dispatch import Params
-from hydra_daemon.server.daemon import Daemon
+from hydra_daemon.api import table
+from hydra_daemon.api.operation import Params
+from hydra_daemon.api.results import LoginLink, Nothing
+from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.web.logins import LINK_LIFETIME, Logins
 
@@ -37,9 +37,9 @@ _GUARDS = {
 
 
 class Page:
-    def __init__(self, daemon: Daemon, port: int) -> None:
+    def __init__(self, logins: Logins, port: int) -> None:
         self._port = port
-        self._logins = Logins(daemon.store, port)
+        self._logins = logins
         self._connections: WeakSet[ServerConnection] = WeakSet()
         # Read now, so that an upgrade on disk cannot serve a page that this daemon does not understand.
         self._files = {
@@ -47,9 +47,6 @@ class Page:
             for file in _FOLDER.rglob("*")
             if file.suffix in _TYPES
         }
-        daemon.commands.add("web", Params, self._link)
-        daemon.commands.add("web-logout", Params, self._log_out)
-        add_page_commands(daemon)
 
     def answer(self, request: Request) -> Response | None:
         """None for a request that asks for a WebSocket."""
@@ -76,16 +73,18 @@ class Page:
             self._connections.add(connection)
         return admitted
 
-    def _link(self, _: Params) -> Frame:
+    @handles(table.WEB)
+    def link(self, _: Caller, __: Params) -> LoginLink:
         url = f"http://127.0.0.1:{self._port}/#login={self._logins.new_link_code()}"
-        return {"url": url, "port": self._port, "expiresIn": LINK_LIFETIME}
+        return LoginLink(url, self._port, LINK_LIFETIME)
 
-    async def _log_out(self, _: Params) -> Frame:
+    @handles(table.WEB_LOGOUT)
+    async def log_out(self, _: Caller, __: Params) -> Nothing:
         self._logins.log_out_all()
         with trio.CancelScope(shield=True):  # the asker's own connection may be among them
             for connection in list(self._connections):
                 await trio.aclose_forcefully(connection.stream)
-        return {}
+        return Nothing()
 
 
 def _granted(grant: object) -> Response:

@@ -1,0 +1,73 @@
+"""Claude Code as a Kind."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from hydra_daemon.agents.claude import launching
+from hydra_daemon.agents.claude.activity import api_fault
+from hydra_daemon.agents.claude.checkup import check_hooks
+from hydra_daemon.agents.claude.inlet import ClaudeInlet
+from hydra_daemon.agents.claude.observer import ClaudeObserver
+from hydra_daemon.agents.claude.state import claude_home
+from hydra_daemon.agents.kind import Introduction, Kind, Subject
+from hydra_daemon.agents.launch import LaunchSettings, Profile, full_environment
+from hydra_daemon.agents.reports import Finding, LastMoment
+from hydra_daemon.base.text import well_formed
+from hydra_daemon.base.wire import Frame
+from hydra_shell.files import SessionFiles
+from hydra_shell.records import latest_hook
+from hydra_shell.script import Value
+
+_STEPS = {"PreToolUse": "running {}", "PermissionRequest": "at a permission prompt for {}"}
+_Text = Annotated[str, msgspec.Meta(max_length=4096)]
+
+
+class _Said(msgspec.Struct, rename="camel"):
+    claude_session_id: _Text | None = None
+    claude_home: _Text = ""
+
+
+class Claude(Kind):
+    name = "claude"
+    profile = Profile(start=("claude",), bridge=True, kind=name)
+    identity_variables = (
+        *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_EFFORT"),
+        *("CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_EXECPATH"),
+        *(f"CLAUDE_CODE_{group}_*" for group in ("SESSION", "MESSAGING", "CHILD", "STARTER", "PERSONS")),
+    )
+    has_conversations = forks = keeps_instructions = True
+    reply_caution = ", not with SendMessage"
+
+    def check(self, launch: LaunchSettings) -> None:
+        launching.check(launch)
+
+    def prepare(self, launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
+        return launching.prepare(launch, files)
+
+    def advise(self) -> Iterator[Finding]:
+        return check_hooks()
+
+    def recognise(self, said: Frame) -> Introduction | None:
+        own = msgspec.convert(said, _Said)
+        if home := well_formed(own.claude_home).replace("\0", ""):
+            return Introduction(self.name, own.claude_session_id, {"claudeHome": home})
+        # The Node bridge names the conversation alone, and without the home there is nothing to look at.
+        return Introduction(conversation=own.claude_session_id) if own.claude_session_id else None
+
+    def observer(self, subject: Subject) -> ClaudeObserver:
+        if launch := subject.launch:
+            return ClaudeObserver(subject, claude_home(full_environment(launch), launch.cwd))
+        return ClaudeObserver(subject, Path(subject.introduction.marks["claudeHome"]))
+
+    def inlet(self, subject: Subject) -> ClaudeInlet:
+        return ClaudeInlet(subject)
+
+    def last_moment(self, files: SessionFiles, life: int) -> LastMoment | None:
+        if (hook := latest_hook(files, life)) is None:
+            return None
+        if hook.event == "StopFailure":
+            return LastMoment(error=hook.detail or hook.error, fault=api_fault(hook))
+        return LastMoment(step=_STEPS.get(hook.event, "").format(hook.detail))

@@ -1,0 +1,68 @@
+"""Codex as a Kind. Messages go in through `codex queue`, and its rollout is their receipt."""
+
+from hydra_daemon.agents.codex import launching
+from hydra_daemon.agents.codex.inside import queue_command
+from hydra_daemon.agents.codex.rollout import Rollout, find_rollout
+from hydra_daemon.agents.kind import Inlet, Kind, Observer, Subject
+from hydra_daemon.agents.launch import LaunchSettings, Profile, full_environment
+from hydra_daemon.base.text import one_line
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host import commands
+from hydra_shell.files import SessionFiles
+from hydra_shell.script import Value
+
+_TIME_TO_QUEUE = 60
+
+
+class CodexObserver(Observer):
+    def find_transcript(self, conversation: str) -> Rollout | None:
+        assert self.subject.launch, "a hand-started one is not recognised"
+        path = find_rollout(launching.codex_home(self.subject.launch), conversation)
+        return Rollout(path, conversation) if path else None
+
+    def gives_receipts(self) -> bool:
+        return True
+
+    def is_idle(self) -> bool | None:
+        rollout = self.subject.transcript
+        return not rollout.turn_is_open if isinstance(rollout, Rollout) else None
+
+
+class CodexInlet(Inlet):
+    least_patience = 60  # Codex looks at its queue only every few seconds
+
+    def is_starting(self) -> bool:
+        """Until its first turn has begun, the conversation has no id to queue for."""
+        return self.subject.transcript is None
+
+    def queue(self) -> str:
+        return f"queue of {self.subject.files.conversation()}"
+
+    async def enqueue(self, text: str) -> None:
+        launch, rollout = self.subject.launch, self.subject.transcript
+        assert launch and rollout
+        command = queue_command(launch.profile.start, rollout.conversation, text)
+        done = await commands.run(
+            command, within=_TIME_TO_QUEUE, env=full_environment(launch), cwd=launch.cwd
+        )
+        if done is None or done.code:
+            raise HydraError(f"`codex queue` failed: {one_line(done.error) if done else 'it did not finish'}")
+
+
+class Codex(Kind):
+    name = "codex"
+    profile = Profile(start=("codex",), bridge=True, kind=name)
+    identity_variables = ("CODEX_THREAD_ID",)
+    has_conversations = True
+
+    def check(self, launch: LaunchSettings) -> None:
+        launching.check(launch)
+
+    def prepare(self, launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
+        return launching.prepare(launch, files)
+
+    def observer(self, subject: Subject) -> CodexObserver:
+        return CodexObserver(subject)
+
+    def inlet(self, subject: Subject) -> CodexInlet:
+        return CodexInlet(subject)

@@ -1,0 +1,25 @@
+"""The kinds that Hydra knows. A new one is added to KINDS, and nowhere else."""
+
+from hydra_daemon.agents.claude.kind import Claude
+from hydra_daemon.agents.codex.kind import Codex
+from hydra_daemon.agents.kind import Introduction, Kind
+from hydra_daemon.agents.launch import LaunchSettings
+from hydra_daemon.agents.plain import Plain
+from hydra_daemon.agents.reports import LastMoment
+from hydra_daemon.base.wire import Frame
+from hydra_shell.files import SessionFiles
+
+KINDS: dict[str, Kind] = {kind.name: kind for kind in (Plain(), Claude(), Codex())}
+
+
+def kind_of(launch: LaunchSettings) -> Kind:
+    return KINDS[launch.profile.kind]
+
+
+def recognise(said: Frame) -> Introduction:
+    return next(filter(None, (kind.recognise(said) for kind in KINDS.values())), Introduction())
+
+
+def last_moment(files: SessionFiles, life: int) -> LastMoment | None:
+    """Every kind is asked, since a respawn may have changed the session's."""
+    return next(filter(None, (kind.last_moment(files, life) for kind in KINDS.values())), None)

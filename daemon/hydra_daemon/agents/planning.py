@@ -1,0 +1,148 @@
+"""From what a caller asks for to checked launch settings. Whoever starts an agent comes through here."""
+
+import os
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from hydra_daemon.agents.environment import inheritable
+from hydra_daemon.agents.kinds import kind_of
+from hydra_daemon.agents.launch import COMMAND, LaunchSettings, Profile, full_environment
+from hydra_daemon.agents.profiles import load_profile
+from hydra_daemon.api.options import Options
+from hydra_daemon.base import wire
+from hydra_daemon.base.config import Config, LiveConfig
+from hydra_daemon.errors import HydraError, UsageError
+
+_LONGEST_ARGUMENT = 128 * 1024 - 1
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    """What Hydra adds for an agent that works for another: a child, or a role in a run."""
+
+    instructions: str
+    read_only: bool = False
+    fork_from: str | None = None
+
+
+class Planner:
+    """Nothing here stores or starts anything."""
+
+    def __init__(self, config: LiveConfig, profiles: Path) -> None:
+        self._config = config
+        self._profiles = profiles
+
+    def plan(
+        self,
+        options: Options,
+        base: LaunchSettings | None = None,
+        *,
+        fresh: bool = True,
+        brief: Brief | None = None,
+    ) -> LaunchSettings:
+        """`base` with the options applied, or an error if that could not be started."""
+        config = self._config.reload()
+        start = base or _blank(config)
+        launch = _configure(
+            _with_new_conversation(start) if fresh else start, options, config, self._profiles
+        )
+        if brief:
+            launch = replace(
+                launch,
+                # It may do no more than the agent that asked for it, which may have edited hydra.toml since.
+                profile=base.profile if base and base.agent == launch.agent else launch.profile,
+                read_only=launch.read_only or brief.read_only,
+                instructions=brief.instructions,
+                fork_from=brief.fork_from,
+            )
+        _check(launch)
+        kind_of(launch).check(launch)
+        return launch
+
+
+def fork_of(launch: LaunchSettings, conversation: str | None) -> LaunchSettings:
+    """A base that is not to be planned `fresh`: these settings, and a copy of that conversation."""
+    return replace(_with_new_conversation(launch), fork_from=conversation, prompt="")
+
+
+def inheritance(launch: LaunchSettings | None) -> LaunchSettings | None:
+    """The base for agents that this one asks for. None where Hydra cannot know what it may do."""
+    return None if launch is None or launch.agent == COMMAND else replace(launch, prompt="")
+
+
+def _blank(config: Config) -> LaunchSettings:
+    home = os.path.expanduser("~")
+    return LaunchSettings(
+        cwd=home, env=inheritable(os.environ), conversation="", max_restarts=config.max_restarts
+    )
+
+
+def _with_new_conversation(launch: LaunchSettings) -> LaunchSettings:
+    return replace(
+        launch, conversation=str(uuid.uuid4()), request=uuid.uuid4().hex, resumed=False, fork_from=None
+    )
+
+
+def _configure(base: LaunchSettings, options: Options, config: Config, profiles: Path) -> LaunchSettings:
+    changes: dict[str, Any] = {
+        name: value
+        for name in Options.__struct_fields__
+        if (value := getattr(options, name)) is not None and name not in ("command", "resume")
+    }
+    for name in ("args", "tools", "allowed_tools", "disallowed_tools"):
+        if name in changes:
+            words = [changes[name]] if isinstance(changes[name], str) else changes[name]
+            changes[name] = tuple(word for word in words if word or name == "args")
+    if options.env is not None:
+        changes["env"] = inheritable(options.env)
+    if options.prompt is not None:
+        changes["request"] = uuid.uuid4().hex
+    if options.resume is not None:
+        changes.update(conversation=options.resume, resumed=True, fork_from=None, request=uuid.uuid4().hex)
+        changes.setdefault("prompt", "")
+    if options.command is not None:
+        if not options.command or options.agent or options.prompt:
+            raise UsageError("Give either a command, which must not be empty, or a prompt and an agent.")
+        changes.update(agent=COMMAND, profile=Profile(start=tuple(options.command)))
+    elif options.agent or base.agent != COMMAND:
+        changes["profile"] = load_profile(profiles, options.agent or base.agent)
+    timing = {name: getattr(config, name) for name in ("restart_delay", "stable_after", "stop_grace")}
+    return replace(base, **changes, **timing, node_bridge=config.node_bridge)
+
+
+def _check(launch: LaunchSettings) -> None:
+    wire.check_size(launch.prompt, "prompt")
+    environment = full_environment(launch)
+    if any(not name or "=" in name for name in environment):
+        raise HydraError("The name of an environment variable must not be empty or hold `=`.")
+    profile = launch.profile
+    _check_words("An environment variable", (f"{name}={value}" for name, value in environment.items()))
+    _check_words(
+        "An argument",
+        (
+            *(*profile.start, *(profile.resume or ()), *profile.args, *launch.args, launch.cwd),
+            *(*(launch.tools or ()), *launch.allowed_tools, *launch.disallowed_tools),
+            *(launch.model or "", launch.effort or "", launch.conversation),
+        ),
+    )
+    if not os.path.isabs(launch.cwd):
+        raise HydraError(f"The directory {launch.cwd!r} must be an absolute path.")
+    if not (os.path.isdir(launch.cwd) and os.access(launch.cwd, os.X_OK)):
+        raise HydraError(f"The directory {launch.cwd} does not exist, or cannot be entered. Check --cwd.")
+
+
+def _check_words(what: str, words: Iterable[str]) -> None:
+    for word in words:
+        try:
+            encoded = os.fsencode(word)
+        except UnicodeEncodeError:
+            raise HydraError(f"{what} holds a lone surrogate, which no process can be given.") from None
+        if b"\0" in encoded:
+            raise HydraError(f"{what} holds a NUL byte, which no process can be given.")
+        if len(encoded) > _LONGEST_ARGUMENT:
+            raise HydraError(f"{what} must be shorter than 128 KiB. Put the text in a file.")

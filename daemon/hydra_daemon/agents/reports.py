@@ -1,0 +1,67 @@
+"""The neutral words in which every kind reports."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from hydra_daemon.model import Activity, Fault
+
+
+@dataclass(frozen=True, slots=True)
+class Doing:
+    activity: Activity = "unknown"
+    detail: str | None = None
+    fault: Fault | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Glance:
+    """What an observer is given for one look. Times count only while the daemon was awake."""
+
+    now: float
+    age: float
+    """Of the present life."""
+    screen: str
+    """Empty unless a sighting of this life has asked for it."""
+    dialog_after: float
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    doing: Doing
+    sign: object = None
+    """Differs whenever the agent has reported something, which counts as progress."""
+    turn_ended: bool = False
+    """Since the last look."""
+    wants_screen: bool = False
+    holds_for: float = math.inf
+    """How long the next look can wait if the activity file is not written."""
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    id: str
+    """The same for one error under every daemon."""
+    since: float
+    lifts_at: float | None
+    """Both in seconds since the epoch."""
+
+
+@dataclass(frozen=True, slots=True)
+class LastMoment:
+    """The last that a life reported."""
+
+    step: str = ""
+    """Within its turn, as in `running Bash`."""
+    error: str | None = None
+    """What the API said, if an error of its had ended the turn."""
+    fault: Fault | None = None
+
+
+class Finding(NamedTuple):
+    """One line of `hydra doctor`."""
+
+    check: str
+    status: Literal["ok", "warning", "problem"]
+    detail: str
+    remedy: str | None = None

@@ -1,0 +1,79 @@
+"""The arguments of the agents' tools. Their names are the Node project's, and unknown ones are ignored."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+_Thread = Annotated[str, Meta(description="The thread's id; your own if left out.")]
+_Files = Annotated[list[str], Meta(description="Paths of files to point the reader to.")]
+_Source = Annotated[str, Meta(description="Your name or a child's: copy that conversation.")]
+_Worktree = Annotated[str | bool, Meta(description="true: it works in a git worktree and branch of its own.")]
+_Verdict = Annotated[str, Meta(description="One of those that your turn's message lists, if any.")]
+_Protocol = Annotated[str, Meta(description="review, critique, build, spike, or one of the user's.")]
+
+
+class Reply(Struct):
+    text: str
+    chat_id: _Thread | None = None
+    reply_to: str | None = None
+    files: _Files | None = None
+
+
+class Fetch(Struct):
+    channel: _Thread | None = None
+    limit: int = 20
+
+
+class Describe(Struct):
+    description: str
+    session_id: Annotated[str, Meta(description="Your own if left out.")] | None = None
+
+
+class ListSessions(Struct):
+    include_ended: bool = False
+
+
+class Send(Struct):
+    target: Annotated[str, Meta(description="A session's name, or `parent`.")]
+    type: Literal["progress", "question", "result"]
+    text: str
+    files: _Files | None = None
+
+
+class SpawnChild(Struct):
+    topic: Annotated[str, Meta(description="The whole task: the child knows nothing else.")]
+    name: str | None = None
+    model: str | None = None
+    read_only: Annotated[bool, Meta(description="Take away its editing tools.")] = False
+    read_thread: Annotated[bool | int, Meta(description="Quote it your thread's last messages.")] = False
+    fork_from: _Source | None = None
+    worktree: _Worktree | None = None
+
+
+class PeekAtChild(Struct):
+    name: str
+    lines: int = 50
+
+
+class KillChild(Struct):
+    session_id: Annotated[str, Meta(description="The child's id or name.")] | None = None
+    thread_id: str | None = None
+
+
+class Advance(Struct):
+    content: Annotated[str, Meta(description="Your whole answer. The others see nothing else of your turn.")]
+    verdict: _Verdict | None = None
+    turn: Annotated[int, Meta(description="The number in your turn's message.")] | None = None
+
+
+class ExtendPhase(Struct):
+    reason: Annotated[str, Meta(description="What you need the time for.")]
+    minutes: Annotated[float, Meta(description="From 1 to 15.")] = 5
+
+
+class AskForRun(Struct):
+    topic: Annotated[
+        str, Meta(description="What to work on, and what it is meant to do. The guests know nothing else.")
+    ]
+    protocol: _Protocol = "review"
+    rounds: Annotated[int, Meta(ge=1, le=10)] | None = None

@@ -1,0 +1,141 @@
+"""The params of the commands. What `about` says of one is the help of its flag."""
+
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from hydra_daemon.api.operation import Limit, Params, Seq, about
+from hydra_daemon.api.options import Options, WorktreeOptions
+from hydra_daemon.model import Activity, State
+
+Rounds = Annotated[int, Meta(ge=1, le=1000)]
+
+_Key = Annotated[str, Meta(min_length=1, max_length=1024)]
+_Seconds = Annotated[float, Meta(ge=0)]
+_ONCE = about("Exit 2, doing nothing, if KEY was used before.", "KEY")
+
+
+# The daemon
+
+
+class Down(Params):
+    all: Annotated[bool, about("Stop every agent and the tmux server too.")] = False
+
+
+class Events(Params):
+    after: Seq = 0
+    since: Seq = 0
+    limit: Limit | None = None
+
+
+class Subscribe(Params):
+    since: Seq | None = None
+
+
+# Sessions
+
+
+class Named(Params):
+    name: str
+
+
+class Spawn(WorktreeOptions, kw_only=True):
+    name: Annotated[str | None, about("Default: the agent's name and a number.")] = None
+    role: Annotated[str, about("A label. Default: worker.")] = "worker"
+    fork: Annotated[str | None, about("Copy a session's conversation.", "SESSION")] = None
+    initiator: str | None = None
+    idempotency_key: Annotated[Annotated[str, Meta(max_length=1024)] | None, _ONCE] = None
+    settle: bool = False
+
+
+class Respawn(Options, kw_only=True):
+    name: str | None = None
+    all: Annotated[bool, about("Every session that `hydra list` shows, in place of NAME.")] = False
+    fresh: Annotated[bool, about("Drop the conversation, and give the first prompt again.")] = False
+    keep_env: Annotated[bool, about("Keep its environment, in place of the present one.")] = False
+    settle: bool = False
+
+
+class Remove(Named):
+    force: Annotated[bool, about("Remove its worktree even with uncommitted or unmerged work.")] = False
+
+
+class SessionListing(Params):
+    ended: Annotated[bool, about("Also those that finished or were stopped.")] = False
+    usage: Annotated[bool, about("Also memory, CPU and tokens.")] = False
+    after: str | None = None
+    limit: Limit | None = None
+
+
+class Wait(Named):
+    until: Annotated[State | Activity | None, about("Default: its end.")] = field(default=None, name="for")
+    timeout: _Seconds | None = None
+
+
+class Peek(Named):
+    history: Annotated[int, Meta(ge=0, le=10_000), about("Also N lines above the screen.", "N")] = 0
+
+
+class OfLife(Named):
+    life: Annotated[Annotated[int, Meta(ge=0)] | None, about("Default: the latest.", "N")] = None
+
+
+class Exits(Named):
+    after: int = -1
+    limit: Limit | None = None
+
+
+# Messages
+
+
+class Waiting(Params, kw_only=True):
+    wait: bool = False
+    timeout: _Seconds | None = None
+
+
+class Deliver(Waiting, kw_only=True):
+    session: str
+    message: str
+    initiator: str | None = None
+    idempotency_key: Annotated[_Key | None, _ONCE] = None
+
+
+class OfMessage(Waiting, kw_only=True):
+    message_id: Annotated[str, Meta(max_length=100)]
+
+
+class Thread(Waiting, kw_only=True):
+    name: str
+    after: Seq = 0
+    limit: Limit | None = None
+
+
+class Keyed(Params):
+    key: _Key
+
+
+# Runs
+
+
+class StartRun(WorktreeOptions, kw_only=True):
+    """`spawn`'s settings hold for every role that is spawned, except where `roles` says otherwise."""
+
+    protocol: str
+    topic: str
+    owner: Annotated[str | None, about("Default: one is spawned.", "SESSION")] = None
+    agents: dict[str, str] = {}  # noqa: RUF012
+    roles: dict[str, Options] = {}  # noqa: RUF012
+    rounds: Annotated[Rounds | None, about("Default: 3.", "N")] = None
+    windows: dict[str, str | float] = {}  # noqa: RUF012
+    deadline: Annotated[str | float | None, about("Cancel the run after this long.", "TIME")] = None
+    check: Annotated[str | None, about("Must pass before the run can complete.", "COMMAND")] = None
+
+
+class OfRun(Params):
+    run_id: str
+
+
+class RunListing(Params):
+    run_id: str | None = None
+    after: Seq = 0
+    limit: Limit | None = None

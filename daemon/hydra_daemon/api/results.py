@@ -1,0 +1,95 @@
+"""Results that only one command has. The rest are in `model` and `run_model`."""
+
+from typing import Literal
+
+from hydra_daemon.model import Connectedness, Data, Exit, Message
+
+
+class Nothing(Data):
+    pass
+
+
+class Pong(Data):
+    pid: int
+
+
+class Downed(Data):
+    stopped: int
+
+
+class Subscribed(Data):
+    seq: int
+    """Of the latest event."""
+
+
+class LoginLink(Data):
+    url: str
+    port: int
+    expires_in: float
+
+
+class Attachment(Data):
+    command: list[str]
+
+
+class Screen(Data):
+    name: str
+    screen: str
+
+
+class Logs(Data):
+    life: int
+    stderr: str
+    debug: str
+    stderr_path: str
+    debug_path: str
+
+
+class Release(Data):
+    """What became of a worktree."""
+
+    name: str
+    path: str
+    branch: str
+    kept: str | None
+    """Why, if it was."""
+    in_use: bool = False
+
+
+class Removal(Data):
+    session_id: str | None
+    """None where only a worktree was left."""
+    name: str
+    withdrawn: int
+    worktree: Release | None
+
+
+class Postmortem(Data):
+    standing: str
+    advice: str
+    exit: Exit | None
+    """Of the life that was asked for, or else the latest."""
+    occupation: str
+    excerpts: dict[str, str]
+    budget: str | None = None
+    screen: str = ""
+    """The present one, of an agent that has stopped working."""
+
+
+class Posted(Message):
+    session_id: str
+    session_name: str
+    thread_id: str
+    bridge: Connectedness
+
+
+class KeyStatus(Data, omit_defaults=True):
+    key: str
+    status: Literal["completed", "not_found"]
+    session_id: str | None = None
+    message_id: str | None = None
+
+
+class KeyCleared(Data):
+    key: str
+    cleared: bool

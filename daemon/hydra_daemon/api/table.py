@@ -1,0 +1,182 @@
+"""Every operation. The socket's commands, the agents' tools, the command line's flags, the clients'
+patience, the page's choices and the tables in docs/api.md all come from here.
+
+What is here is released: an operation, a param or a field of a result may be added, and never taken away.
+"""
+
+from functools import cache
+from typing import Any
+
+from hydra_daemon.api import arguments, params, results
+from hydra_daemon.api.operation import Operation, Params, Rank
+from hydra_daemon.model import Event, Exit, Health, Message, Session
+from hydra_daemon.run_model import ProtocolSummary, Run
+
+# Sessions
+
+SPAWN = Operation(
+    "spawn",
+    params.Spawn,
+    Session,
+    "Starts an agent with a `prompt`, or a `command`. With `settle`, it answers once the agent is under way.",
+    waits="worktree",
+)
+RESPAWN: Operation[params.Respawn, Session | list[Session]] = Operation(
+    "respawn", params.Respawn, Session | list[Session], "Gives a session, or `all`, a new life.", waits=True
+)
+LIST = Operation("list", params.SessionListing, list[Session], "Oldest first. `after` is a session's name.")
+STATUS = Operation("status", params.Named, Session, "One session, with its memory and CPU.")
+WAIT = Operation("wait", params.Wait, Session, "For a state or an activity, or else the end.", waits=True)
+KILL = Operation("kill", params.Named, Session, "Stops a session and all that it started.", waits=True)
+REMOVE = Operation("rm", params.Remove, results.Removal, "Forgets an ended session.", waits=True)
+ATTACH = Operation("attach", params.Named, results.Attachment, "The command that attaches to its pane.")
+PEEK = Operation("peek", params.Peek, results.Screen, "Its screen; for an ended session, the last.")
+LOGS = Operation("logs", params.OfLife, results.Logs, "The ends of one life's stderr and debug log.")
+WHY = Operation("why", params.Exits, list[Exit], "How its lives ended. `after` is a life.")
+POSTMORTEM = Operation("postmortem", params.OfLife, results.Postmortem, "What `hydra why` shows a person.")
+AGENTS = Operation("agents", Params, list[str], "The profiles' names.")
+CHOICES = Operation("choices", Params, dict[str, list[str]], "What a form can offer, by `spawn`'s params.")
+
+# Messages
+
+DELIVER = Operation(
+    "deliver",
+    params.Deliver,
+    results.Posted,
+    "Stores a message from `initiator`. With `wait`, it answers once the delivery is final.",
+    waits="wait",
+)
+MESSAGE = Operation(
+    "message", params.OfMessage, Message, "With `wait`, it answers once the delivery is final.", waits="wait"
+)
+THREAD = Operation(
+    "thread",
+    params.Thread,
+    list[Message],
+    "`after` is a `seq`. With `wait`, it answers once there is a message."
+    " A page ends where a frame is full: ask again until one is empty.",
+    waits="wait",
+)
+CHECK_KEY = Operation("check-key", params.Keyed, results.KeyStatus, "Idempotency keys are kept seven days.")
+CLEAR_KEY = Operation("clear-key", params.Keyed, results.KeyCleared, "Lets a key be used again.")
+
+# Runs
+
+START_RUN = Operation(
+    "start-run",
+    params.StartRun,
+    Run,
+    "`protocol` is a name or an absolute path. `windows` is from phase to time, `agents` from role to"
+    " profile, and `roles` from role to settings, each replacing the common one.",
+    waits="worktree",
+)
+RUNS: Operation[params.RunListing, Run | list[Run]] = Operation(
+    "runs", params.RunListing, Run | list[Run], "One by its `runId`, or those `after` a `seq`."
+)
+CANCEL_RUN = Operation("cancel-run", params.OfRun, Run, "Answers once its sessions are stopped.", waits=True)
+PROTOCOLS = Operation("protocols", Params, list[ProtocolSummary], "The built-in ones, and the user's.")
+
+# The daemon
+
+PING = Operation("ping", Params, results.Pong, "Answers at once.")
+HEALTH = Operation("health", Params, Health, "The daemon's status.")
+EVENTS = Operation("events", params.Events, list[Event], "A page of the journal. `after` is a `seq`.")
+SUBSCRIBE = Operation("subscribe", params.Subscribe, results.Subscribed, "Events `since` a `seq`, or now.")
+WEB = Operation("web", Params, results.LoginLink, "A link to the page, which works once.")
+WEB_LOGOUT = Operation("web-logout", Params, results.Nothing, "Logs every browser out.")
+DOWN = Operation("down", params.Down, results.Downed, "Stops the daemon.", waits="all")
+
+# The agents' tools
+
+_EVERY_AGENT: tuple[Rank, ...] = ("agent", "guest")
+_NO_GUEST: tuple[Rank, ...] = ("agent",)
+
+REPLY = Operation(
+    "reply",
+    arguments.Reply,
+    str,
+    "Answer the people in your thread. They do not see your terminal.",
+    _EVERY_AGENT,
+)
+FETCH_MESSAGES = Operation(
+    "fetch_messages",
+    arguments.Fetch,
+    str,
+    "Read your thread, oldest first: the messages that are waiting for you, or else the latest.",
+    _EVERY_AGENT,
+    repeatable=True,
+)
+SET_DESCRIPTION = Operation(
+    "set_description", arguments.Describe, str, "Say in one line what you are working on.", _EVERY_AGENT
+)
+LIST_SESSIONS = Operation(
+    "list_sessions",
+    arguments.ListSessions,
+    list[dict[str, Any]],
+    "List Hydra's sessions, as JSON.",
+    _EVERY_AGENT,
+    repeatable=True,
+)
+SEND_TO_THREAD = Operation(
+    "send_to_thread",
+    arguments.Send,
+    str,
+    "Send a message to another agent. Do not answer a message that needs no answer.",
+    _NO_GUEST,
+)
+SPAWN_SESSION = Operation(
+    "spawn_session",
+    arguments.SpawnChild,
+    str,
+    "Start a child agent in your directory, with your permissions or fewer. You are told when it ends.",
+    _NO_GUEST,
+    waits="worktree",
+)
+PEEK_SESSION = Operation(
+    "peek_session",
+    arguments.PeekAtChild,
+    str,
+    "Read the screen of a child of yours.",
+    _NO_GUEST,
+    repeatable=True,
+)
+KILL_SESSION = Operation(
+    "kill_session",
+    arguments.KillChild,
+    str,
+    "Stop a child of yours.",
+    _NO_GUEST,
+    waits=True,
+    repeatable=True,
+)
+ADVANCE = Operation(
+    "advance",
+    arguments.Advance,
+    str,
+    "End your turn in a run, and hand your answer to the others.",
+    _EVERY_AGENT,
+)
+EXTEND_PHASE = Operation(
+    "extend_phase",
+    arguments.ExtendPhase,
+    str,
+    "Add time to your present turn in a run, twice at most.",
+    _EVERY_AGENT,
+)
+ASK_FOR_RUN = Operation(
+    "start_run",
+    arguments.AskForRun,
+    str,
+    "Start a run that you own. In `review`, a fresh critic examines your work and you answer it;"
+    " in `critique`, it only reports to you.",
+    _NO_GUEST,
+)
+
+OPERATIONS: dict[str, Operation[Any, Any]] = {
+    each.name: each for each in list(globals().values()) if isinstance(each, Operation)
+}
+
+
+@cache
+def offered_to(rank: Rank) -> dict[str, Operation[Any, Any]]:
+    return {name: operation for name, operation in OPERATIONS.items() if rank in operation.callers}

@@ -1,0 +1,46 @@
+"""Flags made from an operation's params, so that each has its name, type and help in one place."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+import click
+
+from hydra_daemon.api.operation import Operation, Param, params_of
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_params_of: Callable[[Any], dict[str, Param]] = cache(params_of)
+
+
+def flag(operation: Operation[Any, Any], name: str, *spelling: str, **overrides: Any) -> Callable[[F], F]:
+    """`overrides` are click's. A flag that is not given is None, or empty, and is not sent."""
+    param = _params_of(operation.params)[name]
+    settings = {"help": param.description or None, "default": None, **_form(param), **overrides}
+    return click.option(*(spelling or [f"--{name.replace('_', '-')}"]), name, **settings)
+
+
+def flags(operation: Operation[Any, Any], *names: str) -> Callable[[F], F]:
+    return together(*(flag(operation, name) for name in names))
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def _value_type(param: Param) -> object:
+    if param.choices:
+        return click.Choice(param.choices)
+    return click.IntRange(param.least, param.most) if int in param.types else click.STRING
+
+
+def _form(param: Param) -> dict[str, Any]:
+    if bool in param.types:
+        return {"is_flag": True}
+    metavar = None if param.choices else param.placeholder or None
+    return {"type": _value_type(param), "metavar": metavar, "multiple": list in param.types}

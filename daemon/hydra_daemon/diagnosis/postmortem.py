@@ -1,0 +1,24 @@
+"""The report of `hydra why` and of the page. The daemon makes it; with the daemon down, the command does."""
+
+from hydra_daemon.api.results import Postmortem
+from hydra_daemon.diagnosis.advice import advise, budget, standing
+from hydra_daemon.diagnosis.history import History
+from hydra_daemon.model import Session
+
+_EXCERPT_LINES = {"screen": 40, "stderr": 20, "debug": 12}
+
+
+def postmortem(
+    history: History, session: Session | None, life: int | None = None, screen: str = ""
+) -> Postmortem:
+    """`session` is the daemon's view, or None while it is down."""
+    exit = next((each for each in reversed(history.exits) if life in (None, each.life)), None)
+    return Postmortem(
+        standing=standing(history, session),
+        advice=advise(history, session),
+        exit=exit,
+        occupation=history.occupation(exit) if exit else "",
+        excerpts={kind: history.ending(exit, kind, lines) for kind, lines in _EXCERPT_LINES.items() if exit},
+        budget=budget(history),
+        screen=history.without_secrets(screen, _EXCERPT_LINES["screen"]),
+    )

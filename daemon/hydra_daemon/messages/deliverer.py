@@ -1,0 +1,150 @@
+"""The task that delivers to one session: it tells the pure core what it sees, and does what that decides."""
+
+import logging
+import math
+from typing import assert_never
+
+import trio
+
+from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host.tmux import Tmux
+from hydra_daemon.messages import delivery
+from hydra_daemon.messages.connections import Connections
+from hydra_daemon.messages.delivery import Route
+from hydra_daemon.messages.mailbox import Mailbox
+from hydra_daemon.messages.routes import carrier_of, route_to
+from hydra_daemon.messages.wording import as_one_text, fitting, meta_of
+from hydra_daemon.sessions.looking import keep_looking
+from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.messages import MessageStore, Stored
+
+log = logging.getLogger(__name__)
+
+BATCH = 100
+
+_INBOX_PACE = 1.0
+_AFTER_A_FAILURE = 5.0
+
+
+class Deliverer:
+    def __init__(
+        self,
+        session: TrackedSession,
+        messages: MessageStore,
+        mailbox: Mailbox,
+        connections: Connections,
+        tmux: Tmux,
+        config: LiveConfig,
+    ) -> None:
+        self._session = session
+        self._messages = messages
+        self._mailbox = mailbox
+        self._connections = connections
+        self._tmux = tmux
+        self._config = config
+        self._attempt = delivery.Attempt()
+        self._unrecorded: tuple[list[str], str | None] | None = None
+
+    async def run(self) -> None:
+        await keep_looking(self._session, self._look, "delivering to")
+
+    async def _look(self) -> float:
+        session = self._session
+        self._record_sending()
+        if session.observer.gives_receipts() and self._messages.pending_count(session.id):
+            await self._mailbox.collect_receipts(session)
+        if session.ended or not (pending := self._messages.pending(session.id, 1)):
+            return math.inf
+        route = route_to(session, self._connections)
+        effect = self._step(self._what_is_seen(pending[0], route))
+        if isinstance(effect, delivery.Wait):
+            return effect.seconds
+        assert route
+        match effect:
+            case delivery.Send(again):
+                if again:
+                    text = "it sat idle without its messages; sending them again"
+                    session.note("message.resent", text, ids=self._out(route))
+                return await self._send(route)
+            case delivery.Nudge():
+                if session.pane and await session.inlet.nudge(self._tmux, session.pane, self._is_idle):
+                    self._step(delivery.Tried())
+                    session.note("message.nudged", "no message has reached it; asked it to fetch them")
+            case delivery.ExpectNoReceipt():
+                self._mailbox.mark(session, self._out(route), "sent")
+            case _:
+                assert_never(effect)
+        return 0
+
+    def _out(self, route: Route) -> list[str]:
+        pending = self._messages.pending(self._session.id, BATCH)
+        return _ids([stored for stored in pending if stored.sent_in == route.epoch])
+
+    def _step(self, event: delivery.Event) -> delivery.Effect:
+        self._attempt, effect = delivery.step(self._attempt, event)
+        return effect
+
+    def _what_is_seen(self, oldest: Stored, route: Route | None) -> delivery.Looked:
+        session, config = self._session, self._config.current
+        return delivery.Looked(
+            now=trio.current_time(),
+            route=route,
+            oldest=oldest.message.message_id,
+            sent_in=oldest.sent_in,
+            agent="idle"
+            if self._is_idle()
+            else "working"
+            if session.doing.activity == "working"
+            else "other",
+            starting=session.inlet.is_starting(),
+            has_transcript=session.transcript is not None,
+            patience=max(config.redeliver_after, session.inlet.least_patience),
+            time_to_start=config.dialog_after,
+        )
+
+    def _is_idle(self) -> bool:
+        by_its_word = self._session.observer.is_idle()
+        return self._session.doing.activity == "idle" if by_its_word is None else by_its_word
+
+    async def _send(self, route: Route) -> float:
+        batch = self._messages.pending(self._session.id, BATCH)
+        if route.way != "channel":
+            batch = batch[: fitting([stored.message for stored in batch])]
+        if not await (self._enqueue(batch) if route.way == "queue" else self._notify(batch, route)):
+            return _AFTER_A_FAILURE
+        self._step(delivery.Tried())
+        self._unrecorded = (_ids(batch), route.epoch if route.receipts else None)
+        self._record_sending()
+        if route.way == "inbox" and not route.receipts:
+            await trio.sleep(_INBOX_PACE)
+        return 0
+
+    async def _notify(self, batch: list[Stored], route: Route) -> bool:
+        session, carrier = self._session, carrier_of(self._session, self._connections)
+        assert carrier
+        if route.way == "inbox":
+            carrier.notify(as_one_text(batch, session), meta_of(batch[-1], session))
+        else:
+            for stored in batch:
+                carrier.notify(stored.message.text, meta_of(stored, session))
+        return await carrier.link.flush()
+
+    async def _enqueue(self, batch: list[Stored]) -> bool:
+        try:
+            await self._session.inlet.enqueue(as_one_text(batch, self._session, for_an_argument=True))
+        except HydraError as error:
+            log.warning("Could not deliver to %s yet. %s", self._session.name, error)
+            return False
+        return True
+
+    def _record_sending(self) -> None:
+        """Apart from the sending, so that on a full disk only this is tried again."""
+        if self._unrecorded:
+            ids, awaited_in = self._unrecorded
+            self._mailbox.mark(self._session, ids, "sent", awaited_in)
+            self._unrecorded = None
+
+
+def _ids(batch: list[Stored]) -> list[str]:
+    return [stored.message.message_id for stored in batch]

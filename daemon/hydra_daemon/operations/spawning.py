@@ -1,0 +1,193 @@
+"""Operations that start an agent: for a person, or as the child of another agent."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from hydra_daemon.agents.launch import LaunchSettings
+from hydra_daemon.agents.planning import Brief, Planner, fork_of, inheritance
+from hydra_daemon.agents.profiles import load_profiles
+from hydra_daemon.api import table
+from hydra_daemon.api.arguments import SpawnChild
+from hydra_daemon.api.operation import Params, params_of
+from hydra_daemon.api.options import DEFAULT_AGENT, SYNONYMS
+from hydra_daemon.api.params import Respawn, Spawn
+from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.text import one_line
+from hydra_daemon.errors import HydraError, UsageError
+from hydra_daemon.model import Session
+from hydra_daemon.operations.dispatch import Caller, handles
+from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.store import Store
+from hydra_daemon.worktrees.worktrees import Worktrees
+
+_TIME_TO_START = 15.0
+_MOST_QUOTED = 100
+_CHILD_INSTRUCTIONS = (
+    "The agent {parent} started you for one task, and does not see your terminal. When you are done, or"
+    ' need an answer, call the hydra tool send_to_thread with the target "parent".'
+)
+
+
+@dataclass(frozen=True, slots=True)
+class SpawningOperations:
+    store: Store
+    config: LiveConfig
+    profiles: Path
+    planner: Planner
+    worktrees: Worktrees
+    fleet: Fleet
+
+    @handles(table.SPAWN)
+    async def spawn(self, caller: Caller, params: Spawn) -> Session:
+        def create(launch: LaunchSettings) -> TrackedSession:
+            session = self.fleet.create(launch, params.name, params.role)
+            self.store.repeats.claim(params.idempotency_key, sessionId=session.id)
+            return session
+
+        self.store.repeats.refuse_if_used(params.idempotency_key)
+        label = params.name or (params.command or [params.agent or DEFAULT_AGENT])[0].rpartition("/")[2]
+        async with self._prepared(params, label, self._fork(params)) as launch:
+            session = caller.accept(lambda: create(launch))
+        return await self._once_started(session, 0, settle=params.settle)
+
+    @handles(table.SPAWN_SESSION)
+    async def spawn_child(self, caller: Caller, call: SpawnChild) -> str:
+        parent = caller.agent
+
+        def name() -> str:
+            return call.name or self.fleet.free_name(f"{parent.name[:50]}-child", numbered=True)
+
+        def create(launch: LaunchSettings) -> str:
+            self._check_room_for_a_child(parent)  # again: a sibling may have come while a worktree was made
+            child = self.fleet.create(launch, name(), parent=parent.id, description=one_line(call.topic, 120))
+            where = f", worktree: {child.row.worktree}" if call.worktree else ""
+            ids = f"session_id: {child.id}, thread_id: {child.row.thread_id}"
+            return f"session spawned (name: {child.name}, {ids}{where})"
+
+        params = self._params_of_child(parent, call)
+        self._check_room_for_a_child(parent)
+        brief = Brief(
+            _CHILD_INSTRUCTIONS.format(parent=parent.name),
+            call.read_only,
+            self._conversation_to_fork(parent, call.fork_from) if call.fork_from else None,
+        )
+        async with self._prepared(params, name(), inheritance(parent.launch), brief) as launch:
+            return caller.accept(lambda: create(launch))
+
+    @handles(table.RESPAWN)
+    async def respawn(self, _: Caller, params: Respawn) -> Session | list[Session]:
+        if params.all == (params.name is not None):
+            raise UsageError("Name one session, or give --all.")
+        if params.keep_env:
+            params.env = None
+        if params.name is not None:
+            return await self._respawn(self.fleet.find(params.name), params)
+        listed = (each for each in self.fleet if each.launch and each.is_listed)
+        # A failed one cannot come back while another has its name.
+        sessions = [each for each in listed if self.fleet.find(each.name) is each]
+        for session in sessions:  # a bad setting is refused before any of them is touched
+            self.planner.plan(params, session.launch, fresh=params.fresh)
+        return [await self._respawn(session, params) for session in sessions]
+
+    @handles(table.AGENTS)
+    def agents(self, _: Caller, __: Params) -> list[str]:
+        return list(load_profiles(self.profiles))
+
+    @handles(table.CHOICES)
+    def choices(self, _: Caller, __: Params) -> dict[str, list[str]]:
+        return {"agent": list(load_profiles(self.profiles))} | {
+            param.wire_name: [choice for choice in param.choices if choice not in SYNONYMS]
+            for param in params_of(Spawn).values()
+            if param.choices
+        }
+
+    @asynccontextmanager
+    async def _prepared(
+        self, params: Spawn, label: str, base: LaunchSettings | None, brief: Brief | None = None
+    ) -> AsyncIterator[LaunchSettings]:
+        """Checked settings, in a new worktree if one is asked for. That is taken back if the block fails."""
+        if params.name is not None:  # before a set-up that may take minutes
+            self.fleet.check_available(params.name)
+        async with self.worktrees.provide(params, label, base) as placed:
+            yield self.planner.plan(placed, base, fresh=not params.fork, brief=brief)
+
+    def _fork(self, params: Spawn) -> LaunchSettings | None:
+        if not params.fork:
+            return None
+        if params.resume:
+            raise UsageError("Give --fork or --resume, not both.")
+        source = self.fleet.find(params.fork)
+        return fork_of(source.require_launch(), source.conversation)
+
+    def _params_of_child(self, parent: TrackedSession, call: SpawnChild) -> Spawn:
+        if not call.topic.strip():
+            raise HydraError("the topic is empty.")
+        if call.worktree and isinstance(call.worktree, str):
+            raise HydraError("`worktree` is true or false: it is always of the repository that you work in.")
+        params = Spawn(
+            name=call.name or None,
+            prompt=call.topic + self._quote(parent, call),
+            model=call.model,
+            restart="on-failure",
+            worktree=bool(call.worktree),
+        )
+        if inheritance(parent.launch) is None:  # so its child must ask a person for everything
+            params.cwd, params.permission_mode = parent.row.cwd, "manual"
+            params.env = parent.launch.env if parent.launch else None
+        return params
+
+    def _check_room_for_a_child(self, parent: TrackedSession) -> None:
+        config = self.config.reload_quietly()
+        depth, ancestor = 1, self.fleet.get(parent.id)
+        while ancestor and ancestor.row.parent and depth <= config.max_depth:
+            depth, ancestor = depth + 1, self.fleet.get(ancestor.row.parent)
+        if depth > config.max_depth:
+            raise HydraError(
+                f"the limit on the depth of delegation is {config.max_depth} (HYDRA_MAX_DEPTH)."
+                " Do this task yourself."
+            )
+        children = sum(each.row.parent == parent.id and not each.ended for each in self.fleet)
+        if children >= config.max_children:
+            raise HydraError(
+                f"the limit is {config.max_children} live children (HYDRA_MAX_CHILDREN)."
+                " Stop one with kill_session first."
+            )
+
+    def _quote(self, parent: TrackedSession, call: SpawnChild) -> str:
+        count = 20 if call.read_thread is True else min(max(call.read_thread, 0), _MOST_QUOTED)
+        messages = self.store.messages.latest(parent.row.thread_id, count)
+        quoted = "".join(f"\n{message.sender}: {message.text}" for message in messages)
+        return f"\n\nThe last messages in the thread of {parent.name}:{quoted}" if quoted else ""
+
+    def _conversation_to_fork(self, parent: TrackedSession, reference: str) -> str:
+        source = self.fleet.kin(parent, reference)
+        if not (source.kind.forks and source.conversation):
+            raise HydraError(f"{source.name} has no conversation that can be forked.")
+        return source.conversation
+
+    async def _respawn(self, session: TrackedSession, params: Respawn) -> Session:
+        launch = self.planner.plan(params, session.require_launch(), fresh=params.fresh)
+        self.fleet.respawn(session, launch, fresh=params.fresh)
+        await session.changes.until(lambda: session.row.wanted != "respawn")
+        return await self._once_started(session, session.row.first_life, settle=params.settle)
+
+    async def _once_started(self, session: TrackedSession, life: int, *, settle: bool) -> Session:
+        """To `settle` is to wait on, until the agent is seen to be working, idle or held at a dialog."""
+
+        def started() -> bool:
+            if session.ledger.latest_life < life or session.state == "stopping":
+                return False
+            if settle and session.observer.tells_activity:
+                return session.doing.activity == "needs_input" or (
+                    session.connected and session.doing.activity != "unknown"
+                )
+            return session.state != "starting" or session.require_launch().profile.bridge
+
+        with trio.move_on_after(_TIME_TO_START):
+            await session.changes.until(lambda: session.ended or started())
+        return self.fleet.view(session)

@@ -1,0 +1,50 @@
+"""Operations as control commands: checks a request's params, and words its response."""
+
+import logging
+
+import msgspec
+
+from hydra_daemon import __version__
+from hydra_daemon.api.operation import P
+from hydra_daemon.api.table import offered_to
+from hydra_daemon.base.text import did_you_mean, one_line
+from hydra_daemon.base.wire import Frame
+from hydra_daemon.errors import HydraError, UsageError
+from hydra_daemon.operations.dispatch import Caller, Dispatcher
+
+log = logging.getLogger(__name__)
+
+# The Node project's command line sends these, and they mean nothing without its chat gateways.
+_NODE_ONLY = {"channel", "quiet", "ephemeral", "idleTtl", "withinDays", "attach", "destroy", "idempotencyTtl"}
+
+
+async def respond(request: Frame, caller: Caller, dispatcher: Dispatcher) -> Frame:
+    """Whatever goes wrong becomes the response's error, and costs nothing else."""
+    command = request.get("command")
+    response = {"type": "cli-response", "id": request.get("id"), "command": command, "version": __version__}
+    try:
+        return response | {"ok": True, "data": await _carry_out(request, caller, dispatcher)}
+    except HydraError as error:
+        return response | {"ok": False, "error": str(error), "exitCode": error.exit_code}
+    except Exception as error:
+        log.exception("A fault in the command %s", command)
+        text = f"A fault in the daemon: {error!r}. See daemon.log."
+        return response | {"ok": False, "error": text, "exitCode": 1}
+
+
+async def _carry_out(request: Frame, caller: Caller, dispatcher: Dispatcher) -> object:
+    name, commands = str(request.get("command")), offered_to(caller.rank)
+    if (operation := commands.get(name)) is None:
+        raise UsageError(f"There is no command {one_line(name, 80)!r}.{did_you_mean(name, commands)}")
+    result = dispatcher.begin(operation, caller, params_in(request, operation.params))
+    return msgspec.to_builtins(await result if dispatcher.takes_time(name) else result)
+
+
+def params_in(request: Frame, kind: type[P]) -> P:
+    params = request.get("params") or {}
+    if isinstance(params, dict):
+        params = {name: value for name, value in params.items() if name not in _NODE_ONLY}
+    try:
+        return msgspec.convert(params, kind)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise UsageError(f"Bad params for `{request.get('command')}`: {one_line(str(error))}.") from None

@@ -1,0 +1,48 @@
+"""Agents that somebody else started. All that is known of them comes from their bridges."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import astuple
+
+import msgspec
+import trio
+
+from hydra_daemon.agents.kinds import recognise
+from hydra_daemon.host.processes import Process
+from hydra_daemon.sessions.session import Outsider, TrackedSession
+
+_FILE = "outsider.json"
+_LOOK_EVERY = 1.0
+
+
+def learn(session: TrackedSession, outsider: Outsider, cwd: str | None) -> None:
+    session.found_outsider(outsider)
+    # The bridge goes on naming the conversation that it was started in, after the agent has moved on.
+    conversation = session.observer.conversation() or outsider.introduction.conversation
+    session.keep(conversation=conversation or session.row.conversation, cwd=cwd or session.row.cwd)
+    with suppress(OSError):
+        if outsider.process:
+            session.files.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            known = {"v": 1, "process": astuple(outsider.process), **outsider.introduction.marks}
+            session.files.replace(_FILE, json.dumps(known).encode())
+        else:
+            session.files.remove(_FILE)
+
+
+def recall(session: TrackedSession) -> None:
+    """So that an agent which went away while the daemon was down is seen to have ended."""
+    with suppress(ValueError, KeyError, TypeError, msgspec.ValidationError):
+        known = json.loads(session.files.word(_FILE))
+        session.found_outsider(Outsider(Process(*known["process"]), recognise(known)))
+
+
+async def watch(session: TrackedSession, end: Callable[[TrackedSession], None]) -> None:
+    """In place of a supervisor: the session ends when its agent's process does."""
+    while True:
+        await session.changes.until(lambda: session.agent and not session.ended)
+        if session.agent and session.agent.alive():
+            await trio.sleep(_LOOK_EVERY)
+        else:
+            session.found_outsider(Outsider(None, session.introduction))
+            end(session)

@@ -1,0 +1,1 @@
+agents/claude-hook.sh
