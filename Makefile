@@ -10,13 +10,16 @@ CODEX_BIN = TEST_CODEX_BIN="$(CURDIR)/$(CODEX_DIR)/node_modules/.bin"
 RELEASE := 78119f0
 PYTEST_ARGS ?=
 
-.PHONY: bench soak mutants screenshot demo test test-claude test-codex test-upgrade lint need-tmux need-node
+.PHONY: bench soak mutants screenshot manual demo test test-quick test-claude test-codex test-upgrade lint need-tmux need-node
 
 demo: need-tmux .venv/.run
 	$(BIN)/hydra demo
 
-test: need-tmux .venv/.dev .tools/ws/.installed
-	$(BIN)/pytest -n 3 $(PYTEST_ARGS)
+test: need-tmux .venv/.dev $(if $(shell command -v npm),.tools/ws/.installed)
+	$(BIN)/pytest -n 6 --dist worksteal $(PYTEST_ARGS)
+
+test-quick: need-tmux .venv/.dev
+	$(BIN)/pytest -n 2 --dist worksteal --quick $(PYTEST_ARGS)
 
 test-claude: need-tmux .venv/.dev $(CLAUDE_DIR)/.installed
 	tests/support/offline.sh env $(CLAUDE_BIN) $(BIN)/pytest -n 2 tests/agents/real_claude $(PYTEST_ARGS)
@@ -49,6 +52,9 @@ screenshot: need-tmux .venv/.dev
 	pictures=$$(mktemp -d) && trap 'rm -rf "$$pictures"' EXIT && \
 		PYTHONPATH=tests $(BIN)/python -m web.screenshots "$$pictures" && cp "$$pictures/overview.png" docs/web.png
 
+manual: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m api.manual
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -62,7 +68,7 @@ need-tmux:
 
 need-node:
 	@command -v npm >/dev/null || { \
-		echo "The tests need Node.js. Install it: 'sudo apt install npm' or 'brew install node'." >&2; exit 1; }
+		echo "This needs Node.js. Install it: 'sudo apt install npm' or 'brew install node'." >&2; exit 1; }
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \

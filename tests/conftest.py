@@ -14,6 +14,12 @@ __all__ = ["bridges", "door", "inbox", "unix"]
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+    parser.addoption("--quick", action="store_true", help="only tests that start no daemon and no pane")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--quick"):
+        items[:] = [item for item in items if {"hydra", "rig"}.isdisjoint(item.fixturenames)]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -10,6 +10,7 @@ import pytest
 
 from hydra_daemon.client import Client, DaemonUnavailable, HydraError, TimedOut, UsageError
 from support.hydra import PARROT
+from support.needs import needs
 
 ROOT = Path(__file__).parents[2]
 
@@ -24,7 +25,11 @@ def client(door, hydra, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("language", "program", "name"), [("python", sys.executable, "pair.py"), ("js", "node", "pair.mjs")]
+    ("language", "program", "name"),
+    [
+        ("python", sys.executable, "pair.py"),
+        pytest.param("js", "node", "pair.mjs", marks=needs("npm", "npm")),
+    ],
 )
 def test_outside_runner_passes_work_between_two_agents(hydra, language, program, name):
     [code] = re.findall(rf"```{language}\n((?:#|//) {name}.*?)```", (ROOT / "docs/api.md").read_text(), re.S)

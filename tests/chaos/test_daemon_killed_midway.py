@@ -13,6 +13,9 @@ import pytest
 from hydra_daemon.errors import DaemonUnavailable
 from hydra_daemon.host.instance import running_pid
 from support.hydra import alive, eventually
+from support.needs import needs
+
+pytestmark = needs("flock", "util-linux")
 
 # The lock is free only once every earlier agent of the session is dead.
 AGENT = """

@@ -15,6 +15,7 @@ import pytest
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import HydraError
 from support.hydra import Hydra, alive, eventually
+from support.needs import missing
 
 FULL = "disk is full|No space left|free space"
 
@@ -65,7 +66,7 @@ class OnSmallDisk(Hydra):
 @pytest.fixture
 def hydra():
     if not shutil.which("unshare"):
-        pytest.skip("needs Linux's mount namespaces")
+        pytest.skip(missing("Linux's unshare", "util-linux"))
     with OnSmallDisk() as instance:
         instance.mount()
         yield instance

@@ -13,6 +13,7 @@ import psutil
 from hydra_daemon import __version__
 from hydra_daemon.host.instance import running_pid
 from support.hydra import alive, eventually
+from support.needs import needs
 
 
 def test_up_is_harmless_twice(hydra):
@@ -142,6 +143,7 @@ def test_events_are_followed_across_a_restart_without_gap_or_repeat(hydra):
     assert json.loads(later[0]) == seen[2]
 
 
+@needs("ps", "procps")
 def test_no_secret_shows_in_ps_or_in_a_file_that_others_can_read(hydra):
     secret = "made-up-secret-4f1c"
     environment = {"API_KEY": secret, "odd.name": secret}

@@ -3,7 +3,6 @@
 import os
 import plistlib
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,10 +12,9 @@ import pytest
 
 from hydra_daemon.host.service import login_scope
 from support.hydra import SLEEP, alive
+from support.needs import needs
 
-needs_systemd = pytest.mark.skipif(
-    not shutil.which("systemd-analyze"), reason="systemd-analyze is not on PATH"
-)
+needs_systemd = needs("systemd-analyze", "systemd")
 
 
 @pytest.fixture

@@ -1,13 +1,13 @@
-import shutil
 import subprocess
 
 import pytest
 
 from support.hydra import eventually
+from support.needs import needs
 
 LISTS_KEYS = "while :; do ssh-add -l > $0.new 2>&1; mv $0.new $0; sleep 0.05; done"
 
-pytestmark = pytest.mark.skipif(not shutil.which("ssh-agent"), reason="ssh-agent is not on PATH")
+pytestmark = needs("ssh-agent", "openssh-client")
 
 
 class Login:

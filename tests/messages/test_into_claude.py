@@ -148,8 +148,9 @@ def test_batch_is_sent_again_in_a_new_life_but_not_on_a_new_connection(hydra, un
     assert bridge.has_nothing_waiting()
     hydra.request("respawn", name="agent")
     claude.follow(1)
+    bridge = unix.bridge("agent", inbox=True)  # first, or the last life's could be given the batch
     claude.marker("ready").touch()
-    assert ids_in(unix.bridge("agent", inbox=True).texts(1)[0]) == ids
+    assert ids_in(bridge.texts(1)[0]) == ids
 
 
 def test_message_does_not_overtake_the_first_prompt(hydra, unix):

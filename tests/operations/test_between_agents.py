@@ -10,6 +10,7 @@ import pytest
 
 from hydra_daemon.base.times import iso
 from support.hydra import alive, eventually
+from support.repository import branches
 
 # Stands in for Claude Code: records its arguments, and stays.
 RECORD = 'printf "%s\\n" "$@" >$$; mv $$ $HYDRA_SESSION_NAME.args; exec sleep 600'
@@ -163,3 +164,24 @@ def test_child_of_a_hand_started_agent_must_ask_for_everything(unix, hydra, fami
     arguments = arguments_of(hydra, spawn(parent, read_thread=True))
     assert "--permission-mode=manual" in arguments
     assert arguments[-1] == "visitor: the plan so far"
+
+
+def test_child_may_have_a_worktree_and_a_repeated_call_makes_only_one(unix, hydra, family, repo):
+    family("parent", env=hydra.env | {"WORD": "inherited"})
+    parent, twin = unix.bridge("parent"), unix.bridge("parent", connectionRole="control")
+    arguments = {"topic": 'echo "$WORD in $PWD"; exec sleep 600', "worktree": True}
+    twin.send(type="tool_call", id="once", name="spawn_session", args=arguments)
+    results = [parent.call("spawn_session", call_id="once", **arguments) for _ in range(2)]
+
+    assert set(results) == {twin.expect("tool_result")["content"][0]["text"]}
+    _, child = hydra.request("list")
+    assert child["worktree"] == child["cwd"] != str(repo) and child["worktree"] in results[0]
+    eventually(lambda: parent.call("peek_session", name=child["name"]) == f"inherited in {child['cwd']}")
+    assert len(branches(repo)) == 2
+
+
+def test_child_that_is_refused_leaves_no_worktree(unix, hydra, family, repo):
+    family("parent")
+    parent = unix.bridge("parent")
+    assert "NUL" in parent.call("spawn_session", topic="true", model="a\0", worktree=True, fails=True)
+    assert branches(repo) == ["main"] and not list(hydra.state.root.glob("worktrees/*"))

@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
 
 from hydra_daemon.base.connection import Connection, WebSocketTransport
@@ -13,6 +14,7 @@ from hydra_daemon.base.times import parse_duration
 from hydra_daemon.errors import HydraError
 from hydra_daemon.runs.state import WARNING
 from runs.driving import MINUTE, Watched, add_absent_agent
+from support.hydra import eventually
 from support.peers import Door
 
 
@@ -161,6 +163,21 @@ def test_turn_message_that_was_superseded_is_withdrawn(hydra, owner, unix):
     hydra.up()
     hydra.request("cancel-run", runId=run.id)
     assert [each["delivery"] for each in run.messages_to("critic")] == ["withdrawn", "withdrawn"]
+
+
+def test_turn_is_given_again_after_a_bridge_that_was_there_for_only_an_instant(hydra, owner, unix):
+    run = Watched(
+        hydra, hydra.request("start-run", protocol="critique", topic="t", owner="me", agent="absent")
+    )
+    critic = hydra.until(run.names["critic"], lambda session: session["pid"])
+    fleeting, daemon = unix.open(), psutil.Process(hydra.request("ping")["pid"])
+    fleeting.request("ping")
+    daemon.suspend()
+    fleeting.send(type="register", sessionId=critic["sessionId"], pid=1)
+    fleeting.close()
+    daemon.resume()
+    eventually(lambda: run.events("run.turn_again"))
+    assert "still your turn" in unix.bridge(critic["name"]).notification()["content"]
 
 
 def test_given_owner_is_told_the_result_and_never_stopped(hydra, start):

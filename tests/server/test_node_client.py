@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 
 from support.hydra import eventually
+from support.needs import needs
+
+pytestmark = needs("node", "nodejs")
 
 TEXTS = ["héllo 🐙", "lone \ud83d half", '\u2028\x00"\\\n', "🐙" * (1 << 18)]
 

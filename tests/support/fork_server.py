@@ -1,57 +1,117 @@
-"""Starts real daemons by forking one process that has their imports done, which are most of a start.
+"""Runs `hydra` by forking a process that has its imports done, since they are most of what a start costs.
 
-Run as a script it is that process: for each line on stdin, an environment as JSON, it forks a daemon and
-prints its pid. `hydra.cli("up")`, and any command that finds no daemon, still start one as users do.
+Run as a script it is that process. A request is five descriptors: a file with the arguments, environment
+and directory; a pipe for the child's pid and then its exit code; and the standard three.
 """
 
 import json
 import os
+import pkgutil
 import signal
+import socket
 import subprocess
 import sys
+import tempfile
+import traceback
+from contextlib import ExitStack
+from importlib import import_module
 
 import psutil
 
 
 class ForkServer:
     def __init__(self):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self._process = subprocess.Popen([sys.executable, "-P", __file__], env={}, text=True, **pipes)
+        self._socket, theirs = socket.socketpair(type=socket.SOCK_DGRAM)
+        with theirs:
+            self._process = subprocess.Popen([sys.executable, "-P", __file__], env={}, stdin=theirs)
 
-    def start_daemon(self, environment):
-        print(json.dumps(environment), file=self._process.stdin, flush=True)
-        return psutil.Process(int(self._process.stdout.readline()))
+    def start(self, arguments, env, cwd, streams):
+        """Returns the pid, and the pipe on which it will say its exit code."""
+        reading, writing = os.pipe()
+        with tempfile.TemporaryFile() as request:  # arguments can be too long for a datagram
+            request.write(json.dumps([arguments, env, str(cwd)]).encode())
+            request.seek(0)
+            socket.send_fds(self._socket, [b"."], [request.fileno(), writing, *(s.fileno() for s in streams)])
+        os.close(writing)
+        news = os.fdopen(reading, "rb", buffering=0)
+        return int(news.readline()), news
+
+    def run(self, arguments, env, cwd, input=b"", text=True):
+        """As `subprocess.run` does, with the output captured."""
+        with ExitStack() as stack:
+            stdin, *outputs = streams = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(3)]
+            stdin.write(input.encode() if isinstance(input, str) else input)
+            stdin.seek(0)
+            pid, news = self.start(arguments, env, cwd, streams)
+            try:
+                code = int(stack.enter_context(news).readline())
+            except BaseException:  # the test's time is up
+                os.kill(pid, signal.SIGKILL)
+                raise
+            printed = [os.pread(each.fileno(), os.fstat(each.fileno()).st_size, 0) for each in outputs]
+        return subprocess.CompletedProcess(arguments, code, *(p.decode() if text else p for p in printed))
+
+    def start_daemon(self, env):
+        with open(os.devnull, "r+b") as nowhere:
+            pid, news = self.start(["up", "--foreground"], env, "/", [nowhere] * 3)
+        news.close()
+        return psutil.Process(pid)
 
     def close(self):
-        self._process.communicate()
+        self._process.kill()
+        self._process.wait()
+        self._socket.close()
 
 
 def _serve():
-    from hydra_daemon.agents.environment import daemon_environment
-    from hydra_daemon.app import run_daemon
-    from hydra_daemon.base.paths import StateDir
+    import hydra_daemon.app
+    import hydra_daemon.cli
 
-    def become_daemon(environment):
-        os.setsid()
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        nowhere = os.open(os.devnull, os.O_RDWR)
-        for descriptor in (0, 1):
-            os.dup2(nowhere, descriptor)
-        _replace_environment(environment)
-        _replace_environment(daemon_environment(StateDir()))
-        run_daemon(StateDir())
-
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that an ended daemon leaves no zombie
-    for line in sys.stdin:
-        if (pid := os.fork()) == 0:
-            return become_daemon(json.loads(line))
-        print(pid, flush=True)
-    return None
+    for module in pkgutil.iter_modules(hydra_daemon.cli.__path__, "hydra_daemon.cli."):
+        import_module(module.name)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that a child leaves no zombie
+    requests, parent = socket.socket(fileno=os.dup(0)), os.getppid()
+    requests.settimeout(1)
+    while os.getppid() == parent:
+        try:
+            _, descriptors, *_ = socket.recv_fds(requests, 1, 5)
+        except TimeoutError:
+            continue
+        if os.fork() == 0:
+            requests.close()
+            _become_hydra(*descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
 
 
-def _replace_environment(environment):
+def _become_hydra(request, news, *streams):
+    from hydra_daemon.__main__ import main
+
+    os.setsid()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    with open(request) as file:
+        sys.argv[1:], env, cwd = json.load(file)
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+        os.close(stream)
+    os.chdir(cwd)
     os.environ.clear()
-    os.environ.update(environment)
+    os.environ.update(env)
+    os.write(news, b"%d\n" % os.getpid())
+    code = 0
+    try:
+        main()
+    except SystemExit as end:
+        code = int(end.code or 0)
+    except Exception:  # noqa: BLE001 - as the interpreter would
+        traceback.print_exc()
+        code = 1
+    sys.stdout.flush()
+    sys.stderr.flush()
+    try:
+        os.write(news, b"%d\n" % code)
+    finally:
+        os._exit(code)
 
 
 if __name__ == "__main__":

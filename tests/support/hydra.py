@@ -54,7 +54,11 @@ def lines(path, count):
 
 
 class Hydra:
-    """Change `env` before the daemon starts to change its settings."""
+    """Change `env` before the daemon starts to change its settings.
+
+    With a fork server, commands and the first daemon are forked from it. `background`, `cli("up")` and
+    `cli("restart")` still start new processes, as a user's do.
+    """
 
     def __init__(self, fork_server=None):
         # Not under pytest's tmp_path, which is too long for a socket.
@@ -96,12 +100,18 @@ class Hydra:
 
     def cli(self, *arguments, code=0, env=None, **options):
         """Runs `hydra` in `work`, and checks its exit code unless that is None."""
-        done = subprocess.run(
-            [self.python, "-m", "hydra_daemon", *map(str, arguments)],
-            **{"cwd": self.work, "capture_output": True, "text": True, "timeout": 150, **options},
-            **({} if "input" in options or "stdin" in options else {"stdin": subprocess.DEVNULL}),
-            env=self.env | (env or {}),
-        )
+        arguments, options = [*map(str, arguments)], {"cwd": self.work, "text": True, **options}
+        if self._fork_server and options.keys() <= {"cwd", "text", "input"}:
+            if arguments[:1] in (["exec"], ["spawn"], ["run"]) and not env:
+                self._start_daemon_once()
+            done = self._fork_server.run(arguments, self.env | (env or {}), **options)
+        else:
+            done = subprocess.run(
+                [self.python, "-m", "hydra_daemon", *arguments],
+                **{"capture_output": True, "timeout": 150, **options},
+                **({} if "input" in options or "stdin" in options else {"stdin": subprocess.DEVNULL}),
+                env=self.env | (env or {}),
+            )
         assert code is None or done.returncode == code, f"exit {done.returncode}\n{done.stdout}{done.stderr}"
         return done
 
@@ -148,11 +158,14 @@ class Hydra:
         return Connection(UnixTransport(str(self.state.socket)))
 
     def request(self, command, /, **params):
-        """Starts the daemon the first time, but not after a test has ended it."""
-        if not self.state.lock.exists():
-            self.up()
+        self._start_daemon_once()
         with self.connect() as connection:
             return connection.request(command, params)
+
+    def _start_daemon_once(self):
+        """The first time, but not after a test has ended it."""
+        if not self.state.lock.exists():
+            self.up()
 
     def events(self, kind=None, session=None):
         with self.connect() as connection:

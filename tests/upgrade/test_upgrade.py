@@ -170,10 +170,23 @@ def test_a_daemon_of_the_release_harms_no_agent_once_its_package_is_replaced(
         kill(hydra, "claude", victim)
         answers_a_message(hydra, "claude", models.claude("claude"), f"after {victim}")
         kill(hydra, "codex", victim)
-        answers_a_message(hydra, "codex", models.codex, f"after {victim}")
+        # That daemon cannot read Codex's receipts, and says so.
+        answers_a_message(hydra, "codex", models.codex, f"after {victim}", delivery="sent")
     assert "killed by SIGKILL" in hydra.cli("why", "claude").stdout
     assert hydra.json("respawn", "claude")["state"] == "running"
     assert hydra.json("health")["pid"] == daemon and alive(daemon)
+
+
+def test_a_daemon_of_the_checkout_needs_none_of_its_scripts_on_disk(hydra, installation):
+    installation.upgrade()
+    hydra.spawn("plain", SLEEP)
+    hydra.cli("restart")
+    scripts = list(installation.python.parents[1].glob("lib/*/site-packages/hydra_shell/**/*.sh"))
+    assert scripts
+    for script in scripts:
+        script.write_text("exit 1  # a later release's\n")
+
+    assert kill(hydra, "plain", "loopPid")["pid"]
 
 
 def flags(hydra):

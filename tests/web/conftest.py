@@ -2,6 +2,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from support.needs import missing
 from web.browsing import CHROMIUM, DESKTOP, chromium, define_agents
 
 
@@ -9,7 +10,7 @@ from web.browsing import CHROMIUM, DESKTOP, chromium, define_agents
 def browser():
     """Not for the whole session: while it lives, Playwright keeps an asyncio loop running in this thread."""
     if not CHROMIUM:
-        pytest.skip("chromium is not on PATH")
+        pytest.skip(missing("chromium", "chromium"))
     with chromium() as browser:
         yield browser
 

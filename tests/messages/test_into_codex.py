@@ -1,0 +1,118 @@
+"""Delivery by an agent's own queue. The test plays Codex; `make test-codex` has the real one."""
+
+import json
+import os
+import re
+import signal
+import uuid
+
+import pytest
+
+from support.hydra import eventually
+
+# Keeps what is queued, a file for each call, and refuses while there is a file `broken`.
+CODEX = """
+[[ $1 == queue ]] || exec sleep 600
+[[ -e broken ]] && { echo 'the queue is locked' >&2; exit 1; }
+printf '%s\\n' "$2" "$3" >draft && mv draft "queued.$(ls | grep -c queued)"
+"""
+
+
+class Codex:
+    def __init__(self, hydra):
+        self.hydra = hydra
+        hydra.profiles(f"[agents.codex]\nstart = {json.dumps(['bash', '-c', CODEX, '-'])}")
+        hydra.spawn("one", agent="codex")
+        hydra.until("one", lambda session: session["pid"])
+        self.files = hydra.files("one")
+
+    def begins_a_conversation(self):
+        self.conversation = str(uuid.uuid4())
+        self.rollout = self.hydra.home / f".codex/sessions/2026/01/01/rollout-x-{self.conversation}.jsonl"
+        self.rollout.parent.mkdir(parents=True, exist_ok=True)
+        self.rollout.touch()
+        (self.files / "conversation").write_text(self.conversation)
+
+    def queued(self, count):
+        eventually((self.hydra.work / f"queued.{count - 1}").exists)
+        return [path.read_text() for path in sorted(self.hydra.work.glob("queued.*"))]
+
+    def takes_in(self, text):
+        with self.rollout.open("a") as file:
+            file.write(json.dumps({"payload": {"text": text}}) + "\n")
+
+
+@pytest.fixture
+def codex(hydra):
+    return Codex(hydra)
+
+
+def send(hydra, text):
+    return hydra.request("deliver", session="one", message=text)["messageId"]
+
+
+def delivery(hydra, message_id, **params):
+    return hydra.request("message", messageId=message_id, **params)["delivery"]
+
+
+def test_messages_wait_for_the_conversation_and_only_its_rollout_is_a_receipt(hydra, unix, codex):
+    bridge = unix.bridge("one", inbox=True)
+    first, second = send(hydra, "--help"), send(hydra, "half \ud83d")
+    assert bridge.has_nothing_waiting() and delivery(hydra, first) == "queued"
+
+    codex.begins_a_conversation()
+
+    [call] = codex.queued(1)
+    assert call.startswith(f"--thread={codex.conversation}\n--message=[Hydra message {first} from user]\n")
+    assert "\n--help\n" in call and "half \ufffd" in call and "SendMessage" not in call
+    eventually(lambda: delivery(hydra, second) == "sent")
+    codex.takes_in(call)
+    assert delivery(hydra, second, wait=True) == "received"
+    assert bridge.has_nothing_waiting()
+
+
+def test_what_is_in_the_queue_is_not_queued_again_after_a_crash_of_agent_or_daemon(hydra, unix, codex):
+    codex.begins_a_conversation()
+    unix.bridge("one", inbox=True)
+    first = send(hydra, "first")
+    eventually(lambda: delivery(hydra, first) == "sent")
+    os.kill(hydra.session("one")["pid"], signal.SIGKILL)
+    hydra.until("one", lambda session: session["pid"], life=1)
+    hydra.kill_daemon()
+    hydra.up()
+    assert unix.bridge("one", inbox=True).has_nothing_waiting()
+
+    codex.takes_in(*codex.queued(1))
+    second = send(hydra, "second")
+
+    assert [re.findall(r"message (m-\w+)", call) for call in codex.queued(2)] == [[first], [second]]
+
+
+def test_a_message_that_the_queue_refuses_stays_queued_and_is_tried_again(hydra, unix, codex):
+    (broken := hydra.work / "broken").touch()
+    codex.begins_a_conversation()
+    unix.bridge("one", inbox=True)
+    first = send(hydra, "first")
+    eventually(lambda: "`codex queue` failed: the queue is locked" in hydra.log())
+    assert delivery(hydra, first) == "queued"
+
+    broken.unlink()
+
+    assert first in codex.queued(1)[0]
+
+
+def test_text_that_no_argument_can_hold_goes_in_a_file(hydra, unix, codex):
+    codex.begins_a_conversation()
+    unix.bridge("one", inbox=True)
+    message_id = send(hydra, "a\0b")
+    assert str(path := codex.files / f"messages/{message_id}.txt") in codex.queued(1)[0]
+    assert path.read_text() == "a\0b"
+
+
+def test_a_released_bridge_that_queues_and_acknowledges_by_itself_is_left_to_it(hydra, unix, codex):
+    codex.begins_a_conversation()
+    bridge = unix.bridge("one", acks=True)
+    message_id = send(hydra, "hello")
+    bridge.ack(*bridge.notifications(1))
+    assert delivery(hydra, message_id, wait=True) == "received"
+    assert not list(hydra.work.glob("queued.*"))
