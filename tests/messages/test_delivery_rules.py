@@ -19,7 +19,7 @@ class Outbox:
 
     def __init__(self, route, **seen):
         self.state = delivery.Attempt()
-        first = delivery.Looked(0, route, "m-1", None, "idle", False, True, patience=5, time_to_start=10)
+        first = delivery.Looked(0, route, "m-1", None, True, 0, False, True, patience=5, time_to_start=10)
         self.seen = replace(first, **seen)
 
     def watch(self, seconds, **changes):
@@ -55,17 +55,17 @@ def test_an_agent_that_cannot_be_nudged_is_sent_to_again_and_again():
 
 @pytest.mark.parametrize("route", [INBOX, CHANNEL, QUEUE, ACKS])
 def test_nothing_is_sent_again_to_a_busy_agent(route):
-    assert Outbox(route, agent="working").watch(1000) == [(0, Send())]
+    assert Outbox(route, idle=False).watch(1000) == [(0, Send())]
 
 
 def test_work_begins_the_wait_afresh():
     outbox = Outbox(INBOX)
-    assert outbox.watch(4) + outbox.watch(1, agent="working") == [(0, Send())]
-    assert outbox.watch(6, agent="idle") == [(10, Send(again=True))]
+    assert outbox.watch(4) + outbox.watch(1, idle=False) == [(0, Send())]
+    assert outbox.watch(6, idle=True) == [(10, Send(again=True))]
 
 
 def test_a_new_epoch_gets_the_batch_at_once_and_a_new_connection_in_the_same_one_does_not():
-    outbox = Outbox(INBOX, agent="working")
+    outbox = Outbox(INBOX, idle=False)
     outbox.watch(1)
     assert outbox.watch(1, route=replace(INBOX, connection="second")) == []
     assert outbox.watch(1, route=replace(INBOX, epoch="life 1")) == [(2, Send())]
@@ -76,12 +76,12 @@ def test_what_an_earlier_daemon_sent_counts_as_a_try():
 
 
 def test_a_starting_agent_gets_nothing_until_it_has_started_or_long_sat_idle():
-    assert Outbox(INBOX, starting=True, agent="other").watch(1000) == []
+    assert Outbox(INBOX, starting=True, idle=False).watch(1000) == []
     assert Outbox(INBOX, starting=True).watch(16) == [(10, Send()), (15, Send(again=True))]
 
 
 def test_a_bridge_that_acknowledges_looks_after_the_start_itself():
-    assert Outbox(ACKS, starting=True, agent="other").watch(1) == [(0, Send())]
+    assert Outbox(ACKS, starting=True, idle=False).watch(1) == [(0, Send())]
 
 
 def test_without_its_courier_an_idle_agent_is_only_nudged():
@@ -91,11 +91,10 @@ def test_without_its_courier_an_idle_agent_is_only_nudged():
 def test_no_receipt_is_expected_of_an_agent_that_took_a_turn_and_wrote_no_transcript():
     outbox = Outbox(INBOX, has_transcript=False)
     outbox.watch(1)
-    outbox.watch(1, agent="working")
-    assert outbox.watch(60, agent="idle") == [(7, ExpectNoReceipt())]
+    assert outbox.watch(60, work_changes=2) == [(5, ExpectNoReceipt())]
 
 
-@pytest.mark.parametrize("changes", [{"route": None}, {"sent_in": "first", "agent": "other"}])
+@pytest.mark.parametrize("changes", [{"route": None}, {"sent_in": "first", "idle": False}])
 def test_what_will_be_announced_is_not_polled_for(changes):
     outbox = Outbox(ACKS)
     assert delivery.step(outbox.state, replace(outbox.seen, **changes))[1] == Wait(math.inf)

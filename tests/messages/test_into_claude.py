@@ -10,7 +10,7 @@ import pytest
 
 from hydra_daemon.agents.claude.inlet import NUDGE, has_empty_input
 from hydra_daemon.base.wire import LONGEST_INLINE
-from support.hydra import eventually
+from support.hydra import SLEEP, eventually
 
 # Draws an input box that holds the file `draft`, and keeps each line that is typed into it.
 SCREEN = r"""
@@ -254,3 +254,26 @@ def test_channel_is_used_when_the_inbox_cannot_be_reached(hydra, bridges):
     bridge.call("list_sessions")
     ids = send(hydra, "hello")
     assert ids_in(bridge.expect(method="notifications/claude/channel")["params"]["content"]) == ids
+
+
+def test_hand_started_agent_that_takes_a_message_in_and_quits_has_received_it(hydra, unix):
+    home = hydra.home / ".claude"
+    for folder in ("sessions", "projects/work"):
+        (home / folder).mkdir(parents=True)
+    agent = subprocess.Popen(SLEEP, env=hydra.env)
+    (home / f"sessions/{agent.pid}.json").write_text('{"status": "busy"}')
+    bridge = unix.bridge(
+        "agent", agentPid=agent.pid, claudeHome=str(home), claudeSessionId="talk", inbox=True
+    )
+    [message_id] = send(hydra, "hello")
+    entry = {"type": "user", "message": {"content": bridge.texts(1)[0]}}
+    eventually(lambda: outcome(hydra, message_id, wait=False) == "sent")
+    hydra.kill_daemon()
+    (home / "projects/work/talk.jsonl").write_text(json.dumps(entry) + "\n")
+    agent.kill()
+    agent.wait()
+
+    hydra.up()
+
+    hydra.until("agent", state="finished")
+    eventually(lambda: outcome(hydra, message_id, wait=False) == "received")

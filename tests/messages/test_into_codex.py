@@ -5,16 +5,21 @@ import os
 import re
 import signal
 import uuid
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
-from support.hydra import eventually
+from hydra_daemon.errors import HydraError
+from support.hydra import alive, eventually
 
-# Keeps what is queued, a file for each call, and refuses while there is a file `broken`.
+# Keeps what is queued, a file in the home for each call. The files `broken` and `slow` make it so.
 CODEX = """
 [[ $1 == queue ]] || exec sleep 600
+cd ~ || exit
 [[ -e broken ]] && { echo 'the queue is locked' >&2; exit 1; }
 printf '%s\\n' "$2" "$3" >draft && mv draft "queued.$(ls | grep -c queued)"
+while [[ -e slow ]]; do sleep 0.02; done
 """
 
 
@@ -34,8 +39,8 @@ class Codex:
         (self.files / "conversation").write_text(self.conversation)
 
     def queued(self, count):
-        eventually((self.hydra.work / f"queued.{count - 1}").exists)
-        return [path.read_text() for path in sorted(self.hydra.work.glob("queued.*"))]
+        eventually((self.hydra.home / f"queued.{count - 1}").exists)
+        return [path.read_text() for path in sorted(self.hydra.home.glob("queued.*"))]
 
     def takes_in(self, text):
         with self.rollout.open("a") as file:
@@ -89,7 +94,7 @@ def test_what_is_in_the_queue_is_not_queued_again_after_a_crash_of_agent_or_daem
 
 
 def test_a_message_that_the_queue_refuses_stays_queued_and_is_tried_again(hydra, unix, codex):
-    (broken := hydra.work / "broken").touch()
+    (broken := hydra.home / "broken").touch()
     codex.begins_a_conversation()
     unix.bridge("one", inbox=True)
     first = send(hydra, "first")
@@ -99,6 +104,49 @@ def test_a_message_that_the_queue_refuses_stays_queued_and_is_tried_again(hydra,
     broken.unlink()
 
     assert first in codex.queued(1)[0]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_daemon_that_ends_while_it_queues_repeats_nothing_unless_it_must_and_then_says_so(
+    hydra, unix, codex, number
+):
+    (slow := hydra.home / "slow").touch()
+    codex.begins_a_conversation()
+    unix.bridge("one", inbox=True)
+    first = send(hydra, "first")
+    codex.queued(1)
+    os.kill(daemon := hydra.request("ping")["pid"], number)
+    eventually(lambda: not alive(daemon) or not is_served(hydra))
+    slow.unlink()
+    eventually(lambda: not alive(daemon))
+
+    hydra.up()
+    assert delivery(hydra, first) == ("sent" if number == signal.SIGTERM else "queued")
+    unix.bridge("one", inbox=True)
+
+    if number == signal.SIGKILL:
+        assert ["Sent again" in call for call in codex.queued(2)] == [False, True]
+
+
+def is_served(hydra):
+    with suppress(HydraError), hydra.connect() as connection:
+        return connection.request("ping", patience=1)
+    return False
+
+
+def test_messages_arrive_after_the_agents_directory_was_renamed(hydra, unix, codex):
+    codex.begins_a_conversation()
+    unix.bridge("one", inbox=True)
+    hydra.work.rename(hydra.root / "elsewhere")
+    assert send(hydra, "hello") in codex.queued(1)[0]
+
+
+def test_a_crash_log_holds_the_end_of_the_rollout(hydra, codex):
+    codex.begins_a_conversation()
+    codex.takes_in("last words")
+    os.kill(hydra.session("one")["pid"], signal.SIGKILL)
+    crash_log = hydra.until("one", lambda session: session["lastExit"])["lastExit"]["crashLog"]
+    assert "last words" in Path(crash_log, "transcript.jsonl").read_text()
 
 
 def test_text_that_no_argument_can_hold_goes_in_a_file(hydra, unix, codex):
@@ -115,4 +163,4 @@ def test_a_released_bridge_that_queues_and_acknowledges_by_itself_is_left_to_it(
     message_id = send(hydra, "hello")
     bridge.ack(*bridge.notifications(1))
     assert delivery(hydra, message_id, wait=True) == "received"
-    assert not list(hydra.work.glob("queued.*"))
+    assert not list(hydra.home.glob("queued.*"))

@@ -184,4 +184,6 @@ def test_child_that_is_refused_leaves_no_worktree(unix, hydra, family, repo):
     family("parent")
     parent = unix.bridge("parent")
     assert "NUL" in parent.call("spawn_session", topic="true", model="a\0", worktree=True, fails=True)
+    reader = unix.bridge(spawn(parent, topic="exec sleep 600", read_only=True))
+    assert "read-only" in reader.call("spawn_session", topic="true", worktree=True, fails=True)
     assert branches(repo) == ["main"] and not list(hydra.state.root.glob("worktrees/*"))

@@ -92,7 +92,7 @@ def test_updates_that_are_rolled_back_leave_no_trace(store, session):
     before, change = session.row, session.changes.upcoming()
     with rolled_back(store):
         session.update(description="first")
-        session.keep(role="second")
+        session.update_regardless(role="second")
     assert [session.row] == stored(store) == [before]
     assert not change.is_set()
 
@@ -128,7 +128,7 @@ def test_a_session_that_is_rolled_back_gives_its_name_back(store, fleet, session
 def test_a_removed_session_is_not_brought_back_by_a_late_update(store, fleet, session):
     session.show("finished")
     fleet.remove(session)
-    session.keep(tokens={"conversation": 1})
+    session.update_regardless(tokens={"conversation": 1})
     assert stored(store) == []
 
 

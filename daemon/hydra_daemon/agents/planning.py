@@ -58,7 +58,7 @@ class Planner:
                 profile=base.profile if base and base.agent == launch.agent else launch.profile,
                 read_only=launch.read_only or brief.read_only,
                 instructions=brief.instructions,
-                fork_from=brief.fork_from,
+                fork_from=brief.fork_from or launch.fork_from,
             )
         _check(launch)
         kind_of(launch).check(launch)

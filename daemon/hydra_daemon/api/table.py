@@ -128,7 +128,8 @@ SPAWN_SESSION = Operation(
     "spawn_session",
     arguments.SpawnChild,
     str,
-    "Start a child agent in your directory, with your permissions or fewer. You are told when it ends.",
+    "Start a child agent, in your directory or a worktree of it, with your permissions or fewer."
+    " You are told when it ends.",
     _NO_GUEST,
     waits="worktree",
 )

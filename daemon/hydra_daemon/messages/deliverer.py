@@ -25,6 +25,7 @@ BATCH = 100
 
 _INBOX_PACE = 1.0
 _AFTER_A_FAILURE = 5.0
+_IN_DOUBT = "in doubt"
 
 
 class Deliverer:
@@ -52,7 +53,7 @@ class Deliverer:
     async def _look(self) -> float:
         session = self._session
         self._record_sending()
-        if session.observer.gives_receipts() and self._messages.pending_count(session.id):
+        if session.kind.has_conversations and self._messages.pending_count(session.id):
             await self._mailbox.collect_receipts(session)
         if session.ended or not (pending := self._messages.pending(session.id, 1)):
             return math.inf
@@ -92,11 +93,8 @@ class Deliverer:
             route=route,
             oldest=oldest.message.message_id,
             sent_in=oldest.sent_in,
-            agent="idle"
-            if self._is_idle()
-            else "working"
-            if session.doing.activity == "working"
-            else "other",
+            idle=self._is_idle(),
+            work_changes=session.work_changes,
             starting=session.inlet.is_starting(),
             has_transcript=session.transcript is not None,
             patience=max(config.redeliver_after, session.inlet.least_patience),
@@ -131,10 +129,15 @@ class Deliverer:
         return await carrier.link.flush()
 
     async def _enqueue(self, batch: list[Stored]) -> bool:
+        """An attempt that is cut off may have worked, so the next is worded as a repeat."""
+        session = self._session
+        if untried := [stored for stored in batch if stored.sent_in is None]:
+            self._messages.mark(session.id, _ids(untried), "queued", _IN_DOUBT)
         try:
-            await self._session.inlet.enqueue(as_one_text(batch, self._session, for_an_argument=True))
+            with trio.CancelScope(shield=True):  # a daemon that is stopping first learns how it went
+                await session.inlet.enqueue(as_one_text(batch, session, for_an_argument=True))
         except HydraError as error:
-            log.warning("Could not deliver to %s yet. %s", self._session.name, error)
+            log.warning("Could not deliver to %s yet. %s", session.name, error)
             return False
         return True
 

@@ -48,7 +48,8 @@ class Attempt:
     tries: int = 0
     looks: int = 0
     idle_since: float | None = None
-    seen_working: bool = False
+    work_changes: int = 0
+    """As they were before the first try."""
     started_on: str = ""
     """The connection whose agent is taken to have started, though it never said so."""
 
@@ -63,7 +64,9 @@ class Looked:
     oldest: str
     sent_in: str | None
     """The epoch under which the oldest message was last sent."""
-    agent: Literal["idle", "working", "other"]
+    idle: bool
+    work_changes: int
+    """How often the agent has begun or ceased to work."""
     starting: bool
     has_transcript: bool
     patience: float
@@ -123,11 +126,14 @@ def step(state: Attempt, event: Event) -> Step:
 def _follow(state: Attempt, seen: Looked, route: Route) -> Attempt:
     if (state.message, state.epoch) != (seen.oldest, route.epoch):
         tries = int(seen.sent_in == route.epoch)  # by an earlier daemon
-        state = Attempt(seen.oldest, route.epoch, tries, started_on=state.started_on)
-    if seen.agent == "idle":
-        return replace(state, idle_since=seen.now) if state.idle_since is None else state
-    seen_working = state.seen_working or (state.tries > 0 and seen.agent == "working")
-    return replace(state, idle_since=None, seen_working=seen_working)
+        state = Attempt(
+            seen.oldest, route.epoch, tries, work_changes=seen.work_changes, started_on=state.started_on
+        )
+    if not state.tries:
+        state = replace(state, work_changes=seen.work_changes)
+    if not seen.idle:
+        return replace(state, idle_since=None)
+    return replace(state, idle_since=seen.now) if state.idle_since is None else state
 
 
 def _looked(state: Attempt, seen: Looked, route: Route) -> Step:
@@ -147,7 +153,7 @@ def _looked(state: Attempt, seen: Looked, route: Route) -> Step:
 
 
 def _remedy(state: Attempt, seen: Looked, route: Route) -> Effect:
-    if route.way == "inbox" and state.seen_working and not seen.has_transcript:
+    if route.way == "inbox" and seen.work_changes > state.work_changes and not seen.has_transcript:
         return ExpectNoReceipt()
     exhausted = route.way is None or state.tries >= (INBOX_TRIES if route.way == "inbox" else 1)
     return Nudge() if exhausted and route.nudges else Send(again=True)

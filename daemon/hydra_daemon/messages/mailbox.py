@@ -67,8 +67,10 @@ class Mailbox:
         self._store.on_commit(session.changes.announce)
 
     async def collect_receipts(self, session: TrackedSession) -> None:
-        transcript, pending = await session.catch_up(), self._store.messages.pending_ids(session.id)
-        if transcript and (ids := transcript.receipts.intersection(pending)):
+        transcript = await session.read_transcript()
+        if transcript and (
+            ids := transcript.receipts.intersection(self._store.messages.pending_ids(session.id))
+        ):
             self.mark(session, ids, "received")
 
     def _journal(self, kind: str, text: str, session: TrackedSession, message: Message) -> None:

@@ -29,7 +29,8 @@ def inline_text(message: Message, session: TrackedSession, *, for_an_argument: b
     if not (session.files / name).exists():
         (session.files / "messages").mkdir(mode=0o700, parents=True, exist_ok=True)
         session.files.replace(name, content)
-    return f"This message is long, so its text is in the file {session.files / name} . Read all of it."
+    why = "is long" if len(content) > LONGEST_INLINE else "holds a NUL"
+    return f"This message {why}, so its text is in the file {session.files / name} . Read all of it."
 
 
 def fitting(messages: list[Message]) -> int:

@@ -56,7 +56,7 @@ class SessionOperations:
     async def status(self, _: Caller, params: Named) -> Session:
         session = self.fleet.find(params.name)
         if not session.ended:
-            await session.catch_up()
+            await session.read_transcript()
         view = self.fleet.view(session)
         await self.usage.fill_in([view])
         return view

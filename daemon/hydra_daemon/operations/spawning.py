@@ -129,6 +129,8 @@ class SpawningOperations:
             raise HydraError("the topic is empty.")
         if call.worktree and isinstance(call.worktree, str):
             raise HydraError("`worktree` is true or false: it is always of the repository that you work in.")
+        if call.worktree and parent.launch and parent.launch.read_only:
+            raise HydraError("a read-only agent cannot make a worktree and a branch. Leave `worktree` out.")
         params = Spawn(
             name=call.name or None,
             prompt=call.topic + self._quote(parent, call),

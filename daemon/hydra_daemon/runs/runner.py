@@ -184,7 +184,7 @@ class Runner:
         if self.record.baseline is None:
             given = [each for each in self.cast.sessions() if each.id == self.record.given_owner]
             for session in given:
-                await session.catch_up()
+                await session.read_transcript()
             tokens = sum(session.tokens for session in given)
             commit, branch = await git.head(self.record.cwd), await git.branch(self.record.cwd)
             self._save(replace(self.record, baseline=Baseline(commit, tokens), branch=branch))
@@ -210,7 +210,7 @@ class Runner:
                 await session.stopped()
         baseline = await self._take_baseline()
         for session in self.cast.sessions():
-            await session.catch_up()
+            await session.read_transcript()
         survey = await git.survey(self.record.cwd, baseline.commit)
         record = replace(
             self._with_usage(),

@@ -76,7 +76,7 @@ class ActivityTracker:
             self._life = _Life(agent, self._now, self._now)
             self._watch(session.observer.activity_file if agent else None)
         if followed:
-            await session.catch_up()
+            await session.read_transcript()
         if agent is None:
             self._show(Doing(), None)
             return math.inf

@@ -154,11 +154,12 @@ class Fleet:
         moved = launch.conversation != before.conversation
         conversation = launch.conversation if moved else session.conversation
         self._check_conversation_free(launch, conversation, but_for=session)
-        self._supervisors[session.id].ask(
-            "respawn", "stopped to be respawned", launch, conversation=conversation, cwd=launch.cwd
-        )
-        session.note("session.respawning", "a respawn was asked for")
-        self._store.on_commit(partial(self._revive, session))
+        with self._store.transaction():
+            self._supervisors[session.id].ask(
+                "respawn", "stopped to be respawned", launch, conversation=conversation, cwd=launch.cwd
+            )
+            session.note("session.respawning", "a respawn was asked for")
+            self._store.on_commit(partial(self._revive, session))
 
     def free_name(self, wish: str, *, numbered: bool = False) -> str:
         stem = re.sub(r"[^A-Za-z0-9_-]+", "-", wish).strip("-_")[:56] or "agent"
@@ -284,7 +285,7 @@ class Fleet:
     def _note_worktree(self, session: TrackedSession) -> None:
         worktree = self._worktrees.holding(session.row.cwd)
         if worktree and worktree.path != session.row.worktree:
-            session.keep(worktree=worktree.path)
+            session.update_regardless(worktree=worktree.path)
 
     def _end_external(self, session: TrackedSession) -> None:
         session.show("finished")

@@ -1,15 +1,16 @@
 """Agents that somebody else started. All that is known of them comes from their bridges."""
 
 import json
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import astuple
 
 import msgspec
-import trio
 
 from hydra_daemon.agents.kinds import recognise
 from hydra_daemon.host.processes import Process
+from hydra_daemon.sessions.looking import keep_looking
 from hydra_daemon.sessions.session import Outsider, TrackedSession
 
 _FILE = "outsider.json"
@@ -20,7 +21,9 @@ def learn(session: TrackedSession, outsider: Outsider, cwd: str | None) -> None:
     session.found_outsider(outsider)
     # The bridge goes on naming the conversation that it was started in, after the agent has moved on.
     conversation = session.observer.conversation() or outsider.introduction.conversation
-    session.keep(conversation=conversation or session.row.conversation, cwd=cwd or session.row.cwd)
+    session.update_regardless(
+        conversation=conversation or session.row.conversation, cwd=cwd or session.row.cwd
+    )
     with suppress(OSError):
         if outsider.process:
             session.files.root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -39,10 +42,13 @@ def recall(session: TrackedSession) -> None:
 
 async def watch(session: TrackedSession, end: Callable[[TrackedSession], None]) -> None:
     """In place of a supervisor: the session ends when its agent's process does."""
-    while True:
-        await session.changes.until(lambda: session.agent and not session.ended)
-        if session.agent and session.agent.alive():
-            await trio.sleep(_LOOK_EVERY)
-        else:
+
+    async def look() -> float:
+        if session.ended or session.agent is None:
+            return math.inf
+        if not session.agent.alive():
             session.found_outsider(Outsider(None, session.introduction))
             end(session)
+        return _LOOK_EVERY
+
+    await keep_looking(session, look, "watching")

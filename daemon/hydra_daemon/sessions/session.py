@@ -49,6 +49,7 @@ class TrackedSession:
         self._row, self._launch = row, launch
         self._state: model.State = row.ended or ("starting" if launch else "unreachable")
         self._doing = Doing()
+        self._work_changes = 0
         self._connected = self._removed = False
         self._pane: Pane | None = None
         self._loop: Process | None = None
@@ -106,8 +107,8 @@ class TrackedSession:
                 self._store.sessions.save(self._row, launch)
             self._store.on_commit(self._observe_afresh if launch else self.changes.announce)
 
-    def keep(self, *, durable: bool = False, **changes: Any) -> None:
-        """For what is so, stored or not: on a full disk it holds in memory, and goes out with the next."""
+    def update_regardless(self, *, durable: bool = False, **changes: Any) -> None:
+        """If the disk is full, the change holds in memory, and is stored with the next update."""
         try:
             self.update(durable=durable, **changes)
         except StoreError:
@@ -158,6 +159,11 @@ class TrackedSession:
         return self._doing
 
     @property
+    def work_changes(self) -> int:
+        """How often it has begun or ceased to work, so that a turn between two looks is not missed."""
+        return self._work_changes
+
+    @property
     def connected(self) -> bool:
         return self._connected
 
@@ -197,6 +203,7 @@ class TrackedSession:
 
     def show_doing(self, doing: Doing) -> None:
         before, self._doing = self._doing, doing
+        self._work_changes += (before.activity == "working") != (doing.activity == "working")
         if doing.activity in TROUBLE and (doing.activity, doing.fault) != (before.activity, before.fault):
             self.note(f"session.{doing.activity}", doing.detail or "", fault=doing.fault)
         elif before.activity in TROUBLE and doing.activity == "working":
@@ -211,7 +218,7 @@ class TrackedSession:
         if self._launch is None:  # there is no lifecycle to say what follows
             self.show("running" if connected else "unreachable", self._row.generation + 1)
         if self._launch is None or not self._row.had_bridge:
-            self.keep(had_bridge=True)
+            self.update_regardless(had_bridge=True)
         self.note(f"bridge.{self.bridge}", f"its bridge {self.bridge}")
 
     def found_pane(self, pane: Pane | None) -> None:
@@ -253,27 +260,30 @@ class TrackedSession:
 
     @property
     def transcript(self) -> Transcript | None:
-        """As the last `catch_up` left it."""
+        """As the last `read_transcript` left it."""
         return self._transcript
 
-    async def catch_up(self) -> Transcript | None:
+    async def read_transcript(self) -> Transcript | None:
         """Reads what the transcript has gained, and follows the agent if it has moved to another."""
+        if not self.kind.has_conversations:
+            return None
         async with self._reading:
-            await self._read_transcript()
+            await self._read_on()
             if (conversation := self.conversation) != self._row.conversation:
-                self.keep(conversation=conversation)
-                await self._read_transcript()
+                self.update_regardless(conversation=conversation)
+                await self._read_on()
             return self._transcript
 
-    async def _read_transcript(self) -> None:
+    async def _read_on(self) -> None:
         transcript, conversation = self._transcript, self._row.conversation
         if not (transcript and transcript.conversation == conversation and transcript.exists()):
-            transcript = self.observer.find_transcript(conversation) if conversation else None
+            find = self.observer.find_transcript  # among all of the user's conversations
+            transcript = await trio.to_thread.run_sync(find, conversation) if conversation else None
         if transcript and transcript.has_grown():
             await trio.to_thread.run_sync(transcript.read_on)
             counted = self._row.tokens.get(transcript.conversation)
             if transcript.tokens not in (None, counted):
-                self.keep(tokens=self._row.tokens | {transcript.conversation: transcript.tokens})
+                self.update_regardless(tokens=self._row.tokens | {transcript.conversation: transcript.tokens})
         self._transcript = transcript
 
     def _observe_afresh(self) -> None:

@@ -90,7 +90,7 @@ class Supervisor:
         if session.row.ended:
             return
         if session.row.wanted == "run" and session.files.fence() == STOP:  # a stop on a full disk
-            session.keep(wanted="stop")
+            session.update_regardless(wanted="stop")
         self._stepped = replace(
             self._stepped,
             standing=self._standing(),
@@ -116,8 +116,9 @@ class Supervisor:
             session.show("stopping" if wanted == "stop" else "restarting")
             self.tell(lc.Asked(wanted))
 
-        if wanted == "stop":  # even of an agent that has filled the disk: the fence then keeps the request
-            session.keep(durable=True, **row)
+        if wanted == "stop":
+            # An agent that has filled the disk must still be stoppable. The fence keeps the request.
+            session.update_regardless(durable=True, **row)
         else:
             session.update(launch, **row)
         self._store.on_commit(act)
@@ -265,7 +266,7 @@ class Supervisor:
         return lc.Launched(confirmed)
 
     async def _remove(self) -> lc.Removed:
-        await self._contained(self._session.catch_up)
+        await self._contained(self._session.read_transcript)
         await self._panes.remove(self._session)
         return lc.Removed()
 

@@ -1,5 +1,7 @@
 """Codex as a Kind. Messages go in through `codex queue`, and its rollout is their receipt."""
 
+import trio
+
 from hydra_daemon.agents.codex import launching
 from hydra_daemon.agents.codex.inside import queue_command
 from hydra_daemon.agents.codex.rollout import Rollout, find_rollout
@@ -42,9 +44,10 @@ class CodexInlet(Inlet):
         launch, rollout = self.subject.launch, self.subject.transcript
         assert launch and rollout
         command = queue_command(launch.profile.start, rollout.conversation, text)
-        done = await commands.run(
-            command, within=_TIME_TO_QUEUE, env=full_environment(launch), cwd=launch.cwd
-        )
+        env = full_environment(launch) | {"CODEX_HOME": str(launching.codex_home(launch))}
+        # The agent's directory may have been renamed under it.
+        cwd = launch.cwd if await trio.Path(launch.cwd).is_dir() else "/"
+        done = await commands.run(command, within=_TIME_TO_QUEUE, env=env, cwd=cwd)
         if done is None or done.code:
             raise HydraError(f"`codex queue` failed: {one_line(done.error) if done else 'it did not finish'}")
 
