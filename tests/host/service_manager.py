@@ -12,6 +12,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 home = Path.home()
 program, *arguments = sys.argv[1:]
 with (home / "calls").open("a") as calls:
@@ -40,11 +42,10 @@ def start_job():
 
 def signal_main(number):
     """Whether there is a main process."""
-    with suppress(OSError):
-        pid = (home / "main-pid").read_text()
-        state = subprocess.run(["ps", "-o", "state=", "-p", pid], capture_output=True, text=True).stdout
-        if state.strip() not in ("", "Z"):
-            os.kill(int(pid), number)
+    with suppress(OSError, psutil.NoSuchProcess):
+        pid = int((home / "main-pid").read_text())
+        if psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+            os.kill(pid, number)
             return True
     return False
 

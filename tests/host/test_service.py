@@ -23,7 +23,7 @@ def home(hydra):
     programs = hydra.root / "bin"
     for folder in (programs, hydra.root / "run/systemd"):
         folder.mkdir(parents=True)
-    stand_in = shlex.join([sys.executable, "-I", "-S", str(Path(__file__).with_name("service_manager.py"))])
+    stand_in = shlex.join([sys.executable, "-I", str(Path(__file__).with_name("service_manager.py"))])
     for name in ("systemctl", "loginctl", "systemd-run", "launchctl"):
         (programs / name).write_text(f'#!/bin/sh\nexec {stand_in} {name} "$@"\n')
         (programs / name).chmod(0o755)

@@ -13,7 +13,7 @@ from support.claude import INPUT_LINE
 from support.hydra import eventually
 from support.mock_model import Held, ToolCall
 
-MANUAL = Path(__file__).parents[2] / "docs" / "messages.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "messages.md"
 
 
 def deliveries(hydra, name="agent"):
