@@ -12,6 +12,7 @@ from hydra_daemon.api.table import offered_to
 
 MANUAL = Path(__file__).parents[2] / "docs/api.md"
 _SHARED = {Options: "the settings", WorktreeOptions: "the settings and a worktree's"}
+_PLAIN = {str: "text", int: "a number", float: "a number", bool: "true or false"}
 
 
 def brought_up_to_date(text):
@@ -66,8 +67,8 @@ def _shape(result):
         return f"[{_shape(get_args(result)[0])}]"
     if get_origin(result) is dict:
         return "an object"
-    if result is str:
-        return "text"
+    if result in _PLAIN:
+        return _PLAIN[result]
     if result.__module__ in (model.__name__, run_model.__name__):
         return result.__name__
     base = result.__base__

@@ -109,6 +109,7 @@ def test_everything_goes_on_after_an_upgrade_and_a_restart(hydra, installation, 
     asked = len(models.claude("claude").requests), len(models.codex.requests)
 
     installation.upgrade()
+    assert hydra.cli("why", "crashed").stdout == report
     hydra.cli("restart")
 
     for session in before["list --ended"]:

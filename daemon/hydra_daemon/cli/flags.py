@@ -17,6 +17,8 @@ def flag(operation: Operation[Any, Any], name: str, *spelling: str, **overrides:
     """`overrides` are click's. A flag that is not given is None, or empty, and is not sent."""
     param = _params_of(operation.params)[name]
     settings = {"help": param.description or None, "default": None, **_form(param), **overrides}
+    if param.required:
+        settings["required"] = True
     return click.option(*(spelling or [f"--{name.replace('_', '-')}"]), name, **settings)
 
 

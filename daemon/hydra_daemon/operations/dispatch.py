@@ -61,7 +61,9 @@ class Dispatcher:
             if hasattr(method, "operation")
         ]
         self._handlers: dict[str, Callable[[Caller, Any], Any]] = dict(marked)
-        assert len(marked) == len(self._handlers) == len(OPERATIONS), OPERATIONS.keys() - self._handlers
+        unmatched = OPERATIONS.keys() ^ self._handlers.keys()
+        assert not unmatched, f"Each needs a place in OPERATIONS and a handler: {unmatched}"
+        assert len(marked) == len(self._handlers), "An operation has two handlers."
 
     def takes_time(self, name: str) -> bool:
         return inspect.iscoroutinefunction(self._handlers.get(name))

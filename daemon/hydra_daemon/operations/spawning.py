@@ -128,7 +128,9 @@ class SpawningOperations:
         if not call.topic.strip():
             raise HydraError("the topic is empty.")
         if call.worktree and isinstance(call.worktree, str):
-            raise HydraError("`worktree` is true or false: it is always of the repository that you work in.")
+            raise HydraError(
+                "`worktree` is true or false, without quotes: it is always of your own repository."
+            )
         if call.worktree and parent.launch and parent.launch.read_only:
             raise HydraError("a read-only agent cannot make a worktree and a branch. Leave `worktree` out.")
         params = Spawn(
