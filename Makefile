@@ -7,10 +7,11 @@ CODEX_VERSION := 0.177.3
 CODEX_DIR := .tools/codex-$(CODEX_VERSION)
 CLAUDE_BIN = TEST_CLAUDE_BIN="$(CURDIR)/$(CLAUDE_DIR)/node_modules/.bin"
 CODEX_BIN = TEST_CODEX_BIN="$(CURDIR)/$(CODEX_DIR)/node_modules/.bin"
+OLD_BASH := .tools/bash-4.4.18
 RELEASE := 78119f0
 PYTEST_ARGS ?=
 
-.PHONY: bench soak mutants screenshot manual demo test test-quick test-claude test-codex test-upgrade lint need-tmux need-node
+.PHONY: bench soak mutants screenshot manual demo test test-quick test-like-a-mac test-claude test-codex test-upgrade lint need-tmux need-node
 
 demo: need-tmux .venv/.run
 	$(BIN)/hydra demo
@@ -20,6 +21,11 @@ test: need-tmux .venv/.dev $(if $(shell command -v npm),.tools/ws/.installed)
 
 test-quick: need-tmux .venv/.dev
 	$(BIN)/pytest -n 2 --dist worksteal --quick $(PYTEST_ARGS)
+
+test-like-a-mac: need-tmux .venv/.dev $(OLD_BASH)/.installed
+	tests/support/like_a_mac.sh $(BIN)/python $(OLD_BASH)/bin/bash $(BIN)/pytest -n 6 --dist worksteal --like-a-mac \
+		tests/shell tests/sessions tests/host/test_host.py tests/runs/test_checks.py tests/chaos/test_lost_state.py \
+		$(PYTEST_ARGS)
 
 test-claude: need-tmux .venv/.dev $(CLAUDE_DIR)/.installed
 	tests/support/offline.sh env $(CLAUDE_BIN) $(BIN)/pytest -n 2 tests/agents/real_claude $(PYTEST_ARGS)
@@ -102,6 +108,12 @@ $(CODEX_DIR)/.installed: | need-node
 		echo "The upgrade test needs the repository's history. Fetch it: 'git fetch --unshallow'." >&2; exit 1; }
 	source=$$(mktemp -d) && trap 'rm -rf "$$source"' EXIT && git archive $(RELEASE) | tar -x -C "$$source" && \
 		$(BIN)/pip wheel --quiet -c "$$source/constraints.txt" --wheel-dir $(@D) "$$source[notify]"
+	@touch $@
+
+$(OLD_BASH)/.installed:
+	@command -v micromamba >/dev/null || { echo "This needs micromamba, to install an old bash." >&2; exit 1; }
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --channel conda-forge $(subst -,=,$(notdir $(@D)))
 	@touch $@
 
 .tools/peers/.installed: | need-node

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bench.supervisors import Supervisor
-from hydra_daemon.host.commands import BASH
+from hydra_daemon.host.commands import bash
 from hydra_daemon.host.tmux import CONFIGURATION
 from hydra_shell.files import SessionFiles
 from hydra_shell.script import write_loop
@@ -38,4 +38,4 @@ class BareLoops(BareTmux):
         values = {"start_command": [str(self.children.script)]}
         write_loop(files, replace(PLAN, session_id=name, environment=self.box.env, agent_values=values))
         files.set_fence("first")
-        return [BASH, str(files / "loop.sh"), "first", "0", "0"]
+        return [bash(), str(files / "loop.sh"), "first", "0", "0"]

@@ -18,7 +18,7 @@ from contextlib import suppress
 
 ORDERS = {
     order: signal.SIGRTMIN + number
-    for number, order in enumerate(("self_exit", "crashed", "finished", "drop", "double", "flap"))
+    for number, order in enumerate(("self_exit", "crashed", "finished", "kill 0", "drop", "double", "flap"))
 }
 LAST_REVIEW = 9
 
@@ -27,6 +27,8 @@ class Agent:
     def __init__(self, temper, soak_pid):
         self.temper, self.soak_pid = temper, soak_pid
         self.session = os.environ["HYDRA_SESSION_ID"]
+        self.shown = int(os.environ["HYDRA_AGENT_PID"])
+        """Its own pid, or that of the launcher that it is behind."""
         self.calls = {}
         """Those without a result yet. They are sent again, under the same ids, on each new connection."""
         self.link = None
@@ -45,7 +47,7 @@ class Agent:
         os.posix_spawnp("sleep", ["sleep", "86400"], os.environ, setsid=True)  # for Hydra to sweep up
         awaited = {signal.SIGHUP, signal.SIGTERM, *ORDERS.values()}
         signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-        self.log("start", loop=os.getsid(0), alone=self.is_alone(), descriptors=inherited)
+        self.log("start", loop=os.getsid(0), shown=self.shown, alone=self.is_alone(), descriptors=inherited)
         in_background(self.stay_connected)
         while True:
             # After a STOP and a CONT, Python can return a result that holds no signal.
@@ -77,6 +79,10 @@ class Agent:
             in_background(self.drop)
         elif order in ("double", "flap"):
             in_background(self.rival, 1 if order == "double" else 8)
+        elif order == "kill 0":
+            self.log("exit", cause="finished" if self.shown == os.getpid() else "signalled")
+            os.kill(0, signal.SIGTERM)  # which this process has blocked
+            os._exit(0)
         else:
             self.log("exit", cause=order)
             if order == "self_exit":

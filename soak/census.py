@@ -7,6 +7,7 @@ from contextlib import suppress
 import psutil
 
 from soak import checker
+from soak.evidence import read_lines
 from soak.world import PATIENCE
 
 
@@ -48,14 +49,21 @@ def await_messages(world):
 
 
 def check_processes(world):
-    """The daemon, one tmux server, and for each session a loop, an agent and that agent's one child."""
+    """The daemon, one tmux server, and for each session a loop with its helpers, an agent and its child."""
 
     def strays():
         daemon, server = psutil.Process(world.daemon.pid), world.tmux_server()
         expected = {daemon.pid, server and server.pid}
-        for agent in filter(None, map(world.agent_of, world.sessions)):
-            with suppress(psutil.Error, OSError):
-                expected |= {agent.pid, os.getsid(agent.pid), *(child.pid for child in agent.children())}
+        for session in filter(world.agent_of, world.sessions):
+            with suppress(psutil.Error, OSError, AttributeError):
+                agent, records = (
+                    world.agent_of(session),
+                    read_lines(world.hydra.state.sessions / session / "ledger"),
+                )
+                start = [record for record in records if record["record"] == "start"][-1]
+                holder = psutil.Process(start["pid"]).ppid()
+                expected |= {os.getsid(agent.pid), holder, start["keeper"], start["pid"], agent.pid}
+                expected |= {child.pid for child in agent.children()}
         present = {*world.hydra.processes(), *daemon.children()}  # a zombie has no environment to go by
         return _described(process for process in present if process.pid not in expected)
 
@@ -71,7 +79,7 @@ def descriptors(world):
     holders = {"the daemon": psutil.Process(world.daemon.pid), "tmux": world.tmux_server()}
     for session in world.sessions:
         if agent := world.agent_of(session):
-            holders[f"the loop of {session}"] = agent.parent()
+            holders[f"the loop of {session}"] = psutil.Process(os.getsid(agent.pid))
     return {name: process.num_fds() for name, process in holders.items() if process}
 
 

@@ -33,6 +33,8 @@ class Life:
     session: str
     number: int
     pids: set[int] = field(default_factory=set)
+    """As Hydra knows it, which is a launcher's where there is one."""
+    agents: set[int] = field(default_factory=set)
     loop: int | None = None
     is_loops_last: bool = False
     log: list[dict] = field(default_factory=list)
@@ -64,12 +66,14 @@ def lives_of(session, evidence):
         life = lives.setdefault(record["life"], Life(session, record["life"]))
         if record["record"] == "exit":
             life.records.append(record)
-        else:
+        elif record["record"] == "start":
             life.pids.add(record["pid"])
         life.loop = life.loop or loop  # for a life that ended before its agent could say
     for entry in evidence.logs[session]:
         life = lives.setdefault(entry["life"], Life(session, entry["life"]))
-        life.pids.add(entry["pid"])
+        life.agents.add(entry["pid"])
+        if entry["kind"] == "start":
+            life.pids.add(entry["shown"])
         life.log.append(entry)
         life.loop = entry.get("loop", life.loop)
     ordered = [lives[number] for number in sorted(lives)]
@@ -85,25 +89,39 @@ def _judge_conduct(life, evidence):
         if entry["kind"] == "start" and entry["descriptors"] != [0, 1, 2]:
             yield LEAKED_DESCRIPTORS, f"{life} inherited {entry['descriptors']}"
         unasked = entry["kind"] == "signal" and not entry["from_soak"]
-        if unasked and not _causes_from_outside(life, entry["at"], entry["at"], evidence):
+        blows = evidence.diary.agent_blows
+        orphaned = any(blow.pid in life.pids - life.agents and blow.at <= entry["at"] for blow in blows)
+        if unasked and not orphaned and not _causes_from_outside(life, entry["at"], entry["at"], evidence):
             yield FORBIDDEN_KILLS, f"{life} was sent {entry['name']} while alive in its pane"
     if any(rest.covers(life.session, entry["at"]) for rest in evidence.diary.rests for entry in life.log):
         yield RAN_AFTER_STOP, f"{life} ran after its kill was answered"
 
 
 def _judge_end(life, evidence):
-    if len(life.records) != 1 or len(life.pids) > 1:
+    if len(life.records) != 1 or len(life.pids) > 1 or len(life.agents) > 1:
         yield RECORDS, f"{life} has {len(life.records)} exit records, for the pids {sorted(life.pids)}"
         return
     cause, earliest = life.records[0]["cause"], life.records[0]["at"] / 1000
     latest = earliest + _LEDGER_PRECISION
     possible = _causes_from_outside(life, earliest, latest, evidence)
     possible |= {entry["cause"] for entry in life.log if entry["kind"] == "exit"}
-    possible |= {blow.cause for blow in evidence.diary.agent_blows if blow.pid in life.pids}
+    possible |= {blow.cause for blow in evidence.diary.agent_blows if blow.pid in life.pids | life.agents}
+    if not life.log and _could_not_start(life, evidence):
+        possible.add("launch_failed")
     if not possible:
         yield FORBIDDEN_KILLS, f"{life} ended as {cause}, and nobody had touched it"
     elif cause not in possible:
         yield WRONG_CAUSES, f"{life} is recorded as {cause}, and was {' or '.join(sorted(possible))}"
+
+
+def _could_not_start(life, evidence):
+    """Its program was away. Or the daemon's launch came to nothing, as when tmux dies under it."""
+    record = life.records[0]
+    if not life.pids:
+        return record["code"] is None
+    began, ended = record["startedAt"] / 1000, record["at"] / 1000 + _LEDGER_PRECISION
+    absences = (span for span in evidence.diary.absences if span.session == life.session)
+    return any(span.start <= ended and began <= span.end for span in absences)
 
 
 def _causes_from_outside(life, earliest, latest, evidence):

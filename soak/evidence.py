@@ -34,6 +34,8 @@ class Diary:
     """From the first sending of a kill or respawn to its answer."""
     rests: list[Span] = field(default_factory=list)
     """From a kill's answer to the next respawn."""
+    absences: list[Span] = field(default_factory=list)
+    """While a session's program could not be run."""
     messages: dict[str, list[str]] = field(default_factory=dict)
     """The acknowledged texts for each session, in order."""
     guests: dict[str, str] = field(default_factory=dict)

@@ -29,13 +29,16 @@ class Faults:
         self._world, self._diary = world, world.diary
         self._requesting = defaultdict(threading.Lock)
         self.kinds = {
-            "agent killed": (10, partial(self._signal_agent, signal.SIGKILL)),
-            "agent terminated": (8, partial(self._signal_agent, signal.SIGTERM)),
+            "agent killed": (6, partial(self._signal_agent, signal.SIGKILL)),
+            "agent terminated": (6, partial(self._signal_agent, signal.SIGTERM)),
             "agent stopped": (8, self._freeze_agent),
-            "self-exit": (8, partial(self._order, "self_exit")),
+            "self-exit": (5, partial(self._order, "self_exit")),
             "crash": (4, partial(self._order, "crashed")),
             "clean exit": (3, partial(self._order, "finished")),
-            "bridge dropped": (12, partial(self._order, "drop")),
+            "kill 0": (3, partial(self._order, "kill 0")),
+            "launcher killed": (5, self._kill_launcher),
+            "program vanished": (3, partial(self._request, self._take_program_away)),
+            "bridge dropped": (10, partial(self._order, "drop")),
             "bridge doubled": (6, partial(self._order, "double")),
             "bridge flapping": (6, partial(self._order, "flap")),
             "loop killed": (8, self._kill_loop),
@@ -65,6 +68,26 @@ class Faults:
             agent.send_signal(number)
             self._diary.agent_blows.append(Blow(agent.pid, "signalled", time.time()))
         return agent
+
+    def _kill_launcher(self, session, _):
+        agent = self._world.agent_of(session)
+        if not agent or (launcher := os.getpgid(agent.pid)) == agent.pid:
+            return False
+        now = time.time()
+        os.kill(launcher, signal.SIGKILL)
+        self._diary.agent_blows.append(Blow(launcher, "signalled", now))
+        return True
+
+    def _take_program_away(self, session, seconds):
+        """Only from an agent that has run: one that cannot start at all has rightly failed."""
+        eventually(lambda: self._world.agent_of(session), patience=PATIENCE)
+        program, began = self._world.programs[session], time.time()
+        aside = program.rename(program.with_suffix(".aside"))
+        with suppress(psutil.NoSuchProcess):
+            self._signal_agent(signal.SIGKILL, session, seconds)
+        time.sleep(seconds)
+        aside.rename(program)
+        self._diary.absences.append(Span(session, began, time.time()))
 
     def _order(self, order, session, _):
         if agent := self._world.agent_of(session):

@@ -46,16 +46,21 @@ MUTANTS = {
     "generation-of-a-probe": Mutant(_LIFECYCLE, {"seen.generation != state.generation or ": ""}, None),
     "generation-of-a-wait": Mutant(_LIFECYCLE, {"timer.generation != state.generation or ": ""}, None),
     "fencing": Mutant(
-        "shell/hydra_shell/life.sh",
+        "shell/hydra_shell/loop.sh",
         {'  [[ $fence == "$launch_id" ]]\n}': "  true\n}"},
         checker.RAN_AFTER_STOP,
     ),
     "confirm-dead": Mutant(
-        "daemon/hydra_daemon/host/processes.py",
+        "daemon/hydra_daemon/sessions/panes.py",
         {
-            "            await process.death()\n": "            pass\n",
-            "    while found := ": "    if found := ",
+            "if not await all_dead([*agents, *loops], within=launch.stop_grace):": "if False:",
+            "await end_leftovers(claim, grace_left)": "[]",
         },
+        checker.DOUBLED,
+    ),
+    "sweep-first": Mutant(
+        "shell/hydra_shell/loop.sh",
+        {"    end_what_is_left\n    [[ $next": "    end_what_is_left &\n    [[ $next"},
         checker.DOUBLED,
     ),
     "redelivery": Mutant(

@@ -46,6 +46,7 @@ class World:
         self.hydra = hydra
         self.diary = Diary()
         self.sessions, self.owners, self.run_ids = [], [], []
+        self.programs = {}
         self.live_guests = set()
         self.daemon = None
         self.calm = threading.Event()
@@ -54,22 +55,32 @@ class World:
         self._freezing = threading.Lock()
         hydra.env.update(_SETTINGS, PYTHONPATH=os.environ.get("PYTHONPATH", ""))
         for temper in set(_TEMPERS):
-            start = [
-                sys.executable,
-                "-I",
-                "-S",
-                str(Path(__file__).with_name("agent.py")),
-                temper,
-                str(os.getpid()),
-            ]
-            hydra.profiles(f"[agents.{temper}]\nstart = {json.dumps(start)}\nbridge = true")
+            self._define(temper, temper, launcher=False)
+
+    def _define(self, name, temper, launcher):
+        """Returns its program: a link of its own, which a fault can take away."""
+        start = [
+            sys.executable,
+            "-I",
+            "-S",
+            str(Path(__file__).with_name("agent.py")),
+            temper,
+            str(os.getpid()),
+        ]
+        if launcher:
+            start = ["/bin/sh", "-c", '"$@"; exit $?', "launcher", *start]
+        (program := self.hydra.root / f"program-{name}").symlink_to(start[0])
+        self.hydra.profiles(
+            f"[agents.{name}]\nstart = {json.dumps([str(program), *start[1:]])}\nbridge = true"
+        )
+        return program
 
     def populate(self, sessions, runs):
         self.start_daemon()
         for number, temper in zip(range(sessions), itertools.cycle(_TEMPERS)):
-            spawned = self.ask(
-                "spawn", name=f"a{number}", agent=temper, cwd=str(self.hydra.work), **_UNENDING
-            )
+            program = self._define(name := f"a{number}", temper, launcher=number % 3 == 0)
+            spawned = self.ask("spawn", name=name, agent=name, cwd=str(self.hydra.work), **_UNENDING)
+            self.programs[spawned["sessionId"]] = program
             self.sessions.append(spawned["sessionId"])
             self.diary.messages[spawned["sessionId"]] = []
         self.owners = self.sessions[:runs]

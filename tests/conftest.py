@@ -1,9 +1,14 @@
+import ctypes
+import os
 import shutil
+import subprocess
 from contextlib import closing
 
 import pytest
 
 from hydra_daemon.agents.profiles import BUILT_IN
+from hydra_daemon.host.commands import bash
+from hydra_daemon.host.process_table import HAS_PROC
 from support.fork_server import ForkServer
 from support.hydra import Hydra
 from support.peers import bridges, door, inbox, unix
@@ -15,6 +20,16 @@ __all__ = ["bridges", "door", "inbox", "unix"]
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
     parser.addoption("--quick", action="store_true", help="only tests that start no daemon and no pane")
+    parser.addoption("--like-a-mac", action="store_true", help="check that like_a_mac.sh has done its work")
+
+
+def pytest_sessionstart(session):
+    if session.config.getoption("--like-a-mac"):
+        assert not HAS_PROC
+        assert subprocess.check_output([bash(), "-c", "echo $BASH_VERSINFO"]) < b"5"
+        assert ctypes.CDLL(None).inotify_init1(0) == -1
+        with pytest.raises(OSError, match="not implemented"):
+            os.pidfd_open(os.getpid())
 
 
 def pytest_collection_modifyitems(config, items):

@@ -2,11 +2,10 @@
 
 import logging
 import os
-import resource
 import signal
 import socket
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from logging.handlers import RotatingFileHandler
 
@@ -19,7 +18,8 @@ from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.diagnosis.exits import ExitRecorder
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.instance import replace_self, sole_daemon
+from hydra_daemon.host import descriptors
+from hydra_daemon.host.instance import Tenure, replace_self, sole_daemon
 from hydra_daemon.host.tmux import Tmux, find_tmux
 from hydra_daemon.host.watcher import FileWatcher
 from hydra_daemon.messages.connections import Connections
@@ -44,6 +44,7 @@ from hydra_daemon.server.frames import FrameHandler
 from hydra_daemon.server.unix import listening_at, serve_unix
 from hydra_daemon.server.websocket import Port, open_port, serve_websocket
 from hydra_daemon.sessions.activity import ActivityTracker
+from hydra_daemon.sessions.census import Census
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.health import poll_health
 from hydra_daemon.sessions.housekeeping import Housekeeper
@@ -53,6 +54,7 @@ from hydra_daemon.sessions.rebuilding import rebuild_sessions
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.sessions.supervisor import Supervisor
 from hydra_daemon.sessions.usage import UsageMeter
+from hydra_daemon.sessions.wakefulness import Wakefulness
 from hydra_daemon.store.store import Store
 from hydra_daemon.store.worktrees import WorktreeStore
 from hydra_daemon.web.logins import Logins
@@ -60,8 +62,7 @@ from hydra_daemon.web.serving import Page
 from hydra_daemon.worktrees.worktrees import Worktrees
 from hydra_shell.script import MARK_VARIABLE
 
-_FILES_WANTED = 8192
-"""A process handle and a bridge for each of 1,000 sessions, and as many terminals in tmux."""
+_CONFIRM_TENURE_EVERY = 3  # besides before each request and each act
 _TIME_TO_ANSWER = 0.05  # for the `down` that asked
 
 
@@ -73,7 +74,7 @@ def run_daemon(state: StateDir) -> None:
     state.create()
     os.umask(0o077)
     os.chdir("/")
-    _allow_more_files()
+    descriptors.raise_limit()
     try:
         _run(state, config)
     except OSError as error:
@@ -84,19 +85,28 @@ def run_daemon(state: StateDir) -> None:
 
 
 def _run(state: StateDir, config: LiveConfig) -> None:
-    with sole_daemon(state), listening_at(state.socket) as listener, closing(Store(state.database)) as store:
+    with (
+        sole_daemon(state) as tenure,
+        listening_at(state.socket) as listener,
+        closing(Store(state.database)) as store,
+    ):
+        tenure.cover(state.database)
         _log_to(state)
         # In force again once trio is done: a second TERM must not cut the clean-up short.
         signal.signal(signal.SIGTERM, lambda *_: None)
         try:
-            trio.run(_serve, state, config, store, listener)
+            trio.run(_serve, state, config, store, listener, tenure)
         except ExceptionGroup as group:
             cause = group.exceptions[0]
             logging.error("The daemon failed: %s", cause, exc_info=not isinstance(cause, HydraError))
             raise cause from None
+        finally:
+            tenure.confirm()  # closing removes files by their names
 
 
-async def _serve(state: StateDir, config: LiveConfig, store: Store, listener: socket.socket) -> None:
+async def _serve(
+    state: StateDir, config: LiveConfig, store: Store, listener: socket.socket, tenure: Tenure
+) -> None:
     rebuild_sessions(store, state.sessions)  # first, so that damage is met before anything is written
     stopping = trio.Event()
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
@@ -108,9 +118,12 @@ async def _serve(state: StateDir, config: LiveConfig, store: Store, listener: so
         async with trio.open_nursery() as nursery:
             port = await open_port(config.current.ws_port, store, state.token)
             store.journal.note("daemon.started", f"Hydra {__version__} started, pid {os.getpid()}")
-            _build_and_start(state, config, store, listener, port, nursery, stopping)
+            _build_and_start(state, config, store, listener, tenure, port, nursery, stopping)
             nursery.start_soon(stop_on_signal)
-            await stopping.wait()
+            while not stopping.is_set():
+                with trio.move_on_after(_CONFIRM_TENURE_EVERY):
+                    await stopping.wait()
+                tenure.confirm()
             await trio.sleep(_TIME_TO_ANSWER)
             nursery.cancel_scope.cancel()
         store.journal.note("daemon.stopped", "stopped; agents that were running keep running")
@@ -121,14 +134,16 @@ def _build_and_start(
     config: LiveConfig,
     store: Store,
     listener: socket.socket,
+    tenure: Tenure,
     port: Port,
     nursery: trio.Nursery,
     stopping: trio.Event,
 ) -> None:
     """Every part is made here, and given only parts that were made before it."""
-    tmux, watcher, worktree_records = Tmux(state, config), FileWatcher(), WorktreeStore(state)
-    planner, panes = Planner(config, state.profiles), Panes(tmux, state)
+    tmux, watcher, worktree_records = Tmux(state, config, tenure), FileWatcher(), WorktreeStore(state)
+    planner, panes = Planner(config, state.profiles), Panes(tmux, state, tenure)
     mailbox, connections = Mailbox(store), Connections()
+    census, wakefulness = Census(config), Wakefulness(config)
 
     def on_end(session: TrackedSession, parent: TrackedSession | None) -> None:
         mailbox.tell_of_end(session, parent)
@@ -152,6 +167,8 @@ def _build_and_start(
             lambda session: ActivityTracker(session, config, tmux, watcher).run(),
             lambda session: Deliverer(session, store.messages, mailbox, connections, tmux, config).run(),
             Unblocker(store, mailbox, config).attend,
+            census.attend,
+            wakefulness.attend,
         ),
         on_end=on_end,
     )
@@ -178,13 +195,16 @@ def _build_and_start(
         page,
     )
     hub = Hub(fleet, connections, mailbox, Toolbox(store, dispatcher), nursery.cancel_scope)
-    frames = FrameHandler(dispatcher, Caller(store), hub, store.journal)
+    frames = FrameHandler(dispatcher, partial(Caller, store), hub, store.journal, tenure)
 
     nursery.start_soon(Notifier(fleet, store, config).run)
     fleet.adopt_all()
     runs.adopt_all()
     nursery.start_soon(worktrees.clear_interrupted)
+    nursery.start_soon(tmux.drop_title_hook)
     nursery.start_soon(watcher.run)
+    nursery.start_soon(census.run)
+    nursery.start_soon(wakefulness.run, lambda: runs.under_way)
     nursery.start_soon(poll_health, fleet, tmux, config, Housekeeper(fleet, store, config))
     nursery.start_soon(serve_websocket, frames, port, page)
     nursery.start_soon(serve_unix, frames, listener)
@@ -199,11 +219,3 @@ def _log_to(state: StateDir) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers)
     logging.captureWarnings(True)
     logging.raiseExceptions = False  # a full disk must not turn each line into a traceback
-
-
-def _allow_more_files() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _FILES_WANTED if hard == resource.RLIM_INFINITY else min(_FILES_WANTED, hard)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

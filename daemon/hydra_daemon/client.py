@@ -9,6 +9,7 @@ import msgspec
 
 from hydra_daemon.api import table
 from hydra_daemon.api.operation import Operation, Params
+from hydra_daemon.base import umask
 from hydra_daemon.base.connection import Connection, Transport, UnixTransport, WebSocketTransport
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import DaemonUnavailable, HydraError, TimedOut, UsageError
@@ -71,7 +72,7 @@ class Client:
         env: Mapping[str, str] | None = None,
         **params: object,
     ) -> Session:
-        """As on the command line, the agent gets this process's directory and environment by default."""
+        """As on the command line, the agent gets this process's directory, environment and umask."""
         params.update(
             prompt=prompt, command=None if command is None else list(command), name=name, agent=agent
         )
@@ -174,4 +175,4 @@ class Client:
 
 
 def _place(cwd: str | os.PathLike[str], env: Mapping[str, str] | None) -> dict[str, Any]:
-    return {"cwd": os.path.abspath(cwd), "env": dict(os.environ if env is None else env)}
+    return {"cwd": os.path.abspath(cwd), "env": umask.added_to(os.environ if env is None else env)}

@@ -63,6 +63,31 @@ class Run(Data):
     transcript: str
 
 
+class RunBrief(Data):
+    """A run in a list."""
+
+    run_id: str
+    seq: int
+    protocol: str
+    topic: str
+    """Its start, as one line."""
+    phase: str
+    round: int
+    rounds: int
+    outcome: Outcome | None
+    started_at: str
+    ended_at: str | None
+
+
+class RunList(Data):
+    runs: list[RunBrief]
+    """Oldest first."""
+    earlier: int
+    """How many ended runs come before these."""
+    before: int
+    """What to ask with for those."""
+
+
 class ProtocolSummary(Data):
     """A faulty protocol has an `error` and nothing else but its name and source."""
 

@@ -1,9 +1,12 @@
 """The files of one session's directory."""
 
+import errno
 import os
+import stat
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, Literal
 
 STOP = "stop"
 """In place of a launch id: the life that now ends was stopped on request."""
@@ -21,11 +24,11 @@ class SessionFiles:
         return self.root / name
 
     def of_life(self, life: int, kind: str) -> Path:
-        """`kind` is stderr, debug, screen or hook, or a marker: asked, ready, inbox, tools, quit."""
+        """`kind` is stderr, debug, screen, descendants or hook, or a marker such as ready or quit."""
         return self.root / f"{life}.{kind}"
 
     def write(self, name: str, content: bytes) -> None:
-        with open(os.open(self / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        with open_regular(self / name, "wb") as file:
             file.write(content)
 
     def replace(self, name: str, content: bytes) -> None:
@@ -35,7 +38,7 @@ class SessionFiles:
 
     def set_fence(self, launch_id: str) -> None:
         """Overwrites in place, at a fixed width, so that a stop works on a full disk."""
-        descriptor = os.open(self / "launch", os.O_WRONLY | os.O_CREAT, 0o600)
+        descriptor = os.open(self / "launch", os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, 0o600)
         try:
             os.write(descriptor, f"{launch_id:<{_FENCE_WIDTH}}\n".encode())
         finally:
@@ -52,15 +55,28 @@ class SessionFiles:
             (self / name).unlink(missing_ok=True)
 
     def word(self, name: str) -> str:
-        with suppress(OSError):
-            return (self / name).read_text(errors="replace").strip()
+        with suppress(OSError), open_regular(self / name) as file:
+            return file.read().decode(errors="replace").strip()
         return ""
+
+
+def open_regular(path: str | Path, mode: Literal["rb", "wb", "ab", "r+b"] = "rb") -> IO[bytes]:
+    """Raises OSError for a pipe or a device, which could keep the caller waiting for ever."""
+
+    def opener(name: str, flags: int) -> int:
+        descriptor = os.open(name, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o600)
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            os.close(descriptor)
+            raise OSError(errno.EINVAL, "it is not a regular file", name)
+        return descriptor
+
+    return open(path, mode, opener=opener)
 
 
 def tail(path: Path, size: int) -> str:
     """The end of a text file, or nothing if it cannot be read."""
     try:
-        with path.open("rb") as file:
+        with open_regular(path) as file:
             start = max(0, file.seek(0, os.SEEK_END) - size)
             file.seek(start)
             content = file.read(size)

@@ -3,12 +3,14 @@
 #
 #   keep-bridge.sh COMMAND...
 
-bridge='' quick_deaths=0
+bridge='' quick_deaths=0 command=("$@")
 trap 'kill "$bridge" 2>/dev/null; exit 0' HUP INT TERM
 
 while kill -0 "$PPID" 2>/dev/null; do
+  # Hydra may have been installed somewhere else since the launch. Each daemon says where it is.
+  if [[ $2:$3:$4 == -I:-m:hydra_daemon* && -s ${0%/*}/python ]]; then command[0]=$(<"${0%/*}/python"); fi
   began=$SECONDS
-  "$@" <&0 &
+  "${command[@]}" <&0 &
   bridge=$!
   wait "$bridge" && exit
   if ((SECONDS - began > 2)); then quick_deaths=0; else ((quick_deaths += 1)); fi

@@ -1,16 +1,356 @@
 #!/bin/bash
-# Launches each life of one agent and waits for it. It needs no daemon.
+# Runs one agent, records how each of its lives ended, and starts the next within a budget.
+# It needs no daemon, and keeps to bash 3.2. Begin with `main`.
 #
 #   loop.sh LAUNCH_ID FIRST_LIFE RESTARTS_SPENT
 #   loop.sh in-flight LIFE        exits 0 if that life died in the middle of a turn
 #
-# The loop is three files, because bash holds what it has read in about ten times its size: life.sh is read
-# by the process that becomes the agent, and restart.sh once a life has ended. All three keep to bash 3.2.
 # A function whose status matters names it: inside a trap, a bare `return` gives the status from before.
+# shellcheck disable=SC2154 # settings.sh sets the rest
+
+main() {
+  launch_id=$1 life=$2 spent=$3
+  holder='' agent='' told='' unwritten='' unrecorded='' unswept='' early_failures=0
+
+  trap 'forward HUP' HUP
+  trap 'forward TERM' TERM
+  trap '' INT QUIT
+  claim_launch || exit 0
+  trap on_exit EXIT
+
+  while ((spent <= max_restarts)) && [[ ! $told ]]; do
+    run_life
+    save_screen
+    [[ $told ]] && break # the EXIT trap records this life, once its logs are synced
+    record_exit
+    end_what_is_left
+    [[ $next == restart ]] || break
+    ((spent += 1, life += 1))
+    back_off
+    holds_launch || break
+    reset_terminal
+  done
+}
+
+on_exit() {
+  trap '' HUP TERM
+  [[ $holder ]] && return # an agent that still runs is not ours to call dead: the daemon ends and records it
+  sync_files "$life.debug" "$life.stderr"
+  [[ $unrecorded ]] && record_exit
+  [[ $unswept ]] && end_what_is_left
+  [[ $unwritten ]] && flush
+  sync_files ledger
+}
+
+forward() {
+  told=$1 interrupted=1
+  while [[ $holder ]] && kill -0 "$holder"; do
+    find_agent && kill -"$1" "$agent" && kill -CONT "$agent"
+    [[ $agent ]] && break
+    sleep 0.01
+  done
+} 2>/dev/null
+
+# A life
+
+# Bash holds back its traps during a foreground job. So a subshell holds the job, and the loop waits for that.
+run_life() {
+  local interrupted=1
+  input='' # choose_command may name a file to stand in for the keyboard
+  choose_command
+  clock
+  started=$now agent='' unrecorded=1 unswept=1
+  set -m # without job control, bash 3.2 would have the agent ignore Ctrl-C
+  hold_agent <>"$tty" >&0 &
+  holder=$!
+  set +m
+  [[ $told ]] && forward "$told"
+  while [[ $interrupted ]]; do
+    interrupted=''
+    wait "$holder" 2>/dev/null
+    code=$?
+  done
+  holder=''
+  find_agent
+}
+
+# As from a shell, the agent leads a process group, which has the terminal. Bash finds the terminal on
+# descriptor 2. That is read-only, to keep its notice of a killed job off the screen.
+hold_agent() {
+  open_lifeline
+  set -m
+  { take_terminal; become_agent; } 2>>loop.log &
+  trap '' TTOU # the holder stays in the background, where `fg` may touch the terminal
+  fg >/dev/null
+} 2<"$tty"
+
+# A pipe that the holder alone keeps open for writing.
+open_lifeline() {
+  mkfifo lifeline
+  # shellcheck disable=SC2094 # its two ends
+  exec 3<>lifeline 4<lifeline
+  rm lifeline
+}
+
+take_terminal() {
+  keeper=$(undo_suspensions <&4 3>&- & echo $!) # returns once the keeper is listening
+  exec 3>&- 4<&-
+  # If `fg` has yet to come, this is suspended and goes on afterwards.
+  stty sane cs8 -parenb -istrip -inpck -parmrk -ignpar -brkint -imaxbel ixon iutf8
+}
+
+become_agent() {
+  local pid=${BASHPID:-$(exec sh -c 'echo $PPID')} home=$PWD
+  : >>"$life.debug"
+  birth_of "$pid"
+  note_then_check_fence '"record":"start","life":'"$life"',"pid":'"$pid"',"keeper":'"${keeper:-0}"',"born":"'"$born"'","at":'"$started"',"spent":'"$spent" ||
+    exit 143 # as if terminated: exit 0 would read as a finished agent
+  : >>began
+  if : >>"$life.stderr"; then exec 2>>"$life.stderr"; fi
+  if [[ $input ]]; then exec <"$input"; fi
+  cd -- "$directory" || exit 126
+  umask "$agent_umask"
+  trap - INT QUIT
+  trap '' TSTP
+  # shellcheck source=/dev/null
+  . "$home/exec.sh" "$life" "$pid" "$home/$life.debug" "${command[@]}"
+}
+
+# No person is there to type `fg`, and bash 3.2 never learns that a job has stopped. So a keeper stays in
+# the agent's process group and hears Ctrl-Z with it, until the holder's end closes the lifeline.
+undo_suspensions() {
+  trap '' HUP TERM USR1 USR2
+  trap resume_group TSTP TTOU
+  exec >/dev/null 2>&1
+  read -r _
+}
+
+resume_group() {
+  trap '' TSTP
+  sleep 0.1 # a program may put the terminal in order before it suspends itself
+  trap resume_group TSTP
+  kill -CONT 0
+}
+
+# A hung tmux gets one second.
+save_screen() {
+  local client
+  # shellcheck disable=SC2153 # tmux sets it
+  "$tmux" -u -N -S "${TMUX%,*,*}" capture-pane -p -J -S -200 -t "$TMUX_PANE" >"$life.screen" &
+  client=$!
+  set -m
+  { sleep 1 && kill -KILL "$client"; } &
+  set +m
+  wait "$client"
+  kill -KILL -- -$! && wait $!
+} 2>/dev/null
+
+back_off() {
+  local delay=$restart_delay_ms count
+  ((spent > 1 && delay > 0)) || return
+  for ((count = 2; count < spent && delay < 30000; count++)); do ((delay *= 2)); done
+  ((delay > 30000)) && delay=30000
+  printf -v delay '%d.%03d' $((delay / 1000)) $((delay % 1000))
+  sleep "$delay" &
+  [[ $told ]] || wait $!
+  kill $! 2>/dev/null
+}
+
+# shellcheck disable=SC2094 # as in hold_agent
+reset_terminal() {
+  # Any sequence that was left open; alternate screen, mouse, paste, focus, theme and key reporting; then
+  # all else. The history goes too, or one life's last words could be taken for the next one's.
+  printf '\e\\\e[?1049l\e[?1000l\e[?1002l\e[?1003l\e[?1006l\e[?2004l\e[?1004l\e[?2031l\e[>4m\e[<u\ec\e[3J\e]2;\a'
+  # A key left unread could answer the next life's first question. Only a foreground job may read them.
+  set -m
+  (trap '' TSTP && stty -icanon min 0 time 0 && exec cat >/dev/null)
+  set +m
+} <>"$tty" >&0 2<"$tty"
+
+# How it ended
+
+record_exit() {
+  local in_flight=false ran=false
+  clock
+  find_cause
+  turn_in_flight && in_flight=true
+  [[ $has_run ]] && ran=true
+  choose_next
+  unrecorded=''
+  ((code < 0)) && code=null # bash loses the code if a signal comes just as the holder ends
+  append '"record":"exit","life":'"$life"',"cause":"'"$cause"'","code":'"$code"',"told":"'"$told"'","inFlight":'"$in_flight"',"startedAt":'"$started"',"at":'"$now"',"spent":'"$spent"',"next":"'"$next"'","hasRun":'"$ran"
+}
+
+find_cause() {
+  if ((code == 1)) && failed_before_start; then ((early_failures += 1)); else early_failures=0; fi
+  holds_launch
+  if [[ $fence == stop ]]; then cause=stopped
+  elif could_not_exec || ((early_failures > 1)); then cause=launch_failed
+  elif [[ $told ]] || ((code > 128)); then cause=signalled
+  elif person_quit; then cause=quit
+  elif ((code != 0)); then cause=crashed
+  elif [[ -s $life.debug ]] && tail -c 65536 "$life.debug" | grep -aqF -e "$self_exit_marker"; then cause=self_exit
+  else cause=finished
+  fi
+  [[ $cause == launch_failed ]] || ((early_failures)) || has_run=1
+}
+
+could_not_exec() {
+  local complaint=''
+  ((code == 1 || code == 126 || code == 127)) || return 1
+  read -r complaint <"$life.stderr"
+  [[ $complaint == "$0: "* || $complaint == "$PWD/exec.sh: "* || ($code != 1 && $complaint == /usr/bin/env:\ *) ]]
+} 2>/dev/null
+
+# Sets `next`: restart, end, or leave (the daemon decides). The daemon's copy is sessions/policy.py.
+choose_next() {
+  ((now - started > stable_after_ms)) && spent=0
+  case $policy:$cause:$has_run in
+    *:stopped:* | *:launch_failed: | on-failure:quit:* | on-failure:finished:* | never:*) next=end ;;
+    *) if ((spent < max_restarts)); then next=restart; else next=end; fi ;;
+  esac
+  if [[ $cause != stopped && ($told || $fence != "$launch_id") ]]; then next=leave; fi
+}
+
+# What it left. The daemon's copy of these rules is host/leftovers.py.
+
+# Behind a launcher the agent proper is among these, so the next life waits until all are gone.
+end_what_is_left() {
+  local known='' signal=TERM deadline process ending
+  [[ -e $life.descendants ]] && read -r known <"$life.descendants"
+  clock
+  deadline=$((now + stop_grace_ms))
+  while true; do
+    known=$(left_behind) ending=''
+    for process in $known; do
+      kill -"$signal" "${process%%:*}" && kill -CONT "${process%%:*}" && ending+=",\"${process##*:} (${process%%:*})\""
+    done
+    [[ $ending ]] || break
+    [[ $signal == TERM ]] && append '"record":"swept","life":'"$life"',"processes":['"${ending#,}"']'
+    sleep 0.02
+    clock
+    if ((now < deadline)); then signal=0; else signal=KILL; fi
+  done
+  ((life >= lives_kept)) && rm -f "$((life - lives_kept))".*
+  unswept=''
+} 2>/dev/null
+
+# As PID:BIRTH:NAME, each process that has the life's mark, is in its group, is `known` or descends from one
+# that is. But not a server that people share, or anything below it.
+left_behind() {
+  local marked
+  marked=$(marked_processes | tr '\n' ' ')
+  [[ $marked || $known ]] || kill -0 -- -"$agent" || return 0
+  process_table | awk -v group="$agent" -v keeper="$keeper" -v marked=" $marked" -v known=" $known" -v spared=" $spared " '
+    $1 != keeper {
+      parent[$1] = $2; label[$1] = $1 ":" $4 ":" $5
+      ours[$1] = $3 == group || index(marked, " " $1 " ") || index(known, " " $1 ":" $4 ":")
+      server = $1 == $3 && $5 ~ /^(tmux|tmux__server|screen|SCREEN|zellij|ssh|ssh-agent|gpg-agent)$/
+      shared[$1] = $1 != group && (server || index(spared, " " substr($5, 1, 15) " "))
+    }
+    function fate(pid, above) {
+      if (pid + 0 <= 1 || !(pid in parent)) return ""
+      if ((above = fate(parent[pid])) == "spared") return above
+      return !above && !ours[pid] ? "" : shared[pid] ? "spared" : "ended"
+    }
+    END { for (pid in label) if (fate(pid) == "ended") printf "%s ", label[pid] }'
+}
+
+# No agent is given TMUX or STY, so what has one was started in somebody's tmux or screen.
+marked_processes() {
+  local mark="HYDRA_LIFE_MARK=$session_id.$life" file
+  if [[ -e /proc/self/stat ]]; then
+    grep -lszxF -e "$mark" /proc/[0-9]*/environ | while read -r file; do
+      grep -qszE '^(TMUX|STY)=' "$file" || echo "${file//[!0-9]/}"
+    done
+  else
+    ps -Eww -axo pid=,command= | awk -v mark="$mark" 'index($0 " ", " " mark " ") && !/ (TMUX|STY)=/ { print $1 }'
+  fi
+}
+
+# The pid, parent, group, birth and name of each living process.
+process_table() {
+  if [[ -e /proc/self/stat ]]; then
+    cat /proc/[0-9]*/stat | awk '{
+      pid = $1; name = $0; sub(/^[^(]*\(/, "", name); sub(/\)[^)]*$/, "", name); gsub(/[^A-Za-z0-9._+-]/, "_", name)
+      sub(/.*\) /, ""); if ($1 != "Z" || $18 > 1) print pid, $2, $3, $20, name }'
+  else
+    TZ=UTC0 ps -axo pid=,ppid=,pgid=,stat=,lstart=,ucomm= | awk '$4 !~ /^Z/ {
+      name = $10; for (n = 11; n <= NF; n++) name = name " " $n; gsub(/[^A-Za-z0-9._+-]/, "_", name)
+      birth = $5 $6 $7 $8 $9; gsub(/:/, "", birth); print $1, $2, $3, birth, name }'
+  fi
+}
+
+# The ledger and the fence
+
+claim_launch() {
+  local taken=''
+  clock
+  birth_of $$
+  note_then_check_fence '"record":"loop","launch":"'"$launch_id"'","pid":'$$',"born":"'"$born"'","at":'"$now" || return 1
+  # tmux's own respawn commands run the loop again with the same arguments, and would repeat its lives.
+  [[ -e claimed ]] && read -r taken <claimed
+  [[ $taken != "$launch_id" ]] || return 1
+  echo "$launch_id" >claimed
+  tty=$(tty)
+  printf '\e[3J' # a respawned pane keeps its history
+  return 0
+}
+
+# A process is noted before the fence is read, so a stop either finds it or is seen by it.
+# One that is in no record could be neither found nor counted, so on a full disk it waits for room.
+note_then_check_fence() {
+  append "$1"
+  while [[ $unwritten ]] && holds_launch; do sleep 0.5 && flush 2>/dev/null; done
+  holds_launch
+}
+
+holds_launch() {
+  fence=''
+  read -r fence <launch
+  [[ $fence == "$launch_id" ]]
+}
+
+# The leading newline ends a line that was torn. What a full disk refuses goes out with the next record.
+append() {
+  unwritten+=$'\n{"v":1,'$1'}'
+  flush
+}
+
+flush() { printf '%s\n' "$unwritten" >>ledger && unwritten=''; }
+
+find_agent() {
+  local start='"start","life":'$life',"pid":([0-9]+),"keeper":([0-9]+),'
+  [[ $(tail -n 20 ledger) =~ $start ]] && agent=${BASH_REMATCH[1]} keeper=${BASH_REMATCH[2]}
+}
+
+# A pid alone may be reused. Without /proc the record's time stands in for the birth.
+birth_of() {
+  local stat
+  born=''
+  if read -r stat </proc/"$1"/stat && read -r born </proc/sys/kernel/random/boot_id; then
+    # shellcheck disable=SC2086
+    set -- ${stat##*) }
+    born=$born:${20}
+  fi 2>/dev/null
+}
+
+clock() {
+  now=${EPOCHREALTIME:-$(date +%s).000000}
+  now=$((${now//[!0-9]/} / 1000))
+}
+
+# Apple's `sync` would pass over the names, and flush every disk.
+sync_files() {
+  local file
+  for file; do
+    [[ -e $file ]] || continue
+    if [[ $OSTYPE == darwin* ]]; then dd if=/dev/null of="$file" conv=notrunc,fsync; else sync "$file"; fi
+  done
+} 2>/dev/null
 
 cd -- "${0%/*}" || exit
 umask 077
-
 # shellcheck source=/dev/null
 . ./settings.sh || exit
 # shellcheck source=agents/plain.sh
@@ -19,52 +359,6 @@ umask 077
 if [[ $1 == in-flight ]]; then
   life=$2
   turn_in_flight
-  exit
+else
+  main "$@" 2>>loop.log
 fi
-
-launch_id=$1 life=$2 spent=$3
-agent='' told='' unwritten='' last_life=''
-
-clock() {
-  if [[ $EPOCHREALTIME ]]; then now=$((${EPOCHREALTIME//[!0-9]/} / 1000)); else now=$(date +%s)000; fi
-}
-
-run_life() {
-  local interrupted=1
-  input='' # choose_command may name a file to stand in for the keyboard
-  choose_command
-  clock
-  started=$now code=0 unrecorded=1
-  # In the background, or bash would hold back its traps. The tty is opened afresh to shed O_NONBLOCK.
-  { [[ $last_life ]] || . ./life.sh; become_agent; } <>"$tty" >&0 &
-  agent=$!
-  [[ $told ]] && kill -"$told" "$agent"
-  [[ $last_life ]] && tidy_after_a_pause
-  while [[ $interrupted ]]; do
-    interrupted=''
-    wait "$agent" 2>/dev/null
-    code=$?
-  done
-  agent=''
-}
-
-forward() {
-  told=$1 interrupted=1
-  [[ $agent ]] && kill -"$1" "$agent" && kill -CONT "$agent"
-} 2>/dev/null
-
-trap 'forward HUP' HUP
-trap 'forward TERM' TERM
-# The terminal sends these to the agent as well, and they are the agent's business. Ignored, not trapped:
-# a trap that fires just as the agent dies makes `wait` lose the exit code.
-trap '' INT QUIT
-# No shell is there to bring a suspended agent back.
-trap 'interrupted=1; kill -CONT 0' TSTP
-
-if [[ -e /proc/$$/fd/0 ]]; then tty=/proc/$$/fd/0; else tty=$(tty); fi
-exec 2>>loop.log
-(. ./life.sh && claim_launch) || exit 0
-printf '\e[3J' # a respawned pane keeps its history
-[[ $told ]] && exit 0
-run_life
-. ./restart.sh

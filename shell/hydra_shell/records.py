@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from hydra_shell.files import SessionFiles, tail
+from hydra_shell.files import SessionFiles, open_regular, tail
 
 Cause = Literal["stopped", "launch_failed", "lost", "signalled", "quit", "self_exit", "finished", "crashed"]
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
@@ -33,6 +33,8 @@ class StartRecord(_Record, frozen=True, tag="start"):
     born: str
     at: Milliseconds
     spent: Count
+    keeper: Count = 0
+    """The pid of the loop's own helper in the agent's process group."""
 
 
 class ExitRecord(_Record, frozen=True, tag="exit"):
@@ -47,6 +49,17 @@ class ExitRecord(_Record, frozen=True, tag="exit"):
     spent: Count
     """Restarts used, after any refill that this life earned."""
     next: Literal["restart", "end", "leave"]
+    has_run: bool = False
+    """The agent has started under these settings, so a failure to start may be passing."""
+
+
+class SweptRecord(_Record, frozen=True, tag="swept"):
+    life: Count
+    processes: tuple[str, ...]
+    """What the life left running, and was ended: each as `name (pid)`."""
+
+
+Record = LoopRecord | StartRecord | ExitRecord | SweptRecord
 
 
 class HookRecord(msgspec.Struct, frozen=True):
@@ -75,12 +88,13 @@ class Ledger:
     loops: dict[str, LoopRecord] = field(default_factory=dict)
     starts: dict[int, StartRecord] = field(default_factory=dict)
     exits: dict[int, ExitRecord] = field(default_factory=dict)
+    sweeps: list[SweptRecord] = field(default_factory=list)
     latest_life: int = -1
     _offset: int = 0
 
     def refresh(self) -> None:
         try:
-            with self.path.open("rb") as file:
+            with open_regular(self.path) as file:
                 if file.seek(0, os.SEEK_END) < self._offset:  # someone deleted it, and it was begun again
                     self._offset = 0
                 file.seek(self._offset)
@@ -90,13 +104,18 @@ class Ledger:
         whole_lines = added[: added.rfind(b"\n") + 1]
         self._offset += len(whole_lines)
         for line in whole_lines.split(b"\n"):
-            if record := _parse(line, LoopRecord | StartRecord | ExitRecord):
+            if record := _parse(line, Record):
                 self.take(record)
 
-    def take(self, record: LoopRecord | StartRecord | ExitRecord) -> None:
+    def take(self, record: Record) -> None:
         """The first record of a life counts: a write that seemed to fail may have been repeated."""
         if isinstance(record, LoopRecord):
             self.loops.setdefault(record.launch, record)
+            return
+        if isinstance(record, SweptRecord):
+            known = {name for sweep in self.sweeps if sweep.life == record.life for name in sweep.processes}
+            if more := tuple(name for name in record.processes if name not in known):
+                self.sweeps.append(SweptRecord(1, record.life, more))
             return
         self.latest_life = max(self.latest_life, record.life)
         if isinstance(record, StartRecord):
@@ -109,10 +128,15 @@ class Ledger:
         latest = self.exits.get(self.latest_life) or self.starts.get(self.latest_life)
         return max(0, budget - latest.spent) if latest and latest.life >= since else budget
 
-    def append(self, record: ExitRecord) -> None:
+    def has_run(self, since: int) -> bool:
+        """Whether the agent has started in the life `since` or a later one that has ended."""
+        latest = self.exits.get(self.latest_life) if self.latest_life >= since else None
+        return latest is not None and (latest.has_run or latest.cause != "launch_failed")
+
+    def append(self, record: ExitRecord | SweptRecord) -> None:
         """Only for when the loop is confirmed dead: while it lives, it is the one writer."""
         self.take(record)
-        with open(os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
+        with open_regular(self.path, "ab") as file:
             file.write(b"\n" + msgspec.json.encode(record) + b"\n")
 
 

@@ -48,15 +48,23 @@ class LoopPlan:
     """The name of a file in agents/."""
     agent_values: Mapping[str, Value]
     """The variables that the agent's script reads."""
+    has_run: bool = False
+    """Whether the agent has started under these settings, so that a failure to start may be passing."""
+    spared: Sequence[str] = ()
+    """The names of processes that are never ended."""
 
 
 def write_loop(files: SessionFiles, plan: LoopPlan) -> None:
     files.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for name in ("loop.sh", "life.sh", "restart.sh"):
-        files.write(name, script(name))
+    files.write("loop.sh", script("loop.sh"))
     files.write("agent.sh", script(f"agents/{plan.agent_script}.sh"))
     files.write("settings.sh", _joined(_settings(plan)))
     files.write("exec.sh", _joined(_exec(plan)))
+
+
+def process_name(name: str) -> str:
+    """As the loop's `process_table` writes it, and cut to what every system keeps."""
+    return re.sub(rb"[^A-Za-z0-9._+-]", b"_", os.fsencode(name))[:15].decode()
 
 
 def script(name: str) -> bytes:
@@ -77,6 +85,8 @@ def _settings(plan: LoopPlan) -> Iterator[str]:
         "stop_grace_ms": round(plan.stop_grace * 1000),
         "self_exit_marker": plan.self_exit_marker,
         "lives_kept": LIVES_KEPT,
+        "has_run": "1" if plan.has_run else "",
+        "spared": " ".join(map(process_name, plan.spared)),
         **plan.agent_values,
     }
     for name, value in values.items():

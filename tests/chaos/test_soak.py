@@ -11,7 +11,7 @@ from soak.faults import Faults
 from soak.world import World
 
 
-@pytest.mark.parametrize("count", [20, 120, 1000])
+@pytest.mark.parametrize("count", [25, 120, 1000])
 def test_the_last_fifth_spares_the_daemon(hydra, count):
     kinds = Faults(World(hydra)).kinds
     for seed in range(200):

@@ -21,9 +21,9 @@ def sound():
         agent_blows=[Blow(FIRST, "signalled", 5)], requests=[Span("s", 9, 10)], messages={"s": ["one", "two"]}
     )
     log = [
-        entry("start", 0, 1, **start),
+        entry("start", 0, 1, shown=FIRST, **start),
         entry("message", 0, 2, text="one"),
-        entry("start", 1, 6, **start),
+        entry("start", 1, 6, shown=SECOND, **start),
         entry("message", 1, 7, text="one"),
         entry("message", 1, 7, text="two"),
         entry("reply", 1, 7, ok=True, args={"text": "re"}),

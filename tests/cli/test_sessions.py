@@ -14,7 +14,7 @@ def test_exec_reports_the_running_session(hydra):
     session = hydra.json("exec", "--", "sleep", "1000")
     expected = {"name": "sleep-1", "role": "worker", "state": "running", "life": 0, "restartsLeft": 10}
     assert session.items() >= {**expected, "cwd": str(hydra.work), "lastExit": None}.items()
-    assert psutil.Process(session["pid"]).ppid() == session["loopPid"]
+    assert os.getsid(session["pid"]) == session["loopPid"]
     assert hydra.tmux("display", "-p", "-t", session["paneId"], "#S").strip() == session["sessionId"]
 
 

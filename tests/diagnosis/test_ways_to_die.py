@@ -139,7 +139,10 @@ DEATHS = {
     ),
     "its directory is removed": Death(
         'rmdir "$PWD"; exit 4',
-        *("launch_failed", "could not start: {work}: No such file or directory"),
+        *(
+            "launch_failed",
+            "could not start: {work}: No such file or directory; its restart budget of 1 is spent",
+        ),
         settings=TWO_LIVES,
         lives=2,
         plain=True,

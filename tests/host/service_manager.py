@@ -58,9 +58,15 @@ match program, [each for each in arguments if each != "--user"]:
         "--scope",
     ):
         sys.exit("Failed to connect to bus")
+    case "systemd-run", _ if (home / "before 253").exists() and "--property=OOMPolicy=continue" in arguments:
+        sys.exit("Unknown assignment: OOMPolicy=continue")
     case "systemd-run", _:
-        command = arguments[arguments.index("--") + 1 :]
-        os.execvpe(command[0], command, os.environ | {"IN_SCOPE": "1"})
+        split = arguments.index("--")
+        os.execvpe(
+            arguments[split + 1],
+            arguments[split + 1 :],
+            os.environ | {"IN_SCOPE": " ".join(arguments[:split])},
+        )
     case "systemctl", ["start", name] if not signal_main(0):
         start_unit(name)
     case "systemctl", ["disable", "--now", _]:

@@ -1,12 +1,17 @@
-"""Shared runs, process identity and the file watcher."""
+"""Shared runs, process identity, the choice of bash, stuck paths and the file watcher."""
 
+import threading
+import time
 from dataclasses import replace
 
+import psutil
 import pytest
 import trio
 
 from hydra_daemon.errors import HydraError
+from hydra_daemon.host import processes, threads
 from hydra_daemon.host.batches import Batches
+from hydra_daemon.host.commands import choose_bash
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.watcher import FileWatcher
 
@@ -60,6 +65,46 @@ async def test_process_with_a_reused_pid_is_neither_signalled_nor_waited_for():
     await earlier.death()
     present.terminate()
     assert await child.wait() == -15
+
+
+async def test_process_is_known_without_proc_whatever_psutil_makes_of_the_clock(monkeypatch):
+    monkeypatch.setattr(processes, "HAS_PROC", False)
+    child = await trio.lowlevel.open_process(["sleep", "600"])
+    recorded = Process(child.pid, "", at=time.time())
+    # What psutil does on macOS once the clock has been set.
+    monkeypatch.setattr(psutil.Process, "create_time", lambda _: time.time() + 3600)
+    assert recorded.alive() and not replace(recorded, at=recorded.at - 60).alive()
+    recorded.terminate()
+    assert await child.wait() == -15
+
+
+@pytest.mark.parametrize(
+    ("versions", "chosen"), [((3, 5), 1), ((5, 6), 0), ((3, 4, 3), 1), ((3, None, "x"), 0)]
+)
+def test_newer_bash_is_preferred(tmp_path, versions, chosen):
+    paths = [tmp_path / str(number) for number in range(len(versions))]
+    for path, version in zip(paths, versions, strict=True):
+        if version:
+            path.write_text(f"#!/bin/sh\necho {version}")
+            path.chmod(0o755)
+    assert choose_bash(map(str, paths)) == str(paths[chosen])
+
+
+async def test_paths_that_never_answer_are_given_up_and_leave_room_for_other_work(autojump_clock):
+    mount = threading.Event()
+
+    async def look():
+        with pytest.raises(threads.Stuck, match="mounts"):
+            await threads.off_the_loop(mount.wait)
+
+    try:
+        async with trio.open_nursery() as nursery:
+            for _ in range(50):
+                nursery.start_soon(look)
+        assert trio.current_time() == threads.PATIENCE
+        assert await trio.to_thread.run_sync(int) == 0
+    finally:
+        mount.set()
 
 
 @pytest.mark.parametrize("inotify", [True, False])

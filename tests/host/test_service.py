@@ -145,6 +145,13 @@ def test_the_daemon_leaves_the_logins_scope_where_that_is_possible_and_safer(hyd
     assert ("IN_SCOPE" in psutil.Process(hydra.json("up")["pid"]).environ()) == scoped
 
 
+@pytest.mark.parametrize(("files", "asked"), [(["linger"], True), (["linger", "before 253"], False)])
+def test_the_scope_outlives_an_out_of_memory_kill_where_systemd_would_stop_it(hydra, home, files, asked):
+    for name in files:
+        (home / name).touch()
+    assert ("OOMPolicy=continue" in psutil.Process(hydra.json("up")["pid"]).environ()["IN_SCOPE"]) == asked
+
+
 def test_a_login_is_told_from_a_service_by_its_control_group():
     user = f"0::/user.slice/user-{os.getuid()}.slice"
     assert login_scope(f"{user}/session-c3.scope\n") == "session-c3.scope"

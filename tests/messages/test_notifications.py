@@ -193,3 +193,9 @@ def test_a_missing_apprise_is_named(phone):
         without_packages, input=apprise_sender.request(phone.url(), "a"), capture_output=True
     )
     assert b"Apprise is not installed" in done.stdout
+
+
+def test_notification_is_cut_to_what_its_service_takes(phone):
+    request = apprise_sender.request(phone.url(), "title", "word " * 10_000)
+    subprocess.run(apprise_sender.COMMAND, input=request, check=True)
+    assert [len(post["message"]) <= 32_768 for post in phone.posts["works"]] == [True]

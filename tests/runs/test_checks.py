@@ -4,13 +4,20 @@ import os
 
 import pytest
 
+from hydra_daemon.base.config import Config
 from hydra_daemon.host.checks import run_check
 from support.hydra import alive, eventually
 
 
 async def check(command, tmp_path, within=60):
     owner = f"r-{os.getpid()}-{tmp_path.name}"
-    return await run_check(command, owner=owner, cwd=str(tmp_path), env=os.environ, within=within, grace=0.2)
+    return await run_check(
+        command,
+        owner=owner,
+        cwd=str(tmp_path),
+        env=os.environ,
+        config=Config(check_timeout=within, stop_grace=0.2),
+    )
 
 
 def pid_in(path):
@@ -56,6 +63,12 @@ def test_failure_goes_back_to_the_owner_with_its_output(hydra, scripted):
     )
     assert "The check passed" in run.messages_to("critic")[0]["text"]
     assert (hydra.work / "once").exists()
+
+
+def test_check_has_the_callers_umask(hydra, scripted):
+    scripted.cues("approve", None)
+    run = scripted.start(check="umask", env=hydra.env | {"HYDRA_UMASK": "027"})
+    assert [each["output"] for each in run.ended()["checks"]] == ["0027"]
 
 
 def test_new_daemon_ends_the_check_that_was_running_and_runs_it_again(hydra, scripted):

@@ -11,6 +11,7 @@ from hydra_daemon.base.config import Config
 from hydra_daemon.host.processes import Process
 from hydra_daemon.sessions import lifecycle as lc
 from hydra_daemon.sessions.pacing import Pacing
+from hydra_daemon.sessions.panes import Hindrance
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.sessions.supervisor import Supervisor
 from hydra_daemon.store.sessions import SessionRow
@@ -19,8 +20,10 @@ from hydra_shell.files import SessionFiles
 from hydra_shell.records import ExitRecord, StartRecord
 
 
-def exit_record(life, cause, *, spent=0, next="leave"):
-    return ExitRecord(1, life, cause, None, "", False, started_at=0, at=0, spent=spent, next=next)
+def exit_record(life, cause, *, spent=0, next="leave", has_run=False):
+    return ExitRecord(
+        1, life, cause, None, "", False, started_at=0, at=0, spent=spent, next=next, has_run=has_run
+    )
 
 
 class Loop:
@@ -70,7 +73,8 @@ class Machine:
         self.store = Store(root / "hydra.db")
         self.takes = defaultdict(float)
         self.faults = defaultdict(int)
-        self.refuses_launches = False
+        self.refuses_launches = None
+        """The error that each launch meets."""
         self.ends = []
         self._root, self._nursery, self._subjects = root, nursery, {}
         self._supervisor = partial(
@@ -112,7 +116,7 @@ class Machine:
         subject.launches.append((trio.current_time(), life, spent))
         await self._job("launch")
         if self.refuses_launches:
-            return False
+            raise Hindrance(self.refuses_launches)
         subject.pane = "alive"
         session.found_loop(Loop())
         agent = Process.find(os.getpid())  # any process that stays alive will do
@@ -135,6 +139,10 @@ class Machine:
 
     async def catch_up(self, session, **labels):
         await self._job("evidence")
+
+    def record_failed_launch(self, session, life, spent, complaint):
+        has_run = session.ledger.has_run(session.row.first_life)
+        session.ledger.take(exit_record(life, "launch_failed", spent=spent, has_run=has_run))
 
     def fence(self, session):
         pass

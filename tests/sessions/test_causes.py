@@ -57,19 +57,26 @@ def test_stopped_is_not_restarted_even_under_always(hydra):
     assert [(exit["cause"], exit["signal"]) for exit in exits(hydra)] == [("stopped", 15)]
 
 
-def test_command_that_has_gone_missing_is_launch_failed(hydra):
+def test_command_that_has_gone_missing_is_launch_failed_until_the_budget_is_spent(hydra):
     program = hydra.work / "agent"
     program.write_text('#!/bin/sh\nrm "$0"; exit 1')
     program.chmod(0o755)
-    hydra.spawn("job", [str(program)], restart="always")
-    hydra.until("job", state="failed")
-    assert [exit["cause"] for exit in exits(hydra)] == ["crashed", "launch_failed"]
+    hydra.spawn("job", [str(program)], maxRestarts=3)
+    reason = hydra.until("job", state="failed")["lastExit"]["reason"]
+    assert [exit["cause"] for exit in exits(hydra)] == ["crashed", *["launch_failed"] * 3]
+    assert "No such file" in reason and "budget of 3 is spent" in reason
 
 
 def test_agent_with_hooks_that_twice_exits_before_it_is_ready_is_launch_failed(hydra):
-    spawn_hooked(hydra, "((HYDRA_LIFE == 1)) && hook SessionStart '{}'; exit 1")
+    spawn_hooked(hydra, "exit 1")
     hydra.until("job", state="failed")
-    assert [exit["cause"] for exit in exits(hydra)] == ["crashed"] * 3 + ["launch_failed"]
+    assert hydra.causes("job") == ["crashed", "launch_failed"]
+
+
+def test_agent_with_hooks_that_has_been_ready_before_is_tried_again(hydra):
+    spawn_hooked(hydra, "((HYDRA_LIFE == 1)) && hook SessionStart '{}'; exit 1", maxRestarts=4)
+    hydra.until("job", state="failed")
+    assert hydra.causes("job") == ["crashed"] * 3 + ["launch_failed"] * 2
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,17 @@
+import os
+import signal
 from contextlib import closing
 
 import pytest
 from msgspec.structs import replace
 
+from hydra_daemon.sessions.housekeeping import ENDED_KEPT
 from hydra_daemon.store import journal
 from hydra_daemon.store.store import Store
-from support.hydra import eventually
+from hydra_shell.records import Ledger
+from sessions.simulation import exit_record
+from support.hydra import SLEEP, alive, eventually
+from support.stored import copy_session
 
 FLOOD = 'seq 100000 | tee -a "$HYDRA_DEBUG_LOG" >&2'
 
@@ -65,3 +71,40 @@ def test_old_ended_sessions_and_old_events_are_pruned(hydra):
     eventually(lambda: not files.exists())
     assert [each["name"] for each in hydra.request("list", ended=True)] == ["recent", "live"]
     assert hydra.events()[0]["seq"] == 3 + journal.EVENTS_KEPT
+
+
+def pings_while(hydra, count):
+    """The values that `count` took between two answers of the daemon's."""
+    seen = set()
+    with hydra.connect() as connection:
+        while left := count():
+            connection.request("ping")
+            seen.add(left)
+    return seen
+
+
+def test_daemon_answers_while_it_prunes(hydra):
+    session = hydra.bash("job", "true")["sessionId"]
+    hydra.until("job", state="finished")
+    hydra.cli("down")
+    copy_session(hydra.state, session, ENDED_KEPT + 200)
+    hydra.up()
+    assert len(pings_while(hydra, lambda: len(os.listdir(hydra.state.sessions)) - ENDED_KEPT)) > 10
+
+
+def test_daemon_answers_while_it_reads_in_many_exits(hydra):
+    hydra.spawn("job", SLEEP)
+    ledger = Ledger(hydra.files("job") / "ledger")
+    hydra.request("kill", name="job")
+    hydra.request("respawn", name="job")
+    loop = hydra.until("job", state="running", life=1)["loopPid"]
+    hydra.kill_daemon()
+    os.kill(loop, signal.SIGTERM)
+    eventually(lambda: not alive(loop))
+    for life in range(2, 3002):
+        ledger.append(exit_record(life, "crashed", next="restart"))
+    hydra.up()
+    with hydra.connect() as connection:
+        seen = pings_while(hydra, lambda: max(0, 3001 - connection.request("list")[0]["lastExit"]["life"]))
+    assert len(seen) > 10
+    assert len(hydra.events("life.ended")) == 3002

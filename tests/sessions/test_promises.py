@@ -4,9 +4,11 @@ import json
 import os
 import signal
 import sys
+from contextlib import suppress
 
 import pytest
 
+from hydra_daemon.base.connection import UnixTransport
 from support.hydra import SLEEP, alive, eventually, lines
 
 # Outlives its pane and ignores TERM. Only one at a time can hold the lock.
@@ -148,7 +150,8 @@ def test_sessions_return_after_everything_was_killed_at_once(hydra):
     everything = hydra.processes()
     for number in (signal.SIGSTOP, signal.SIGKILL):  # as in a power cut, nothing sees another die
         for process in everything:
-            os.kill(process.pid, number)
+            with suppress(ProcessLookupError):  # a tmux client or another short-lived helper
+                os.kill(process.pid, number)
     eventually(lambda: not any(alive(process.pid) for process in everything))
     hydra.up()
     assert running(hydra, 1)["lastExit"]["sessionVanished"]
@@ -215,6 +218,16 @@ def test_secret_is_in_no_argument_list_and_only_the_agents_environment(hydra):
     agent = running(hydra, 0)["pid"]
     eventually(lambda: any(process.cmdline() == SLEEP for process in hydra.processes()))
     processes = hydra.processes()
-    assert len(processes) == 4  # the daemon, tmux, the loop and the agent
+    assert len(processes) == 6  # the daemon, tmux, the loop with its holder and keeper, and the agent
     assert not any("hush" in word for process in processes for word in process.cmdline())
     assert [process.pid for process in processes if "hush" in str(process.environ())] == [agent]
+
+
+def test_requests_on_one_connection_are_accepted_in_their_order(hydra):
+    hydra.up()
+    link = UnixTransport(str(hydra.state.socket))
+    for command, params in (("spawn", {"name": "job", "command": SLEEP}), ("kill", {"name": "job"})):
+        link.send({"type": "cli", "command": command, "params": params})
+    assert [link.receive(60)["ok"] for _ in range(2)] == [True, True]
+    link.close()
+    assert hydra.session("job")["state"] == "stopped"

@@ -1,11 +1,14 @@
 """The real Supervisor on a virtual clock."""
 
+import errno
 import math
 from itertools import pairwise
 
 import pytest
 import trio
 
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host.tmux import Silent, Unanswered
 from sessions.simulation import Machine
 
 HOUR = 3600
@@ -114,9 +117,19 @@ async def test_refilled_budget_makes_the_next_relaunch_immediate(machine, autoju
     assert job.session.restarts_left() == 1
 
 
-async def test_launches_that_never_take_slow_down_and_spend_nothing(machine, autojump_clock):
+@pytest.mark.parametrize("error", [HydraError("a bad setting"), Unanswered("tmux failed")])
+async def test_relaunches_that_fail_spend_the_budget(machine, autojump_clock, error):
+    job = await machine.start(bridge=False, max_restarts=3)
+    machine.refuses_launches = error
+    job.lose_loop()
+    await job.reaches("failed")
+    assert [(life, spent) for _, life, spent in job.launches] == [(0, 0), (1, 1), (2, 2), (3, 3)]
+
+
+@pytest.mark.parametrize("error", [Silent("no answer"), OSError(errno.ENOSPC, "No space left on device")])
+async def test_launches_that_must_wait_slow_down_and_spend_nothing(machine, autojump_clock, error):
     job = await machine.start(bridge=False)
-    machine.refuses_launches = True
+    machine.refuses_launches = error
     job.lose_loop()
     await trio.sleep(200)
     times = [at for at, _, _ in job.launches[1:]]

@@ -9,7 +9,7 @@ import pytest
 
 from hydra_shell.files import RETIRED, STOP
 from hydra_shell.script import LIVES_KEPT
-from support.hydra import alive, eventually
+from support.hydra import alive, eventually, lines
 from support.rig import MARKER
 
 READY = "touch ready.$HYDRA_LIFE"
@@ -87,6 +87,65 @@ def test_what_cannot_be_launched_is_not_tried_again(rig, problem):
     assert causes(rig.run([str(program)], directory=str(directory), policy="always")) == ["launch_failed"]
 
 
+@pytest.mark.parametrize("gone", ["its permission", "the program", "its directory"])
+def test_what_has_run_before_is_tried_again_until_it_is_back(rig, gone):
+    program, aside = rig.work / "agent", rig.work.with_name("aside")
+    program.write_text(f"#!/bin/sh\n{IDLE}\n")
+    program.chmod(0o755)
+    take, put_back = {
+        "its permission": (lambda: program.chmod(0o644), lambda: program.chmod(0o755)),
+        "the program": (lambda: program.rename(aside), lambda: aside.rename(program)),
+        "its directory": (lambda: rig.work.rename(aside), lambda: aside.rename(rig.work)),
+    }[gone]
+    rig.start([str(program)], max_restarts=100, restart_delay=0.05)
+    agent = rig.agent(0)
+    take()
+    os.kill(agent, signal.SIGKILL)
+    eventually(lambda: 2 in rig.ledger.exits)
+    put_back()
+    eventually(lambda: len(list(rig.work.glob("ready.*"))) == 2)
+    assert causes(rig.ledger.exits.values())[:3] == ["signalled", "launch_failed", "launch_failed"]
+
+
+@pytest.mark.parametrize(
+    "farewell", ['trap "" TERM; kill 0', 'trap "" HUP; kill -HUP 0', 'trap "" TERM; kill -- -$$ || exit 9']
+)
+def test_script_that_signals_its_process_group_as_it_leaves_has_finished(rig, farewell):
+    [exit] = rig.run(f"trap '{farewell}' EXIT; sleep 600 & exit 0")
+    assert (exit.cause, exit.told) == ("finished", "")
+
+
+def test_agent_that_kills_its_whole_process_group_is_restarted(rig):
+    assert causes(rig.run("((HYDRA_LIFE)) || kill -KILL 0")) == ["signalled", "finished"]
+
+
+def test_every_life_leads_the_foreground_group_and_can_be_interrupted(rig):
+    look = "os.getpid() == os.getpgrp() == os.tcgetpgrp(0), signal.getsignal(2) != signal.SIG_IGN"
+    rig.run(
+        [
+            sys.executable,
+            "-Sc",
+            f"import os, signal; print({look}, file=open('seen', 'a'), flush=True); exit(1)",
+        ]
+    )
+    assert rig.read("seen").split("\n") == ["True True"] * 4
+
+
+def test_ctrl_z_does_not_wedge_an_agent_that_asks_to_be_suspended(rig):
+    program = """import signal
+signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+signal.signal(signal.SIGCONT, lambda *_: print("continued", file=open("news", "a"), flush=True))
+open("ready.0", "w").close()
+input()"""
+    rig.start([sys.executable, "-c", program])
+    rig.agent(0)
+    for count in (1, 2):
+        rig.tmux("send-keys", "C-z")
+        lines(rig.work / "news", count)
+    rig.tmux("send-keys", "Enter")
+    assert causes(rig.exits_at_end()) == ["finished"]
+
+
 def test_agent_that_exits_127_by_itself_has_crashed(rig):
     assert causes(rig.run("no-such-command", max_restarts=1)) == ["crashed", "crashed"]
 
@@ -138,20 +197,14 @@ def test_agent_that_suspends_itself_is_continued(rig):
     assert causes(rig.run(script)) == ["finished"]
 
 
-@pytest.mark.parametrize("paths", ["new", "those for bash 3.2"])
-def test_next_life_finds_a_clean_terminal_without_the_unread_keys(rig, paths):
+def test_next_life_finds_a_clean_terminal_without_the_unread_keys(rig):
     script = f"""
         stty -g >modes.$HYDRA_LIFE
         if ((HYDRA_LIFE == 0)); then
           stty raw; printf '\\e[?1049h\\e[?1000h\\e[?25l'; {IDLE}
         fi
         {READY}; read -r line; echo "$line" >heard; sleep 600"""
-    rig.write(script)
-    if paths != "new":
-        for name in ("loop.sh", "restart.sh"):
-            source = (rig.files / name).read_text().replace("BASH_VERSINFO[0]", "3")
-            rig.files.write(name, f"unset BASHPID EPOCHREALTIME\n{source}".encode())
-    rig.launch()
+    rig.start(script)
     agent = rig.agent(0)
     rig.tmux("send-keys", "yes", "Enter", "unfinished")
     eventually(lambda: "unfinished" in rig.tmux("capture-pane", "-p"))
@@ -186,34 +239,18 @@ def saved_screen(rig):
     return rig.files.of_life(0, "screen").read_text().strip()
 
 
-def test_screen_is_saved_without_a_client_whatever_sequence_the_agent_left_open(rig):
-    rig.run(r"printf '\e[?1049hlast words\ePunfinished'", tmux="/bin/false")
+def test_screen_is_saved_whatever_sequence_the_agent_left_open(rig):
+    rig.run(r"printf '\e[?1049hlast words\ePunfinished'")
     assert saved_screen(rig) == "last words"
 
 
-def test_screen_is_saved_by_a_client_where_the_hook_is_missing(rig):
-    rig.tmux("set-hook", "-gu", "pane-title-changed")
-    rig.run("echo last words")
+def test_no_title_of_an_agents_choosing_overwrites_a_screen(rig):
+    overwrite = r"""printf 'forged\e]2;%s\a' "${HYDRA_LIFE_MARK%.*}/0.screen" """
+    rig.start(f"((HYDRA_LIFE)) || {{ echo last words; exit 1; }}; {overwrite}; read -r")
+    eventually(lambda: rig.tmux("display", "-p", "#{pane_title}").endswith("0.screen\n"))
+    rig.tmux("send-keys", "Enter")
+    assert causes(rig.exits_at_end()) == ["crashed", "finished"]
     assert saved_screen(rig) == "last words"
-
-
-def test_no_title_of_an_agents_choosing_becomes_a_path(rig):
-    titles = ("../escaped", "$HYDRA_LIFE_MARK", "${HYDRA_LIFE_MARK%.*}/launch", "other/0.screen")
-    take_titles = "".join(
-        f'printf "\\e]2;%s\\a" "{title}"; {READY}.{n}; read -r; ' for n, title in enumerate(titles)
-    )
-    (rig.files.root.parent / "other").mkdir(parents=True)
-    rig.start(f"{take_titles} echo last words", tmux="/bin/false")
-    # The pane that tmux takes for the current one, where a command has no target.
-    rig.tmux("new-session", "-d", r"printf '\033]2;../escaped\007'; sleep 600")
-    for number in range(len(titles)):
-        eventually((rig.work / f"ready.0.{number}").exists)
-        rig.tmux("send-keys", "-t", rig.pane, "Enter")
-    assert causes(rig.exits_at_end()) == ["finished"]
-    assert saved_screen(rig) == "last words"
-    assert rig.files.fence() == "first"
-    state = rig.files.root.parents[1]
-    assert [*state.rglob("*.screen"), *state.rglob("escaped")] == [rig.files.of_life(0, "screen")]
 
 
 def test_files_are_private_and_the_agent_keeps_its_umask(rig):
@@ -244,7 +281,12 @@ def test_what_a_life_left_running_is_ended_and_nothing_else(rig, policy):
 
 @pytest.mark.parametrize(
     ("first_act", "expected"),
-    [("kill -KILL $$", (137, "", "end")), ("kill -TERM $PPID; exec sleep 600", (143, "TERM", "leave"))],
+    [
+        ("kill -KILL $$", (137, "", "end")),
+        ("kill -TERM $(ps -o ppid= -p $PPID); exec sleep 600", (143, "TERM", "leave")),
+        ("kill -KILL $PPID; exec sleep 600", (137, "", "end")),
+    ],
+    ids=["the agent", "the loop", "the holder"],
 )
 def test_life_that_ends_as_it_starts_is_recorded_and_the_last_one_still_tidied(rig, first_act, expected):
     leave_a_child = "trap '' HUP; sleep 600 & echo $! >child; exit 1"

@@ -9,6 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import get_args
 
+import psutil
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -26,9 +27,14 @@ SHELL = Path(hydra_shell.__file__).parent
 
 
 def functions(*names):
-    """Their real text, out of restart.sh."""
-    source = (SHELL / "restart.sh").read_text()
-    return "\n".join(re.search(rf"^{name}\(\) {{\n.*?^}}$", source, re.M | re.S)[0] for name in names)
+    """Their real text, out of loop.sh."""
+    source = (SHELL / "loop.sh").read_text()
+    return "\n".join(
+        re.search(rf"^{name}\(\) {{(\n.*?^| [^\n]*)}}$", source, re.M | re.S)[0] for name in names
+    )
+
+
+ONE_LIFE = functions("become_agent", "birth_of", "note_then_check_fence", "holds_launch", "append", "flush")
 
 
 def bash(script, **options):
@@ -46,7 +52,7 @@ names = st.sampled_from(special.encode().split()) | words.filter(lambda name: na
 folders = words.filter(lambda name: b"/" not in name and name not in (b"", b".", b".."))
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/environ"), reason="reads the agent's /proc entry")
+@pytest.mark.skipif(not psutil.LINUX, reason="reads the agent's /proc entry")
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)
 @given(st.lists(words, max_size=4), folders, st.dictionaries(names, words, max_size=5))
 @example([b"", b"-n"], b"a=b", {b"a.b": b"c"})
@@ -70,7 +76,7 @@ def test_any_argument_directory_and_environment_reaches_the_agent_byte_for_byte(
         write_loop(files, plan)
         files.set_fence("first")
         with subprocess.Popen(
-            [BASH, "-c", ". ./life.sh; . ./settings.sh; launch_id=first life=4; become_agent"],
+            [BASH, "-c", f"{ONE_LIFE}\n. ./settings.sh; launch_id=first life=4; become_agent"],
             cwd=files.root,
             env={"TMUX": "private", "HOME": "/loop"},
             stdin=subprocess.PIPE,
@@ -78,7 +84,7 @@ def test_any_argument_directory_and_environment_reaches_the_agent_byte_for_byte(
         ) as agent:
             os.write(agent.stdin.fileno(), b"running\n")
             assert agent.stdout.readline() == b"running\n"
-            process = Path(f"/proc/{agent.pid}")
+            process = Path(psutil.PROCFS_PATH, str(agent.pid))
             given_words, given_variables = (
                 (process / name).read_bytes().split(b"\0")[:-1] for name in ("cmdline", "environ")
             )
@@ -100,16 +106,18 @@ def test_command_is_found_without_a_path(rig):
 
 
 def test_loop_and_daemon_agree_on_what_is_restarted():
-    cases = list(product(get_args(RestartPolicy), get_args(Cause), range(4)))
+    cases = list(product(get_args(RestartPolicy), get_args(Cause), range(4), ("", "1")))
     asks = (
-        f"policy={policy} cause={cause} spent={spent}; choose_next; echo $next"
-        for policy, cause, spent in cases
+        f"policy={policy} cause={cause} spent={spent} has_run={has_run}; choose_next; echo $next"
+        for policy, cause, spent, has_run in cases
     )
     answers = bash("\n".join([functions("choose_next"), "max_restarts=2", *asks]), text=True).split()
-    assert len(answers) == 96
+    assert len(answers) == 192
     assert answers == [
-        "end" if final_state(Policy(policy, 2, 0, 0), exit_record(0, cause, spent=spent)) else "restart"
-        for policy, cause, spent in cases
+        "end"
+        if final_state(Policy(policy, 2, 0, 0), exit_record(0, cause, spent=spent, has_run=bool(has_run)))
+        else "restart"
+        for policy, cause, spent, has_run in cases
     ]
 
 
@@ -118,9 +126,7 @@ def test_loop_and_daemon_agree_on_the_back_off(first):
     spents = [*range(16), 1_000_000]
     # The loop has counted the coming restart by the time that it waits.
     asks = (f"spent={spent + 1}; slept=$(back_off); echo ${{slept:-0}}" for spent in spents)
-    stand_ins = (
-        f'sleep() {{ echo "$1"; }}; tidy_in_background() {{ :; }}; restart_delay_ms={round(first * 1000)}'
-    )
+    stand_ins = f'sleep() {{ echo "$1"; }}; restart_delay_ms={round(first * 1000)}'
     waits = map(float, bash("\n".join([functions("back_off"), stand_ins, *asks])).split())
     assert list(waits) == pytest.approx(
         [delay_after(Policy("always", 0, first, 0), spent) for spent in spents]
@@ -138,15 +144,15 @@ AFTER_3_2 = {
     r"\bwait +-[nfp]": "wait -n",
     r"%\(.*\)T": "printf '%(%s)T'",
     r"\[\[? +(! +)?-v ": "[[ -v name ]]",
-    r"\bread\b[^;|&]* (-t *(0|\d*\.\d+)\b|-[Ni]\b)": "read -r -t 0.5",
+    r"\bread\b[^;|&\n]* (-t *(0|\d*\.\d+)\b|-[Ni]\b)": "read -r -t 0.5",
     r"\b(globstar|lastpipe|inherit_errexit)\b": "shopt -s globstar",
     r"\{\d+\.\.\d+\.\.\d+\}|\\[uU][0-9a-fA-F]{2}": "echo {1..9..2}",
+    r"\bBASH_VERSI": "((BASH_VERSINFO[0] > 3))",
     r"\b(BASHPID|EPOCHREALTIME|EPOCHSECONDS|SRANDOM|BASH_ARGV0)\b": "echo $BASHPID",
 }
 GUARDED = [
     r"\$\{BASHPID:-",
-    r"if \[\[ \$EPOCHREALTIME \]\]; then .*; else",
-    r"(?s)if \(\(bash_version < 502\)\); then\n.*?\n *fi\n",
+    r"\$\{EPOCHREALTIME:-",
 ]
 
 
@@ -158,7 +164,7 @@ def too_new(source):
 
 def test_scripts_use_nothing_newer_than_bash_3_2_unguarded():
     found = {path.name: too_new(path.read_text()) for path in SHELL.rglob("*.sh")}
-    assert found.keys() >= {"loop.sh", "restart.sh", "plain.sh", "claude.sh", "hook.sh", "keep-bridge.sh"}
+    assert found.keys() >= {"loop.sh", "plain.sh", "claude.sh", "hook.sh", "keep-bridge.sh"}
     assert found == {name: [] for name in found}
 
 

@@ -9,6 +9,7 @@ from hydra_daemon.agents.launch import LaunchSettings, Profile
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import HydraError
+from hydra_daemon.host.instance import Tenure
 from hydra_daemon.messages.connections import Connections
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.runs import step as steps
@@ -54,7 +55,7 @@ def tasks():
 def fleet(state, store, tasks):
     unused = dict.fromkeys(("exits", "pacing", "watcher"))
     supervisor = partial(
-        Supervisor, store=store, config=LiveConfig(state), panes=Panes(None, state), **unused
+        Supervisor, store=store, config=LiveConfig(state), panes=Panes(None, state, Tenure()), **unused
     )
     return Fleet(
         store, state.sessions, WorktreeStore(state), tasks, supervisor=supervisor, attendants=(), on_end=None
@@ -125,9 +126,9 @@ def test_a_session_that_is_rolled_back_gives_its_name_back(store, fleet, session
     assert (list(fleet), fleet.find("one"), len(tasks)) == ([session], session, 1)
 
 
-def test_a_removed_session_is_not_brought_back_by_a_late_update(store, fleet, session):
+async def test_a_removed_session_is_not_brought_back_by_a_late_update(store, fleet, session):
     session.show("finished")
-    fleet.remove(session)
+    await fleet.remove(session)
     session.update_regardless(tokens={"conversation": 1})
     assert stored(store) == []
 

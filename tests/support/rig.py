@@ -8,14 +8,16 @@ from dataclasses import replace
 
 import psutil
 
-from hydra_daemon.host.processes import Process, marked
+from hydra_daemon.host.commands import bash
+from hydra_daemon.host.leftovers import Claim, find_leftovers
+from hydra_daemon.host.processes import Process
 from hydra_daemon.host.tmux import CONFIGURATION
 from hydra_shell.files import SessionFiles
 from hydra_shell.records import Ledger
 from hydra_shell.script import LoopPlan, write_loop
 from support.hydra import alive, eventually
 
-BASH = os.environ.get("HYDRA_TEST_BASH", "/bin/bash")
+BASH = os.environ.get("HYDRA_TEST_BASH") or bash()
 MARKER = "[uds-messaging] Shutting down"
 PLAN = LoopPlan(
     session_id="",
@@ -119,5 +121,5 @@ class Rig:
 
     def close(self):
         self.tmux.close()
-        for process in filter(None, (*self._loops, *marked(self._id))):
+        for process in filter(None, (*self._loops, *map(Process.listed, find_leftovers(Claim(self._id))))):
             process.signal(9)

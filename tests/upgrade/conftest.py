@@ -33,6 +33,12 @@ class Installation:
         self._pip("uninstall", "--yes", "hydra-daemon")
         self._install(wheel)
 
+    def move(self):
+        """Returns the interpreter's new path."""
+        folder = self.python.parents[1]
+        self.python = folder.rename(folder.with_name("elsewhere")) / "bin/python"
+        return self.python
+
     def _install(self, wheel):
         self._pip("install", "--no-index", "--no-compile", "--find-links", wheel.parent, f"{wheel}[notify]")
 

@@ -7,6 +7,8 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from runs.driving import Scripted, Watched
 from support.claude import Claude
 from support.hydra import PARROT, SLEEP, alive, eventually
@@ -110,7 +112,9 @@ def test_everything_goes_on_after_an_upgrade_and_a_restart(hydra, installation, 
 
     installation.upgrade()
     assert hydra.cli("why", "crashed").stdout == report
+    assert ended["runId"] in hydra.cli("runs").stdout
     hydra.cli("restart")
+    assert ended["runId"] in hydra.cli("runs").stdout
 
     for session in before["list --ended"]:
         hydra.until(session["sessionId"], **{key: session[key] for key in ("state", "bridge", "activity")})
@@ -176,6 +180,52 @@ def test_a_daemon_of_the_release_harms_no_agent_once_its_package_is_replaced(
     assert "killed by SIGKILL" in hydra.cli("why", "claude").stdout
     assert hydra.json("respawn", "claude")["state"] == "running"
     assert hydra.json("health")["pid"] == daemon and alive(daemon)
+
+
+@pytest.mark.parametrize("upgraded_first", [False, True], ids=["the release's agents", "the checkout's"])
+def test_agents_reconnect_after_a_reinstall_at_another_path(
+    hydra, installation, home, models, upgraded_first
+):
+    if upgraded_first:
+        installation.upgrade()
+    start_agents(hydra, home, models)
+    if not upgraded_first:
+        installation.upgrade()
+    hydra.python = installation.move()
+    hydra.cli("restart")
+
+    for name, model in (("claude", models.claude("claude")), ("codex", models.codex)):
+        kill(hydra, name)
+        answers_a_message(hydra, name, model, "from elsewhere")
+
+
+def test_a_settings_file_of_the_release_holds_as_it_was_last_read(hydra, installation, home):
+    rules = {"deny": ["Bash(rm:*)"]}
+    own_hook = {"hooks": [{"type": "command", "command": "true"}]}
+    (hydra.work / "f.json").write_text(json.dumps({"permissions": rules, "hooks": {"Stop": [own_hook]}}))
+    hydra.cli("spawn", "--name", "claude", "--permission-mode", "manual", "--", "--settings", "f.json")
+    installation.upgrade()
+    hydra.cli("restart")
+    (hydra.work / "f.json").unlink()
+
+    for _ in range(2):
+        hydra.until("claude", state="running")
+        kill(hydra, "claude", "loopPid")
+        settings = json.loads((hydra.files("claude") / "claude-settings.json").read_text())
+        assert (settings["permissions"], settings["hooks"]["Stop"][:-1]) == (rules, [own_hook])
+
+
+def test_no_title_overwrites_a_screen_in_the_releases_tmux_server(hydra, installation):
+    forge = r"""printf 'forged\e]2;%s\a' "$HYDRA_SESSION_ID/0.screen"; sleep 600"""
+    hydra.bash("job", f"((HYDRA_LIFE)) || {{ echo last words; read -r; exit 1; }}; {forge}")
+    installation.upgrade()
+    hydra.cli("restart")
+    eventually(lambda: "hydra-screen" not in hydra.tmux("show", "-gq", "pane-title-changed"))
+
+    pane = hydra.until("job", lambda session: session["paneId"])["paneId"]
+    hydra.tmux("send-keys", "-t", pane, "Enter")
+    eventually(lambda: "forged" in hydra.request("peek", name="job")["screen"])
+    assert (hydra.files("job") / "0.screen").read_text().strip() == "last words"
 
 
 def test_a_daemon_of_the_checkout_needs_none_of_its_scripts_on_disk(hydra, installation):

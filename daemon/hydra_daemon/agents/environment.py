@@ -9,10 +9,6 @@ from hydra_daemon.agents.kinds import KINDS
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.host.ssh_agent import with_lasting_ssh_agent
 
-# Read on import, before the daemon narrows it for its own files.
-USERS_UMASK = os.umask(0o077)
-os.umask(USERS_UMASK)
-
 # These say who the caller is, when the caller is itself an agent.
 _IDENTITY = (
     *("DAEMON_SOCK", "HYDRA_THREAD_ID", "HYDRA_DEBUG_LOG", "HYDRA_AGENT_PID", "HYDRA_ROLE", "HYDRA_URL"),

@@ -1,18 +1,22 @@
 """Turns launch settings into the files that the loop runs from."""
 
 import os
+import sys
 from collections.abc import Mapping
 
-from hydra_daemon.agents.environment import USERS_UMASK
 from hydra_daemon.agents.kinds import kind_of
 from hydra_daemon.agents.launch import LaunchSettings, full_environment
+from hydra_daemon.agents.plain import Plain
 from hydra_daemon.agents.prompts import PROMPT_FILE
+from hydra_daemon.base import umask
 from hydra_daemon.base.text import well_formed
 from hydra_shell.files import SessionFiles
-from hydra_shell.script import LoopPlan, write_loop
+from hydra_shell.script import LoopPlan, script, write_loop
 
 
-def install(launch: LaunchSettings, files: SessionFiles, identity: Mapping[str, str], tmux: str) -> None:
+def install(
+    launch: LaunchSettings, files: SessionFiles, identity: Mapping[str, str], tmux: str, *, has_run: bool
+) -> None:
     """Only while no loop runs. `identity` is the session's own variables."""
     files.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     for watched in ("ledger", "activity"):
@@ -22,8 +26,8 @@ def install(launch: LaunchSettings, files: SessionFiles, identity: Mapping[str, 
     plan = LoopPlan(
         session_id=files.root.name,
         directory=launch.cwd,
-        environment={**full_environment(launch), **identity, **read_only},
-        agent_umask=USERS_UMASK,
+        environment={**umask.without(full_environment(launch)), **identity, **read_only},
+        agent_umask=umask.of(full_environment(launch)),
         tmux=tmux,
         policy=launch.restart,
         max_restarts=launch.max_restarts,
@@ -33,8 +37,18 @@ def install(launch: LaunchSettings, files: SessionFiles, identity: Mapping[str, 
         self_exit_marker=launch.profile.self_exit_marker,
         agent_script=launch.profile.kind,
         agent_values=kind_of(launch).prepare(launch, files),
+        has_run=has_run,
+        spared=launch.spared,
     )
+    lead_to_this_hydra(launch, files)
     write_loop(files, plan)
+
+
+def lead_to_this_hydra(launch: LaunchSettings, files: SessionFiles) -> None:
+    """So that the next bridge starts, wherever Hydra was installed at the launch. A loop may be running."""
+    if launch.profile.kind != Plain.name:
+        files.replace("keep-bridge.sh", script("keep-bridge.sh"))
+        files.replace("python", os.fsencode(sys.executable))
 
 
 def _take_up_request(launch: LaunchSettings, files: SessionFiles) -> None:

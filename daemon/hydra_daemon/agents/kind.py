@@ -9,7 +9,7 @@ agent offers. The loop's side of a kind is its script in hydra_shell/agents.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Protocol
@@ -138,6 +138,10 @@ class Kind(ABC):
     """A launch's instructions are in its system prompt, and need not be said again."""
     reply_caution: ClassVar[str] = ""
     """Follows the advice to answer with `reply`, for an agent that has a likelier tool of its own."""
+
+    def files_named(self, words: Sequence[str]) -> list[str]:
+        """Among the agent's arguments, the files of settings. Their text is stored with the launch."""
+        return []
 
     @abstractmethod
     def check(self, launch: LaunchSettings) -> None:

@@ -24,6 +24,8 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
     self_exit_marker: str = "[uds-messaging] Shutting down"
     kind: str = "plain"
     """The name of its Kind. A profile inherits this from the built-in one that it extends."""
+    files: dict[str, str] = {}
+    """As in LaunchSettings, for the profile's own words."""
 
 
 class LaunchSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -54,6 +56,9 @@ class LaunchSettings(msgspec.Struct, frozen=True, kw_only=True):
     stable_after: float = 0
     stop_grace: float = 0
     node_bridge: tuple[str, ...] = ()
+    spared: tuple[str, ...] = ()
+    files: dict[str, str] = {}
+    """The text of each file of settings that `args` name, as it was when they were given."""
 
 
 def full_environment(launch: LaunchSettings) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,11 @@ from hydra_daemon.agents.kinds import kind_of
 from hydra_daemon.agents.launch import COMMAND, LaunchSettings, Profile, full_environment
 from hydra_daemon.agents.profiles import load_profile
 from hydra_daemon.api.options import Options
-from hydra_daemon.base import wire
+from hydra_daemon.base import umask, wire
 from hydra_daemon.base.config import Config, LiveConfig
+from hydra_daemon.base.documents import read_text
 from hydra_daemon.errors import HydraError, UsageError
+from hydra_daemon.host.threads import off_the_loop
 
 _LONGEST_ARGUMENT = 128 * 1024 - 1
 
@@ -37,7 +39,7 @@ class Planner:
         self._config = config
         self._profiles = profiles
 
-    def plan(
+    async def plan(
         self,
         options: Options,
         base: LaunchSettings | None = None,
@@ -60,9 +62,7 @@ class Planner:
                 instructions=brief.instructions,
                 fork_from=brief.fork_from or launch.fork_from,
             )
-        _check(launch)
-        kind_of(launch).check(launch)
-        return launch
+        return await off_the_loop(lambda: _checked(launch))
 
 
 def fork_of(launch: LaunchSettings, conversation: str | None) -> LaunchSettings:
@@ -98,6 +98,8 @@ def _configure(base: LaunchSettings, options: Options, config: Config, profiles:
         if name in changes:
             words = [changes[name]] if isinstance(changes[name], str) else changes[name]
             changes[name] = tuple(word for word in words if word or name == "args")
+    if options.args is not None:
+        changes["files"] = {}
     if options.env is not None:
         changes["env"] = inheritable(options.env)
     if options.prompt is not None:
@@ -112,7 +114,24 @@ def _configure(base: LaunchSettings, options: Options, config: Config, profiles:
     elif options.agent or base.agent != COMMAND:
         changes["profile"] = load_profile(profiles, options.agent or base.agent)
     timing = {name: getattr(config, name) for name in ("restart_delay", "stable_after", "stop_grace")}
-    return replace(base, **changes, **timing, node_bridge=config.node_bridge)
+    return replace(base, **changes, **timing, node_bridge=config.node_bridge, spared=config.spare)
+
+
+def _checked(launch: LaunchSettings) -> LaunchSettings:
+    _check(launch)
+    launch = _with_files(launch)
+    kind_of(launch).check(launch)
+    return launch
+
+
+def _with_files(launch: LaunchSettings) -> LaunchSettings:
+    def texts(words: Sequence[str], stored: dict[str, str]) -> dict[str, str]:
+        names = kind_of(launch).files_named(words)
+        return {name: stored[name] if name in stored else read_text(Path(launch.cwd, name)) for name in names}
+
+    profile = launch.profile
+    profile = replace(profile, files=texts((*profile.start, *profile.args), profile.files))
+    return replace(launch, profile=profile, files=texts(launch.args, launch.files))
 
 
 def _check(launch: LaunchSettings) -> None:
@@ -120,6 +139,7 @@ def _check(launch: LaunchSettings) -> None:
     environment = full_environment(launch)
     if any(not name or "=" in name for name in environment):
         raise HydraError("The name of an environment variable must not be empty or hold `=`.")
+    umask.of(environment)
     profile = launch.profile
     _check_words("An environment variable", (f"{name}={value}" for name, value in environment.items()))
     _check_words(

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
 
+from hydra_shell.files import open_regular
+
 
 class Transcript(ABC):
     def __init__(self, path: Path, conversation: str) -> None:
@@ -26,7 +28,7 @@ class Transcript(ABC):
 
     def read_on(self) -> None:
         """Blocks, for seconds if the conversation is long."""
-        with suppress(OSError), self.path.open("rb") as file:
+        with suppress(OSError), open_regular(self.path) as file:
             file.seek(self.size)
             for line in file:
                 if not line.endswith(b"\n"):

@@ -135,6 +135,11 @@ class OfRun(Params):
     run_id: str
 
 
+class LatestRuns(Params):
+    before: Seq | None = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 30
+
+
 class RunListing(Params):
     run_id: str | None = None
     after: Seq = 0

@@ -10,7 +10,7 @@ from typing import Any
 from hydra_daemon.api import arguments, params, results
 from hydra_daemon.api.operation import Operation, Params, Rank
 from hydra_daemon.model import Event, Exit, Health, Message, Session
-from hydra_daemon.run_model import ProtocolSummary, Run
+from hydra_daemon.run_model import ProtocolSummary, Run, RunList
 
 # Sessions
 
@@ -71,7 +71,16 @@ START_RUN = Operation(
     waits="worktree",
 )
 RUNS: Operation[params.RunListing, Run | list[Run]] = Operation(
-    "runs", params.RunListing, Run | list[Run], "One by its `runId`, or those `after` a `seq`."
+    "runs",
+    params.RunListing,
+    Run | list[Run],
+    "One by its `runId`, or those `after` a `seq`. With a `limit`, a page ends where a frame is full.",
+)
+LATEST_RUNS = Operation(
+    "latest-runs",
+    params.LatestRuns,
+    RunList,
+    "In brief: those under way and the latest that ended, or those `before`.",
 )
 CANCEL_RUN = Operation("cancel-run", params.OfRun, Run, "Answers once its sessions are stopped.", waits=True)
 PROTOCOLS = Operation("protocols", Params, list[ProtocolSummary], "The built-in ones, and the user's.")

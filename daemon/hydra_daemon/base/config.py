@@ -31,8 +31,21 @@ def _switch(text: str) -> bool:
     return text == "1"
 
 
+def _one_or_zero(text: str) -> bool:
+    if text not in ("0", "1"):
+        raise ValueError(f"{text!r} is neither 1 nor 0")
+    return text == "1"
+
+
 def _command(text: str) -> tuple[str, ...]:
     return tuple(os.path.expanduser(word) for word in shlex.split(text))
+
+
+def _names(text: str) -> tuple[str, ...]:
+    names = tuple(filter(None, (name.strip() for name in re.split(r"[,\s]", text))))
+    if paths := [name for name in names if "/" in name]:
+        raise ValueError(f"{paths[0]!r} is a path. Give the name that `ps -o comm` shows")
+    return names
 
 
 def _key(text: str) -> str:
@@ -56,6 +69,8 @@ class Config:
     disconnect_wait: float = _setting(15.0, positive_duration)
     health_interval: float = _setting(30.0, positive_duration)
     stop_grace: float = _setting(5.0, parse_duration)
+    spare: tuple[str, ...] = _setting((), _names)
+    keep_awake: bool = _setting(True, _one_or_zero)
     tmux_timeout: float = _setting(5.0, positive_duration)
     node_bridge: tuple[str, ...] = _setting((), _command)
     detach_key: str = _setting("C-q", _key)

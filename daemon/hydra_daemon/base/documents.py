@@ -1,5 +1,6 @@
 """Reading the files that people write, with errors that name the file and the place."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -9,14 +10,22 @@ import msgspec
 
 from hydra_daemon.base.text import did_you_mean
 from hydra_daemon.errors import HydraError
+from hydra_shell.files import open_regular
 
 T = TypeVar("T")
+
+_LARGEST = 8 << 20
 
 
 def read_text(path: Path) -> str:
     """A file as an editor may have saved it: with a byte order mark, as UTF-16, or with CRLF."""
+    if os.path.realpath(path) == os.devnull:
+        return ""
     try:
-        content = path.read_bytes()
+        with open_regular(path) as file:
+            content = file.read(_LARGEST + 1)
+        if len(content) > _LARGEST:
+            raise HydraError(f"Cannot read {path}: it is larger than {_LARGEST >> 20} MiB.")
         text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except OSError as error:
         raise HydraError(f"Cannot read {path}: {error.strerror}.") from None

@@ -1,6 +1,7 @@
 """What `hydra doctor` looks at. None of it needs a daemon, or starts one."""
 
 import os
+import platform
 import re
 import shutil
 import stat
@@ -9,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal
+
+import psutil
 
 from hydra_daemon import __version__
 from hydra_daemon.agents.kinds import KINDS
@@ -19,9 +22,10 @@ from hydra_daemon.base.config import load_config
 from hydra_daemon.base.connection import Connection, UnixTransport
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.text import one_line
+from hydra_daemon.cli.host_traps import Host, traps
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import apprise_sender, ssh_agent
-from hydra_daemon.host.commands import BASH
+from hydra_daemon.host.commands import bash
 from hydra_daemon.host.instance import running_pid
 from hydra_daemon.host.service import has_user_manager, lingers, login_scope, service_for
 from hydra_daemon.runs.catalogue import list_protocols
@@ -34,7 +38,7 @@ _LITTLE_SPACE = 100 << 20
 
 def examine(state: StateDir, *, notify: bool) -> Iterator[Finding]:
     yield _program("tmux", "tmux", "-V", (3, 2), "problem")
-    yield _program("bash", BASH, "--version", (3, 2), "problem")
+    yield _program("bash", bash(), "--version", (3, 2), "problem")
     yield _program("git", "git", "--version", (2, 30), "warning")
     for check, findings in {
         "agents": _agents(state),
@@ -47,6 +51,7 @@ def examine(state: StateDir, *, notify: bool) -> Iterator[Finding]:
         "service": _service(state),
         "logout": _logout(state),
         "ssh agent": _ssh_agent(state),
+        "host": _host(state),
     }.items():
         try:
             yield from findings
@@ -206,9 +211,35 @@ def _ssh_agent(state: StateDir) -> Iterator[Finding]:
         yield Finding("ssh agent", "ok", "sessions can reach it")
 
 
+def _host(state: StateDir) -> Iterator[Finding]:
+    directories = []
+    with suppress(OSError):
+        directories.append(os.getcwd())
+    with suppress(HydraError), closing(Store(state.database, read_only=True)) as store:
+        directories += [row.cwd for row, _ in store.sessions.all() if row.cwd and not row.ended]
+    system = platform.uname()
+    yield from traps(
+        Host(
+            system=system.system,
+            release=system.release,
+            environment=os.environ,
+            state=state.root,
+            home=Path.home(),
+            mounts={each.mountpoint: each.fstype for each in psutil.disk_partitions(all=True)},
+            directories=directories,
+            has_service=service_for(state).file.exists(),
+            tmux_began_over_ssh=_tmux_says(state, "#{@over-ssh}") == "1" if _tmux_pid(state) else None,
+        )
+    )
+
+
 def _tmux_pid(state: StateDir) -> int | None:
-    _, said = _ask(["tmux", "-N", "-S", str(state.tmux_socket), "display", "-p", "#{pid}"])
-    return int(said) if said.strip().isdigit() else None
+    said = _tmux_says(state, "#{pid}")
+    return int(said) if said.isdigit() else None
+
+
+def _tmux_says(state: StateDir, question: str) -> str:
+    return _ask(["tmux", "-N", "-S", str(state.tmux_socket), "display", "-p", question])[1].strip()
 
 
 def _login_of(pid: int | None) -> str | None:

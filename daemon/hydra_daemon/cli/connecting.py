@@ -11,6 +11,7 @@ import click
 from hydra_daemon import __version__
 from hydra_daemon.api import table
 from hydra_daemon.api.operation import Operation
+from hydra_daemon.base import umask
 from hydra_daemon.base.connection import Connection, UnixTransport
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import DaemonUnavailable, HydraError, TimedOut
@@ -69,7 +70,7 @@ def connections(deadline: float | None = None) -> Iterator[Connection]:
 
 def caller_environment() -> dict[str, str]:
     """What an agent is started with."""
-    return with_lasting_ssh_agent(os.environ, StateDir())
+    return umask.added_to(with_lasting_ssh_agent(os.environ, StateDir()))
 
 
 def start_service(service: "Service", state: StateDir) -> Connection:

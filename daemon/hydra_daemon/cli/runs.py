@@ -9,16 +9,17 @@ import msgspec
 
 from hydra_daemon.api import table
 from hydra_daemon.api.operation import params_of
+from hydra_daemon.base.connection import Connection
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import complete_name, text_or_stdin
 from hydra_daemon.cli.connecting import caller_environment, connect, request
 from hydra_daemon.cli.flags import flag, flags, together
-from hydra_daemon.cli.output import json_option, local_time, print_table, report
+from hydra_daemon.cli.output import json_option, local_time, print_json, print_table, report, say
 from hydra_daemon.cli.run_reports import follow_to_end, print_run
 from hydra_daemon.cli.starting import absolute
-from hydra_daemon.errors import DaemonUnavailable
+from hydra_daemon.errors import DaemonUnavailable, UsageError
 
 _FOR_ROLE = re.compile(r"([a-z][a-z0-9_-]*)=(.*)", re.DOTALL)
 _ROLE_SETTINGS = (
@@ -27,6 +28,7 @@ _ROLE_SETTINGS = (
 )
 _PARAMS = params_of(table.START_RUN.params)
 _RUNS_A_PAGE = 100
+_BRIEFS_A_PAGE = 1000
 
 
 def _role_flag(name: str) -> Callable[[Any], Any]:
@@ -66,9 +68,10 @@ def run(protocol: str, topic: str, detach: bool, as_json: bool, **options: Any) 
 @click.command(epilog="Example: hydra runs r-5f3a9c1e")
 @click.argument("run_id", metavar="[ID]", required=False)
 @click.option("--follow", "-f", is_flag=True, help="Follow the run to its end, as `hydra run` does.")
+@click.option("--all", "every", is_flag=True, help="List every run that is kept, as --json does.")
 @json_option
-def runs(run_id: str | None, follow: bool, as_json: bool) -> None:
-    """List the runs, or report on one."""
+def runs(run_id: str | None, follow: bool, every: bool, as_json: bool) -> None:
+    """List the runs under way and the latest that ended, or report on one."""
     if run_id is not None:
         found = request(table.RUNS, run_id=run_id)
         if follow:
@@ -79,11 +82,32 @@ def runs(run_id: str | None, follow: bool, as_json: bool) -> None:
     if follow:
         raise click.UsageError("Name the run to follow.")
     with connect() as connection:
-        every = list(connection.pages(table.RUNS.name, {"limit": _RUNS_A_PAGE}))
-    headings = ("RUN", "PROTOCOL", "STATE", "ROUND", "STARTED", "TOPIC")
-    report(
-        every, as_json, (lambda: print_table(headings, map(_row, every))) if every else "There are no runs."
-    )
+        if as_json:
+            print_json(_whole_runs(connection))
+            return
+        listed, earlier = _briefs(connection, every)
+    if not listed:
+        say("There are no runs.")
+        return
+    print_table(("RUN", "PROTOCOL", "STATE", "ROUND", "STARTED", "TOPIC"), map(_row, listed))
+    if earlier:
+        say(f"And {earlier:,} earlier. See them: hydra runs --all", err=True)
+
+
+def _whole_runs(connection: Connection) -> list[Frame]:
+    return list(connection.pages(table.RUNS.name, {"limit": _RUNS_A_PAGE}))
+
+
+def _briefs(connection: Connection, every: bool) -> tuple[list[Frame], int]:
+    try:
+        page = table.LATEST_RUNS.ask(connection)
+    except UsageError:  # the daemon is still version 0.1
+        return _whole_runs(connection), 0
+    listed = page["runs"]
+    while every and page["earlier"]:
+        page = table.LATEST_RUNS.ask(connection, before=page["before"], limit=_BRIEFS_A_PAGE)
+        listed += page["runs"]
+    return sorted(listed, key=lambda each: each["seq"]), page["earlier"]
 
 
 @click.command(epilog="Example: hydra cancel r-5f3a9c1e")

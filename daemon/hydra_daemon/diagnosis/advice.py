@@ -43,7 +43,7 @@ def budget(found: History) -> str | None:
 def advise(found: History, session: Session | None) -> str:
     name = found.row.name
     if session and not session.ended_at:
-        return _while_live(name, session)
+        return _while_it_cannot_start(found, session) or _while_live(name, session)
     if found.launch is None:
         return "Start it again by hand; Hydra does not control it."
     if session is None and not found.row.ended:
@@ -63,6 +63,14 @@ def _standing_by_files(found: History) -> str:
             return f"is alive in life {start.life}, pid {start.pid}"
         return f"is not running: the process of life {start.life} is gone, and no record says how it ended"
     return "is between two lives" if found.loop_alive() else "is not running"
+
+
+def _while_it_cannot_start(found: History, session: Session) -> str | None:
+    if session.state not in ("starting", "restarting"):
+        return None
+    if session.last_exit and session.last_exit.cause == "launch_failed" and not session.pid:
+        return "Mend what keeps it from starting. Hydra tries again while restarts are left."
+    return f"Mend what keeps it from starting, and Hydra goes on: {found.holdup}" if found.holdup else None
 
 
 def _while_live(name: str, session: Session) -> str:

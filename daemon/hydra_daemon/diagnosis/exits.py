@@ -2,16 +2,22 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+
+import trio
 
 from hydra_daemon.agents.kinds import last_moment
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.base.redaction import redact
+from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import iso
 from hydra_daemon.diagnosis import crash_logs
 from hydra_daemon.diagnosis.reasons import Evidence, fault_of, sentence, signal_of
 from hydra_daemon.host.kernel import killed_for_memory
 from hydra_daemon.host.processes import boot_id
+from hydra_daemon.host.threads import Stuck, off_the_loop
 from hydra_daemon.model import Exit
 from hydra_daemon.sessions.policy import wants_restart
 from hydra_daemon.sessions.session import TrackedSession, environment_of
@@ -20,7 +26,8 @@ from hydra_daemon.store.messages import HYDRA
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
 from hydra_shell.files import SessionFiles, tail
-from hydra_shell.records import ExitRecord, StartRecord
+from hydra_shell.records import ExitRecord, StartRecord, SweptRecord
+from hydra_shell.script import LIVES_KEPT
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +56,7 @@ def examine(
         text = tail(files.of_life(record.life, kind), 16384)
         return redact(text, environment_of(launch, row), only_secrets=True)
 
-    exhausted = wants_restart(launch.restart, record.cause) and record.spent >= launch.max_restarts
+    exhausted = wants_restart(launch.restart, record) and record.spent >= launch.max_restarts
     evidence = Evidence(
         stderr=read("stderr"),
         screen=read("screen"),
@@ -82,6 +89,8 @@ class ExitRecorder:
         self._store = store
         self._crash_logs = crash_logs
         self._call_site = call_site
+        self._turn = trio.Lock()
+        """One exit at a time among all sessions, so that a long catch-up leaves room for requests."""
 
     async def catch_up(self, session: TrackedSession, *, settled: bool, vanished: bool) -> None:
         """An exit that the loop left to the daemon waits until it is `settled`: a probe may label it."""
@@ -95,8 +104,17 @@ class ExitRecorder:
                     await self._take_in(
                         session, record, vanished=vanished and latest and record.next == "leave"
                     )
+            for sweep in ledger.sweeps[session.row.announced_sweeps :]:
+                async with self._turn:
+                    self._announce_sweep(session, sweep)
         except StoreError as error:  # the ledger still has them, for the next attempt
             log.error("Could not store the records of %s. %s", session.name, error)
+
+    def _announce_sweep(self, session: TrackedSession, sweep: SweptRecord) -> None:
+        with self._store.transaction(durable=False):
+            session.update(announced_sweeps=session.row.announced_sweeps + 1)
+            text = f"ended what life {sweep.life} left running: {one_line(', '.join(sweep.processes), 400)}"
+            session.note("life.swept", text, life=sweep.life, processes=sweep.processes[:200])
 
     def _announce(self, session: TrackedSession, start: StartRecord) -> None:
         with self._store.transaction(durable=False):
@@ -107,18 +125,26 @@ class ExitRecorder:
 
     async def _take_in(self, session: TrackedSession, record: ExitRecord, *, vanished: bool) -> None:
         start = session.ledger.starts.get(record.life)
-        out_of_memory = await was_out_of_memory(record, start)
-        exit = examine(
-            record,
-            start,
-            session.files,
-            session.require_launch(),
-            session.row,
-            vanished=vanished,
-            out_of_memory=out_of_memory,
-        )
-        if exit.cause not in NORMAL:
-            exit.crash_log = self._keep_evidence(session, exit)
+        # The loop has removed an older life's files, and its crash log would be pruned at once.
+        recent = record.life > session.ledger.latest_life - LIVES_KEPT
+        out_of_memory = recent and await was_out_of_memory(record, start)
+        abnormal = recent and record.cause not in NORMAL
+        transcript = await _transcript_of(session) if abnormal else None
+        async with self._turn:
+            exit = examine(
+                record,
+                start,
+                session.files,
+                session.require_launch(),
+                session.row,
+                vanished=vanished,
+                out_of_memory=out_of_memory,
+            )
+            if abnormal:
+                exit.crash_log = await self._keep_evidence(session, exit, transcript)
+            self._store_exit(session, exit)
+
+    def _store_exit(self, session: TrackedSession, exit: Exit) -> None:
         with self._store.transaction(durable=False):
             session.add_exit(exit)
             self._store.messages.add(
@@ -134,7 +160,9 @@ class ExitRecorder:
                 data={"life": exit.life, "cause": exit.cause},
             )
 
-    def _keep_evidence(self, session: TrackedSession, exit: Exit) -> str | None:
+    async def _keep_evidence(
+        self, session: TrackedSession, exit: Exit, transcript: Path | None
+    ) -> str | None:
         try:
             message = self._store.messages.latest_to(session.row.thread_id, session.id)
             call_site = {
@@ -145,20 +173,19 @@ class ExitRecorder:
                 **self._call_site(session.id),
                 "message": message and {"messageId": message.message_id, "text": message.text[:4000]},
             }
-            # From the file, since the row can be behind it when the daemon has just started.
-            conversation = session.files.conversation()
-            transcript = session.observer.find_transcript(conversation) if conversation else None
-            folder = crash_logs.capture(
-                self._crash_logs,
-                session.name,
-                exit,
-                session.files,
-                transcript.path if transcript else None,
-                call_site,
-                session.environment,
-            )
-            crash_logs.prune(self._crash_logs)
+            evidence = (session.name, exit, session.files, transcript, call_site, session.environment)
+            folder = await trio.to_thread.run_sync(crash_logs.capture, self._crash_logs, *evidence)
+            await trio.to_thread.run_sync(crash_logs.prune, self._crash_logs)
         except (OSError, StoreError) as error:
             log.error("Could not keep the crash log of %s: %s", session.name, error)
             return None
         return str(folder)
+
+
+async def _transcript_of(session: TrackedSession) -> Path | None:
+    # From the file, since the row can be behind it when the daemon has just started.
+    if session.kind.has_conversations and (conversation := session.files.conversation()):
+        with suppress(Stuck, OSError):
+            found = await off_the_loop(partial(session.observer.find_transcript, conversation))
+            return found.path if found else None
+    return None

@@ -33,6 +33,7 @@ class History:
     ledger: Ledger
     exits: list[Exit]
     """Oldest first."""
+    holdup: str = ""
 
     @property
     def open_life(self) -> StartRecord | None:

@@ -34,6 +34,9 @@ def _send(urls: str, title: str | None, body: str) -> list[str]:
     def attempt(number: int, services: Any) -> str | None:
         if not services:
             return f"URL {number} is not one that Apprise knows"
+        for service in services:  # a service refuses what is over its limit, and Apprise would not cut it
+            if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
+                service.overflow_mode = apprise.OverflowMode.TRUNCATE
         if title is None or services.notify(title=title, body=body, body_format=apprise.NotifyFormat.TEXT):
             return None
         return f"URL {number} ({services[0].service_name}) did not take the notification"

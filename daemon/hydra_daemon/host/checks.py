@@ -1,19 +1,17 @@
 """Running the user's check command, and leaving nothing of it behind."""
 
-import os
-import signal
 import subprocess
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 import trio
 
+from hydra_daemon.base import umask
+from hydra_daemon.base.config import Config
 from hydra_daemon.base.text import harmless, last_lines
 from hydra_daemon.base.times import spoken
-from hydra_daemon.host.commands import BASH
-from hydra_daemon.host.processes import end_all, marked
+from hydra_daemon.host.commands import bash
+from hydra_daemon.host.leftovers import Claim, end_leftovers
 from hydra_shell.script import MARK_VARIABLE
 
 _BYTES_KEPT = 8192
@@ -28,18 +26,19 @@ class CheckResult:
 
 
 async def run_check(
-    command: str, *, owner: str, cwd: str, env: Mapping[str, str], within: float, grace: float
+    command: str, *, owner: str, cwd: str, env: Mapping[str, str], config: Config
 ) -> CheckResult:
     """Its processes carry the mark of `owner`, so those that a killed daemon left are ended first."""
-    await end_leftovers(owner, grace)
+    await end_check(owner, config)
     try:
         process = await trio.lowlevel.open_process(
-            [BASH, "-c", command],
+            [bash(), "-c", command],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             cwd=cwd,
-            env={**env, MARK_VARIABLE: f"{owner}.check"},
+            env={**umask.without(env), MARK_VARIABLE: f"{owner}.check"},
+            umask=umask.of(env),
             start_new_session=True,
         )
     except OSError as error:
@@ -49,22 +48,20 @@ async def run_check(
     async with process.stdout, trio.open_nursery() as nursery:
         nursery.start_soon(_keep_tail, process.stdout, tail)
         try:
-            with trio.move_on_after(within):
+            with trio.move_on_after(config.check_timeout):
                 await process.wait()
             code = process.returncode
         finally:
             with trio.CancelScope(shield=True):
-                await end_leftovers(owner, grace)
-                with suppress(ProcessLookupError, PermissionError):  # those that cleared their environment
-                    os.killpg(process.pid, signal.SIGKILL)
+                await end_leftovers(Claim(owner, config.spare, group=process.pid), config.stop_grace)
                 await process.wait()
         nursery.cancel_scope.relative_deadline = 1  # something that escaped may still hold the pipe
     output = last_lines(harmless(tail.decode(errors="replace")), _LINES_KEPT)
-    return CheckResult(code == 0, _ending(code, within), output)
+    return CheckResult(code == 0, _ending(code, config.check_timeout), output)
 
 
-async def end_leftovers(owner: str, grace: float) -> None:
-    await end_all(partial(marked, owner), grace)
+async def end_check(owner: str, config: Config) -> None:
+    await end_leftovers(Claim(owner, config.spare), config.stop_grace)
 
 
 async def _keep_tail(stream: trio.abc.ReceiveStream, tail: bytearray) -> None:

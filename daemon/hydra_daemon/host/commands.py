@@ -1,14 +1,17 @@
-"""Running a short command to its end."""
+"""Running a short command to its end, and which bash to use."""
 
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 import trio
 
-BASH = "/bin/bash" if os.path.exists("/bin/bash") else shutil.which("bash") or "bash"
+_BASH_FOLDERS = ("/opt/homebrew/bin", "/usr/local/bin", "/opt/local/bin")
+"""Homebrew's and MacPorts', which a login service does not have on its PATH."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +28,7 @@ async def run(
     env: Mapping[str, str] | None = None,
     cwd: str = "/",
     stdin: bytes | None = None,
+    umask: int = -1,
 ) -> Output | None:
     """None if it did not finish in time. It may have had its effect all the same."""
 
@@ -42,6 +46,7 @@ async def run(
                 deliver_cancel=kill,
                 env=env,
                 cwd=cwd,
+                umask=umask,
             )
         except OSError as error:
             return Output(127, "", f"cannot run {command[0]}: {error.strerror}")
@@ -49,3 +54,23 @@ async def run(
             done.returncode, *(data.decode(errors="replace") for data in (done.stdout, done.stderr))
         )
     return None
+
+
+@cache
+def bash() -> str:
+    on_path = os.path.abspath(shutil.which("bash") or "/bin/bash")
+    return choose_bash(["/bin/bash", *(f"{folder}/bash" for folder in _BASH_FOLDERS), on_path])
+
+
+def choose_bash(candidates: Iterable[str]) -> str:
+    """The first of version 5 or later, or else the newest. macOS itself has only 3.2."""
+    versions: dict[str, int] = {}
+    for path in candidates:
+        with suppress(OSError, ValueError, subprocess.SubprocessError):
+            question = (path, "-c", "echo $BASH_VERSINFO")
+            versions[path] = int(
+                subprocess.check_output(question, stdin=subprocess.DEVNULL, env={}, timeout=10)
+            )
+            if versions[path] >= 5:
+                break
+    return max(versions, key=versions.__getitem__, default="/bin/bash")

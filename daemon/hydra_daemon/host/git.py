@@ -8,6 +8,7 @@ from pathlib import Path
 
 import trio
 
+from hydra_daemon.base import umask
 from hydra_daemon.base.text import one_line
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import commands
@@ -80,9 +81,9 @@ def without_locators(environment: Mapping[str, str]) -> dict[str, str]:
 class Git:
     """Runs as the user would run it: their hooks and filters need their environment."""
 
-    def __init__(self, environment: Mapping[str, str], umask: int) -> None:
-        self._env = without_locators(environment) | {"GIT_TERMINAL_PROMPT": "0"}
-        self._umask = umask
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._env = umask.without(without_locators(environment)) | {"GIT_TERMINAL_PROMPT": "0"}
+        self._umask = umask.of(environment)
 
     async def checkout_of(self, directory: str) -> Checkout:
         questions = ("--show-toplevel", "--git-common-dir", "--show-prefix")
@@ -91,7 +92,7 @@ class Git:
         except GitError as error:
             raise HydraError(f"--worktree needs a git checkout, and {directory} is none. {error}") from None
         root, git_dir, inner = answers
-        return Checkout(root, _real(directory, git_dir), inner)
+        return Checkout(root, str(await trio.Path(directory, git_dir).resolve()), inner)
 
     async def commit(self, directory: str, reference: str) -> str | None:
         question = ("rev-parse", "--quiet", "--verify", "--end-of-options", f"{reference}^{{commit}}")
@@ -153,18 +154,13 @@ class Git:
     async def _run(
         self, directory: str, *arguments: str, stdin: bytes | None = None, fine: tuple[int, ...] = (0,)
     ) -> str:
-        with_umask = (commands.BASH, "-c", 'umask "$1" && shift && exec "$@"', "hydra", f"{self._umask:03o}")
-        command = (*with_umask, "git", "-C", directory, *arguments)
-        done = await commands.run(command, within=_PATIENCE, env=self._env, stdin=stdin)
+        command = ("git", "-C", directory, *arguments)
+        done = await commands.run(command, within=_PATIENCE, env=self._env, stdin=stdin, umask=self._umask)
         if done is None:
             raise GitError(f"git did not finish within {_PATIENCE}s.")
         if done.code not in fine:
             raise GitError(f"git says: {one_line(done.error, 400) or f'exit code {done.code}'}")
         return done.out
-
-
-def _real(directory: str, path: str) -> str:
-    return os.path.realpath(os.path.join(directory, path))
 
 
 def _copy(source: Path, target: Path, names: list[str]) -> None:

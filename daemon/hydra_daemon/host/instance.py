@@ -4,6 +4,7 @@ The command line imports this, so it does without trio.
 """
 
 import fcntl
+import logging
 import os
 import signal
 import subprocess
@@ -11,15 +12,42 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import HydraError
 
 DAEMON_COMMAND = (sys.executable, "-P", "-m", "hydra_daemon", "up", "--foreground")
 
+_TIME_TO_SHOW = 5
+"""A daemon that is starting has yet to write its pid, and one that is dying has closed its files."""
+
+
+class Tenure:
+    """A daemon's hold on its state. Once a file that it has open is gone, another daemon may be in charge."""
+
+    def __init__(self) -> None:
+        self._files: dict[Path, os.stat_result] = {}
+
+    def cover(self, path: Path) -> None:
+        self._files[path] = path.stat()
+
+    def confirm(self) -> None:
+        """Or exits on the spot: even tidying up would touch what may now be another daemon's."""
+        for path, held in self._files.items():
+            try:
+                if os.path.samestat(held, path.stat()):
+                    continue
+            except (FileNotFoundError, NotADirectoryError):
+                pass
+            except OSError:  # unknown is not gone
+                continue
+            logging.error("%s was removed or replaced. Exiting, and leaving the agents as they are.", path)
+            os._exit(1)
+
 
 @contextmanager
-def sole_daemon(state: StateDir) -> Iterator[None]:
+def sole_daemon(state: StateDir) -> Iterator[Tenure]:
     with open(os.open(state.lock, os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0) as lock:
         for _ in range(20):  # `running_pid` holds it for an instant
             with suppress(BlockingIOError):
@@ -29,8 +57,10 @@ def sole_daemon(state: StateDir) -> Iterator[None]:
         else:
             raise HydraError(f"A daemon is already running for {state.root}. See `hydra health`.")
         lock.write(f"{os.getpid():<10}\n".encode())  # in place, so that it works on a full disk
+        tenure = Tenure()
+        tenure.cover(state.lock)
         try:
-            yield
+            yield tenure
         finally:
             os.pwrite(lock.fileno(), b" " * 10, 0)
 
@@ -65,10 +95,29 @@ def replace_self(environment: Mapping[str, str]) -> None:
 def end_daemon(state: StateDir, patience: float = 10) -> None:
     """Returns once the lock is free. Even KILL loses nothing: what was acknowledged is on disk."""
     deadline = time.monotonic() + patience
+    last_seen = time.monotonic()
     while (pid := running_pid(state)) is not None:
-        time.sleep(0.02)
-        # A daemon that has just taken the lock may not have replaced a dead one's pid yet.
-        if pid and pid == running_pid(state):
+        if pid and _has_open(pid, state.lock):
+            last_seen = time.monotonic()
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM if time.monotonic() < deadline else signal.SIGKILL)
                 os.kill(pid, signal.SIGCONT)
+        elif time.monotonic() > last_seen + _TIME_TO_SHOW:
+            raise HydraError(
+                f"The daemon of {state.root} runs on another machine or in another container, as pid {pid}."
+                " Stop it there, and give each machine a HYDRA_STATE_DIR of its own."
+            )
+        time.sleep(0.02)
+
+
+def _has_open(pid: int, path: Path) -> bool:
+    """On a shared disk the pid may be another machine's, and a stranger's here."""
+    import psutil
+
+    with suppress(psutil.Error, OSError):
+        held = path.stat()
+        for file in psutil.Process(pid).open_files():
+            with suppress(OSError):
+                if os.path.samestat(held, os.stat(file.path)):
+                    return True
+    return False

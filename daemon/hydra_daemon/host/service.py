@@ -18,7 +18,9 @@ from hydra_daemon.errors import HydraError
 from hydra_daemon.host.instance import DAEMON_COMMAND
 
 _PATIENCE = 60
-_SCOPE = ("systemd-run", "--user", "--scope", "--quiet", "--collect", "--description=Hydra", "--")
+_SCOPE = ("systemd-run", "--user", "--scope", "--quiet", "--collect", "--description=Hydra")
+# Or one out-of-memory kill would end the whole scope. Before 253, systemd neither takes nor needs this.
+_SURVIVE_OOM = "--property=OOMPolicy=continue"
 _UNIT = """\
 # Written by `hydra install`, which replaces it. Put changes in `systemctl --user edit {name}`.
 [Unit]
@@ -206,7 +208,8 @@ def outside_the_login() -> tuple[str, ...]:
     Only with linger. Without it such a scope ends at the last logout, which on most systems a login's own
     processes survive.
     """
-    return _SCOPE if has_user_manager() and lingers() and _succeeds(*_SCOPE, "true") else ()
+    scopes = ((*_SCOPE, _SURVIVE_OOM, "--"), (*_SCOPE, "--")) if has_user_manager() and lingers() else ()
+    return next((scope for scope in scopes if _succeeds(*scope, "true")), ())
 
 
 def login_scope(control_groups: str) -> str | None:

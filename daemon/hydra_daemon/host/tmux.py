@@ -1,7 +1,8 @@
 """Hydra's private tmux server.
 
 A command that times out may still run later, and several failures look alike. So every answer here is
-either certain or `Unanswered`.
+either certain or `Unanswered`. Anyone can start a server at a socket's path, so each answer also says which
+server gave it.
 """
 
 import json
@@ -19,11 +20,14 @@ from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import commands
 from hydra_daemon.host.batches import Batches
+from hydra_daemon.host.instance import Tenure
 from hydra_daemon.host.processes import Process
 
 CONFIGURATION = Path(__file__).with_name("tmux.conf")
 
 _PANE_FORMAT = "#{@hydra} #{pane_id} #{pane_dead} #{pane_pid}"
+_WHO = ("display", "-p", "#{pid} #{@detach}")  # only a server that Hydra started has that option
+_TITLE_HOOK = "pane-title-changed[100]"
 _NO_SUCH_SESSION = ("can't find session", "no current target", "can't find window", "can't find pane")
 _NO_SERVER = ("no server running", "error connecting to", "server exited", "lost server")
 _CREATED_TOGETHER = 25  # tmux takes 16 KB of arguments, and one creation has under 600 bytes
@@ -35,6 +39,10 @@ _ESSENTIAL = "set -s exit-empty off ; set -g remain-on-exit on ; set -g destroy-
 
 class Unanswered(HydraError):
     """tmux gave no answer, or an unclear one. Nothing follows from it."""
+
+
+class Silent(Unanswered):
+    """No answer came in time, so the command may yet run."""
 
 
 class _NoServer(Unanswered):
@@ -57,8 +65,9 @@ def find_tmux() -> str:
 class Tmux:
     """Panes are found by a tag, so one that a person moved, or whose session they renamed, is still found."""
 
-    def __init__(self, state: StateDir, config: LiveConfig) -> None:
+    def __init__(self, state: StateDir, config: LiveConfig, tenure: Tenure) -> None:
         self.path = find_tmux()
+        self._tenure = tenure
         self._state = state
         self._config = config
         self._identity_file = state.root / "tmux.pid"
@@ -148,6 +157,12 @@ class Tmux:
             return "not answering"
         return "running"
 
+    async def drop_title_hook(self) -> None:
+        """A server of version 0.1 saves a screen for whoever sets a title. Its loops can do without."""
+        with suppress(Unanswered):
+            if self._server and "hydra-screen" in (await self._ask("show", "-gq", _TITLE_HOOK) or ""):
+                await self._ask("set-hook", "-gu", _TITLE_HOOK)
+
     async def stop_server(self) -> None:
         if self._server:
             self._server.terminate()
@@ -169,36 +184,53 @@ class Tmux:
     async def _create_all(self, creations: list[list[str]]) -> dict[str, Pane]:
         await self._ensure_server()
         words = [word for creation in creations for word in (";", *creation)]
-        return _panes((await self._run([*self.client(), *words[1:]])).out)
+        who, _, listed = (await self._run([*self.client(), *_WHO, *words])).out.partition("\n")
+        return _panes(listed) if self._is_ours(who) else {}
 
     async def _ask(self, *arguments: str) -> str | None:
         """The output, or None if the server says that there is no such target."""
         for _ in range(3):
-            output = await self._run([*self.client(), *arguments])
-            if output.code == 0:
-                return output.out
-            if output.error.startswith(_NO_SUCH_SESSION):
-                return None
-            if not output.error.startswith(_NO_SERVER):
+            output = await self._run([*self.client(), *_WHO, ";", *arguments])
+            who, _, answer = output.out.partition("\n")
+            stranger = bool(who) and not self._is_ours(who)
+            if not (stranger or output.error.startswith(_NO_SERVER)):
+                if who and output.code == 0:
+                    return answer
+                if who and output.error.startswith(_NO_SUCH_SESSION):
+                    return None
                 break
+            if stranger:
+                self._state.tmux_socket.unlink(missing_ok=True)
             if not (self._server and self._server.alive()):
                 raise _NoServer("The tmux server is not running.")
-            if not self._state.tmux_socket.exists():
-                self._server.signal(signal.SIGUSR1)  # makes it create its socket again
+            # Makes it create its socket again, also in place of one that a stranger left behind.
+            self._server.signal(signal.SIGUSR1)
             await trio.sleep(0.05)
         raise Unanswered(f"tmux failed: {output.error.strip() or f'exit code {output.code}'}.")
+
+    def _is_ours(self, who: str) -> bool:
+        pid, _, option = who.partition(" ")
+        if self._server and (pid == str(self._server.pid) or self._server.alive()):
+            return pid == str(self._server.pid)
+        if option and pid.isdecimal():  # the record of it was lost, or never written
+            self._remember(int(pid))
+        return bool(option)
 
     async def _run(self, command: list[str]) -> commands.Output:
         timeout = self._config.current.tmux_timeout
         # The wait for a turn counts too, or a hung server would hold the last in line for minutes.
         with trio.move_on_after(timeout * 2):
             async with self._clients:
+                self._tenure.confirm()
                 if output := await commands.run(command, within=timeout, env=self._env):
                     return output
-        raise Unanswered(f"tmux did not answer within {timeout:g}s.")
+        raise Silent(f"tmux did not answer within {timeout:g}s.")
 
     async def _ensure_server(self) -> None:
         if self._server and self._server.alive():
+            return
+        with suppress(_NoServer):
+            await self._ask("show", "-s", "exit-empty")  # any question shows whose the socket is
             return
         users = self._state.root / "tmux.conf"
         key = self._config.current.detach_key
@@ -209,15 +241,20 @@ class Tmux:
                 *("start-server", ";", *_ESSENTIAL.split(), ";"),
                 *("bind", "-n", key, "detach-client", ";"),
                 *("set", "-g", "@detach", key.replace("C-", "Ctrl-").replace("M-", "Alt-"), ";"),
+                *("set", "-g", "@over-ssh", str(int("SSH_CONNECTION" in os.environ)), ";"),  # for `doctor`
                 *("display", "-p", "#{pid}"),
             ]
         )
         pid = output.out.strip().rpartition("\n")[2]
         if not pid.isdigit():
             raise Unanswered(f"tmux did not start: {output.error.strip()}. Hydra needs tmux 3.2 or later.")
-        self._server = Process.find(int(pid))
+        self._remember(int(pid))
+
+    def _remember(self, pid: int) -> None:
+        self._server = Process.find(pid)
         if self._server:
-            self._identity_file.write_text(json.dumps({"v": 1, "process": astuple(self._server)}))
+            with suppress(OSError):  # the next daemon would know it by its answer
+                self._identity_file.write_text(json.dumps({"v": 1, "process": astuple(self._server)}))
 
     def _read_identity(self) -> Process | None:
         with suppress(OSError, ValueError, KeyError, TypeError):

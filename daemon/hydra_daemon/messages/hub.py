@@ -14,6 +14,7 @@ from hydra_daemon.agents.kinds import recognise
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import HydraError
+from hydra_daemon.host import descriptors
 from hydra_daemon.host.processes import Process
 from hydra_daemon.messages.connections import Bridge, Connections, Registration, Sender, refusal
 from hydra_daemon.messages.mailbox import Mailbox
@@ -51,11 +52,13 @@ class Hub:
         self._mailbox = mailbox
         self._tools = tools
         self._daemon_scope = daemon
+        self._turned_away: set[str] = set()
 
     async def serve(self, link: Sender, register: Frame, frames: AsyncIterator[Frame]) -> None:
         """Follows a connection from its `register` to its end."""
         try:
             said, introduction = _read_registration(register)
+            self._check_room_for_a_bridge(said)
             session = self._identify(said, link)
             bridge = self._admit(session, said, introduction, link)
         except HydraError as error:
@@ -71,6 +74,14 @@ class Hub:
                 slow_calls.cancel_scope.cancel()
         finally:
             self._part(session, bridge)
+
+    def _check_room_for_a_bridge(self, said: Registration) -> None:
+        """After a restart under a lower limit, there can be more sessions than it allows."""
+        if not descriptors.fit_a_bridge():
+            if (session := self._fleet.get(said.session_id)) and session.id not in self._turned_away:
+                self._turned_away.add(session.id)
+                session.note("bridge.refused", descriptors.shortage())
+            raise HydraError(descriptors.shortage())
 
     def _identify(self, said: Registration, link: Sender) -> TrackedSession:
         fleet = self._fleet

@@ -38,7 +38,7 @@ class DiagnosisOperations:
             with suppress(HydraError):  # the rest does not depend on tmux
                 screen = await self.panes.screen(session)
         exits = self.stored.exits(session.id)
-        history = History(session.row, session.launch, session.files, session.ledger, exits)
+        history = History(session.row, session.launch, session.files, session.ledger, exits, session.holdup)
         return postmortem(history, self.fleet.view(session), params.life, screen)
 
     @handles(table.LOGS)

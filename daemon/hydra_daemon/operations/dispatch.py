@@ -1,11 +1,15 @@
 """Who is asking, and which handler answers. Commands and agents' tools both come through here."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
+
+import trio
 
 from hydra_daemon.api.operation import Operation, P, R, Rank
 from hydra_daemon.api.table import OPERATIONS
+from hydra_daemon.errors import HydraError
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.store import Store
 
@@ -13,11 +17,13 @@ Group = TypeVar("Group")
 
 
 class Caller:
-    """A person, or a program of theirs. An agent's call has a subclass, in toolbox.py."""
+    """A person, or a program of theirs, on one connection. An agent's call has a subclass, in toolbox.py."""
 
     def __init__(self, store: Store, session: TrackedSession | None = None) -> None:
         self._store = store
         self._session = session
+        self._turn = trio.Lock()
+        self._slow_preparations: set[trio.CancelScope] = set()
 
     @property
     def rank(self) -> Rank:
@@ -32,6 +38,34 @@ class Caller:
         """The one transaction in which a request is stored. Its effects follow the commit."""
         with self._store.transaction():
             return act()
+
+    @asynccontextmanager
+    async def preparing(self, *, slow: bool = False) -> AsyncIterator[None]:
+        """Around the work that leads up to `accept`.
+
+        The caller's later requests wait for it, so that all are accepted in their order. A `slow` one, as
+        with a set-up, holds up nothing, and is called off if the caller goes away.
+        """
+        if not slow:
+            async with self._turn:
+                yield
+            return
+        with trio.CancelScope() as scope:
+            self._slow_preparations.add(scope)
+            try:
+                yield
+            finally:
+                self._slow_preparations.discard(scope)
+        if scope.cancelled_caught:
+            raise HydraError("Called off, since nobody is waiting for the answer. Nothing was started.")
+
+    async def await_turn(self) -> None:
+        async with self._turn:
+            pass
+
+    def leave(self) -> None:
+        for scope in self._slow_preparations:
+            scope.cancel()
 
 
 def rank_of(session: TrackedSession | None) -> Rank:

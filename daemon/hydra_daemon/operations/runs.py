@@ -9,12 +9,13 @@ from hydra_daemon.agents.planning import inheritance
 from hydra_daemon.api import table
 from hydra_daemon.api.arguments import Advance, AskForRun, ExtendPhase
 from hydra_daemon.api.operation import Params, R
-from hydra_daemon.api.params import OfRun, RunListing, StartRun
+from hydra_daemon.api.params import LatestRuns, OfRun, RunListing, StartRun
 from hydra_daemon.base import wire
 from hydra_daemon.base.times import spoken
 from hydra_daemon.errors import HydraError
+from hydra_daemon.host.threads import off_the_loop
 from hydra_daemon.operations.dispatch import Caller, handles
-from hydra_daemon.run_model import ProtocolSummary, Run
+from hydra_daemon.run_model import ProtocolSummary, Run, RunList
 from hydra_daemon.runs.catalogue import is_path, list_protocols
 from hydra_daemon.runs.request import plan_run
 from hydra_daemon.runs.runner import Runner
@@ -47,10 +48,14 @@ class RunOperations:
         return await self._start(caller, params, inheritance(caller.agent.launch), answer)
 
     @handles(table.RUNS)
-    def listing(self, _: Caller, params: RunListing) -> Run | list[Run]:
+    async def listing(self, _: Caller, params: RunListing) -> Run | list[Run]:
         if params.run_id is None:
-            return self.runs.page(params.after, params.limit)
+            return await self.runs.page(params.after, params.limit)
         return self.runs.get(params.run_id)
+
+    @handles(table.LATEST_RUNS)
+    def latest(self, _: Caller, params: LatestRuns) -> RunList:
+        return self.runs.latest(params.before, params.limit)
 
     @handles(table.CANCEL_RUN)
     async def cancel(self, _: Caller, params: OfRun) -> Run:
@@ -78,6 +83,8 @@ class RunOperations:
     async def _start(
         self, caller: Caller, params: StartRun, base: LaunchSettings | None, answer: Callable[[Runner], R]
     ) -> R:
-        plan = plan_run(params, self.protocols)  # before a set-up that may take minutes
-        async with self.worktrees.provide(params, plan.protocol.name, base) as placed:
-            return caller.accept(lambda: answer(self.runs.start(plan, placed, base)))
+        async with caller.preparing(slow=params.worktree):
+            plan = await off_the_loop(lambda: plan_run(params, self.protocols))  # before a long set-up
+            async with self.worktrees.provide(params, plan.protocol.name, base) as placed:
+                launches = await self.runs.plan_launches(plan, placed, base)
+                return caller.accept(lambda: answer(self.runs.start(plan, placed, launches)))

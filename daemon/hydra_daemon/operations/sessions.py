@@ -121,7 +121,7 @@ class SessionOperations:
             if (left := self.worktrees.left_behind(params.name)) is None:
                 raise
             return Removal(None, params.name, 0, await self.worktrees.release(left, force=params.force))
-        removal = Removal(session.id, session.name, withdrawn=self.fleet.remove(session), worktree=None)
+        removal = Removal(session.id, session.name, withdrawn=await self.fleet.remove(session), worktree=None)
         if worktree := self.worktrees.of(session):
             removal.worktree = await self.worktrees.release(
                 worktree, force=params.force, session=session.name

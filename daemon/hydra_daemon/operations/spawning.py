@@ -51,7 +51,7 @@ class SpawningOperations:
 
         self.store.repeats.refuse_if_used(params.idempotency_key)
         label = params.name or (params.command or [params.agent or DEFAULT_AGENT])[0].rpartition("/")[2]
-        async with self._prepared(params, label, self._fork(params)) as launch:
+        async with self._prepared(caller, params, label, self._fork(params)) as launch:
             session = caller.accept(lambda: create(launch))
         return await self._once_started(session, 0, settle=params.settle)
 
@@ -76,23 +76,23 @@ class SpawningOperations:
             call.read_only,
             self._conversation_to_fork(parent, call.fork_from) if call.fork_from else None,
         )
-        async with self._prepared(params, name(), inheritance(parent.launch), brief) as launch:
+        async with self._prepared(caller, params, name(), inheritance(parent.launch), brief) as launch:
             return caller.accept(lambda: create(launch))
 
     @handles(table.RESPAWN)
-    async def respawn(self, _: Caller, params: Respawn) -> Session | list[Session]:
+    async def respawn(self, caller: Caller, params: Respawn) -> Session | list[Session]:
         if params.all == (params.name is not None):
             raise UsageError("Name one session, or give --all.")
         if params.keep_env:
             params.env = None
         if params.name is not None:
-            return await self._respawn(self.fleet.find(params.name), params)
+            return await self._respawn(caller, self.fleet.find(params.name), params)
         listed = (each for each in self.fleet if each.launch and each.is_listed)
         # A failed one cannot come back while another has its name.
         sessions = [each for each in listed if self.fleet.find(each.name) is each]
         for session in sessions:  # a bad setting is refused before any of them is touched
-            self.planner.plan(params, session.launch, fresh=params.fresh)
-        return [await self._respawn(session, params) for session in sessions]
+            await self.planner.plan(params, session.launch, fresh=params.fresh)
+        return [await self._respawn(caller, session, params) for session in sessions]
 
     @handles(table.AGENTS)
     def agents(self, _: Caller, __: Params) -> list[str]:
@@ -108,13 +108,21 @@ class SpawningOperations:
 
     @asynccontextmanager
     async def _prepared(
-        self, params: Spawn, label: str, base: LaunchSettings | None, brief: Brief | None = None
+        self,
+        caller: Caller,
+        params: Spawn,
+        label: str,
+        base: LaunchSettings | None,
+        brief: Brief | None = None,
     ) -> AsyncIterator[LaunchSettings]:
         """Checked settings, in a new worktree if one is asked for. That is taken back if the block fails."""
         if params.name is not None:  # before a set-up that may take minutes
             self.fleet.check_available(params.name)
-        async with self.worktrees.provide(params, label, base) as placed:
-            yield self.planner.plan(placed, base, fresh=not params.fork, brief=brief)
+        async with (
+            caller.preparing(slow=params.worktree),
+            self.worktrees.provide(params, label, base) as placed,
+        ):
+            yield await self.planner.plan(placed, base, fresh=not params.fork, brief=brief)
 
     def _fork(self, params: Spawn) -> LaunchSettings | None:
         if not params.fork:
@@ -174,9 +182,12 @@ class SpawningOperations:
             raise HydraError(f"{source.name} has no conversation that can be forked.")
         return source.conversation
 
-    async def _respawn(self, session: TrackedSession, params: Respawn) -> Session:
-        launch = self.planner.plan(params, session.require_launch(), fresh=params.fresh)
-        self.fleet.respawn(session, launch, fresh=params.fresh)
+    async def _respawn(self, caller: Caller, session: TrackedSession, params: Respawn) -> Session:
+        async with caller.preparing():
+            launch = await self.planner.plan(params, session.require_launch(), fresh=params.fresh)
+            self.fleet.respawn(
+                self.fleet.find(session.id), launch, fresh=params.fresh
+            )  # unless it is gone by now
         await session.changes.until(lambda: session.row.wanted != "respawn")
         return await self._once_started(session, session.row.first_life, settle=params.settle)
 

@@ -80,8 +80,6 @@ def list_protocols(folder: Path) -> list[ProtocolSummary]:
 
 
 def read_protocol(path: Path) -> Protocol:
-    if path.exists() and not path.is_file():  # opening a pipe would block the daemon
-        raise HydraError(f"{path} is not a regular file.")
     return _Reader(path).read()
 
 

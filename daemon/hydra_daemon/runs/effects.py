@@ -57,7 +57,7 @@ class Effects:
 
     def _give_turn(self, record: Record, again: bool) -> Record:
         state, role = record.state, record.state.current.actor
-        transcript = str(transcript_path(record, self._transcripts))
+        transcript = str(transcript_path(record.id, self._transcripts))
         text = wording.turn_message(state, transcript, briefed=record.members[role].briefed, again=again)
         record = self._post(self._withdraw(record), text, wording.turn_meta(record.id, state))
         if again:
@@ -86,7 +86,7 @@ class Effects:
         if owner is None or owner.ended:
             return
         if not (isinstance(cause, steps.Advanced) and cause.role == self._cast.role_of(owner)):
-            text = wording.result(record.id, record.state, str(transcript_path(record, self._transcripts)))
+            text = wording.result(record.id, record.state, str(transcript_path(record.id, self._transcripts)))
             meta = {"run_id": record.id, "outcome": str(record.state.outcome)}
             self._mailbox.post(owner, HYDRA, text, meta=meta, capped=False)
 

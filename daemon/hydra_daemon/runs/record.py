@@ -4,12 +4,18 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
-from hydra_daemon.run_model import Denied, Run
+from hydra_daemon.base.text import one_line
+from hydra_daemon.run_model import Denied, Run, RunBrief, Turn
 from hydra_daemon.runs.protocol import CHECK, WINDING_UP
 from hydra_daemon.runs.state import RunState
 from hydra_daemon.store.database import load
 from hydra_daemon.store.runs import RunStore
+
+TURNS_REPORTED = 40 << 20
+"""In bytes. At six characters of JSON for each, a report still fits what a client accepts."""
+_LEFT_OUT = "(Left out for its size. The run's transcript has it.)"
 
 
 class Member(msgspec.Struct, frozen=True):
@@ -52,8 +58,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """Set once there is an outcome, the run's sessions are stopped, and its report is written."""
 
 
-def transcript_path(record: Record, folder: Path) -> Path:
-    return folder / f"{record.id}.md"
+def transcript_path(run_id: str, folder: Path) -> Path:
+    return folder / f"{run_id}.md"
 
 
 def call_site(runs: RunStore, session_id: str) -> dict[str, str]:
@@ -69,15 +75,12 @@ def call_site(runs: RunStore, session_id: str) -> dict[str, str]:
 def view(record: Record, folder: Path) -> Run:
     """The outcome is held back until the rest of the report is there."""
     state, ended = record.state, record.ended_at is not None
-    phase = CHECK if state.checking else state.phase
-    if state.outcome and not ended:
-        phase = WINDING_UP
     return Run(
         run_id=record.id,
         seq=record.seq,
         protocol=state.plan.protocol.name,
         topic=state.plan.topic,
-        phase=phase,
+        phase=_phase(record),
         actor=state.actor,
         round=state.round,
         rounds=state.plan.rounds,
@@ -98,5 +101,37 @@ def view(record: Record, folder: Path) -> Run:
         uncommitted=list(record.uncommitted),
         started_at=record.started_at,
         ended_at=record.ended_at,
-        transcript=str(transcript_path(record, folder)),
+        transcript=str(transcript_path(record.id, folder)),
     )
+
+
+def brief(record: Record) -> RunBrief:
+    state = record.state
+    return RunBrief(
+        run_id=record.id,
+        seq=record.seq,
+        protocol=state.plan.protocol.name,
+        topic=one_line(state.plan.topic),
+        phase=_phase(record),
+        round=state.round,
+        rounds=state.plan.rounds,
+        outcome=state.outcome if record.ended_at else None,
+        started_at=record.started_at,
+        ended_at=record.ended_at,
+    )
+
+
+def fit_to_send(run: Run) -> Run:
+    """Every turn is there, but past the limit the earliest have lost their content."""
+    turns: list[Turn] = []
+    size = 0
+    for turn in reversed(run.turns):
+        size += len(turn.content.encode(errors="replace"))
+        turns.append(turn if size <= TURNS_REPORTED else replace(turn, content=_LEFT_OUT))
+    return replace(run, turns=turns[::-1])
+
+
+def _phase(record: Record) -> str:
+    if record.state.outcome and record.ended_at is None:
+        return WINDING_UP
+    return CHECK if record.state.checking else record.state.phase

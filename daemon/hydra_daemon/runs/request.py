@@ -46,7 +46,7 @@ def plan_run(request: StartRun, protocols: Path) -> Plan:
     )
 
 
-def plan_launches(
+async def plan_launches(
     request: StartRun,
     protocol: Protocol,
     owner: TrackedSession | None,
@@ -68,7 +68,7 @@ def plan_launches(
     for name in spawned:
         role = protocol.roles[name]
         brief = Brief(wording.instructions(well_formed(protocol.name), name, role.prompt), role.read_only)
-        launches[name] = planner.plan(_options(request, name, owner), base, brief=brief)
+        launches[name] = await planner.plan(_options(request, name, owner), base, brief=brief)
     return launches
 
 

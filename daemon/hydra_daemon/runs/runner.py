@@ -15,14 +15,14 @@ from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.times import iso
 from hydra_daemon.host import git
-from hydra_daemon.host.checks import end_leftovers, run_check
+from hydra_daemon.host.checks import end_check, run_check
 from hydra_daemon.messages.connections import Connections
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.run_model import Denied, Run
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.cast import Cast, observe
 from hydra_daemon.runs.effects import Effects
-from hydra_daemon.runs.record import Baseline, Record, view
+from hydra_daemon.runs.record import Baseline, Record, brief, fit_to_send, view
 from hydra_daemon.runs.state import RunState, Seen, next_due
 from hydra_daemon.runs.transcript import write_transcript
 from hydra_daemon.sessions.fleet import Fleet
@@ -72,7 +72,9 @@ class Runner:
         return self.record.state
 
     def view(self) -> Run:
-        return view(self.record if self.record.ended_at else self._with_usage(), self._transcripts)
+        return fit_to_send(
+            view(self.record if self.record.ended_at else self._with_usage(), self._transcripts)
+        )
 
     def begin(self, effects: list[steps.Effect]) -> None:
         """In the transaction that creates the run's sessions."""
@@ -158,8 +160,7 @@ class Runner:
                 owner=record.id,
                 cwd=(owner and owner.row.cwd) or record.cwd,
                 env=record.check_env,
-                within=config.check_timeout,
-                grace=config.stop_grace,
+                config=config,
             )
             self.apply(steps.Checked(done.passed, done.result, done.output))
 
@@ -204,7 +205,7 @@ class Runner:
             if self._fleet.get(session.id):
                 self._fleet.stop(session, f"stopped because its run ended ({self.state.outcome})")
         if self.state.plan.check:
-            await end_leftovers(self.record.id, config.stop_grace)
+            await end_check(self.record.id, config)
         with trio.move_on_after(config.stop_grace + _TIME_TO_STOP):
             for session in spawned:
                 await session.stopped()
@@ -223,6 +224,7 @@ class Runner:
         self._write_transcript(record)
         with self._store.transaction():
             self._save(record)
+            self._store.runs.mark_ended(brief(record))
             text = f"{self.state.outcome}" + (f": {self.state.reason}" if self.state.reason else "")
             self._effects.journal(record, "ended", text, outcome=self.state.outcome)
 

@@ -3,6 +3,7 @@
 import os
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -14,19 +15,20 @@ from hydra_daemon.api.params import StartRun
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
-from hydra_daemon.run_model import Run
+from hydra_daemon.run_model import Run, RunList
 from hydra_daemon.runs import step as steps
-from hydra_daemon.runs.record import Member, Record, view
+from hydra_daemon.runs.record import Member, Record, brief, fit_to_send, transcript_path, view
 from hydra_daemon.runs.request import plan_launches
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.state import Plan
 from hydra_daemon.sessions.fleet import Fleet, new_thread
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.store.database import load
+from hydra_daemon.store.database import StoreError, load
 from hydra_daemon.store.store import Store
 from hydra_shell.records import denials
 
 _PAGE_BYTES = 1 << 20
+_LARGEST_LISTING = 200 << 20
 
 
 class Runs:
@@ -48,14 +50,32 @@ class Runs:
         self._runners: dict[str, Runner] = {}
 
     def adopt_all(self) -> None:
-        for stored in self._store.runs.unfinished():
-            self._admit(self._new_runner(load(stored, Record)))
+        unmarked = []
+        for record in (load(stored, Record) for stored in self._store.runs.unfinished()):
+            if record.ended_at:  # under version 0.1
+                unmarked.append(brief(record))
+            else:
+                self._admit(self._new_runner(record))
+        if unmarked:
+            with self._store.transaction(durable=False):
+                for each in unmarked:
+                    self._store.runs.mark_ended(each)
 
-    def start(self, plan: Plan, request: StartRun, base: LaunchSettings | None) -> Runner:
-        """Joins the open transaction. What the request leaves open, spawned roles take from `base`."""
+    @property
+    def under_way(self) -> bool:
+        return bool(self._runners)
+
+    async def plan_launches(
+        self, plan: Plan, request: StartRun, base: LaunchSettings | None
+    ) -> dict[str, LaunchSettings]:
+        """What the request leaves open, spawned roles take from `base`."""
+        owner = self._free_owner(request.owner) if request.owner is not None else None
+        return await plan_launches(request, plan.protocol, owner, self._planner, base)
+
+    def start(self, plan: Plan, request: StartRun, launches: dict[str, LaunchSettings]) -> Runner:
+        """Joins the open transaction."""
         protocol = plan.protocol
         owner = self._free_owner(request.owner) if request.owner is not None else None
-        launches = plan_launches(request, protocol, owner, self._planner, base)
         run_id = f"r-{secrets.token_hex(4)}"
         thread = owner.row.thread_id if owner else new_thread()
         with self._store.transaction():
@@ -91,7 +111,7 @@ class Runs:
     def get(self, run_id: str) -> Run:
         return self._view(self._record(run_id))
 
-    def page(self, after: int, limit: int | None) -> list[Run]:
+    async def page(self, after: int, limit: int | None) -> list[Run]:
         """Oldest first. With a limit it may hold fewer, to fit a frame."""
         found: list[Run] = []
         size = 0
@@ -99,8 +119,21 @@ class Runs:
             size += len(stored)
             if limit and found and (len(found) == limit or size > _PAGE_BYTES):
                 break
+            if found and size > _LARGEST_LISTING:
+                raise HydraError(
+                    "The runs are too large for one answer. Give a `limit`, and ask page by page."
+                )
             found.append(self._view(load(stored, Record)))
+            await trio.lowlevel.checkpoint()
         return found
+
+    def latest(self, before: int | None, limit: int) -> RunList:
+        ended = self._store.runs.ended_before(2**62 if before is None else before, limit)
+        records = (runner.record for runner in self._runners.values() if before is None)
+        under_way = [brief(record) for record in records if not record.ended_at]
+        first = ended[0].seq if ended else 0
+        listed = sorted([*ended, *under_way], key=lambda each: each.seq)
+        return RunList(listed, earlier=self._store.runs.count_ended_before(first), before=first)
 
     async def cancel(self, run_id: str) -> Run:
         """Returns once the run's sessions are stopped."""
@@ -148,12 +181,18 @@ class Runs:
 
     def _view(self, record: Record) -> Run:
         runner = self._runners.get(record.id)
-        return runner.view() if runner else view(record, self._transcripts)
+        return runner.view() if runner else fit_to_send(view(record, self._transcripts))
+
+    async def _forget_old_runs(self) -> None:
+        with suppress(StoreError, OSError):  # the end of the next run comes back to it
+            while run_id := self._store.runs.drop_one_too_many():
+                await trio.Path(transcript_path(run_id, self._transcripts)).unlink(missing_ok=True)
 
     def _admit(self, runner: Runner) -> None:
         async def run() -> None:
             await runner.run()
             del self._runners[runner.record.id]
+            await self._forget_old_runs()
 
         self._runners[runner.record.id] = runner
         self._nursery.start_soon(run, name=f"run {runner.record.id}")

@@ -1,7 +1,7 @@
 """The one frame handler under the Unix socket and the WebSocket."""
 
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ import trio
 from hydra_daemon.api.table import SUBSCRIBE
 from hydra_daemon.base import wire
 from hydra_daemon.base.wire import BadFrame, Frame
+from hydra_daemon.host.instance import Tenure
 from hydra_daemon.messages.hub import Hub
 from hydra_daemon.operations.dispatch import Caller, Dispatcher
 from hydra_daemon.server.commands import params_in, respond
@@ -25,9 +26,10 @@ _REQUESTS_AT_ONCE = 256
 @dataclass(frozen=True, slots=True)
 class FrameHandler:
     dispatcher: Dispatcher
-    person: Caller
+    new_caller: Callable[[], Caller]
     hub: Hub
     journal: Journal
+    tenure: Tenure
 
     async def serve(self, link: Link, incoming: AsyncIterator[bytes | str]) -> None:
         """`incoming` ends with the connection, and raises BadFrame for one that is too large."""
@@ -47,6 +49,7 @@ class FrameHandler:
 class _Conversation:
     def __init__(self, handler: FrameHandler, link: Link, nursery: trio.Nursery) -> None:
         self._handler = handler
+        self._caller = handler.new_caller()
         self._link = link
         self._nursery = nursery
         self._slots = trio.Semaphore(_REQUESTS_AT_ONCE)
@@ -60,6 +63,9 @@ class _Conversation:
                 if frame.get("type") in ("tool_call", "tools_request", "permission_request"):
                     return None  # before `register` there is nobody to call as
         # A script may close its sending side and still read. One that is gone must not hold a `wait`.
+        while self._slots.value < _REQUESTS_AT_ONCE and self._link.is_heard():  # noqa: ASYNC110 - no event tells
+            await trio.sleep(0.1)
+        self._caller.leave()
         with trio.move_on_after(15):
             for _ in range(_REQUESTS_AT_ONCE):
                 await self._slots.acquire()
@@ -69,6 +75,7 @@ class _Conversation:
         """Answers control requests on the way, so that a bridge's connection may carry them too."""
         try:
             async for data in incoming:
+                self._handler.tenure.confirm()  # or what is acknowledged would go into a deleted database
                 try:
                     frame = wire.decode(data)
                 except BadFrame as error:
@@ -90,15 +97,15 @@ class _Conversation:
             await self._answer(request)
             self._slots.release()
 
+        await self._caller.await_turn()  # also a checkpoint: a long pipeline must not starve the others
         if self._handler.dispatcher.takes_time(str(request.get("command"))):
             await self._slots.acquire()
             await self._nursery.start(answer_later)
         else:
             await self._answer(request)
-        await trio.lowlevel.checkpoint()  # a long pipeline must not starve the other connections
 
     async def _answer(self, request: Frame) -> None:
-        response = await respond(request, self._handler.person, self._handler.dispatcher)
+        response = await respond(request, self._caller, self._handler.dispatcher)
         self._link.send(response)
         if response["ok"] and response["command"] == SUBSCRIBE.name:
             since = params_in(request, SUBSCRIBE.params).since

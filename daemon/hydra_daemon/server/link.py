@@ -18,9 +18,17 @@ PATIENCE = 10.0
 
 
 class Link:
-    def __init__(self, write: Callable[[bytes], Awaitable[None]], *, trusted: bool) -> None:
+    def __init__(
+        self,
+        write: Callable[[bytes], Awaitable[None]],
+        *,
+        trusted: bool,
+        is_heard: Callable[[], bool] = lambda: False,
+    ) -> None:
         self.trusted = trusted
         """Whether it came through the Unix socket."""
+        self.is_heard = is_heard
+        """Whether a peer that has stopped sending still reads."""
         self.scope = trio.CancelScope()
         """Holds all the connection's work."""
         self._write = write
@@ -34,7 +42,7 @@ class Link:
             return
         data = wire.encode(frame)
         self._unsent.append(data)
-        self._unsent_bytes += len(data)
+        self._unsent_bytes += _weight(data)
         self._changes.announce()
         if self._unsent_bytes > MAX_UNSENT:
             self._drop()
@@ -64,7 +72,7 @@ class Link:
                 return self._drop()
             except (trio.BrokenResourceError, trio.ClosedResourceError):
                 return self.close()
-            self._unsent_bytes -= len(self._unsent.popleft())
+            self._unsent_bytes -= _weight(self._unsent.popleft())
             if self._finishing and not self._unsent:
                 return self.close()
             self._changes.announce()
@@ -72,3 +80,8 @@ class Link:
     def _drop(self) -> None:
         log.warning("Dropped a connection that does not read what it is sent")
         self.close()
+
+
+def _weight(data: bytes) -> int:
+    """One large answer is no sign of a peer that does not read."""
+    return min(len(data), wire.MAX_FRAME)

@@ -1,8 +1,10 @@
 """The Unix socket: one JSON object a line."""
 
+import os
 import socket
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -33,11 +35,22 @@ def listening_at(path: Path) -> Iterator[socket.socket]:
 
 async def serve_unix(frames: FrameHandler, listener: socket.socket) -> None:
     async def handle(stream: trio.SocketStream) -> None:
-        link = Link(lambda data: stream.send_all(data + b"\n"), trusted=True)
+        link = Link(
+            lambda data: stream.send_all(data + b"\n"), trusted=True, is_heard=partial(_is_heard, stream)
+        )
         async with aclosing(_lines(stream)) as lines:
             await frames.serve(link, lines)
 
     await trio.serve_listeners(handle, [trio.SocketListener(trio.socket.from_stdlib_socket(listener))])
+
+
+def _is_heard(stream: trio.SocketStream) -> bool:
+    """Writing nothing fails once the peer has closed altogether."""
+    try:
+        os.write(stream.socket.fileno(), b"")
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return True
 
 
 async def _lines(stream: trio.SocketStream) -> AsyncGenerator[bytes, None]:

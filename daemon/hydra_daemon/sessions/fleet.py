@@ -17,8 +17,10 @@ from hydra_daemon.agents.launch import COMMAND, LaunchSettings
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
+from hydra_daemon.host import descriptors
 from hydra_daemon.sessions import lifecycle as lc
 from hydra_daemon.sessions import outsiders
+from hydra_daemon.sessions.rebuilding import drop_copy
 from hydra_daemon.sessions.session import TrackedSession, no_such_session
 from hydra_daemon.sessions.supervisor import Supervisor
 from hydra_daemon.store.database import StoreError, load
@@ -187,7 +189,7 @@ class Fleet:
             session.require_launch()
             self._supervisors[session.id].ask("stop", reason)
 
-    def remove(self, session: TrackedSession) -> int:
+    async def remove(self, session: TrackedSession, *, durable: bool = True) -> int:
         """Returns how many undelivered messages were withdrawn."""
         if session.connected if session.launch is None else not session.ended:
             remedy = (
@@ -197,7 +199,7 @@ class Fleet:
         if not session.ended:
             self._end_external(session)
         undelivered = self._store.messages.pending_ids(session.id)
-        with self._store.transaction():
+        with self._store.transaction(durable=durable):
             self._store.messages.mark(session.id, undelivered, "withdrawn")
             session.delete()
             if not any(
@@ -207,6 +209,8 @@ class Fleet:
             withdrawn = f"; {len(undelivered)} undelivered messages were withdrawn" if undelivered else ""
             session.note("session.removed", f"forgotten{withdrawn}", withdrawn=len(undelivered))
             self._store.on_commit(partial(self._forget, session))
+        with trio.CancelScope(shield=True):
+            await trio.to_thread.run_sync(partial(shutil.rmtree, session.files.root, ignore_errors=True))
         return len(undelivered)
 
     def save_ends(self) -> None:
@@ -215,8 +219,10 @@ class Fleet:
             self._store_end(session)
 
     def _check_room(self) -> None:
-        crowded = len(self._sessions) >= MAX_LIVE_SESSIONS
-        if crowded and sum(not each.ended for each in self) >= MAX_LIVE_SESSIONS:
+        most = min(MAX_LIVE_SESSIONS, descriptors.most_sessions())
+        if len(self._sessions) >= most and sum(not each.ended for each in self) >= most:
+            if most < MAX_LIVE_SESSIONS:
+                raise HydraError(descriptors.shortage())
             raise HydraError(f"There may be at most {MAX_LIVE_SESSIONS:,} live sessions. Stop some first.")
 
     def _is_taken(self, name: str) -> bool:
@@ -308,4 +314,4 @@ class Fleet:
         self._leave(session)
         self._scopes.pop(session.id).cancel()
         self._unsaved_ends.discard(session)
-        shutil.rmtree(session.files.root, ignore_errors=True)
+        drop_copy(session.files)

@@ -21,7 +21,7 @@ async def poll_health(fleet: Fleet, tmux: Tmux, config: LiveConfig, housekeeper:
             config.reload_quietly()
             await _compare_with_tmux(fleet, tmux)
             fleet.save_ends()
-            housekeeper.tidy()
+            await housekeeper.tidy()
         except Exception:
             log.exception("A fault in the health poll")
 

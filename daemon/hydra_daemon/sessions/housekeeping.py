@@ -6,6 +6,8 @@ import time
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
+import trio
+
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
@@ -30,37 +32,44 @@ class Housekeeper:
         self._first_growing_log = WeakKeyDictionary[TrackedSession, int]()
         """The logs of earlier lives have been capped for the last time."""
 
-    def tidy(self) -> None:
+    async def tidy(self) -> None:
         limit = self._config.current.log_limit_kb << 10 or 1024
-        for session in self._fleet:
-            if session.launch:
-                self._cap_logs(session, limit)
+        if logs := [
+            path for session in self._fleet if session.launch for path in self._growing_logs(session)
+        ]:
+            await trio.to_thread.run_sync(_cap_logs, logs, limit)
         with self._store.transaction(durable=False):
             self._store.journal.prune()
             self._store.repeats.prune()
-        self._forget_old_sessions()
+        await self._forget_old_sessions()
 
-    def _cap_logs(self, session: TrackedSession, limit: int) -> None:
+    def _growing_logs(self, session: TrackedSession) -> list[str]:
         """A life that has ended is looked at one last time."""
         first = max(self._first_growing_log.get(session, 0), session.life - LIVES_KEPT)
         lives = range(first, session.life + 1)
         if session.ended and not lives:
-            return
-        for name in ("loop.log", *(f"{life}.{kind}" for life in lives for kind in ("stderr", "debug"))):
-            with suppress(OSError):
-                cap_log(f"{session.files.root}/{name}", limit)
+            return []
         self._first_growing_log[session] = session.life + session.ended
+        names = ("loop.log", *(f"{life}.{kind}" for life in lives for kind in ("stderr", "debug")))
+        return [f"{session.files.root}/{name}" for name in names]
 
-    def _forget_old_sessions(self) -> None:
-        ended = [each for each in self._fleet if each.ended]
-        ended.sort(key=lambda each: each.row.ended_at or "", reverse=True)
+    async def _forget_old_sessions(self) -> None:
+        ended = [(each, each.row.ended_at or "") for each in self._fleet if each.ended]
+        ended.sort(key=lambda each: each[1], reverse=True)
         too_old = iso(time.time() - ENDED_KEPT_FOR)
-        for rank, session in enumerate(ended):
-            if rank >= ENDED_KEPT or (session.row.ended_at or "") < too_old:
+        for rank, (session, ended_at) in enumerate(ended):
+            untouched = self._fleet.get(session.id) and (session.row.ended_at or "") == ended_at
+            if untouched and (rank >= ENDED_KEPT or ended_at < too_old):
                 try:
-                    self._fleet.remove(session)
+                    await self._fleet.remove(session, durable=False)
                 except HydraError as error:
                     log.warning("Kept %s: %s", session.name, error)
+
+
+def _cap_logs(paths: list[str], limit: int) -> None:
+    for path in paths:
+        with suppress(OSError):
+            cap_log(path, limit)
 
 
 def cap_log(path: str, limit: int) -> None:

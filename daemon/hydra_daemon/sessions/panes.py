@@ -1,9 +1,11 @@
 """A session's pane: the lifecycle's effects on it (probe, clear, launch, remove), and people's use of it."""
 
+import errno
 import logging
 import secrets
 import signal
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Literal
 
@@ -12,23 +14,40 @@ import trio
 from hydra_daemon.agents.install import install
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.text import well_formed
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import commands
-from hydra_daemon.host.processes import Process, all_dead, end_all, marked
-from hydra_daemon.host.tmux import Pane, Tmux, Unanswered
+from hydra_daemon.host.instance import Tenure
+from hydra_daemon.host.leftovers import end_leftovers
+from hydra_daemon.host.processes import Process, all_dead
+from hydra_daemon.host.tmux import Pane, Silent, Tmux, Unanswered
+from hydra_daemon.sessions.census import claim_of, note_descendants
 from hydra_daemon.sessions.rebuilding import keep_copy
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_shell.files import RETIRED, STOP, tail
-from hydra_shell.records import ExitRecord, StartRecord
+from hydra_shell.records import ExitRecord, StartRecord, SweptRecord
+from hydra_shell.script import process_name
 
 log = logging.getLogger(__name__)
 
 _TIME_TO_RECORD = 3.0
-"""What a loop gets after its agent's death; a hung tmux may take two seconds of it."""
+"""What a loop gets after its agent's death; a hung tmux may take a second of it."""
+
+
+class Hindrance(Exception):
+    """Why a launch failed."""
+
+    def __init__(self, cause: HydraError | OSError) -> None:
+        super().__init__(str(cause))
+        disk_full = isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT)
+        self.is_a_wait = disk_full or isinstance(cause, Silent)
+        """Nothing was shown to be wrong with the session, so it spends no budget."""
+        self.is_tmuxs = isinstance(cause, Unanswered)
 
 
 class Panes:
-    def __init__(self, tmux: Tmux, state: StateDir) -> None:
+    def __init__(self, tmux: Tmux, state: StateDir, tenure: Tenure) -> None:
+        self._tenure = tenure
         self._tmux = tmux
         self._state = state
 
@@ -42,24 +61,22 @@ class Panes:
         return "dead" if session.pane.dead else "alive"
 
     async def launch(self, session: TrackedSession, launch: LaunchSettings, life: int, spent: int) -> bool:
-        """False if it is not known to have worked."""
+        """False if it is not known to have worked. Raises Hindrance where the cause is known."""
         try:
             pane = await self._dead_pane(session) if session.pane else None
-            if session.row.wanted != "run":  # asked for while tmux was answering; the fence must stand
+            await self._install(session, launch)
+            if session.row.wanted != "run":  # asked for in the meantime; the fence must stand
                 return False
             launch_id = secrets.token_hex(8)
-            install(launch, session.files, self._identity(session), self._tmux.path)
-            keep_copy(session.files, session.row, launch)
             session.files.set_fence(launch_id)
             session.found_loop(None)
-            command = [commands.BASH, str(session.files / "loop.sh"), launch_id, str(life), str(spent)]
+            command = [commands.bash(), str(session.files / "loop.sh"), launch_id, str(life), str(spent)]
             if pane:
                 pane = await self._tmux.respawn(session.id, pane, command)
             else:
                 pane = await self._tmux.create(session.id, session.name, command)
         except (HydraError, OSError) as error:
-            session.note("launch.delayed", f"could not be started yet, and will be tried again: {error}")
-            return False
+            raise Hindrance(error) from None
         session.found_pane(pane)
         session.found_loop(Process.find(pane.pid))
         return session.loop is not None
@@ -73,23 +90,38 @@ class Panes:
         loops = {Process.of(loop) for loop in session.ledger.loops.values()}
         loops = {loop for loop in (*loops, session.loop) if loop and loop.alive()}
         agents = [session.agent] if session.agent else []
+        await note_descendants([session])
+        claim = claim_of(session)
+        self._tenure.confirm()
         grace_ends = trio.current_time() + launch.stop_grace
-        for process in loops or agents:  # a loop forwards it
+        for process in loops or agents:  # a loop forwards it, and then ends what the life left
             process.terminate()
-        if not await all_dead(agents, within=launch.stop_grace):
-            agents[0].signal(signal.SIGKILL)
-            await agents[0].death()
-        async with trio.open_nursery() as nursery:
-            grace_left = max(grace_ends - trio.current_time(), min(launch.stop_grace, 1))
-            nursery.start_soon(end_all, lambda: marked(session.id), grace_left)
-            if not await all_dead(loops, within=grace_left + _TIME_TO_RECORD):
-                await end_all(lambda: [loop for loop in loops if loop.alive()], grace=0)
+        if not await all_dead([*agents, *loops], within=launch.stop_grace):
+            await _kill(agents)
+        grace_left = max(grace_ends - trio.current_time(), min(launch.stop_grace, 1))
+        swept = await end_leftovers(claim, grace_left)
+        if not await all_dead(loops, within=_TIME_TO_RECORD):
+            await _kill(loops)
         session.found_loop(None)
         session.ledger.refresh()
         for life in sorted(session.ledger.starts.keys() - session.ledger.exits.keys()):
             await self._record_for_dead_loop(session, launch, session.ledger.starts[life], stopped)
+        if swept:
+            names = tuple(f"{process_name(row.name)} ({row.pid})" for row in swept)
+            _append(session, SweptRecord(1, session.life, names))
+
+    def record_failed_launch(self, session: TrackedSession, life: int, spent: int, complaint: str) -> None:
+        """After `clear`. It counts as a life, so it spends from the budget and `hydra why` tells of it."""
+        now, has_run = round(time.time() * 1000), session.ledger.has_run(session.row.first_life)
+        with suppress(OSError):
+            session.files.write(f"{life}.stderr", f"{well_formed(complaint)}\n".encode())
+            session.files.write(f"{life}.debug", b"")
+        _append(
+            session, ExitRecord(1, life, "launch_failed", None, "", False, now, now, spent, "leave", has_run)
+        )
 
     def fence(self, session: TrackedSession) -> None:
+        self._tenure.confirm()
         with suppress(FileNotFoundError):  # never launched
             session.files.set_fence(RETIRED if session.row.wanted == "run" else STOP)
 
@@ -120,6 +152,17 @@ class Panes:
             )
         return [*self._tmux.client(), "attach-session", "-t", pane.id]
 
+    async def _install(self, session: TrackedSession, launch: LaunchSettings) -> None:
+        row, identity = session.row, self._identity(session)
+        has_run = session.ledger.has_run(row.first_life)
+
+        def write_files() -> None:
+            self._tenure.confirm()
+            install(launch, session.files, identity, self._tmux.path, has_run=has_run)
+            keep_copy(session.files, row, launch)
+
+        await trio.to_thread.run_sync(write_files)
+
     async def _dead_pane(self, session: TrackedSession) -> Pane | None:
         for _ in range(20):  # tmux can be a moment behind the loop's end
             pane = await self._tmux.pane_of(session.id)
@@ -135,7 +178,7 @@ class Panes:
         with suppress(Unanswered, OSError):
             if session.pane and (pane := await self._tmux.pane_of(session.id)):
                 files.write(f"{start.life}.screen", (await self._tmux.capture(pane, history=200)).encode())
-        question = [commands.BASH, str(files / "loop.sh"), "in-flight", str(start.life)]
+        question = [commands.bash(), str(files / "loop.sh"), "in-flight", str(start.life)]
         answer = await commands.run(question, within=5)
         record = ExitRecord(
             v=1,
@@ -149,10 +192,7 @@ class Panes:
             spent=0 if now - start.at > launch.stable_after * 1000 else start.spent,
             next="end" if stopped else "leave",
         )
-        try:
-            session.ledger.append(record)
-        except OSError as error:  # it is in memory all the same, and evidence must not hold up what follows
-            log.error("Could not write the exit record of %s: %s", session.name, error)
+        _append(session, record)
 
     def _identity(self, session: TrackedSession) -> dict[str, str]:
         return {
@@ -164,3 +204,17 @@ class Panes:
             "HYDRA_SESSION_DIR": str(session.files.root),
             "HYDRA_THREAD_ID": session.row.thread_id,
         }
+
+
+async def _kill(processes: Collection[Process]) -> None:
+    for process in processes:
+        process.signal(signal.SIGKILL)
+    for process in processes:
+        await process.death()
+
+
+def _append(session: TrackedSession, record: ExitRecord | SweptRecord) -> None:
+    try:
+        session.ledger.append(record)
+    except OSError as error:  # it is in memory all the same, and evidence must not hold up what follows
+        log.error("Could not write to the ledger of %s: %s", session.name, error)

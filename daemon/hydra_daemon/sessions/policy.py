@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from hydra_daemon.model import RestartPolicy, State
-from hydra_shell.records import Cause, ExitRecord
+from hydra_shell.records import ExitRecord
 
 LONGEST_DELAY = 30.0
 
@@ -16,15 +16,15 @@ class Policy:
     disconnect_wait: float
 
 
-def wants_restart(policy: RestartPolicy, cause: Cause) -> bool:
-    if policy == "never" or cause in ("stopped", "launch_failed"):
+def wants_restart(policy: RestartPolicy, exit: ExitRecord) -> bool:
+    if policy == "never" or exit.cause == "stopped" or (exit.cause == "launch_failed" and not exit.has_run):
         return False
-    return policy == "always" or cause not in ("finished", "quit")
+    return policy == "always" or exit.cause not in ("finished", "quit")
 
 
 def final_state(policy: Policy, exit: ExitRecord) -> State | None:
     """How the session ends after this exit, or None if it is restarted."""
-    if wants_restart(policy.restart, exit.cause):
+    if wants_restart(policy.restart, exit):
         return None if exit.spent < policy.max_restarts else "failed"
     if exit.cause == "stopped":
         return "stopped"

@@ -6,6 +6,7 @@ adoption reads from the ledger and the fence whether the session runs, has ended
 
 import json
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -32,6 +33,12 @@ class _Copy(msgspec.Struct):
 def keep_copy(files: SessionFiles, row: SessionRow, launch: LaunchSettings) -> None:
     """Before the loop starts, so that no agent ever runs without one."""
     files.replace(_FILE, dump(_Copy(1, row, launch)).encode())
+
+
+def drop_copy(files: SessionFiles) -> None:
+    """At once, so that a directory which is only half removed brings no session back."""
+    with suppress(OSError):
+        files.remove(_FILE)
 
 
 def rebuild_sessions(store: Store, sessions: Path) -> None:

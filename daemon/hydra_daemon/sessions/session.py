@@ -53,6 +53,7 @@ class TrackedSession:
         self._connected = self._removed = False
         self._pane: Pane | None = None
         self._loop: Process | None = None
+        self._holdup = ""
         self._outsider = Outsider()
         self._last_exit = next(iter(store.sessions.exits(row.id, latest=1)), None)
         self._observer: Observer | None = None
@@ -180,6 +181,11 @@ class TrackedSession:
         return self._loop
 
     @property
+    def holdup(self) -> str:
+        """What kept the latest launch from starting a loop, while there still is none."""
+        return "" if self._loop else self._holdup
+
+    @property
     def life(self) -> int:
         return max(self.ledger.latest_life, self._last_exit.life if self._last_exit else 0)
 
@@ -226,6 +232,9 @@ class TrackedSession:
 
     def found_loop(self, loop: Process | None) -> None:
         self._loop = loop
+
+    def found_holdup(self, holdup: str) -> None:
+        self._holdup = holdup
 
     def found_outsider(self, outsider: Outsider) -> None:
         before, self._outsider = self._outsider, outsider

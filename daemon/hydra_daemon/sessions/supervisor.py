@@ -3,28 +3,33 @@
 import logging
 import math
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, assert_never
 
 import trio
 
+from hydra_daemon.agents.install import lead_to_this_hydra
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.text import last_lines
 from hydra_daemon.base.times import spoken
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.watcher import FileWatcher
 from hydra_daemon.model import ENDED
 from hydra_daemon.sessions import lifecycle as lc
 from hydra_daemon.sessions.pacing import Pacing
-from hydra_daemon.sessions.panes import Panes
+from hydra_daemon.sessions.panes import Hindrance, Panes
 from hydra_daemon.sessions.policy import Policy
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.store import Store
-from hydra_shell.files import STOP
+from hydra_shell.files import STOP, tail
 
 log = logging.getLogger(__name__)
 
 _TIME_TO_RESTART = 0.03
+_FIRST_LAUNCH_TRIES = 3
+"""A first launch that fails ends the session, so a server that died at that moment must not count."""
 
 _FINDINGS: dict[lc.Finding, tuple[str, str]] = {
     "waiting": ("bridge.waiting", "the agent is alive without its bridge; waiting {wait} for it"),
@@ -33,6 +38,15 @@ _FINDINGS: dict[lc.Finding, tuple[str, str]] = {
     "pane_dead": ("pane.dead", "the loop in its pane has ended"),
     "vanished": ("session.vanished", "tmux no longer reports the session"),
 }
+
+
+@dataclass(slots=True)
+class _Attempt:
+    """The latest launch."""
+
+    life: int
+    spent: int
+    hindrance: Hindrance | None = None
 
 
 class Exits(Protocol):
@@ -66,6 +80,7 @@ class Supervisor:
         self._job = trio.CancelScope()
         self._recording = trio.Lock()
         self._watched_loop: Process | None = None
+        self._attempt: _Attempt | None = None
         row = session.row
         self._stepped = lc.Lifecycle(
             self._policy(),
@@ -89,6 +104,8 @@ class Supervisor:
         session.ledger.refresh()
         if session.row.ended:
             return
+        with suppress(OSError):  # a full disk, or a session that was never launched
+            lead_to_this_hydra(self._launch, session.files)
         if session.row.wanted == "run" and session.files.fence() == STOP:  # a stop on a full disk
             session.update_regardless(wanted="stop")
         self._stepped = replace(
@@ -236,9 +253,25 @@ class Supervisor:
 
     async def _clear(self, vanished: bool) -> lc.Cleared:
         await self._panes.clear(self._session, self._launch)
+        self._account_for_attempt()
         # Contained by itself, so that a fault in collecting evidence changes nothing that follows.
         await self._contained(lambda: self._record_exits(settled=True, vanished=vanished))
         return lc.Cleared(self._standing())
+
+    def _account_for_attempt(self) -> None:
+        """A launch that led to no life is recorded as one that could not start."""
+        session, attempt, self._attempt = self._session, self._attempt, None
+        if not attempt or session.ledger.latest_life >= attempt.life or session.row.wanted != "run":
+            return
+        hindrance = attempt.hindrance
+        if hindrance and hindrance.is_a_wait:
+            return
+        certain = hindrance and not hindrance.is_tmuxs
+        tried = self._stepped.barren_launches >= _FIRST_LAUNCH_TRIES
+        if certain or tried or session.ledger.has_run(session.row.first_life):
+            said = last_lines(tail(session.files / "loop.log", 1024), 1)
+            complaint = str(hindrance or f"its loop ended at once{said and f': {said}'}")
+            self._panes.record_failed_launch(session, attempt.life, attempt.spent, complaint)
 
     async def _back_off(self, seconds: float) -> lc.Rested:
         await trio.sleep(seconds)
@@ -261,7 +294,13 @@ class Supervisor:
         elif self.lifecycle.standing.exit:
             where = "in the same pane" if session.pane else "in a new tmux session"
             session.note("session.relaunching", f"starting the loop again {where}")
-        confirmed = await self._panes.launch(session, self._launch, self._next_life(), effect.spent)
+        attempt = self._attempt = _Attempt(self._next_life(), effect.spent)
+        try:
+            confirmed = await self._panes.launch(session, self._launch, attempt.life, attempt.spent)
+        except Hindrance as hindrance:
+            confirmed, attempt.hindrance = False, hindrance
+            session.note("launch.delayed", f"could not be started: {hindrance}")
+        session.found_holdup(str(attempt.hindrance or ""))
         self._watch_ledger()
         return lc.Launched(confirmed)
 

@@ -40,6 +40,8 @@ class Database:
                 )
             if not read_only:
                 self._sql.executescript("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;")
+                # On macOS a plain fsync leaves the data in the drive's cache. Elsewhere this does nothing.
+                self._sql.execute("PRAGMA fullfsync = ON")
                 for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
                     self._sql.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
 

@@ -34,4 +34,6 @@ MIGRATIONS = (
         PRIMARY KEY (session, id)
     );
     """,
+    # Filled in by the daemon as it starts, for the runs that had ended before.
+    "CREATE TABLE ended_runs (seq INTEGER PRIMARY KEY, brief TEXT NOT NULL)",
 )

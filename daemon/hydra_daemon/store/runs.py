@@ -1,8 +1,14 @@
-"""Stored runs. What a record holds is the runner's business, apart from its `ended_at`."""
+"""Stored runs. What a record holds is the runner's business.
+
+A record can be many megabytes, so a run that has ended also has a brief, which is all that a list reads.
+"""
 
 from collections.abc import Iterator
 
-from hydra_daemon.store.database import Database, dump
+from hydra_daemon.run_model import RunBrief
+from hydra_daemon.store.database import Database, dump, load
+
+ENDED_RUNS_KEPT = 10_000
 
 
 class RunStore:
@@ -14,15 +20,20 @@ class RunStore:
             "REPLACE INTO runs (rowid, id, data) VALUES (?, ?, ?)", seq, run_id, dump(record)
         )
 
+    def mark_ended(self, brief: RunBrief) -> None:
+        self._database.execute("REPLACE INTO ended_runs VALUES (?, ?)", brief.seq, dump(brief))
+
     def get(self, run_id: str) -> str | None:
         if not run_id.isascii():
             return None
         stored: str | None = self._database.value("SELECT data FROM runs WHERE id = ?", run_id)
         return stored
 
-    def unfinished(self) -> list[str]:
-        rows = self._database.rows("SELECT data FROM runs WHERE json_extract(data, '$.ended_at') IS NULL")
-        return [data for (data,) in rows]
+    def unfinished(self) -> Iterator[str]:
+        """Those that are not marked as ended, oldest first."""
+        unmarked = "SELECT rowid FROM runs WHERE rowid NOT IN (SELECT seq FROM ended_runs)"
+        for (seq,) in sorted(self._database.rows(unmarked)):
+            yield self._database.value("SELECT data FROM runs WHERE rowid = ?", seq)
 
     def after(self, seq: int) -> Iterator[str]:
         """Oldest first, and read only as far as they are asked for."""
@@ -31,3 +42,23 @@ class RunStore:
         ):
             seq, data = rows[0]
             yield data
+
+    def ended_before(self, seq: int, limit: int) -> list[RunBrief]:
+        """The latest, oldest first."""
+        query = "SELECT brief FROM ended_runs WHERE seq < ? ORDER BY seq DESC LIMIT ?"
+        return [load(brief, RunBrief) for (brief,) in reversed(self._database.rows(query, seq, limit))]
+
+    def count_ended_before(self, seq: int) -> int:
+        count: int = self._database.value("SELECT count(*) FROM ended_runs WHERE seq < ?", seq)
+        return count
+
+    def drop_one_too_many(self) -> str | None:
+        """Returns its id."""
+        query = "SELECT brief FROM ended_runs ORDER BY seq DESC LIMIT 1 OFFSET ?"
+        if (stored := self._database.value(query, ENDED_RUNS_KEPT)) is None:
+            return None
+        brief = load(stored, RunBrief)
+        with self._database.transaction(durable=False):
+            self._database.execute("DELETE FROM runs WHERE rowid = ?", brief.seq)
+            self._database.execute("DELETE FROM ended_runs WHERE seq = ?", brief.seq)
+        return brief.run_id

@@ -25,6 +25,7 @@ class SessionRow(msgspec.Struct, frozen=True, omit_defaults=True):
     """The first life since someone asked for a start. How earlier ones ended decides nothing."""
     announced_life: int = -1
     """The last one whose start is in the journal."""
+    announced_sweeps: int = 0
     ended: State | None = None
     ended_at: str | None = None
     generation: int = 0

@@ -14,7 +14,7 @@ from typing import TypeVar
 import trio
 from msgspec.structs import replace
 
-from hydra_daemon.agents.environment import USERS_UMASK, inheritable
+from hydra_daemon.agents.environment import inheritable
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.agents.planning import Planner
 from hydra_daemon.api.options import Options, WorktreeOptions
@@ -22,7 +22,7 @@ from hydra_daemon.api.results import Release
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.text import last_lines, one_line, well_formed
 from hydra_daemon.errors import HydraError, UsageError
-from hydra_daemon.host.checks import end_leftovers, run_check
+from hydra_daemon.host.checks import end_check, run_check
 from hydra_daemon.host.git import Checkout, Git, GitError, without_locators
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.worktrees import Worktree, WorktreeStore
@@ -43,7 +43,7 @@ class Worktrees:
         self._sessions = sessions
         self._planner = planner
         self._config = config
-        self._git = Git(os.environ, USERS_UMASK)
+        self._git = Git(os.environ)
         self._changing = trio.Lock()  # git fails if it meets another worktree half made
         self._interrupted = [each for each in self._records.all() if not each.ready]
 
@@ -57,8 +57,8 @@ class Worktrees:
         # Any command would do: this settles and checks the directory and the environment alone.
         cwd = options.cwd or (base.cwd if base else None)
         env = base.env if base and options.env is None else options.env
-        place = self._planner.plan(Options(command=["/bin/sh"], cwd=cwd, env=env))
-        git = Git(place.env, USERS_UMASK)
+        place = await self._planner.plan(Options(command=["/bin/sh"], cwd=cwd, env=env))
+        git = Git(place.env)
         source = await git.checkout_of(place.cwd)
         commit = await git.commit(source.root, options.base or "HEAD")
         if commit is None and options.base:
@@ -118,7 +118,7 @@ class Worktrees:
     async def clear_interrupted(self) -> None:
         """Those that a daemon was making when it died. Someone may have worked in one since."""
         for worktree in self._interrupted:
-            await end_leftovers(_mark(worktree), self._config.current.stop_grace)
+            await end_check(_mark(worktree), self._config.current)
             if kept := (await self.release(worktree, force=False)).kept:
                 log.warning("Kept the unfinished worktree %s: %s", worktree.path, kept)
 
@@ -140,14 +140,8 @@ class Worktrees:
         return worktree
 
     async def _set_up(self, worktree: Worktree, command: str, cwd: str, env: dict[str, str]) -> None:
-        config = self._config.current
         done = await run_check(
-            f"umask {USERS_UMASK:03o}; {command}",
-            owner=_mark(worktree),
-            cwd=cwd,
-            env=inheritable(env),
-            within=config.check_timeout,
-            grace=config.stop_grace,
+            command, owner=_mark(worktree), cwd=cwd, env=inheritable(env), config=self._config.current
         )
         if not done.passed:
             output = last_lines(done.output, 20)

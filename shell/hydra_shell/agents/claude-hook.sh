@@ -17,29 +17,18 @@ field() {
   [[ $payload =~ $pattern ]] && value=${BASH_REMATCH[1]}
 }
 
-# Descriptor 4 is a pipe that nothing writes to. Where it could not be opened, `read` fails at once.
-# Before bash 5.2, `read` can miss so short a timeout, and then waits for ever.
-nap() {
-  local bash_version=$((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1]))
-  if ((bash_version < 502)); then
-    sleep 0.03
-  else
-    read -r -t 0.004 -u 4 _ || (($? > 128)) || sleep 0.03
-  fi
-} 2>/dev/null
-
 # The first prompt does not wait for MCP servers, but it does wait for this hook. The CLI logs its verdict
 # on channels just after it has taken in a server's tools. Should that wording change, the marker, which
 # says only that they are on their way, ends the wait a moment later.
 await_tools() {
   local deadline=$((SECONDS + 12)) logged='' more
   local verdict='MCP server "hydra": (Channel notifications|Connection failed)'
-  { exec 3<"$life.debug" 4<> <(:); } 2>/dev/null
+  { exec 3<"$life.debug"; } 2>/dev/null
   until IFS='' read -r -d '' -u 3 more; logged+=$more; [[ $logged =~ $verdict ]]; do
     logged=${logged##*$'\n'}
     [[ -e $life.tools ]] && ((deadline > SECONDS + 2)) && deadline=$((SECONDS + 2))
     ((SECONDS < deadline)) || break
-    nap
+    sleep 0.01
   done
 }
 

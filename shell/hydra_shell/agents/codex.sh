@@ -25,7 +25,7 @@ turn_is_open() {
 
 choose_command() {
   local conversation rollout
-  # `codex` is a launcher, and the agent proper outlives its death. Two must never share a conversation.
+  # Only the loop of version 0.1 sets this. It would not wait for the agent behind the launcher `codex`.
   [[ $last_life ]] && end_descendants_of "$last_life"
   if find_rollout; then
     wc -c <"$rollout" >"$life.offset"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hydra_daemon.agents.claude.state import claude_home
 from hydra_daemon.agents.reports import Finding
+from hydra_shell.files import open_regular
 
 _MANAGED_SETTINGS = (
     "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
@@ -24,7 +25,8 @@ def check_hooks() -> Iterator[Finding]:
         claude_home(os.environ, str(here)) / "settings.json",
     ):
         try:
-            disabled = json.loads(path.read_text("utf-8-sig")).get("disableAllHooks")
+            with open_regular(path) as file:
+                disabled = json.load(file).get("disableAllHooks")
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError as error:

@@ -1,12 +1,12 @@
 """Claude Code as a Kind."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
-from hydra_daemon.agents.claude import launching
+from hydra_daemon.agents.claude import arguments, launching
 from hydra_daemon.agents.claude.activity import api_fault
 from hydra_daemon.agents.claude.checkup import check_hooks
 from hydra_daemon.agents.claude.inlet import ClaudeInlet
@@ -40,6 +40,9 @@ class Claude(Kind):
     )
     has_conversations = forks = keeps_instructions = True
     reply_caution = ", not with SendMessage"
+
+    def files_named(self, words: Sequence[str]) -> list[str]:
+        return arguments.files_named(words)
 
     def check(self, launch: LaunchSettings) -> None:
         launching.check(launch)

@@ -5,17 +5,15 @@ import os
 import re
 import shlex
 import sys
-from pathlib import Path
 from typing import Any
 
-import msgspec
-
+from hydra_daemon.agents.claude import arguments
 from hydra_daemon.agents.claude.state import claude_home, find_transcript
 from hydra_daemon.agents.launch import LaunchSettings, full_environment, require_program
 from hydra_daemon.agents.prompts import CARRY_ON, fits_an_argument
 from hydra_daemon.base.text import well_formed
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.commands import BASH
+from hydra_daemon.host.commands import bash
 from hydra_shell.files import SessionFiles
 from hydra_shell.script import Value, script
 
@@ -47,8 +45,8 @@ def check(launch: LaunchSettings) -> None:
     require_program(launch.profile.start[0], launch, remedy)
     if launch.node_bridge:
         require_program(launch.node_bridge[0], launch, "Check HYDRA_NODE_BRIDGE.")
-    arguments, _ = _split_settings(launch)
-    for flag in (argument.partition("=")[0] for argument in arguments):
+    arguments.users_settings(launch)
+    for flag in arguments.own_flags(launch):
         if flag in _OWN_FLAGS:
             raise HydraError(f"{flag} cannot be passed to Claude Code: {_OWN_FLAGS[flag]}.")
     earlier = launch.fork_from or (launch.conversation if launch.resumed else None)
@@ -59,11 +57,10 @@ def check(launch: LaunchSettings) -> None:
 
 def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     home = claude_home(full_environment(launch), launch.cwd)
-    arguments, users_settings = _split_settings(launch)
+    settings = _settings(launch, files, arguments.users_settings(launch, files))
     files.write("hook.sh", script("agents/claude-hook.sh"))
-    files.write("keep-bridge.sh", script("keep-bridge.sh"))
     files.write("mcp.json", json.dumps(_mcp_config(launch)).encode())
-    files.write("claude-settings.json", json.dumps(_settings(launch, files, users_settings)).encode())
+    files.replace(arguments.SETTINGS_FILE, json.dumps(settings).encode())
     if not (files / "prompt-offset").exists():
         transcript = find_transcript(home, files.conversation() or launch.conversation)
         files.write("prompt-offset", str(transcript.stat().st_size if transcript else 0).encode())
@@ -72,11 +69,11 @@ def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     if piped:
         files.write(_PIPED_PROMPT, prompt.encode())
     return {
-        "start_command": [*launch.profile.start, *arguments, *_flags(launch, files)],
+        "start_command": [*arguments.command(launch, files), *_flags(launch, files)],
         "claude_home": str(home),
         "prompt": "" if piped else prompt,
         "prompt_file": str(files / _PIPED_PROMPT) if piped else "",
-        "prompt_offset": int((files / "prompt-offset").read_text() or 0),
+        "prompt_offset": int(files.word("prompt-offset") or 0),
         "carry_on_prompt": CARRY_ON,
         "fork_from": launch.fork_from or "",
     }
@@ -90,7 +87,7 @@ def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
     disallowed = (*launch.disallowed_tools, *(EDITING_TOOLS if launch.read_only else ()))
     flags = {
         "--mcp-config": files / "mcp.json",
-        "--settings": files / "claude-settings.json",
+        "--settings": files / arguments.SETTINGS_FILE,
         "--allowedTools": ",".join(("mcp__hydra", long_messages, *launch.allowed_tools)),
         "--disallowedTools": ",".join(disallowed) or None,
         "--tools": None if launch.tools is None else ",".join(launch.tools),
@@ -104,7 +101,7 @@ def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
 
 def _mcp_config(launch: LaunchSettings) -> dict[str, Any]:
     server = {
-        "command": BASH,
+        "command": bash(),
         # The CLI expands variables here, and would do so within a path that held one.
         "args": ["${HYDRA_SESSION_DIR}/keep-bridge.sh", *(launch.node_bridge or BUNDLED_BRIDGE)],
         "alwaysLoad": True,
@@ -118,7 +115,7 @@ def _settings(launch: LaunchSettings, files: SessionFiles, users: dict[str, Any]
     hooks: dict[str, list[Any]] = dict(users.get("hooks", {}))
 
     def add(event: str, *command: str, **options: object) -> None:
-        hook = {"type": "command", "command": f"exec {shlex.join((BASH, *command))}", **options}
+        hook = {"type": "command", "command": f"exec {shlex.join((bash(), *command))}", **options}
         hooks[event] = [*hooks.get(event, ()), {"hooks": [hook]}]
 
     attendance = "unattended" if launch.unattended else "attended"
@@ -133,26 +130,6 @@ def _settings(launch: LaunchSettings, files: SessionFiles, users: dict[str, Any]
     if launch.permission_mode == "bypassPermissions":
         settings["skipDangerousModePermissionPrompt"] = True
     return settings
-
-
-def _split_settings(launch: LaunchSettings) -> tuple[list[str], dict[str, Any]]:
-    """Claude Code reads only the last --settings, so the user's is taken out and merged into Hydra's."""
-    arguments: list[str] = []
-    settings: dict[str, Any] = {}
-    words = iter((*launch.profile.args, *launch.args))
-    for word in words:
-        flag, has_value, value = word.partition("=")
-        if flag != "--settings":
-            arguments.append(word)
-            continue
-        value = value if has_value else next(words, "")
-        try:
-            text = value if value.lstrip().startswith("{") else Path(launch.cwd, value).read_text("utf-8-sig")
-            settings = msgspec.json.decode(text, type=dict[str, Any])
-            msgspec.convert(settings.get("hooks", {}), dict[str, list[Any]])
-        except (OSError, ValueError, msgspec.MsgspecError) as error:
-            raise HydraError(f"Cannot read the agent's --settings: {error}.") from None
-    return arguments, settings
 
 
 def _as_plain_text(prompt: str, cwd: str) -> str:

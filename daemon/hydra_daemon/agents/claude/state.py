@@ -11,6 +11,7 @@ from typing import Any
 from hydra_daemon.agents.launch import own_folder
 from hydra_daemon.agents.transcript import Transcript
 from hydra_daemon.store.messages import ID_PATTERN
+from hydra_shell.files import tail
 
 _MESSAGE_ID = re.compile(ID_PATTERN.encode())
 _USAGE = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
@@ -36,8 +37,8 @@ class Status:
 
 def read_status(home: Path, pid: int) -> Status | None:
     """Not a documented interface, so its absence means nothing."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        data = json.loads((home / "sessions" / f"{pid}.json").read_bytes())
+    with suppress(ValueError, KeyError, TypeError):
+        data = json.loads(tail(home / "sessions" / f"{pid}.json", 65536))
         return Status(
             str(data["status"]), str(data.get("waitingFor") or ""), str(data.get("sessionId") or "")
         )

@@ -7,6 +7,7 @@ from hydra_daemon.agents.codex.inside import queue_command
 from hydra_daemon.agents.codex.rollout import Rollout, find_rollout
 from hydra_daemon.agents.kind import Inlet, Kind, Observer, Subject
 from hydra_daemon.agents.launch import LaunchSettings, Profile, full_environment
+from hydra_daemon.base import umask
 from hydra_daemon.base.text import one_line
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import commands
@@ -47,7 +48,9 @@ class CodexInlet(Inlet):
         env = full_environment(launch) | {"CODEX_HOME": str(launching.codex_home(launch))}
         # The agent's directory may have been renamed under it.
         cwd = launch.cwd if await trio.Path(launch.cwd).is_dir() else "/"
-        done = await commands.run(command, within=_TIME_TO_QUEUE, env=env, cwd=cwd)
+        done = await commands.run(
+            command, within=_TIME_TO_QUEUE, env=umask.without(env), cwd=cwd, umask=umask.of(env)
+        )
         if done is None or done.code:
             raise HydraError(f"`codex queue` failed: {one_line(done.error) if done else 'it did not finish'}")
 

@@ -9,9 +9,9 @@ from hydra_daemon.agents.launch import LaunchSettings, full_environment, own_fol
 from hydra_daemon.agents.plain import Plain
 from hydra_daemon.agents.prompts import CARRY_ON, prompt_argument
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.commands import BASH
+from hydra_daemon.host.commands import bash
 from hydra_shell.files import SessionFiles
-from hydra_shell.script import MARK_VARIABLE, Value, script
+from hydra_shell.script import MARK_VARIABLE, Value
 
 _OPENING = "There is no task yet. Answer in one word, and wait for a message."
 # Codex gives an MCP server only the variables that are named for it.
@@ -31,7 +31,6 @@ def check(launch: LaunchSettings) -> None:
 
 
 def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
-    files.write("keep-bridge.sh", script("keep-bridge.sh"))
     if not (files / "first-launch").exists():
         files.write("first-launch", b"")
     prompt = prompt_argument(launch.prompt, files)
@@ -55,7 +54,7 @@ def codex_home(launch: LaunchSettings) -> Path:
 def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
     bridge = (sys.executable, "-I", "-m", "hydra_daemon.bridge.codex", *launch.profile.start)
     settings = {
-        "mcp_servers.hydra.command": BASH,
+        "mcp_servers.hydra.command": bash(),
         "mcp_servers.hydra.args": (str(files / "keep-bridge.sh"), *bridge),
         "mcp_servers.hydra.env_vars": _FOR_THE_BRIDGE,
         "mcp_servers.hydra.required": True,  # the first turn waits for it

@@ -1,0 +1,106 @@
+"""The arguments that a user passes on to Claude Code, and the files of settings that they name."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from hydra_daemon.agents.launch import LaunchSettings
+from hydra_daemon.base.documents import read_text
+from hydra_daemon.base.text import well_formed
+from hydra_daemon.errors import HydraError
+from hydra_shell.files import SessionFiles
+
+SETTINGS_FILE = "claude-settings.json"
+
+_SETTINGS = "--settings"
+_TAKES_SEVERAL = "--mcp-config"
+_TAKE_JSON_TOO = (_SETTINGS, _TAKES_SEVERAL)
+_FILE_FLAGS = (*_TAKE_JSON_TOO, "--system-prompt-file", "--append-system-prompt-file")
+
+
+@dataclass(frozen=True, slots=True)
+class _Word:
+    value: str
+    flag: str | None = None
+    """The one of the file flags that this is a value of."""
+
+    @property
+    def names_a_file(self) -> bool:
+        inline = self.flag in _TAKE_JSON_TOO and self.value.lstrip().startswith("{")
+        return self.flag is not None and not inline
+
+
+def files_named(words: Sequence[str]) -> list[str]:
+    return [word.value for word in _parse(words) if word.names_a_file]
+
+
+def own_flags(launch: LaunchSettings) -> list[str]:
+    return [
+        word.value.partition("=")[0] for word in _parse((*launch.profile.args, *launch.args)) if not word.flag
+    ]
+
+
+def command(launch: LaunchSettings, files: SessionFiles) -> list[str]:
+    """With a private copy in place of each file, and without --settings, which `users_settings` gives."""
+    words = []
+    for number, (word, stored) in enumerate(_words_of(launch)):
+        value = word.value
+        if word.flag == _SETTINGS:
+            continue
+        if word.names_a_file and value in stored:
+            files.write(f"argument-{number}", well_formed(stored[value]).encode())
+            value = str(files / f"argument-{number}")
+        words.append(f"{word.flag}={value}" if word.flag else value)
+    return words
+
+
+def users_settings(launch: LaunchSettings, files: SessionFiles | None = None) -> dict[str, Any]:
+    """Claude Code reads only the last --settings, so the user's is merged into Hydra's."""
+    settings: dict[str, Any] = {}
+    for word, stored in _words_of(launch):
+        if word.flag != _SETTINGS:
+            continue
+        text = stored.get(word.value) if word.names_a_file else word.value
+        if text is None and files and files.word(SETTINGS_FILE):
+            return _as_last_launched(files)
+        try:
+            text = read_text(Path(launch.cwd, word.value)) if text is None else text
+            settings = msgspec.json.decode(text, type=dict[str, Any])
+            msgspec.convert(settings.get("hooks", {}), dict[str, list[Any]])
+        except (ValueError, msgspec.MsgspecError) as error:
+            raise HydraError(f"Cannot read the agent's --settings: {error}.") from None
+    return settings
+
+
+def _as_last_launched(files: SessionFiles) -> dict[str, Any]:
+    """Version 0.1 stored only the path. What the file said then is in what it wrote, beside its own hooks."""
+    settings: dict[str, Any] = json.loads(files.word(SETTINGS_FILE))
+    own = f"/sessions/{files.root.name}/"
+    hooks = settings["hooks"].items()
+    return settings | {
+        "hooks": {event: [h for h in each if own not in json.dumps(h)] for event, each in hooks}
+    }
+
+
+def _words_of(launch: LaunchSettings) -> Iterator[tuple[_Word, Mapping[str, str]]]:
+    profile = launch.profile
+    for words, stored in (((*profile.start, *profile.args), profile.files), (launch.args, launch.files)):
+        yield from ((word, stored) for word in _parse(words))
+
+
+def _parse(words: Sequence[str]) -> Iterator[_Word]:
+    rest = list(words)
+    while rest:
+        flag, has_value, value = (word := rest.pop(0)).partition("=")
+        if flag not in _FILE_FLAGS:
+            yield _Word(word)
+            continue
+        if not (has_value or rest):
+            raise HydraError(f"The agent's {flag} needs a value.")
+        yield _Word(value if has_value else rest.pop(0), flag)
+        while flag == _TAKES_SEVERAL and not has_value and rest and not rest[0].startswith("-"):
+            yield _Word(rest.pop(0), flag)

@@ -1,0 +1,110 @@
+"""Finding and ending what a life or a check left running. The loop's copy is `left_behind` in loop.sh.
+
+A process belongs to its owner if it carries the owner's mark in its environment, is in the owner's process
+group, was seen to belong earlier, or descends from one that does. No one sign is enough: a process can
+clear its environment, macOS hides that of its own programs, and an orphan loses its parent.
+
+A server that people share is spared, with all that is below it, since an agent may just have been the first
+to need it.
+"""
+
+import os
+import signal
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import trio
+
+from hydra_daemon.host.process_table import Row, mark_of, read_table
+from hydra_daemon.host.processes import Process, all_dead
+from hydra_shell.script import process_name
+
+SHARED_SERVERS = ("tmux", "tmux__server", "screen", "SCREEN", "zellij", "ssh", "ssh-agent", "gpg-agent")
+"""One of these is a server if it leads its process group, which a client that an agent calls does not."""
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    owner: str
+    """What its marks begin with."""
+    spared: Collection[str] = ()
+    group: int = 0
+    """The pid of its first process, while that lives or has only just ended. Later it may be another's."""
+    known: Collection[str] = ()
+    """Tokens of rows."""
+    helper: int = 0
+    """A pid of Hydra's own, which ends by itself."""
+
+
+class Family:
+    """One reading of the process table, for any number of claims."""
+
+    def __init__(self, table: Mapping[int, Row]) -> None:
+        self._table = table
+        self._children = defaultdict[int, list[Row]](list)
+        self._groups = defaultdict[int, list[Row]](list)
+        for row in table.values():
+            self._children[row.parent].append(row)
+            self._groups[row.group].append(row)
+
+    def of(self, claim: Claim, marked: Iterable[int] = ()) -> list[Row]:
+        signs = {*marked, *self._still_there(claim.known)}
+        if claim.group:
+            signs |= {claim.group, *(row.pid for row in self._groups[claim.group])}
+        names = set(map(process_name, claim.spared))
+
+        def is_shared(row: Row) -> bool:
+            name = process_name(row.name)
+            server = row.pid == row.group and name in SHARED_SERVERS
+            return row.pid == os.getpid() or (row.pid != claim.group and (server or name in names))
+
+        claimed = self._with_descendants(self._table[pid] for pid in signs if pid in self._table)
+        spared = self._with_descendants(filter(is_shared, claimed))
+        return sorted(row for row in claimed - spared if row.pid not in (1, claim.helper))
+
+    def _still_there(self, tokens: Iterable[str]) -> Iterator[int]:
+        for token in tokens:
+            pid, _, rest = token.partition(":")
+            row = self._table.get(int(pid)) if pid.isdecimal() else None
+            if row and row.birth == rest.partition(":")[0]:
+                yield row.pid
+
+    def _with_descendants(self, rows: Iterable[Row]) -> set[Row]:
+        found, unvisited = set[Row](), list(rows)
+        while unvisited:
+            if (row := unvisited.pop()) not in found:
+                found.add(row)
+                unvisited += self._children[row.pid]
+        return found
+
+
+def find_leftovers(claim: Claim) -> list[Row]:
+    """Blocks for some milliseconds."""
+    table, prefix = read_table(), f"{claim.owner}."
+    return Family(table).of(claim, (pid for pid in table if mark_of(pid).startswith(prefix)))
+
+
+async def end_leftovers(claim: Claim, grace: float) -> list[Row]:
+    """TERM, then KILL after the grace, until none is left: a dying process may start another."""
+    deadline = trio.current_time() + grace
+    ended: dict[int, Row] = {}
+    while found := [row for row in await trio.to_thread.run_sync(find_leftovers, claim) if _is_mine(row)]:
+        for row in found:
+            if trio.current_time() >= deadline:
+                Process.listed(row).signal(signal.SIGKILL)
+            elif row.pid not in ended:
+                Process.listed(row).terminate()
+            ended[row.pid] = row
+        claim = replace(claim, known=[row.token for row in found])
+        await all_dead(map(Process.listed, found), within=max(0.05, deadline - trio.current_time()))
+    return list(ended.values())
+
+
+def _is_mine(row: Row) -> bool:
+    """Another user's process, as under sudo, cannot be ended and must not be waited for."""
+    try:
+        os.kill(row.pid, 0)
+    except OSError:
+        return False
+    return True

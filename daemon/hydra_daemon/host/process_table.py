@@ -1,0 +1,79 @@
+"""The living processes, from /proc or else from `ps`, in the words of `process_table` in loop.sh."""
+
+import os
+import subprocess
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+
+from hydra_shell.script import MARK_VARIABLE, process_name
+
+HAS_PROC = os.path.exists("/proc/self/stat")
+
+_PS_COLUMNS = "pid=,ppid=,pgid=,stat=,lstart=,ucomm="
+_MULTIPLEXERS = ("TMUX", "STY")
+
+
+class Row(NamedTuple):
+    pid: int
+    parent: int
+    group: int
+    birth: str
+    """The start tick, or the start time as `ps` prints it, without spaces and colons."""
+    name: str
+
+    @property
+    def token(self) -> str:
+        """For a life's file `descendants`."""
+        return f"{self.pid}:{self.birth}:{process_name(self.name)}"
+
+
+def read_table() -> dict[int, Row]:
+    """Blocks for some milliseconds."""
+    rows = filter(None, map(row_in_proc, psutil.pids())) if HAS_PROC else rows_from_ps("-ax")
+    return {row.pid: row for row in rows}
+
+
+def row_in_proc(pid: int) -> Row | None:
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            head, _, rest = file.read().rpartition(b") ")
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return None
+    fields = rest.split()
+    # The first thread of a dying process is a zombie while the others still run.
+    if fields[0] in (b"Z", b"X") and int(fields[17]) <= 1:
+        return None
+    return Row(pid, int(fields[1]), int(fields[2]), fields[19].decode(), os.fsdecode(head.partition(b"(")[2]))
+
+
+def rows_from_ps(*selection: str) -> list[Row]:
+    command = ("/bin/ps", *selection, "-o", _PS_COLUMNS)
+    listed = subprocess.run(command, env={"TZ": "UTC0"}, stdin=subprocess.DEVNULL, capture_output=True).stdout
+    lines = (line.split() for line in os.fsdecode(listed).split("\n"))
+    return [
+        Row(
+            int(words[0]),
+            int(words[1]),
+            int(words[2]),
+            "".join(words[4:9]).replace(":", ""),
+            " ".join(words[9:]),
+        )
+        for words in lines
+        if len(words) > 8 and not words[3].startswith("Z")
+    ]
+
+
+def mark_of(pid: int) -> str:
+    """No agent is given TMUX or STY, so what has one was started in somebody's tmux or screen."""
+    with suppress(OSError, psutil.Error):
+        # A look at the bytes is many times quicker than psutil's parse, and rules out nearly all.
+        if HAS_PROC:
+            with open(f"/proc/{pid}/environ", "rb", buffering=0) as file:
+                if MARK_VARIABLE.encode() not in file.read():
+                    return ""
+        environment = psutil.Process(pid).environ()
+        if environment.keys().isdisjoint(_MULTIPLEXERS):
+            return environment.get(MARK_VARIABLE, "")
+    return ""

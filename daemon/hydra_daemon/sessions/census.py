@@ -1,0 +1,82 @@
+"""Notes what each agent has started, while the family tree still shows it.
+
+When the agent dies its descendants lose their parent, and one whose mark cannot be read could no longer be
+told from a stranger. The loop and the daemon both read the notes when they end what a life left.
+"""
+
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+
+import trio
+
+from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.host.leftovers import Claim, Family
+from hydra_daemon.host.process_table import read_table
+from hydra_daemon.sessions.session import TrackedSession
+from hydra_shell.files import SessionFiles
+
+log = logging.getLogger(__name__)
+
+_SETTLE = 0.5
+_REST_PER_EFFORT = 50
+
+
+class Census:
+    """Taken soon after any session changes, as at each of an agent's tool calls, and at each health poll."""
+
+    def __init__(self, config: LiveConfig) -> None:
+        self._config = config
+        self._sessions: set[TrackedSession] = set()
+        self._due = trio.Event()
+
+    async def attend(self, session: TrackedSession) -> None:
+        try:
+            while True:
+                if session.launch and not session.ended:
+                    self._sessions.add(session)
+                    self._due.set()
+                else:
+                    self._sessions.discard(session)
+                await session.changes.upcoming().wait()
+        finally:
+            self._sessions.discard(session)
+
+    async def run(self) -> None:
+        while True:
+            with trio.move_on_after(self._config.current.health_interval):
+                await self._due.wait()
+            await trio.sleep(_SETTLE)
+            self._due, began = trio.Event(), trio.current_time()
+            try:
+                await note_descendants(self._sessions)
+            except Exception:
+                log.exception("A fault in the census of processes")
+            await trio.sleep(min((trio.current_time() - began) * _REST_PER_EFFORT, 10))
+
+
+async def note_descendants(sessions: Iterable[TrackedSession]) -> None:
+    lives = [(each.files, each.life, claim_of(each)) for each in sessions if each.agent]
+    if lives:
+        await trio.to_thread.run_sync(_note_all, lives)
+
+
+def claim_of(session: TrackedSession) -> Claim:
+    """For its latest life."""
+    start, agent = session.ledger.starts.get(session.life), session.agent
+    return Claim(
+        owner=session.id,
+        spared=session.require_launch().spared,
+        group=agent.pid if agent and agent.alive() else 0,
+        known=session.files.word(f"{session.life}.descendants").split(),
+        helper=start.keeper if start else 0,
+    )
+
+
+def _note_all(lives: list[tuple[SessionFiles, int, Claim]]) -> None:
+    family = Family(read_table())
+    for files, life, claim in lives:
+        tokens = [row.token for row in family.of(claim) if row.pid != claim.group]
+        if set(tokens) - set(claim.known):
+            with suppress(OSError):  # a full disk must not keep an agent from being stopped
+                files.replace(f"{life}.descendants", f"{' '.join(tokens)}\n".encode())
