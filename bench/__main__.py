@@ -3,7 +3,7 @@ import os
 import platform
 from pathlib import Path
 
-from bench import bridges, claude, peers, scale
+from bench import bridges, claude, history, peers, scale
 from support.network import links_beyond_loopback
 
 PARTS = {
@@ -12,6 +12,9 @@ PARTS = {
     "delivery": bridges.delivery,
     "bridge": bridges.bridge,
     "claude": claude.resuming,
+    "memory": claude.memory,
+    "pings": history.pings,
+    "history": history.listings,
     "scale": scale.growth,
 }
 
@@ -29,7 +32,9 @@ def main() -> int:
     print("| measure | Hydra | at most | ratio | |\n|---|---|---|---|---|", flush=True)
     misses = 0
     for part in arguments.only:
-        for row in PARTS[part]((arguments.claude if part == "claude" else arguments.peers).resolve()):
+        for row in PARTS[part](
+            (arguments.claude if part in ("claude", "memory") else arguments.peers).resolve()
+        ):
             print(row, flush=True)
             misses += not row.holds
     return min(misses, 1)

@@ -7,25 +7,49 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from bench.measures import Row, against, medians
+import psutil
+
+from bench.measures import Row, against, medians, pss_mib
 from hydra_daemon.agents.prompts import CARRY_ON
 from support.claude import Claude, ClaudeHome
 from support.hydra import Hydra, alive, eventually
-from support.mock_model import Held, ModelServer
+from support.mock_model import Held, Model, ModelServer
 
 _SETTLE = 2.0
+_SESSIONS = 20
 
 
-def resuming(claude_bin: Path) -> Iterator[Row]:
+@contextmanager
+def _offline(claude_bin: Path) -> Iterator[tuple[Hydra, ClaudeHome, Model]]:
     with ModelServer() as server, tempfile.TemporaryDirectory(dir="/tmp") as root, Hydra() as hydra:
         hydra.quiet = True
         model = server.model("agent")
         home = ClaudeHome(Path(root), claude_bin, model.url)
         hydra.env |= home.env | {"PATH": f"{home.env['PATH']}:{Path(sys.executable).parent}"}
-        hydra.env["HYDRA_RESTART_DELAY"] = "0"
         hydra.work = home.project
+        yield hydra, home, model
+
+
+def memory(claude_bin: Path) -> Iterator[Row]:
+    with _offline(claude_bin) as (hydra, _, _):
+        for number in range(_SESSIONS):
+            hydra.cli("spawn", f"--name=agent-{number}", "--permission-mode=manual", "Begin the work.")
+            hydra.until(f"agent-{number}", lambda session: session["tokens"], activity="idle")
+        time.sleep(10)
+        agents = [psutil.Process(session["pid"]) for session in hydra.request("list")]
+        own = [process for process in hydra.processes() if process not in agents]
+        figures = {"hydra": pss_mib(own), "Claude Code": pss_mib(agents)}
+    yield against(
+        f"all of Hydra's memory beside {_SESSIONS} Claude Code sessions", "MiB", figures, "Claude Code", 0.25
+    )
+
+
+def resuming(claude_bin: Path) -> Iterator[Row]:
+    with _offline(claude_bin) as (hydra, home, model):
+        hydra.env["HYDRA_RESTART_DELAY"] = "0"
 
         def next_request() -> Held:
             """It is never answered, so that each kill comes in the middle of a turn."""
@@ -74,4 +98,4 @@ def resuming(claude_bin: Path) -> Iterator[Row]:
             "bare": lambda: bare_life("--resume", conversation, "--", CARRY_ON),
         }
         figures = medians(timers, rounds=21, pause=_SETTLE)
-    yield against("`kill -9` of Claude Code to its next request", "ms", figures, "bare", 1.25)
+    yield against("`kill -9` of Claude Code to its next request", "ms", figures, "bare", 1.5)

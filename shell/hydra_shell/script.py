@@ -90,8 +90,11 @@ def _settings(plan: LoopPlan) -> Iterator[str]:
         **plan.agent_values,
     }
     for name, value in values.items():
-        quoted = shlex.quote(str(value)) if isinstance(value, str | int) else f"({shlex.join(value)})"
-        yield f"{name}={quoted}"
+        if isinstance(value, str | int):
+            yield f"{name}={shlex.quote(str(value))}"
+        else:  # word by word, since between brackets bash 3.2 doubles the byte 0x01
+            yield f"{name}=()"
+            yield from (f"{name}[{index}]={shlex.quote(word)}" for index, word in enumerate(value))
 
 
 def _exec(plan: LoopPlan) -> Iterator[str]:
