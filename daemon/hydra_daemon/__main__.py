@@ -1,5 +1,7 @@
 """The `hydra` command."""
 
+import atexit
+import gc
 import sys
 
 from hydra_daemon.base.text import harmless
@@ -28,6 +30,9 @@ def _dispatch(words: list[str]) -> None:
 
         run_daemon(StateDir())
     else:
+        # A quarter of a command's time would go to collecting garbage, among its imports and at its exit.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         from hydra_daemon.cli.main import hydra
 
         hydra(prog_name="hydra")

@@ -12,18 +12,20 @@ import trio
 
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.host.leftovers import Claim, Family
-from hydra_daemon.host.process_table import read_table
+from hydra_daemon.host.process_table import HAS_PROC, read_table
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_shell.files import SessionFiles
 
 log = logging.getLogger(__name__)
 
-_SETTLE = 0.5
-_REST_PER_EFFORT = 50
+_PAUSES_AFTER_A_CHANGE = (0.5, 1, 2, 4)
+_REST_PER_EFFORT = 20
+_INTERVALS_WHILE_QUIET = 10 if HAS_PROC else 1
+"""With /proc nearly every descendant is found by its mark, and an idle daemon should cost nothing."""
 
 
 class Census:
-    """Taken soon after any session changes, as at each of an agent's tool calls, and at each health poll."""
+    """Taken a few times after any session changes, as at each of an agent's tool calls, and then seldom."""
 
     def __init__(self, config: LiveConfig) -> None:
         self._config = config
@@ -43,10 +45,14 @@ class Census:
             self._sessions.discard(session)
 
     async def run(self) -> None:
+        pauses = iter(_PAUSES_AFTER_A_CHANGE)
         while True:
-            with trio.move_on_after(self._config.current.health_interval):
+            quiet = self._config.current.health_interval * _INTERVALS_WHILE_QUIET
+            with trio.move_on_after(next(pauses, quiet)):
                 await self._due.wait()
-            await trio.sleep(_SETTLE)
+            if self._due.is_set():
+                pauses = iter(_PAUSES_AFTER_A_CHANGE)
+                await trio.sleep(next(pauses))
             self._due, began = trio.Event(), trio.current_time()
             try:
                 await note_descendants(self._sessions)
