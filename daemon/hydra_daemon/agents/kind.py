@@ -139,9 +139,9 @@ class Kind(ABC):
     reply_caution: ClassVar[str] = ""
     """Follows the advice to answer with `reply`, for an agent that has a likelier tool of its own."""
 
-    def files_named(self, words: Sequence[str]) -> list[str]:
-        """Among the agent's arguments, the files of settings. Their text is stored with the launch."""
-        return []
+    def files_named(self, words: Sequence[str]) -> dict[str, str]:
+        """Among the agent's arguments, each file of settings and its flag. The launch stores their text."""
+        return {}
 
     @abstractmethod
     def check(self, launch: LaunchSettings) -> None:

@@ -125,9 +125,15 @@ def _checked(launch: LaunchSettings) -> LaunchSettings:
 
 
 def _with_files(launch: LaunchSettings) -> LaunchSettings:
+    def read(name: str, flag: str) -> str:
+        try:
+            return read_text(Path(launch.cwd, name))
+        except HydraError as error:
+            raise HydraError(f"{error} Check the agent's {flag}.") from None
+
     def texts(words: Sequence[str], stored: dict[str, str]) -> dict[str, str]:
-        names = kind_of(launch).files_named(words)
-        return {name: stored[name] if name in stored else read_text(Path(launch.cwd, name)) for name in names}
+        named = kind_of(launch).files_named(words).items()
+        return {name: stored[name] if name in stored else read(name, flag) for name, flag in named}
 
     profile = launch.profile
     profile = replace(profile, files=texts((*profile.start, *profile.args), profile.files))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 from contextlib import suppress
 
@@ -165,6 +166,28 @@ def test_users_own_flags_add_to_hydras(hydra, spawn, model):
     assert "from-the-flags-hook" in request.text
     assert {"Read", "Write", "Edit"} & set(request.tools) == {"Read"}
     assert agent.kill().in_flight  # known only from Hydra's own hooks
+
+
+def test_files_of_settings_hold_after_they_are_deleted(hydra, spawn, model):
+    files = {
+        "--settings": json.dumps({"permissions": {"deny": ["Write"]}}),
+        "--mcp-config": json.dumps({"mcpServers": echo_server("mine")}),
+        "--append-system-prompt-file": "Speak of herons.",
+    }
+    for flag, text in files.items():
+        (hydra.work / flag[2:]).write_text(text)
+    agent = spawn("--", *(word for flag in files for word in (flag, flag[2:])))
+    for flag in files:
+        (hydra.work / flag[2:]).unlink()
+
+    os.kill(hydra.session("agent")["loopPid"], signal.SIGKILL)
+
+    eventually(lambda: 'server "mine": Successfully connected' in agent.files.word("1.debug"))
+    hydra.until("agent", life=1, activity="idle")
+    hydra.cli("send", "agent", "Are you there?")
+    request = model.wait_for("Are you there?")
+    assert {"Read", "Write", "mcp__mine__echo"} & set(request.tools) == {"Read", "mcp__mine__echo"}
+    assert "Speak of herons." in request.system
 
 
 def test_no_secret_shows_in_a_command_line(hydra, spawn, model):

@@ -2,6 +2,7 @@
 
 import re
 import signal
+import subprocess
 
 import psutil
 import pytest
@@ -262,3 +263,16 @@ def test_kill_leaves_nothing_of_the_agent_running(hydra, spawn, model):
 
     assert [pid for pid in family if alive(pid)] == []
     assert {"cause": "stopped", "inFlight": True}.items() <= agent.session["lastExit"].items()
+
+
+def test_ctrl_z_leaves_it_able_to_answer(hydra, spawn, model):
+    agent = spawn("Pick a word.")
+    session = hydra.until("agent", lambda session: session["tokens"], activity="idle")
+    terminal = psutil.Process(agent.pid).terminal()
+
+    hydra.tmux("send-keys", "-t", session["paneId"], "C-z")
+
+    eventually(lambda: "suspended" in hydra.request("peek", name="agent", history=100)["screen"])
+    eventually(lambda: "-icanon" in subprocess.check_output(["stty", "-a", "-F", terminal], text=True))
+    next_request_by_hand(agent, model)
+    assert hydra.session("agent")["pid"] == session["pid"]

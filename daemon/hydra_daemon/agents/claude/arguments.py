@@ -34,8 +34,8 @@ class _Word:
         return self.flag is not None and not inline
 
 
-def files_named(words: Sequence[str]) -> list[str]:
-    return [word.value for word in _parse(words) if word.names_a_file]
+def files_named(words: Sequence[str]) -> dict[str, str]:
+    return {word.value: word.flag for word in _parse(words) if word.flag and word.names_a_file}
 
 
 def own_flags(launch: LaunchSettings) -> list[str]:

@@ -41,7 +41,7 @@ class Claude(Kind):
     has_conversations = forks = keeps_instructions = True
     reply_caution = ", not with SendMessage"
 
-    def files_named(self, words: Sequence[str]) -> list[str]:
+    def files_named(self, words: Sequence[str]) -> dict[str, str]:
         return arguments.files_named(words)
 
     def check(self, launch: LaunchSettings) -> None:
