@@ -10,7 +10,7 @@
 
 main() {
   launch_id=$1 life=$2 spent=$3
-  holder='' agent='' told='' unwritten='' unrecorded='' unswept='' early_failures=0
+  holder='' agent='' keeper='' told='' unwritten='' unrecorded='' unswept='' early_failures=0
 
   trap 'forward HUP' HUP
   trap 'forward TERM' TERM
@@ -45,8 +45,9 @@ on_exit() {
 forward() {
   told=$1 interrupted=1
   while [[ $holder ]] && kill -0 "$holder"; do
-    find_agent && kill -"$1" "$agent" && kill -CONT "$agent"
-    [[ $agent ]] && break
+    # The start may not be in the ledger yet, or the ledger may be gone.
+    find_agent || agent=$(process_table | awk -v holder="$holder" '$2 == holder && $1 == $3 { print $1 }')
+    [[ $agent ]] && kill -"$1" "$agent" && kill -CONT "$agent" && break
     sleep 0.01
   done
 } 2>/dev/null
@@ -93,14 +94,16 @@ open_lifeline() {
 }
 
 take_terminal() {
+  local state tries=100
+  pid=${BASHPID:-$(exec sh -c 'echo $PPID')}
   keeper=$(undo_suspensions <&4 3>&- & echo $!) # returns once the keeper is listening
   exec 3>&- 4<&-
-  # If `fg` has yet to come, this is suspended and goes on afterwards.
-  stty sane cs8 -parenb -istrip -inpck -parmrk -ignpar -brkint -imaxbel ixon iutf8
+  # The holder's `fg` may be yet to come.
+  while state=$(ps -o stat= -p "$pid") && [[ $state != *+* ]] && ((tries--)); do sleep 0.01; done
 }
 
 become_agent() {
-  local pid=${BASHPID:-$(exec sh -c 'echo $PPID')} home=$PWD
+  local home=$PWD
   : >>"$life.debug"
   birth_of "$pid"
   note_then_check_fence '"record":"start","life":'"$life"',"pid":'"$pid"',"keeper":'"${keeper:-0}"',"born":"'"$born"'","at":'"$started"',"spent":'"$spent" ||
@@ -111,7 +114,7 @@ become_agent() {
   cd -- "$directory" || exit 126
   umask "$agent_umask"
   trap - INT QUIT
-  trap '' TSTP
+  trap '' TSTP TTIN TTOU
   # shellcheck source=/dev/null
   . "$home/exec.sh" "$life" "$pid" "$home/$life.debug" "${command[@]}"
 }
@@ -119,8 +122,8 @@ become_agent() {
 # No person is there to type `fg`, and bash 3.2 never learns that a job has stopped. So a keeper stays in
 # the agent's process group and hears Ctrl-Z with it, until the holder's end closes the lifeline.
 undo_suspensions() {
-  trap '' HUP TERM USR1 USR2
-  trap resume_group TSTP TTOU
+  trap '' HUP TERM USR1 USR2 TTIN TTOU
+  trap resume_group TSTP
   exec >/dev/null 2>&1
   read -r _
 }
@@ -156,14 +159,19 @@ back_off() {
   kill $! 2>/dev/null
 }
 
+# As a job of its own, since only the foreground may read the terminal.
 # shellcheck disable=SC2094 # as in hold_agent
 reset_terminal() {
-  # Any sequence that was left open; alternate screen, mouse, paste, focus, theme and key reporting; then
-  # all else. The history goes too, or one life's last words could be taken for the next one's.
-  printf '\e\\\e[?1049l\e[?1000l\e[?1002l\e[?1003l\e[?1006l\e[?2004l\e[?1004l\e[?2031l\e[>4m\e[<u\ec\e[3J\e]2;\a'
-  # A key left unread could answer the next life's first question. Only a foreground job may read them.
   set -m
-  (trap '' TSTP && stty -icanon min 0 time 0 && exec cat >/dev/null)
+  (
+    trap '' TSTP
+    stty -ixon -icanon min 0 time 0 || exit # after Ctrl-S nothing could be printed
+    # Any sequence that was left open; alternate screen, mouse, paste, focus, theme and key reporting; then
+    # all else. The history goes too, or one life's last words could be taken for the next one's.
+    printf '\e\\\e[?1049l\e[?1000l\e[?1002l\e[?1003l\e[?1006l\e[?2004l\e[?1004l\e[?2031l\e[>4m\e[<u\ec\e[3J\e]2;\a'
+    cat >/dev/null # a key left unread could answer the next life's first question
+    exec stty sane cs8 -parenb -istrip -inpck -parmrk -ignpar -brkint -imaxbel ixon iutf8
+  )
   set +m
 } <>"$tty" >&0 2<"$tty"
 
@@ -205,10 +213,11 @@ could_not_exec() {
 # Sets `next`: restart, end, or leave (the daemon decides). The daemon's copy is sessions/policy.py.
 choose_next() {
   ((now - started > stable_after_ms)) && spent=0
-  case $policy:$cause:$has_run in
-    *:stopped:* | *:launch_failed: | on-failure:quit:* | on-failure:finished:* | never:*) next=end ;;
+  case $policy:$cause in
+    *:stopped | on-failure:quit | on-failure:finished | never:*) next=end ;;
     *) if ((spent < max_restarts)); then next=restart; else next=end; fi ;;
   esac
+  [[ $cause == launch_failed && ! $has_run ]] && next=end
   if [[ $cause != stopped && ($told || $fence != "$launch_id") ]]; then next=leave; fi
 }
 
@@ -216,20 +225,24 @@ choose_next() {
 
 # Behind a launcher the agent proper is among these, so the next life waits until all are gone.
 end_what_is_left() {
-  local known='' signal=TERM deadline process ending
+  local known='' asked=' ' deadline process pid names remaining=1
   [[ -e $life.descendants ]] && read -r known <"$life.descendants"
   clock
   deadline=$((now + stop_grace_ms))
-  while true; do
-    known=$(left_behind) ending=''
+  while [[ $remaining ]]; do
+    known=$(left_behind) names='' remaining=''
     for process in $known; do
-      kill -"$signal" "${process%%:*}" && kill -CONT "${process%%:*}" && ending+=",\"${process##*:} (${process%%:*})\""
+      pid=${process%%:*}
+      kill -0 "$pid" || continue # another user's cannot be ended
+      remaining=1
+      if [[ $asked != *" $pid "* ]]; then
+        kill -TERM "$pid" && kill -CONT "$pid"
+        asked+="$pid " names+=",\"${process##*:} ($pid)\""
+      fi
+      ((now < deadline)) || kill -KILL "$pid"
     done
-    [[ $ending ]] || break
-    [[ $signal == TERM ]] && append '"record":"swept","life":'"$life"',"processes":['"${ending#,}"']'
-    sleep 0.02
-    clock
-    if ((now < deadline)); then signal=0; else signal=KILL; fi
+    [[ $names ]] && append '"record":"swept","life":'"$life"',"processes":['"${names#,}"']'
+    [[ $remaining ]] && sleep 0.02 && clock
   done
   ((life >= lives_kept)) && rm -f "$((life - lives_kept))".*
   unswept=''
@@ -238,20 +251,27 @@ end_what_is_left() {
 # As PID:BIRTH:NAME, each process that has the life's mark, is in its group, is `known` or descends from one
 # that is. But not a server that people share, or anything below it.
 left_behind() {
-  local marked
+  local marked daemon=''
   marked=$(marked_processes | tr '\n' ' ')
   [[ $marked || $known ]] || kill -0 -- -"$agent" || return 0
-  process_table | awk -v group="$agent" -v keeper="$keeper" -v marked=" $marked" -v known=" $known" -v spared=" $spared " '
+  read -r daemon <../../daemon.lock # an agent's command may have started it
+  process_table | awk -v group="$agent" -v keeper="$keeper" -v daemon="$daemon" \
+    -v marked=" $marked" -v known=" $known" -v spared=" $spared " '
     $1 != keeper {
-      parent[$1] = $2; label[$1] = $1 ":" $4 ":" $5
+      parent[$1] = $2; label[$1] = $1 ":" $4 ":" $5; name[$1] = $5; leads[$1] = $1 == $3
       ours[$1] = $3 == group || index(marked, " " $1 " ") || index(known, " " $1 ":" $4 ":")
-      server = $1 == $3 && $5 ~ /^(tmux|tmux__server|screen|SCREEN|zellij|ssh|ssh-agent|gpg-agent)$/
-      shared[$1] = $1 != group && (server || index(spared, " " substr($5, 1, 15) " "))
     }
-    function fate(pid, above) {
-      if (pid + 0 <= 1 || !(pid in parent)) return ""
-      if ((above = fate(parent[pid])) == "spared") return above
-      return !above && !ours[pid] ? "" : shared[pid] ? "spared" : "ended"
+    function is_shared(pid) {
+      if (pid == group) return 0
+      if (pid == daemon || index(spared, " " substr(name[pid], 1, 15) " ")) return 1
+      if (leads[pid] && name[pid] ~ /^(tmux|tmux__server|screen|SCREEN|zellij|ssh|ssh-agent|gpg-agent)$/) return 1
+      return name[pid] == "ssh" && !system("ps -o args= -p " pid " | grep -q -e \" -W \"") # a jump host
+    }
+    function fate(pid,    inherited) { # the second is a local variable
+      if (pid + 0 <= 1 || !(pid in parent)) return "stranger"
+      inherited = fate(parent[pid])
+      if (inherited == "spared" || (inherited == "stranger" && !ours[pid])) return inherited
+      return is_shared(pid) ? "spared" : "ended"
     }
     END { for (pid in label) if (fate(pid) == "ended") printf "%s ", label[pid] }'
 }

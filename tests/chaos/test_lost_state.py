@@ -5,9 +5,11 @@ import shutil
 import signal
 from contextlib import closing
 
+import psutil
 import pytest
 
 from hydra_daemon.host.instance import running_pid
+from hydra_daemon.host.processes import Process
 from support.hydra import SLEEP, alive, eventually, lines
 from support.rig import TmuxServer
 
@@ -38,7 +40,7 @@ def test_daemon_that_lost_a_file_exits_without_tidying_and_the_next_adopts(hydra
     for path in hydra.state.root.glob(f"{getattr(hydra.state, lost).name}*"):
         path.unlink()
     os.kill(daemon, then)
-    eventually(lambda: not alive(daemon))
+    eventually(lambda: not Process.find(daemon))  # its last thread too
     assert hydra.state.socket.exists() and "was removed or replaced" in hydra.log()
     hydra.up()
     assert hydra.until("job", state="running")["pid"] == agent
@@ -55,12 +57,16 @@ def test_stranger_at_the_tmux_socket_is_not_believed(hydra):
         assert alive(stranger.pid) and hydra.causes("job") == []
 
 
-def test_no_agent_is_started_in_a_strangers_server(hydra):
+@pytest.mark.parametrize("own_server", [False, True])
+def test_no_agent_is_started_in_a_strangers_server(hydra, own_server):
     hydra.up()
+    if own_server:
+        hydra.spawn("first", SLEEP)
+        hydra.state.tmux_socket.unlink()
     with closing(TmuxServer(hydra.state.tmux_socket)) as stranger:
         hydra.spawn("job", SLEEP)
         hydra.until("job", state="running")
-        assert int(hydra.tmux("display", "-p", "#{pid}")) != stranger.pid
+        assert (psutil.Process(stranger.pid).children(), hydra.causes("job")) == ([], [])
 
 
 def test_own_server_is_known_again_without_its_record(hydra):

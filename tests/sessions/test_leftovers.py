@@ -48,10 +48,15 @@ def swept(hydra):
 @by_either
 @pytest.mark.parametrize("launcher", ['"$0" -c "$1"; echo done', 'env -i "$0" -c "$1"; echo done'])
 def test_never_two_agents_behind_a_launcher(hydra, launcher, victim):
-    hydra.spawn("job", ["sh", "-c", launcher, sys.executable, SLOW_TO_EXIT])
+    later = f"until test -e go; do sleep 0.02; done; {launcher}"
+    hydra.spawn("job", ["sh", "-c", later, sys.executable, SLOW_TO_EXIT])
+    session = hydra.until("job", state="running")
+    hydra.kill_daemon()  # so that no census has seen the agent proper
+    (hydra.work / "go").touch()
     lines(hydra.work / "company", 1)
-    eventually((hydra.files("job") / "0.descendants").exists)
-    crash(hydra, victim)
+    os.kill(session[victim], signal.SIGKILL)
+    eventually(lambda: not alive(session["pid"]))
+    hydra.up()
     assert lines(hydra.work / "company", 2) == ["alone", "alone"]
 
 
@@ -99,6 +104,33 @@ def test_ssh_agent_is_spared(hydra, victim):
     [server] = lines(hydra.work / "server", 1)
     crash(hydra, victim)
     assert alive(int(server))
+
+
+@by_either
+def test_jump_host_of_an_ssh_master_is_spared_and_a_plain_client_is_not(hydra, victim):
+    (hydra.work / "ssh").symlink_to(sys.executable)
+    start = "; ".join(
+        f"./ssh {flags} -Sc 'import time; time.sleep(600)' & echo $! >>pids" for flags in ("-W ignore", "")
+    )
+    hydra.bash("job", f"((HYDRA_LIFE)) || {{ trap '' HUP; {start}; }}; exec sleep 600")
+    pids = [int(pid) for pid in lines(hydra.work / "pids", 2)]
+    eventually(lambda: all(psutil.Process(pid).name() == "ssh" for pid in pids))
+    crash(hydra, victim)
+    assert list(map(alive, pids)) == [True, False]
+
+
+def test_daemon_that_an_agents_command_started_outlives_that_life(hydra):
+    connect = "from hydra_daemon.cli.connecting import connect; connect(start=True)"
+    command = f"{sys.executable} -c '{connect}; print(flush=True); import time; time.sleep(600)' >up"
+    first_life = f"until [[ -e go ]]; do sleep 0.02; done; {command} &"
+    hydra.bash("job", f"((HYDRA_LIFE)) || {{ {first_life} }}; exec sleep 600", env=hydra.env)
+    hydra.until("job", state="running")
+    hydra.kill_daemon()
+    (hydra.work / "go").touch()
+    lines(hydra.work / "up", 1)
+    daemon = hydra.request("ping")["pid"]
+    crash(hydra, "pid")
+    assert alive(daemon)
 
 
 @by_either

@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 
@@ -223,11 +223,26 @@ def test_secret_is_in_no_argument_list_and_only_the_agents_environment(hydra):
     assert [process.pid for process in processes if "hush" in str(process.environ())] == [agent]
 
 
-def test_requests_on_one_connection_are_accepted_in_their_order(hydra):
-    hydra.up()
+def send_all(hydra, *requests):
     link = UnixTransport(str(hydra.state.socket))
-    for command, params in (("spawn", {"name": "job", "command": SLEEP}), ("kill", {"name": "job"})):
+    for command, params in requests:
         link.send({"type": "cli", "command": command, "params": params})
-    assert [link.receive(60)["ok"] for _ in range(2)] == [True, True]
-    link.close()
+    return closing(link)
+
+
+@pytest.mark.parametrize("first", [("spawn", {"name": "job", "command": SLEEP}), ("respawn", {"all": True})])
+def test_requests_on_one_connection_are_accepted_in_their_order(hydra, first):
+    hydra.spawn("job", SLEEP) if first[0] == "respawn" else hydra.up()
+    with send_all(hydra, first, ("kill", {"name": "job"})) as link:
+        assert [link.receive(60)["ok"] for _ in range(2)] == [True, True]
     assert hydra.session("job")["state"] == "stopped"
+
+
+def test_two_respawns_at_once_keep_the_settings_of_both(hydra):
+    hydra.spawn("job", SLEEP)
+    changes = ({"maxRestarts": 7}, {"args": ["1"]})
+    for sent in [send_all(hydra, ("respawn", {"name": "job", **change})) for change in changes]:
+        with sent as link:
+            assert link.receive(60)["ok"]
+    hydra.until("job", state="running", restartsLeft=7)
+    eventually(lambda: any(process.cmdline() == [*SLEEP, "1"] for process in hydra.processes()))

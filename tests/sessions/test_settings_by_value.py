@@ -61,10 +61,9 @@ def test_settings_file_holds_until_it_is_given_again(hydra, spawn, fate):
 
 
 def test_settings_file_of_a_profile_holds_too(hydra, spawn):
-    start = json.dumps(
-        ["bash", "-c", SHOWS_FILES.replace("sit", "exec sleep 600"), "-", "-", "--settings=f.json"]
+    hydra.profiles(
+        f'[agents.careful]\nextends = "standin"\nargs = {json.dumps([SHOWS_FILES, "--settings=f.json"])}'
     )
-    hydra.profiles(f'[agents.careful]\nextends = "standin"\nstart = {start}')
     spawn(agent="careful")
     (hydra.work / "f.json").unlink()
     lose_loop(hydra, 0)
@@ -153,3 +152,11 @@ def test_python_client_passes_its_umask(hydra):
     finally:
         os.umask(before)
     assert lines(hydra.work / "mask", 1) == ["0057"]
+
+
+def test_damaged_file_that_a_launch_reads_spends_budget_and_is_explained(hydra, spawn):
+    hydra.expect_faults = True
+    spawn(maxRestarts=1)
+    (hydra.files("job") / "prompt-offset").write_text("damaged")
+    lose_loop(hydra, 0)
+    assert "damaged" in hydra.until("job", state="failed")["lastExit"]["reason"]

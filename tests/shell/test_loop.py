@@ -1,6 +1,7 @@
 """loop.sh in a real pane, with no daemon."""
 
 import os
+import shutil
 import signal
 import sys
 from itertools import pairwise
@@ -173,6 +174,35 @@ def test_loop_records_the_loss_of_its_pane(rig, command):
     rig.agent(0)
     rig.tmux(command)
     assert [(exit.cause, exit.told) for exit in rig.exits_at_end()] == [("signalled", "HUP")]
+
+
+def test_loop_whose_directory_is_gone_still_forwards_a_signal(rig):
+    rig.start(IDLE)
+    agent = rig.agent(0)
+    shutil.rmtree(rig.files.root)
+    os.kill(rig.loop, signal.SIGTERM)
+    eventually(lambda: not (alive(agent) or alive(rig.loop)))
+
+
+def test_agent_whose_child_died_holding_the_terminal_is_not_suspended(rig):
+    assert causes(rig.run("bash --norc -ic 'kill -9 $$' 2>&1; read -r || exit 3", policy="never")) == [
+        "crashed"
+    ]
+
+
+def test_ctrl_s_does_not_hold_up_a_restart(rig):
+    rig.start(f"((HYDRA_LIFE)) || {{ {READY}; read -r; exit 1; }}; echo shown; {IDLE}")
+    rig.agent(0)
+    rig.tmux("send-keys", "C-s", "Enter")
+    rig.agent(1)
+
+
+def test_process_that_begins_during_the_sweep_is_asked_to_end_and_recorded(rig):
+    child = f"trap 'sleep 601 & echo $! >late; exit' TERM; {READY}; while :; do sleep 0.02; done"
+    rig.start(f"({child}) & exec sleep 600", policy="never", stop_grace=600)
+    os.kill(rig.agent(0), signal.SIGKILL)
+    rig.exits_at_end()
+    assert any(f"({rig.read('late')})" in name for sweep in rig.ledger.sweeps for name in sweep.processes)
 
 
 def test_ctrl_c_is_the_agents_business(rig):

@@ -76,7 +76,7 @@ def test_any_argument_directory_and_environment_reaches_the_agent_byte_for_byte(
         write_loop(files, plan)
         files.set_fence("first")
         with subprocess.Popen(
-            [BASH, "-c", f"{ONE_LIFE}\n. ./settings.sh; launch_id=first life=4; become_agent"],
+            [BASH, "-c", f"{ONE_LIFE}\n. ./settings.sh; launch_id=first life=4 pid=$$; become_agent"],
             cwd=files.root,
             env={"TMUX": "private", "HOME": "/loop"},
             stdin=subprocess.PIPE,

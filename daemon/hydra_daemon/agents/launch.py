@@ -25,7 +25,7 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
     kind: str = "plain"
     """The name of its Kind. A profile inherits this from the built-in one that it extends."""
     files: dict[str, str] = {}
-    """As in LaunchSettings, for the profile's own words."""
+    """As in LaunchSettings, for the profile's `args`."""
 
 
 class LaunchSettings(msgspec.Struct, frozen=True, kw_only=True):

@@ -136,7 +136,7 @@ def _with_files(launch: LaunchSettings) -> LaunchSettings:
         return {name: stored[name] if name in stored else read(name, flag) for name, flag in named}
 
     profile = launch.profile
-    profile = replace(profile, files=texts((*profile.start, *profile.args), profile.files))
+    profile = replace(profile, files=texts(profile.args, profile.files))
     return replace(launch, profile=profile, files=texts(launch.args, launch.files))
 
 

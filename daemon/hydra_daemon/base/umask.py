@@ -2,16 +2,20 @@
 
 import os
 import re
+import threading
 from collections.abc import Mapping
 
 from hydra_daemon.errors import UsageError
 
 VARIABLE = "HYDRA_UMASK"
 
+_READING = threading.Lock()
+
 
 def present() -> int:
-    mask = os.umask(0o077)
-    os.umask(mask)
+    with _READING:  # it can be read only by setting it
+        mask = os.umask(0o077)
+        os.umask(mask)
     return mask
 
 

@@ -12,8 +12,10 @@ import os
 import signal
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import psutil
 import trio
 
 from hydra_daemon.host.process_table import Row, mark_of, read_table
@@ -30,7 +32,9 @@ class Claim:
     """What its marks begin with."""
     spared: Collection[str] = ()
     group: int = 0
-    """The pid of its first process, while that lives or has only just ended. Later it may be another's."""
+    """The pid of its first process."""
+    terminal_sessions: Collection[int] = ()
+    """If given, the group's members must be in one: once the group is empty, its number may be another's."""
     known: Collection[str] = ()
     """Tokens of rows."""
     helper: int = 0
@@ -51,12 +55,17 @@ class Family:
     def of(self, claim: Claim, marked: Iterable[int] = ()) -> list[Row]:
         signs = {*marked, *self._still_there(claim.known)}
         if claim.group:
-            signs |= {claim.group, *(row.pid for row in self._groups[claim.group])}
+            members = (claim.group, *(row.pid for row in self._groups[claim.group]))
+            signs |= {
+                pid
+                for pid in members
+                if not claim.terminal_sessions or _session_of(pid) in claim.terminal_sessions
+            }
         names = set(map(process_name, claim.spared))
 
         def is_shared(row: Row) -> bool:
             name = process_name(row.name)
-            server = row.pid == row.group and name in SHARED_SERVERS
+            server = (row.pid == row.group and name in SHARED_SERVERS) or _is_jump_host(row)
             return row.pid == os.getpid() or (row.pid != claim.group and (server or name in names))
 
         claimed = self._with_descendants(self._table[pid] for pid in signs if pid in self._table)
@@ -89,7 +98,7 @@ async def end_leftovers(claim: Claim, grace: float) -> list[Row]:
     """TERM, then KILL after the grace, until none is left: a dying process may start another."""
     deadline = trio.current_time() + grace
     ended: dict[int, Row] = {}
-    while found := [row for row in await trio.to_thread.run_sync(find_leftovers, claim) if _is_mine(row)]:
+    while found := [row for row in await trio.to_thread.run_sync(find_leftovers, claim) if _may_signal(row)]:
         for row in found:
             if trio.current_time() >= deadline:
                 Process.listed(row).signal(signal.SIGKILL)
@@ -101,7 +110,20 @@ async def end_leftovers(claim: Claim, grace: float) -> list[Row]:
     return list(ended.values())
 
 
-def _is_mine(row: Row) -> bool:
+def _session_of(pid: int) -> int | None:
+    with suppress(OSError):
+        return os.getsid(pid)
+    return None
+
+
+def _is_jump_host(row: Row) -> bool:
+    """An ssh master's is not below it. Any other ends by itself, with its client."""
+    with suppress(psutil.Error):
+        return row.name == "ssh" and "-W" in psutil.Process(row.pid).cmdline()
+    return False
+
+
+def _may_signal(row: Row) -> bool:
     """Another user's process, as under sudo, cannot be ended and must not be waited for."""
     try:
         os.kill(row.pid, 0)

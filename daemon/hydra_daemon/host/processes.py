@@ -59,6 +59,9 @@ class Process:
             return False
         return now.born == self.born if HAS_PROC else abs(now.at - self.at) < _BIRTH_TOLERANCE
 
+    def is_of_this_boot(self) -> bool:
+        return self.born.startswith(boot_id()) if HAS_PROC else self.at > psutil.boot_time()
+
     def signal(self, number: signal.Signals) -> None:
         if self.alive():
             with suppress(ProcessLookupError, PermissionError):

@@ -72,6 +72,7 @@ class Tmux:
         self._config = config
         self._identity_file = state.root / "tmux.pid"
         self._server = self._read_identity()
+        self._known_inode: int | None = -1
         self._clients = trio.CapacityLimiter(8)
         self._lookups = Batches(self._look_up)
         self._creations = Batches(self._create_all, most=_CREATED_TOGETHER)
@@ -159,9 +160,12 @@ class Tmux:
 
     async def drop_title_hook(self) -> None:
         """A server of version 0.1 saves a screen for whoever sets a title. Its loops can do without."""
-        with suppress(Unanswered):
-            if self._server and "hydra-screen" in (await self._ask("show", "-gq", _TITLE_HOOK) or ""):
-                await self._ask("set-hook", "-gu", _TITLE_HOOK)
+        while self._server and self._server.alive():
+            with suppress(Unanswered):
+                if "hydra-screen" in (await self._ask("show", "-gq", _TITLE_HOOK) or ""):
+                    await self._ask("set-hook", "-gu", _TITLE_HOOK)
+                return
+            await trio.sleep(self._config.current.health_interval)
 
     async def stop_server(self) -> None:
         if self._server:
@@ -189,6 +193,21 @@ class Tmux:
 
     async def _ask(self, *arguments: str) -> str | None:
         """The output, or None if the server says that there is no such target."""
+        await self._check_socket()
+        return await self._exchange(*arguments)
+
+    async def _check_socket(self) -> None:
+        """A socket that is new gets a harmless question first, so that a stranger is never told to act."""
+        if self._socket_inode() != self._known_inode:
+            await self._exchange("show", "-s", "exit-empty")
+            self._known_inode = self._socket_inode()
+
+    def _socket_inode(self) -> int | None:
+        with suppress(OSError):
+            return self._state.tmux_socket.stat().st_ino
+        return None
+
+    async def _exchange(self, *arguments: str) -> str | None:
         for _ in range(3):
             output = await self._run([*self.client(), *_WHO, ";", *arguments])
             who, _, answer = output.out.partition("\n")
@@ -227,10 +246,10 @@ class Tmux:
         raise Silent(f"tmux did not answer within {timeout:g}s.")
 
     async def _ensure_server(self) -> None:
-        if self._server and self._server.alive():
-            return
+        if not (self._server and self._server.alive()):
+            self._known_inode = -1
         with suppress(_NoServer):
-            await self._ask("show", "-s", "exit-empty")  # any question shows whose the socket is
+            await self._check_socket()
             return
         users = self._state.root / "tmux.conf"
         key = self._config.current.detach_key
@@ -249,6 +268,7 @@ class Tmux:
         if not pid.isdigit():
             raise Unanswered(f"tmux did not start: {output.error.strip()}. Hydra needs tmux 3.2 or later.")
         self._remember(int(pid))
+        self._known_inode = self._socket_inode()
 
     def _remember(self, pid: int) -> None:
         self._server = Process.find(pid)

@@ -1,6 +1,6 @@
 """Operations that start an agent: for a person, or as the child of another agent."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,9 +90,11 @@ class SpawningOperations:
         listed = (each for each in self.fleet if each.launch and each.is_listed)
         # A failed one cannot come back while another has its name.
         sessions = [each for each in listed if self.fleet.find(each.name) is each]
-        for session in sessions:  # a bad setting is refused before any of them is touched
-            await self.planner.plan(params, session.launch, fresh=params.fresh)
-        return [await self._respawn(caller, session, params) for session in sessions]
+        # A bad setting is refused before any of them is touched.
+        return [
+            await self._respawn(caller, session, params, checking=sessions if session is sessions[0] else [])
+            for session in sessions
+        ]
 
     @handles(table.AGENTS)
     def agents(self, _: Caller, __: Params) -> list[str]:
@@ -182,12 +184,23 @@ class SpawningOperations:
             raise HydraError(f"{source.name} has no conversation that can be forked.")
         return source.conversation
 
-    async def _respawn(self, caller: Caller, session: TrackedSession, params: Respawn) -> Session:
+    async def _respawn(
+        self,
+        caller: Caller,
+        session: TrackedSession,
+        params: Respawn,
+        checking: Sequence[TrackedSession] = (),
+    ) -> Session:
         async with caller.preparing():
-            launch = await self.planner.plan(params, session.require_launch(), fresh=params.fresh)
-            self.fleet.respawn(
-                self.fleet.find(session.id), launch, fresh=params.fresh
-            )  # unless it is gone by now
+            for other in checking:
+                await self.planner.plan(params, other.launch, fresh=params.fresh)
+            while True:
+                base = session.require_launch()
+                launch = await self.planner.plan(params, base, fresh=params.fresh)
+                if session.launch is base:  # or another respawn has come between, whose changes must stay
+                    break
+            self.fleet.find(session.id)  # refuses one that was removed in the meantime
+            self.fleet.respawn(session, launch, fresh=params.fresh)
         await session.changes.until(lambda: session.row.wanted != "respawn")
         return await self._once_started(session, session.row.first_life, settle=params.settle)
 

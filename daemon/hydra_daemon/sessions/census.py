@@ -7,12 +7,14 @@ told from a stranger. The loop and the daemon both read the notes when they end 
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 import trio
 
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.host.leftovers import Claim, Family
 from hydra_daemon.host.process_table import HAS_PROC, read_table
+from hydra_daemon.host.processes import Process
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_shell.files import SessionFiles
 
@@ -69,14 +71,19 @@ async def note_descendants(sessions: Iterable[TrackedSession]) -> None:
 
 def claim_of(session: TrackedSession) -> Claim:
     """For its latest life."""
-    start, agent = session.ledger.starts.get(session.life), session.agent
-    return Claim(
+    claim = Claim(
         owner=session.id,
         spared=session.require_launch().spared,
-        group=agent.pid if agent and agent.alive() else 0,
         known=session.files.word(f"{session.life}.descendants").split(),
-        helper=start.keeper if start else 0,
     )
+    start, loops = (
+        session.ledger.starts.get(session.life),
+        {loop.pid for loop in session.ledger.loops.values()},
+    )
+    if not (start and (agent := Process.of(start)).is_of_this_boot()):
+        return claim
+    reused = not agent.alive() and Process.find(agent.pid)
+    return claim if reused else replace(claim, group=agent.pid, terminal_sessions=loops, helper=start.keeper)
 
 
 def _note_all(lives: list[tuple[SessionFiles, int, Claim]]) -> None:

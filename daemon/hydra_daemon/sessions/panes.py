@@ -37,12 +37,12 @@ _TIME_TO_RECORD = 3.0
 class Hindrance(Exception):
     """Why a launch failed."""
 
-    def __init__(self, cause: HydraError | OSError) -> None:
+    def __init__(self, cause: Exception) -> None:
         super().__init__(str(cause))
         disk_full = isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT)
         self.is_a_wait = disk_full or isinstance(cause, Silent)
         """Nothing was shown to be wrong with the session, so it spends no budget."""
-        self.is_tmuxs = isinstance(cause, Unanswered)
+        self.came_from_tmux = isinstance(cause, Unanswered)
 
 
 class Panes:
@@ -77,6 +77,9 @@ class Panes:
                 pane = await self._tmux.create(session.id, session.name, command)
         except (HydraError, OSError) as error:
             raise Hindrance(error) from None
+        except Exception as error:  # as from a damaged file; trying again for ever would explain nothing
+            log.exception("A fault in launching %s", session.name)
+            raise Hindrance(HydraError(f"a fault in the daemon: {error!r}. See daemon.log")) from None
         session.found_pane(pane)
         session.found_loop(Process.find(pane.pid))
         return session.loop is not None

@@ -266,7 +266,7 @@ class Supervisor:
         hindrance = attempt.hindrance
         if hindrance and hindrance.is_a_wait:
             return
-        certain = hindrance and not hindrance.is_tmuxs
+        certain = hindrance and not hindrance.came_from_tmux
         tried = self._stepped.barren_launches >= _FIRST_LAUNCH_TRIES
         if certain or tried or session.ledger.has_run(session.row.first_life):
             said = last_lines(tail(session.files / "loop.log", 1024), 1)

@@ -46,7 +46,7 @@ def own_flags(launch: LaunchSettings) -> list[str]:
 
 def command(launch: LaunchSettings, files: SessionFiles) -> list[str]:
     """With a private copy in place of each file, and without --settings, which `users_settings` gives."""
-    words = []
+    words = list(launch.profile.start)
     for number, (word, stored) in enumerate(_words_of(launch)):
         value = word.value
         if word.flag == _SETTINGS:
@@ -88,7 +88,7 @@ def _as_last_launched(files: SessionFiles) -> dict[str, Any]:
 
 def _words_of(launch: LaunchSettings) -> Iterator[tuple[_Word, Mapping[str, str]]]:
     profile = launch.profile
-    for words, stored in (((*profile.start, *profile.args), profile.files), (launch.args, launch.files)):
+    for words, stored in ((profile.args, profile.files), (launch.args, launch.files)):
         yield from ((word, stored) for word in _parse(words))
 
 
