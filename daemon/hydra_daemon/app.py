@@ -1,5 +1,6 @@
 """The daemon: builds and connects its parts, and runs until it is told to stop."""
 
+import errno
 import logging
 import os
 import signal
@@ -25,6 +26,7 @@ from hydra_daemon.host.watcher import FileWatcher
 from hydra_daemon.messages.connections import Connections
 from hydra_daemon.messages.deliverer import Deliverer
 from hydra_daemon.messages.hub import Hub
+from hydra_daemon.messages.limiting import Limiter
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.messages.notifications import Notifier
 from hydra_daemon.messages.unblocking import Unblocker
@@ -78,6 +80,8 @@ def run_daemon(state: StateDir) -> None:
     try:
         _run(state, config)
     except OSError as error:
+        if error.errno == errno.EMFILE:
+            raise HydraError(descriptors.shortage()) from None
         raise HydraError(
             f"Cannot use {error.filename or state.root}: {error.strerror}."
             " Check its permissions and the free space on its disk."
@@ -90,7 +94,8 @@ def _run(state: StateDir, config: LiveConfig) -> None:
         listening_at(state.socket) as listener,
         closing(Store(state.database)) as store,
     ):
-        tenure.cover(state.database)
+        for file in (state.database, *state.root.glob(f"{state.database.name}-wal")):
+            tenure.cover(file)
         _log_to(state)
         # In force again once trio is done: a second TERM must not cut the clean-up short.
         signal.signal(signal.SIGTERM, lambda *_: None)
@@ -149,7 +154,7 @@ def _build_and_start(
         mailbox.tell_of_end(session, parent)
         store.on_commit(partial(connections.dismiss_all, session))
 
-    fleet = Fleet(
+    fleet: Fleet = Fleet(
         store,
         state.sessions,
         worktree_records,
@@ -166,7 +171,8 @@ def _build_and_start(
         attendants=(
             lambda session: ActivityTracker(session, config, tmux, watcher).run(),
             lambda session: Deliverer(session, store.messages, mailbox, connections, tmux, config).run(),
-            Unblocker(store, mailbox, config).attend,
+            Unblocker(store, mailbox, tmux, config).attend,
+            lambda session: Limiter(session, fleet, mailbox).run(),
             census.attend,
             wakefulness.attend,
         ),

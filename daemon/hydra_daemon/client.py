@@ -84,9 +84,14 @@ class Client:
     def status(self, name: str) -> Session:
         return self._typed(table.STATUS, name=name)
 
-    def wait(self, name: str, until: State | Activity | None = None, timeout: float | None = None) -> Session:
-        """By default until it ends."""
-        return self._typed(table.WAIT, name=name, timeout=timeout, **{"for": until})
+    def wait(
+        self,
+        name: str,
+        until: State | Activity | Sequence[State | Activity] | None = None,
+        timeout: float | None = None,
+    ) -> Session:
+        """For any of `until`; by default until it ends."""
+        return cast(Session, self._typed(table.WAIT, name=name, timeout=timeout, **{"for": until}))
 
     def kill(self, name: str) -> Session:
         return self._typed(table.KILL, name=name)

@@ -14,6 +14,7 @@ Fault = Literal["auth", "rate_limit", "server", "network", "disk_full"]
 Connectedness = Literal["connected", "disconnected"]
 Delivery = Literal["queued", "sent", "received", "withdrawn"]
 RestartPolicy = Literal["on-failure", "always", "never"]
+Figure = Literal["tokens", "costUsd"]
 Wanted = Literal["run", "stop", "respawn"]
 
 ENDED: tuple[State, ...] = ("finished", "stopped", "failed")
@@ -35,6 +36,22 @@ class Exit(Data):
     started_at: str
     ended_at: str
     crash_log: str | None
+    rebooted: bool = False
+
+
+class Settings(Data):
+    """None is the agent's own default."""
+
+    model: str | None
+    effort: str | None
+    permission_mode: str | None
+    tools: list[str] | None
+    allowed_tools: list[str]
+    disallowed_tools: list[str]
+    restart: RestartPolicy
+    unattended: bool
+    max_cost: float | None
+    max_tokens: int | None
 
 
 class Session(Data):
@@ -65,6 +82,22 @@ class Session(Data):
     ended_at: str | None
     memory_bytes: int | None = None
     cpu_percent: float | None = None
+    settings: Settings | None = None
+    activity_since: str | None = None
+    background: int = 0
+    last_answer: str | None = None
+    """Its beginning."""
+    transcript: str | None = None
+    cost_usd: float | None = None
+    context_percent: float | None = None
+    partial: tuple[Figure, ...] = ()
+    """The figures that are known to be too low."""
+    denials: int = 0
+    repository: str | None = None
+    branch: str | None = None
+    restored_at: str | None = None
+    """From a reboot until the end of its next turn."""
+    run: str | None = None
 
 
 class Message(Data):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from hydra_daemon.model import Data
+from hydra_daemon.model import Data, Figure
 
 Outcome = Literal["complete", "unresolved", "cancelled"]
 
@@ -61,6 +61,8 @@ class Run(Data):
     started_at: str
     ended_at: str | None
     transcript: str
+    cost_usd: float | None = None
+    partial: tuple[Figure, ...] = ()
 
 
 class RunBrief(Data):

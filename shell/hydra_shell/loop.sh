@@ -122,7 +122,7 @@ become_agent() {
 # No person is there to type `fg`, and bash 3.2 never learns that a job has stopped. So a keeper stays in
 # the agent's process group and hears Ctrl-Z with it, until the holder's end closes the lifeline.
 undo_suspensions() {
-  trap '' HUP TERM USR1 USR2 TTIN TTOU
+  trap '' HUP TERM USR1 USR2 ALRM VTALRM PROF ABRT PIPE TTIN TTOU # whatever the agent sends its group
   trap resume_group TSTP
   exec >/dev/null 2>&1
   read -r _
@@ -182,6 +182,7 @@ record_exit() {
   clock
   find_cause
   turn_in_flight && in_flight=true
+  note_how_it_was_left
   [[ $has_run ]] && ran=true
   choose_next
   unrecorded=''
@@ -205,9 +206,13 @@ find_cause() {
 
 could_not_exec() {
   local complaint=''
-  ((code == 1 || code == 126 || code == 127)) || return 1
   read -r complaint <"$life.stderr"
-  [[ $complaint == "$0: "* || $complaint == "$PWD/exec.sh: "* || ($code != 1 && $complaint == /usr/bin/env:\ *) ]]
+  case $code:$complaint in
+    *:\ warning:*) return 1 ;;
+    1:"$0: "* | 12[67]:"$0: "* | 1:"$PWD/exec.sh: "* | 12[67]:"$PWD/exec.sh: "*) return 0 ;;
+    12[67]:/usr/bin/env:\ *) return 0 ;;
+  esac
+  return 1
 } 2>/dev/null
 
 # Sets `next`: restart, end, or leave (the daemon decides). The daemon's copy is sessions/policy.py.

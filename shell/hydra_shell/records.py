@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -78,6 +79,8 @@ class Denial(msgspec.Struct, frozen=True):
     life: Count
     tool: str
     input: str
+    id: str = ""
+    """Of one that no hook saw, so that it is noted once."""
 
 
 @dataclass(slots=True)
@@ -150,6 +153,13 @@ def latest_hook(files: SessionFiles, life: int) -> HookRecord | None:
 def denials(files: SessionFiles) -> list[Denial]:
     lines = tail(files / "denials", 1 << 20).split("\n")
     return [denial for line in lines if (denial := _parse(line, Denial))]
+
+
+def add_denials(files: SessionFiles, found: Iterable[Denial]) -> None:
+    known = {denial.id for denial in denials(files)}
+    if new := [msgspec.json.encode(denial) for denial in found if denial.id not in known]:
+        with open_regular(files / "denials", "ab") as file:
+            file.write(b"\n" + b"\n".join(new) + b"\n")
 
 
 def _parse(line: bytes | str, kind: Any) -> Any:

@@ -113,6 +113,10 @@ def _exec(plan: LoopPlan) -> Iterator[str]:
     mark = shlex.quote(f"{plan.session_id}.")
     yield f'export HYDRA_LIFE="$1" HYDRA_AGENT_PID="$2" HYDRA_DEBUG_LOG="$3" {MARK_VARIABLE}={mark}"$1"'
     yield "shift 3"
+    # A program is empty for a moment while it is being replaced. Bash would run that, and report success.
+    yield 'set -- "$(type -P -- "$1")" "$@"'
+    yield '[[ -f $1 && ! -s $1 ]] && echo "${BASH_SOURCE[0]}: line $LINENO: $2: it is empty" >&2 && exit 126'
+    yield "shift"
     if awkward:
         # Bash cannot export these names; env can, and with -S it reads them from its own environment.
         words = [*(f"-u {name}" for name in awkward), "--", *(f"${{{name}}}" for name in awkward)]

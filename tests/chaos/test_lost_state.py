@@ -32,12 +32,12 @@ def test_daemon_whose_state_directory_is_replaced_exits_and_leaves_its_agent_alo
     assert hydra.session("new")["pid"] == new["pid"]
 
 
-@pytest.mark.parametrize("lost", ["lock", "database"])
+@pytest.mark.parametrize("lost", ["daemon.lock", "hydra.db*", "hydra.db-wal"])
 @pytest.mark.parametrize("then", [0, signal.SIGTERM], ids=["left alone", "told to stop"])
 def test_daemon_that_lost_a_file_exits_without_tidying_and_the_next_adopts(hydra, lost, then):
     hydra.spawn("job", SLEEP)
     agent, daemon = hydra.until("job", state="running")["pid"], running_pid(hydra.state)
-    for path in hydra.state.root.glob(f"{getattr(hydra.state, lost).name}*"):
+    for path in hydra.state.root.glob(lost):
         path.unlink()
     os.kill(daemon, then)
     eventually(lambda: not Process.find(daemon))  # its last thread too

@@ -48,6 +48,18 @@ def test_run_with_many_megabytes_of_turns_is_listed_and_reported(hydra, ended, s
         ] * whole
 
 
+def test_long_turn_is_stored_once_and_comes_back_whole(hydra, scripted):
+    words = "A long review \ud83d. " * 1000
+    scripted.cue(1, "request_changes", words)
+    run = scripted.start()
+    run.until(lambda run: run["turns"])
+    hydra.kill_daemon()
+    with closing(sqlite3.connect(hydra.state.database)) as database:
+        assert "A long review" not in database.execute("SELECT data FROM runs").fetchone()[0]
+    hydra.up()
+    assert [turn["content"] for turn in run.now()["turns"]] == [words.strip()]
+
+
 def test_only_the_latest_ended_runs_are_kept(hydra, scripted, ended):
     copies = copy_run(hydra.state, ended["runId"], ENDED_RUNS_KEPT - 1)
     hydra.up()
@@ -60,7 +72,7 @@ def test_only_the_latest_ended_runs_are_kept(hydra, scripted, ended):
 
 def test_database_of_version_1_opens_whole(hydra, ended):
     with closing(sqlite3.connect(hydra.state.database)) as database:
-        database.executescript("DROP TABLE ended_runs; PRAGMA user_version = 1")
+        database.executescript("DROP TABLE ended_runs; DROP TABLE long_turns; PRAGMA user_version = 1")
     hydra.up()
     assert listed(hydra)[0] == [ended["runId"]]
     assert hydra.json("runs") == [ended]

@@ -71,6 +71,7 @@ def test_descendant_with_no_mark_group_or_parent_is_ended_and_recorded(hydra, vi
     crash(hydra, victim)
     assert not alive(int(child))
     assert eventually(lambda: swept(hydra)) == [f"{name} ({child})"]
+    assert f"{name} ({child})" in hydra.cli("why", "job").stdout
 
 
 def test_life_that_left_nothing_has_no_sweep_to_report(hydra):
@@ -91,7 +92,8 @@ def test_tmux_server_that_an_agent_was_first_to_start_is_spared_with_the_work_in
     window = subprocess.check_output([*tmux, "new-window", "-P", "-F", "#{pane_pid}", detach], env=hydra.env)
     [orphan] = lines(hydra.work / "orphan", 1)
     crash(hydra, victim)
-    hydra.request("kill", name="job")
+    assert f"tmux__server ({server})" in hydra.cli("kill", "job").stdout
+    assert f"({server})" in hydra.cli("why", "job").stdout
     assert [alive(int(pid)) for pid in (server, window, orphan, own)] == [True, True, True, False]
     assert not any("tmux" in name for name in swept(hydra))
 

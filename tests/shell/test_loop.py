@@ -88,13 +88,14 @@ def test_what_cannot_be_launched_is_not_tried_again(rig, problem):
     assert causes(rig.run([str(program)], directory=str(directory), policy="always")) == ["launch_failed"]
 
 
-@pytest.mark.parametrize("gone", ["its permission", "the program", "its directory"])
+@pytest.mark.parametrize("gone", ["its permission", "its content", "the program", "its directory"])
 def test_what_has_run_before_is_tried_again_until_it_is_back(rig, gone):
     program, aside = rig.work / "agent", rig.work.with_name("aside")
     program.write_text(f"#!/bin/sh\n{IDLE}\n")
     program.chmod(0o755)
     take, put_back = {
         "its permission": (lambda: program.chmod(0o644), lambda: program.chmod(0o755)),
+        "its content": (lambda: program.write_text(""), lambda: program.write_text(f"#!/bin/sh\n{IDLE}\n")),
         "the program": (lambda: program.rename(aside), lambda: aside.rename(program)),
         "its directory": (lambda: rig.work.rename(aside), lambda: aside.rename(rig.work)),
     }[gone]

@@ -38,10 +38,6 @@ class ClaudeHome:
             "CLAUDE_CODE_TMPDIR": str(root),
             "ANTHROPIC_API_KEY": MADE_UP_KEY,
             "ANTHROPIC_BASE_URL": model_url,
-            "CLAUDE_CODE_MAX_RETRIES": "0",
-            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-            "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
-            "DISABLE_AUTOUPDATER": "1",
         }
         self.configure(
             hasCompletedOnboarding=True,
@@ -62,8 +58,10 @@ class ClaudeHome:
 
     def set_hook(self, event, command):
         """The user's own, and their only setting."""
-        hooks = {event: [{"hooks": [{"type": "command", "command": command}]}]}
-        (self.config / "settings.json").write_text(json.dumps({"hooks": hooks}))
+        self.set_settings(hooks={event: [{"hooks": [{"type": "command", "command": command}]}]})
+
+    def set_settings(self, **settings):
+        (self.config / "settings.json").write_text(json.dumps(settings))
 
     def transcript(self, conversation):
         """What is on disk of it: a kill loses the rest."""

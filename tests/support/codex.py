@@ -2,11 +2,12 @@
 
 import json
 import threading
+import time
 import uuid
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from support.mock_model import Model, ToolCall
+from support.mock_model import Failure, Model, ToolCall
 
 KEY = {"MADE_UP_KEY": "made-up-for-the-tests"}
 
@@ -22,22 +23,41 @@ class Responses(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         tools = [
             {"name": f"{group['name']}__{tool['name']}"}
-            for group in body["tools"]
+            for group in body.get("tools", ())
             for tool in group.get("tools", ())
         ]
         reply = self.server.model.answer(
             {**body, "tools": tools, "messages": [*map(_message, body["input"])]}
         )
+        if isinstance(reply, Failure):
+            return self._refuse(reply)
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
-        response = {"response": {"id": uuid.uuid4().hex}}
+        used = self.server.model.input_tokens
+        usage = {"input_tokens": used, "output_tokens": 10, "total_tokens": used + 10}
+        response = {"response": {"id": uuid.uuid4().hex, "usage": usage}}
         for kind, event in (
             ("created", response),
             ("output_item.done", _output(reply)),
             ("completed", response),
         ):
             self.wfile.write(f"data: {json.dumps({'type': f'response.{kind}', **event})}\n\n".encode())
+        return None
+
+    def _refuse(self, failure):
+        """A 429 is a subscription's usage limit, which lifts at the time in the header `reset`."""
+        limit = {
+            "type": "usage_limit_reached",
+            "resets_at": int(failure.headers.get("reset", time.time() + 7200)),
+        }
+        body = json.dumps(
+            {"error": limit if failure.status == 429 else {"message": failure.message}}
+        ).encode()
+        self.send_response(failure.status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass
@@ -74,7 +94,7 @@ def configure_codex(home, model, trusted):
     """Its environment must hold KEY."""
     (home / ".codex").mkdir()
     (home / ".codex/config.toml").write_text(
-        'model = "mock"\nmodel_provider = "mock"\ncheck_for_update_on_startup = false\n'
+        'model = "mock"\nmodel_provider = "mock"\n'
         f'[model_providers.mock]\nname = "mock"\nbase_url = "{model.url}"\nenv_key = "MADE_UP_KEY"\n'
         f'[projects."{trusted}"]\ntrust_level = "trusted"\n'
     )

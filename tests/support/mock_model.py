@@ -19,7 +19,7 @@ import re
 import threading
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -42,6 +42,15 @@ class ToolCall:
 class Failure:
     status: int
     message: str = "The mock was told to fail."
+    headers: dict = field(default_factory=lambda: {"x-should-retry": "false"})
+    """By default it asks for no retry, of which Claude Code would make ten, over three minutes."""
+
+
+def usage_limit(claim, reset):
+    """A subscription's: `five_hour` or `seven_day`, lifting at that time."""
+    unified = {"status": "rejected", "reset": str(int(reset)), "representative-claim": claim}
+    headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in unified.items()}
+    return Failure(429, headers={"x-should-retry": "false", **headers})
 
 
 class Held:
@@ -117,6 +126,7 @@ class Model:
         self.url = url
         self.requests = []
         self.otherwise = "OK."
+        self.input_tokens = 100
         self._script, self._held = [], []
         self._changed = threading.Condition()
 
@@ -173,7 +183,7 @@ def advance(turn, content, **verdict):
     return ToolCall("mcp__hydra__advance", turn=turn, content=content, **verdict)
 
 
-def _events(reply, model_name):
+def _events(reply, model_name, input_tokens):
     if isinstance(reply, ToolCall):
         block = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": reply.tool, "input": {}}
         delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}, "tool_use"
@@ -186,7 +196,7 @@ def _events(reply, model_name):
         "model": model_name,
         "content": [],
         "stop_reason": None,
-        "usage": {"input_tokens": 100, "output_tokens": 1},
+        "usage": {"input_tokens": input_tokens, "output_tokens": 1},
     }
     return [
         {"type": "message_start", "message": message},
@@ -212,16 +222,24 @@ class _Handler(BaseHTTPRequestHandler):
         if endpoint == "v1/messages/count_tokens":
             self._send(200, "application/json", json.dumps({"input_tokens": length // 4}))
             return
-        reply = self.server.model(name).answer(body) if endpoint == "v1/messages" else Failure(404)
+        model = self.server.model(name)
+        reply = model.answer(body) if endpoint == "v1/messages" else Failure(404)
         if isinstance(reply, Failure):
             error = {"type": _ERROR_TYPES.get(reply.status, "api_error"), "message": reply.message}
-            self._send(reply.status, "application/json", json.dumps({"type": "error", "error": error}))
+            self._send(
+                reply.status, "application/json", json.dumps({"type": "error", "error": error}), reply.headers
+            )
         else:
-            events = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _events(reply, body["model"]))
+            events = (
+                f"event: {e['type']}\ndata: {json.dumps(e)}\n\n"
+                for e in _events(reply, body["model"], model.input_tokens)
+            )
             self._send(200, "text/event-stream", "".join(events))
 
-    def _send(self, status, kind, text):
+    def _send(self, status, kind, text, headers=()):
         self.send_response(status)
+        for header in dict(headers).items():
+            self.send_header(*header)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(text.encode())))
         self.end_headers()

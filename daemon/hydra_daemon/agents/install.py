@@ -55,10 +55,10 @@ def _take_up_request(launch: LaunchSettings, files: SessionFiles) -> None:
     """Forgets what the hooks noted of an earlier prompt or conversation. Safe to repeat after a crash."""
     conversation, _, request = files.word("request").rpartition(" ")
     if request != launch.request:
-        files.remove("prompted", "prompt-offset", "turn")
+        files.remove("prompted", "prompt-offset", "turn", "background")
         files.write(PROMPT_FILE, well_formed(launch.prompt).encode())
     if conversation != launch.conversation or not files.conversation():
         files.write("conversation", os.fsencode(f"{launch.conversation}\n"))
-        files.remove("began")
+        files.remove("began", "answered")
     if (conversation, request) != (launch.conversation, launch.request):
         files.replace("request", os.fsencode(f"{launch.conversation} {launch.request}"))

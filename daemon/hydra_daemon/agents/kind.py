@@ -15,12 +15,14 @@ from pathlib import Path
 from typing import ClassVar, Protocol
 
 from hydra_daemon.agents.launch import LaunchSettings, Profile
-from hydra_daemon.agents.reports import Block, Doing, Finding, Glance, LastMoment, Sighting
+from hydra_daemon.agents.reports import Block, Doing, Finding, Glance, LastMoment, Sighting, Spending
 from hydra_daemon.agents.transcript import Transcript
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.tmux import Pane, Tmux
+from hydra_daemon.model import Figure
 from hydra_shell.files import SessionFiles
+from hydra_shell.records import Ledger
 from hydra_shell.script import Value
 
 
@@ -39,6 +41,8 @@ class Subject(Protocol):
 
     @property
     def files(self) -> SessionFiles: ...
+    @property
+    def ledger(self) -> Ledger: ...
     @property
     def launch(self) -> LaunchSettings | None: ...
     @property
@@ -81,6 +85,18 @@ class Observer:
     def look(self, glance: Glance) -> Sighting:
         return Sighting(Doing())
 
+    def take_stock(self, transcript: Transcript | None) -> Spending:
+        """After each look for more of the transcript. It may add to the session's denials."""
+        return Spending()
+
+    def settings_as_left(self) -> Mapping[str, str]:
+        """Of `model`, `effort` and `permission_mode`, those that the agent has shown."""
+        return {}
+
+    def directory(self) -> str | None:
+        """Where it works, if it has said."""
+        return None
+
     def is_idle(self) -> bool | None:
         """By the agent's own word at this instant, if it gives one."""
         return None
@@ -120,6 +136,10 @@ class Inlet:
         """The last resort: asks the agent to fetch its messages. False if this is not the moment."""
         return False
 
+    async def close_limit_menu(self, tmux: Tmux, pane: Pane) -> bool:
+        """Without choosing from it. False if none is open."""
+        return False
+
     def awaits_tools(self) -> bool:
         """Whether each life holds back its first prompt until the marker `tools` is there."""
         return False
@@ -134,6 +154,8 @@ class Kind(ABC):
     has_conversations: ClassVar[bool] = False
     """Hydra resumes them itself, and keeps two sessions from being in the same one."""
     forks: ClassVar[bool] = False
+    takes_instructions: ClassVar[bool] = False
+    """Its `prepare` passes a launch's instructions on."""
     keeps_instructions: ClassVar[bool] = False
     """A launch's instructions are in its system prompt, and need not be said again."""
     reply_caution: ClassVar[str] = ""
@@ -150,6 +172,10 @@ class Kind(ABC):
     @abstractmethod
     def prepare(self, launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
         """Writes the kind's own files, and returns the variables for its script."""
+
+    def cannot_measure(self, launch: LaunchSettings, figure: Figure) -> str | None:
+        """Why not, if so. It may look at the user's files."""
+        return "it does not tell Hydra"
 
     def advise(self) -> Iterator[Finding]:
         """For `doctor`, on the present directory and environment."""

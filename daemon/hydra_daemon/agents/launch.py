@@ -57,6 +57,10 @@ class LaunchSettings(msgspec.Struct, frozen=True, kw_only=True):
     stop_grace: float = 0
     node_bridge: tuple[str, ...] = ()
     spared: tuple[str, ...] = ()
+    max_cost: float | None = None
+    max_tokens: int | None = None
+    choices: dict[str, str] = {}
+    """For each setting, something that changes whenever it is given, even with the same value."""
     files: dict[str, str] = {}
     """The text of each file of settings that `args` name, as it was when they were given."""
 
@@ -71,8 +75,21 @@ def own_folder(environment: Mapping[str, str], cwd: str, variable: str, default:
     return Path(cwd, environment.get(variable) or f"{home}/{default}")
 
 
+def require_agent(launch: LaunchSettings, how_to_install: str) -> None:
+    program = launch.profile.start[0]
+    alias = (
+        f"If it runs in your shell, it is likely an alias or a function, which `type {program}` shows:"
+        f" set `start` to the real program under [agents.{launch.agent}] in hydra.toml. Otherwise"
+    )
+    require_program(
+        program, launch, f"{'Mend the path, or' if '/' in program else alias} install it: `{how_to_install}`."
+    )
+
+
 def require_program(
-    program: str, launch: LaunchSettings, remedy: str = "Install it, or give its full path."
+    program: str,
+    launch: LaunchSettings,
+    remedy: str = "Install it, or give its full path: Hydra sees no shell alias.",
 ) -> None:
     folders = full_environment(launch).get("PATH", os.defpath).split(os.pathsep)
     search = os.pathsep.join(os.path.join(launch.cwd, folder) for folder in folders)

@@ -21,6 +21,8 @@ from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.host.threads import off_the_loop
 
 _LONGEST_ARGUMENT = 128 * 1024 - 1
+_CHANGEABLE = ("model", "effort", "permission_mode", "args", "agent")
+"""What a person can also change in the agent's pane, and what may decide such a setting."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +64,9 @@ class Planner:
                 instructions=brief.instructions,
                 fork_from=brief.fork_from or launch.fork_from,
             )
+            # A fork keeps the system prompt that its conversation began with.
+            if launch.prompt and (launch.fork_from or not kind_of(launch).takes_instructions):
+                launch = replace(launch, prompt=f"{launch.prompt}\n\n{brief.instructions}")
         return await off_the_loop(lambda: _checked(launch))
 
 
@@ -98,6 +103,9 @@ def _configure(base: LaunchSettings, options: Options, config: Config, profiles:
         if name in changes:
             words = [changes[name]] if isinstance(changes[name], str) else changes[name]
             changes[name] = tuple(word for word in words if word or name == "args")
+    changes["choices"] = base.choices | {
+        name: uuid.uuid4().hex[:8] for name in _CHANGEABLE if name in changes
+    }
     if options.args is not None:
         changes["files"] = {}
     if options.env is not None:
@@ -121,7 +129,18 @@ def _checked(launch: LaunchSettings) -> LaunchSettings:
     _check(launch)
     launch = _with_files(launch)
     kind_of(launch).check(launch)
+    require_measurable(launch, launch.max_cost, launch.max_tokens)
     return launch
+
+
+def require_measurable(launch: LaunchSettings, max_cost: float | None, max_tokens: int | None) -> None:
+    kind = kind_of(launch)
+    who = "a plain command" if launch.agent == COMMAND else f"the agent {launch.agent!r}"
+    if max_tokens and (why := kind.cannot_measure(launch, "tokens")):
+        raise HydraError(f"--max-tokens cannot be kept for {who}: {why}. Leave it out.")
+    if max_cost and (why := kind.cannot_measure(launch, "costUsd")):
+        remedy = "Leave it out" if kind.cannot_measure(launch, "tokens") else "Use --max-tokens"
+        raise HydraError(f"--max-cost cannot be kept for {who}: {why}. {remedy}.")
 
 
 def _with_files(launch: LaunchSettings) -> LaunchSettings:

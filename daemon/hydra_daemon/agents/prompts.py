@@ -8,6 +8,10 @@ CARRY_ON = (
     "Your process ended in the middle of your last turn, and Hydra has restarted it. Carry on from where"
     " you were. A tool call that was cut off may or may not have taken effect: check before you repeat it."
 )
+LOST_JOBS = (
+    "The jobs and subagents that you had running in the background ended with your last process."
+    " Start again any that are still needed."
+)
 
 _LONGEST_INLINE = 100_000  # Linux refuses an argument of 128 KiB
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from hydra_daemon.model import Activity, Fault
+from hydra_daemon.model import Activity, Fault, Figure
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,6 +12,9 @@ class Doing:
     activity: Activity = "unknown"
     detail: str | None = None
     fault: Fault | None = None
+    remedy: str | None = None
+    """What a person should do, where that is not the usual. NAME stands for the session."""
+    background: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,8 @@ class Glance:
     screen: str
     """Empty unless a sighting of this life has asked for it."""
     dialog_after: float
+    title: str = ""
+    """The pane's, if the last sighting asked for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +41,16 @@ class Sighting:
     wants_screen: bool = False
     holds_for: float = math.inf
     """How long the next look can wait if the activity file is not written."""
+    wants_title: bool = False
+    since: float | None = None
+    """When the agent's own files say that this activity began, for a daemon that was not there."""
+
+
+@dataclass(frozen=True, slots=True)
+class Spending:
+    cost_usd: float | None = None
+    context_percent: float | None = None
+    partial: tuple[Figure, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +60,8 @@ class Block:
     since: float
     lifts_at: float | None
     """Both in seconds since the epoch."""
+    may_go_on_alone: bool = False
+    """Unless a menu is open, the agent has a timer of its own."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,23 @@
 """The file in which an agent keeps a conversation, a line for each entry, read as it grows."""
 
-import os
+import re
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from hydra_shell.files import open_regular
+from hydra_daemon.base.text import one_line
+from hydra_daemon.store.messages import ID_PATTERN
+from hydra_shell.files import SessionFiles, open_regular
+from hydra_shell.records import Denial, add_denials
+
+_HEADER = re.compile(rf"\[Hydra message ({ID_PATTERN}) from ")
+
+
+class Refusal(NamedTuple):
+    call: str
+    tool: str
+    input: str
 
 
 class Transcript(ABC):
@@ -17,9 +29,14 @@ class Transcript(ABC):
         self.receipts: set[str] = set()
         """The ids of the messages that the model has been given."""
         self.tokens: int | None = None
+        self.last_answer: str | None = None
+        self.denials: list[Refusal] = []
 
     def exists(self) -> bool:
-        return os.path.exists(self.path)
+        """A shorter file in its place is not it: an agent that moves its transcript may leave a stub."""
+        with suppress(OSError):
+            return self.path.stat().st_size >= self.size
+        return False
 
     def has_grown(self) -> bool:
         with suppress(OSError):
@@ -34,7 +51,23 @@ class Transcript(ABC):
                 if not line.endswith(b"\n"):
                     break
                 self.size += len(line)
-                self.take(line)
+                with suppress(ValueError, LookupError, TypeError, AttributeError):  # another version's entry
+                    self.take(line)
 
     @abstractmethod
     def take(self, line: bytes) -> None: ...
+
+
+def delivered_in(text: str) -> set[str]:
+    """An id alone proves nothing: the agent may have read it in `hydra events`."""
+    return {found for found in _HEADER.findall(text) if f"\n[end of {found}]" in text}
+
+
+def note_denials(files: SessionFiles, life: int, transcript: Transcript) -> None:
+    if transcript.denials:
+        with suppress(OSError):
+            texts = (
+                (one_line(tool, 80), one_line(given, 2000), call) for call, tool, given in transcript.denials
+            )
+            add_denials(files, [Denial(1, life, *each) for each in texts])
+            transcript.denials.clear()

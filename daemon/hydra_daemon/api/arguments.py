@@ -7,7 +7,11 @@ from msgspec import Meta, Struct
 _Thread = Annotated[str, Meta(description="The thread's id; your own if left out.")]
 _Files = Annotated[list[str], Meta(description="Paths of files to point the reader to.")]
 _Source = Annotated[str, Meta(description="Your name or a child's: copy that conversation.")]
-_Worktree = Annotated[str | bool, Meta(description="true: it works in a git worktree and branch of its own.")]
+_Worktree = Annotated[
+    str | bool,
+    Meta(description="true: it gets a git worktree and branch. Or name a repository below your directory."),
+]
+_Time = Annotated[str | float, Meta(description="Stop it after this long, such as 20m. It is warned first.")]
 _Verdict = Annotated[str, Meta(description="One of those that your turn's message lists, if any.")]
 _Protocol = Annotated[str, Meta(description="review, critique, build, spike, or one of the user's.")]
 
@@ -48,6 +52,7 @@ class SpawnChild(Struct):
     read_thread: Annotated[bool | int, Meta(description="Quote it your thread's last messages.")] = False
     fork_from: _Source | None = None
     worktree: _Worktree | None = None
+    phase_budget: _Time | None = None
 
 
 class PeekAtChild(Struct):

@@ -67,8 +67,12 @@ class SessionListing(Params):
     limit: Limit | None = None
 
 
-class Wait(Named):
-    until: Annotated[State | Activity | None, about("Default: its end.")] = field(default=None, name="for")
+class Wait(Params):
+    name: str | Annotated[list[str], Meta(min_length=1)]
+    until: Annotated[
+        State | Activity | list[State | Activity] | None, about("Any of those given. Default: its end.")
+    ] = field(default=None, name="for")
+    any: Annotated[bool, about("Of several sessions, wait only for the first.")] = False
     timeout: _Seconds | None = None
 
 

@@ -74,6 +74,12 @@ class Postmortem(Data):
     budget: str | None = None
     screen: str = ""
     """The present one, of an agent that has stopped working."""
+    denials: list[str] = []  # noqa: RUF012
+    """The latest, each a tool and what it was asked to do."""
+    swept: list[str] = []  # noqa: RUF012
+    """What that life left running, and Hydra ended."""
+    spared: list[str] = []  # noqa: RUF012
+    """Shared servers that the session started, and that Hydra does not end."""
 
 
 class Posted(Message):

@@ -26,7 +26,13 @@ RESPAWN: Operation[params.Respawn, Session | list[Session]] = Operation(
 )
 LIST = Operation("list", params.SessionListing, list[Session], "Oldest first. `after` is a session's name.")
 STATUS = Operation("status", params.Named, Session, "One session, with its memory and CPU.")
-WAIT = Operation("wait", params.Wait, Session, "For a state or an activity, or else the end.", waits=True)
+WAIT: Operation[params.Wait, Session | list[Session]] = Operation(
+    "wait",
+    params.Wait,
+    Session | list[Session],
+    "For one of some states or activities, or else the end. With a list of names, for all or `any` of them.",
+    waits=True,
+)
 KILL = Operation("kill", params.Named, Session, "Stops a session and all that it started.", waits=True)
 REMOVE = Operation("rm", params.Remove, results.Removal, "Forgets an ended session.", waits=True)
 ATTACH = Operation("attach", params.Named, results.Attachment, "The command that attaches to its pane.")

@@ -17,6 +17,17 @@ def one_line(text: str, width: int = 200) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def activity_in_words(activity: str, detail: str | None) -> str:
+    """To follow "it"."""
+    return ("needs input" if activity == "needs_input" else f"is {activity}") + (
+        f": {detail}" if detail else ""
+    )
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.2g}"
+
+
 def last_lines(text: str, count: int) -> str:
     return "\n".join(text.rstrip().split("\n")[-count:])
 

@@ -94,7 +94,10 @@ def _agents(state: StateDir) -> Iterator[Finding]:
         elif path:
             yield Finding(check, "ok", path)
         else:
-            remedy = f"To use it, install it, or set `start` under [agents.{name}] in {state.profiles}."
+            remedy = (
+                f"To use it, install it. If it is a shell alias, which Hydra cannot see, set `start` under"
+                f" [agents.{name}] in {state.profiles}."
+            )
             yield Finding(check, "warning", f"{program} was not found", remedy)
 
 

@@ -38,6 +38,8 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
 def _value_type(param: Param) -> object:
     if param.choices:
         return click.Choice(param.choices)
+    if float in param.types and str not in param.types:
+        return click.FloatRange(0, param.most, min_open=True)
     return click.IntRange(param.least, param.most) if int in param.types else click.STRING
 
 

@@ -36,7 +36,7 @@ def send(
         table.DELIVER,
         session=name,
         message=text_or_stdin(text, "message"),
-        initiator=os.environ.get("HYDRA_SESSION_NAME"),
+        initiator=_sending_agent(),
         idempotency_key=idempotency_key,
     )
     if wait or timeout is not None:
@@ -60,6 +60,11 @@ def thread(name: str, follow: bool, as_json: bool) -> None:
     with connect() as connection:
         messages = list(connection.pages(table.THREAD.name, {"name": name}))
     return report(messages, as_json, "\n".join(map(_shown, messages)) or f"{name} has no messages yet.")
+
+
+def _sending_agent() -> str | None:
+    """A tmux or screen that an agent was first to start hands its variables to the person who works there."""
+    return None if {"TMUX", "STY"} & os.environ.keys() else os.environ.get("HYDRA_SESSION_NAME")
 
 
 def _follow(name: str, as_json: bool) -> None:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hydra_daemon.base.text import harmless, one_line
+from hydra_daemon.base.text import dollars, harmless, one_line
+from hydra_daemon.base.wire import Frame
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -73,6 +74,14 @@ def rich_table(headings: Sequence[str], rows: Iterable[Sequence[object]], width:
     for line in lines:
         table.add_row(*(Text(cell, style=_COLOURS.get(cell, "")) for cell in line))
     return table
+
+
+def figure(found: Frame, key: str) -> str | None:
+    """`tokens` or `costUsd`, of a session or a run."""
+    if (value := found.get(key)) is None:
+        return None
+    text = dollars(value) if key == "costUsd" else f"{value:,}"
+    return f"at least {text}" if key in found.get("partial", ()) else text
 
 
 def local_time(stamp: str) -> str:

@@ -11,7 +11,7 @@ from hydra_daemon.base.text import last_lines, one_line
 from hydra_daemon.base.times import from_iso, spoken
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.connecting import connections
-from hydra_daemon.cli.output import local_time, print_fields, report, say
+from hydra_daemon.cli.output import figure, local_time, print_fields, report, say
 from hydra_daemon.errors import DaemonUnavailable
 
 _EXIT_CODES = {"complete": 0, "unresolved": 3, "cancelled": 4}
@@ -86,7 +86,8 @@ def print_run(found: Frame) -> None:
             "reason": found["reason"],
             "participants": ", ".join(f"{role}: {name}" for role, name in found["participants"].items()),
             "took": ended and spoken(from_iso(ended) - from_iso(found["startedAt"])),
-            "tokens": found["tokens"] and f"{found['tokens']:,}",
+            "tokens": figure(found, "tokens"),
+            "cost": figure(found, "costUsd"),
             "directory": found["cwd"],
             "branch": found["branch"],
             "check": found["check"] and f"{one_line(found['check'])} ({verdict})",

@@ -45,7 +45,7 @@ def _role_flag(name: str) -> Callable[[Any], Any]:
 @flag(table.START_RUN, "owner", shell_complete=complete_name)
 @flags(table.START_RUN, "rounds", "check")
 @click.option("--window", "windows", metavar="PHASE=TIME", multiple=True, help="The time for a phase.")
-@flags(table.START_RUN, "deadline", "unattended")
+@flags(table.START_RUN, "deadline", "max_cost", "max_tokens", "unattended")
 @flag(table.START_RUN, "cwd", help="Default: the owner's, or here.")
 @flags(table.START_RUN, "worktree", "base", "setup")
 @together(*map(_role_flag, _ROLE_SETTINGS))

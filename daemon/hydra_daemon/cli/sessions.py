@@ -2,20 +2,17 @@
 
 import sys
 import time
-from collections import Counter
 from contextlib import suppress
 
 import click
 
 from hydra_daemon.api import table
-from hydra_daemon.base.times import from_iso, spoken
 from hydra_daemon.base.wire import Frame
-from hydra_daemon.cli.arguments import duration, name_argument
-from hydra_daemon.cli.connecting import connections, request, wait_for
+from hydra_daemon.cli.arguments import complete_name, duration, name_argument
+from hydra_daemon.cli.connecting import connect, connections, request, wait_for
 from hydra_daemon.cli.flags import flag, flags
 from hydra_daemon.cli.output import (
     json_option,
-    local_time,
     print_fields,
     print_json,
     print_table,
@@ -23,9 +20,8 @@ from hydra_daemon.cli.output import (
     rich_table,
     say,
 )
-from hydra_daemon.errors import DaemonUnavailable
-
-_HEADINGS = ("NAME", "STATE", "ACTIVITY", "LIFE", "AGE", "NOTE")
+from hydra_daemon.cli.session_reports import arrival, list_table, status_fields
+from hydra_daemon.errors import DaemonUnavailable, HydraError
 
 
 @click.command("list", epilog="Example: hydra list --watch")
@@ -47,49 +43,44 @@ def list_sessions(ended: bool, usage: bool, watch: bool, as_json: bool) -> None:
 def status(name: str, as_json: bool) -> None:
     """Show one session."""
     session = request(table.STATUS, name=name)
-    last_exit, detail = session["lastExit"], session["activityDetail"]
-    fields = [
-        ("name", f"{session['name']} ({session['sessionId']})"),
-        ("state", session["state"]),
-        ("activity", session["activity"] + (f": {detail}" if detail else "")),
-        ("description", session["description"]),
-        ("agent", f"{session['agent']}, as {session['role']}"),
-        ("parent", session["parent"]),
-        ("directory", session["cwd"]),
-        ("worktree", session["worktree"]),
-        ("bridge", session["bridge"]),
-        ("pid", session["pid"]),
-        ("life", session["life"]),
-        ("restarts left", session["restartsLeft"]),
-        ("conversation", session["conversationId"]),
-        *zip(("memory", "cpu", "tokens"), _usage(session), strict=True),
-        ("last exit", last_exit and f"{local_time(last_exit['endedAt'])}, {last_exit['reason']}"),
-    ]
-    report(session, as_json, lambda: print_fields(fields))
+    report(session, as_json, lambda: print_fields(status_fields(session)))
 
 
-@click.command(epilog="Example: hydra wait tests --for idle --timeout 30m")
-@name_argument
+@click.command(epilog="Example: hydra wait tests --for idle --for needs_input --timeout 30m")
+@click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=complete_name)
 @flag(table.WAIT, "until", "--for", metavar="STATE_OR_ACTIVITY")
+@flag(table.WAIT, "any")
 @click.option("--timeout", metavar="TIME", callback=duration, help="Give up after this long, with exit 124.")
 @json_option
-def wait(name: str, until: str | None, timeout: float | None, as_json: bool) -> None:
-    """Wait for a session. Exits 1 if it fails."""
-    session = wait_for(table.WAIT, timeout, name=name, **{"for": until})
-    text = f"is {until}." if not session["endedAt"] else f"has {session['state']}."
-    if session["state"] == "failed" and session["lastExit"]:
-        text = f"has failed: {session['lastExit']['reason']}"
-    report(session, as_json, f"{session['name']} {text}")
-    sys.exit(session["state"] == "failed" and until != "failed")
+def wait(
+    names: tuple[str, ...], until: tuple[str, ...], any: bool, timeout: float | None, as_json: bool
+) -> None:
+    """Wait for a session, or for all of several. Exits 1 if one fails."""
+    goals = {"for": _one_or_all(until) or None}
+    answer = wait_for(table.WAIT, timeout, name=_one_or_all(names), any=any, **goals)
+    sessions = answer if isinstance(answer, list) else [answer]
+    report(answer, as_json, "\n".join(arrival(session, until) for session in sessions))
+    sys.exit("failed" in {session["state"] for session in sessions} - set(until))
+
+
+def _one_or_all(words: tuple[str, ...]) -> str | tuple[str, ...]:
+    return words[0] if len(words) == 1 else words
 
 
 @click.command(epilog="Example: hydra kill tests")
 @name_argument
 @json_option
 def kill(name: str, as_json: bool) -> None:
-    """Stop a session and everything that it started. Returns once they are dead."""
-    session = request(table.KILL, name=name)
-    report(session, as_json, f"{session['name']} is {session['state']}.")
+    """Stop a session and what it started, but for shared servers such as tmux. Returns once they are dead."""
+    with connect() as connection:
+        session = table.KILL.ask(connection, name=name)
+        text = f"{session['name']} is {session['state']}."
+        with suppress(HydraError):  # it may have been removed already
+            if not as_json and (
+                spared := table.POSTMORTEM.ask(connection, name=session["sessionId"]).get("spared")
+            ):
+                text += f" Left running, as people may share them: {', '.join(spared)}."
+    report(session, as_json, text)
 
 
 @click.command("rm", epilog="Example: hydra rm tests")
@@ -117,40 +108,9 @@ def _fate_of(worktree: Frame | None, forced: bool) -> list[str]:
 
 def _print_list(sessions: list[Frame], usage: bool) -> None:
     if sessions:
-        print_table(*_table(sessions, usage))
+        print_table(*list_table(sessions, usage))
     else:
         say('No sessions. Start one: hydra spawn "your task"')
-
-
-def _table(sessions: list[Frame], usage: bool) -> tuple[tuple[str, ...], list[tuple[object, ...]]]:
-    holders = Counter(session["name"] for session in sessions)
-
-    def row(session: Frame) -> tuple[object, ...]:
-        name, ended = session["name"], session["endedAt"]
-        if ended and holders[name] > 1:  # its name may mean another session now
-            name += f" ({session['sessionId']})"
-        age = spoken(round((from_iso(ended) if ended else time.time()) - from_iso(session["createdAt"])))
-        activity = None if session["activity"] == "unknown" else session["activity"]
-        figures = _usage(session) if usage else ()
-        return name, session["state"], activity, session["life"], age, *figures, _note(session)
-
-    headings = (*_HEADINGS[:-1], *(("MEMORY", "CPU", "TOKENS") if usage else ()), _HEADINGS[-1])
-    return headings, [row(session) for session in sessions]
-
-
-def _note(session: Frame) -> str:
-    last_exit = session["lastExit"]
-    reason = last_exit and ("" if session["endedAt"] else f"life {last_exit['life']}: ") + last_exit["reason"]
-    return " | ".join(filter(None, (session["activityDetail"], reason, session["description"])))
-
-
-def _usage(session: Frame) -> tuple[str | None, ...]:
-    memory, cpu, tokens = session["memoryBytes"], session["cpuPercent"], session["tokens"]
-    return (
-        None if memory is None else f"{memory / 2**20:.0f} MiB",
-        None if cpu is None else f"{cpu:.0f}%",
-        None if tokens is None else f"{tokens:,}",
-    )
 
 
 def _watch(params: Frame, as_json: bool) -> None:
@@ -165,7 +125,8 @@ def _watch(params: Frame, as_json: bool) -> None:
                     sessions = table.LIST.ask(connection, **params)
                     if sys.stdout.isatty() and not as_json:
                         live.update(
-                            rich_table(*_table(sessions, params["usage"]), live.console.width), refresh=True
+                            rich_table(*list_table(sessions, params["usage"]), live.console.width),
+                            refresh=True,
                         )
                     elif sessions != shown and as_json:
                         print_json(sessions, one_line=True)

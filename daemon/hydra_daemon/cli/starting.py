@@ -24,6 +24,7 @@ _supervision_options = together(
 _agent_options = together(
     flags(table.SPAWN, "agent", "model", "effort", "permission_mode"),
     flags(table.SPAWN, "tools", "allowed_tools", "disallowed_tools", "resume"),
+    flags(table.SPAWN, "max_cost", "max_tokens"),
     flag(table.SPAWN, "unattended", "--unattended/--attended", help="Deny permission requests, or wait."),
 )
 

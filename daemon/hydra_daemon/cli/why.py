@@ -10,7 +10,7 @@ from hydra_daemon.api import table
 from hydra_daemon.api.results import Postmortem
 from hydra_daemon.base.connection import Connection
 from hydra_daemon.base.paths import StateDir
-from hydra_daemon.base.text import last_lines
+from hydra_daemon.base.text import last_lines, one_line
 from hydra_daemon.base.times import from_iso, spoken
 from hydra_daemon.cli.arguments import name_argument
 from hydra_daemon.cli.connecting import connect
@@ -25,7 +25,7 @@ _SCREEN_LINES = 25
 _EXCERPTS = (
     ("screen", "Last screen", _SCREEN_LINES),
     ("stderr", "End of stderr", 10),
-    ("debug", "End of the debug log", 8),
+    ("debug", "From the debug log", 8),
 )
 
 
@@ -78,9 +78,16 @@ def _print_report(found: Postmortem, exits: list[Exit]) -> None:
         say("")
         print_table(("LIFE", "ENDED", "LASTED", "CAUSE", "REASON"), map(_row, exits))
         _print_exit(found, found.exit)
+    _print_excerpt("Denied, since nobody was there to ask", "\n".join(found.denials), _SCREEN_LINES)
     _print_excerpt("Screen now", found.screen, _SCREEN_LINES)
     say("")
-    print_fields([("Budget:", found.budget), ("Next:", found.advice)])
+    print_fields(
+        [
+            ("Shared, so never ended:", ", ".join(found.spared)),
+            ("Budget:", found.budget),
+            ("Next:", found.advice),
+        ]
+    )
 
 
 def _row(exit: Exit) -> tuple[object, ...]:
@@ -95,6 +102,7 @@ def _print_exit(found: Postmortem, exit: Exit) -> None:
         [
             (f"Life {exit.life}:", exit.reason),
             ("In the middle of:", found.occupation),
+            ("Ended with it:", one_line(", ".join(found.swept))),
             ("Crash log:", exit.crash_log and exit.crash_log + pruned),
         ]
     )

@@ -1,8 +1,10 @@
 """How a session stands, and what to do about it. `session` is the daemon's view, or None while it is down."""
 
 from hydra_daemon.agents.faults import FAULT_WORDS
+from hydra_daemon.base.text import activity_in_words
 from hydra_daemon.diagnosis.exits import NORMAL
 from hydra_daemon.diagnosis.history import History
+from hydra_daemon.host.processes import is_suspended
 from hydra_daemon.model import Exit, Fault, Session
 
 _REMEDIES: dict[Fault, str] = {
@@ -26,8 +28,7 @@ def standing(found: History, session: Session | None) -> str:
     elif session.pid:
         text += f" in life {session.life}"
     if session.activity != "unknown":
-        activity = session.activity.replace("_", " ")
-        text += f", and {activity}" + (f": {session.activity_detail}" if session.activity_detail else "")
+        text += f", and {activity_in_words(session.activity, session.activity_detail)}"
     return f"{text}."
 
 
@@ -41,8 +42,10 @@ def budget(found: History) -> str | None:
 
 
 def advise(found: History, session: Session | None) -> str:
-    name = found.row.name
+    name = found.handle
     if session and not session.ended_at:
+        if found.remedy:
+            return found.remedy.replace("NAME", name)
         return _while_it_cannot_start(found, session) or _while_live(name, session)
     if found.launch is None:
         return "Start it again by hand; Hydra does not control it."
@@ -50,6 +53,8 @@ def advise(found: History, session: Session | None) -> str:
         if found.loop_alive() or found.agent_alive():
             return "`hydra up` takes it over again, and says what it is doing."
         return "`hydra up` reads its records in, and restarts it if its policy and budget allow."
+    if (flag := found.row.limit_reached) and flag.startswith("--"):
+        return f"Its work is kept. To go on, give it a higher limit: `hydra respawn {name} {flag} ...`."
     return _after_end(name, found.exits[-1] if found.exits else None)
 
 
@@ -75,17 +80,21 @@ def _while_it_cannot_start(found: History, session: Session) -> str | None:
 
 def _while_live(name: str, session: Session) -> str:
     look = f"`hydra attach {name}`" if session.pane_id else "its terminal"
+    if session.pid and is_suspended(session.pid):
+        return f"Its process is suspended. Let it go on: `kill -CONT {session.pid}`."
     match session.activity:
         case "needs_input":
             return f"Answer it in {look}. Hydra never answers for you."
         case "blocked" if (session.activity_detail or "").startswith(FAULT_WORDS["auth"]):
             return f"Log in again in {look}, or set a valid key and `hydra respawn {name}`."
         case "blocked":
-            return f'Nothing: Hydra prompts it to go on. To try now, `hydra send {name} "Go on"`.'
+            return f'Nothing: it goes on when the time comes. To try now, `hydra send {name} "Go on"`.'
         case "stalled":
             return f"Look at it in {look}. It is left running; `hydra respawn {name}` restarts it."
     if session.state == "unreachable":
-        return f"It has no bridge, so messages wait. Look at it in {look}."
+        return (
+            f"It has no bridge, so messages wait. Look at it in {look}. If Hydra has moved, `hydra restart`."
+        )
     return "Nothing." if session.state in ("running", "stopping") else "Nothing: Hydra is starting it."
 
 

@@ -16,7 +16,7 @@ from hydra_daemon.base.times import iso
 from hydra_daemon.diagnosis import crash_logs
 from hydra_daemon.diagnosis.reasons import Evidence, fault_of, sentence, signal_of
 from hydra_daemon.host.kernel import killed_for_memory
-from hydra_daemon.host.processes import boot_id
+from hydra_daemon.host.processes import Process
 from hydra_daemon.host.threads import Stuck, off_the_loop
 from hydra_daemon.model import Exit
 from hydra_daemon.sessions.policy import wants_restart
@@ -63,7 +63,7 @@ def examine(
         last_moment=last_moment(files, record.life),
         vanished=vanished and record.cause not in NORMAL,
         out_of_memory=out_of_memory,
-        rebooted=record.code is None and start is not None and not start.born.startswith(boot_id()),
+        rebooted=record.next == "leave" and start is not None and not Process.of(start).is_of_this_boot(),
         stop_reason=row.stop_reason,
         spent_budget=launch.max_restarts if exhausted else None,
     )
@@ -79,6 +79,7 @@ def examine(
         started_at=iso(record.started_at / 1000),
         ended_at=iso(record.at / 1000),
         crash_log=None,
+        rebooted=evidence.rebooted,
     )
 
 
@@ -118,10 +119,18 @@ class ExitRecorder:
 
     def _announce(self, session: TrackedSession, start: StartRecord) -> None:
         with self._store.transaction(durable=False):
-            session.update(announced_life=start.life)
+            before = session.last_exit
+            restored = before is not None and before.rebooted and start.life > session.row.first_life
+            session.update(announced_life=start.life, restored_at=iso(start.at / 1000) if restored else None)
             session.note(
                 "life.started", f"life {start.life} started, pid {start.pid}", life=start.life, pid=start.pid
             )
+            if session.files.of_life(start.life, "forgot").exists():
+                text = (
+                    f"its conversation's file is gone, so life {start.life} began with no memory of its work"
+                )
+                session.note("conversation.lost", text)
+                self._store.messages.add(session.row.thread_id, HYDRA, f"{session.name}: {text}")
 
     async def _take_in(self, session: TrackedSession, record: ExitRecord, *, vanished: bool) -> None:
         start = session.ledger.starts.get(record.life)

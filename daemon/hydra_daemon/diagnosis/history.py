@@ -20,7 +20,7 @@ from hydra_daemon.store.database import load
 from hydra_daemon.store.sessions import EXITS_KEPT, SessionRow
 from hydra_daemon.store.store import Store
 from hydra_shell.files import SessionFiles, tail
-from hydra_shell.records import Ledger, StartRecord
+from hydra_shell.records import Ledger, StartRecord, denials
 
 _CRASH_LOG_FILES = {"screen": "screen.txt", "stderr": "stderr.log", "debug": "debug.log"}
 
@@ -33,7 +33,11 @@ class History:
     ledger: Ledger
     exits: list[Exit]
     """Oldest first."""
+    handle: str
+    """Its name, or its id if the name has been taken again."""
     holdup: str = ""
+    remedy: str | None = None
+    """For what it is doing now."""
 
     @property
     def open_life(self) -> StartRecord | None:
@@ -54,6 +58,23 @@ class History:
         if not text and exit.crash_log:
             text = tail(Path(exit.crash_log, _CRASH_LOG_FILES[kind]), 16384)
         return self.without_secrets(text, lines)
+
+    def telling_debug_lines(self, exit: Exit, lines: int) -> str:
+        """Most of a debug log explains nothing."""
+        if self.launch and exit.cause == "self_exit":
+            telling = re.escape(self.launch.profile.self_exit_marker)
+        elif exit.cause in ("crashed", "launch_failed"):
+            telling = r"(?i)\b(error|fatal|panic|exception)\b"
+        else:
+            return ""
+        found = [line for line in self.ending(exit, "debug", 200).split("\n") if re.search(telling, line)]
+        return "\n".join(found[-lines:])
+
+    def denials(self, most: int) -> list[str]:
+        return [
+            one_line(self.without_secrets(f"{each.tool} {each.input}", 100))
+            for each in denials(self.files)[-most:]
+        ]
 
     def without_secrets(self, text: str, lines: int) -> str:
         environment = environment_of(self.launch, self.row)
@@ -85,6 +106,7 @@ async def read_history(state: StateDir, name: str) -> History:
     with closing(Store(state.database, read_only=True)) as store:
         row, stored_launch = _find(store, name)
         exits = store.sessions.exits(row.id)
+        handle = row.name if _find(store, row.name)[0].id == row.id else row.id
     launch = load(stored_launch, LaunchSettings) if stored_launch else None
     files = SessionFiles(state.sessions / row.id)
     ledger = Ledger(files / "ledger")
@@ -95,7 +117,7 @@ async def read_history(state: StateDir, name: str) -> History:
             record, start = ledger.exits[life], ledger.starts.get(life)
             out_of_memory = await was_out_of_memory(record, start)
             exits.append(examine(record, start, files, launch, row, out_of_memory=out_of_memory))
-    return History(row, launch, files, ledger, exits[-EXITS_KEPT:])
+    return History(row, launch, files, ledger, exits[-EXITS_KEPT:], handle)
 
 
 def _find(store: Store, name: str) -> tuple[SessionRow, str | None]:

@@ -5,7 +5,7 @@ from hydra_daemon.diagnosis.advice import advise, budget, standing
 from hydra_daemon.diagnosis.history import History
 from hydra_daemon.model import Session
 
-_EXCERPT_LINES = {"screen": 40, "stderr": 20, "debug": 12}
+_EXCERPT_LINES = {"screen": 40, "stderr": 20}
 
 
 def postmortem(
@@ -13,12 +13,20 @@ def postmortem(
 ) -> Postmortem:
     """`session` is the daemon's view, or None while it is down."""
     exit = next((each for each in reversed(history.exits) if life in (None, each.life)), None)
+    excerpts = {kind: history.ending(exit, kind, lines) for kind, lines in _EXCERPT_LINES.items() if exit}
     return Postmortem(
         standing=standing(history, session),
         advice=advise(history, session),
         exit=exit,
         occupation=history.occupation(exit) if exit else "",
-        excerpts={kind: history.ending(exit, kind, lines) for kind, lines in _EXCERPT_LINES.items() if exit},
+        excerpts=excerpts | ({"debug": history.telling_debug_lines(exit, 12)} if exit else {}),
+        denials=history.denials(20),
+        swept=[
+            name
+            for each in history.ledger.sweeps
+            if exit and each.life == exit.life
+            for name in each.processes
+        ],
         budget=budget(history),
         screen=history.without_secrets(screen, _EXCERPT_LINES["screen"]),
     )

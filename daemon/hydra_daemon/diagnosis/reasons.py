@@ -12,6 +12,9 @@ from hydra_shell.records import ExitRecord
 
 VANISHED = "tmux no longer reports the session; whether the agent meant to exit is unknown"
 
+_USAGE = re.compile(r"usage:|tip:|for more information|(try|see|run) .*(--help|-h\b)", re.IGNORECASE)
+_ERROR = re.compile(r"^(\S+: )?(error|fatal):", re.IGNORECASE)
+
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
@@ -99,4 +102,8 @@ def _last_words(evidence: Evidence) -> str:
     lines = [line for text in last_lines(source, 30).split("\n") if (line := one_line(text))]
     # Node ends its report of an exception with the stack and its own version.
     telling = [line for line in lines if not re.match(r"at \S|Node\.js v\d|Pane is dead|\W+$", line)]
+    # A program that refuses its arguments goes on to say how it is used.
+    if usage := next((n for n, line in enumerate(telling) if n and _USAGE.match(line)), None):
+        errors = [line for line in telling if _ERROR.search(line)]
+        telling = errors or telling[:usage]
     return f": {telling[-1]}" if telling else ""

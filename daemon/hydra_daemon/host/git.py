@@ -12,6 +12,7 @@ from hydra_daemon.base import umask
 from hydra_daemon.base.text import one_line
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import commands
+from hydra_shell.files import tail
 
 INCLUDE_FILE = ".worktreeinclude"
 
@@ -42,6 +43,22 @@ class Survey:
     diffstat: str | None
     uncommitted: list[str]
     """Lines of `git status --short`."""
+
+
+def place_of(directory: str) -> tuple[str | None, str | None]:
+    """The repository's name and the branch. From two files, since a list must not start git for each row."""
+    for folder in (Path(directory), *Path(directory).parents):
+        link = tail(folder / ".git", 4096).strip()
+        git_dir = folder / link.removeprefix("gitdir: ") if link else folder / ".git"
+        if head := tail(git_dir / "HEAD", 4096).strip():
+            common = Path(os.path.normpath(git_dir / tail(git_dir / "commondir", 4096).strip()))
+            name = (
+                common.parent.name if common.name in (".git", ".bare") else common.name.removesuffix(".git")
+            )
+            # With a detached HEAD there is none, and the reftable format keeps it elsewhere.
+            on_a_branch = head.startswith("ref: refs/heads/") and not head.endswith("/.invalid")
+            return name, head.removeprefix("ref: refs/heads/") if on_a_branch else None
+    return None, None
 
 
 async def head(directory: str) -> str | None:

@@ -53,6 +53,10 @@ class Family:
             self._groups[row.group].append(row)
 
     def of(self, claim: Claim, marked: Iterable[int] = ()) -> list[Row]:
+        return self.divide(claim, marked)[0]
+
+    def divide(self, claim: Claim, marked: Iterable[int]) -> tuple[list[Row], list[Row]]:
+        """What is to be ended, and the shared servers that are not."""
         signs = {*marked, *self._still_there(claim.known)}
         if claim.group:
             members = (claim.group, *(row.pid for row in self._groups[claim.group]))
@@ -69,8 +73,9 @@ class Family:
             return row.pid == os.getpid() or (row.pid != claim.group and (server or name in names))
 
         claimed = self._with_descendants(self._table[pid] for pid in signs if pid in self._table)
-        spared = self._with_descendants(filter(is_shared, claimed))
-        return sorted(row for row in claimed - spared if row.pid not in (1, claim.helper))
+        servers = sorted(filter(is_shared, claimed))
+        doomed = claimed - self._with_descendants(servers)
+        return sorted(row for row in doomed if row.pid not in (1, claim.helper)), servers
 
     def _still_there(self, tokens: Iterable[str]) -> Iterator[int]:
         for token in tokens:
@@ -90,8 +95,16 @@ class Family:
 
 def find_leftovers(claim: Claim) -> list[Row]:
     """Blocks for some milliseconds."""
+    return _divide_all(claim)[0]
+
+
+def find_spared(claim: Claim) -> list[Row]:
+    return [row for row in _divide_all(claim)[1] if row.pid != os.getpid()]
+
+
+def _divide_all(claim: Claim) -> tuple[list[Row], list[Row]]:
     table, prefix = read_table(), f"{claim.owner}."
-    return Family(table).of(claim, (pid for pid in table if mark_of(pid).startswith(prefix)))
+    return Family(table).divide(claim, (pid for pid in table if mark_of(pid).startswith(prefix)))
 
 
 async def end_leftovers(claim: Claim, grace: float) -> list[Row]:

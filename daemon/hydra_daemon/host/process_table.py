@@ -24,6 +24,10 @@ class Row(NamedTuple):
     name: str
 
     @property
+    def label(self) -> str:
+        return f"{process_name(self.name)} ({self.pid})"
+
+    @property
     def token(self) -> str:
         """For a life's file `descendants`."""
         return f"{self.pid}:{self.birth}:{process_name(self.name)}"

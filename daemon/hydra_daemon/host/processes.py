@@ -95,6 +95,18 @@ async def all_dead(processes: Iterable[Process], within: float) -> bool:
     return False
 
 
+def is_suspended(pid: int) -> bool:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+    return False
+
+
+def directory_of(pid: int | None) -> str | None:
+    with suppress(psutil.Error):
+        return (pid and psutil.Process(pid).cwd()) or None
+    return None
+
+
 @cache
 def boot_id() -> str:
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip() if HAS_PROC else ""

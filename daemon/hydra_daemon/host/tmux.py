@@ -149,6 +149,12 @@ class Tmux:
             "set-buffer", "-b", buffer, line, ";", "if-shell", "-F", "-t", pane.id, "#{pane_dead}", "", paste
         )
 
+    async def press_escape(self, pane: Pane) -> None:
+        await self._ask("copy-mode", "-q", "-t", pane.id, ";", "send-keys", "-t", pane.id, "Escape")
+
+    async def title(self, pane: Pane) -> str:
+        return await self._ask("display", "-p", "-t", pane.id, "#{pane_title}") or ""
+
     async def status(self) -> str:
         try:
             await self._ask("list-sessions", "-F", "")

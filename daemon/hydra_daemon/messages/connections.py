@@ -22,6 +22,9 @@ class Sender(Protocol):
     def trusted(self) -> bool:
         """It came by the Unix socket, which only this user can open."""
 
+    @property
+    def peer_pid(self) -> int | None: ...
+
     def send(self, frame: Frame) -> None: ...
 
     async def flush(self) -> bool:

@@ -15,7 +15,7 @@ from hydra_daemon.base.text import one_line
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import descriptors
-from hydra_daemon.host.processes import Process
+from hydra_daemon.host.processes import Process, directory_of
 from hydra_daemon.messages.connections import Bridge, Connections, Registration, Sender, refusal
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.sessions import outsiders
@@ -59,6 +59,7 @@ class Hub:
         try:
             said, introduction = _read_registration(register)
             self._check_room_for_a_bridge(said)
+            said.cwd = said.cwd or directory_of(link.peer_pid)  # the Node bridge sends none
             session = self._identify(said, link)
             bridge = self._admit(session, said, introduction, link)
         except HydraError as error:

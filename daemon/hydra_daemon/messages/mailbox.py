@@ -46,6 +46,13 @@ class Mailbox:
             self._store.on_commit(session.changes.announce)
         return message
 
+    def post_once(self, session: TrackedSession, text: str, key: str) -> bool:
+        """Hydra's own word. False if it has been said before."""
+        is_new = not self._store.repeats.look_up(key)
+        if is_new:
+            self.post(session, HYDRA, text, key=key, capped=False)
+        return is_new
+
     def reply(self, session: TrackedSession, text: str) -> Message:
         """What a session says in its own thread. It is delivered to nobody."""
         check_text(text)

@@ -78,6 +78,8 @@ class Notifier:
         match event.kind, session.state, session.doing.activity:
             case "session.failed", "failed", _:
                 return f"{session.name} failed{_failure(session)}. See: hydra why {session.name}"
+            case "session.limit_reached", _, _:
+                return f"{session.name} was stopped at its limit. See: hydra why {session.name}"
             case "session.needs_input", _, "needs_input":
                 return f"{session.name} needs input. Answer it: hydra attach {session.name}"
             case "session.blocked", _, "blocked":

@@ -11,6 +11,7 @@ from hydra_daemon.agents.reports import Block, Doing
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.times import spoken
 from hydra_daemon.errors import HydraError
+from hydra_daemon.host.tmux import Tmux
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.sessions.policy import doubled
 from hydra_daemon.sessions.session import TrackedSession
@@ -24,6 +25,8 @@ GO_ON = "Your last turn was cut short by {fault}. It may have passed by now: car
 _PASSING = ("rate_limit", "server", "network")
 _LONGEST_BACK_OFF = 30  # times the first delay
 _CLOCK_CHECK = 30.0
+_AFTER_THE_MENU = 1.0
+_TIME_TO_GO_ON_ALONE = 180.0
 
 
 def back_off(first: float, attempts: int) -> float:
@@ -33,7 +36,8 @@ def back_off(first: float, attempts: int) -> float:
 class Unblocker:
     """One for all sessions, so that it can space its prompts."""
 
-    def __init__(self, store: Store, mailbox: Mailbox, config: LiveConfig) -> None:
+    def __init__(self, store: Store, mailbox: Mailbox, tmux: Tmux, config: LiveConfig) -> None:
+        self._tmux = tmux
         self._store = store
         self._mailbox = mailbox
         self._config = config
@@ -83,10 +87,13 @@ class Unblocker:
             sent.append(earlier["messageId"])
         else:
             due = max(block.since + back_off(config.retry_delay, attempts), block.lifts_at or 0)
-            session.show_doing(
-                replace(blocked, detail=f"{blocked.detail}; will be prompted at {_clock(due)}")
-            )
+            then = "goes on" if block.may_go_on_alone else "will be prompted"
+            session.show_doing(replace(blocked, detail=f"{blocked.detail}; {then} at {_clock(due)}"))
             await _sleep_until(due)
+            if await self._close_menu(session):
+                await trio.sleep(_AFTER_THE_MENU)  # a message that waited behind it is prompt enough
+            elif block.may_go_on_alone:
+                await _sleep_until(due + _TIME_TO_GO_ON_ALONE)
             # A limit lifts for all sessions at once, and they would run into it again together.
             async with self._queue:
                 await trio.sleep_until(self._next_turn)
@@ -94,13 +101,19 @@ class Unblocker:
                 self._next_turn = trio.current_time() + config.retry_delay / 10
             session.note("session.prompted", f"prompted to go on after {FAULT_WORDS[blocked.fault]}")
         session.show_doing(replace(blocked, detail=f"{blocked.detail}; has been prompted to go on"))
+        patience = max(config.dialog_after, session.inlet.least_patience)
         # In steps, so that a pause of the whole machine uses up only one.
         for _ in range(10):
-            await trio.sleep(config.dialog_after / 10)
-        unheeded = (
-            f"did not take in a prompt to go on within {spoken(config.dialog_after)}, so a menu may be open"
-        )
+            await trio.sleep(patience / 10)
+        unheeded = f"did not take in a prompt to go on within {spoken(patience)}, so a menu may be open"
         session.show_doing(Doing("needs_input", f"{unheeded}, after {blocked.detail}", blocked.fault))
+
+    async def _close_menu(self, session: TrackedSession) -> bool:
+        """Only now, so that until the limit lifts a person can still choose from it."""
+        closed = session.pane is not None and await session.inlet.close_limit_menu(self._tmux, session.pane)
+        if closed:
+            session.note("session.menu_closed", "closed the menu of its usage limit with Esc")
+        return closed
 
     async def _post(self, session: TrackedSession, text: str, key: str) -> str:
         while True:
@@ -123,4 +136,6 @@ async def _sleep_until(due: float) -> None:
 
 
 def _clock(moment: float) -> str:
-    return time.strftime("%H:%M:%S" if moment - time.time() < 43200 else "%a %H:%M", time.localtime(moment))
+    return time.strftime(
+        "%H:%M:%S" if moment - time.time() < 43200 else "%a %b %d %H:%M", time.localtime(moment)
+    )

@@ -11,6 +11,7 @@ from hydra_daemon.diagnosis.postmortem import postmortem
 from hydra_daemon.errors import HydraError
 from hydra_daemon.model import Exit
 from hydra_daemon.operations.dispatch import Caller, handles
+from hydra_daemon.sessions.census import spared_by
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.panes import Panes
 from hydra_daemon.sessions.session import TROUBLE
@@ -38,8 +39,11 @@ class DiagnosisOperations:
             with suppress(HydraError):  # the rest does not depend on tmux
                 screen = await self.panes.screen(session)
         exits = self.stored.exits(session.id)
-        history = History(session.row, session.launch, session.files, session.ledger, exits, session.holdup)
-        return postmortem(history, self.fleet.view(session), params.life, screen)
+        known = (session.row, session.launch, session.files, session.ledger, exits)
+        history = History(*known, self.fleet.handle(session), session.holdup, session.doing.remedy)
+        report = postmortem(history, self.fleet.view(session), params.life, screen)
+        report.spared = await spared_by(session)
+        return report
 
     @handles(table.LOGS)
     def logs(self, _: Caller, params: OfLife) -> Logs:

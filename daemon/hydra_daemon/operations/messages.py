@@ -17,6 +17,7 @@ from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.model import Message
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.sessions.waiting import in_words
 from hydra_daemon.store.messages import HYDRA
 from hydra_daemon.store.store import Store
 
@@ -102,10 +103,12 @@ class MessageOperations:
             return message
         if session and session.ended:
             raise HydraError(
-                f"{session.name} ended with the message {message_id} still {message.delivery}."
+                f"{session.name} ended before it took in the message {message_id}."
                 " It is kept, and is delivered if the session comes back."
             )
+        doing = f", and {in_words(session)}" if session and session.doing.activity != "unknown" else ""
+        stage = "is waiting to be sent" if message.delivery == "queued" else "has been sent but not taken in"
         raise TimedOut(
-            f"The message {message_id} is still {message.delivery} after {spoken(params.timeout or 0)}."
+            f"After {spoken(params.timeout or 0)}, the message {message_id} {stage}{doing}."
             " It is kept, and its delivery goes on."
         )

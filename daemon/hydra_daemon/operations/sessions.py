@@ -1,24 +1,27 @@
 """Operations on sessions that exist: looking at them, waiting for them, stopping and forgetting them."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+import trio
 
 from hydra_daemon.api import table
 from hydra_daemon.api.arguments import Describe, KillChild, ListSessions, PeekAtChild
 from hydra_daemon.api.params import Named, Peek, Remove, SessionListing, Wait
 from hydra_daemon.api.results import Attachment, Removal, Screen
-from hydra_daemon.base.changes import at_most
 from hydra_daemon.base.text import harmless, last_lines, one_line
-from hydra_daemon.base.times import spoken
-from hydra_daemon.errors import HydraError, TimedOut
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host.git import place_of
+from hydra_daemon.host.threads import Stuck, off_the_loop
 from hydra_daemon.model import Session
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.panes import Panes
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.sessions.usage import UsageMeter
+from hydra_daemon.sessions.waiting import wait_for
 from hydra_daemon.worktrees.worktrees import Worktrees
 
 _MOST_LINES = 500
@@ -41,7 +44,7 @@ class SessionOperations:
         if params.after is not None:
             sessions = sessions[sessions.index(self.fleet.find(params.after)) + 1 :]
         listed = [each for each in sessions if params.ended or each.is_listed]
-        views = [self.fleet.view(each) for each in listed[: params.limit]]
+        views = await self._placed(listed[: params.limit])
         if params.usage:
             await self.usage.fill_in(views)
         return views
@@ -57,7 +60,7 @@ class SessionOperations:
         session = self.fleet.find(params.name)
         if not session.ended:
             await session.read_transcript()
-        view = self.fleet.view(session)
+        [view] = await self._placed([session])
         await self.usage.fill_in([view])
         return view
 
@@ -68,19 +71,12 @@ class SessionOperations:
         return f"description set for {subject.name}"
 
     @handles(table.WAIT)
-    async def wait(self, _: Caller, params: Wait) -> Session:
-        session = self.fleet.find(params.name)
-
-        def reached() -> bool:
-            return params.until in (session.state, session.doing.activity)
-
-        with at_most(params.timeout):
-            await session.changes.until(lambda: reached() or session.ended)
-        if reached() or (session.ended and params.until is None):
-            return self.fleet.view(session)
-        if session.ended:
-            raise HydraError(f"{session.name} ended before it was {params.until}: {session.ending()}")
-        raise TimedOut(f"{session.name} is still {session.state} after {spoken(params.timeout or 0)}.")
+    async def wait(self, _: Caller, params: Wait) -> Session | list[Session]:
+        names = [params.name] if isinstance(params.name, str) else params.name
+        goals = [params.until] if isinstance(params.until, str) else params.until or []
+        reached = await wait_for([self.fleet.find(name) for name in names], goals, params.any, params.timeout)
+        views = [self.fleet.view(session) for session in reached]
+        return views[0] if isinstance(params.name, str) else views
 
     @handles(table.ATTACH)
     async def attach(self, _: Caller, params: Named) -> Attachment:
@@ -127,6 +123,16 @@ class SessionOperations:
                 worktree, force=params.force, session=session.name
             )
         return removal
+
+    async def _placed(self, sessions: list[TrackedSession]) -> list[Session]:
+        """Their views, each with its repository and branch."""
+        views = [self.fleet.view(each) for each in sessions]
+        folders = [each.observer.directory() or each.row.cwd for each in sessions]
+        with suppress(Stuck), trio.move_on_after(1):  # a mount that hangs must not hold up a list
+            places = await off_the_loop(lambda: {each: place_of(each) for each in set(folders) if each})
+            for view, folder in zip(views, folders, strict=True):
+                view.repository, view.branch = places.get(folder or "", (None, None))
+        return views
 
     def _child(self, caller: Caller, reference: str) -> TrackedSession:
         if (child := self.fleet.kin(caller.agent, reference)) is caller.agent:

@@ -17,7 +17,11 @@ from hydra_daemon.api.options import DEFAULT_AGENT, SYNONYMS
 from hydra_daemon.api.params import Respawn, Spawn
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.text import one_line
+from hydra_daemon.base.times import positive_duration
 from hydra_daemon.errors import HydraError, UsageError
+from hydra_daemon.host.git import place_of
+from hydra_daemon.host.threads import off_the_loop
+from hydra_daemon.messages.limiting import require_room
 from hydra_daemon.model import Session
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.sessions.fleet import Fleet
@@ -64,12 +68,15 @@ class SpawningOperations:
 
         def create(launch: LaunchSettings) -> str:
             self._check_room_for_a_child(parent)  # again: a sibling may have come while a worktree was made
-            child = self.fleet.create(launch, name(), parent=parent.id, description=one_line(call.topic, 120))
+            child = self.fleet.create(
+                launch, name(), parent=parent.id, description=one_line(call.topic, 120), time_limit=time_limit
+            )
             where = f", worktree: {child.row.worktree}" if call.worktree else ""
             ids = f"session_id: {child.id}, thread_id: {child.row.thread_id}"
             return f"session spawned (name: {child.name}, {ids}{where})"
 
-        params = self._params_of_child(parent, call)
+        time_limit = _time_limit(call.phase_budget)
+        params = await self._params_of_child(parent, call)
         self._check_room_for_a_child(parent)
         brief = Brief(
             _CHILD_INSTRUCTIONS.format(parent=parent.name),
@@ -134,13 +141,10 @@ class SpawningOperations:
         source = self.fleet.find(params.fork)
         return fork_of(source.require_launch(), source.conversation)
 
-    def _params_of_child(self, parent: TrackedSession, call: SpawnChild) -> Spawn:
+    async def _params_of_child(self, parent: TrackedSession, call: SpawnChild) -> Spawn:
         if not call.topic.strip():
             raise HydraError("the topic is empty.")
-        if call.worktree and isinstance(call.worktree, str):
-            raise HydraError(
-                "`worktree` is true or false, without quotes: it is always of your own repository."
-            )
+        call.worktree = {"true": True, "false": False}.get(str(call.worktree).lower(), call.worktree)
         if call.worktree and parent.launch and parent.launch.read_only:
             raise HydraError("a read-only agent cannot make a worktree and a branch. Leave `worktree` out.")
         params = Spawn(
@@ -153,6 +157,10 @@ class SpawningOperations:
         if inheritance(parent.launch) is None:  # so its child must ask a person for everything
             params.cwd, params.permission_mode = parent.row.cwd, "manual"
             params.env = parent.launch.env if parent.launch else None
+            if params.cwd is None:
+                raise HydraError("Hydra does not know your directory, so it cannot start a child there.")
+        if isinstance(named := call.worktree, str) and named:
+            params.cwd = await off_the_loop(lambda: _repository_named(named, parent.row.cwd or "/"))
         return params
 
     def _check_room_for_a_child(self, parent: TrackedSession) -> None:
@@ -193,13 +201,16 @@ class SpawningOperations:
     ) -> Session:
         async with caller.preparing():
             for other in checking:
-                await self.planner.plan(params, other.launch, fresh=params.fresh)
+                require_room(
+                    self.fleet, other, await self.planner.plan(params, other.launch, fresh=params.fresh)
+                )
             while True:
                 base = session.require_launch()
                 launch = await self.planner.plan(params, base, fresh=params.fresh)
                 if session.launch is base:  # or another respawn has come between, whose changes must stay
                     break
             self.fleet.find(session.id)  # refuses one that was removed in the meantime
+            require_room(self.fleet, session, launch)
             self.fleet.respawn(session, launch, fresh=params.fresh)
         await session.changes.until(lambda: session.row.wanted != "respawn")
         return await self._once_started(session, session.row.first_life, settle=params.settle)
@@ -219,3 +230,22 @@ class SpawningOperations:
         with trio.move_on_after(_TIME_TO_START):
             await session.changes.until(lambda: session.ended or started())
         return self.fleet.view(session)
+
+
+def _time_limit(given: str | float | None) -> float | None:
+    try:
+        return None if given in (None, "") else positive_duration(given or 0)
+    except ValueError as error:
+        raise HydraError(f"`phase_budget`: {error}.") from None
+
+
+def _repository_named(name: str, cwd: str) -> str:
+    """The Node project's agents name one. It is never outside the directory that the agent may work in."""
+    below = Path(cwd, name.replace("\0", "")).resolve()
+    if below.is_dir() and below.is_relative_to(Path(cwd).resolve()):
+        return str(below)
+    if name in (place_of(cwd)[0], Path(cwd).name):
+        return cwd
+    raise HydraError(
+        f"{one_line(name, 80)!r} is neither your repository nor a directory below yours. Give true."
+    )

@@ -1,11 +1,13 @@
 """A run's sessions, and what the supervisor's account of each means to the run."""
 
-from hydra_daemon.runs.record import Member
+from hydra_daemon.base.text import activity_in_words
+from hydra_daemon.model import Figure
+from hydra_daemon.runs.record import Baseline, Member
 from hydra_daemon.runs.state import Condition, Seen
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
 
-_HELD = {"blocked": "it is blocked", "needs_input": "it is waiting for a person"}
+_HELD = ("blocked", "needs_input")
 _AT_HAND: dict[str, Condition] = {"working": "working", "idle": "idle"}
 
 
@@ -26,6 +28,22 @@ class Cast:
     def sessions(self) -> list[TrackedSession]:
         return [session for role in self._members if (session := self.get(role))]
 
+    def spending(self, since: Baseline) -> tuple[float | None, int | None, tuple[Figure, ...]]:
+        """The cost and the tokens, with those of children, and which of the two are too low."""
+        rows = {
+            each.id: each.row for member in self.sessions() for each in self._fleet.family(member)
+        }.values()
+        costs = [row.cost_usd for row in rows if row.cost_usd is not None]
+        counts = [count for row in rows for count in row.tokens.values()]
+        partial = {figure for row in rows for figure in row.partial}
+        if costs and any(row.tokens and row.cost_usd is None for row in rows):
+            partial.add("costUsd")
+        return (
+            round(max(0, sum(costs) - since.cost_usd), 6) if costs else None,
+            max(0, sum(counts) - since.tokens) if counts else None,
+            tuple(sorted(partial)),
+        )
+
     def role_of(self, session: TrackedSession) -> str | None:
         return next((role for role, member in self._members.items() if member.session_id == session.id), None)
 
@@ -43,7 +61,7 @@ def observe(session: TrackedSession | None, connection: str | None, since: str) 
         [f"it was restarted during this turn ({exit.reason})"] if exit and exit.ended_at >= since else []
     )
     if doing.activity in _HELD:
-        troubles.append(_HELD[doing.activity] + (f" ({doing.detail})" if doing.detail else ""))
+        troubles.append(f"it {activity_in_words(doing.activity, doing.detail)}")
         return Seen("held", connection, ", and ".join(troubles))
     if connection is None or session.state != "running":
         troubles.append(_absence(session))

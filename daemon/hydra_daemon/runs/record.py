@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hydra_daemon.base.text import one_line
+from hydra_daemon.model import Figure
 from hydra_daemon.run_model import Denied, Run, RunBrief, Turn
 from hydra_daemon.runs.protocol import CHECK, WINDING_UP
 from hydra_daemon.runs.state import RunState
@@ -15,6 +16,7 @@ from hydra_daemon.store.runs import RunStore
 
 TURNS_REPORTED = 40 << 20
 """In bytes. At six characters of JSON for each, a report still fits what a client accepts."""
+_LONGEST_INLINE = 4096
 _LEFT_OUT = "(Left out for its size. The run's transcript has it.)"
 
 
@@ -31,6 +33,7 @@ class Baseline(msgspec.Struct, frozen=True):
 
     commit: str | None
     tokens: int
+    cost_usd: float = 0
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
@@ -54,8 +57,29 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     uncommitted: tuple[str, ...] = ()
     denials: tuple[Denied, ...] = ()
     tokens: int | None = None
+    cost_usd: float | None = None
+    partial: tuple[Figure, ...] = ()
+    max_cost: float | None = None
+    max_tokens: int | None = None
     ended_at: str | None = None
     """Set once there is an outcome, the run's sessions are stopped, and its report is written."""
+
+
+def save_record(runs: RunStore, record: Record) -> None:
+    long = {turn.turn: turn.content for turn in record.state.turns if len(turn.content) > _LONGEST_INLINE}
+    if long:
+        runs.keep_long_turns(record.seq, long)
+    runs.save(record.id, record.seq, _with_contents(record, dict.fromkeys(long, "")))
+
+
+def load_record(runs: RunStore, stored: str) -> Record:
+    record = load(stored, Record)
+    return _with_contents(record, runs.long_turns(record.seq))
+
+
+def _with_contents(record: Record, contents: dict[int, str]) -> Record:
+    turns = tuple(replace(turn, content=contents.get(turn.turn, turn.content)) for turn in record.state.turns)
+    return replace(record, state=replace(record.state, turns=turns))
 
 
 def transcript_path(run_id: str, folder: Path) -> Path:
@@ -95,6 +119,8 @@ def view(record: Record, folder: Path) -> Run:
         checks=list(state.checks),
         denials=list(record.denials),
         tokens=record.tokens,
+        cost_usd=record.cost_usd,
+        partial=record.partial,
         cwd=record.cwd,
         branch=record.branch,
         diffstat=record.diffstat,

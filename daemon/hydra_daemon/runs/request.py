@@ -6,13 +6,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from hydra_daemon.agents.launch import LaunchSettings
-from hydra_daemon.agents.planning import Brief, Planner
+from hydra_daemon.agents.planning import Brief, Planner, require_measurable
 from hydra_daemon.api.options import Options
 from hydra_daemon.api.params import StartRun
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import did_you_mean, one_line, well_formed
 from hydra_daemon.base.times import positive_duration
 from hydra_daemon.errors import HydraError, UsageError
+from hydra_daemon.host.threads import off_the_loop
 from hydra_daemon.runs import wording
 from hydra_daemon.runs.catalogue import find_protocol
 from hydra_daemon.runs.protocol import Protocol
@@ -61,6 +62,10 @@ async def plan_launches(
         )
     if any(each.prompt or each.command for each in (request, *request.roles.values())):
         raise UsageError("A run takes no prompt or command: give a topic, and an agent profile for a role.")
+    if owner and given:
+        await _check_owner(request, owner)
+    if any(each.max_cost or each.max_tokens for each in request.roles.values()):
+        raise UsageError("A limit on cost or tokens is for the whole run, and not for one role.")
     spawned = [role for role in protocol.roles if role != given]
     if request.resume and len(spawned) > 1:
         raise UsageError("Only one role can resume a conversation. Name it: --resume ROLE=CONVERSATION.")
@@ -70,6 +75,23 @@ async def plan_launches(
         brief = Brief(wording.instructions(well_formed(protocol.name), name, role.prompt), role.read_only)
         launches[name] = await planner.plan(_options(request, name, owner), base, brief=brief)
     return launches
+
+
+async def _check_owner(request: StartRun, owner: TrackedSession) -> None:
+    """It keeps its own settings, so they must allow what the run promises."""
+    launch, limits = owner.launch, (request.max_cost, request.max_tokens)
+    if launch is None and (request.unattended or any(limits)):
+        flag = "--unattended" if request.unattended else "a limit"
+        raise HydraError(
+            f"{owner.name} was started by hand, so Hydra cannot hold it to {flag}. Leave out that or --owner."
+        )
+    if launch and request.unattended and not launch.unattended:
+        raise HydraError(
+            f"{owner.name} is not unattended, so the run would wait at its first permission request."
+            f" First run `hydra respawn {owner.name} --unattended`, which keeps its conversation."
+        )
+    if launch and any(limits):
+        await off_the_loop(lambda: require_measurable(launch, *limits))
 
 
 def _options(request: StartRun, role: str, owner: TrackedSession | None) -> Options:

@@ -22,9 +22,10 @@ from hydra_daemon.run_model import Denied, Run
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.cast import Cast, observe
 from hydra_daemon.runs.effects import Effects
-from hydra_daemon.runs.record import Baseline, Record, brief, fit_to_send, view
+from hydra_daemon.runs.record import Baseline, Record, brief, fit_to_send, save_record, view
 from hydra_daemon.runs.state import RunState, Seen, next_due
 from hydra_daemon.runs.transcript import write_transcript
+from hydra_daemon.sessions.budgets import budgets
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.database import StoreError
@@ -60,6 +61,7 @@ class Runner:
         self._config = config
         self._fleet = fleet
         self._connections = connections
+        self._mailbox = mailbox
         self._transcripts = transcripts
         self._effects = Effects(store, fleet, mailbox, self.cast, transcripts)
         self._departures = self._count_departures()
@@ -143,11 +145,27 @@ class Runner:
                 nursery.start_soon(task)
             while not self.state.outcome:
                 self.apply()
+                self._keep_to_limits()
                 self._expected_wait = 0 if self.state.outcome else min(next_due(self.state), _CHECKPOINT)
                 news = [self.changes.upcoming(), *(each.changes.upcoming() for each in self.cast.sessions())]
                 with trio.move_on_after(self._expected_wait):
                     await _any_of(news)
             nursery.cancel_scope.cancel()
+
+    def _keep_to_limits(self) -> None:
+        record = self.record
+        if self.state.outcome or not record.baseline or not (record.max_cost or record.max_tokens):
+            return
+        cost, tokens, _ = self.cast.spending(record.baseline)
+        actor = self.cast.get(self.state.actor)
+        for budget in budgets(cost or 0, tokens or 0, record.max_cost, record.max_tokens):
+            if budget.is_spent:
+                self.apply(steps.Cancelled(budget.reason))
+                return
+            if budget.is_nearly_spent and actor and actor.doing.activity == "working":
+                self._mailbox.post_once(
+                    actor, budget.warning, f"warning:{record.id}:{actor.id}:{budget.flag}"
+                )
 
     async def _run_checks(self) -> None:
         while True:
@@ -174,7 +192,7 @@ class Runner:
         await self._take_baseline()
         while True:
             written = self._progress()
-            self._write_transcript(self._with_usage())
+            await self._write_transcript(self._with_usage())
             while self._progress() == written:
                 await self.changes.upcoming().wait()
 
@@ -186,9 +204,10 @@ class Runner:
             given = [each for each in self.cast.sessions() if each.id == self.record.given_owner]
             for session in given:
                 await session.read_transcript()
-            tokens = sum(session.tokens for session in given)
+            family = [each for session in given for each in self._fleet.family(session)]
+            tokens, cost = sum(each.tokens for each in family), sum(each.row.cost_usd or 0 for each in family)
             commit, branch = await git.head(self.record.cwd), await git.branch(self.record.cwd)
-            self._save(replace(self.record, baseline=Baseline(commit, tokens), branch=branch))
+            self._save(replace(self.record, baseline=Baseline(commit, tokens, cost), branch=branch))
         assert self.record.baseline
         return self.record.baseline
 
@@ -221,7 +240,7 @@ class Runner:
             check_env={},
             ended_at=iso(),
         )
-        self._write_transcript(record)
+        await self._write_transcript(record)
         with self._store.transaction():
             self._save(record)
             self._store.runs.mark_ended(brief(record))
@@ -230,19 +249,18 @@ class Runner:
 
     def _with_usage(self) -> Record:
         record = self.record
-        counts = [count for session in self.cast.sessions() for count in session.row.tokens.values()]
         denied = (
             Denied(role, denial.tool, denial.input)
             for role, member in record.members.items()
             if (session := self.cast.get(role))
             for denial in denials(session.files)[member.earlier_denials :]
         )
-        tokens = max(0, sum(counts) - record.baseline.tokens) if counts and record.baseline else None
-        return replace(record, tokens=tokens, denials=tuple(denied))
+        cost, tokens, partial = self.cast.spending(record.baseline) if record.baseline else (None, None, ())
+        return replace(record, tokens=tokens, cost_usd=cost, partial=partial, denials=tuple(denied))
 
-    def _write_transcript(self, record: Record) -> None:
+    async def _write_transcript(self, record: Record) -> None:
         try:
-            write_transcript(view(record, self._transcripts))
+            await trio.to_thread.run_sync(write_transcript, view(record, self._transcripts))
         except OSError as error:
             log.error("Could not write the transcript of run %s: %s", record.id, error)
 
@@ -251,7 +269,7 @@ class Runner:
     def _save(self, record: Record) -> None:
         with self._store.transaction(durable=False):
             self._take(record)
-            self._store.runs.save(record.id, record.seq, record)
+            save_record(self._store.runs, record)
             self._saved_at = trio.current_time()
 
     def _take(self, record: Record) -> None:

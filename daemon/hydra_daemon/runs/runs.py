@@ -17,13 +17,13 @@ from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
 from hydra_daemon.run_model import Run, RunList
 from hydra_daemon.runs import step as steps
-from hydra_daemon.runs.record import Member, Record, brief, fit_to_send, transcript_path, view
+from hydra_daemon.runs.record import Member, Record, brief, fit_to_send, load_record, transcript_path, view
 from hydra_daemon.runs.request import plan_launches
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.state import Plan
 from hydra_daemon.sessions.fleet import Fleet, new_thread
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.store.database import StoreError, load
+from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.store import Store
 from hydra_shell.records import denials
 
@@ -51,7 +51,7 @@ class Runs:
 
     def adopt_all(self) -> None:
         unmarked = []
-        for record in (load(stored, Record) for stored in self._store.runs.unfinished()):
+        for record in map(self._load, self._store.runs.unfinished()):
             if record.ended_at:  # under version 0.1
                 unmarked.append(brief(record))
             else:
@@ -83,9 +83,6 @@ class Runs:
             self._store.journal.add("run.started", text, run=run_id)
             seq = self._store.journal.latest()
             sessions = {protocol.owner: owner} if owner and protocol.owner else {}
-            if request.unattended and owner and sessions and not (owner.launch and owner.launch.unattended):
-                text = f"{owner.name} keeps its own settings, so it will still wait for permissions"
-                self._store.journal.add("run.caution", text, run=run_id)
             for role, launch in launches.items():
                 name = self._fleet.free_name(f"{role}-{run_id[2:6]}")
                 row = {"run": run_id, "thread_id": thread, "guest": role != protocol.owner}
@@ -102,6 +99,9 @@ class Runs:
                 cwd=lead.row.cwd or request.cwd or next((each.cwd for each in launches.values()), "/"),
                 check_env=_check_environment(request, lead) if plan.check else {},
                 started_at=iso(),
+                # An agent's own limits hold for a run that it starts.
+                max_cost=request.max_cost or next((each.max_cost for each in launches.values()), None),
+                max_tokens=request.max_tokens or next((each.max_tokens for each in launches.values()), None),
             )
             runner = self._new_runner(record)
             runner.begin(effects)
@@ -116,14 +116,15 @@ class Runs:
         found: list[Run] = []
         size = 0
         for stored in self._store.runs.after(after):
-            size += len(stored)
+            record = self._load(stored)
+            size += max(len(stored), sum(len(turn.content) for turn in record.state.turns))
             if limit and found and (len(found) == limit or size > _PAGE_BYTES):
                 break
             if found and size > _LARGEST_LISTING:
                 raise HydraError(
                     "The runs are too large for one answer. Give a `limit`, and ask page by page."
                 )
-            found.append(self._view(load(stored, Record)))
+            found.append(self._view(record))
             await trio.lowlevel.checkpoint()
         return found
 
@@ -177,7 +178,10 @@ class Runs:
     def _record(self, run_id: str) -> Record:
         if (stored := self._store.runs.get(run_id)) is None:
             raise HydraError(f"There is no run {one_line(run_id, 80)!r}. See `hydra runs`.")
-        return load(stored, Record)
+        return self._load(stored)
+
+    def _load(self, stored: str) -> Record:
+        return load_record(self._store.runs, stored)
 
     def _view(self, record: Record) -> Run:
         runner = self._runners.get(record.id)

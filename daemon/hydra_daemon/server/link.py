@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 MAX_UNSENT = 32 << 20
 PATIENCE = 10.0
-"""How long one frame may wait for its reader."""
+"""How long one frame may wait for its reader, and as long again for each 8 MiB of it."""
 
 
 class Link:
@@ -24,9 +24,11 @@ class Link:
         *,
         trusted: bool,
         is_heard: Callable[[], bool] = lambda: False,
+        peer_pid: int | None = None,
     ) -> None:
         self.trusted = trusted
         """Whether it came through the Unix socket."""
+        self.peer_pid = peer_pid
         self.is_heard = is_heard
         """Whether a peer that has stopped sending still reads."""
         self.scope = trio.CancelScope()
@@ -66,7 +68,7 @@ class Link:
         while True:
             await self._changes.until(lambda: self._unsent)
             try:
-                with trio.fail_after(PATIENCE):
+                with trio.fail_after(PATIENCE * (1 + len(self._unsent[0]) // wire.MAX_FRAME)):
                     await self._write(self._unsent[0])
             except trio.TooSlowError:
                 return self._drop()

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from functools import partial
@@ -36,12 +37,22 @@ def listening_at(path: Path) -> Iterator[socket.socket]:
 async def serve_unix(frames: FrameHandler, listener: socket.socket) -> None:
     async def handle(stream: trio.SocketStream) -> None:
         link = Link(
-            lambda data: stream.send_all(data + b"\n"), trusted=True, is_heard=partial(_is_heard, stream)
+            lambda data: stream.send_all(data + b"\n"),
+            trusted=True,
+            is_heard=partial(_is_heard, stream),
+            peer_pid=_peer_pid(stream),
         )
         async with aclosing(_lines(stream)) as lines:
             await frames.serve(link, lines)
 
     await trio.serve_listeners(handle, [trio.SocketListener(trio.socket.from_stdlib_socket(listener))])
+
+
+def _peer_pid(stream: trio.SocketStream) -> int | None:
+    option = (0, 2) if sys.platform == "darwin" else (socket.SOL_SOCKET, socket.SO_PEERCRED)  # LOCAL_PEERPID
+    with suppress(OSError):
+        return int.from_bytes(stream.getsockopt(*option, 12)[:4], sys.byteorder) or None
+    return None
 
 
 def _is_heard(stream: trio.SocketStream) -> bool:

@@ -5,7 +5,7 @@ An agent at rest costs nothing until it writes its activity file.
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import trio
@@ -29,7 +29,9 @@ _SCREEN_WHILE_EXPECTED, _SCREEN_WHEN_OVERDUE = 0.25, 5.0
 def unless_stalled(doing: Doing, *, since_progress: float, stall_after: float) -> Doing:
     if doing.activity == "working" and since_progress >= stall_after:
         during = f" while {doing.detail}" if doing.detail else ""
-        return Doing("stalled", f"no sign of progress for {spoken(stall_after)}{during}")
+        return replace(
+            doing, activity="stalled", detail=f"no sign of progress for {spoken(stall_after)}{during}"
+        )
     return doing
 
 
@@ -46,6 +48,8 @@ class _Life:
     wants_screen: bool = False
     screen: str = ""
     screen_at: float = -math.inf
+    wants_title: bool = False
+    title: str = ""
 
 
 class ActivityTracker:
@@ -82,31 +86,33 @@ class ActivityTracker:
             return math.inf
         await self._look_at_children(agent)
         await self._look_at_screen()
+        await self._look_at_title()
         if agent != session.agent or session.ended:
             return 0
         life, config = self._life, self._config.current
-        glance = Glance(self._now, self._now - life.began, life.screen, config.dialog_after)
+        glance = Glance(self._now, self._now - life.began, life.screen, config.dialog_after, life.title)
         return self._take(session.observer.look(glance), config.stall_after)
 
     def _take(self, sighting: Sighting, stall_after: float) -> float:
         life, transcript = self._life, self._session.transcript
-        progress = (sighting.sign, transcript and transcript.size)
+        progress = (sighting.sign, transcript and (transcript.size, transcript.tokens))
         if progress != life.progress or self._shown[0].activity not in ("working", "stalled"):
             life.progress, life.progress_at = progress, self._now
-        life.wants_screen = sighting.wants_screen
+        life.wants_screen, life.wants_title = sighting.wants_screen, sighting.wants_title
         if sighting.turn_ended:
             self._session.note("session.idle", "finished its turn")
+            if self._session.row.restored_at:
+                self._session.update_regardless(restored_at=None)
         quiet = self._now - life.progress_at
-        self._show(
-            unless_stalled(sighting.doing, since_progress=quiet, stall_after=stall_after), sighting.sign
-        )
+        doing = unless_stalled(sighting.doing, since_progress=quiet, stall_after=stall_after)
+        self._show(doing, sighting.sign, sighting.since)
         return math.inf if math.isinf(sighting.holds_for) else min(sighting.holds_for, stall_after / 4)
 
-    def _show(self, doing: Doing, sign: object) -> None:
+    def _show(self, doing: Doing, sign: object, since: float | None = None) -> None:
         """Only a new judgement, so that what the unblocker has added to the last one stands."""
         if (doing, sign) != self._shown:
             self._shown = (doing, sign)
-            self._session.show_doing(doing)
+            self._session.show_doing(doing, since)
 
     def _watch(self, file: Path | None) -> None:
         if self._watched:
@@ -124,6 +130,11 @@ class ActivityTracker:
         if usage and life.usage and worked_between(life.usage, usage):
             life.progress_at = self._now
         life.usage, life.usage_at = usage, self._now
+
+    async def _look_at_title(self) -> None:
+        life, pane = self._life, self._session.pane
+        with suppress(HydraError):  # then the last one stands
+            life.title = await self._tmux.title(pane) if pane and life.wants_title else ""
 
     async def _look_at_screen(self) -> None:
         life, pane = self._life, self._session.pane

@@ -12,7 +12,7 @@ from dataclasses import replace
 import trio
 
 from hydra_daemon.base.config import LiveConfig
-from hydra_daemon.host.leftovers import Claim, Family
+from hydra_daemon.host.leftovers import Claim, Family, find_spared
 from hydra_daemon.host.process_table import HAS_PROC, read_table
 from hydra_daemon.host.processes import Process
 from hydra_daemon.sessions.session import TrackedSession
@@ -67,6 +67,12 @@ async def note_descendants(sessions: Iterable[TrackedSession]) -> None:
     lives = [(each.files, each.life, claim_of(each)) for each in sessions if each.agent]
     if lives:
         await trio.to_thread.run_sync(_note_all, lives)
+
+
+async def spared_by(session: TrackedSession) -> list[str]:
+    """The shared servers that it started, and that still run."""
+    rows = await trio.to_thread.run_sync(find_spared, claim_of(session)) if session.launch else []
+    return [row.label for row in rows]
 
 
 def claim_of(session: TrackedSession) -> Claim:

@@ -23,6 +23,7 @@ from hydra_daemon.sessions import outsiders
 from hydra_daemon.sessions.rebuilding import drop_copy
 from hydra_daemon.sessions.session import TrackedSession, no_such_session
 from hydra_daemon.sessions.supervisor import Supervisor
+from hydra_daemon.sessions.views import view_of
 from hydra_daemon.store.database import StoreError, load
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
@@ -94,7 +95,7 @@ class Fleet:
 
     def view(self, session: TrackedSession) -> model.Session:
         parent = self.get(session.row.parent)
-        return session.view(parent.name if parent else None)
+        return view_of(session, parent.name if parent else None)
 
     def kin(self, session: TrackedSession, reference: str) -> TrackedSession:
         """The session itself or a child of it, by name, id or thread."""
@@ -103,6 +104,17 @@ class Fleet:
             if reference in (each.id, each.name, each.row.thread_id):
                 return each
         raise HydraError(f"{one_line(reference, 80)!r} is neither this session nor one of its own children.")
+
+    def family(self, session: TrackedSession) -> list[TrackedSession]:
+        """The session, its children, and theirs."""
+        found = [session]
+        for member in found:
+            found += [each for each in self if each.row.parent == member.id]
+        return found
+
+    def handle(self, session: TrackedSession) -> str:
+        """By which a person can name it: its id, once its name has been taken again."""
+        return session.name if self._by_name.get(session.name) is session else session.id
 
     # Beginning
 
@@ -158,7 +170,14 @@ class Fleet:
         self._check_conversation_free(launch, conversation, but_for=session)
         with self._store.transaction():
             self._supervisors[session.id].ask(
-                "respawn", "stopped to be respawned", launch, conversation=conversation, cwd=launch.cwd
+                "respawn",
+                "stopped to be respawned",
+                launch,
+                conversation=conversation,
+                cwd=launch.cwd,
+                time_limit=None,
+                limit_reached=None,
+                restored_at=None,
             )
             session.note("session.respawning", "a respawn was asked for")
             self._store.on_commit(partial(self._revive, session))

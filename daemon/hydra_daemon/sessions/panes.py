@@ -26,7 +26,6 @@ from hydra_daemon.sessions.rebuilding import keep_copy
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_shell.files import RETIRED, STOP, tail
 from hydra_shell.records import ExitRecord, StartRecord, SweptRecord
-from hydra_shell.script import process_name
 
 log = logging.getLogger(__name__)
 
@@ -110,8 +109,7 @@ class Panes:
         for life in sorted(session.ledger.starts.keys() - session.ledger.exits.keys()):
             await self._record_for_dead_loop(session, launch, session.ledger.starts[life], stopped)
         if swept:
-            names = tuple(f"{process_name(row.name)} ({row.pid})" for row in swept)
-            _append(session, SweptRecord(1, session.life, names))
+            _append(session, SweptRecord(1, session.life, tuple(row.label for row in swept)))
 
     def record_failed_launch(self, session: TrackedSession, life: int, spent: int, complaint: str) -> None:
         """After `clear`. It counts as a life, so it spends from the budget and `hydra why` tells of it."""
@@ -206,6 +204,7 @@ class Panes:
             "HYDRA_SESSION_TOKEN": session.row.token,
             "HYDRA_SESSION_DIR": str(session.files.root),
             "HYDRA_THREAD_ID": session.row.thread_id,
+            **({"HYDRA_SESSION_TYPE": "thread_guest"} if session.row.guest else {}),  # for the Node bridge
         }
 
 

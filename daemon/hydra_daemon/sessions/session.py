@@ -1,6 +1,8 @@
 """What the daemon knows of one session. Its fields are read-only: each change is a method here."""
 
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Final
 
@@ -10,20 +12,22 @@ from msgspec.structs import replace
 from hydra_daemon import model
 from hydra_daemon.agents.kind import Inlet, Introduction, Kind, Observer
 from hydra_daemon.agents.kinds import KINDS, kind_of
-from hydra_daemon.agents.launch import COMMAND, LaunchSettings, full_environment
+from hydra_daemon.agents.launch import LaunchSettings, full_environment
 from hydra_daemon.agents.reports import Doing
 from hydra_daemon.agents.transcript import Transcript
 from hydra_daemon.base.changes import Changes
+from hydra_daemon.base.redaction import redact
 from hydra_daemon.base.text import did_you_mean, one_line
 from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.tmux import Pane
+from hydra_daemon.sessions.stock import changes_to
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
 from hydra_shell.files import SessionFiles
-from hydra_shell.records import Ledger
+from hydra_shell.records import Ledger, denials
 
 TROUBLE = ("needs_input", "blocked", "stalled")
 
@@ -49,6 +53,8 @@ class TrackedSession:
         self._row, self._launch = row, launch
         self._state: model.State = row.ended or ("starting" if launch else "unreachable")
         self._doing = Doing()
+        self._activity_since = 0.0
+        self._denials_size = 0
         self._work_changes = 0
         self._connected = self._removed = False
         self._pane: Pane | None = None
@@ -160,6 +166,10 @@ class TrackedSession:
         return self._doing
 
     @property
+    def activity_since(self) -> float:
+        return self._activity_since
+
+    @property
     def work_changes(self) -> int:
         """How often it has begun or ceased to work, so that a turn between two looks is not missed."""
         return self._work_changes
@@ -207,8 +217,11 @@ class TrackedSession:
             self._doing = Doing()
         self.changes.announce()
 
-    def show_doing(self, doing: Doing) -> None:
+    def show_doing(self, doing: Doing, since: float | None = None) -> None:
+        """`since` counts where the activity before this one is not known."""
         before, self._doing = self._doing, doing
+        if doing.activity != before.activity:
+            self._activity_since = (before.activity == "unknown" and since) or time.time()
         self._work_changes += (before.activity == "working") != (doing.activity == "working")
         if doing.activity in TROUBLE and (doing.activity, doing.fault) != (before.activity, before.fault):
             self.note(f"session.{doing.activity}", doing.detail or "", fault=doing.fault)
@@ -290,10 +303,19 @@ class TrackedSession:
             transcript = await trio.to_thread.run_sync(find, conversation) if conversation else None
         if transcript and transcript.has_grown():
             await trio.to_thread.run_sync(transcript.read_on)
-            counted = self._row.tokens.get(transcript.conversation)
-            if transcript.tokens not in (None, counted):
-                self.update_regardless(tokens=self._row.tokens | {transcript.conversation: transcript.tokens})
         self._transcript = transcript
+        if changes := changes_to(self._row, transcript, self.observer.take_stock(transcript)):
+            self.update_regardless(**changes)
+        self._announce_denials()
+
+    def _announce_denials(self) -> None:
+        with suppress(OSError):
+            if (size := (self.files / "denials").stat().st_size) != self._denials_size:
+                self._denials_size, found = size, denials(self.files)
+                for denial in found[self._row.denials :]:
+                    text = one_line(f"was denied {denial.tool} {denial.input}")
+                    self.note("permission.denied", redact(text, self.environment, only_secrets=True))
+                self.update_regardless(denials=len(found))
 
     def _observe_afresh(self) -> None:
         self._observer = self._transcript = None
@@ -321,6 +343,8 @@ class TrackedSession:
     def restarts_left(self) -> int | None:
         if self.launch is None:
             return None
+        if self.launch.restart == "never":
+            return 0
         return self.ledger.restarts_left(self.launch.max_restarts, since=self.row.first_life)
 
     def ending(self) -> str:
@@ -331,37 +355,6 @@ class TrackedSession:
         if self.state == "stopped" and not (exit and exit.cause == "stopped"):  # stopped between lives
             return self.row.stop_reason + (f"; its last life: {exit.reason}" if exit else "")
         return exit.reason if exit else self.state
-
-    def view(self, parent: str | None) -> model.Session:
-        row, live = self.row, not self.ended
-        agent, loop, pane = (self.agent, self.loop, self.pane) if live else (None, None, None)
-        return model.Session(
-            session_id=row.id,
-            name=row.name,
-            role=row.role,
-            agent=self.launch.agent if self.launch else "external",
-            thread_id=row.thread_id,
-            cwd=row.cwd,
-            description=row.description,
-            state=self.state,
-            activity=self.doing.activity,
-            activity_detail=self.doing.detail,
-            bridge=self.bridge,
-            status=self.bridge,
-            pid=agent.pid if agent else None,
-            loop_pid=loop.pid if loop else None,
-            pane_id=pane.id if pane else None,
-            life=self.life,
-            restarts_left=self.restarts_left(),
-            generation=row.generation,
-            conversation_id=None if self.launch and self.launch.agent == COMMAND else self.conversation,
-            worktree=row.worktree,
-            tokens=self.tokens if row.tokens or self.observer.counts_tokens else None,
-            last_exit=self.last_exit,
-            parent=parent,
-            created_at=row.created_at,
-            ended_at=row.ended_at if self.ended else None,
-        )
 
 
 def no_such_session(name: str, known: Iterable[str]) -> HydraError:

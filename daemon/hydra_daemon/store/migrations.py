@@ -34,6 +34,9 @@ MIGRATIONS = (
         PRIMARY KEY (session, id)
     );
     """,
-    # Filled in by the daemon as it starts, for the runs that had ended before.
-    "CREATE TABLE ended_runs (seq INTEGER PRIMARY KEY, brief TEXT NOT NULL)",
+    # The daemon fills `ended_runs` in as it starts, for the runs that had ended before.
+    """
+    CREATE TABLE ended_runs (seq INTEGER PRIMARY KEY, brief TEXT NOT NULL);
+    CREATE TABLE long_turns (run INTEGER, turn INTEGER, content BLOB NOT NULL, PRIMARY KEY (run, turn));
+    """,
 )

@@ -1,12 +1,13 @@
 """Stored runs. What a record holds is the runner's business.
 
-A record can be many megabytes, so a run that has ended also has a brief, which is all that a list reads.
+A run can be many megabytes, and is saved at each step. So a long turn is stored once, apart from the
+record, and a run that has ended also has a brief, which is all that a list reads.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from hydra_daemon.run_model import RunBrief
-from hydra_daemon.store.database import Database, dump, load
+from hydra_daemon.store.database import Database, dump, from_blob, load, to_blob
 
 ENDED_RUNS_KEPT = 10_000
 
@@ -19,6 +20,17 @@ class RunStore:
         self._database.execute(
             "REPLACE INTO runs (rowid, id, data) VALUES (?, ?, ?)", seq, run_id, dump(record)
         )
+
+    def keep_long_turns(self, seq: int, contents: Mapping[int, str]) -> None:
+        kept = {turn for (turn,) in self._database.rows("SELECT turn FROM long_turns WHERE run = ?", seq)}
+        for turn in contents.keys() - kept:
+            self._database.execute(
+                "INSERT INTO long_turns VALUES (?, ?, ?)", seq, turn, to_blob(contents[turn])
+            )
+
+    def long_turns(self, seq: int) -> dict[int, str]:
+        rows = self._database.rows("SELECT turn, content FROM long_turns WHERE run = ?", seq)
+        return {turn: from_blob(content) for turn, content in rows}
 
     def mark_ended(self, brief: RunBrief) -> None:
         self._database.execute("REPLACE INTO ended_runs VALUES (?, ?)", brief.seq, dump(brief))
@@ -60,5 +72,6 @@ class RunStore:
         brief = load(stored, RunBrief)
         with self._database.transaction(durable=False):
             self._database.execute("DELETE FROM runs WHERE rowid = ?", brief.seq)
+            self._database.execute("DELETE FROM long_turns WHERE run = ?", brief.seq)
             self._database.execute("DELETE FROM ended_runs WHERE seq = ?", brief.seq)
         return brief.run_id

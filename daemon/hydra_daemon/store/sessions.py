@@ -2,7 +2,7 @@
 
 import msgspec
 
-from hydra_daemon.model import Exit, State, Wanted
+from hydra_daemon.model import Exit, Figure, State, Wanted
 from hydra_daemon.store.database import Database, dump, load
 
 EXITS_KEPT = 200
@@ -37,6 +37,19 @@ class SessionRow(msgspec.Struct, frozen=True, omit_defaults=True):
     guest: bool = False
     tokens: dict[str, int] = msgspec.field(default_factory=dict)
     """By conversation."""
+    cost_usd: float | None = None
+    context_percent: float | None = None
+    partial: tuple[Figure, ...] = ()
+    last_answer: str | None = None
+    """Its beginning."""
+    transcript: str | None = None
+    denials: int = 0
+    """How many are in the journal."""
+    restored_at: str | None = None
+    time_limit: float | None = None
+    """In seconds from its creation, until a respawn."""
+    limit_reached: str | None = None
+    """The flag of the limit that stopped it."""
 
 
 class SessionStore:

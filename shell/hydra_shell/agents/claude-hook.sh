@@ -8,7 +8,10 @@ umask 077
 LC_ALL=C # the payload is cut at a byte, perhaps inside a character
 event=$1 life=$HYDRA_LIFE detail='' error=''
 # The agent waits for each hook, so this keeps to builtins where it can.
-IFS='' read -r -d '' -n 16384 payload && cat >/dev/null
+if IFS='' read -r -d '' -n 16384 payload; then
+  # What runs in the background is named at the very end.
+  if [[ $event == Stop || $event == PostToolUse ]]; then payload+=$'\n'$(tail -c 65536); else cat >/dev/null; fi
+fi
 
 # Leaves the string as JSON wrote it, so that it can be written out again without quoting.
 field() {
@@ -37,6 +40,25 @@ begin_turn() {
   echo '[hydra] turn began' >>"$life.debug"
 }
 
+# The file `background` has a line for each job or subagent: its life, its id and its type.
+list_background() {
+  local pattern='\{"id":"([^"]*)","type":"([^"]*)","status":"(running|pending)"(.*)' rest=$payload
+  while [[ $rest =~ $pattern ]]; do
+    echo "$life ${BASH_REMATCH[1]} ${BASH_REMATCH[2]}"
+    rest=${BASH_REMATCH[4]}
+  done >background
+}
+
+decide() { echo '{"hookSpecificOutput":{"hookEventName":"PermissionRequest","decision":'"$1"'}}'; }
+
+note_denial() { printf '\n{"v":1,"life":%d,"tool":"%s","input":"%s"}\n' "$life" "$1" "$2" >>denials; }
+
+turn_state='' of_subagent=''
+[[ -e turn ]] && read -r _ _ turn_state <turn
+# The arguments of a tool come later, and may have a key of that name.
+[[ ${payload:0:2048} =~ ^(.*)\"hook_event_name\" && ${BASH_REMATCH[1]} == *'"agent_id"'* ]] && of_subagent=1
+[[ ! $of_subagent ]] && field permission_mode && echo "$value" >left-permission-mode
+
 case $event in
   SessionStart)
     field session_id && printf '%s\n' "$value" >conversation.new && mv -f conversation.new conversation
@@ -56,29 +78,59 @@ case $event in
   UserPromptSubmit)
     begin_turn
     rm -f "$life.asked"
+    if [[ -s background && $payload =~ \<task-notification\>..\<task-id\>([A-Za-z0-9_-]+) ]]; then
+      grep -vF -e " ${BASH_REMATCH[1]} " background >background.new
+      mv -f background.new background
+    fi
     ;;
   PreToolUse | PostToolUse)
+    field backgroundTaskId && echo "$life $value shell" >>background
+    [[ $payload == *'"status":"async_launched"'* ]] && field agentId && echo "$life $value subagent" >>background
     field tool_name && detail=$value
     # A turn can go on after Stop, if a hook of the user's says so. A subagent's work is not a turn.
-    [[ $event == PreToolUse && ! -s turn ]] && ! field agent_id && begin_turn
+    [[ $event == PreToolUse && ! $of_subagent && (! -s turn || $turn_state) ]] && begin_turn
+    # Nor does it undo the error at which the agent itself has stopped.
+    [[ $of_subagent && $turn_state == failed ]] && event=''
     ;;
   PermissionRequest)
     field tool_name && detail=$value
-    if [[ $2 == unattended ]]; then
+    field permission_mode
+    if [[ $value == plan && $detail =~ ^mcp__hydra__(reply|fetch_messages|send_to_thread|advance|extend_phase|set_description|list_sessions)$ ]]; then
+      decide '{"behavior":"allow"}' # plan mode sets the allow rule aside, but talking changes nothing
+      event=PreToolUse
+    elif [[ $2 == unattended ]]; then
       field command || field file_path || field url
-      printf '\n{"v":1,"life":%d,"tool":"%s","input":"%s"}\n' "$life" "$detail" "$value" >>denials
-      echo '{"hookSpecificOutput":{"hookEventName":"PermissionRequest","decision":{"behavior":"deny","message":"Nobody is here to approve this, so Hydra denied it. Go on without it if you can, and say in your answer what you could not do."}}}'
+      note_denial "$detail" "$value"
+      decide '{"behavior":"deny","message":"Nobody is here to approve this, so Hydra denied it. Go on without it if you can, and say in your answer what you could not do."}'
       event=PermissionDenied
     fi
     ;;
+  Elicitation) # only when unattended
+    field mcp_server_name && detail="a form of $value"
+    field message
+    note_denial "$detail" "$value"
+    echo '{"hookSpecificOutput":{"hookEventName":"Elicitation","action":"decline"}}'
+    event=PermissionDenied
+    ;;
+  PostModelSwitch)
+    field source
+    [[ $value != auto ]] && { field requested_model || field to_model; } && echo "$value" >left-model
+    event=''
+    ;;
   Stop)
-    : >turn
+    # Not yet at rest: a hook of the user's may send it back to work, and subagents may still be at theirs.
+    echo "$life $HYDRA_AGENT_PID stopping" >turn
+    field session_id && echo "$value" >answered
+    list_background
     ;;
   StopFailure)
     field error && error=$value
     field last_assistant_message && detail=$value
     # Trying again after a refused login only makes it worse.
-    if [[ $error == authentication_failed ]]; then : >turn; else echo "$life $HYDRA_AGENT_PID failed" >turn; fi
+    if [[ $of_subagent ]]; then event=''
+    elif [[ $error == authentication_failed ]]; then : >turn
+    else echo "$life $HYDRA_AGENT_PID failed" >turn
+    fi
     ;;
   SessionEnd)
     field reason
@@ -87,7 +139,7 @@ case $event in
     ;;
 esac
 
-printf '{"v":1,"life":%d,"event":"%s","error":"%s","detail":"%s","id":%d}\n' \
+[[ $event ]] && printf '{"v":1,"life":%d,"event":"%s","error":"%s","detail":"%s","id":%d}\n' \
   "$life" "$event" "$error" "$detail" $$ >"$life.hook.$$" && mv -f "$life.hook.$$" "$life.hook"
 # The daemon watches this one file for all lives.
 echo $$ >activity

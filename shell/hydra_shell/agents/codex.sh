@@ -34,10 +34,15 @@ choose_command() {
       command+=("$label $prompt")
     elif turn_is_open 0; then
       command+=("$carry_on_prompt")
+    else
+      return 0
     fi
   else
+    # Its file is gone. The label must lead to the new one.
+    [[ $label == "[Hydra $conversation "* ]] || { : >"$life.forgot" && echo "${label:7:36}" >conversation; }
     command=("${program[@]}" "${flags[@]}" -- "$label ${prompt:-$opening_prompt}")
   fi
+  : >"$life.asked"
 }
 
 turn_in_flight() {
@@ -46,5 +51,6 @@ turn_in_flight() {
   find_rollout && turn_is_open "$offset"
 }
 
+note_how_it_was_left() { :; }
 person_quit() { false; }
 failed_before_start() { false; }

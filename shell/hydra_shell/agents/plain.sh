@@ -7,5 +7,6 @@ choose_command() {
 }
 
 turn_in_flight() { false; }
+note_how_it_was_left() { :; }
 person_quit() { false; }
 failed_before_start() { false; }

@@ -1,9 +1,9 @@
 """What a live Claude Code is doing, judged from its hooks and its own status. No clock, no I/O."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hydra_daemon.agents.claude.state import Status
-from hydra_daemon.agents.faults import FAULT_WORDS, fault_in
+from hydra_daemon.agents.faults import after_api_error, fault_in
 from hydra_daemon.agents.reports import Doing
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import spoken
@@ -12,7 +12,15 @@ from hydra_shell.records import HookRecord
 
 STATUS_LAG = 0.5
 """The status file and the transcript follow a hook by a moment. For this long the hook alone counts."""
+_TIME_TO_DENY = 5.0
+"""A dialog shows for as long as the hook takes to deny it."""
 
+_AT_A_PROMPT = {"AskUserQuestion": "has a question", "ExitPlanMode": "has a plan to approve"}
+_FORGOT = Doing(
+    "needs_input",
+    "its conversation's file is gone, so it has started with no memory of its work",
+    remedy="`hydra respawn NAME --fresh` gives it the first prompt again. Or send it a message.",
+)
 _API_ERRORS: dict[str, Fault] = {"authentication_failed": "auth", "rate_limit": "rate_limit"}
 _DIALOGS = {
     "the dialog that asks whether to trust this folder": ("Yes, I trust this folder", "No, exit"),
@@ -42,10 +50,19 @@ class Signs:
     """A model's earlier words may be on that screen."""
     age: float = 0
     since_hook: float = 0
+    since_waiting: float = 0
+    """Since the status turned to `waiting`, or the last hook if that is later."""
+    unattended: bool = False
+    background: tuple[str, ...] = ()
+    """The type of each job."""
+    forgot: bool = False
 
 
 def judge(signs: Signs, *, dialog_after: float) -> Doing:
-    return _once_started(signs) if signs.started else _before_start(signs, dialog_after)
+    doing = _once_started(signs) if signs.started else _before_start(signs, dialog_after)
+    # A job that a person ends in the pane fires no hook.
+    none_left = doing.activity == "idle" and signs.status is not None and signs.status.status == "idle"
+    return replace(doing, background=0 if none_left else len(signs.background))
 
 
 def api_fault(hook: HookRecord) -> Fault | None:
@@ -71,24 +88,35 @@ def _once_started(signs: Signs) -> Doing:
     hook, status = signs.hook, signs.status
     if hook is None:
         return Doing("working") if signs.asked else _by_status(status)
-    by_hook = _by_hook(hook, signs.asked)
-    if hook.event in ("SessionStart", "Stop", "StopFailure"):
+    if hook.event == "SessionStart" and signs.forgot and not signs.asked:
+        return _FORGOT
+    by_hook = _by_hook(hook, signs)
+    if hook.event in ("SessionStart", "StopFailure"):
         return by_hook
-    # No hook tells of Esc, or of a person's answer at a permission prompt.
-    by_status = _by_status(status if signs.since_hook >= STATUS_LAG else None)
+    # No hook tells of Esc, or of a person's answer at a permission prompt. And Stop fires while subagents
+    # work, and before the user's own Stop hooks have had their say.
+    by_status = _by_status(status if signs.since_hook >= STATUS_LAG or hook.event == "Stop" else None)
+    if by_status.activity == "needs_input" and signs.unattended and signs.since_waiting < _TIME_TO_DENY:
+        by_status = Doing("working")
     return by_hook if by_status.activity in ("unknown", by_hook.activity) else by_status
 
 
-def _by_hook(hook: HookRecord, asked: bool) -> Doing:
+def _by_hook(hook: HookRecord, signs: Signs) -> Doing:
     match hook.event:
         case "SessionStart":
-            return Doing("working" if asked else "idle")
+            return Doing("working" if signs.asked else "idle")
+        case "Stop" if count := signs.background.count("subagent"):
+            return Doing("working", f"waiting for {count} subagent{'s' * (count > 1)}")
         case "Stop":
             return Doing("idle")
         case "StopFailure":
-            return _after_api_error(hook)
+            return after_api_error(hook.detail or hook.error, api_fault(hook))
         case "PermissionRequest":
-            return Doing("needs_input", f"waiting at a permission prompt for {one_line(hook.detail, 80)}")
+            return Doing(
+                "needs_input",
+                _AT_A_PROMPT.get(hook.detail)
+                or f"waiting at a permission prompt for {one_line(hook.detail, 80)}",
+            )
         case "PreToolUse":
             return Doing("working", f"running {one_line(hook.detail, 80)}")
         case _:
@@ -97,24 +125,13 @@ def _by_hook(hook: HookRecord, asked: bool) -> Doing:
 
 def _by_status(status: Status | None) -> Doing:
     match status:
-        case Status(status="idle"):
+        case Status(is_at_rest=True):
             return Doing("idle")
         case Status(status="busy"):
             return Doing("working")
+        case Status(status="waiting", waiting_for="" | "dialog open"):
+            return Doing("needs_input", "waiting at a dialog")
         case Status(status="waiting", waiting_for=what):
-            return Doing("needs_input", f"waiting for a person: {one_line(what, 80) or 'a dialog is open'}")
+            return Doing("needs_input", f"waiting at a dialog ({one_line(what, 80)})")
         case _:
             return Doing()
-
-
-def _after_api_error(hook: HookRecord) -> Doing:
-    said = one_line(hook.detail or hook.error, 160)
-    match fault := api_fault(hook):
-        case "rate_limit" | "server" | "network":
-            return Doing("blocked", f"{FAULT_WORDS[fault]} ({said})", fault)
-        case "auth":
-            return Doing("blocked", f"{FAULT_WORDS[fault]} ({said}); waiting for a person to log in", fault)
-        case _:
-            return Doing(
-                "needs_input", f"its turn ended in an error that waiting will not mend ({said})", fault
-            )

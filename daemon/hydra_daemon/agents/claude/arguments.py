@@ -10,12 +10,13 @@ import msgspec
 
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.base.documents import read_text
-from hydra_daemon.base.text import well_formed
+from hydra_daemon.base.text import one_line, well_formed
 from hydra_daemon.errors import HydraError
 from hydra_shell.files import SessionFiles
 
 SETTINGS_FILE = "claude-settings.json"
 
+_AS_UNDER_0_1 = "claude-settings-0.1.json"
 _SETTINGS = "--settings"
 _TAKES_SEVERAL = "--mcp-config"
 _TAKE_JSON_TOO = (_SETTINGS, _TAKES_SEVERAL)
@@ -72,13 +73,17 @@ def users_settings(launch: LaunchSettings, files: SessionFiles | None = None) ->
             settings = msgspec.json.decode(text, type=dict[str, Any])
             msgspec.convert(settings.get("hooks", {}), dict[str, list[Any]])
         except (ValueError, msgspec.MsgspecError) as error:
-            raise HydraError(f"Cannot read the agent's --settings: {error}.") from None
+            raise HydraError(
+                f"The agent's --settings {one_line(word.value, 60)} is no JSON object of settings: {error}."
+            ) from None
     return settings
 
 
 def _as_last_launched(files: SessionFiles) -> dict[str, Any]:
     """Version 0.1 stored only the path. What the file said then is in what it wrote, beside its own hooks."""
-    settings: dict[str, Any] = json.loads(files.word(SETTINGS_FILE))
+    if not files.word(_AS_UNDER_0_1):  # what is written from now on holds more of Hydra's own
+        files.replace(_AS_UNDER_0_1, files.word(SETTINGS_FILE).encode())
+    settings: dict[str, Any] = json.loads(files.word(_AS_UNDER_0_1))
     own = f"/sessions/{files.root.name}/"
     hooks = settings["hooks"].items()
     return settings | {

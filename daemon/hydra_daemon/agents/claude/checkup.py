@@ -2,28 +2,15 @@
 
 import json
 import os
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 
-from hydra_daemon.agents.claude.state import claude_home
+from hydra_daemon.agents.claude.settings_files import settings_paths
 from hydra_daemon.agents.reports import Finding
 from hydra_shell.files import open_regular
 
-_MANAGED_SETTINGS = (
-    "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
-)
-
 
 def check_hooks() -> Iterator[Finding]:
-    """Of Claude Code's settings files, the first that has the key decides."""
-    here = Path.cwd()
-    for path in (
-        Path(_MANAGED_SETTINGS, "managed-settings.json"),
-        here / ".claude/settings.local.json",
-        here / ".claude/settings.json",
-        claude_home(os.environ, str(here)) / "settings.json",
-    ):
+    for path in settings_paths(os.environ, os.getcwd()):
         try:
             with open_regular(path) as file:
                 disabled = json.load(file).get("disableAllHooks")

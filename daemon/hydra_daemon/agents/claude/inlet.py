@@ -4,7 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
 
+from hydra_daemon.agents.claude.state import claude_home, read_status
 from hydra_daemon.agents.kind import Inlet
+from hydra_daemon.agents.launch import full_environment
+from hydra_daemon.base.text import last_lines
 from hydra_daemon.host.tmux import Pane, Tmux, Unanswered
 
 NUDGE = "Hydra has messages for you. Call the hydra tool fetch_messages, then answer with its tool reply."
@@ -36,8 +39,24 @@ class ClaudeInlet(Inlet):
                     return True
         return False
 
+    async def close_limit_menu(self, tmux: Tmux, pane: Pane) -> bool:
+        """It takes in no message while that is open. Esc would interrupt or decline anything else."""
+        agent, launch = self.subject.agent, self.subject.launch
+        assert launch
+        status = read_status(claude_home(full_environment(launch), launch.cwd), agent.pid) if agent else None
+        with suppress(Unanswered):
+            if status and status.status == "waiting" and is_limit_menu(await tmux.capture(pane)):
+                await tmux.press_escape(pane)
+                return True
+        return False
+
     def _has(self, marker: str) -> bool:
         return self.subject.files.of_life(self.subject.life, marker).exists()
+
+
+def is_limit_menu(screen: str) -> bool:
+    foot = " ".join(last_lines(screen, 12).split())
+    return "Stop and wait for limit to reset" in foot and foot.lower().endswith("esc to cancel")
 
 
 def has_empty_input(screen: str) -> bool:

@@ -17,6 +17,7 @@ from hydra_daemon.agents.launch import LaunchSettings, Profile, full_environment
 from hydra_daemon.agents.reports import Finding, LastMoment
 from hydra_daemon.base.text import well_formed
 from hydra_daemon.base.wire import Frame
+from hydra_daemon.model import Figure
 from hydra_shell.files import SessionFiles
 from hydra_shell.records import latest_hook
 from hydra_shell.script import Value
@@ -38,7 +39,7 @@ class Claude(Kind):
         *("CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_EXECPATH"),
         *(f"CLAUDE_CODE_{group}_*" for group in ("SESSION", "MESSAGING", "CHILD", "STARTER", "PERSONS")),
     )
-    has_conversations = forks = keeps_instructions = True
+    has_conversations = forks = takes_instructions = keeps_instructions = True
     reply_caution = ", not with SendMessage"
 
     def files_named(self, words: Sequence[str]) -> dict[str, str]:
@@ -49,6 +50,9 @@ class Claude(Kind):
 
     def prepare(self, launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
         return launching.prepare(launch, files)
+
+    def cannot_measure(self, launch: LaunchSettings, figure: Figure) -> str | None:
+        return launching.cannot_measure(launch, figure)
 
     def advise(self) -> Iterator[Finding]:
         return check_hooks()

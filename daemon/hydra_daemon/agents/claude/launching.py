@@ -8,13 +8,16 @@ import sys
 from typing import Any
 
 from hydra_daemon.agents.claude import arguments
-from hydra_daemon.agents.claude.state import claude_home, find_transcript
-from hydra_daemon.agents.launch import LaunchSettings, full_environment, require_program
-from hydra_daemon.agents.prompts import CARRY_ON, fits_an_argument
-from hydra_daemon.base.text import well_formed
+from hydra_daemon.agents.claude.settings_files import UsersSettings
+from hydra_daemon.agents.claude.state import LEFT_FILES, claude_home, find_transcript
+from hydra_daemon.agents.launch import LaunchSettings, full_environment, require_agent, require_program
+from hydra_daemon.agents.prompts import CARRY_ON, LOST_JOBS, fits_an_argument
+from hydra_daemon.base.text import one_line, well_formed
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.commands import bash
+from hydra_daemon.model import Figure
 from hydra_shell.files import SessionFiles
+from hydra_shell.records import Denial, add_denials
 from hydra_shell.script import Value, script
 
 BUNDLED_BRIDGE = (sys.executable, "-I", "-m", "hydra_daemon", "bridge")
@@ -23,7 +26,7 @@ EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
 _PIPED_PROMPT = "prompt.stdin"
 _HOOKS = (
     *("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse"),
-    *("PermissionRequest", "Stop", "StopFailure", "SessionEnd"),
+    *("PermissionRequest", "Stop", "StopFailure", "PostModelSwitch", "SessionEnd"),
 )
 _OWN_FLAGS = {
     **dict.fromkeys(("--resume", "-r", "--continue", "-c", "--session-id"), "use `hydra spawn --resume`"),
@@ -41,8 +44,7 @@ _COURIER_TIMEOUT = 2_000_000  # seconds; the most that a JavaScript timer holds
 
 
 def check(launch: LaunchSettings) -> None:
-    remedy = "Install Claude Code: `npm install -g @anthropic-ai/claude-code`."
-    require_program(launch.profile.start[0], launch, remedy)
+    require_agent(launch, "npm install -g @anthropic-ai/claude-code")
     if launch.node_bridge:
         require_program(launch.node_bridge[0], launch, "Check HYDRA_NODE_BRIDGE.")
     arguments.users_settings(launch)
@@ -57,8 +59,10 @@ def check(launch: LaunchSettings) -> None:
 
 def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     home = claude_home(full_environment(launch), launch.cwd)
-    settings = _settings(launch, files, arguments.users_settings(launch, files))
+    settings = _settings(launch, files, UsersSettings(launch, arguments.users_settings(launch, files)))
+    _forget_what_was_chosen_anew(launch, files)
     files.write("hook.sh", script("agents/claude-hook.sh"))
+    files.write("status.sh", script("agents/claude-status.sh"))
     files.write("mcp.json", json.dumps(_mcp_config(launch)).encode())
     files.replace(arguments.SETTINGS_FILE, json.dumps(settings).encode())
     if not (files / "prompt-offset").exists():
@@ -75,8 +79,31 @@ def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
         "prompt_file": str(files / _PIPED_PROMPT) if piped else "",
         "prompt_offset": int(files.word("prompt-offset") or 0),
         "carry_on_prompt": CARRY_ON,
+        "lost_jobs_prompt": LOST_JOBS,
+        "has_effort": "1" if launch.effort else "",
         "fork_from": launch.fork_from or "",
     }
+
+
+def cannot_measure(launch: LaunchSettings, figure: Figure) -> str | None:
+    if figure == "costUsd":
+        users = UsersSettings(launch, arguments.users_settings(launch))
+        if users.get("disableAllHooks") is True or users.managed.get("allowManagedHooksOnly") is True:
+            return "your settings turn off hooks, and with them the status line that tells the cost"
+        if "statusLine" in users.managed:
+            return "managed settings take the status line that tells the cost"
+    return None
+
+
+def _forget_what_was_chosen_anew(launch: LaunchSettings, files: SessionFiles) -> None:
+    """What a person changed in the pane holds, until a respawn names that setting or is fresh."""
+    for name, file in LEFT_FILES.items():
+        choice = " ".join(
+            (launch.conversation, *(launch.choices.get(each, "-") for each in (name, "args", "agent")))
+        )
+        if files.word(f"{file}.since") != choice:
+            files.remove(file)
+            files.write(f"{file}.since", os.fsencode(choice))
 
 
 def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
@@ -111,25 +138,54 @@ def _mcp_config(launch: LaunchSettings) -> dict[str, Any]:
     return {"mcpServers": {"hydra": server}}
 
 
-def _settings(launch: LaunchSettings, files: SessionFiles, users: dict[str, Any]) -> dict[str, Any]:
-    hooks: dict[str, list[Any]] = dict(users.get("hooks", {}))
+def _settings(launch: LaunchSettings, files: SessionFiles, users: UsersSettings) -> dict[str, Any]:
+    hooks: dict[str, list[Any]] = dict(users.by_flag.get("hooks", {}))
 
     def add(event: str, *command: str, **options: object) -> None:
         hook = {"type": "command", "command": f"exec {shlex.join((bash(), *command))}", **options}
         hooks[event] = [*hooks.get(event, ()), {"hooks": [hook]}]
 
     attendance = "unattended" if launch.unattended else "attended"
-    for event in _HOOKS:
+    for event in (*_HOOKS, *(["Elicitation"] if launch.unattended else ())):
         # Without a timeout of its own, SessionEnd's hook is cancelled after 1.5 s.
         add(event, str(files / "hook.sh"), event, attendance, timeout=20)
     if launch.node_bridge:
         courier = (str(files / "keep-bridge.sh"), *BUNDLED_BRIDGE, "--courier")
         add("SessionStart", *courier, timeout=_COURIER_TIMEOUT, **{"async": True})
     # Otherwise the left arrow forks the conversation into a process outside the pane.
-    settings = {**users, "hooks": hooks, "disableAgentView": True}
+    settings = {**users.by_flag, "hooks": hooks, "disableAgentView": True}
+    settings["statusLine"] = _status_line(launch, files, users.get("statusLine"))
+    # Or a long conversation would resume at a question about summarising it.
+    _merge(settings, "env", CLAUDE_CODE_RESUME_THRESHOLD_MINUTES="99999999")
+    if launch.unattended:
+        _decline_what_would_wait(settings, files, users.undecided_servers())
     if launch.permission_mode == "bypassPermissions":
         settings["skipDangerousModePermissionPrompt"] = True
     return settings
+
+
+def _status_line(launch: LaunchSettings, files: SessionFiles, users: object) -> dict[str, Any]:
+    line = dict(users) if isinstance(users, dict) else {}
+    command = (bash(), str(files / "status.sh"), str(line.get("command", "")))
+    # It is otherwise drawn only at a pause, and an agent in a tight loop makes none.
+    often = {"refreshInterval": 1} if launch.max_cost else {}
+    return {**line, **often, "type": "command", "command": f"exec {shlex.join(command)}"}
+
+
+def _decline_what_would_wait(settings: dict[str, Any], files: SessionFiles, servers: list[str]) -> None:
+    """These never reach the hook that denies. The first also takes away questions and plan mode."""
+    _merge(settings, "permissions", denyInsteadOfPrompting=True)
+    _merge(settings, "env", DISABLE_COST_WARNINGS="1", CLAUDE_CODE_DISABLE_FEEDBACK_SURVEY="1")
+    if servers:
+        settings["disabledMcpjsonServers"] = [*settings.get("disabledMcpjsonServers", ()), *servers]
+        names = map(one_line, servers)
+        add_denials(
+            files, [Denial(1, 0, "the project's MCP server", name, f"server {name}") for name in names]
+        )
+
+
+def _merge(settings: dict[str, Any], key: str, **more: object) -> None:
+    settings[key] = {**(settings[key] if isinstance(settings.get(key), dict) else {}), **more}
 
 
 def _as_plain_text(prompt: str, cwd: str) -> str:

@@ -1,21 +1,27 @@
 """Follows one Claude Code by its status file, its transcript and, if Hydra started it, its hooks."""
 
 import math
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from hydra_daemon.agents.claude.activity import STATUS_LAG, Signs, judge
-from hydra_daemon.agents.claude.limits import reset_time
-from hydra_daemon.agents.claude.state import ClaudeTranscript, Status, find_transcript, read_status
+from hydra_daemon.agents.claude.costs import Costs
+from hydra_daemon.agents.claude.state import LEFT_FILES, Status, find_transcript, read_status
+from hydra_daemon.agents.claude.transcript import ClaudeTranscript
 from hydra_daemon.agents.kind import Observer, Subject
-from hydra_daemon.agents.reports import Block, Doing, Glance, Sighting
+from hydra_daemon.agents.reports import Block, Doing, Glance, Sighting, Spending
+from hydra_daemon.agents.resets import reset_time, zone_of
+from hydra_daemon.agents.transcript import Transcript, note_denials
 from hydra_daemon.base.redaction import redact
 from hydra_daemon.host.processes import Process
 from hydra_shell.records import HookRecord, latest_hook
 
-_SOON, _LATER = 0.25, 1.0
+_SOON, _LATER, _SELDOM = 0.1, 1.0, 5.0
+_SUBSCRIPTION_LIMIT = re.compile(r"hit your .*limit .* resets")
 
 
 class ClaudeObserver(Observer):
@@ -29,7 +35,14 @@ class ClaudeObserver(Observer):
         self._heard: tuple[Process | None, HookRecord | None] = (None, None)
         self._heard_at = 0.0
         self._doing = Doing()
-        self._old_news = self._latest_hook()
+        self._waiting_at = 0.0
+        self._last_stop = self._latest_hook() if self.is_idle() is not False else None
+        """The one whose turn is known to have ended."""
+        self._left: dict[str, str] = {}
+        self._directory: str | None = None
+        launch = subject.launch
+        fresh = launch.conversation if launch and not (launch.resumed or launch.fork_from) else ""
+        self._costs = Costs(subject.files / "costs", fresh)
 
     def conversation(self) -> str | None:
         if self._supervised:
@@ -46,25 +59,67 @@ class ClaudeObserver(Observer):
 
     def is_idle(self) -> bool | None:
         status = self._status()
-        return status.status == "idle" if status else None
+        return status.is_at_rest if status else None
+
+    def take_stock(self, transcript: Transcript | None) -> Spending:
+        subject, costs = self.subject, self._costs
+        if (
+            transcript
+            and subject.launch
+            and (subject.launch.unattended or subject.launch.permission_mode == "dontAsk")
+        ):
+            note_denials(subject.files, subject.life, transcript)
+        if costs.has_grown():
+            costs.read_on()
+        # A life that was cut off may have spent more than it had said, and one of version 0.1 said nothing.
+        cut_off = any(exit.in_flight and exit.cause != "stopped" for exit in subject.ledger.exits.values())
+        silent = any(
+            not start.keeper and life not in costs.lives for life, start in subject.ledger.starts.items()
+        )
+        partial = costs.usd is not None and (cut_off or silent)
+        return Spending(costs.usd, costs.context_percent, ("costUsd",) if partial else ())
+
+    def settings_as_left(self) -> Mapping[str, str]:
+        return self._left
+
+    def directory(self) -> str | None:
+        return self._directory
 
     def look(self, glance: Glance) -> Sighting:
-        (_, earlier_hook), before = self._heard, self._doing
-        signs = self._signs(glance)
-        _, hook = self._heard
+        before, signs, (_, hook) = self._doing, self._signs(glance), self._heard
         self._doing = doing = judge(signs, dialog_after=glance.dialog_after)
+        self._take_note(signs)
         if hook is None:
             turn_ended = (before.activity, doing.activity) == ("working", "idle")
-        else:
-            turn_ended = hook.event == "Stop" and hook not in (earlier_hook, self._old_news)
-        return Sighting(doing, hook, turn_ended, not signs.started, _holds_for(doing, signs, glance))
+        elif turn_ended := hook.event == "Stop" and doing.activity == "idle" and hook != self._last_stop:
+            self._last_stop = hook
+        holds_for = _holds_for(doing, signs, glance)
+        return Sighting(doing, hook, turn_ended, not signs.started, holds_for, since=self._written_at(doing))
 
     def block(self) -> Block | None:
         hook = self._latest_hook()
         with suppress(OSError):
             if hook and hook.event == "StopFailure":
                 since = self.subject.files.of_life(hook.life, "hook").stat().st_mtime
-                return Block(f"{hook.life}:{hook.id}:{since}", since, reset_time(hook.detail, since))
+                lifts_at = reset_time(hook.detail, since, zone_of(self.subject.environment))
+                alone = lifts_at is not None and bool(_SUBSCRIPTION_LIMIT.search(hook.detail))
+                return Block(f"{hook.life}:{hook.id}:{since}", since, lifts_at, alone)
+        return None
+
+    def _take_note(self, signs: Signs) -> None:
+        left = {name: self.subject.files.word(file) for name, file in LEFT_FILES.items()}
+        self._left = {
+            name: "manual" if value == "default" else value for name, value in left.items() if value
+        }
+        self._directory = (signs.status and signs.status.directory) or self._directory
+
+    def _written_at(self, doing: Doing) -> float | None:
+        files = self.subject.files
+        with suppress(OSError):
+            marker = (
+                files / "turn" if doing.activity == "working" else files.of_life(self.subject.life, "hook")
+            )
+            return marker.stat().st_mtime
         return None
 
     def _signs(self, glance: Glance) -> Signs:
@@ -76,10 +131,14 @@ class ClaudeObserver(Observer):
         if (subject.agent, hook) != self._heard:
             self._heard, self._heard_at = (subject.agent, hook), glance.now
         started = not self._supervised or files.of_life(life, "ready").exists()
+        # Its SessionStart hook holds it back until its tools are there, whatever it says of itself.
+        status = None if self._supervised and started and hook is None else self._status()
+        if status is None or status.status != "waiting":
+            self._waiting_at = glance.now
+        jobs = (line.split() for line in files.word("background").split("\n"))
         return Signs(
             hook=hook and self._without_secrets(hook),
-            # Its SessionStart hook holds it back until its tools are there, whatever it says of itself.
-            status=None if self._supervised and started and hook is None else self._status(),
+            status=status,
             started=started,
             asked=asked,
             screen=glance.screen,
@@ -88,6 +147,10 @@ class ClaudeObserver(Observer):
             ),
             age=glance.age,
             since_hook=glance.now - self._heard_at,
+            since_waiting=glance.now - max(self._waiting_at, self._heard_at),
+            unattended=bool(subject.launch and subject.launch.unattended),
+            background=tuple(job[-1] for job in jobs if job[:1] == [str(life)]),
+            forgot=files.of_life(life, "forgot").exists(),
         )
 
     def _without_secrets(self, hook: HookRecord) -> HookRecord:
@@ -105,7 +168,11 @@ class ClaudeObserver(Observer):
 
 
 def _holds_for(doing: Doing, signs: Signs, glance: Glance) -> float:
-    if signs.since_hook < STATUS_LAG or (not signs.started and signs.age < glance.dialog_after):
+    if signs.since_hook < STATUS_LAG:
         return _SOON
+    if not signs.started and signs.age < glance.dialog_after:
+        return _LATER / 4
     # Only the status file tells of Esc or of an answer at a prompt. Anything else begins with a hook.
-    return _LATER if signs.hook is None or doing.activity in ("working", "needs_input") else math.inf
+    if signs.hook is None or doing.activity in ("working", "needs_input"):
+        return _LATER
+    return _SELDOM if doing.background else math.inf

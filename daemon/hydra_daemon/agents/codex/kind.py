@@ -4,31 +4,18 @@ import trio
 
 from hydra_daemon.agents.codex import launching
 from hydra_daemon.agents.codex.inside import queue_command
-from hydra_daemon.agents.codex.rollout import Rollout, find_rollout
-from hydra_daemon.agents.kind import Inlet, Kind, Observer, Subject
+from hydra_daemon.agents.codex.observer import CodexObserver
+from hydra_daemon.agents.kind import Inlet, Kind, Subject
 from hydra_daemon.agents.launch import LaunchSettings, Profile, full_environment
 from hydra_daemon.base import umask
 from hydra_daemon.base.text import one_line
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import commands
+from hydra_daemon.model import Figure
 from hydra_shell.files import SessionFiles
 from hydra_shell.script import Value
 
 _TIME_TO_QUEUE = 60
-
-
-class CodexObserver(Observer):
-    def find_transcript(self, conversation: str) -> Rollout | None:
-        assert self.subject.launch, "a hand-started one is not recognised"
-        path = find_rollout(launching.codex_home(self.subject.launch), conversation)
-        return Rollout(path, conversation) if path else None
-
-    def gives_receipts(self) -> bool:
-        return True
-
-    def is_idle(self) -> bool | None:
-        rollout = self.subject.transcript
-        return not rollout.turn_is_open if isinstance(rollout, Rollout) else None
 
 
 class CodexInlet(Inlet):
@@ -59,13 +46,16 @@ class Codex(Kind):
     name = "codex"
     profile = Profile(start=("codex",), bridge=True, kind=name)
     identity_variables = ("CODEX_THREAD_ID",)
-    has_conversations = True
+    has_conversations = takes_instructions = True
 
     def check(self, launch: LaunchSettings) -> None:
         launching.check(launch)
 
     def prepare(self, launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
         return launching.prepare(launch, files)
+
+    def cannot_measure(self, launch: LaunchSettings, figure: Figure) -> str | None:
+        return "Codex gives no price" if figure == "costUsd" else None
 
     def observer(self, subject: Subject) -> CodexObserver:
         return CodexObserver(subject)

@@ -4,8 +4,9 @@ import json
 import sys
 from pathlib import Path
 
+from hydra_daemon.agents.codex.arguments import never_asks, without_collisions
 from hydra_daemon.agents.codex.rollout import find_rollout
-from hydra_daemon.agents.launch import LaunchSettings, full_environment, own_folder, require_program
+from hydra_daemon.agents.launch import LaunchSettings, full_environment, own_folder, require_agent
 from hydra_daemon.agents.plain import Plain
 from hydra_daemon.agents.prompts import CARRY_ON, prompt_argument
 from hydra_daemon.errors import HydraError
@@ -22,7 +23,7 @@ _FOR_THE_BRIDGE = (
 
 
 def check(launch: LaunchSettings) -> None:
-    require_program(launch.profile.start[0], launch, "Install Codex: `npm install -g @openai/codex`.")
+    require_agent(launch, "npm install -g @openai/codex")
     Plain().check(launch)
     if launch.resumed:
         home, wanted = codex_home(launch), launch.conversation
@@ -36,9 +37,15 @@ def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     prompt = prompt_argument(launch.prompt, files)
     if launch.instructions:  # as a setting, they would replace the user's own
         prompt = f"{launch.instructions}\n\n{prompt or _OPENING}"
+    program, *first = launch.profile.start
+    # Behind a wrapper, Hydra cannot tell whose the words of `start` are.
+    is_codex = Path(program).name == "codex"
+    words = [*(first if is_codex else ()), *launch.profile.args, *launch.args, *_flags(launch, files)]
+    if launch.unattended and not never_asks(words):
+        words.append("--ask-for-approval=never")
     return {
-        "program": launch.profile.start,
-        "flags": [*launch.profile.args, *launch.args, *_flags(launch, files)],
+        "program": [program] if is_codex else launch.profile.start,
+        "flags": without_collisions(words),
         "codex_home": str(codex_home(launch)),
         "label": f"[Hydra {launch.conversation} {launch.request[:8]}]",
         "prompt": prompt,
@@ -61,6 +68,9 @@ def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
         "mcp_servers.hydra.default_tools_approval_mode": "approve",
         "mcp_servers.hydra.tool_timeout_sec": 90,
         "model_reasoning_effort": launch.effort,
+        # A resume would stop at a menu for each of these.
+        "check_for_update_on_startup": False,
+        "tui.resume_cwd": "current",
     }
     return [
         "--no-daemon",  # or the work would be done by a shared server, outside the pane
@@ -68,9 +78,8 @@ def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
         *(
             f"--config={key}={json.dumps(value, ensure_ascii=False)}"
             for key, value in settings.items()
-            if value
+            if value is not None
         ),
         *([f"--model={launch.model}"] if launch.model else ()),
         *(["--sandbox=read-only"] if launch.read_only else ()),
-        *(["--ask-for-approval=never"] if launch.unattended else ()),
     ]

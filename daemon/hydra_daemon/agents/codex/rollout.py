@@ -1,12 +1,28 @@
 """The rollout: the file in which Codex keeps a conversation."""
 
+import json
 import re
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from hydra_daemon.agents.transcript import Transcript
+from hydra_daemon.agents.transcript import Refusal, Transcript, delivered_in
+from hydra_daemon.base.times import from_iso
 
-_HEADER = re.compile(rb"\[Hydra message ([\w-]+)")
-_TURN_EVENT = re.compile(rb'"payload":\{"type":"(task_started|task_complete|turn_aborted)"')
+_OF_INTEREST = re.compile(
+    rb'"payload":\{"type":"(task_started|task_complete|turn_aborted|token_count|message|function_call|function_call_output)"'
+)
+_REFUSED = re.compile(r"approval policy is never|rejected by user approval settings", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class TurnEvent:
+    kind: Literal["task_started", "task_complete", "turn_aborted"]
+    at: float
+    offset: int
+    """Where its line ends."""
+    error: str | None = None
+    error_code: str = ""
 
 
 def find_rollout(home: Path, conversation: str) -> Path | None:
@@ -16,9 +32,57 @@ def find_rollout(home: Path, conversation: str) -> Path | None:
 
 
 class Rollout(Transcript):
-    turn_is_open = False
+    def __init__(self, path: Path, conversation: str, since: str) -> None:
+        """Entries before `since` were another session's, whose conversation this one resumed."""
+        super().__init__(path, conversation)
+        self.tokens: int = 0
+        self.turn: TurnEvent | None = None
+        self.context_percent: float | None = None
+        self.has_delegated = False
+        """Codex's own subagents have rollouts of their own, which are not read."""
+        self._since = since
+        self._total = 0
+        self._open_calls: dict[str, Refusal] = {}
+
+    @property
+    def turn_is_open(self) -> bool:
+        return self.turn is not None and self.turn.kind == "task_started"
+
+    @property
+    def running_tool(self) -> str | None:
+        return next((call.tool for call in self._open_calls.values()), None)
 
     def take(self, line: bytes) -> None:
-        self.receipts.update(found.decode() for found in _HEADER.findall(line))
-        if event := _TURN_EVENT.search(line):
-            self.turn_is_open = event[1] == b"task_started"
+        if not _OF_INTEREST.search(line):
+            return
+        entry = json.loads(line)
+        is_own = entry["timestamp"] >= self._since
+        match entry["payload"]:
+            case {"type": "task_started" | "task_complete" | "turn_aborted" as kind} as event:
+                error = event.get("error") or {}
+                code = json.dumps(error.get("codex_error_info", ""))
+                self.turn = TurnEvent(
+                    kind, from_iso(entry["timestamp"]), self.size, error.get("message"), code
+                )
+                self.last_answer = event.get("last_agent_message") or self.last_answer
+                self._open_calls.clear()
+            case {
+                "type": "token_count",
+                "info": {"total_token_usage": total, "last_token_usage": last} as info,
+            }:
+                # The same count is repeated, and one that falls has begun again.
+                if is_own and total["total_tokens"] != self._total:
+                    self.tokens += last["total_tokens"]
+                self._total = total["total_tokens"]
+                self.context_percent = round(100 * last["total_tokens"] / info["model_context_window"])
+            case {"type": "message", "role": "user", "content": content}:
+                self.receipts |= delivered_in("\n".join(block.get("text", "") for block in content))
+            case {"type": "function_call", "call_id": call, "name": tool, "arguments": given} if is_own:
+                self.has_delegated |= tool == "spawn_agent"
+                self._open_calls[call] = Refusal(call, tool, given)
+            case {"type": "function_call_output", "call_id": call, "output": output} if (
+                call in self._open_calls
+            ):
+                call = self._open_calls.pop(call)
+                if _REFUSED.match(str(output)):
+                    self.denials.append(call._replace(input=str(json.loads(call.input).get("cmd", ""))))

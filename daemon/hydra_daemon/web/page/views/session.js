@@ -52,7 +52,7 @@ function heading(session) {
       session.role === "worker" ? session.agent : `${session.agent} as ${session.role}`,
       session.parent && `child of ${session.parent}`,
       supervised ? `life ${session.life}` : "started by hand",
-      supervised && `${count(session.restartsLeft, "restart")} left`,
+      supervised && session.settings.restart !== "never" && `${count(session.restartsLeft, "restart")} left`,
       session.tokens && count(session.tokens, "token"),
     ),
   );

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from hydra_daemon.agents.claude.limits import reset_time
+from hydra_daemon.agents.resets import reset_time
 from hydra_daemon.messages.unblocking import back_off
 
 

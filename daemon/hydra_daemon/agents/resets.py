@@ -1,12 +1,13 @@
-"""When a limit lifts, read from what Claude Code says of it. No clock, no I/O."""
+"""When a limit lifts, read from what an agent says of it. No clock, no I/O."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-_LONGEST_WAIT = 8 * 86400
-"""A weekly limit resets within this. A later time is a misreading."""
+_LONGEST_WAIT = 32 * 86400
+"""A monthly limit resets within this. A later time is a misreading."""
 _JUST_PAST = timedelta(minutes=10)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
@@ -15,7 +16,9 @@ _SPAN = re.compile(
     r"(?:resets?|try again|retry) (?:in|after) ((?:\d{1,6} ?[dhms][a-z]*,? ?)+)", re.IGNORECASE
 )
 _CLOCK = re.compile(
-    rf"resets? (?:at |on )?(?:(?P<month>{'|'.join(_MONTHS)})[a-z]* (?P<day>\d\d?),? (?:at )?)?"
+    r"(?:resets?|try again) (?:at |on )?"
+    rf"(?:(?P<month>{'|'.join(_MONTHS)})[a-z]* (?P<day>\d\d?)(?:st|nd|rd|th)?,? "
+    r"(?:(?P<year>\d{4}),? )?(?:at )?)?"
     r"(?P<hour>\d\d?)(?=:\d\d|\s?[ap]m)(?::(?P<minute>\d\d))?\s?(?P<half>[ap]m)?"
     r"(?: ?\((?P<zone>[\w/+-]+)\))?",
     re.IGNORECASE,
@@ -23,7 +26,7 @@ _CLOCK = re.compile(
 
 
 def reset_time(complaint: str, said_at: float, local: tzinfo | None = None) -> float | None:
-    """When a limit says that it lifts, in seconds since the epoch."""
+    """In seconds since the epoch. A time of day has no seconds, so it means the end of that minute."""
     reset = None
     if epoch := _EPOCH.search(complaint):
         reset = float(epoch[1])
@@ -34,8 +37,15 @@ def reset_time(complaint: str, said_at: float, local: tzinfo | None = None) -> f
     elif clock := _CLOCK.search(complaint):
         with suppress(ValueError, OSError, ZoneInfoNotFoundError):
             zone = ZoneInfo(clock["zone"]) if clock["zone"] else local
-            reset = _next_occurrence(clock, datetime.fromtimestamp(said_at, UTC).astimezone(zone))
+            reset = _next_occurrence(clock, datetime.fromtimestamp(said_at, UTC).astimezone(zone)) + 60
     return reset if reset and reset - said_at <= _LONGEST_WAIT else None
+
+
+def zone_of(environment: Mapping[str, str]) -> tzinfo | None:
+    """The agent's, in which it writes a time without saying so. None is this machine's."""
+    with suppress(ValueError, OSError, KeyError):
+        return ZoneInfo(environment["TZ"].removeprefix(":"))
+    return None
 
 
 def _next_occurrence(clock: re.Match[str], now: datetime) -> float:
@@ -45,7 +55,8 @@ def _next_occurrence(clock: re.Match[str], now: datetime) -> float:
         hour = hour % 12 + (12 if half.lower() == "pm" else 0)
     moment = now.replace(hour=hour, minute=int(clock["minute"] or 0), second=0, microsecond=0)
     if month := clock["month"]:
-        moment = moment.replace(month=_MONTHS.index(month.lower()) + 1, day=int(clock["day"]))
-    if moment < now - _JUST_PAST:
+        year = int(clock["year"] or now.year)
+        moment = moment.replace(year=year, month=_MONTHS.index(month.lower()) + 1, day=int(clock["day"]))
+    if moment < now - _JUST_PAST and not clock["year"]:
         moment = moment.replace(year=now.year + 1) if month else moment + timedelta(days=1)
     return moment.timestamp()

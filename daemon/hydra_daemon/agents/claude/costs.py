@@ -1,0 +1,32 @@
+"""What a session has cost, from the readings that its status line appends to the file `costs`.
+
+A line is the format's version, the life, the conversation, Claude Code's total in dollars, and the context's
+percentage. That total starts afresh after a kill and is restored after a clean exit, so only its rises count.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+
+from hydra_daemon.agents.transcript import Transcript
+
+
+class Costs(Transcript):
+    def __init__(self, path: Path, fresh_conversation: str) -> None:
+        """That conversation is known to have cost nothing before."""
+        super().__init__(path, fresh_conversation)
+        self.usd: float | None = None
+        self.context_percent: float | None = None
+        self.lives: set[int] = set()
+        self._totals = {fresh_conversation: 0.0}
+
+    def take(self, line: bytes) -> None:
+        version, life, conversation, dollars, percent = line.decode().split()
+        if version != "1":
+            return
+        total = float(dollars)
+        self.usd = (self.usd or 0) + max(0, total - self._totals.get(conversation, total))
+        self._totals[conversation] = total
+        self.lives.add(int(life))
+        self.context_percent = None
+        with suppress(ValueError):
+            self.context_percent = float(percent)

@@ -1,0 +1,107 @@
+"""What Claude Code's transcript holds: receipts, tokens, the last answer, and calls that were refused."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from hydra_daemon.agents.transcript import Refusal, Transcript, delivered_in
+from hydra_daemon.store.messages import ID_PATTERN
+
+_USAGE = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_OF_INTEREST = (b'"type":"user"', b'"type":"assistant"', b'"queued_command"')
+_BY_CHANNEL = re.compile(rf'<channel [^>]*\bmessage_id="({ID_PATTERN})"')
+_FETCHED = re.compile(rf"  \(id: ({ID_PATTERN})\)$", re.MULTILINE)
+_NEEDS_A_PERSON = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
+_SEEN_BY_THE_HOOK = "so Hydra denied it"
+
+
+class _Entries(Transcript):
+    """One file: the agent's own, or a subagent's."""
+
+    def __init__(self, path: Path, conversation: str, since: str) -> None:
+        """Entries before `since` were another session's, whose conversation this one resumed or forked."""
+        super().__init__(path, conversation)
+        self.own_tokens = 0
+        self._since = since
+        self._last_reply: tuple[object, int] = (None, 0)
+        self._open_calls: dict[str, Refusal] = {}
+
+    def take(self, line: bytes) -> None:
+        if not any(mark in line for mark in _OF_INTEREST):
+            return
+        # A `queue-operation` entry holds a message's text too, but only means that it was queued.
+        match json.loads(line):
+            case {"type": "assistant", "message": reply, "timestamp": at} if at >= self._since:
+                self._take_reply(reply)
+            case {"type": "attachment", "attachment": {"type": "queued_command", "prompt": prompt}}:
+                self._take_prompt(_text(prompt))
+            case {"type": "user", "message": {"content": content}} as entry:
+                self._take_prompt(_text(content))
+                for block in _blocks(content, "tool_result"):
+                    self._take_result(block, entry.get("toolDenialKind"))
+
+    def _take_reply(self, reply: dict[str, Any]) -> None:
+        used = sum(reply["usage"].get(kind) or 0 for kind in _USAGE)
+        # Each block of one reply is an entry of its own, and repeats the reply's usage.
+        last_id, last_used = self._last_reply
+        self.own_tokens += used - (last_used if reply["id"] == last_id else 0)
+        self._last_reply = (reply["id"], used)
+        for call in _blocks(reply.get("content"), "tool_use"):
+            given = next(
+                (call["input"][key] for key in ("command", "file_path", "url") if key in call["input"]), ""
+            )
+            self._open_calls[call["id"]] = Refusal(call["id"], call["name"], str(given))
+        if reply.get("stop_reason") == "end_turn" and (text := _text(reply["content"])):
+            self.last_answer = text
+
+    def _take_prompt(self, text: str) -> None:
+        if not text.startswith(("<task-notification>", "<bash-", "<local-command")):  # a command's output
+            self.receipts |= delivered_in(text) | set(_BY_CHANNEL.findall(text))
+
+    def _take_result(self, result: dict[str, Any], denial: str | None) -> None:
+        if (call := self._open_calls.pop(result["tool_use_id"], None)) is None:
+            return
+        said = _text(result.get("content"))
+        if call.tool.endswith("__fetch_messages"):
+            self.receipts.update(_FETCHED.findall(said))
+        withheld = call.tool in _NEEDS_A_PERSON and "is disabled for this session" in said
+        if withheld or (denial and not denial.startswith("user") and _SEEN_BY_THE_HOOK not in said):
+            self.denials.append(call)
+
+
+class ClaudeTranscript(_Entries):
+    """With its subagents' tokens and refusals. What a subagent is shown is no receipt."""
+
+    def __init__(self, path: Path, conversation: str, since: str) -> None:
+        super().__init__(path, conversation, since)
+        self._subagents: dict[Path, _Entries] = {}
+
+    def has_grown(self) -> bool:
+        return super().has_grown() or any(each.has_grown() for each in self._find_subagents())
+
+    def read_on(self) -> None:
+        super().read_on()
+        for subagent in self._find_subagents():
+            subagent.read_on()
+            self.denials += subagent.denials
+            subagent.denials.clear()
+        self.tokens = sum(each.own_tokens for each in (self, *self._subagents.values()))
+
+    def _find_subagents(self) -> list[_Entries]:
+        for path in self.path.with_suffix("").glob("subagents/**/*.jsonl"):
+            if path not in self._subagents:
+                self._subagents[path] = _Entries(path, self.conversation, self._since)
+        return list(self._subagents.values())
+
+
+def _blocks(content: object, kind: str) -> list[dict[str, Any]]:
+    return [block for block in content if block["type"] == kind] if isinstance(content, list) else []
+
+
+def _text(content: object) -> str:
+    return (
+        content
+        if isinstance(content, str)
+        else "\n".join(block["text"] for block in _blocks(content, "text"))
+    )

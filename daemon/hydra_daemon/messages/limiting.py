@@ -1,0 +1,76 @@
+"""Holds a session to its limits: a warning to the agent, then a stop. What its children spend counts."""
+
+import math
+import time
+from collections.abc import Iterator
+
+from hydra_daemon.agents.launch import LaunchSettings
+from hydra_daemon.base.times import from_iso
+from hydra_daemon.errors import HydraError
+from hydra_daemon.messages.mailbox import Mailbox
+from hydra_daemon.sessions.budgets import Budget, budgets
+from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.sessions.looking import keep_looking
+from hydra_daemon.sessions.session import TrackedSession
+
+_CLOCK_CHECK = 1.0
+
+
+def require_room(fleet: Fleet, session: TrackedSession, launch: LaunchSettings) -> None:
+    """Before a respawn, which would be stopped again at once."""
+    for budget in _spending(fleet, session, launch):
+        if budget.is_spent:
+            raise HydraError(f"{session.name} cannot go on: {budget.reason}. Give a higher {budget.flag}.")
+
+
+class Limiter:
+    def __init__(self, session: TrackedSession, fleet: Fleet, mailbox: Mailbox) -> None:
+        self._session = session
+        self._fleet = fleet
+        self._mailbox = mailbox
+
+    async def run(self) -> None:
+        await keep_looking(self._session, self._look, "limiting")
+
+    async def _look(self) -> float:
+        session = self._session
+        if session.ended or session.row.wanted != "run":
+            return math.inf
+        for holder, budget in self._budgets():
+            if budget.is_spent:
+                self._stop(holder, budget)
+                return math.inf
+            # A warning to an agent at rest would start a turn, and spend more.
+            key = f"warning:{session.id}:{budget.flag}:{budget.limit}"
+            is_due = budget.is_nearly_spent and session.doing.activity != "idle"
+            if is_due and self._mailbox.post_once(session, budget.warning, key):
+                session.note("session.warned", f"warned that it is near its limit ({budget.flag})")
+        return _CLOCK_CHECK if session.row.time_limit else math.inf
+
+    def _budgets(self) -> Iterator[tuple[TrackedSession, Budget]]:
+        session = self._session
+        if limit := session.row.time_limit:
+            yield session, Budget("phase_budget", time.time() - from_iso(session.created_at), limit)
+        # A run holds those that were spawned for it to its limits, all together.
+        in_a_run = session.row.run and not session.row.first_life
+        holder = self._fleet.get(session.row.parent) if in_a_run else session
+        while holder:
+            if holder.launch:
+                yield from ((holder, each) for each in _spending(self._fleet, holder, holder.launch))
+            holder = self._fleet.get(holder.row.parent)
+
+    def _stop(self, holder: TrackedSession, budget: Budget) -> None:
+        for member in self._fleet.family(holder):
+            if not member.ended and member.row.wanted != "stop":
+                whose = "" if member is holder else f"it worked for {holder.name}, and "
+                member.update_regardless(limit_reached=budget.flag if member is holder else None)
+                self._fleet.stop(member, f"stopped: {whose}{budget.reason}")
+        holder.note("session.limit_reached", budget.reason, limit=budget.flag)
+
+
+def _spending(fleet: Fleet, session: TrackedSession, launch: LaunchSettings) -> list[Budget]:
+    if not (launch.max_cost or launch.max_tokens):
+        return []
+    family = fleet.family(session)
+    cost, tokens = sum(each.row.cost_usd or 0 for each in family), sum(each.tokens for each in family)
+    return budgets(cost, tokens, launch.max_cost, launch.max_tokens)

@@ -1,0 +1,48 @@
+"""Waiting until sessions reach a state or an activity."""
+
+from collections.abc import Sequence
+
+import trio
+
+from hydra_daemon.base.changes import at_most
+from hydra_daemon.base.text import activity_in_words
+from hydra_daemon.base.times import spoken
+from hydra_daemon.errors import HydraError, TimedOut
+from hydra_daemon.sessions.session import TrackedSession
+
+
+async def wait_for(
+    sessions: list[TrackedSession], goals: Sequence[str], any_will_do: bool, seconds: float | None
+) -> list[TrackedSession]:
+    """Returns those that have reached one of the goals. Without goals, the goal is the end."""
+    reached: set[TrackedSession] = set()
+
+    def has_reached(session: TrackedSession) -> bool:
+        return session.state in goals or session.doing.activity in goals if goals else session.ended
+
+    async def follow(session: TrackedSession) -> None:
+        await session.changes.until(lambda: has_reached(session) or session.ended)
+        if has_reached(session):
+            reached.add(session)
+        if (session in reached) == any_will_do:  # the first success is enough, or the first failure too much
+            nursery.cancel_scope.cancel()
+
+    with at_most(seconds):
+        async with trio.open_nursery() as nursery:
+            for session in sessions:
+                nursery.start_soon(follow, session)
+    reached.update(filter(has_reached, sessions))
+    missing = [session for session in sessions if session not in reached]
+    if not missing or (any_will_do and reached):
+        return [session for session in sessions if session in reached]
+    ended = [session for session in missing if session.ended]
+    if ended and (not any_will_do or ended == missing):
+        raise HydraError(f"{ended[0].name} ended before it was {' or '.join(goals)}: {ended[0].ending()}")
+    raise TimedOut(f"After {spoken(seconds or 0)}, {'; '.join(map(in_words, missing))}.")
+
+
+def in_words(session: TrackedSession) -> str:
+    doing = session.doing
+    if doing.activity == "unknown":
+        return f"{session.name} is still {session.state}"
+    return f"{session.name} {activity_in_words(doing.activity, doing.detail)}"
