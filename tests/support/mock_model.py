@@ -230,9 +230,9 @@ class _Handler(BaseHTTPRequestHandler):
                 reply.status, "application/json", json.dumps({"type": "error", "error": error}), reply.headers
             )
         else:
+            tokens = model.input_tokens if body.get("tools") else 1
             events = (
-                f"event: {e['type']}\ndata: {json.dumps(e)}\n\n"
-                for e in _events(reply, body["model"], model.input_tokens)
+                f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _events(reply, body["model"], tokens)
             )
             self._send(200, "text/event-stream", "".join(events))
 

@@ -35,6 +35,13 @@ await_tools() {
   done
 }
 
+# The status line, which tells the cost, is put off while replies come fast. A loop would outrun its limit.
+await_meter() {
+  local tries=20
+  until [[ -e metered ]] || ((tries-- == 0)); do sleep 0.05; done
+  rm -f metered
+}
+
 begin_turn() {
   echo "$life $HYDRA_AGENT_PID" >turn
   echo '[hydra] turn began' >>"$life.debug"
@@ -89,6 +96,7 @@ case $event in
     field tool_name && detail=$value
     # A turn can go on after Stop, if a hook of the user's says so. A subagent's work is not a turn.
     [[ $event == PreToolUse && ! $of_subagent && (! -s turn || $turn_state) ]] && begin_turn
+    [[ $event == PreToolUse && -e has-cost-limit ]] && await_meter
     # Nor does it undo the error at which the agent itself has stopped.
     [[ $of_subagent && $turn_state == failed ]] && event=''
     ;;

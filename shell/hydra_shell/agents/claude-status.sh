@@ -26,7 +26,7 @@ note_reading() {
 
 mask=$(umask)
 umask 077
-note_reading 2>/dev/null
+{ note_reading; : >"$folder/metered"; } 2>/dev/null
 umask "$mask"
 [[ $1 ]] && exec "$BASH" -c "$1" <<<"${payload%$'\n'}"
 exit 0

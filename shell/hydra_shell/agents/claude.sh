@@ -94,9 +94,10 @@ came_to_rest() {
   local conversation transcript ending
   [[ -s background ]] && grep -q ' subagent$' background && return 1
   find_transcript || return 0
-  ending=$(tail -n 200 "$transcript" |
-    grep -aoE '"type":"assistant"|"content":"Stop hook feedback|"subtype":"stop_hook_summary"' | tail -n 2)
-  [[ ! $ending || ($ending == *summary\" && $ending != *feedback*) ]]
+  # A shutdown cuts the hooks off, and still writes their summary.
+  ending=$(tail -n 200 "$transcript" | grep -aoE -e '"type":"assistant"|"subtype":"stop_hook_summary"' \
+    -e '"content":"Stop hook feedback|"ending":"Hook [^"]* without an exit code' | tail -n 2)
+  [[ ! $ending || ($ending == *summary\" && $ending != *feedback* && $ending != *ending*) ]]
 }
 
 turn_in_flight() {

@@ -30,7 +30,7 @@ def test_cost_is_summed_across_lives_and_the_users_status_line_still_shows(hydra
         change()
         eventually(lambda reading=reading: agent.files.word("reading") != reading)
         agent.enter(f"Turn {turns}.")
-        assert costs(hydra, one * (turns - 0.5))["costUsd"] == pytest.approx(one * turns)
+        assert costs(hydra, one * (turns - 0.5))["costUsd"] == pytest.approx(one * turns, rel=0.01)
 
     model.script(held := Held())
     agent.enter("One more.")
@@ -41,7 +41,7 @@ def test_cost_is_summed_across_lives_and_the_users_status_line_still_shows(hydra
 
 
 @pytest.mark.parametrize(
-    ("flag", "limit", "key"), [("--max-cost", 10, "costUsd"), ("--max-tokens", 1_000_000, "tokens")]
+    ("flag", "limit", "key"), [("--max-cost", 4, "costUsd"), ("--max-tokens", 1_000_000, "tokens")]
 )
 def test_looping_agent_is_warned_then_stopped_and_can_go_on(hydra, spawn, model, flag, limit, key):
     model.input_tokens, model.otherwise = 20_000, ToolCall("Bash", command="true")

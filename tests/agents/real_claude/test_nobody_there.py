@@ -87,7 +87,8 @@ def subscriber(hydra):
     hydra.env |= {"CLAUDE_CODE_OAUTH_TOKEN": "sk-ant-oat01-made-up", "HYDRA_RETRY_DELAY": "1"}
 
 
-def test_weekly_limit_is_waited_out_to_its_day(hydra, subscriber, spawn, model):
+def test_weekly_limit_is_waited_out_to_its_day(hydra, home, subscriber, spawn, model):
+    home.set_settings(autoContinueAtUsageLimit=False)
     model.script(usage_limit("seven_day", reset := time.time() + 6 * 86400))
     agent = spawn("Do the job.")
     day = time.strftime("%b %d", time.localtime(reset + 60 - reset % 60))
@@ -96,8 +97,10 @@ def test_weekly_limit_is_waited_out_to_its_day(hydra, subscriber, spawn, model):
     assert len(model.requests) == 1
 
 
-@pytest.mark.parametrize(("claim", "prompts"), [("seven_day", 1), ("five_hour", 0)])
-def test_it_goes_on_once_at_the_reset(hydra, subscriber, spawn, model, claim, prompts):
+@pytest.mark.parametrize(("claim", "menus"), [("seven_day", 1), ("five_hour", 0)])
+def test_it_goes_on_once_at_the_reset(hydra, home, subscriber, spawn, model, claim, menus):
+    if menus:
+        home.set_settings(autoContinueAtUsageLimit=False)
     asked_at = []
     model.script(
         usage_limit(claim, reset := time.time() + 10), lambda _: asked_at.append(time.time()) or "OK."
@@ -108,5 +111,6 @@ def test_it_goes_on_once_at_the_reset(hydra, subscriber, spawn, model, claim, pr
 
     hydra.until("agent", activity="idle", lastAnswer="OK.")
     assert asked_at[0] >= int(reset)
-    assert (len(model.requests), len(hydra.events("session.prompted"))) == (2, prompts)
+    assert len(model.requests) == 2
+    assert len(hydra.events("session.menu_closed")) == len(hydra.events("session.prompted")) == menus
     assert hydra.events("session.needs_input") == []

@@ -65,6 +65,10 @@ def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     files.write("status.sh", script("agents/claude-status.sh"))
     files.write("mcp.json", json.dumps(_mcp_config(launch)).encode())
     files.replace(arguments.SETTINGS_FILE, json.dumps(settings).encode())
+    if launch.max_cost:
+        files.write("has-cost-limit", b"")
+    else:
+        files.remove("has-cost-limit")
     if not (files / "prompt-offset").exists():
         transcript = find_transcript(home, files.conversation() or launch.conversation)
         files.write("prompt-offset", str(transcript.stat().st_size if transcript else 0).encode())

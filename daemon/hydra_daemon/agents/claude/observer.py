@@ -36,6 +36,7 @@ class ClaudeObserver(Observer):
         self._heard_at = 0.0
         self._doing = Doing()
         self._waiting_at = 0.0
+        self._has_had_status: Process | None = None
         self._last_stop = self._latest_hook() if self.is_idle() is not False else None
         """The one whose turn is known to have ended."""
         self._left: dict[str, str] = {}
@@ -87,7 +88,12 @@ class ClaudeObserver(Observer):
 
     def look(self, glance: Glance) -> Sighting:
         before, signs, (_, hook) = self._doing, self._signs(glance), self._heard
-        self._doing = doing = judge(signs, dialog_after=glance.dialog_after)
+        if signs.status:
+            self._has_had_status = self.subject.agent
+        # As it shuts down it takes its status away, which says nothing of whether it had come to rest.
+        is_leaving = not signs.status and self._has_had_status and self._has_had_status == self.subject.agent
+        is_in_doubt = is_leaving and hook and hook.event == "Stop"
+        self._doing = doing = before if is_in_doubt else judge(signs, dialog_after=glance.dialog_after)
         self._take_note(signs)
         if hook is None:
             turn_ended = (before.activity, doing.activity) == ("working", "idle")
