@@ -16,12 +16,14 @@ NOW = at("2026-12-30 14:05")
 @pytest.mark.parametrize(
     ("complaint", "reset"),
     [
-        ("You've hit your limit · resets 3pm (UTC)", at("2026-12-30 15:00")),
-        ("You've hit your limit · resets 4:30pm (Europe/Berlin)", at("2026-12-30 15:30")),
-        ("5-hour limit reached, resets 12am", at("2026-12-31 00:00")),
-        ("Your limit will reset at 18:45", at("2026-12-30 18:45")),
-        ("resets 2pm", at("2026-12-30 14:00")),
-        ("Weekly limit reached · resets Jan 2, 9am (UTC)", at("2027-01-02 09:00")),
+        ("You've hit your limit · resets 3pm (UTC)", at("2026-12-30 15:01")),
+        ("You've hit your limit · resets 4:30pm (Europe/Berlin)", at("2026-12-30 15:31")),
+        ("5-hour limit reached, resets 12am", at("2026-12-31 00:01")),
+        ("Your limit will reset at 18:45", at("2026-12-30 18:46")),
+        ("resets 2pm", at("2026-12-30 14:01")),
+        ("Weekly limit reached · resets Jan 2, 9am (UTC)", at("2027-01-02 09:01")),
+        ("You've hit your weekly limit · resets Jan 2, 2027, 11:32am (UTC)", at("2027-01-02 11:33")),
+        ("You've hit your usage limit. Try again at Jan 2nd, 2027 3:04 PM.", at("2027-01-02 15:05")),
         (f"Claude AI usage limit reached|{int(NOW) + 600}", NOW + 600),
         ("Please try again in 2 minutes 5 seconds", NOW + 125),
         ("retry after 500ms", NOW + 0.5),
@@ -32,6 +34,7 @@ NOW = at("2026-12-30 14:05")
     ],
 )
 def test_the_reset_time_is_read_from_the_complaint(complaint, reset):
+    """A time of day has no seconds, so the limit may hold to the end of that minute."""
     assert reset_time(complaint, NOW, local=UTC) == reset
 
 

@@ -216,7 +216,7 @@ STALLS = {
     ),
     "a refused login": (
         "start; turn; fail authentication_failed 'API Error: 401'",
-        *("blocked", "an authentication failure (API Error: 401); waiting for a person to log in"),
+        *("blocked", "an authentication failure (API Error: 401); a person must log in"),
     ),
     "a tool that hangs": (
         "start; turn; tool Bash",

@@ -8,7 +8,7 @@ from support.hydra import alive, eventually
 
 
 def test_the_report_tells_the_whole_story_with_the_daemon_up_or_down(hydra, standin):
-    last_words = 'echo on-screen; echo in-debug >>"$HYDRA_DEBUG_LOG"; echo "out of cheese" >&2'
+    last_words = 'echo on-screen; echo "ERROR in-debug" >>"$HYDRA_DEBUG_LOG"; echo "out of cheese" >&2'
     standin("it", f"start; turn; tool Bash; {last_words}; exit 3", maxRestarts=1)
     reason = hydra.until("it", state="failed")["lastExit"]["reason"]
     assert reason == "exited with code 3: out of cheese; its restart budget of 1 is spent"
@@ -28,7 +28,7 @@ def test_the_report_tells_the_whole_story_with_the_daemon_up_or_down(hydra, stan
         "a turn, running Bash",
         "| on-screen",
         "| out of cheese",
-        "| in-debug",
+        "| ERROR in-debug",
         "0 of 1 restarts",
     ):
         assert part in down

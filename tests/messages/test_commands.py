@@ -14,7 +14,7 @@ def test_send_says_truly_how_far_the_message_got(hydra, unix):
     assert "gives no receipts" in hydra.cli("send", "silent", "hi", "--wait").stdout
     said = hydra.cli("send", "deaf", "hi").stdout
     assert "Queued for deaf" in said and "No bridge is connected" in said
-    assert "still queued" in hydra.cli("send", "deaf", "hi", "--wait", "--timeout", "10ms", code=124).stderr
+    assert "to be sent" in hydra.cli("send", "deaf", "hi", "--wait", "--timeout", "10ms", code=124).stderr
     assert "(sent, no receipts)" in hydra.cli("thread", "silent").stdout
 
 

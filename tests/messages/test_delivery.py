@@ -140,7 +140,7 @@ def test_ended_session_refuses_new_messages_and_keeps_the_old_for_a_respawn(door
         type="cli", id="w", command="deliver", params={"session": "job", "message": "old", "wait": True}
     )
     peer.request("kill", name="job")
-    assert "still queued" in peer.expect("cli-response", id="w")["error"]
+    assert "ended before it took in" in peer.expect("cli-response", id="w")["error"]
     assert "hydra respawn job" in peer.refusal("deliver", session="job", message="new")
     peer.request("respawn", name="job")
     assert door.bridge("job").texts(1) == ["old"]

@@ -144,7 +144,7 @@ def test_batch_is_sent_again_in_a_new_life_but_not_on_a_new_connection(hydra, un
     hydra.cli("restart")
     bridge = unix.bridge("agent", inbox=True)
     let_a_control_overtake(hydra, unix)
-    assert "still sent" in bridge.refusal("message", messageId=ids[0], wait=True, timeout=0)
+    assert "not taken in" in bridge.refusal("message", messageId=ids[0], wait=True, timeout=0)
     assert bridge.has_nothing_waiting()
     hydra.request("respawn", name="agent")
     claude.follow(1)
@@ -159,7 +159,7 @@ def test_message_does_not_overtake_the_first_prompt(hydra, unix):
     [message_id] = send(hydra, "hello")
     for hook in (claude.marker("ready").touch, claude.marker("asked").unlink):
         let_a_control_overtake(hydra, unix)
-        assert "still queued" in bridge.refusal("message", messageId=message_id, wait=True, timeout=0)
+        assert "to be sent" in bridge.refusal("message", messageId=message_id, wait=True, timeout=0)
         hook()
     assert ids_in(bridge.texts(1)[0]) == [message_id]
 

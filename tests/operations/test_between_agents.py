@@ -1,6 +1,7 @@
 """send_to_thread, and agents that delegate."""
 
 import json
+import os
 import re
 import sqlite3
 import time
@@ -10,7 +11,7 @@ import pytest
 
 from hydra_daemon.base.times import iso
 from support.hydra import alive, eventually
-from support.repository import branches
+from support.repository import branches, make_repository
 
 # Stands in for Claude Code: records its arguments, and stays.
 RECORD = 'printf "%s\\n" "$@" >$$; mv $$ $HYDRA_SESSION_NAME.args; exec sleep 600'
@@ -187,3 +188,35 @@ def test_child_that_is_refused_leaves_no_worktree(unix, hydra, family, repo):
     reader = unix.bridge(spawn(parent, topic="exec sleep 600", read_only=True))
     assert "read-only" in reader.call("spawn_session", topic="true", worktree=True, fails=True)
     assert branches(repo) == ["main"] and not list(hydra.state.root.glob("worktrees/*"))
+
+
+def test_worktree_may_name_a_repository_below_the_agents_directory(unix, hydra, family):
+    repository = make_repository(hydra.work / "api")
+    family("parent")
+    parent = unix.bridge("parent")
+    assert "not your repository" in parent.call("spawn_session", topic="true", worktree="..", fails=True)
+    child = hydra.session(spawn(parent, topic="exec sleep 600", worktree="api"))
+    assert child["worktree"] and len(branches(repository)) == 2
+
+
+def test_child_is_stopped_at_its_phase_budget(unix, hydra, family):
+    family("parent")
+    parent = unix.bridge("parent")
+    assert "phase_budget" in parent.call("spawn_session", topic="true", phase_budget="soon", fails=True)
+    child = hydra.until(spawn(parent, topic="exec sleep 600", phase_budget="2s"), state="stopped")
+    assert "phase_budget" in child["lastExit"]["reason"]
+    assert "phase_budget" in parent.notification()["content"]
+
+
+def test_child_of_a_bridge_that_sends_no_directory_starts_where_that_bridge_runs(unix, hydra, family):
+    assert hydra.session(spawn(unix.bridge("by-hand")))["cwd"] == os.getcwd()
+
+
+def test_child_on_a_profile_of_the_users_is_told_to_report(unix, hydra):
+    hydra.profiles(
+        f"[agents.own]\nbridge = true\nstart = {json.dumps(['bash', '-c', RECORD, '-', '{prompt}'])}"
+    )
+    hydra.spawn("parent", agent="own", prompt="Lead.")
+    child = spawn(unix.bridge("parent"), topic="Follow.")
+    topic, *rest = arguments_of(hydra, child)
+    assert topic == "Follow." and "send_to_thread" in " ".join(rest)

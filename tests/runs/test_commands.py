@@ -181,3 +181,17 @@ def test_demo_leaves_nothing_behind(hydra, interrupted):
     assert not root.exists()
     assert not hydra.state.root.exists()
     eventually(lambda: not [p for p in psutil.process_iter(["cwd", "cmdline"]) if str(root) in str(p.info)])
+
+
+def test_unattended_run_is_refused_an_owner_that_would_wait(hydra):
+    hydra.define_agent("bridged")
+    hydra.spawn("owner", agent="bridged")
+    refusal = hydra.cli("run", "review", "it", "--unattended", "--owner", "owner", code=1).stderr
+    assert "hydra respawn owner --unattended" in refusal and hydra.request("runs") == []
+
+
+def test_guest_is_marked_for_the_node_bridge(hydra, scripted):
+    run = scripted.start()
+    pids = (run.ready(role)["pid"] for role in ("owner", "critic"))
+    kinds = [psutil.Process(pid).environ().get("HYDRA_SESSION_TYPE") for pid in pids]
+    assert kinds == [None, "thread_guest"]

@@ -35,7 +35,7 @@ class Fleet:
         self.store = Store(root / "hydra.db")
         self._root, self._hook_ids = root, count()
         self._nursery, self._mailbox = nursery, Mailbox(self.store)
-        self._unblocker = Unblocker(self.store, self, self)
+        self._unblocker = Unblocker(self.store, self, None, self)
         self._posted, self._prompts = trio.open_memory_channel(100)
         self.mark = self._mailbox.mark
 

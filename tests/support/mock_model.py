@@ -232,7 +232,8 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             tokens = model.input_tokens if body.get("tools") else 1
             events = (
-                f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _events(reply, body["model"], tokens)
+                f"event: {e['type']}\ndata: {json.dumps(e)}\n\n"
+                for e in _events(reply, body["model"], tokens)
             )
             self._send(200, "text/event-stream", "".join(events))
 

@@ -246,6 +246,4 @@ def _repository_named(name: str, cwd: str) -> str:
         return str(below)
     if name in (place_of(cwd)[0], Path(cwd).name):
         return cwd
-    raise HydraError(
-        f"{one_line(name, 80)!r} is neither your repository nor a directory below yours. Give true."
-    )
+    raise HydraError(f"{one_line(name, 80)!r} is not your repository or one below it. Give `worktree: true`.")

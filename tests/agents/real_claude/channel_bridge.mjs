@@ -46,3 +46,4 @@ function join() {
 
 join();
 eachLine(process.stdin, fromAgent).on("close", () => process.exit(0));
+process.on("SIGTERM", () => process.exit(0)); // as the Node project's does

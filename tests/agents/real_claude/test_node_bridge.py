@@ -100,3 +100,18 @@ def test_life_begun_with_the_daemon_dead_gets_its_tools_when_it_is_back(hydra, s
         return model.wait_for(after=last).tools
 
     eventually(lambda: "mcp__hydra__send_to_thread" in tools_in_another_turn(), "the daemon's tools")
+
+
+def test_bridge_that_exits_0_on_sigterm_is_started_again(hydra, spawn, model):
+    agent = spawn()
+    agent.wait_until("idle")
+    before = hydra.until("agent", bridge="connected")["generation"]
+    [wrapper] = (each for each in agent.descendants("keep-bridge.sh") if "--courier" not in each.cmdline())
+    [bridge] = wrapper.children()
+
+    bridge.terminate()
+
+    hydra.until("agent", bridge="connected", generation=before + 2, life=0)
+    model.script(ToolCall("mcp__hydra__reply", text="Back."))
+    agent.enter("Say something.")
+    eventually(lambda: [message["text"] for message in hydra.json("thread", "agent")] == ["Back."])
