@@ -55,7 +55,7 @@ def _take_up_request(launch: LaunchSettings, files: SessionFiles) -> None:
     """Forgets what the hooks noted of an earlier prompt or conversation. Safe to repeat after a crash."""
     conversation, _, request = files.word("request").rpartition(" ")
     if request != launch.request:
-        files.remove("prompted", "prompt-offset", "turn", "background")
+        files.remove("prompted", "prompt-offset", "turn", "background", "answered")
         files.write(PROMPT_FILE, well_formed(launch.prompt).encode())
     if conversation != launch.conversation or not files.conversation():
         files.write("conversation", os.fsencode(f"{launch.conversation}\n"))

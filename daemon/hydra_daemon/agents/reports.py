@@ -17,6 +17,13 @@ class Doing:
     background: int = 0
 
 
+FORGOT = Doing(
+    "needs_input",
+    "its conversation's file is gone, so it has started with no memory of its work",
+    remedy="`hydra respawn NAME --fresh` gives it the first prompt again. Or send it a message.",
+)
+
+
 @dataclass(frozen=True, slots=True)
 class Glance:
     """What an observer is given for one look. Times count only while the daemon was awake."""

@@ -24,6 +24,8 @@ class Transcript(ABC):
     def __init__(self, path: Path, conversation: str) -> None:
         self.path = path
         self.conversation = conversation
+        self.identity = conversation
+        """Differs for a file that was lost and begun again, whose tokens then add to the old one's."""
         self.size = 0
         """Of what has been read."""
         self.receipts: set[str] = set()

@@ -56,8 +56,9 @@ def wait(
     names: tuple[str, ...], until: tuple[str, ...], any: bool, timeout: float | None, as_json: bool
 ) -> None:
     """Wait for a session, or for all of several. Exits 1 if one fails."""
-    goals = {"for": _one_or_all(until) or None}
-    answer = wait_for(table.WAIT, timeout, name=_one_or_all(names), any=any, **goals)
+    # In the form that a daemon of version 0.1 takes too, where that is possible.
+    goals: Frame = {"for": _one_or_all(until) or None, **({"any": True} if any else {})}
+    answer = wait_for(table.WAIT, timeout, name=_one_or_all(names), **goals)
     sessions = answer if isinstance(answer, list) else [answer]
     report(answer, as_json, "\n".join(arrival(session, until) for session in sessions))
     sys.exit("failed" in {session["state"] for session in sessions} - set(until))

@@ -18,9 +18,14 @@ _CLOCK_CHECK = 1.0
 
 def require_room(fleet: Fleet, session: TrackedSession, launch: LaunchSettings) -> None:
     """Before a respawn, which would be stopped again at once."""
-    for budget in _spending(fleet, session, launch):
-        if budget.is_spent:
+    for holder, budget in _shared_budgets(fleet, session, launch):
+        if budget.is_spent and holder is session:
             raise HydraError(f"{session.name} cannot go on: {budget.reason}. Give a higher {budget.flag}.")
+        if budget.is_spent:
+            raise HydraError(
+                f"{session.name} cannot go on: it works for {holder.name}, and {budget.reason}."
+                f" First respawn {holder.name} with a higher {budget.flag}."
+            )
 
 
 class Limiter:
@@ -42,7 +47,8 @@ class Limiter:
                 return math.inf
             # A warning to an agent at rest would start a turn, and spend more.
             key = f"warning:{session.id}:{budget.flag}:{budget.limit}"
-            is_due = budget.is_nearly_spent and session.doing.activity != "idle"
+            at_work = session.doing.activity == "working" or not session.observer.tells_activity
+            is_due = budget.is_nearly_spent and at_work
             if is_due and self._mailbox.post_once(session, budget.warning, key):
                 session.note("session.warned", f"warned that it is near its limit ({budget.flag})")
         return _CLOCK_CHECK if session.row.time_limit else math.inf
@@ -53,11 +59,7 @@ class Limiter:
             yield session, Budget("phase_budget", time.time() - from_iso(session.created_at), limit)
         # A run holds those that were spawned for it to its limits, all together.
         in_a_run = session.row.run and not session.row.first_life
-        holder = self._fleet.get(session.row.parent) if in_a_run else session
-        while holder:
-            if holder.launch:
-                yield from ((holder, each) for each in _spending(self._fleet, holder, holder.launch))
-            holder = self._fleet.get(holder.row.parent)
+        yield from _shared_budgets(self._fleet, session, None if in_a_run else session.launch)
 
     def _stop(self, holder: TrackedSession, budget: Budget) -> None:
         for member in self._fleet.family(holder):
@@ -66,6 +68,18 @@ class Limiter:
                 member.update_regardless(limit_reached=budget.flag if member is holder else None)
                 self._fleet.stop(member, f"stopped: {whose}{budget.reason}")
         holder.note("session.limit_reached", budget.reason, limit=budget.flag)
+
+
+def _shared_budgets(
+    fleet: Fleet, session: TrackedSession, launch: LaunchSettings | None
+) -> Iterator[tuple[TrackedSession, Budget]]:
+    """The session's own under `launch`, and its ancestors', each with the session that it was given to."""
+    holder: TrackedSession | None = session
+    while holder:
+        if launch:
+            yield from ((holder, each) for each in _spending(fleet, holder, launch))
+        holder = fleet.get(holder.row.parent)
+        launch = holder.launch if holder else None
 
 
 def _spending(fleet: Fleet, session: TrackedSession, launch: LaunchSettings) -> list[Budget]:

@@ -241,9 +241,9 @@ def _time_limit(given: str | float | None) -> float | None:
 
 def _repository_named(name: str, cwd: str) -> str:
     """The Node project's agents name one. It is never outside the directory that the agent may work in."""
+    if name in (place_of(cwd)[0], Path(cwd).name):
+        return cwd
     below = Path(cwd, name.replace("\0", "")).resolve()
     if below.is_dir() and below.is_relative_to(Path(cwd).resolve()):
         return str(below)
-    if name in (place_of(cwd)[0], Path(cwd).name):
-        return cwd
     raise HydraError(f"{one_line(name, 80)!r} is not your repository or one below it. Give `worktree: true`.")

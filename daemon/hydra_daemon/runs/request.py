@@ -90,6 +90,11 @@ async def _check_owner(request: StartRun, owner: TrackedSession) -> None:
             f"{owner.name} is not unattended, so the run would wait at its first permission request."
             f" First run `hydra respawn {owner.name} --unattended`, which keeps its conversation."
         )
+    if request.max_cost and owner.row.cost_usd is None and owner.tokens:
+        raise HydraError(
+            f"{owner.name} has worked without telling its cost, so --max-cost could not be kept."
+            f" Use --max-tokens. Or, if an older Hydra started it, first run `hydra respawn {owner.name}`."
+        )
     if launch and any(limits):
         await off_the_loop(lambda: require_measurable(launch, *limits))
 

@@ -160,12 +160,21 @@ class Runner:
         actor = self.cast.get(self.state.actor)
         for budget in budgets(cost or 0, tokens or 0, record.max_cost, record.max_tokens):
             if budget.is_spent:
-                self.apply(steps.Cancelled(budget.reason))
+                with self._store.transaction():
+                    self.apply(steps.Cancelled(budget.reason))
+                    self._stop_spending(budget.reason)
                 return
             if budget.is_nearly_spent and actor and actor.doing.activity == "working":
                 self._mailbox.post_once(
                     actor, budget.warning, f"warning:{record.id}:{actor.id}:{budget.flag}"
                 )
+
+    def _stop_spending(self, reason: str) -> None:
+        """Children too, and an owner that would outlive the run: one that is in a loop would go on."""
+        for member in self.cast.sessions():
+            for session in self._fleet.family(member):
+                if session.launch and not session.ended and session.doing.activity == "working":
+                    self._fleet.stop(session, f"stopped: it worked for run {self.record.id}, and {reason}")
 
     async def _run_checks(self) -> None:
         while True:

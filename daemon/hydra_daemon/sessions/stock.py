@@ -18,8 +18,9 @@ def changes_to(row: SessionRow, transcript: Transcript | None, spending: Spendin
         found["transcript"] = str(transcript.path)
         if transcript.last_answer:
             found["last_answer"] = well_formed(transcript.last_answer[:_ANSWER_KEPT])
-        if transcript.tokens is not None:
-            # What was used stays used, should the file be lost and begun again.
-            used = max(transcript.tokens, row.tokens.get(transcript.conversation, 0))
-            found["tokens"] = row.tokens | {transcript.conversation: used}
+        if transcript.tokens:
+            # Version 0.1 counted under the conversation's id.
+            others = {key: used for key, used in row.tokens.items() if key != transcript.conversation}
+            used = max(transcript.tokens, row.tokens.get(transcript.identity, 0))
+            found["tokens"] = others | {transcript.identity: used}
     return {name: value for name, value in found.items() if value != getattr(row, name)}

@@ -10,7 +10,7 @@ event=$1 life=$HYDRA_LIFE detail='' error=''
 # The agent waits for each hook, so this keeps to builtins where it can.
 if IFS='' read -r -d '' -n 16384 payload; then
   # What runs in the background is named at the very end.
-  if [[ $event == Stop || $event == PostToolUse ]]; then payload+=$'\n'$(tail -c 65536); else cat >/dev/null; fi
+  if [[ $event == Stop || $event == PostToolUse ]]; then payload+=$(tail -c 65536); else cat >/dev/null; fi
 fi
 
 # Leaves the string as JSON wrote it, so that it can be written out again without quoting.

@@ -37,10 +37,13 @@ choose_command() {
     else
       return 0
     fi
-  else
-    # Its file is gone. The label must lead to the new one.
-    [[ $label == "[Hydra $conversation "* ]] || { : >"$life.forgot" && echo "${label:7:36}" >conversation; }
+  elif [[ $label == "[Hydra $conversation "* ]]; then
     command=("${program[@]}" "${flags[@]}" -- "$label ${prompt:-$opening_prompt}")
+  else
+    # Its file is gone. The label must lead to the new one, and the first prompt is not done again unasked.
+    : >"$life.forgot"
+    echo "${label:7:36}" >conversation
+    command=("${program[@]}" "${flags[@]}" -- "$label $opening_prompt")
   fi
   : >"$life.asked"
 }

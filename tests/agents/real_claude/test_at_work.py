@@ -192,6 +192,19 @@ def test_lost_transcript_is_said_with_the_remedy(hydra, home, spawn, model):
     hydra.until("agent", life=2, activity="idle")
 
 
+def test_after_a_lost_transcript_a_new_prompt_is_given_and_tokens_go_on_counting(hydra, home, spawn, model):
+    spawn("Do the job.")
+    hydra.until("agent", activity="idle", tokens=110)
+    hydra.cli("kill", "agent")
+    for path in home.config.glob("projects/*/*.jsonl"):
+        path.unlink()
+
+    hydra.cli("respawn", "agent", "--prompt", "Do another.")
+
+    model.wait_for("Do another.")
+    hydra.until("agent", activity="idle", tokens=220)
+
+
 def test_full_context_is_said_with_the_remedy(hydra, spawn, model):
     model.otherwise = Failure(400, "prompt is too long: 300000 tokens > 200000 maximum")
     spawn("Do the job.")

@@ -71,3 +71,14 @@ def test_run_with_a_looping_builder_is_cancelled_at_its_limit(hydra, model):
 def test_cost_limit_is_refused_where_settings_hide_the_cost(hydra, home):
     home.set_settings(disableAllHooks=True)
     assert "Use --max-tokens" in hydra.cli("spawn", "--max-cost", "1", code=1).stderr
+
+
+def test_limit_of_a_run_stops_an_owner_that_it_was_given(hydra, spawn, model):
+    spawn("Get ready.")
+    hydra.until("agent", activity="idle", lastAnswer="OK.")
+    model.input_tokens = 20_000
+    model.otherwise = lambda request: (
+        ToolCall("Bash", command="true") if "(turn 1)" in request.text else "OK."
+    )
+    hydra.cli("run", "build", "loop", "--owner", "agent", "--max-tokens", "300000", code=4)
+    assert "--max-tokens" in hydra.until("agent", state="stopped")["lastExit"]["reason"]

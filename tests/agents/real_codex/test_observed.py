@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -114,5 +115,11 @@ def test_lost_rollout_is_said_and_the_new_one_is_followed(hydra, model):
     before = hydra.until("one", activity="idle")
     os.unlink(before["transcript"])
     os.kill(before["pid"], signal.SIGKILL)
-    after = hydra.until("one", lambda it: it["transcript"] != before["transcript"], life=1, activity="idle")
+    after = hydra.until(
+        "one", lambda it: it["transcript"] != before["transcript"], life=1, activity="needs_input"
+    )
     assert (len(hydra.events("conversation.lost")), after["tokens"]) == (1, 220)
+    assert "Do the job." not in Path(after["transcript"]).read_text()
+    assert "hydra respawn one --fresh" in hydra.cli("why", "one").stdout
+    hydra.cli("send", "one", "Go on.", "--wait")
+    hydra.until("one", activity="idle")

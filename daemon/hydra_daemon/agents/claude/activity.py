@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from hydra_daemon.agents.claude.state import Status
 from hydra_daemon.agents.faults import after_api_error, fault_in
-from hydra_daemon.agents.reports import Doing
+from hydra_daemon.agents.reports import FORGOT, Doing
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import spoken
 from hydra_daemon.model import Fault
@@ -16,11 +16,6 @@ _TIME_TO_DENY = 5.0
 """A dialog shows for as long as the hook takes to deny it."""
 
 _AT_A_PROMPT = {"AskUserQuestion": "has a question", "ExitPlanMode": "has a plan to approve"}
-_FORGOT = Doing(
-    "needs_input",
-    "its conversation's file is gone, so it has started with no memory of its work",
-    remedy="`hydra respawn NAME --fresh` gives it the first prompt again. Or send it a message.",
-)
 _API_ERRORS: dict[str, Fault] = {"authentication_failed": "auth", "rate_limit": "rate_limit"}
 _DIALOGS = {
     "the dialog that asks whether to trust this folder": ("Yes, I trust this folder", "No, exit"),
@@ -89,7 +84,7 @@ def _once_started(signs: Signs) -> Doing:
     if hook is None:
         return Doing("working") if signs.asked else _by_status(status)
     if hook.event == "SessionStart" and signs.forgot and not signs.asked:
-        return _FORGOT
+        return FORGOT
     by_hook = _by_hook(hook, signs)
     if hook.event in ("SessionStart", "StopFailure"):
         return by_hook

@@ -108,6 +108,9 @@ def _forget_what_was_chosen_anew(launch: LaunchSettings, files: SessionFiles) ->
         if files.word(f"{file}.since") != choice:
             files.remove(file)
             files.write(f"{file}.since", os.fsencode(choice))
+    # Nobody would be there to approve the plan.
+    if launch.unattended and files.word(LEFT_FILES["permission_mode"]) == "plan":
+        files.remove(LEFT_FILES["permission_mode"])
 
 
 def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:

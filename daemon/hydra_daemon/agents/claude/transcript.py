@@ -33,6 +33,8 @@ class _Entries(Transcript):
         # A `queue-operation` entry holds a message's text too, but only means that it was queued.
         match json.loads(line):
             case {"type": "assistant", "message": reply, "timestamp": at} if at >= self._since:
+                if self.identity == self.conversation:
+                    self.identity = f"{self.conversation} {at}"
                 self._take_reply(reply)
             case {"type": "attachment", "attachment": {"type": "queued_command", "prompt": prompt}}:
                 self._take_prompt(_text(prompt))

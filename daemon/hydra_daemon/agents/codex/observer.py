@@ -7,7 +7,7 @@ from hydra_daemon.agents.codex.launching import codex_home
 from hydra_daemon.agents.codex.rollout import Rollout, TurnEvent, find_rollout
 from hydra_daemon.agents.faults import after_api_error, fault_in
 from hydra_daemon.agents.kind import Observer, Subject
-from hydra_daemon.agents.reports import Block, Doing, Glance, Sighting, Spending
+from hydra_daemon.agents.reports import FORGOT, Block, Doing, Glance, Sighting, Spending
 from hydra_daemon.agents.resets import reset_time, zone_of
 from hydra_daemon.agents.transcript import Transcript, note_denials
 from hydra_daemon.base.redaction import redact
@@ -38,6 +38,8 @@ class Signs:
     """This life was given a prompt that is not in the rollout yet."""
     turn: TurnEvent | None
     tool: str | None = None
+    forgot: bool = False
+    """It lost its rollout, and has had nothing since but the opening prompt."""
 
 
 def judge(signs: Signs, glance: Glance) -> Doing:
@@ -51,7 +53,7 @@ def judge(signs: Signs, glance: Glance) -> Doing:
     if turn.error is not None:
         known = (fault for pattern, fault in _FAULTS.items() if re.search(pattern, turn.error_code))
         return after_api_error(turn.error, next(known, None) or fault_in(turn.error))
-    return Doing("idle")
+    return FORGOT if signs.forgot else Doing("idle")
 
 
 def _before_start(glance: Glance, *, has_history: bool) -> Doing:
@@ -98,6 +100,7 @@ class CodexObserver(Observer):
             awaited=files.of_life(life, "asked").exists() and (turn is None or turn.offset <= began_at),
             turn=turn,
             tool=rollout.running_tool if rollout else None,
+            forgot=bool(rollout and rollout.turns == 1 and files.of_life(life, "forgot").exists()),
         )
         doing = judge(signs, glance)
         if doing.detail:  # a server's refusal may quote the key

@@ -37,6 +37,7 @@ class Rollout(Transcript):
         super().__init__(path, conversation)
         self.tokens: int = 0
         self.turn: TurnEvent | None = None
+        self.turns = 0
         self.context_percent: float | None = None
         self.has_delegated = False
         """Codex's own subagents have rollouts of their own, which are not read."""
@@ -64,6 +65,7 @@ class Rollout(Transcript):
                 self.turn = TurnEvent(
                     kind, from_iso(entry["timestamp"]), self.size, error.get("message"), code
                 )
+                self.turns += kind == "task_started"
                 self.last_answer = event.get("last_agent_message") or self.last_answer
                 self._open_calls.clear()
             case {
@@ -74,7 +76,8 @@ class Rollout(Transcript):
                 if is_own and total["total_tokens"] != self._total:
                     self.tokens += last["total_tokens"]
                 self._total = total["total_tokens"]
-                self.context_percent = round(100 * last["total_tokens"] / info["model_context_window"])
+                if window := info["model_context_window"]:
+                    self.context_percent = round(100 * last["total_tokens"] / window)
             case {"type": "message", "role": "user", "content": content}:
                 self.receipts |= delivered_in("\n".join(block.get("text", "") for block in content))
             case {"type": "function_call", "call_id": call, "name": tool, "arguments": given} if is_own:
