@@ -206,7 +206,7 @@ find_cause() {
 
 could_not_exec() {
   local complaint=''
-  read -r complaint <"$life.stderr"
+  [[ -f $life.stderr ]] && read -r complaint <"$life.stderr"
   case $code:$complaint in
     *:\ warning:*) return 1 ;;
     1:"$0: "* | 12[67]:"$0: "* | 1:"$PWD/exec.sh: "* | 12[67]:"$PWD/exec.sh: "*) return 0 ;;

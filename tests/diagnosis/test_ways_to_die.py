@@ -196,7 +196,7 @@ STALLS = {
     ),
     "a question to the person": (
         "start; turn; tool AskUserQuestion; status waiting 'input needed'",
-        *("needs_input", "waiting for a person: input needed"),
+        *("needs_input", "waiting at a dialog (input needed)"),
     ),
     "an error that will not pass": (
         "start; turn; fail billing_error 'No credit'",

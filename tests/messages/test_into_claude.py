@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from hydra_daemon.agents.claude.inlet import NUDGE, has_empty_input
+from hydra_daemon.base.times import iso
 from hydra_daemon.base.wire import LONGEST_INLINE
 from support.hydra import SLEEP, eventually
 
@@ -19,6 +20,14 @@ while :; do
   read -r -t 0.2 line && echo "$line" >>typed
 done
 """
+
+
+def entry(content, kind="user", **more):
+    message = {"id": "reply", "usage": {}, "content": content}
+    return (
+        json.dumps({"type": kind, "timestamp": iso(), "message": message, **more}, separators=(",", ":"))
+        + "\n"
+    )
 
 
 class Claude:
@@ -44,9 +53,9 @@ class Claude:
         (self.home / "sessions").mkdir(parents=True, exist_ok=True)
         (self.home / f"sessions/{self.session['pid']}.json").write_text(json.dumps({"status": status}))
 
-    def writes(self, text, kind="user"):
+    def writes(self, content, kind="user", **more):
         with self.transcript.open("a") as file:
-            file.write(json.dumps({"type": kind, "message": {"content": text}}) + "\n")
+            file.write(entry(content, kind, **more))
 
     def fires(self, event):
         life = {"HYDRA_LIFE": str(self.session["life"]), "HYDRA_AGENT_PID": str(self.session["pid"])}
@@ -112,7 +121,9 @@ def test_burst_is_one_post_to_the_inbox_and_only_the_transcript_is_a_receipt(
     assert ids_in(post) == ids and post.startswith("[Hydra message")
     assert "\n/exit\n" in post and "half \ufffd" in post and "`reply`" in post
     claude.writes(post, "queue-operation")
-    claude.writes(ids[0], "attachment")
+    claude.writes(ids[1])
+    queued = {"type": "queued_command", "prompt": post.split("\n\n")[0]}
+    claude.writes("", "attachment", attachment=queued)
     assert outcome(hydra, ids[0]) == "received"
     assert outcome(hydra, ids[1], wait=False) == "sent"
     claude.writes(post)
@@ -230,7 +241,10 @@ def test_last_resort_is_one_fixed_line_and_never_touches_a_draft(hydra, unix, cl
     claude.is_now("busy")
     fetched = bridge.call("fetch_messages", limit=2)
     assert re.findall(r"m-\w+", fetched) == ids[:2] and "1 more" in fetched
-    claude.writes(fetched)
+    claude.writes(
+        [{"type": "tool_use", "id": "c", "name": "mcp__hydra__fetch_messages", "input": {}}], "assistant"
+    )
+    claude.writes([{"type": "tool_result", "tool_use_id": "c", "content": fetched}])
     assert outcome(hydra, ids[1]) == "received"
     assert set(claude.typed()) == {NUDGE}
 
@@ -266,10 +280,10 @@ def test_hand_started_agent_that_takes_a_message_in_and_quits_has_received_it(hy
         "agent", agentPid=agent.pid, claudeHome=str(home), claudeSessionId="talk", inbox=True
     )
     [message_id] = send(hydra, "hello")
-    entry = {"type": "user", "message": {"content": bridge.texts(1)[0]}}
+    taken_in = entry(bridge.texts(1)[0])
     eventually(lambda: outcome(hydra, message_id, wait=False) == "sent")
     hydra.kill_daemon()
-    (home / "projects/work/talk.jsonl").write_text(json.dumps(entry) + "\n")
+    (home / "projects/work/talk.jsonl").write_text(taken_in)
     agent.kill()
     agent.wait()
 

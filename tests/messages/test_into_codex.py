@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
 from support.hydra import alive, eventually
 
@@ -44,7 +45,9 @@ class Codex:
 
     def takes_in(self, text):
         with self.rollout.open("a") as file:
-            file.write(json.dumps({"payload": {"text": text}}) + "\n")
+            payload = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
+            entry = {"timestamp": iso(), "type": "response_item", "payload": payload}
+            file.write(json.dumps(entry, separators=(",", ":")) + "\n")
 
 
 @pytest.fixture
