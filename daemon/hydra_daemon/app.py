@@ -34,12 +34,15 @@ from hydra_daemon.operations.daemon import DaemonOperations
 from hydra_daemon.operations.diagnosis import DiagnosisOperations
 from hydra_daemon.operations.dispatch import Caller, Dispatcher
 from hydra_daemon.operations.messages import MessageOperations
+from hydra_daemon.operations.results import ResultOperations
 from hydra_daemon.operations.runs import RunOperations
 from hydra_daemon.operations.sessions import SessionOperations
 from hydra_daemon.operations.spawning import SpawningOperations
 from hydra_daemon.operations.talking import TalkingOperations
 from hydra_daemon.operations.toolbox import Toolbox
+from hydra_daemon.runs.opening import Opener
 from hydra_daemon.runs.record import call_site
+from hydra_daemon.runs.results import RunResults
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.server.frames import FrameHandler
@@ -61,6 +64,8 @@ from hydra_daemon.store.store import Store
 from hydra_daemon.store.worktrees import WorktreeStore
 from hydra_daemon.web.logins import Logins
 from hydra_daemon.web.serving import Page
+from hydra_daemon.worktrees.landing import Lander
+from hydra_daemon.worktrees.results import WorktreeResults
 from hydra_daemon.worktrees.worktrees import Worktrees
 from hydra_shell.script import MARK_VARIABLE
 
@@ -178,7 +183,8 @@ def _build_and_start(
         ),
         on_end=on_end,
     )
-    worktrees = Worktrees(worktree_records, fleet, planner, config)
+    worktrees = Worktrees(worktree_records, fleet, planner, config, lambda name: bool(store.runs.named(name)))
+    opener = Opener(fleet, planner, worktrees, config, state.runs)
     runner = partial(
         Runner,
         store=store,
@@ -186,18 +192,23 @@ def _build_and_start(
         fleet=fleet,
         mailbox=mailbox,
         connections=connections,
+        opener=opener,
         transcripts=state.runs,
     )
-    runs = Runs(store, state.runs, fleet, planner, runner, nursery)
+    runs = Runs(store, state.runs, fleet, opener, runner, nursery)
+    lander = Lander(store, state.landings, worktrees, config, runs.note_landed)
+    of_worktrees = WorktreeResults(worktrees, lander, config)
+    of_runs = RunResults(runs, fleet, worktrees, of_worktrees, lander, config, state.runs)
     page = Page(Logins(store, port.number), port.number)
     dispatcher = Dispatcher(
         DaemonOperations(state, port.url, store.journal, fleet, runs, tmux, stopping),
         SpawningOperations(store, config, state.profiles, planner, worktrees, fleet),
-        SessionOperations(fleet, panes, worktrees, UsageMeter()),
+        SessionOperations(fleet, panes, UsageMeter()),
         DiagnosisOperations(fleet, store.sessions, panes),
-        MessageOperations(store, fleet, mailbox),
+        MessageOperations(store, fleet, mailbox, runs),
         TalkingOperations(store.messages, fleet, mailbox),
-        RunOperations(runs, state.protocols, worktrees),
+        RunOperations(runs, state.protocols),
+        ResultOperations(fleet, runs, worktrees, of_runs, of_worktrees),
         page,
     )
     hub = Hub(fleet, connections, mailbox, Toolbox(store, dispatcher), nursery.cancel_scope)
@@ -206,7 +217,8 @@ def _build_and_start(
     nursery.start_soon(Notifier(fleet, store, config).run)
     fleet.adopt_all()
     runs.adopt_all()
-    nursery.start_soon(worktrees.clear_interrupted)
+    nursery.start_soon(worktrees.clear_interrupted, runs.is_under_way)
+    nursery.start_soon(lander.recover, os.environ)
     nursery.start_soon(tmux.drop_title_hook)
     nursery.start_soon(watcher.run)
     nursery.start_soon(census.run)

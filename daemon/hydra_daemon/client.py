@@ -9,14 +9,15 @@ import msgspec
 
 from hydra_daemon.api import table
 from hydra_daemon.api.operation import Operation, Params
+from hydra_daemon.api.results import Arrival, Changes
 from hydra_daemon.base import umask
 from hydra_daemon.base.connection import Connection, Transport, UnixTransport, WebSocketTransport
 from hydra_daemon.base.paths import StateDir
-from hydra_daemon.errors import DaemonUnavailable, HydraError, TimedOut, UsageError
+from hydra_daemon.errors import DaemonUnavailable, HydraError, LandingRefused, TimedOut, UsageError
 from hydra_daemon.model import ENDED, Activity, Event, Exit, Health, Message, Session, State
 from hydra_daemon.run_model import Run
 
-__all__ = ["Client", "DaemonUnavailable", "HydraError", "TimedOut", "UsageError"]
+__all__ = ["Client", "DaemonUnavailable", "HydraError", "LandingRefused", "TimedOut", "UsageError"]
 
 T = TypeVar("T")
 
@@ -99,8 +100,9 @@ class Client:
     def respawn(self, name: str, *, fresh: bool = False, **params: object) -> Session:
         return cast(Session, self._typed(table.RESPAWN, name=name, fresh=fresh, **params))
 
-    def remove(self, name: str) -> None:
-        self._typed(table.REMOVE, name=name)
+    def remove(self, name: str, *, force: bool = False) -> None:
+        """A session, or a run with its sessions."""
+        self._typed(table.REMOVE, name=name, force=force)
 
     def why(self, name: str) -> list[Exit]:
         return self._typed(table.WHY, name=name)
@@ -164,6 +166,20 @@ class Client:
 
     def cancel_run(self, run_id: str) -> Run:
         return self._typed(table.CANCEL_RUN, run_id=run_id)
+
+    def amend_run(self, run: str, text: str, *, idempotency_key: str | None = None) -> Run:
+        params = {"session": self.run(run).run_id, "message": text, "idempotency_key": idempotency_key}
+        return msgspec.convert(table.DELIVER.ask(self._connection, **params), Run)
+
+    def continue_run(self, run: str, hint: str | None = None, **params: object) -> Run:
+        return self._typed(table.CONTINUE_RUN, run_id=run, hint=hint, **params)
+
+    def diff(self, name: str, *, stat: bool = False) -> Changes:
+        return self._typed(table.DIFF, name=name, stat=stat)
+
+    def land(self, name: str, **params: object) -> Arrival:
+        """Raises LandingRefused for a conflict or a failed check."""
+        return self._typed(table.LAND, name=name, **params)
 
     def events(self, since: int | None = None) -> Iterator[Event]:
         """Every event past that `seq`, or from now on, on a connection of its own."""

@@ -11,6 +11,12 @@ class UsageError(HydraError):
     exit_code = 2
 
 
+class LandingRefused(HydraError):
+    """For a conflict, or a check that failed on the merge."""
+
+    exit_code = 3
+
+
 class TimedOut(HydraError):
     exit_code = 124
 
@@ -20,5 +26,5 @@ class DaemonUnavailable(HydraError):
 
 
 def error_for(message: str, exit_code: int) -> HydraError:
-    kinds: dict[int, type[HydraError]] = {UsageError.exit_code: UsageError, TimedOut.exit_code: TimedOut}
+    kinds = {kind.exit_code: kind for kind in (UsageError, LandingRefused, TimedOut)}
     return kinds.get(exit_code, HydraError)(message)

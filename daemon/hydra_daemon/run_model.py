@@ -23,6 +23,20 @@ class Check(Data):
     """How the command ended, as in `exited with code 1`."""
     output: str
     """Only its end."""
+    of: Literal["check", "commit"] = "check"
+    """`commit` where the work could not be committed, as when a hook refused it."""
+
+
+class Landed(Data):
+    into: str
+    commit: str
+    """Where that branch then stood."""
+    at: str
+
+
+class Lines(Data):
+    added: int
+    removed: int
 
 
 class Denied(Data):
@@ -63,6 +77,29 @@ class Run(Data):
     transcript: str
     cost_usd: float | None = None
     partial: tuple[Figure, ...] = ()
+    name: str | None = None
+    """None for a run of version 0.1."""
+    worktree: str | None = None
+    """Hydra's own, if the work is committed on its branch."""
+    base: str | None = None
+    commit: str | None = None
+    """Of a `complete` run, the one that was checked and approved."""
+    no_commit: str | None = None
+    """Why there can be none."""
+    commits: tuple[str, ...] = ()
+    """From `base` to `commit`, newest first, each an id and a subject."""
+    lines: Lines | None = None
+    approval: str | None = None
+    set_aside: str | None = None
+    changed_since: tuple[str, ...] = ()
+    landed: Landed | None = None
+    refusal: str | None = None
+    """Of the latest landing."""
+    waiting_on: str | None = None
+    continued_seq: int | None = None
+    """That of the event with which it was last continued."""
+    next: str | None = None
+    """The command that most likely comes next."""
 
 
 class RunBrief(Data):
@@ -79,6 +116,13 @@ class RunBrief(Data):
     outcome: Outcome | None
     started_at: str
     ended_at: str | None
+    name: str | None = None
+    branch: str | None = None
+    lines: Lines | None = None
+    cost_usd: float | None = None
+    partial: tuple[Figure, ...] = ()
+    landed: Landed | None = None
+    waiting_on: str | None = None
 
 
 class RunList(Data):

@@ -3,6 +3,7 @@
 A step is whatever another process could see: a commit, a change to a file, a signal, a new process.
 Python's audit hooks and SQLite's trace tell of each. For every line on stdin a daemon is forked, which is
 quicker than starting one. SIGUSR1 arms it with the number in the file `fuse`; `last-step` tells the end.
+With `--coarse`, opening a file is no step.
 """
 
 import os
@@ -31,7 +32,7 @@ def step(what):
 def audit(event, arguments):
     # A bare descriptor is one about to be written to, or that of a process that has just been started.
     writes = event == "open" and (isinstance(arguments[0], int) or arguments[2] & (os.O_WRONLY | os.O_RDWR))
-    if writes or event in STEPS:
+    if (writes and "--coarse" not in sys.argv) or event in STEPS:
         step(f"{event} {arguments[:2]}")
 
 

@@ -16,6 +16,7 @@ from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import HydraError
 from support.hydra import Hydra, alive, eventually
 from support.needs import missing
+from support.repository import as_it_stands, make_repository
 
 FULL = "disk is full|No space left|free space"
 
@@ -199,3 +200,20 @@ def test_first_start_on_a_full_disk_says_so_and_works_later(hydra):
     hydra.free()
     hydra.up()
     assert hydra.agent("a")["state"] == "running"
+
+
+def test_landing_on_a_full_disk_says_so_and_changes_nothing(hydra):
+    repo = make_repository(hydra.state.root.with_name("repo"))
+    script = "head -c 300000 /dev/urandom >large; echo new >README"
+    hydra.spawn("fix", ["bash", "-c", script], cwd=str(hydra.disk / "repo"), worktree=True)
+    hydra.until("fix", state="finished")
+    before = as_it_stands(repo)
+    hydra.fill()
+    for room in (0, 200_000):  # none, and then enough for all but the files
+        os.truncate(hydra.ballast, hydra.ballast.stat().st_size - room)
+        with pytest.raises(HydraError, match=f"{FULL}|is full"):
+            hydra.request("land", name="fix")
+        assert as_it_stands(repo) == before
+    hydra.free()
+    hydra.request("land", name="fix")
+    assert (repo / "README").read_text() == "new\n"

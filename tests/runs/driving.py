@@ -2,14 +2,17 @@
 
 import json
 import uuid
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from hydra_daemon.demo.stage import PROFILE, give_cue, scripted_profile
+from hydra_daemon.runs import events
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.catalogue import BUILT_IN, read_protocol
 from hydra_daemon.runs.state import AVAILABLE, Plan, Seen, next_due
 from support.hydra import SLEEP, eventually
+from support.repository import write
 
 MINUTE = 60
 
@@ -17,14 +20,14 @@ MINUTE = 60
 class Simulated:
     """A run on a virtual clock. It is woken only when `next_due` says so, as the runner is."""
 
-    def __init__(self, protocol, rounds=3, **plan):
+    def __init__(self, protocol, rounds=3, commit=None, **plan):
         self.state, effects = steps.begin(
-            Plan(read_protocol(BUILT_IN / f"{protocol}.toml"), "t", rounds, **plan)
+            Plan(read_protocol(BUILT_IN / f"{protocol}.toml"), "t", rounds, **plan), commit
         )
         self.now = 0
         self.log = [(0, effect) for effect in effects]
         self.seen = {role: Seen("present", "first") for role in self.state.seen}
-        self.tell(steps.Observed(0, dict(self.seen)))
+        self.tell(events.Observed(0, dict(self.seen)))
 
     def tell(self, event):
         self.state, effects = steps.step(self.state, event)
@@ -32,21 +35,21 @@ class Simulated:
         return effects
 
     def advance(self, verdict=None, content="words"):
-        return self.tell(steps.Advanced(self.state.actor, content, verdict, self.state.turn))
+        return self.tell(events.Advanced(self.state.actor, content, verdict, self.state.turn))
 
     def extend(self, minutes):
-        return self.tell(steps.Extended(self.state.actor, minutes, "more to read"))
+        return self.tell(events.Extended(self.state.actor, minutes, "more to read"))
 
     def check(self, passed):
         assert self.state.checking
-        return self.tell(steps.Checked(passed, f"exited with code {int(not passed)}", "its output"))
+        return self.tell(events.Checked(passed, f"exited with code {int(not passed)}", "its output"))
 
     def see(self, role, condition, trouble="", **changes):
         """One that is away or has ended has no connection, and comes back with a new one."""
         connection = self.seen[role].connection or uuid.uuid4().hex
         connected = condition in (*AVAILABLE, "held")
         self.seen[role] = replace(Seen(condition, connection if connected else None, trouble), **changes)
-        return self.tell(steps.Observed(0, dict(self.seen)))
+        return self.tell(events.Observed(0, dict(self.seen)))
 
     def wait(self, seconds):
         end = self.now + seconds
@@ -54,7 +57,7 @@ class Simulated:
             pause = min(next_due(self.state), end - self.now)
             assert pause > 0, "the runner would spin"
             self.now += pause
-            self.tell(steps.Observed(pause, dict(self.seen)))
+            self.tell(events.Observed(pause, dict(self.seen)))
 
     def time_out(self):
         """How long the present turn takes to end by itself."""
@@ -129,6 +132,50 @@ class Scripted:
         self.hydra.state.protocols.mkdir(exist_ok=True)
         (path := self.hydra.state.protocols / f"{name}.toml").write_text(text)
         return path
+
+
+class Played(Watched):
+    """A run whose agents are the test itself, which does in the run's directory what they would."""
+
+    def __init__(self, door, protocol="build", **params):
+        hydra = door.hydra
+        if "[agents.absent]" not in (
+            hydra.state.profiles.read_text() if hydra.state.profiles.exists() else ""
+        ):
+            add_absent_agent(hydra)
+        defaults = {"topic": "Add export", "agent": "absent", "cwd": str(hydra.work), "worktree": True}
+        super().__init__(
+            hydra, hydra.request("start-run", protocol=protocol, env=hydra.env, **defaults | params)
+        )
+        self.door, self.name, self.cwd = door, self.first["name"], Path(self.first["cwd"])
+
+    def turn(self, role, files=None, verdict=None, content="Done."):
+        """A file whose text is None is deleted."""
+        self.until(actor=role)
+        for name, text in (files or {}).items():
+            (self.cwd / name).unlink() if text is None else write(self.cwd, {name: text})
+        self.hydra.until(self.names[role], state="running")
+        bridge = self.door.bridge(self.names[role])
+        bridge.call("advance", content=content, **({"verdict": verdict} if verdict else {}))
+        bridge.close()
+
+    def finish(self, files=None):
+        """From the builder's turn to the end."""
+        self.turn("builder", files)
+        if "critic" in self.names:
+            self.turn("critic", verdict="approve", content="I could not try Windows.")
+            self.turn("builder", content="It exports now.")
+        return self.ended()
+
+    def latest_message_to(self, role):
+        return self.messages_to(role)[-1]["text"]
+
+
+def built(door, files, **params):
+    """A `solo` run that has completed."""
+    run = Played(door, "solo", **params)
+    assert run.finish(files)["outcome"] == "complete"
+    return run
 
 
 def add_absent_agent(hydra):

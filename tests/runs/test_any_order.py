@@ -5,6 +5,7 @@ from hypothesis import seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from hydra_daemon.runs import events
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.state import RunState, next_due
 from hydra_daemon.store.database import dump, load
@@ -43,7 +44,7 @@ class AnyRun(RuleBasedStateMachine):
     def earlier_call_is_repeated(self, choice):
         turn = pick(self.run.state.turns, choice)
         with pytest.raises(steps.Refused):
-            self.run.tell(steps.Advanced(turn.role, turn.content, turn.verdict, turn.turn))
+            self.run.tell(events.Advanced(turn.role, turn.content, turn.verdict, turn.turn))
 
     @precondition(lambda self: self.run.state.actor and len(self.run.state.clock.extensions) < 2)
     @rule(minutes=st.floats(1, 15))
@@ -75,14 +76,14 @@ class AnyRun(RuleBasedStateMachine):
         before = self.run.state
         self.run.state = load(dump(before), RunState)
         assert self.run.state == before
-        self.run.tell(steps.Resumed())
-        self.run.tell(steps.Observed(0, dict(self.run.seen)))
+        self.run.tell(events.Resumed())
+        self.run.tell(events.Observed(0, dict(self.run.seen)))
         assert (self.run.state.turn, self.run.state.time_left) == (before.turn, before.time_left)
 
     @invariant()
     def each_turn_is_given_and_recorded_once(self):
         assert [turn.turn for turn in self.run.state.turns] == self.accepted == sorted(set(self.accepted))
-        assert len(self.run.times_of(steps.GiveTurn())) == self.run.state.turn
+        assert len(self.run.times_of(events.GiveTurn())) == self.run.state.turn
 
     @invariant()
     def limits_hold(self):
@@ -100,9 +101,9 @@ class AnyRun(RuleBasedStateMachine):
     @invariant()
     def it_ends_once_and_then_does_nothing(self):
         state, effects = self.run.state, [effect for _, effect in self.run.log]
-        assert effects.count(steps.End()) == bool(state.outcome)
+        assert effects.count(events.End()) == bool(state.outcome)
         if state.outcome:
-            assert (effects[-1], next_due(state), state.gone_for) == (steps.End(), float("inf"), {})
+            assert (effects[-1], next_due(state), state.gone_for) == (events.End(), float("inf"), {})
             assert state.reason or state.outcome == "complete"
 
     @invariant()

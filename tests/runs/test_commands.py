@@ -150,9 +150,9 @@ def test_runs_are_listed_in_pages(hydra, scripted):
 def test_protocols_are_listed_without_a_daemon(hydra, scripted):
     scripted.protocol("mine", "review", ('start = "critic_turn"', 'start = "nowhere"'))
     listed = hydra.json("protocols")
-    assert [each["name"] for each in listed] == ["build", "critique", "review", "spike", "mine"]
+    assert [each["name"] for each in listed] == ["build", "critique", "review", "solo", "spike", "mine"]
     assert "start: there is no phase 'nowhere'" in hydra.cli("protocols").stdout
-    assert [each["owner"] for each in listed] == ["builder", None, "owner", "guide", None]
+    assert [each["owner"] for each in listed] == ["builder", None, "owner", "builder", "guide", None]
     assert hydra.request("protocols") == listed
 
 

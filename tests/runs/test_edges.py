@@ -2,6 +2,7 @@
 
 import pytest
 
+from hydra_daemon.runs import events
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.catalogue import BUILT_IN, read_protocol
 from runs.driving import MINUTE, Simulated
@@ -117,18 +118,18 @@ def test_findings_are_a_critiques_summary(verdict):
 @pytest.mark.parametrize(
     ("moves", "call", "told"),
     [
-        ([], steps.Advanced("owner", "words"), "the critic's turn"),
-        ([], steps.Extended("owner", 5, "why"), "the critic's turn"),
-        ([], steps.Extended("critic", float("nan"), "why"), "from 1 to 15"),
-        ([], steps.Extended("critic", 5, " "), "reason"),
-        ([], steps.Advanced("critic", " \n", "approve"), "empty"),
-        ([], steps.Advanced("critic", "words"), "approve, request_changes"),
-        ([], steps.Advanced("critic", "words", "maybe"), "approve, request_changes"),
-        ([CHANGES], steps.Advanced("owner", "words", "approve"), "takes no verdict"),
-        ([CHANGES], steps.Advanced("critic", "words", CHANGES, 1), "the owner's turn"),
-        ([CHANGES, DONE], steps.Advanced("critic", "words", CHANGES, 1), r"critic's turn \(turn 3"),
-        (["approve", DONE], steps.Advanced("owner", "words"), "ended: complete"),
-        (["approve", DONE], steps.Cancelled("on request"), "ended: complete"),
+        ([], events.Advanced("owner", "words"), "the critic's turn"),
+        ([], events.Extended("owner", 5, "why"), "the critic's turn"),
+        ([], events.Extended("critic", float("nan"), "why"), "from 1 to 15"),
+        ([], events.Extended("critic", 5, " "), "reason"),
+        ([], events.Advanced("critic", " \n", "approve"), "empty"),
+        ([], events.Advanced("critic", "words"), "approve, request_changes"),
+        ([], events.Advanced("critic", "words", "maybe"), "approve, request_changes"),
+        ([CHANGES], events.Advanced("owner", "words", "approve"), "takes no verdict"),
+        ([CHANGES], events.Advanced("critic", "words", CHANGES, 1), "the owner's turn"),
+        ([CHANGES, DONE], events.Advanced("critic", "words", CHANGES, 1), r"critic's turn \(turn 3"),
+        (["approve", DONE], events.Advanced("owner", "words"), "ended: complete"),
+        (["approve", DONE], events.Cancelled("on request"), "ended: complete"),
     ],
 )
 def test_bad_call_is_refused_and_told_why(moves, call, told):
@@ -139,7 +140,7 @@ def test_bad_call_is_refused_and_told_why(moves, call, told):
 def test_check_follows_each_owner_turn_and_is_not_repeated_before_closing():
     run = played("review", [CHANGES, DONE], check="true")
     with pytest.raises(steps.Refused, match="the check is running"):
-        run.tell(steps.Advanced("critic", "words", "approve"))
+        run.tell(events.Advanced("critic", "words", "approve"))
     run.check(passed=True)
     assert run.place == ("critic_turn", 2)
     run.advance("approve")
@@ -183,5 +184,5 @@ def test_pass_clears_the_count_of_failures():
 
 
 def test_new_daemon_runs_the_check_again_or_gives_the_turn_again():
-    assert played("build", [DONE], check="true").tell(steps.Resumed()) == [steps.RunCheck()]
-    assert played("build", [DONE]).tell(steps.Resumed()) == [steps.GiveTurn(again=True)]
+    assert played("build", [DONE], check="true").tell(events.Resumed()) == [events.RunCheck()]
+    assert played("build", [DONE]).tell(events.Resumed()) == [events.GiveTurn(again=True)]

@@ -2,11 +2,12 @@
 
 import pytest
 
+from hydra_daemon.runs import events
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.state import next_due
 from runs.driving import MINUTE, Simulated
 
-WARNING, REMINDER, AGAIN = steps.Nudge("warning"), steps.Nudge("reminder"), steps.GiveTurn(again=True)
+WARNING, REMINDER, AGAIN = events.Nudge("warning"), events.Nudge("reminder"), events.GiveTurn(again=True)
 CRASH = "exited with code 7; its restart budget of 10 is spent"
 
 
@@ -136,7 +137,7 @@ def test_window_and_hard_limit_stand_still_while_the_actor_is_held(run):
 
 def test_new_daemon_goes_on_with_the_time_that_was_left(run):
     run.wait(4 * MINUTE)
-    run.tell(steps.Resumed())
+    run.tell(events.Resumed())
     run.see("critic", "present")
     assert run.time_out() == 6 * MINUTE
 
@@ -211,5 +212,5 @@ def test_deadline_counts_through_turns_checks_and_holds():
 
 def test_cancel_names_what_was_wrong(run):
     run.see("critic", "ended", CRASH)
-    run.tell(steps.Cancelled("cancelled on request"))
+    run.tell(events.Cancelled("cancelled on request"))
     assert run.state.reason == f"cancelled on request; the critic: {CRASH}"

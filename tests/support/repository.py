@@ -39,3 +39,29 @@ def make_repository(directory):
 
 def branches(directory):
     return git(directory, "branch", "--format=%(refname:short)").split()
+
+
+def files_at(directory, commit):
+    return git(directory, "ls-tree", "-r", "--name-only", commit).split("\n")
+
+
+def hook(directory, name, script):
+    write(directory, {f".git/hooks/{name}": f"#!/bin/sh\n{script}\n"})
+    (directory / ".git/hooks" / name).chmod(0o755)
+
+
+def as_it_stands(directory):
+    """All that is the user's: files, index and stash, byte for byte, and where HEAD and main are."""
+    files = [path for path in directory.rglob("*") if ".git" not in path.parts and path.is_file()]
+    own = [directory / ".git" / name for name in ("index", "HEAD", "refs/stash", "logs/refs/stash", "config")]
+    contents = {str(path): path.read_bytes() for path in (*files, *own) if path.exists()}
+    return contents | {"main": git(directory, "rev-parse", "main")}
+
+
+def leave_work_lying_about(directory):
+    """As a user does: a stash, a staged change, an unstaged one and a new file."""
+    write(directory, {"README": "stashed\n"})
+    git(directory, "stash")
+    write(directory, {"staged": "one\n", "mine": "untracked\n"})
+    git(directory, "add", "staged")
+    write(directory, {"staged": "two\n"})

@@ -4,8 +4,6 @@ import json
 import signal
 import socket
 
-import pytest
-
 from hydra_daemon.base.connection import Connection
 from hydra_daemon.client import Client
 from support.hydra import SLEEP, alive, eventually, lines
@@ -16,20 +14,16 @@ def slow_set_up(hydra):
     return f"echo $$ >{hydra.root}/set-up; until test -e {hydra.root}/go; do sleep 0.02; done"
 
 
-@pytest.mark.parametrize(
-    "command", [("exec", "true"), ("run", "critique", "it", "--agent=mute")], ids=["exec", "run"]
-)
-def test_ctrl_c_calls_it_off_and_leaves_nothing(hydra, repo, command):
-    hydra.profiles(f"[agents.mute]\nstart = {json.dumps(SLEEP)}")
+def test_ctrl_c_calls_it_off_and_leaves_nothing(hydra, repo):
     hydra.up()
-    asker = hydra.background(command[0], "--worktree", "--setup", slow_set_up(hydra), *command[1:])
+    asker = hydra.background("exec", "--worktree", "--setup", slow_set_up(hydra), "true")
     [set_up] = lines(hydra.root / "set-up", 1)
     asker.send_signal(signal.SIGINT)
     assert asker.wait() == 130
     hydra.request("ping")  # the end of the connection came before this
     (hydra.root / "go").touch()
     eventually(lambda: not alive(int(set_up)) and not git(repo, "branch", "--list", "hydra/*"))
-    assert hydra.request("list", ended=True) == hydra.request("runs") == []
+    assert hydra.request("list", ended=True) == []
 
 
 def test_script_that_has_only_stopped_sending_is_still_answered(hydra, repo):

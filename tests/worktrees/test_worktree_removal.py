@@ -1,3 +1,5 @@
+import json
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -5,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from runs.driving import Played
 from support.hydra import eventually
 from support.repository import branches, commit, git, write
 
@@ -130,3 +133,51 @@ def test_pruning_old_sessions_removes_no_work_and_doctor_lists_it(hydra, repo, t
     assert (tree / "new").read_text() == "draft" and git(repo, "rev-parse", "hydra/fix") == tip
     (finding,) = [each for each in hydra.json("doctor") if each["check"] == "worktree"]
     assert finding["remedy"].endswith(f"hydra rm {tree.name}")
+
+
+@pytest.mark.parametrize("how", ["squash", "rebase"])
+def test_work_that_was_copied_to_a_branch_is_no_longer_work(hydra, repo, tree, how):
+    commit(tree, {"one": "1\n"})
+    commit(tree, {"two": "2\n"})
+    commit(repo, {"theirs": ""})
+    git(repo, "cherry-pick", "hydra/fix^")
+    assert kept(hydra) == "it has 2 unmerged commits"
+    if how == "squash":
+        git(repo, "merge", "--squash", "hydra/fix")
+        git(repo, "commit", "--message", "Squashed")
+    else:
+        git(repo, "cherry-pick", "hydra/fix")
+    commit(repo, {"two": "changed since\n"})
+    assert kept(hydra) is None and branches(repo) == ["main"]
+
+
+def test_a_later_branch_of_the_same_name_is_not_its_own(hydra, repo, tree):
+    git(repo, "worktree", "remove", tree)
+    git(repo, "branch", "-D", "hydra/fix")
+    git(repo, "branch", "hydra/fix")
+    assert kept(hydra, force=True) is None and "hydra/fix" in branches(repo)
+
+
+def test_critic_of_an_earlier_run_takes_nothing_of_a_later_one(hydra, unix, repo):
+    earlier = Played(unix)
+    hydra.cli("cancel", earlier.id)
+    hydra.cli("rm", "--force", earlier.names["builder"])
+    later = Played(unix)
+    tip = later.finish({"new": ""})["commit"]
+    assert kept(hydra, later.names["builder"])
+    hydra.cli("rm", "--force", earlier.names["critic"], earlier.name)
+    assert git(repo, "rev-parse", later.first["branch"]) == tip and later.cwd.exists()
+
+
+def test_nor_where_the_release_gave_both_the_same_path_and_branch(hydra, repo, tree):
+    tip = commit(tree, {"done": ""})
+    hydra.cli("down")
+    record = Path(f"{tree}.json")
+    released = ("path", "git_dir", "branch", "session", "ready", "v")
+    record.write_text(json.dumps({key: json.loads(record.read_text())[key] for key in released}))
+    os.utime(tree / ".git")  # as if it had been made after the session
+    with closing(sqlite3.connect(hydra.state.database)) as database, database:
+        database.execute("UPDATE sessions SET data = json_remove(data, '$.worktree_id')")
+    hydra.cli("up")
+    assert hydra.json("rm", "--force", "fix")["worktree"] is None
+    assert git(repo, "rev-parse", "hydra/fix") == tip

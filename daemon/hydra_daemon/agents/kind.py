@@ -154,6 +154,8 @@ class Kind(ABC):
     has_conversations: ClassVar[bool] = False
     """Hydra resumes them itself, and keeps two sessions from being in the same one."""
     forks: ClassVar[bool] = False
+    takes_permissions: ClassVar[bool] = False
+    """A permission mode, and the three lists of tools."""
     takes_instructions: ClassVar[bool] = False
     """Its `prepare` passes a launch's instructions on."""
     keeps_instructions: ClassVar[bool] = False

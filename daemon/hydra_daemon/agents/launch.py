@@ -45,6 +45,8 @@ class LaunchSettings(msgspec.Struct, frozen=True, kw_only=True):
     tools: tuple[str, ...] | None = None
     allowed_tools: tuple[str, ...] = ()
     disallowed_tools: tuple[str, ...] = ()
+    allowed_command: str | None = None
+    """A run's check, which it may run without asking."""
     unattended: bool = False
     read_only: bool = False
     instructions: str = ""

@@ -32,6 +32,7 @@ class Brief:
     instructions: str
     read_only: bool = False
     fork_from: str | None = None
+    allowed_command: str | None = None
 
 
 class Planner:
@@ -48,6 +49,7 @@ class Planner:
         *,
         fresh: bool = True,
         brief: Brief | None = None,
+        checked: bool = True,
     ) -> LaunchSettings:
         """`base` with the options applied, or an error if that could not be started."""
         config = self._config.reload()
@@ -63,11 +65,12 @@ class Planner:
                 read_only=launch.read_only or brief.read_only,
                 instructions=brief.instructions,
                 fork_from=brief.fork_from or launch.fork_from,
+                allowed_command=brief.allowed_command or launch.allowed_command,
             )
             # A fork keeps the system prompt that its conversation began with.
             if launch.prompt and (launch.fork_from or not kind_of(launch).takes_instructions):
                 launch = replace(launch, prompt=f"{launch.prompt}\n\n{brief.instructions}")
-        return await off_the_loop(lambda: _checked(launch))
+        return await off_the_loop(lambda: _checked(launch)) if checked else launch
 
 
 def fork_of(launch: LaunchSettings, conversation: str | None) -> LaunchSettings:

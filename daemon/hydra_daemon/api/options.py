@@ -14,8 +14,8 @@ SYNONYMS = ("default",)
 """Values that are accepted, and that a form need not offer: `default` is the older name of `manual`."""
 
 _Budget = Annotated[int, Meta(ge=0, le=1_000_000)]
-_Dollars = Annotated[float, Meta(gt=0, le=1e9)]
-_Tokens = Annotated[int, Meta(ge=1, le=2**53)]
+Dollars = Annotated[float, Meta(gt=0, le=1e9)]
+Tokens = Annotated[int, Meta(ge=1, le=2**53)]
 _Tools = str | list[str] | None
 
 
@@ -37,8 +37,8 @@ class Options(Params, kw_only=True):
     resume: Annotated[str | None, about("Carry on an earlier conversation.", "CONVERSATION")] = None
     unattended: Annotated[bool | None, about("Deny permission requests at once.")] = None
     restart: Annotated[RestartPolicy | None, about("Default: on-failure.", "POLICY")] = None
-    max_cost: Annotated[_Dollars | None, about("Stop it once it has cost this much.", "USD")] = None
-    max_tokens: Annotated[_Tokens | None, about("Stop it once it has used this many.", "N")] = None
+    max_cost: Annotated[Dollars | None, about("Stop it once it has cost this much.", "USD")] = None
+    max_tokens: Annotated[Tokens | None, about("Stop it once it has used this many.", "N")] = None
     max_restarts: Annotated[_Budget | None, about("The restart budget.", "N")] = None
 
 

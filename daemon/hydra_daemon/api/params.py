@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from hydra_daemon.api.operation import Limit, Params, Seq, about
-from hydra_daemon.api.options import Options, WorktreeOptions
+from hydra_daemon.api.options import Dollars, Options, Tokens, WorktreeOptions
 from hydra_daemon.model import Activity, State
 
 Rounds = Annotated[int, Meta(ge=1, le=1000)]
@@ -126,6 +126,8 @@ class StartRun(WorktreeOptions, kw_only=True):
 
     protocol: str
     topic: str
+    name: Annotated[str | None, about("Also its branch's. Default: the protocol's name.")] = None
+    idempotency_key: Annotated[_Key | None, _ONCE] = None
     owner: Annotated[str | None, about("Default: one is spawned.", "SESSION")] = None
     agents: dict[str, str] = {}  # noqa: RUF012
     roles: dict[str, Options] = {}  # noqa: RUF012
@@ -137,6 +139,28 @@ class StartRun(WorktreeOptions, kw_only=True):
 
 class OfRun(Params):
     run_id: str
+
+
+class ContinueRun(OfRun):
+    hint: str | None = None
+    rounds: Annotated[Rounds | None, about("How many more. Default: 3.", "N")] = None
+    deadline: Annotated[str | float | None, about("From now. Default: as long as before.", "TIME")] = None
+    max_cost: Annotated[Dollars | None, about("For the whole run, what it has spent included.", "USD")] = None
+    max_tokens: Annotated[Tokens | None, about("Likewise.", "N")] = None
+    env: dict[str, str] | None = None
+
+
+class Diff(Named):
+    stat: Annotated[bool, about("Only the files, and how much of each.")] = False
+    env: dict[str, str] | None = None
+
+
+class Land(Named):
+    into: Annotated[str | None, about("Default: the branch that it began from.", "BRANCH")] = None
+    squash: Annotated[bool, about("As one commit.")] = False
+    check: Annotated[str | None, about("Must pass on the merge. Default: the run's.", "COMMAND")] = None
+    force: Annotated[bool, about("Even a run that is not complete, or an agent that is at work.")] = False
+    env: dict[str, str] | None = None
 
 
 class LatestRuns(Params):

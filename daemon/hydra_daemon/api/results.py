@@ -3,6 +3,7 @@
 from typing import Literal
 
 from hydra_daemon.model import Connectedness, Data, Exit, Message
+from hydra_daemon.run_model import Landed
 
 
 class Nothing(Data):
@@ -54,14 +55,44 @@ class Release(Data):
     kept: str | None
     """Why, if it was."""
     in_use: bool = False
+    into: str | None = None
+    """The branch that it began from."""
 
 
 class Removal(Data):
     session_id: str | None
-    """None where only a worktree was left."""
+    """None for a run, and where only a worktree was left."""
     name: str
     withdrawn: int
     worktree: Release | None
+    run_id: str | None = None
+    sessions: list[str] = []  # noqa: RUF012
+    """Those that went with a run."""
+    kept_refs: list[str] = []  # noqa: RUF012
+    """A run's, which hold work that exists nowhere else."""
+
+
+class Changes(Data):
+    name: str
+    git_dir: str
+    base: str
+    commit: str
+    """Or a tree, for files that are not committed."""
+    stat: str
+    patch: str | None
+    """None with `stat`."""
+    truncated: bool
+
+
+class Arrival(Data):
+    """What a landing did."""
+
+    name: str
+    landed: Landed
+    moved: bool
+    """False if the branch had all of the work already."""
+    worktree: Release | None
+    set_aside: str | None
 
 
 class Postmortem(Data):
@@ -94,6 +125,7 @@ class KeyStatus(Data, omit_defaults=True):
     status: Literal["completed", "not_found"]
     session_id: str | None = None
     message_id: str | None = None
+    run_id: str | None = None
 
 
 class KeyCleared(Data):

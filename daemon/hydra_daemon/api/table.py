@@ -34,7 +34,9 @@ WAIT: Operation[params.Wait, Session | list[Session]] = Operation(
     waits=True,
 )
 KILL = Operation("kill", params.Named, Session, "Stops a session and all that it started.", waits=True)
-REMOVE = Operation("rm", params.Remove, results.Removal, "Forgets an ended session.", waits=True)
+REMOVE = Operation(
+    "rm", params.Remove, results.Removal, "Forgets an ended session, or a run with its sessions.", waits=True
+)
 ATTACH = Operation("attach", params.Named, results.Attachment, "The command that attaches to its pane.")
 PEEK = Operation("peek", params.Peek, results.Screen, "Its screen; for an ended session, the last.")
 LOGS = Operation("logs", params.OfLife, results.Logs, "The ends of one life's stderr and debug log.")
@@ -45,11 +47,12 @@ CHOICES = Operation("choices", Params, dict[str, list[str]], "What a form can of
 
 # Messages
 
-DELIVER = Operation(
+DELIVER: Operation[params.Deliver, results.Posted | Run] = Operation(
     "deliver",
     params.Deliver,
-    results.Posted,
-    "Stores a message from `initiator`. With `wait`, it answers once the delivery is final.",
+    results.Posted | Run,
+    "Stores a message from `initiator`. With `wait`, it answers once the delivery is final."
+    " If `session` names a run, it amends that run's topic.",
     waits="wait",
 )
 MESSAGE = Operation(
@@ -73,8 +76,9 @@ START_RUN = Operation(
     params.StartRun,
     Run,
     "`protocol` is a name or an absolute path. `windows` is from phase to time, `agents` from role to"
-    " profile, and `roles` from role to settings, each replacing the common one.",
-    waits="worktree",
+    " profile, and `roles` from role to settings, each replacing the common one."
+    " It answers once the set-up is done.",
+    waits=True,
 )
 RUNS: Operation[params.RunListing, Run | list[Run]] = Operation(
     "runs",
@@ -89,6 +93,23 @@ LATEST_RUNS = Operation(
     "In brief: those under way and the latest that ended, or those `before`.",
 )
 CANCEL_RUN = Operation("cancel-run", params.OfRun, Run, "Answers once its sessions are stopped.", waits=True)
+CONTINUE_RUN = Operation(
+    "continue-run", params.ContinueRun, Run, "Goes on with one that has ended.", waits=True
+)
+DIFF = Operation(
+    "diff",
+    params.Diff,
+    results.Changes,
+    "What a run or a session's worktree changed. A long patch is cut.",
+    waits=True,
+)
+LAND = Operation(
+    "land",
+    params.Land,
+    results.Arrival,
+    "Merges a run or a session's worktree, and clears it away.",
+    waits=True,
+)
 PROTOCOLS = Operation("protocols", Params, list[ProtocolSummary], "The built-in ones, and the user's.")
 
 # The daemon
@@ -186,6 +207,7 @@ ASK_FOR_RUN = Operation(
     "Start a run that you own. In `review`, a fresh critic examines your work and you answer it;"
     " in `critique`, it only reports to you.",
     _NO_GUEST,
+    waits=True,
 )
 
 OPERATIONS: dict[str, Operation[Any, Any]] = {

@@ -23,6 +23,7 @@ class StateDir:
         self.sessions = self.root / "sessions"
         self.crash_logs = self.root / "crash-logs"
         self.runs = self.root / "runs"
+        self.landings = self.root / "landings"
         self.tmux_socket = self.root / "tmux.sock"
 
     def check(self) -> None:

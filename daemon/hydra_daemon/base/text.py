@@ -1,7 +1,7 @@
 """Other people's text, made fit to show."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -22,6 +22,15 @@ def activity_in_words(activity: str, detail: str | None) -> str:
     return ("needs input" if activity == "needs_input" else f"is {activity}") + (
         f": {detail}" if detail else ""
     )
+
+
+def counted(count: int, what: str) -> str:
+    return f"{count:,} {what}{'s' * (count != 1)}"
+
+
+def some_of(names: Sequence[str], most: int = 20) -> str:
+    more = f", and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(one_line, names[:most])) + more
 
 
 def dollars(amount: float) -> str:

@@ -16,6 +16,7 @@ from hydra_daemon.errors import HydraError
 def complete_name(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
     with suppress(HydraError):
         names = {each["name"] for each in request(table.LIST, ended=True)}
+        names |= {each["name"] or each["runId"] for each in request(table.LATEST_RUNS)["runs"]}
         return sorted(name for name in names if name.startswith(typed))
     return []
 

@@ -174,7 +174,8 @@ def _database(state: StateDir) -> Iterator[Finding]:
     for worktree in WorktreeStore(state).all():
         if worktree.ready and worktree.path not in used:
             detail = f"{worktree.path}, on {worktree.branch}, has no session"
-            yield Finding("worktree", "warning", detail, f"Once it is merged: hydra rm {worktree.name}")
+            remedy = f"`hydra land {worktree.name}`, or if it holds no work: hydra rm {worktree.name}"
+            yield Finding("worktree", "warning", detail, remedy)
 
 
 def _service(state: StateDir) -> Iterator[Finding]:

@@ -13,11 +13,12 @@ from hydra_daemon.errors import UsageError
 
 _MODULES = {
     "starting": ("spawn", "exec", "respawn"),
-    "sessions": ("list", "status", "wait", "kill", "rm"),
+    "sessions": ("list", "status", "wait", "kill"),
     "watching": ("attach", "peek", "logs", "events"),
     "why": ("why",),
     "messages": ("send", "thread"),
-    "runs": ("run", "runs", "cancel", "protocols"),
+    "runs": ("run", "runs", "continue", "cancel", "protocols"),
+    "results": ("diff", "land", "rm"),
     "daemon": ("up", "down", "restart", "health", "bridge"),
     "web": ("web",),
     "doctor": ("doctor",),

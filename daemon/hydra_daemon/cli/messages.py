@@ -31,7 +31,7 @@ _OUTCOMES = {
 def send(
     name: str, text: str, wait: bool, timeout: float | None, idempotency_key: str | None, as_json: bool
 ) -> None:
-    """Store a message for an agent, to be delivered in order. TEXT `-` reads stdin."""
+    """Store a message for an agent, delivered in order, or amend a run's topic. TEXT `-` reads stdin."""
     message = request(
         table.DELIVER,
         session=name,
@@ -39,6 +39,9 @@ def send(
         initiator=_sending_agent(),
         idempotency_key=idempotency_key,
     )
+    if "runId" in message:
+        report(message, as_json, f"Added to the topic of {name}, for every role.")
+        return
     if wait or timeout is not None:
         message |= wait_for(table.MESSAGE, timeout, message_id=message["messageId"], wait=True)
     if message["delivery"] == "withdrawn":

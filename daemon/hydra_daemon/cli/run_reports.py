@@ -11,18 +11,20 @@ from hydra_daemon.base.text import last_lines, one_line
 from hydra_daemon.base.times import from_iso, spoken
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.connecting import connections
-from hydra_daemon.cli.output import figure, local_time, print_fields, report, say
+from hydra_daemon.cli.output import figure, local_time, print_fields, print_table, report, say
 from hydra_daemon.errors import DaemonUnavailable
 
 _EXIT_CODES = {"complete": 0, "unresolved": 3, "cancelled": 4}
+_TROUBLES = ("session.blocked", "session.stalled", "session.failed", "permission.denied")
 
 
 class _Follower:
     """Prints a run's events, and its participants', each once however often the daemon goes away."""
 
-    def __init__(self, found: Frame, quiet: bool) -> None:
+    def __init__(self, found: Frame, quiet: bool, verbose: bool) -> None:
         self.run = found
-        self._since = found["seq"] - 1
+        self._since = (found.get("continuedSeq") or found["seq"]) - 1
+        self._verbose = verbose
         self._quiet = quiet
 
     def follow(self) -> None:
@@ -46,9 +48,16 @@ class _Follower:
             self._refresh(connection)
         if kind == "session.needs_input":
             say(f"{session} needs you: {event['text']}. Answer it there: hydra attach {session}", err=True)
-        if self._quiet or kind.startswith("message.") or kind == "session.stopped":
+        speaker = session or self.run.get("name") or self.run["runId"]
+        is_shown = kind in _TROUBLES or (kind.startswith("run.") and kind != "run.turn_again")
+        if (
+            self._quiet
+            or kind.startswith("message.")
+            or kind == "session.stopped"
+            or not (is_shown or self._verbose)
+        ):
             return
-        say(f"{local_time(event['at'])}  {session or self.run['runId']}  {event['text']}")
+        say(f"{local_time(event['at'])}  {speaker}  {event['text']}")
         if kind == "run.advanced":
             turn = next(turn for turn in self.run["turns"] if turn["turn"] == event["data"]["turn"])
             say(textwrap.indent(turn["content"], "          | ", lambda _: True))
@@ -59,8 +68,8 @@ def _over_websocket(control: Connection) -> Connection:
     return Connection(WebSocketTransport(url, StateDir().read_token("The run goes on.")))
 
 
-def follow_to_end(found: Frame, as_json: bool) -> None:
-    follower, run_id = _Follower(found, quiet=as_json), found["runId"]
+def follow_to_end(found: Frame, as_json: bool, verbose: bool) -> None:
+    follower, run_id = _Follower(found, quiet=as_json, verbose=verbose), found["runId"]
     try:
         if not found["outcome"]:
             follower.follow()
@@ -74,32 +83,47 @@ def follow_to_end(found: Frame, as_json: bool) -> None:
     sys.exit(_EXIT_CODES[follower.run["outcome"]])
 
 
-def print_run(found: Frame) -> None:
-    check, ended = found["checks"][-1] if found["checks"] else None, found["endedAt"]
-    verdict = f"{'passed' if check['passed'] else 'failed'}: it {check['result']}" if check else "not run"
-    waiting = f", the {found['actor']}'s turn" if found["actor"] else ""
-    print_fields(
+def print_runs(listed: list[Frame]) -> None:
+    """Without the columns that are empty throughout."""
+    rows = [
         {
-            "run": f"{found['runId']} ({found['protocol']}, round {found['round']} of {found['rounds']})",
-            "topic": one_line(found["topic"]),
-            "outcome": found["outcome"] or f"none yet: {found['phase']}{waiting}",
-            "reason": found["reason"],
-            "participants": ", ".join(f"{role}: {name}" for role, name in found["participants"].items()),
-            "took": ended and spoken(from_iso(ended) - from_iso(found["startedAt"])),
-            "tokens": figure(found, "tokens"),
-            "cost": figure(found, "costUsd"),
-            "directory": found["cwd"],
-            "branch": found["branch"],
-            "check": found["check"] and f"{one_line(found['check'])} ({verdict})",
-            "transcript": found["transcript"],
-        }.items()
+            "RUN": each["runId"],
+            "NAME": each.get("name") or each["protocol"],
+            "STATE": each["outcome"] or each["phase"],
+            "ROUND": f"{each['round']}/{each['rounds']}",
+            "BRANCH": each.get("branch"),
+            "LINES": _lines(each),
+            "COST": figure(each, "costUsd"),
+            "LANDED": each.get("landed") and each["landed"]["into"],
+            "TOPIC": one_line(each["topic"], 60),
+        }
+        for each in listed
+    ]
+    headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+    print_table(headings, ([row[heading] for heading in headings] for row in rows))
+    for each in listed:
+        if each.get("waitingOn"):
+            say(f"\n{each.get('name') or each['runId']} is waiting: {each['waitingOn']}")
+
+
+def print_run(found: Frame) -> None:
+    last = found["checks"][-1] if found["checks"] else None
+    print_fields(_fields(found).items())
+    failure = (
+        "Why the work could not be committed"
+        if last and last.get("of") == "commit"
+        else "The end of the last check"
     )
     sections = {
         "Summary": found["summary"] != found["findings"] and found["summary"],
+        "The critic's last words": found.get("approval") != found["summary"] and found.get("approval"),
         "Open findings": found["findings"],
-        "The end of the last check": check and not check["passed"] and last_lines(check["output"], 20),
+        failure: last and not last["passed"] and last_lines(last["output"], 20),
+        "Why it could not be landed": found.get("refusal"),
+        "Commits": found.get("worktree") and "\n".join(found["commits"]),
         "Changes during the run": found["diffstat"],
-        "Uncommitted files": "\n".join(found["uncommitted"]),
+        "Changed since the commit, and not reviewed": "\n".join(found.get("changedSince", ())),
+        "Uncommitted files": not found.get("worktree") and "\n".join(found["uncommitted"]),
         "Permissions denied": "\n".join(
             f"{each['role']}: {each['tool']} {one_line(each['input'])}" for each in found["denials"]
         ),
@@ -107,3 +131,36 @@ def print_run(found: Frame) -> None:
     for heading, text in sections.items():
         if text:
             say(f"\n{heading}\n{textwrap.indent(text, '  ')}")
+    if found.get("next"):
+        say(f"\nNext: {found['next']}")
+
+
+def _fields(found: Frame) -> dict[str, object]:
+    check = next((each for each in reversed(found["checks"]) if each.get("of") != "commit"), None)
+    verdict = f"{'passed' if check['passed'] else 'failed'}: it {check['result']}" if check else "not run"
+    turn = f", the {found['actor']}'s turn" if found["actor"] else ""
+    known_as = f"{found['name']}, {found['runId']}" if found.get("name") else found["runId"]
+    ended, commit, landed = found["endedAt"], found.get("commit"), found.get("landed")
+    kind = "" if found.get("worktree") else " (a snapshot: Hydra committed nothing here)"
+    return {
+        "run": f"{known_as} ({found['protocol']}, round {found['round']} of {found['rounds']})",
+        "topic": one_line(found["topic"]),
+        "outcome": found["outcome"] or f"none yet: {found['phase']}{turn}",
+        "reason": found["reason"],
+        "waiting on": found.get("waitingOn"),
+        "participants": ", ".join(f"{role}: {name}" for role, name in found["participants"].items()),
+        "took": ended and spoken(from_iso(ended) - from_iso(found["startedAt"])),
+        "tokens": figure(found, "tokens"),
+        "cost": figure(found, "costUsd"),
+        "directory": found["cwd"],
+        "branch": found["branch"],
+        "commit": commit[:12] + kind if commit else found.get("noCommit") and f"none: {found['noCommit']}",
+        "set aside": found.get("setAside") and f"{found['setAside']} (changes that came after the check)",
+        "landed": landed and f"on {landed['into']} at {landed['commit'][:12]}, {local_time(landed['at'])}",
+        "check": found["check"] and f"{one_line(found['check'])} ({verdict})",
+        "transcript": found["transcript"],
+    }
+
+
+def _lines(found: Frame) -> str | None:
+    return f"+{lines['added']} -{lines['removed']}" if (lines := found.get("lines")) else None

@@ -1,4 +1,4 @@
-"""run, runs, cancel, protocols."""
+"""run, runs, continue, cancel, protocols."""
 
 import re
 from collections.abc import Callable
@@ -11,13 +11,12 @@ from hydra_daemon.api import table
 from hydra_daemon.api.operation import params_of
 from hydra_daemon.base.connection import Connection
 from hydra_daemon.base.paths import StateDir
-from hydra_daemon.base.text import one_line
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import complete_name, text_or_stdin
 from hydra_daemon.cli.connecting import caller_environment, connect, request
 from hydra_daemon.cli.flags import flag, flags, together
-from hydra_daemon.cli.output import json_option, local_time, print_json, print_table, report, say
-from hydra_daemon.cli.run_reports import follow_to_end, print_run
+from hydra_daemon.cli.output import json_option, print_json, print_table, report, say
+from hydra_daemon.cli.run_reports import follow_to_end, print_run, print_runs
 from hydra_daemon.cli.starting import absolute
 from hydra_daemon.errors import DaemonUnavailable, UsageError
 
@@ -29,6 +28,9 @@ _ROLE_SETTINGS = (
 _PARAMS = params_of(table.START_RUN.params)
 _RUNS_A_PAGE = 100
 _BRIEFS_A_PAGE = 1000
+
+_detach_option = click.option("--detach", is_flag=True, help="Start it, and do not follow it.")
+_verbose_option = click.option("--verbose", "-v", is_flag=True, help="Follow its processes and bridges too.")
 
 
 def _role_flag(name: str) -> Callable[[Any], Any]:
@@ -42,6 +44,7 @@ def _role_flag(name: str) -> Callable[[Any], Any]:
 @click.command(epilog='Example: hydra run review "the change on this branch" --check "pytest -q"')
 @click.argument("protocol")
 @click.argument("topic")
+@flag(table.START_RUN, "name")
 @flag(table.START_RUN, "owner", shell_complete=complete_name)
 @flags(table.START_RUN, "rounds", "check")
 @click.option("--window", "windows", metavar="PHASE=TIME", multiple=True, help="The time for a phase.")
@@ -49,33 +52,69 @@ def _role_flag(name: str) -> Callable[[Any], Any]:
 @flag(table.START_RUN, "cwd", help="Default: the owner's, or here.")
 @flags(table.START_RUN, "worktree", "base", "setup")
 @together(*map(_role_flag, _ROLE_SETTINGS))
-@click.option("--detach", is_flag=True, help="Start it, and do not follow it.")
+@flag(table.START_RUN, "idempotency_key")
+@_detach_option
+@_verbose_option
 @json_option
-def run(protocol: str, topic: str, detach: bool, as_json: bool, **options: Any) -> None:
+def run(protocol: str, topic: str, detach: bool, verbose: bool, as_json: bool, **options: Any) -> None:
     """Start a run and follow it. Ctrl-C detaches, and the run goes on.
 
     PROTOCOL is a name from `hydra protocols`, or a path. A TOPIC of `-` is read from stdin. A setting without
     ROLE= holds for every role that is spawned. Exits 0 if complete, 3 if unresolved, 4 if cancelled.
     """
-    started = request(table.START_RUN, start=True, **_params(protocol, topic, options))
-    run_id = started["runId"]
-    if detach:
-        report(started, as_json, f"Run {run_id} has started. Follow it: hydra runs {run_id} --follow")
-    else:
-        follow_to_end(started, as_json)
+    params = _params(protocol, topic, options)
+    try:
+        started = request(table.START_RUN, start=True, **params)
+    except KeyboardInterrupt:
+        if options["worktree"]:
+            say(
+                "\nA run that is being set up goes on. `hydra runs` lists it, and `hydra cancel` ends it.",
+                err=True,
+            )
+        raise
+    _leave_or_follow(started, "has started", detach, verbose, as_json)
 
 
-@click.command(epilog="Example: hydra runs r-5f3a9c1e")
-@click.argument("run_id", metavar="[ID]", required=False)
+@click.command("continue", epilog='Example: hydra continue build "Use the csv module"')
+@click.argument("run_id", metavar="RUN", shell_complete=complete_name)
+@click.argument("hint", required=False)
+@flags(table.CONTINUE_RUN, "rounds", "deadline", "max_cost", "max_tokens")
+@_detach_option
+@_verbose_option
+@json_option
+def go_on(run_id: str, hint: str | None, detach: bool, verbose: bool, as_json: bool, **options: Any) -> None:
+    """Go on with a run that has ended, with the same agents, conversations and branch.
+
+    HINT is added to its topic. After a refused landing, the target is merged in for the builder to mend.
+    """
+    params = {"run_id": run_id, "hint": hint and text_or_stdin(hint, "hint"), "env": caller_environment()}
+    _leave_or_follow(
+        request(table.CONTINUE_RUN, start=True, **params, **options), "goes on", detach, verbose, as_json
+    )
+
+
+def _leave_or_follow(found: Frame, news: str, detach: bool, verbose: bool, as_json: bool) -> None:
+    if not detach:
+        follow_to_end(found, as_json, verbose)
+        return
+    name = found.get("name") or found["runId"]
+    known_as = f"{name} ({found['runId']})" if found.get("name") else name
+    where = f", on the branch {found['branch']}" if found.get("worktree") else ""
+    report(found, as_json, f"Run {known_as} {news}{where}. Follow it: hydra runs {name} --follow")
+
+
+@click.command(epilog="Example: hydra runs build")
+@click.argument("run_id", metavar="[RUN]", required=False, shell_complete=complete_name)
 @click.option("--follow", "-f", is_flag=True, help="Follow the run to its end, as `hydra run` does.")
 @click.option("--all", "every", is_flag=True, help="List every run that is kept, as --json does.")
+@_verbose_option
 @json_option
-def runs(run_id: str | None, follow: bool, every: bool, as_json: bool) -> None:
+def runs(run_id: str | None, follow: bool, every: bool, verbose: bool, as_json: bool) -> None:
     """List the runs under way and the latest that ended, or report on one."""
     if run_id is not None:
         found = request(table.RUNS, run_id=run_id)
         if follow:
-            follow_to_end(found, as_json)
+            follow_to_end(found, as_json, verbose)
         else:
             report(found, as_json, lambda: print_run(found))
         return
@@ -89,7 +128,7 @@ def runs(run_id: str | None, follow: bool, every: bool, as_json: bool) -> None:
     if not listed:
         say("There are no runs.")
         return
-    print_table(("RUN", "PROTOCOL", "STATE", "ROUND", "STARTED", "TOPIC"), map(_row, listed))
+    print_runs(sorted(listed, key=lambda each: each["seq"], reverse=True))
     if earlier:
         say(f"And {earlier:,} earlier. See them: hydra runs --all", err=True)
 
@@ -107,11 +146,11 @@ def _briefs(connection: Connection, every: bool) -> tuple[list[Frame], int]:
     while every and page["earlier"]:
         page = table.LATEST_RUNS.ask(connection, before=page["before"], limit=_BRIEFS_A_PAGE)
         listed += page["runs"]
-    return sorted(listed, key=lambda each: each["seq"]), page["earlier"]
+    return listed, page["earlier"]
 
 
-@click.command(epilog="Example: hydra cancel r-5f3a9c1e")
-@click.argument("run_id", metavar="ID")
+@click.command(epilog="Example: hydra cancel build")
+@click.argument("run_id", metavar="RUN", shell_complete=complete_name)
 @json_option
 def cancel(run_id: str, as_json: bool) -> None:
     """Cancel a run, and stop the sessions that were spawned for it."""
@@ -165,9 +204,3 @@ def _window(text: str) -> tuple[str, str]:
     if not equals:
         raise click.UsageError(f"--window takes PHASE=TIME, as in owner_turn=2h, and not {text!r}.")
     return phase, duration
-
-
-def _row(found: Frame) -> tuple[object, ...]:
-    state, rounds = found["outcome"] or found["phase"], f"{found['round']}/{found['rounds']}"
-    started, topic = local_time(found["startedAt"]), one_line(found["topic"], 80)
-    return found["runId"], found["protocol"], state, rounds, started, topic

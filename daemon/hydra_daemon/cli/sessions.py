@@ -1,4 +1,4 @@
-"""list, status, wait, kill, rm."""
+"""list, status, wait, kill."""
 
 import sys
 import time
@@ -82,29 +82,6 @@ def kill(name: str, as_json: bool) -> None:
             ):
                 text += f" Left running, as people may share them: {', '.join(spared)}."
     report(session, as_json, text)
-
-
-@click.command("rm", epilog="Example: hydra rm tests")
-@name_argument
-@flag(table.REMOVE, "force")
-@json_option
-def remove(name: str, force: bool, as_json: bool) -> None:
-    """Forget an ended session, with its logs, its thread and its worktree. Work in a worktree is kept."""
-    result = request(table.REMOVE, name=name, force=force)
-    withdrawn = f" Messages that never reached it: {result['withdrawn']}." if result["withdrawn"] else ""
-    lines = [f"Forgot {result['name']}.{withdrawn}"] if result["sessionId"] else []
-    report(result, as_json, "\n".join(lines + _fate_of(result["worktree"], force)))
-
-
-def _fate_of(worktree: Frame | None, forced: bool) -> list[str]:
-    if worktree is None:
-        return []
-    if not worktree["kept"]:
-        return [f"Removed its worktree and the branch {worktree['branch']}."]
-    name = worktree["name"]
-    kept = f"Kept {worktree['path']} and the branch {worktree['branch']}: {worktree['kept']}."
-    remedy = f"Once it is merged: `hydra rm {name}`. To discard it: `hydra rm --force {name}`."
-    return [kept] if forced or worktree["inUse"] else [kept, remedy]
 
 
 def _print_list(sessions: list[Frame], usage: bool) -> None:

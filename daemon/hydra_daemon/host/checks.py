@@ -37,7 +37,7 @@ async def run_check(
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             cwd=cwd,
-            env={**umask.without(env), MARK_VARIABLE: f"{owner}.check"},
+            env=marked(umask.without(env), owner),
             umask=umask.of(env),
             start_new_session=True,
         )
@@ -58,6 +58,11 @@ async def run_check(
         nursery.cancel_scope.relative_deadline = 1  # something that escaped may still hold the pipe
     output = last_lines(harmless(tail.decode(errors="replace")), _LINES_KEPT)
     return CheckResult(code == 0, _ending(code, config.check_timeout), output)
+
+
+def marked(env: Mapping[str, str], owner: str) -> dict[str, str]:
+    """For processes that `end_check` is to find."""
+    return {**env, MARK_VARIABLE: f"{owner}.check"}
 
 
 async def end_check(owner: str, config: Config) -> None:

@@ -29,11 +29,19 @@ async def run(
     cwd: str = "/",
     stdin: bytes | None = None,
     umask: int = -1,
+    errors: str = "replace",
+    grace: float = 0,
 ) -> Output | None:
-    """None if it did not finish in time. It may have had its effect all the same."""
+    """None if it did not finish in time. It may have had its effect all the same.
+
+    It has no terminal to ask a person at. Called off, it has `grace` in which to tidy up.
+    """
 
     async def kill(process: trio.Process) -> None:
-        process.kill()  # a tmux client answers TERM with exit 0, as if it had succeeded
+        if grace:  # not by default: a tmux client answers TERM with exit 0, as if it had succeeded
+            process.terminate()
+            await trio.sleep(grace)
+        process.kill()
 
     with trio.move_on_after(within):
         try:
@@ -47,11 +55,12 @@ async def run(
                 env=env,
                 cwd=cwd,
                 umask=umask,
+                start_new_session=True,
             )
         except OSError as error:
             return Output(127, "", f"cannot run {command[0]}: {error.strerror}")
         return Output(
-            done.returncode, *(data.decode(errors="replace") for data in (done.stdout, done.stderr))
+            done.returncode, done.stdout.decode(errors=errors), done.stderr.decode(errors="replace")
         )
     return None
 

@@ -1,10 +1,10 @@
-"""All that Hydra asks of git: a look at a directory, which changes and locks nothing, and worktrees."""
+"""Running git, and the questions that every part asks of it. What Hydra does with git is in worktrees/."""
 
 import os
-import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import trio
 
@@ -14,27 +14,31 @@ from hydra_daemon.errors import HydraError
 from hydra_daemon.host import commands
 from hydra_shell.files import tail
 
-INCLUDE_FILE = ".worktreeinclude"
-
 _TIME_TO_LOOK = 10
 _MOST_FILES = 200
 _LOOK_SETTINGS = ("core.fsmonitor=false", "core.quotePath=false", "diff.autoRefreshIndex=false")
 _PATIENCE = 600  # a large checkout, or one that downloads files
+_TIME_TO_UNLOCK = 3.0
 # Inside a git hook these are set, and would send every command to that hook's checkout.
 _LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_NOBODY_TO_ASK = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "never", "GIT_EDITOR": "true"}
+_SETTINGS = (
+    "commit.gpgSign=false",  # a passphrase would be waited for all night
+    *("rerere.enabled=false", "merge.autoStash=false", "core.quotePath=false", "core.splitIndex=false"),
+    *("gc.auto=0", "maintenance.auto=false", "core.fsmonitor=false"),  # each would leave a process behind
+)
+_OWN_IDENTITY = {"NAME": "Hydra", "EMAIL": "hydra@localhost"}
+_UNDER_WAY = {
+    "rebase-merge": "a rebase",
+    "rebase-apply": "a rebase",
+    "MERGE_HEAD": "a merge",
+    "CHERRY_PICK_HEAD": "a cherry-pick",
+    "REVERT_HEAD": "a revert",
+}
 
 
 class GitError(HydraError):
     pass
-
-
-@dataclass(frozen=True, slots=True)
-class Checkout:
-    root: str
-    git_dir: str
-    """The one that all worktrees of the repository share."""
-    inner: str
-    """The way from `root` to the directory that was asked about."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,10 +63,6 @@ def place_of(directory: str) -> tuple[str | None, str | None]:
             on_a_branch = head.startswith("ref: refs/heads/") and not head.endswith("/.invalid")
             return name, head.removeprefix("ref: refs/heads/") if on_a_branch else None
     return None, None
-
-
-async def head(directory: str) -> str | None:
-    return await _look(directory, "rev-parse", "--verify", "HEAD")
 
 
 async def branch(directory: str) -> str | None:
@@ -95,101 +95,146 @@ def without_locators(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if name not in _LOCATORS}
 
 
+@dataclass(frozen=True, slots=True)
 class Git:
     """Runs as the user would run it: their hooks and filters need their environment."""
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        self._env = umask.without(without_locators(environment)) | {"GIT_TERMINAL_PROMPT": "0"}
-        self._umask = umask.of(environment)
+    directory: str
+    env: Mapping[str, str]
+    options: tuple[str, ...] = ()
 
-    async def checkout_of(self, directory: str) -> Checkout:
-        questions = ("--show-toplevel", "--git-common-dir", "--show-prefix")
-        try:
-            answers = [(await self._run(directory, "rev-parse", each))[:-1] for each in questions]
-        except GitError as error:
-            raise HydraError(f"--worktree needs a git checkout, and {directory} is none. {error}") from None
-        root, git_dir, inner = answers
-        return Checkout(root, str(await trio.Path(directory, git_dir).resolve()), inner)
+    @classmethod
+    def at(cls, directory: str, env: Mapping[str, str]) -> Self:
+        return cls(directory, without_locators(env) | _NOBODY_TO_ASK)
 
-    async def commit(self, directory: str, reference: str) -> str | None:
+    @classmethod
+    def at_root(cls, root: str, env: Mapping[str, str]) -> Self:
+        """Never a repository further up, should this one be gone."""
+        return cls.at(root, {**env, "GIT_CEILING_DIRECTORIES": os.path.dirname(root)})
+
+    @classmethod
+    def of(cls, git_dir: str, env: Mapping[str, str]) -> Self:
+        """For refs and objects alone. With `safe.bareRepository`, git refuses to find this by itself."""
+        return replace(cls.at(git_dir, env), options=(f"--git-dir={git_dir}",))
+
+    def with_env(self, **variables: str) -> Self:
+        return replace(self, env={**self.env, **variables})
+
+    async def with_identity(self) -> Self:
+        """The user's or, where git has none, Hydra's."""
+        missing = [
+            who
+            for who in ("AUTHOR", "COMMITTER")
+            if not await self.run("-c", "user.useConfigOnly=true", "var", f"GIT_{who}_IDENT", fine=(0, 128))
+        ]
+        return self.with_env(**{f"GIT_{who}_{k}": v for who in missing for k, v in _OWN_IDENTITY.items()})
+
+    def command(self, *arguments: str) -> list[str]:
+        settings = (word for setting in _SETTINGS for word in ("-c", setting))
+        return ["git", "-C", self.directory, "--no-optional-locks", *settings, *self.options, *arguments]
+
+    async def run(self, *arguments: str, stdin: str | None = None, fine: tuple[int, ...] = (0,)) -> str:
+        """Without its last newline. File names that are not UTF-8 survive the way there and back."""
+        return (await self._run(arguments, stdin, fine)).out.removesuffix("\n")
+
+    async def succeeds(self, *arguments: str) -> bool:
+        """For a question that git answers with exit code 0 or 1."""
+        return (await self._run(arguments, None, (0, 1))).code == 0
+
+    async def paths(
+        self, *arguments: str, given: Iterable[str] | None = None, fine: tuple[int, ...] = (0,)
+    ) -> list[str]:
+        """For a command with `-z`. `given` are the paths for its `--stdin`."""
+        stdin = None if given is None else "".join(f"{path}\0" for path in given)
+        return (await self._run(arguments, stdin, fine)).out.split("\0")[:-1]
+
+    async def is_there(self) -> bool:
+        return await trio.Path(self.directory, ".git").exists()
+
+    async def commit(self, reference: str) -> str | None:
         question = ("rev-parse", "--quiet", "--verify", "--end-of-options", f"{reference}^{{commit}}")
-        return (await self._run(directory, *question, fine=(0, 1))).strip() or None
+        return await self.run(*question, fine=(0, 1)) or None
 
-    async def branches(self, git_dir: str) -> set[str]:
-        return set(
-            (await self._run(git_dir, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")).split()
-        )
+    async def tip(self, branch: str) -> str | None:
+        """By its exact name, where `commit` would read `main~1` as a way back."""
+        listed = await self.run("for-each-ref", "--format=%(objectname) %(refname)", f"refs/heads/{branch}")
+        tips = (line.split(" ", 1) for line in listed.split("\n") if line)
+        return next((commit for commit, name in tips if name == f"refs/heads/{branch}"), None)
 
-    async def add(self, root: str, path: str, branch: str, commit: str) -> None:
-        await self._run(root, "worktree", "add", "--quiet", "-b", branch, path, commit)
+    async def tree(self, commit: str | None) -> str:
+        """Of no commit, the empty one."""
+        if commit is None:
+            return await self.run("mktree", stdin="")
+        return await self.run("rev-parse", "--verify", f"{commit}^{{tree}}")
 
-    async def copy_included(self, root: str, path: str) -> None:
-        """The files that the include file names and git ignores."""
-        if not await trio.Path(root, INCLUDE_FILE).is_file():
-            return
-        named = await self._run(
-            root, "ls-files", "-z", "--others", "--ignored", f"--exclude-from={INCLUDE_FILE}"
-        )
-        ignored = await self._run(root, "check-ignore", "-z", "--stdin", stdin=named.encode(), fine=(0, 1))
-        try:
-            await trio.to_thread.run_sync(_copy, Path(root), Path(path), ignored.split("\0")[:-1])
-        except OSError as error:
-            raise HydraError(f"Cannot copy what {INCLUDE_FILE} names: {one_line(str(error), 400)}.") from None
+    async def branch(self) -> str | None:
+        name = await self.run("symbolic-ref", "--quiet", "HEAD", fine=(0, 1))
+        return name.removeprefix("refs/heads/") or None
 
-    async def uncommitted(self, path: str) -> int:
+    async def branches(self) -> set[str]:
+        return set((await self.run("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")).split())
+
+    async def contains(self, commit: str, ancestor: str) -> bool:
+        return await self.succeeds("merge-base", "--is-ancestor", ancestor, commit)
+
+    async def differences(self, before: str, after: str) -> dict[str, str]:
+        """From each path to `A`, `D`, `M` or `T`."""
+        words = await self.paths("diff-tree", "-r", "-z", "--no-renames", "--name-status", before, after)
+        return dict(zip(words[1::2], words[::2], strict=True))
+
+    async def uncommitted(self) -> list[str]:
         """Spelt out, because the user's settings may hide new files and submodules."""
-        everything = ("--untracked-files=all", "--ignore-submodules=none")
-        where = ("--git-dir=.git", "--no-optional-locks")  # never a repository further up
-        return (await self._run(path, *where, "status", "--porcelain", *everything)).count("\n")
+        everything = ("--untracked-files=all", "--ignore-submodules=none", "--no-renames")
+        return [line[3:] for line in await self.paths("status", "--porcelain", "-z", *everything)]
 
-    async def unmerged(self, git_dir: str, tips: list[str], not_counting: tuple[str, ...]) -> int:
-        """The commits of `tips` that no branch holds, apart from those that match `not_counting`."""
-        local = [f"--exclude={pattern}" for pattern in not_counting]
-        remote = [f"--exclude=*/{pattern}" for pattern in not_counting]
-        elsewhere = [*local, "--branches", *remote, "--remotes"]
-        if detached := await self._detached_head(git_dir):
-            elsewhere.append(detached)
-        return (
-            int(await self._run(git_dir, "rev-list", "--count", *tips, "--not", *elsewhere, "--"))
-            if tips
-            else 0
-        )
+    async def conflicts(self) -> list[str]:
+        return sorted({line.split("\t", 1)[1] for line in await self.paths("ls-files", "-z", "--unmerged")})
 
-    async def remove(self, git_dir: str, path: str, *, force: bool) -> None:
-        listed = await self._run(git_dir, "worktree", "list", "--porcelain")
-        if f"worktree {path}\n" in listed:
-            await self._run(git_dir, "worktree", "remove", *(["--force"] if force else []), path)
+    async def checkouts(self) -> dict[str, str | None]:
+        """From the path of each to the branch that it has checked out."""
+        found: dict[str, str | None] = {}
+        for entry in (await self.run("worktree", "list", "--porcelain")).split("\n\n"):
+            fields = dict(line.partition(" ")[::2] for line in entry.split("\n"))
+            if "bare" not in fields:
+                found[fields["worktree"]] = fields.get("branch", "").removeprefix("refs/heads/") or None
+        return found
 
-    async def delete_branch(self, git_dir: str, branch: str) -> None:
-        if branch in await self.branches(git_dir):
-            await self._run(git_dir, "branch", "--quiet", "-D", branch)
+    async def file(self, name: str) -> trio.Path:
+        """One of git's own, for this checkout."""
+        return trio.Path(self.directory, await self.run("rev-parse", "--git-path", name))
 
-    async def _detached_head(self, git_dir: str) -> str | None:
-        on_a_branch = await self._run(git_dir, "symbolic-ref", "--quiet", "HEAD", fine=(0, 1))
-        return None if on_a_branch else await self.commit(git_dir, "HEAD")
+    async def under_way(self) -> str | None:
+        """As in "a merge"."""
+        folder = trio.Path(await self.run("rev-parse", "--absolute-git-dir"))
+        for name, what in _UNDER_WAY.items():
+            if await (folder / name).exists():
+                return what
+        return None
+
+    async def await_unlocked(self, *names: str, within: float = _TIME_TO_UNLOCK) -> None:
+        """An editor holds a lock for a moment. One that stays is never removed, since it may be in use."""
+        for name in names:
+            lock = await self.file(f"{name}.lock")
+            with trio.move_on_after(within) as waiting:
+                while await lock.exists():  # noqa: ASYNC110
+                    await trio.sleep(0.05)
+            if waiting.cancelled_caught:
+                raise GitError(f"{lock} is in the way. If no git is running there, delete that file.")
 
     async def _run(
-        self, directory: str, *arguments: str, stdin: bytes | None = None, fine: tuple[int, ...] = (0,)
-    ) -> str:
-        command = ("git", "-C", directory, *arguments)
-        done = await commands.run(command, within=_PATIENCE, env=self._env, stdin=stdin, umask=self._umask)
+        self, arguments: tuple[str, ...], stdin: str | None, fine: tuple[int, ...]
+    ) -> commands.Output:
+        done = await commands.run(
+            self.command(*arguments),
+            within=_PATIENCE,
+            env=umask.without(self.env),
+            stdin=None if stdin is None else stdin.encode(errors="surrogateescape"),
+            umask=umask.of(self.env),
+            errors="surrogateescape",
+            grace=_TIME_TO_UNLOCK,
+        )
         if done is None:
             raise GitError(f"git did not finish within {_PATIENCE}s.")
         if done.code not in fine:
-            raise GitError(f"git says: {one_line(done.error, 400) or f'exit code {done.code}'}")
-        return done.out
-
-
-def _copy(source: Path, target: Path, names: list[str]) -> None:
-    for name in map(Path, names):
-        # On another base, a tracked file or a link that leads outside may stand in the way.
-        if os.path.lexists(target / name) or not (target / name).parent.resolve().is_relative_to(target):
-            continue
-        for folder in reversed(name.parents):
-            if not (target / folder).exists():
-                (target / folder).mkdir()
-                shutil.copymode(source / folder, target / folder)
-        if (source / name).is_dir() and not (source / name).is_symlink():  # a repository inside this one
-            shutil.copytree(source / name, target / name, symlinks=True)
-        else:
-            shutil.copy2(source / name, target / name, follow_symlinks=False)
+            raise GitError(f"git says: {one_line(done.error or done.out, 400) or f'exit code {done.code}'}")
+        return done

@@ -11,6 +11,7 @@ import trio
 
 from hydra_daemon.agents.kind import Introduction
 from hydra_daemon.agents.kinds import recognise
+from hydra_daemon.base.names import check_name
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import HydraError
@@ -19,7 +20,7 @@ from hydra_daemon.host.processes import Process, directory_of
 from hydra_daemon.messages.connections import Bridge, Connections, Registration, Sender, refusal
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.sessions import outsiders
-from hydra_daemon.sessions.fleet import Fleet, check_name
+from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.lifecycle import BridgeChanged
 from hydra_daemon.sessions.session import Outsider, TrackedSession
 from hydra_daemon.store.database import StoreError, to_blob

@@ -16,6 +16,8 @@ from hydra_daemon.errors import HydraError, TimedOut, UsageError
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.model import Message
 from hydra_daemon.operations.dispatch import Caller, handles
+from hydra_daemon.run_model import Run
+from hydra_daemon.runs.runs import Runs
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.waiting import in_words
 from hydra_daemon.store.messages import HYDRA
@@ -30,10 +32,18 @@ class MessageOperations:
     store: Store
     fleet: Fleet
     mailbox: Mailbox
+    runs: Runs
 
     @handles(table.DELIVER)
-    async def deliver(self, _: Caller, params: Deliver) -> Posted:
+    async def deliver(self, caller: Caller, params: Deliver) -> Posted | Run:
+        def amend() -> Run:
+            run = self.runs.amend(params.session, params.message)
+            self.store.repeats.claim(params.idempotency_key, runId=run.run_id)
+            return run
+
         self.store.repeats.refuse_if_used(params.idempotency_key)
+        if not self.fleet.named(params.session) and self.runs.look_up(params.session):
+            return caller.accept(amend)
         session = self.fleet.find(params.session)
         sender = one_line(params.initiator or "", 80) or "user"
         if sender == HYDRA:
@@ -69,7 +79,7 @@ class MessageOperations:
     def check_key(self, _: Caller, params: Keyed) -> KeyStatus:
         if (first := self.store.repeats.look_up(params.key)) is None:
             return KeyStatus(params.key, "not_found")
-        return KeyStatus(params.key, "completed", first["sessionId"], first.get("messageId"))
+        return KeyStatus(params.key, "completed", *map(first.get, ("sessionId", "messageId", "runId")))
 
     @handles(table.CLEAR_KEY)
     def clear_key(self, caller: Caller, params: Keyed) -> KeyCleared:

@@ -9,7 +9,7 @@ from hydra_daemon.agents.planning import inheritance
 from hydra_daemon.api import table
 from hydra_daemon.api.arguments import Advance, AskForRun, ExtendPhase
 from hydra_daemon.api.operation import Params, R
-from hydra_daemon.api.params import LatestRuns, OfRun, RunListing, StartRun
+from hydra_daemon.api.params import ContinueRun, LatestRuns, OfRun, RunListing, StartRun
 from hydra_daemon.base import wire
 from hydra_daemon.base.times import spoken
 from hydra_daemon.errors import HydraError
@@ -17,22 +17,31 @@ from hydra_daemon.host.threads import off_the_loop
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.run_model import ProtocolSummary, Run, RunList
 from hydra_daemon.runs.catalogue import is_path, list_protocols
+from hydra_daemon.runs.events import Advanced, Extended
 from hydra_daemon.runs.request import plan_run
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
-from hydra_daemon.runs.step import Advanced, Extended, standing
-from hydra_daemon.worktrees.worktrees import Worktrees
+from hydra_daemon.runs.step import standing
 
 
 @dataclass(frozen=True, slots=True)
 class RunOperations:
     runs: Runs
     protocols: Path
-    worktrees: Worktrees
 
     @handles(table.START_RUN)
     async def start(self, caller: Caller, params: StartRun) -> Run:
-        return await self._start(caller, params, None, Runner.view)
+        runner = await self._start(caller, params, None, lambda runner: runner)
+        await runner.changes.until(lambda: runner.record.request is None)
+        if runner.failed_set_up:
+            raise HydraError(f"{runner.failed_set_up}\nThe run {runner.record.name} is listed as cancelled.")
+        return runner.view()
+
+    @handles(table.CONTINUE_RUN)
+    async def go_on(self, caller: Caller, params: ContinueRun) -> Run:
+        wire.check_size(params.hint or "", "hint")
+        async with self.runs.ended(params.run_id) as record:
+            return caller.accept(await self.runs.prepare_to_continue(record, params)).view()
 
     @handles(table.ASK_FOR_RUN)
     async def start_for_agent(self, caller: Caller, call: AskForRun) -> str:
@@ -83,8 +92,7 @@ class RunOperations:
     async def _start(
         self, caller: Caller, params: StartRun, base: LaunchSettings | None, answer: Callable[[Runner], R]
     ) -> R:
-        async with caller.preparing(slow=params.worktree):
-            plan = await off_the_loop(lambda: plan_run(params, self.protocols))  # before a long set-up
-            async with self.worktrees.provide(params, plan.protocol.name, base) as placed:
-                launches = await self.runs.plan_launches(plan, placed, base)
-                return caller.accept(lambda: answer(self.runs.start(plan, placed, launches)))
+        async with caller.preparing():
+            plan = await off_the_loop(lambda: plan_run(params, self.protocols))
+            start = await self.runs.prepare(plan, params, base)
+            return caller.accept(lambda: answer(start()))

@@ -1,4 +1,4 @@
-"""Operations on sessions that exist: looking at them, waiting for them, stopping and forgetting them."""
+"""Operations on sessions that exist: looking at them, waiting for them, and stopping them."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ import trio
 
 from hydra_daemon.api import table
 from hydra_daemon.api.arguments import Describe, KillChild, ListSessions, PeekAtChild
-from hydra_daemon.api.params import Named, Peek, Remove, SessionListing, Wait
-from hydra_daemon.api.results import Attachment, Removal, Screen
+from hydra_daemon.api.params import Named, Peek, SessionListing, Wait
+from hydra_daemon.api.results import Attachment, Screen
 from hydra_daemon.base.text import harmless, last_lines, one_line
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.git import place_of
@@ -22,7 +22,6 @@ from hydra_daemon.sessions.panes import Panes
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.sessions.usage import UsageMeter
 from hydra_daemon.sessions.waiting import wait_for
-from hydra_daemon.worktrees.worktrees import Worktrees
 
 _MOST_LINES = 500
 _LISTED_FOR_AGENTS = (
@@ -35,7 +34,6 @@ _LISTED_FOR_AGENTS = (
 class SessionOperations:
     fleet: Fleet
     panes: Panes
-    worktrees: Worktrees
     usage: UsageMeter
 
     @handles(table.LIST)
@@ -108,21 +106,6 @@ class SessionOperations:
         self.fleet.stop(child, f"stopped by its parent, {caller.agent.name}")
         await child.stopped()
         return f"killed session {child.id}"
-
-    @handles(table.REMOVE)
-    async def remove(self, _: Caller, params: Remove) -> Removal:
-        try:
-            session = self.fleet.find(params.name)
-        except HydraError:
-            if (left := self.worktrees.left_behind(params.name)) is None:
-                raise
-            return Removal(None, params.name, 0, await self.worktrees.release(left, force=params.force))
-        removal = Removal(session.id, session.name, withdrawn=await self.fleet.remove(session), worktree=None)
-        if worktree := self.worktrees.of(session):
-            removal.worktree = await self.worktrees.release(
-                worktree, force=params.force, session=session.name
-            )
-        return removal
 
     async def _placed(self, sessions: list[TrackedSession]) -> list[Session]:
         """Their views, each with its repository and branch."""

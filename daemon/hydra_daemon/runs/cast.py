@@ -1,5 +1,7 @@
 """A run's sessions, and what the supervisor's account of each means to the run."""
 
+from collections.abc import Callable
+
 from hydra_daemon.base.text import activity_in_words
 from hydra_daemon.model import Figure
 from hydra_daemon.runs.record import Baseline, Member
@@ -12,21 +14,21 @@ _AT_HAND: dict[str, Condition] = {"working": "working", "idle": "idle"}
 
 
 class Cast:
-    def __init__(self, members: dict[str, Member], fleet: Fleet) -> None:
+    def __init__(self, members: Callable[[], dict[str, Member]], fleet: Fleet) -> None:
         self._found: dict[str, TrackedSession] = {}
-        """Kept, so that a session that is removed still has its diagnosis."""
+        """By id. Kept, so that a session that is removed still has its diagnosis."""
         self._members = members
         self._fleet = fleet
 
     def get(self, role: str | None) -> TrackedSession | None:
-        if role is None:
+        if (member := self._members().get(role or "")) is None:
             return None
-        if role not in self._found and (session := self._fleet.get(self._members[role].session_id)):
-            self._found[role] = session
-        return self._found.get(role)
+        if session := self._fleet.get(member.session_id):
+            self._found[session.id] = session
+        return self._found.get(member.session_id)
 
     def sessions(self) -> list[TrackedSession]:
-        return [session for role in self._members if (session := self.get(role))]
+        return [session for role in self._members() if (session := self.get(role))]
 
     def spending(self, since: Baseline) -> tuple[float | None, int | None, tuple[Figure, ...]]:
         """The cost and the tokens, with those of children, and which of the two are too low."""
@@ -45,7 +47,18 @@ class Cast:
         )
 
     def role_of(self, session: TrackedSession) -> str | None:
-        return next((role for role, member in self._members.items() if member.session_id == session.id), None)
+        members = self._members().items()
+        return next((role for role, member in members if member.session_id == session.id), None)
+
+    def waiting_on(self) -> str | None:
+        """Each participant that waits for a person, or for an API error to pass."""
+        held = [
+            f"the {self.role_of(each)}, {each.name}, "
+            + activity_in_words(each.doing.activity, each.doing.detail)
+            for each in self.sessions()
+            if not each.ended and each.doing.activity in _HELD
+        ]
+        return "; ".join(held) or None
 
 
 def observe(session: TrackedSession | None, connection: str | None, since: str) -> Seen:

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import iso, spoken
 from hydra_daemon.messages.mailbox import Mailbox
-from hydra_daemon.runs import step as steps
-from hydra_daemon.runs import wording
+from hydra_daemon.runs import events, wording
 from hydra_daemon.runs.cast import Cast
 from hydra_daemon.runs.record import Record, transcript_path
 from hydra_daemon.sessions.fleet import Fleet
@@ -26,25 +25,33 @@ class Effects:
         self._cast = cast
 
     def carry_out(
-        self, record: Record, effects: list[steps.Effect], cause: steps.Event | None = None
+        self, record: Record, effects: list[events.Effect], cause: events.Event | None = None
     ) -> Record:
         state = record.state
         for effect in effects:
             match effect:
-                case steps.GiveTurn(again):
-                    if not (isinstance(cause, steps.Resumed) and self._is_unsent(record)):
+                case events.GiveTurn(again):
+                    if not (isinstance(cause, events.Resumed) and self._is_unsent(record)):
                         record = self._give_turn(record, again)
-                case steps.Nudge(why):
+                case events.Nudge(why):
                     text = wording.warning(state) if why == "warning" else wording.reminder(state)
                     record = self._post(record, text, {"run_id": record.id, "notice": why})
                     self.journal(record, why, f"the {state.actor} has {spoken(state.time_left)} left")
-                case steps.RunCheck():
+                case events.PassOn(text):
+                    record = self._post(
+                        record, wording.addition(text), {"run_id": record.id, "notice": "amended"}
+                    )
+                case events.TendWork():
+                    record = self._withdraw(record)
+                case events.RunCheck():
                     record = self._withdraw(record)
                     self.journal(record, "checking", f"running the check: {one_line(state.plan.check or '')}")
-                case steps.Report(kind, text):
+                case events.Report(kind, text):
                     taken = {"turn": state.turns[-1].turn} if kind == "advanced" else {}
                     self.journal(record, kind, text, **taken)
-                case steps.End():
+                    if kind == "continued":
+                        record = replace(record, continued_seq=self._store.journal.latest())
+                case events.End():
                     record = self._withdraw(record)
                     self._tell_owner(record, cause)
                 case _:
@@ -58,7 +65,14 @@ class Effects:
     def _give_turn(self, record: Record, again: bool) -> Record:
         state, role = record.state, record.state.current.actor
         transcript = str(transcript_path(record.id, self._transcripts))
-        text = wording.turn_message(state, transcript, briefed=record.members[role].briefed, again=again)
+        text = wording.turn_message(
+            state,
+            transcript,
+            briefed=record.members[role].briefed,
+            again=again,
+            commits=record.commits_work,
+            base=record.base,
+        )
         record = self._post(self._withdraw(record), text, wording.turn_meta(record.id, state))
         if again:
             self.journal(record, "turn_again", f"the {role} gets turn {state.turn} again on its return")
@@ -80,12 +94,12 @@ class Effects:
                 self._mailbox.mark(session, [message_id], "withdrawn")
         return replace(record, outstanding=())
 
-    def _tell_owner(self, record: Record, cause: steps.Event | None) -> None:
+    def _tell_owner(self, record: Record, cause: events.Event | None) -> None:
         """Unless its own call ended the run: then the call's result has told it."""
         owner = self._fleet.get(record.given_owner)
         if owner is None or owner.ended:
             return
-        if not (isinstance(cause, steps.Advanced) and cause.role == self._cast.role_of(owner)):
+        if not (isinstance(cause, events.Advanced) and cause.role == self._cast.role_of(owner)):
             text = wording.result(record.id, record.state, str(transcript_path(record.id, self._transcripts)))
             meta = {"run_id": record.id, "outcome": str(record.state.outcome)}
             self._mailbox.post(owner, HYDRA, text, meta=meta, capped=False)

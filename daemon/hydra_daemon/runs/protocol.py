@@ -7,7 +7,9 @@ import msgspec
 ENDINGS = ("complete", "unresolved")
 CHECK = "check"
 WINDING_UP = "ending"
-"""These two are reported as the phase while the check runs, and while the sessions are being stopped."""
+SETTING_UP = "setting_up"
+COMMITTING = "committing"
+"""These four are reported as the phase while it is nobody's turn."""
 
 
 class Edge(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -63,6 +65,18 @@ class Protocol(msgspec.Struct, frozen=True):
     roles: dict[str, Role]
     phases: dict[str, Phase]
     check: CheckRule | None
+
+    def is_closing(self, phase: str) -> bool:
+        """It comes after the check, and whatever is changed in it would go unchecked."""
+        return self.check is not None and phase in self.check.before and phase not in self.check.after
+
+    def edits(self, phase: str) -> bool:
+        return not (self.roles[self.phases[phase].actor].read_only or self.is_closing(phase))
+
+    @property
+    def working_phase(self) -> str | None:
+        """Where the work is taken up again."""
+        return self.check.on_failure if self.check else next(filter(self.edits, self.phases), None)
 
     def reachable(self, origins: Iterable[str]) -> set[str]:
         """Phases and endings, the origins among them."""

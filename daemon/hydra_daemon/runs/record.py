@@ -1,4 +1,4 @@
-"""A run as it is stored, with its own copy of its protocol, and as it is reported."""
+"""A run as it is stored, with its own copy of its protocol."""
 
 from pathlib import Path
 from typing import Literal
@@ -6,18 +6,15 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from hydra_daemon.base.text import one_line
+from hydra_daemon.api.params import StartRun
 from hydra_daemon.model import Figure
-from hydra_daemon.run_model import Denied, Run, RunBrief, Turn
-from hydra_daemon.runs.protocol import CHECK, WINDING_UP
+from hydra_daemon.run_model import Denied, Landed, Lines
+from hydra_daemon.runs.protocol import CHECK, COMMITTING, SETTING_UP, WINDING_UP
 from hydra_daemon.runs.state import RunState
 from hydra_daemon.store.database import load
 from hydra_daemon.store.runs import RunStore
 
-TURNS_REPORTED = 40 << 20
-"""In bytes. At six characters of JSON for each, a report still fits what a client accepts."""
 _LONGEST_INLINE = 4096
-_LEFT_OUT = "(Left out for its size. The run's transcript has it.)"
 
 
 class Member(msgspec.Struct, frozen=True):
@@ -36,9 +33,38 @@ class Baseline(msgspec.Struct, frozen=True):
     cost_usd: float = 0
 
 
+class Place(msgspec.Struct, frozen=True):
+    """The git checkout that a run works in."""
+
+    root: str
+    git_dir: str
+    inner: str
+    """The way from `root` to the run's directory."""
+    own_branch: str | None
+    """In a worktree that Hydra may commit in. Anywhere else it only takes snapshots."""
+    first_tree: str = ""
+
+
+class Result(msgspec.Struct, frozen=True):
+    """What git said of the work when the run ended."""
+
+    commits: tuple[str, ...] = ()
+    lines: Lines | None = None
+    set_aside: str | None = None
+    changed_since: tuple[str, ...] = ()
+    is_unchanged: bool = False
+
+
+class Refusal(msgspec.Struct, frozen=True):
+    into: str
+    text: str
+
+
 class Record(msgspec.Struct, frozen=True, kw_only=True):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
+    """Version 1 knows nothing of commits."""
     id: str
+    name: str | None = None
     seq: int
     state: RunState
     members: dict[str, Member]
@@ -47,6 +73,18 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     thread_id: str
     cwd: str
     check_env: dict[str, str] = {}
+    """For git too. It may hold secrets, and is dropped at the end."""
+    request: StartRun | None = None
+    """Until its worktree is set up and its sessions exist."""
+    worktree_id: str | None = None
+    place: Place | None = None
+    no_commit: str | None = None
+    passed_commit: str | None = None
+    """The latest on whose very files the check has passed."""
+    result: Result = Result()
+    refusal: Refusal | None = None
+    landed: Landed | None = None
+    continued_seq: int | None = None
     started_at: str
     turn_began: str = ""
     outstanding: tuple[tuple[str, str], ...] = ()
@@ -63,6 +101,23 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     max_tokens: int | None = None
     ended_at: str | None = None
     """Set once there is an outcome, the run's sessions are stopped, and its report is written."""
+
+    @property
+    def base(self) -> str | None:
+        return self.baseline.commit if self.baseline else None
+
+    @property
+    def phase(self) -> str:
+        state = self.state
+        if state.outcome and self.ended_at is None:
+            return WINDING_UP
+        if not state.turn and not state.checking:
+            return SETTING_UP
+        return COMMITTING if state.tending else CHECK if state.checking else state.phase
+
+    @property
+    def commits_work(self) -> bool:
+        return bool(self.place and self.place.own_branch)
 
 
 def save_record(runs: RunStore, record: Record) -> None:
@@ -92,72 +147,5 @@ def call_site(runs: RunStore, session_id: str) -> dict[str, str]:
         state = record.state
         for role, member in record.members.items():
             if member.session_id == session_id and not state.outcome:
-                return {"run": record.id, "phase": CHECK if state.checking else state.phase, "role": role}
+                return {"run": record.id, "phase": record.phase, "role": role}
     return {}
-
-
-def view(record: Record, folder: Path) -> Run:
-    """The outcome is held back until the rest of the report is there."""
-    state, ended = record.state, record.ended_at is not None
-    return Run(
-        run_id=record.id,
-        seq=record.seq,
-        protocol=state.plan.protocol.name,
-        topic=state.plan.topic,
-        phase=_phase(record),
-        actor=state.actor,
-        round=state.round,
-        rounds=state.plan.rounds,
-        participants={role: member.name for role, member in record.members.items()},
-        thread_id=record.thread_id,
-        turns=list(state.turns),
-        outcome=state.outcome if ended else None,
-        reason=state.reason if ended else None,
-        summary=state.summary,
-        findings=state.findings,
-        check=state.plan.check,
-        checks=list(state.checks),
-        denials=list(record.denials),
-        tokens=record.tokens,
-        cost_usd=record.cost_usd,
-        partial=record.partial,
-        cwd=record.cwd,
-        branch=record.branch,
-        diffstat=record.diffstat,
-        uncommitted=list(record.uncommitted),
-        started_at=record.started_at,
-        ended_at=record.ended_at,
-        transcript=str(transcript_path(record.id, folder)),
-    )
-
-
-def brief(record: Record) -> RunBrief:
-    state = record.state
-    return RunBrief(
-        run_id=record.id,
-        seq=record.seq,
-        protocol=state.plan.protocol.name,
-        topic=one_line(state.plan.topic),
-        phase=_phase(record),
-        round=state.round,
-        rounds=state.plan.rounds,
-        outcome=state.outcome if record.ended_at else None,
-        started_at=record.started_at,
-        ended_at=record.ended_at,
-    )
-
-
-def fit_to_send(run: Run) -> Run:
-    """Every turn is there, but past the limit the earliest have lost their content."""
-    turns: list[Turn] = []
-    size = 0
-    for turn in reversed(run.turns):
-        size += len(turn.content.encode(errors="replace"))
-        turns.append(turn if size <= TURNS_REPORTED else replace(turn, content=_LEFT_OUT))
-    return replace(run, turns=turns[::-1])
-
-
-def _phase(record: Record) -> str:
-    if record.state.outcome and record.ended_at is None:
-        return WINDING_UP
-    return CHECK if record.state.checking else record.state.phase

@@ -1,10 +1,12 @@
 """A request for a run, checked against its protocol before anything is stored or started."""
 
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from hydra_daemon.agents.kinds import kind_of
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.agents.planning import Brief, Planner, require_measurable
 from hydra_daemon.api.options import Options
@@ -17,10 +19,15 @@ from hydra_daemon.host.threads import off_the_loop
 from hydra_daemon.runs import wording
 from hydra_daemon.runs.catalogue import find_protocol
 from hydra_daemon.runs.protocol import Protocol
+from hydra_daemon.runs.record import Record
 from hydra_daemon.runs.state import Plan
+from hydra_daemon.sessions.budgets import budgets
 from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.worktrees.worktrees import check_options
 
 _LONGEST_CHECK = 8192
+_PERMISSIONS = ("permission_mode", "tools", "allowed_tools", "disallowed_tools")
+_GRANTING = ("acceptEdits", "auto", "bypassPermissions")
 
 
 def plan_run(request: StartRun, protocols: Path) -> Plan:
@@ -33,9 +40,12 @@ def plan_run(request: StartRun, protocols: Path) -> Plan:
     if request.worktree and request.owner is not None:
         raise UsageError("A run works where its owner does. Give --worktree or --owner, not both.")
     if request.check is not None:
-        _check_command(request.check, protocol)
+        if protocol.check is None:
+            raise HydraError(f"{protocol.name} has no place for a check. Leave --check out.")
+        check_command(request.check)
+    check_options(request)
     windows = {
-        name: replace(protocol.phases[name], window=_duration(window, f"The window of {name}"))
+        name: replace(protocol.phases[name], window=duration(window, f"The window of {name}"))
         for name, window in request.windows.items()
     }
     return Plan(
@@ -43,18 +53,21 @@ def plan_run(request: StartRun, protocols: Path) -> Plan:
         topic=request.topic.strip(),
         rounds=request.rounds or protocol.rounds,
         check=request.check,
-        deadline=None if request.deadline is None else _duration(request.deadline, "The deadline"),
+        deadline=None if request.deadline is None else duration(request.deadline, "The deadline"),
     )
 
 
 async def plan_launches(
     request: StartRun,
-    protocol: Protocol,
+    plan: Plan,
     owner: TrackedSession | None,
     planner: Planner,
     base: LaunchSettings | None,
+    *,
+    checked: bool = True,
 ) -> dict[str, LaunchSettings]:
     """For each role that has to be spawned."""
+    protocol = plan.protocol
     given = protocol.owner if owner else None
     if owner and given and (given in request.agents or given in request.roles):
         raise UsageError(
@@ -66,15 +79,48 @@ async def plan_launches(
         await _check_owner(request, owner)
     if any(each.max_cost or each.max_tokens for each in request.roles.values()):
         raise UsageError("A limit on cost or tokens is for the whole run, and not for one role.")
-    spawned = [role for role in protocol.roles if role != given]
-    if request.resume and len(spawned) > 1:
+    options = {role: _options(request, role, owner) for role in protocol.roles if role != given}
+    if request.resume and len(options) > 1:
         raise UsageError("Only one role can resume a conversation. Name it: --resume ROLE=CONVERSATION.")
+    drafts = {role: await planner.plan(each, base, checked=False) for role, each in options.items()}
+    able = [role for role, draft in drafts.items() if kind_of(draft).takes_permissions]
     launches = {}
-    for name in spawned:
+    for name, each in options.items():
         role = protocol.roles[name]
-        brief = Brief(wording.instructions(well_formed(protocol.name), name, role.prompt), role.read_only)
-        launches[name] = await planner.plan(_options(request, name, owner), base, brief=brief)
+        if name not in able:
+            each = _without_permissions(each, name, drafts[name].agent, request, able)
+        instructions = wording.instructions(well_formed(protocol.name), name, role.prompt)
+        brief = Brief(instructions, role.read_only, allowed_command=plan.check)
+        launches[name] = await planner.plan(each, base, brief=brief, checked=checked)
     return launches
+
+
+def require_budget(record: Record) -> None:
+    """Before it is continued, only to be cancelled again."""
+    for budget in budgets(record.cost_usd or 0, record.tokens or 0, record.max_cost, record.max_tokens):
+        if budget.is_spent:
+            raise HydraError(f"The run cannot go on: {budget.reason}. Give a higher {budget.flag}.")
+
+
+def _without_permissions(
+    options: Options, role: str, agent: str, request: StartRun, able: list[str]
+) -> Options:
+    """For an agent that takes none. A common setting that only grants is left out, and the rest refused."""
+    for name in _PERMISSIONS:
+        if (value := getattr(options, name)) is None or (not value and name != "tools"):
+            continue
+        is_common = bool(able) and getattr(request.roles.get(role, Options()), name) is None
+        if is_common and (name == "allowed_tools" or (name == "permission_mode" and value in _GRANTING)):
+            continue
+        flag, given = f"--{name.replace('_', '-')}", value if isinstance(value, str) else ",".join(value)
+        own_flags = f"pass the agent's own flags with `--arg {role}=FLAG`"
+        narrower = " ".join(f"{flag} {shlex.quote(f'{each}={given}')}" for each in able)
+        raise HydraError(
+            f"Hydra cannot set the permissions or tools of the {role}, whose agent is {agent!r}."
+            + (f" Give `{narrower}` in its place, and" if is_common else f" Leave {flag} out, and")
+            + f" {own_flags}."
+        )
+    return replace(options, **dict.fromkeys(_PERMISSIONS))
 
 
 async def _check_owner(request: StartRun, owner: TrackedSession) -> None:
@@ -117,9 +163,7 @@ def _require_known(protocol: Protocol, what: str, names: Iterable[str], known: I
             )
 
 
-def _check_command(command: str, protocol: Protocol) -> None:
-    if protocol.check is None:
-        raise HydraError(f"{protocol.name} has no place for a check. Leave --check out.")
+def check_command(command: str) -> None:
     if not command.strip():
         raise UsageError("The check is empty, and would always pass. Give a command.")
     if len(command) > _LONGEST_CHECK or "\0" in command or command != well_formed(command):
@@ -128,7 +172,7 @@ def _check_command(command: str, protocol: Protocol) -> None:
         )
 
 
-def _duration(value: str | float, what: str) -> float:
+def duration(value: str | float, what: str) -> float:
     try:
         return positive_duration(value)
     except ValueError as error:

@@ -1,30 +1,36 @@
 """Carries out one run: feeds the step function what happens, and does what it decides.
 
 A step, its messages and its events are one transaction, and the run in memory is undone with it if that
-fails. Whatever takes time (the check, stopping sessions, the report) follows from the stored state, so a
-new daemon simply does it again.
+fails. Whatever takes time (the set-up, a commit, the check, stopping sessions, the report) follows from the
+stored state, so a new daemon simply does it again.
 """
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 import trio
 from msgspec.structs import replace
 
+from hydra_daemon.api.params import StartRun
 from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.times import iso
+from hydra_daemon.errors import HydraError
 from hydra_daemon.host import git
-from hydra_daemon.host.checks import end_check, run_check
+from hydra_daemon.host.checks import CheckResult, end_check, run_check
 from hydra_daemon.messages.connections import Connections
 from hydra_daemon.messages.mailbox import Mailbox
-from hydra_daemon.run_model import Denied, Run
+from hydra_daemon.run_model import Denied, Run, RunBrief
+from hydra_daemon.runs import events, views
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.cast import Cast, observe
 from hydra_daemon.runs.effects import Effects
-from hydra_daemon.runs.record import Baseline, Record, brief, fit_to_send, save_record, view
+from hydra_daemon.runs.opening import Launches, Opener, environment
+from hydra_daemon.runs.record import Record, save_record
 from hydra_daemon.runs.state import RunState, Seen, next_due
 from hydra_daemon.runs.transcript import write_transcript
+from hydra_daemon.runs.work import Work
 from hydra_daemon.sessions.budgets import budgets
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
@@ -39,6 +45,7 @@ _CHECKPOINT = 10.0
 _LATENESS = 1.0
 _RETRY = 2.0
 _LAST_WORDS = 3.0
+_TIME_TO_SETTLE = 10.0
 _TIME_TO_STOP = 15.0
 
 
@@ -52,12 +59,15 @@ class Runner:
         fleet: Fleet,
         mailbox: Mailbox,
         connections: Connections,
+        opener: Opener,
         transcripts: Path,
     ) -> None:
         self.record = record
-        self.cast = Cast(record.members, fleet)
+        self.cast = Cast(lambda: self.record.members, fleet)
         self.changes = Changes()
+        self.failed_set_up: HydraError | None = None
         self._store = store
+        self._opener = opener
         self._config = config
         self._fleet = fleet
         self._connections = connections
@@ -74,26 +84,35 @@ class Runner:
         return self.record.state
 
     def view(self) -> Run:
-        return fit_to_send(
-            view(self.record if self.record.ended_at else self._with_usage(), self._transcripts)
-        )
+        return views.fit_to_send(self._view(self.record if self.record.ended_at else self._with_usage()))
 
-    def begin(self, effects: list[steps.Effect]) -> None:
-        """In the transaction that creates the run's sessions."""
-        self._adopted = False
-        self._save(self._effects.carry_out(self.record, effects))
+    def brief(self) -> RunBrief:
+        return views.brief(self._with_spending(), self.cast.waiting_on())
 
-    def apply(self, *events: steps.Event) -> RunState:
+    def begin(self, record: Record, launches: Launches, request: StartRun) -> None:
+        """Creates its sessions, and gives the first turn."""
+        with self._store.transaction():
+            record = self._opener.staff(record, launches, named=request.name is not None)
+            self.go_on(record, steps.begin(self.state.plan, record.state.commit))
+
+    def go_on(self, record: Record, step: steps.Step) -> None:
+        """In the transaction that creates or respawns its sessions."""
+        self._take(replace(record, state=step[0]))
+        self._adopted, self._observed_at = False, trio.current_time()
+        self._departures = self._count_departures()
+        self._save(self._effects.carry_out(self.record, step[1]))
+
+    def apply(self, *news: events.Event) -> RunState:
         """Joins the open transaction. The time that has passed is accounted for first."""
         now = trio.current_time()
         # A daemon that wakes late was suspended, and nobody could have reached it meanwhile.
         seconds = min(now - self._observed_at, self._expected_wait + _LATENESS)
         record = self.record
         seen = {role: self._observe(role) for role in record.members}
-        unseen = [steps.Resumed()] if self._adopted else self._fleeting_connections()
+        unseen = [events.Resumed()] if self._adopted else self._fleeting_connections()
         eventful = False
-        with self._store.transaction(durable=bool(events)):
-            for event in (*unseen, steps.Observed(seconds, seen), *events):
+        with self._store.transaction(durable=bool(news)):
+            for event in (*unseen, events.Observed(seconds, seen), *news):
                 state, effects = steps.step(record.state, event)
                 record = self._effects.carry_out(replace(record, state=state), effects, event)
                 eventful = eventful or bool(effects)
@@ -109,6 +128,7 @@ class Runner:
     async def run(self) -> None:
         while not self.record.ended_at:
             try:
+                await self._set_up()
                 await self._conduct()
                 await self._wind_up()
             except* StoreError as errors:
@@ -117,6 +137,41 @@ class Runner:
                 log.exception("A fault in run %s", self.record.id)
             if not self.record.ended_at:
                 await trio.sleep(_RETRY)
+
+    async def _set_up(self) -> None:
+        if self.record.version == 1:
+            await self._learn_of_git()
+        if (request := self.record.request) is None or self.state.outcome:
+            return
+
+        async def call_off() -> None:
+            await self.changes.until(lambda: self.state.outcome)
+            nursery.cancel_scope.cancel()
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(call_off)
+            try:
+                record, launches = await self._opener.prepare(self.record, request)
+                if not self.state.outcome:
+                    self.begin(record, launches, request)
+            except StoreError:
+                raise
+            except HydraError as error:
+                if not self.state.outcome:
+                    self.failed_set_up = error
+                    self.apply(events.Cancelled(str(error)))
+            nursery.cancel_scope.cancel()
+
+    async def _learn_of_git(self) -> None:
+        """For a run that version 0.1 began. Its turns go on meanwhile."""
+        lead = next(iter(self.cast.sessions()), None)
+        env = self.record.check_env or environment(None, lead.launch if lead else None)
+        with suppress(HydraError):
+            found = await self._opener.survey(replace(self.record, check_env=env), first_phase=None)
+            learnt = ("version", "check_env", "baseline", "place", "worktree_id", "no_commit")
+            untaken = self.state.actor is not None and self.state.plan.protocol.edits(self.state.phase)
+            state = replace(self.state, tracks_work=found.state.tracks_work, untaken=untaken)
+            self._save(replace(self.record, state=state, **{name: getattr(found, name) for name in learnt}))
 
     # While it is under way
 
@@ -129,7 +184,7 @@ class Runner:
         sessions = ((role, self.cast.get(role)) for role in self.record.members)
         return {role: self._connections.departures(session) for role, session in sessions if session}
 
-    def _fleeting_connections(self) -> list[steps.Event]:
+    def _fleeting_connections(self) -> list[events.Event]:
         """A bridge that came and went between two observations may have taken a turn's message with it."""
         seen = self.state.seen
         missed = {
@@ -137,11 +192,11 @@ class Runner:
             for role, count in self._count_departures().items()
             if count > self._departures.get(role, 0) and seen[role].connection is None
         }
-        return [steps.Observed(0, seen | missed)] if missed else []
+        return [events.Observed(0, seen | missed)] if missed else []
 
     async def _conduct(self) -> None:
         async with trio.open_nursery() as nursery:
-            for task in (self._run_checks, self._keep_alive, self._keep_transcript):
+            for task in (self._tend_work, self._run_checks, self._keep_alive, self._keep_transcript):
                 nursery.start_soon(task)
             while not self.state.outcome:
                 self.apply()
@@ -161,7 +216,7 @@ class Runner:
         for budget in budgets(cost or 0, tokens or 0, record.max_cost, record.max_tokens):
             if budget.is_spent:
                 with self._store.transaction():
-                    self.apply(steps.Cancelled(budget.reason))
+                    self.apply(events.Cancelled(budget.reason))
                     self._stop_spending(budget.reason)
                 return
             if budget.is_nearly_spent and actor and actor.doing.activity == "working":
@@ -176,20 +231,43 @@ class Runner:
                 if session.launch and not session.ended and session.doing.activity == "working":
                     self._fleet.stop(session, f"stopped: it worked for run {self.record.id}, and {reason}")
 
+    async def _tend_work(self) -> None:
+        while True:
+            await self.changes.until(lambda: self.state.tending and not self._adopted)
+            if author := self.cast.get(self.state.current.actor):
+                with trio.move_on_after(_TIME_TO_SETTLE):  # a call of `advance` may not have been its last
+                    await _until_it_rests(author)
+            self.apply(await self._work().tend())
+
     async def _run_checks(self) -> None:
         while True:
             await self.changes.until(lambda: self.state.checking and not self._adopted)
-            config, record = self._config.reload_quietly(), self.record
-            assert record.state.plan.check
-            owner = self.cast.get(record.state.plan.protocol.owner)
-            done = await run_check(
-                record.state.plan.check,
-                owner=record.id,
-                cwd=(owner and owner.row.cwd) or record.cwd,
-                env=record.check_env,
-                config=config,
-            )
-            self.apply(steps.Checked(done.passed, done.result, done.output))
+            done, on_the_commit = await self._check()
+            if not on_the_commit and self.record.commits_work:  # it has been put back, so try that itself
+                done, on_the_commit = await self._check()
+            with self._store.transaction():
+                if done.passed and on_the_commit:
+                    self._take(replace(self.record, passed_commit=self.state.commit))
+                self.apply(events.Checked(done.passed, done.result, done.output))
+
+    async def _check(self) -> tuple[CheckResult, bool]:
+        """With whether the files were those of the commit throughout."""
+        record, plan = self.record, self.state.plan
+        assert plan.check
+        owner = None if record.place else self.cast.get(plan.protocol.owner)
+        done = await run_check(
+            plan.check,
+            owner=record.id,
+            cwd=(owner and owner.row.cwd) or record.cwd,
+            env=record.check_env,
+            config=self._config.reload_quietly(),
+        )
+        with suppress(HydraError):
+            return done, not record.state.commit or await self._work().after_check()
+        return done, False
+
+    def _work(self) -> Work:
+        return Work(self.record, self._transcripts, self._config.reload_quietly())
 
     async def _keep_alive(self) -> None:
         while True:
@@ -198,27 +276,14 @@ class Runner:
                 self._connections.keep_alive(actor)
 
     async def _keep_transcript(self) -> None:
-        await self._take_baseline()
         while True:
             written = self._progress()
             await self._write_transcript(self._with_usage())
             while self._progress() == written:
                 await self.changes.upcoming().wait()
 
-    def _progress(self) -> tuple[int, bool]:
-        return self.state.turn, self.state.checking
-
-    async def _take_baseline(self) -> Baseline:
-        if self.record.baseline is None:
-            given = [each for each in self.cast.sessions() if each.id == self.record.given_owner]
-            for session in given:
-                await session.read_transcript()
-            family = [each for session in given for each in self._fleet.family(session)]
-            tokens, cost = sum(each.tokens for each in family), sum(each.row.cost_usd or 0 for each in family)
-            commit, branch = await git.head(self.record.cwd), await git.branch(self.record.cwd)
-            self._save(replace(self.record, baseline=Baseline(commit, tokens, cost), branch=branch))
-        assert self.record.baseline
-        return self.record.baseline
+    def _progress(self) -> tuple[int, str, int]:
+        return self.state.turn, self.record.phase, len(self.state.plan.topic)
 
     # Its end
 
@@ -232,44 +297,55 @@ class Runner:
         for session in spawned:
             if self._fleet.get(session.id):
                 self._fleet.stop(session, f"stopped because its run ended ({self.state.outcome})")
-        if self.state.plan.check:
+        if self.state.plan.check or self.record.place:
             await end_check(self.record.id, config)
+        if self.record.request and (worktree := self._opener.worktree_of(self.record)):
+            await self._opener.worktrees.take_back(worktree)
         with trio.move_on_after(config.stop_grace + _TIME_TO_STOP):
             for session in spawned:
                 await session.stopped()
-        baseline = await self._take_baseline()
         for session in self.cast.sessions():
             await session.read_transcript()
-        survey = await git.survey(self.record.cwd, baseline.commit)
-        record = replace(
-            self._with_usage(),
-            branch=survey.branch,
-            diffstat=survey.diffstat,
-            uncommitted=tuple(survey.uncommitted),
-            check_env={},
-            ended_at=iso(),
-        )
+        record = replace(await self._with_result(), check_env={}, request=None, ended_at=iso())
         await self._write_transcript(record)
         with self._store.transaction():
             self._save(record)
-            self._store.runs.mark_ended(brief(record))
-            text = f"{self.state.outcome}" + (f": {self.state.reason}" if self.state.reason else "")
+            self._store.runs.mark_ended(views.brief(record))
+            reason = self._view(record).reason
+            text = f"{self.state.outcome}" + (f": {reason}" if reason else "")
             self._effects.journal(record, "ended", text, outcome=self.state.outcome)
 
-    def _with_usage(self) -> Record:
+    async def _with_result(self) -> Record:
+        if not self.record.members:
+            return replace(self.record, branch=None)
+        self._save(self._with_usage())
+        record = await self._work().conclude() if self.record.place else self.record
+        survey = await git.survey(record.cwd, None if record.place else record.base)
+        diffstat = record.diffstat or survey.diffstat
+        return replace(record, branch=survey.branch, diffstat=diffstat, uncommitted=tuple(survey.uncommitted))
+
+    def _view(self, record: Record) -> Run:
+        waiting_on = None if self.state.outcome else self.cast.waiting_on()
+        return views.view(record, self._transcripts, views.handle(record, self._fleet), waiting_on)
+
+    def _with_spending(self) -> Record:
         record = self.record
+        cost, tokens, partial = self.cast.spending(record.baseline) if record.baseline else (None, None, ())
+        return replace(record, tokens=tokens, cost_usd=cost, partial=partial)
+
+    def _with_usage(self) -> Record:
+        record = self._with_spending()
         denied = (
             Denied(role, denial.tool, denial.input)
             for role, member in record.members.items()
             if (session := self.cast.get(role))
             for denial in denials(session.files)[member.earlier_denials :]
         )
-        cost, tokens, partial = self.cast.spending(record.baseline) if record.baseline else (None, None, ())
-        return replace(record, tokens=tokens, cost_usd=cost, partial=partial, denials=tuple(denied))
+        return replace(record, denials=tuple(denied))
 
     async def _write_transcript(self, record: Record) -> None:
         try:
-            await trio.to_thread.run_sync(write_transcript, view(record, self._transcripts))
+            await trio.to_thread.run_sync(write_transcript, self._view(record))
         except OSError as error:
             log.error("Could not write the transcript of run %s: %s", record.id, error)
 

@@ -1,31 +1,35 @@
-"""All runs: starting, finding and cancelling them."""
+"""All runs: starting, finding, continuing, cancelling and forgetting them."""
 
-import os
 import secrets
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
 
 import trio
+from msgspec.structs import replace
 
-from hydra_daemon.agents.environment import inheritable
 from hydra_daemon.agents.launch import LaunchSettings
-from hydra_daemon.agents.planning import Planner
-from hydra_daemon.api.params import StartRun
+from hydra_daemon.api.params import ContinueRun, StartRun
+from hydra_daemon.base import wire
+from hydra_daemon.base.names import as_a_name, begun_by, check_name, numbered
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import iso
-from hydra_daemon.errors import HydraError
-from hydra_daemon.run_model import Run, RunList
+from hydra_daemon.errors import HydraError, UsageError
+from hydra_daemon.run_model import Landed, Run, RunList
+from hydra_daemon.runs import events, views
 from hydra_daemon.runs import step as steps
-from hydra_daemon.runs.record import Member, Record, brief, fit_to_send, load_record, transcript_path, view
-from hydra_daemon.runs.request import plan_launches
+from hydra_daemon.runs.opening import Opener, environment
+from hydra_daemon.runs.record import Record, Result, load_record, save_record, transcript_path
+from hydra_daemon.runs.request import duration, plan_launches, require_budget
 from hydra_daemon.runs.runner import Runner
-from hydra_daemon.runs.state import Plan
+from hydra_daemon.runs.state import Plan, RunState
+from hydra_daemon.runs.work import litter_path
 from hydra_daemon.sessions.fleet import Fleet, new_thread
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.store import Store
-from hydra_shell.records import denials
 
 _PAGE_BYTES = 1 << 20
 _LARGEST_LISTING = 200 << 20
@@ -37,79 +41,176 @@ class Runs:
         store: Store,
         transcripts: Path,
         fleet: Fleet,
-        planner: Planner,
+        opener: Opener,
         runner: Callable[[Record], Runner],
         nursery: trio.Nursery,
     ) -> None:
         self._store = store
         self._transcripts = transcripts
         self._fleet = fleet
-        self._planner = planner
+        self._opener = opener
         self._new_runner = runner
         self._nursery = nursery
         self._runners: dict[str, Runner] = {}
+        self._locks: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
 
     def adopt_all(self) -> None:
-        unmarked = []
+        released = []
         for record in map(self._load, self._store.runs.unfinished()):
-            if record.ended_at:  # under version 0.1
-                unmarked.append(brief(record))
-            else:
+            if record.version == 1:
+                released.append((views.brief(record), record.cwd))
+            if not record.ended_at:
                 self._admit(self._new_runner(record))
-        if unmarked:
+        if released:
             with self._store.transaction(durable=False):
-                for each in unmarked:
-                    self._store.runs.mark_ended(each)
+                for brief, cwd in released:
+                    if brief.ended_at:
+                        self._store.runs.mark_ended(brief)
+                    if brief.branch and Path(cwd).is_relative_to(self._opener.worktrees.records.root):
+                        self._store.runs.hold_name(brief.branch.removeprefix("hydra/"), brief.run_id)
 
     @property
     def under_way(self) -> bool:
         return bool(self._runners)
 
-    async def plan_launches(
-        self, plan: Plan, request: StartRun, base: LaunchSettings | None
-    ) -> dict[str, LaunchSettings]:
-        """What the request leaves open, spawned roles take from `base`."""
-        owner = self._free_owner(request.owner) if request.owner is not None else None
-        return await plan_launches(request, plan.protocol, owner, self._planner, base)
+    def is_under_way(self, run_id: str) -> bool:
+        return run_id in self._runners
 
-    def start(self, plan: Plan, request: StartRun, launches: dict[str, LaunchSettings]) -> Runner:
-        """Joins the open transaction."""
-        protocol = plan.protocol
+    # Starting. Each of these prepares, and returns what is to be done in the caller's transaction.
+
+    async def prepare(
+        self, plan: Plan, request: StartRun, base: LaunchSettings | None
+    ) -> Callable[[], Runner]:
+        self._store.repeats.refuse_if_used(request.idempotency_key)
+        self._require_free(request.name)
         owner = self._free_owner(request.owner) if request.owner is not None else None
-        run_id = f"r-{secrets.token_hex(4)}"
-        thread = owner.row.thread_id if owner else new_thread()
-        with self._store.transaction():
-            text = f"{protocol.name}: {one_line(plan.topic)}"
-            self._store.journal.add("run.started", text, run=run_id)
-            seq = self._store.journal.latest()
-            sessions = {protocol.owner: owner} if owner and protocol.owner else {}
-            for role, launch in launches.items():
-                name = self._fleet.free_name(f"{role}-{run_id[2:6]}")
-                row = {"run": run_id, "thread_id": thread, "guest": role != protocol.owner}
-                sessions[role] = self._fleet.create(launch, name, role, **row)
-            lead = sessions.get(protocol.owner or "") or next(iter(sessions.values()))
-            state, effects = steps.begin(plan)
-            record = Record(
-                id=run_id,
-                seq=seq,
-                state=state,
-                members={role: _member(sessions[role], spawned=role in launches) for role in protocol.roles},
-                given_owner=owner.id if owner else None,
-                thread_id=thread,
-                cwd=lead.row.cwd or request.cwd or next((each.cwd for each in launches.values()), "/"),
-                check_env=_check_environment(request, lead) if plan.check else {},
-                started_at=iso(),
-                # An agent's own limits hold for a run that it starts.
-                max_cost=request.max_cost or next((each.max_cost for each in launches.values()), None),
-                max_tokens=request.max_tokens or next((each.max_tokens for each in launches.values()), None),
-            )
+        record = Record(
+            id=f"r-{secrets.token_hex(4)}",
+            name=request.name,
+            seq=0,
+            state=RunState(plan, plan.protocol.start),
+            members={},
+            given_owner=owner.id if owner else None,
+            thread_id=owner.row.thread_id if owner else new_thread(),
+            cwd="/",
+            started_at=iso(),
+        )
+        if request.worktree:
+            return await self._prepare_a_set_up(record, request)
+        record, launches = await self._opener.prepare(record, request, base)
+
+        def start() -> Runner:
+            if owner:
+                self._free_owner(owner.id)
+            runner = self._enter(record, request)
+            runner.begin(runner.record, launches, request)
+            return runner
+
+        return start
+
+    async def _prepare_a_set_up(self, record: Record, request: StartRun) -> Callable[[], Runner]:
+        """The run is stored at once, and its runner does the rest."""
+        plan, worktrees = record.state.plan, self._opener.worktrees
+        request = await worktrees.settle(request, None)
+        # The set-up may bring the agent's program or its files.
+        await plan_launches(request, plan, None, self._opener.planner, None, checked=not request.setup)
+        wish = request.name or plan.protocol.name
+        worktree = await worktrees.reserve(request, wish, run=record.id, exactly=request.name is not None)
+        name = worktree.branch[len("hydra/") :]
+        cwd = str(Path(worktree.path, worktree.inner))
+        record = replace(
+            record, name=name, cwd=cwd, branch=worktree.branch, worktree_id=worktree.id, request=request
+        )
+
+        def start() -> Runner:
+            self._store.on_rollback(lambda: worktrees.records.delete(worktree))
+            return self._enter(record, request)
+
+        return start
+
+    async def prepare_to_continue(self, record: Record, wish: ContinueRun) -> Callable[[], Runner]:
+        """Only within `ended`."""
+        deadline = None if wish.deadline is None else duration(wish.deadline, "The deadline")
+        record = await self._with_what_it_needs(record, wish)
+        launches = await self._opener.plan_return(record, wish)
+        record, briefing = await self._opener.bring_in_target(record)
+        protocol = record.state.plan.protocol
+        record = await self._opener.survey(record, protocol.working_phase or protocol.start)
+        event = events.Continued(record.state.commit, wish.hint, briefing, wish.rounds, deadline)
+        record = replace(
+            record, ended_at=None, result=Result(), diffstat=None, uncommitted=(), refusal=None, landed=None
+        )
+
+        def start() -> Runner:
+            for session, launch in launches.items():
+                self._fleet.respawn(session, launch, fresh=False)
+            self._store.runs.mark_continued(record.seq)
             runner = self._new_runner(record)
-            runner.begin(effects)
+            runner.go_on(record, steps.step(record.state, event))
             self._store.on_commit(lambda: self._admit(runner))
+            return runner
+
+        return start
+
+    async def _with_what_it_needs(self, record: Record, wish: ContinueRun) -> Record:
+        if not record.members:
+            raise HydraError("That run never started, so there is nothing to go on with. Start a new one.")
+        is_gone = record.commits_work and self._opener.worktree_of(record) is None
+        if is_gone or not await trio.Path(record.cwd).is_dir():
+            fate = f"It has landed on {record.landed.into}" if record.landed else f"{record.cwd} is gone"
+            raise HydraError(f"{fate}, so there is nothing to go on with. Start a new run.")
+        if record.given_owner:
+            self._free_owner(record.given_owner)
+        limits = {
+            "max_cost": wish.max_cost or record.max_cost,
+            "max_tokens": wish.max_tokens or record.max_tokens,
+        }
+        record = replace(record, check_env=self.environment_for(record, wish.env), **limits)
+        require_budget(record)
+        return record
+
+    def _enter(self, record: Record, request: StartRun) -> Runner:
+        self._require_free(request.name)
+        plan = record.state.plan
+        name = record.name or next(
+            each for each in numbered(as_a_name(plan.protocol.name)) if self._is_free(each)
+        )
+        self._store.repeats.claim(request.idempotency_key, runId=record.id)
+        self._store.journal.add("run.started", f"{plan.protocol.name}: {one_line(plan.topic)}", run=record.id)
+        record = replace(record, name=name, seq=self._store.journal.latest())
+        self._store.runs.hold_name(name, record.id)
+        save_record(self._store.runs, record)
+        runner = self._new_runner(record)
+        self._store.on_commit(lambda: self._admit(runner))
         return runner
 
-    def get(self, run_id: str) -> Run:
-        return self._view(self._record(run_id))
+    def _is_free(self, name: str) -> bool:
+        return not (self._store.runs.named(name) or self._fleet.named(name))
+
+    def _require_free(self, name: str | None) -> None:
+        if name is not None:
+            check_name(name)
+            if not self._is_free(name):
+                raise HydraError(f"The name {name!r} is taken. Choose another, or `hydra rm {name}` first.")
+
+    # Finding
+
+    def look_up(self, name: str) -> str | None:
+        """The id of the run with that name or id, or whose id begins so."""
+        runs = self._store.runs
+        return runs.named(name) or (name if runs.get(name) else begun_by(name, runs.ids()))
+
+    def record(self, name: str) -> Record:
+        if (stored := self._store.runs.get(run_id := self.look_up(name) or "")) is None:
+            raise HydraError(f"There is no run {one_line(name, 80)!r}. See `hydra runs`.")
+        return runner.record if (runner := self._runners.get(run_id)) else self._load(stored)
+
+    def get(self, name: str) -> Run:
+        return self._view(self.record(name))
+
+    def environment_for(self, record: Record, given: dict[str, str] | None) -> dict[str, str]:
+        sessions = (self._fleet.get(member.session_id) for member in record.members.values())
+        return environment(given, next((each.launch for each in sessions if each and each.launch), None))
 
     async def page(self, after: int, limit: int | None) -> list[Run]:
         """Oldest first. With a limit it may hold fewer, to fit a frame."""
@@ -130,17 +231,33 @@ class Runs:
 
     def latest(self, before: int | None, limit: int) -> RunList:
         ended = self._store.runs.ended_before(2**62 if before is None else before, limit)
-        records = (runner.record for runner in self._runners.values() if before is None)
-        under_way = [brief(record) for record in records if not record.ended_at]
+        under_way = [
+            each.brief() for each in self._runners.values() if before is None and not each.record.ended_at
+        ]
         first = ended[0].seq if ended else 0
         listed = sorted([*ended, *under_way], key=lambda each: each.seq)
         return RunList(listed, earlier=self._store.runs.count_ended_before(first), before=first)
 
-    async def cancel(self, run_id: str) -> Run:
+    # Under way
+
+    def amend(self, name: str, text: str) -> Run:
+        """Joins the open transaction."""
+        record = self.record(name)
+        if not text.strip():
+            raise UsageError("The text is empty. Say what is to be added to the topic.")
+        wire.check_size(record.state.plan.topic + text, "amended topic")
+        if record.state.outcome:
+            remedy = f"`hydra continue {views.handle(record, self._fleet)} TEXT` goes on with it."
+            raise steps.Refused(f"{steps.standing(record.state)} {remedy}")
+        self._runners[record.id].apply(events.Amended(text))
+        return self._runners[record.id].view()
+
+    async def cancel(self, name: str) -> Run:
         """Returns once the run's sessions are stopped."""
-        if (runner := self._runners.get(run_id)) is None:
-            raise steps.Refused(steps.standing(self._record(run_id).state))
-        runner.apply(steps.Cancelled("cancelled on request"))
+        record = self.record(name)
+        if (runner := self._runners.get(record.id)) is None:
+            raise steps.Refused(steps.standing(record.state))
+        runner.apply(events.Cancelled("cancelled on request"))
         await runner.ended()
         return runner.view()
 
@@ -148,7 +265,7 @@ class Runs:
         runners = list(self._runners.values())
         for runner in runners:
             if not runner.state.outcome:
-                runner.apply(steps.Cancelled(reason))
+                runner.apply(events.Cancelled(reason))
         for runner in runners:
             await runner.ended()
 
@@ -157,9 +274,43 @@ class Runs:
         for runner in reversed(self._runners.values()):
             if role := runner.cast.role_of(session):
                 return runner, role
-        if session.row.run:
-            raise steps.Refused(steps.standing(self._record(session.row.run).state))
+        if session.row.run and self.look_up(session.row.run):
+            raise steps.Refused(steps.standing(self.record(session.row.run).state))
         raise steps.Refused("You are in no run that is under way, so it is nobody's turn.")
+
+    # Ended
+
+    @asynccontextmanager
+    async def ended(self, name: str) -> AsyncIterator[Record]:
+        """For one landing, continuation or removal at a time."""
+        run_id = self.record(name).id
+        lock = self._locks.setdefault(run_id, trio.Lock())
+        async with lock:
+            if (record := self.record(run_id)).state.outcome is None:
+                handle = views.handle(record, self._fleet)
+                raise HydraError(f"The run {handle} has not ended. Wait for it, or `hydra cancel {handle}`.")
+            if runner := self._runners.get(run_id):
+                await runner.ended()
+            yield self.record(run_id)
+
+    def revise(self, run_id: str, kind: str, text: str, **changes: Any) -> None:
+        """Of one that has ended."""
+        record = replace(self.record(run_id), **changes)
+        with self._store.transaction():
+            save_record(self._store.runs, record)
+            self._store.runs.mark_ended(views.brief(record))
+            self._store.journal.add(f"run.{kind}", text, run=run_id)
+
+    def note_landed(self, run_id: str, landed: Landed) -> None:
+        if self._store.runs.get(run_id):
+            text = f"landed on {landed.into}, at {landed.commit[:12]}"
+            self.revise(run_id, "landed", text, landed=landed, refusal=None)
+
+    async def forget(self, record: Record) -> None:
+        with self._store.transaction():
+            self._store.runs.delete(record.id, record.seq)
+            self._store.journal.add("run.removed", "forgotten", run=record.id)
+        await self._delete_files(record.id)
 
     def _free_owner(self, name: str) -> TrackedSession:
         owner = self._fleet.find(name)
@@ -175,22 +326,22 @@ class Runs:
                 )
         return owner
 
-    def _record(self, run_id: str) -> Record:
-        if (stored := self._store.runs.get(run_id)) is None:
-            raise HydraError(f"There is no run {one_line(run_id, 80)!r}. See `hydra runs`.")
-        return self._load(stored)
-
     def _load(self, stored: str) -> Record:
         return load_record(self._store.runs, stored)
 
     def _view(self, record: Record) -> Run:
-        runner = self._runners.get(record.id)
-        return runner.view() if runner else fit_to_send(view(record, self._transcripts))
+        if runner := self._runners.get(record.id):
+            return runner.view()
+        return views.fit_to_send(views.view(record, self._transcripts, views.handle(record, self._fleet)))
 
     async def _forget_old_runs(self) -> None:
         with suppress(StoreError, OSError):  # the end of the next run comes back to it
             while run_id := self._store.runs.drop_one_too_many():
-                await trio.Path(transcript_path(run_id, self._transcripts)).unlink(missing_ok=True)
+                await self._delete_files(run_id)
+
+    async def _delete_files(self, run_id: str) -> None:
+        for path in (transcript_path(run_id, self._transcripts), litter_path(run_id, self._transcripts)):
+            await trio.Path(path).unlink(missing_ok=True)
 
     def _admit(self, runner: Runner) -> None:
         async def run() -> None:
@@ -200,14 +351,3 @@ class Runs:
 
         self._runners[runner.record.id] = runner
         self._nursery.start_soon(run, name=f"run {runner.record.id}")
-
-
-def _member(session: TrackedSession, *, spawned: bool) -> Member:
-    briefed = spawned and session.kind.keeps_instructions
-    return Member(session.id, session.name, briefed, earlier_denials=len(denials(session.files)))
-
-
-def _check_environment(request: StartRun, owner: TrackedSession) -> dict[str, str]:
-    if request.env is not None:
-        return inheritable(request.env)
-    return owner.launch.env if owner.launch else inheritable(os.environ)

@@ -12,6 +12,7 @@ while it is down or the machine sleeps. Which clocks those seconds count on depe
 The grace counts for any participant that is still needed, actor or not. The deadline always counts.
 """
 
+from itertools import takewhile
 from typing import Literal
 
 import msgspec
@@ -83,7 +84,18 @@ class RunState(msgspec.Struct, frozen=True):
     turn: int = 0
     clock: Clock = Clock()
     after_check: Destination | None = None
-    """Set while the check runs: where it leads if it passes."""
+    """Set between two turns: where the run goes on, if nothing fails."""
+    tending: Literal["take", "hold"] | None = None
+    """Before the check: the work is being taken as a commit, or held to the one that was taken."""
+    tracks_work: bool = False
+    """It works in a git repository."""
+    commit: str | None = None
+    untaken: bool = False
+    """A turn that may edit has begun since `commit`."""
+    rechecking: bool = False
+    """The check runs once more, on files that have changed since they were approved."""
+    briefing: tuple[int, str] | None = None
+    """A turn, and what it is told of a refused landing."""
     verified: bool = False
     """The check has passed, and no phase that changes the work has begun since."""
     failures: int = 0
@@ -103,11 +115,11 @@ class RunState(msgspec.Struct, frozen=True):
 
     @property
     def checking(self) -> bool:
-        return self.after_check is not None
+        return self.after_check is not None and self.tending is None
 
     @property
     def actor(self) -> str | None:
-        return None if self.outcome or self.checking else self.current.actor
+        return None if self.outcome or self.after_check or not self.turn else self.current.actor
 
     @property
     def window(self) -> float:
@@ -130,9 +142,20 @@ class RunState(msgspec.Struct, frozen=True):
     @property
     def findings(self) -> str | None:
         """Those of the latest review, unless it let the work pass."""
+        return self._latest_review(passed=False)
+
+    @property
+    def approval(self) -> str | None:
+        """The words of the latest review, if it let the work pass and none has been done since."""
+        review = self._latest_review(passed=True)
+        protocol = self.plan.protocol
+        since = takewhile(lambda turn: not protocol.phases[turn.phase].findings, reversed(self.turns))
+        return None if any(protocol.edits(turn.phase) for turn in since) else review
+
+    def _latest_review(self, *, passed: bool) -> str | None:
         for turn in reversed(self.turns):
             if verdict := self.plan.protocol.phases[turn.phase].findings:
-                return turn.content if turn.verdict == verdict else None
+                return turn.content if (turn.verdict != verdict) == passed else None
         return None
 
 

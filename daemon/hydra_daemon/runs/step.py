@@ -1,19 +1,21 @@
 """Every decision about a run, as a pure function from (state, event) to (state, effects).
 
 A run is always in one of three places: a turn, which one actor ends with `advance` or a timer ends for it;
-the check; or its end. Each turn has a new number, which is how a late or repeated call is recognised.
+between two turns; or its end. Each turn has a new number, which is how a late or repeated call is recognised.
 
-    turn --advance, or a timeout with an edge--> [check] --> next turn, `complete` or `unresolved`
-      |                                             +--failed--> the owner's turn; at the third, `unresolved`
-      +--grace, deadline, cancel, any other timeout--> `cancelled`
+    turn --advance, or a timeout with an edge--> [tend] --> [check] --> next turn, `complete` or `unresolved`
+      |                                            +-----------+--failed--> the owner's turn; at the third,
+      +--grace, deadline, cancel, any other timeout--> `cancelled`          `unresolved`
+
+To tend the work, in a git repository, is to take it as a commit after a turn that may edit, and after any
+other turn to hold it to that commit. So the check, the critic and `complete` all mean the same files.
 
 A participant that crashes or loses its bridge causes no transition. It only changes which clocks count
 (see state.py), and is given its turn again.
 """
 
 import math
-from dataclasses import dataclass
-from typing import Literal, assert_never
+from typing import assert_never
 
 from msgspec.structs import replace
 
@@ -21,6 +23,26 @@ from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import spoken
 from hydra_daemon.errors import HydraError
 from hydra_daemon.run_model import Check, Outcome, Turn
+from hydra_daemon.runs.events import (
+    Advanced,
+    Amended,
+    Cancelled,
+    Checked,
+    Continued,
+    Effect,
+    End,
+    Event,
+    Extended,
+    GiveTurn,
+    Nudge,
+    Observed,
+    PassOn,
+    Report,
+    Resumed,
+    RunCheck,
+    Tended,
+    TendWork,
+)
 from hydra_daemon.runs.protocol import Edge
 from hydra_daemon.runs.state import (
     AVAILABLE,
@@ -40,100 +62,25 @@ MOST_FAILURES = 3
 
 _ROUNDING = 1e-6
 
+Step = tuple[RunState, list[Effect]]
+
 
 class Refused(HydraError):
     """A request that changes nothing."""
 
 
-# Events
-
-
-@dataclass(frozen=True, slots=True)
-class Observed:
-    """This long has passed since the last observation, and now the participants are like this."""
-
-    seconds: float
-    seen: dict[str, Seen]
-
-
-@dataclass(frozen=True, slots=True)
-class Resumed:
-    """A new daemon has taken the run up."""
-
-
-@dataclass(frozen=True, slots=True)
-class Advanced:
-    role: str
-    content: str
-    verdict: str | None = None
-    turn: int | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Extended:
-    role: str
-    minutes: float
-    reason: str
-
-
-@dataclass(frozen=True, slots=True)
-class Checked:
-    passed: bool
-    result: str
-    output: str
-
-
-@dataclass(frozen=True, slots=True)
-class Cancelled:
-    reason: str
-
-
-Event = Observed | Resumed | Advanced | Extended | Checked | Cancelled
-
-
-# Effects. Each is about the state that is returned with it.
-
-
-@dataclass(frozen=True, slots=True)
-class GiveTurn:
-    """Supersedes whatever was sent to an actor before."""
-
-    again: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Nudge:
-    why: Literal["warning", "reminder"]
-
-
-@dataclass(frozen=True, slots=True)
-class RunCheck:
-    pass
-
-
-@dataclass(frozen=True, slots=True)
-class Report:
-    kind: str
-    text: str
-
-
-@dataclass(frozen=True, slots=True)
-class End:
-    pass
-
-
-Effect = GiveTurn | Nudge | RunCheck | Report | End
-Step = tuple[RunState, list[Effect]]
-
-
-def begin(plan: Plan) -> Step:
-    seen = dict.fromkeys(plan.protocol.roles, Seen())
-    return _head_for(RunState(plan, plan.protocol.start, seen=seen), Destination(plan.protocol.start, 1))
+def begin(plan: Plan, commit: str | None = None) -> Step:
+    """`commit` is the work as it stands, in a git repository."""
+    start, seen = plan.protocol.start, dict.fromkeys(plan.protocol.roles, Seen())
+    state = RunState(plan, start, seen=seen, tracks_work=commit is not None, commit=commit)
+    return _head_for(state, Destination(start, 1))
 
 
 def step(state: RunState, event: Event) -> Step:
     if state.outcome:
-        if isinstance(event, Advanced | Extended | Cancelled):
+        if isinstance(event, Continued):
+            return _continued(state, event)
+        if isinstance(event, Advanced | Extended | Amended | Cancelled):
             raise Refused(standing(state))
         return state, []
     match event:
@@ -141,11 +88,17 @@ def step(state: RunState, event: Event) -> Step:
             return _observed(state, event)
         case Resumed():
             state = replace(state, seen=dict.fromkeys(state.seen, Seen()))
-            return state, [RunCheck() if state.checking else GiveTurn(again=True)]
+            return state, [RunCheck()] if state.checking else [GiveTurn(again=True)] if state.actor else []
         case Advanced():
             return _advanced(state, event)
         case Extended():
             return _extended(state, event)
+        case Amended(text):
+            return _amended(state, text)
+        case Continued():
+            raise Refused(f"The run has not ended. {standing(state)}")
+        case Tended():
+            return _tended(state, event) if state.tending else (state, [])
         case Checked():
             return _checked(state, event) if state.checking else (state, [])
         case Cancelled(reason):
@@ -160,6 +113,10 @@ def standing(state: RunState) -> str:
         return f"The run has ended: {state.outcome}" + (f" ({state.reason})." if state.reason else ".")
     if state.checking:
         return "It is nobody's turn: the check is running."
+    if state.actor is None:
+        return (
+            f"It is nobody's turn: {'Hydra is recording the work' if state.turn else 'it is being set up'}."
+        )
     return f"It is the {state.actor}'s turn (turn {state.turn}, {state.phase})."
 
 
@@ -210,8 +167,16 @@ def _follow(state: RunState, edge: Edge, cause: str, *, timed_out: bool) -> Step
         name, number = edge.last_round, state.round
         cause = f"no round is left (of {state.plan.rounds}): {cause}"
     reason = cause if name == "unresolved" or timed_out else None
+    there = Destination(name, number, reason)
+    if not state.tracks_work:
+        return _head_for(state, there, _changes_work(state))
+    takes = state.plan.protocol.edits(state.phase) or state.commit is None
+    return replace(state, after_check=there, tending="take" if takes else "hold"), [TendWork()]
+
+
+def _changes_work(state: RunState) -> bool:
     rule = state.plan.protocol.check
-    return _head_for(state, Destination(name, number, reason), bool(rule and state.phase in rule.after))
+    return rule is not None and state.phase in rule.after
 
 
 def _head_for(state: RunState, there: Destination, work_changed: bool = False) -> Step:
@@ -229,9 +194,10 @@ def _head_for(state: RunState, there: Destination, work_changed: bool = False) -
 
 
 def _give_turn(state: RunState) -> Step:
-    rule = state.plan.protocol.check
-    verified = state.verified and not (rule and state.phase in rule.after)
-    return _with_clock(replace(state, turn=state.turn + 1, verified=verified), Clock()), [GiveTurn()]
+    verified = state.verified and not _changes_work(state)
+    untaken = state.untaken or state.plan.protocol.edits(state.phase)
+    state = replace(state, turn=state.turn + 1, verified=verified, untaken=untaken)
+    return _with_clock(state, Clock()), [GiveTurn()]
 
 
 def _with_clock(state: RunState, clock: Clock) -> RunState:
@@ -240,28 +206,96 @@ def _with_clock(state: RunState, clock: Clock) -> RunState:
     return replace(state, clock=replace(clock, warned=state.time_left <= WARNING))
 
 
-def _checked(state: RunState, done: Checked) -> Step:
-    rule, there = state.plan.protocol.check, state.after_check
-    assert rule and there
-    state = replace(
-        state,
-        after_check=None,
-        verified=done.passed,
-        failures=0 if done.passed else state.failures + 1,
-        checks=(*state.checks, Check(state.turn, done.passed, done.result, done.output)),
-    )
+# Between turns
+
+
+def _tended(before: RunState, done: Tended) -> Step:
+    there = before.after_check
+    assert there
+    state = replace(before, tending=None, after_check=None)
+    if done.refusal and before.tending == "hold":
+        return _end(state, "unresolved", f"the work could not be held to its commit: {done.refusal}")
+    if done.refusal:
+        refused = Check(state.turn, False, "could not be committed", done.refusal, of="commit")
+        state = replace(state, checks=(*state.checks, refused))
+        text = f"the work could not be committed: {one_line(done.refusal)}"
+        return _reporting("refused", text, _failed(state, text))
+    verified = state.verified and done.commit == state.commit
+    failures = state.failures if state.plan.check else 0
+    state = replace(state, commit=done.commit, verified=verified, failures=failures, untaken=False)
+    if done.drifted and there.name == "complete" and state.plan.check and verified:
+        return replace(state, after_check=there, rechecking=True), [RunCheck()]
+    return _head_for(state, there, _changes_work(state))
+
+
+def _checked(before: RunState, done: Checked) -> Step:
+    there = before.after_check
+    assert there
+    checks = (*before.checks, Check(before.turn, done.passed, done.result, done.output))
+    state = replace(before, after_check=None, rechecking=False, verified=done.passed, checks=checks)
     if done.passed:
-        return _reporting("checked", "the check passed", _head_for(state, there))
-    if state.failures >= MOST_FAILURES:
-        following = _end(state, "unresolved", f"the check failed {MOST_FAILURES} times in a row")
+        return _reporting("checked", "the check passed", _head_for(replace(state, failures=0), there))
+    if before.rechecking:  # the changes may be a person's, which no agent is to undo
+        following = _end(state, "unresolved", "files changed after the approval, and the check now fails")
     else:
-        following = _give_turn(replace(state, phase=rule.on_failure))
+        following = _failed(state, f"the check failed {MOST_FAILURES} times in a row")
     return _reporting("checked", f"the check failed: it {done.result}", following)
 
 
+def _failed(state: RunState, last_straw: str) -> Step:
+    protocol = state.plan.protocol
+    state = replace(state, failures=state.failures + 1)
+    if state.failures >= MOST_FAILURES:
+        return _end(state, "unresolved", last_straw)
+    return _give_turn(replace(state, phase=protocol.check.on_failure if protocol.check else state.phase))
+
+
+# What a person adds
+
+
+def _amended(state: RunState, text: str) -> Step:
+    """Work that was approved without the addition is taken up again."""
+    protocol, there = state.plan.protocol, state.after_check
+    state, ahead = _with_addition(state, text), there.name if there else state.phase
+    following: Step = state, [PassOn(text)] if state.actor else []
+    if protocol.working_phase and (ahead == "complete" or protocol.is_closing(ahead)):
+        if there:
+            following = replace(state, after_check=Destination(protocol.working_phase, there.round)), []
+        elif state.actor:
+            following = _give_turn(replace(state, phase=protocol.working_phase))
+    return _reporting("amended", f"the topic was amended: {one_line(text)}", following)
+
+
+def _continued(state: RunState, wish: Continued) -> Step:
+    plan, protocol = state.plan, state.plan.protocol
+    rounds = state.round + (wish.rounds or protocol.rounds)
+    state = replace(
+        state,
+        plan=replace(plan, rounds=rounds, deadline=wish.deadline or plan.deadline),
+        phase=protocol.working_phase or protocol.start,
+        round=state.round + 1,
+        seen=dict.fromkeys(protocol.roles, Seen()),
+        tracks_work=wish.commit is not None,
+        commit=wish.commit,
+        briefing=(state.turn + 1, wish.briefing) if wish.briefing else None,
+        verified=False,
+        failures=0,
+        age=0,
+        outcome=None,
+        reason=None,
+    )
+    text = "continued" + (f": {one_line(wish.hint)}" if wish.hint else "")
+    return _reporting("continued", text, _give_turn(_with_addition(state, wish.hint) if wish.hint else state))
+
+
+def _with_addition(state: RunState, text: str) -> RunState:
+    topic = f"{state.plan.topic}\n\nAdded later: {text.strip()}"
+    return replace(state, plan=replace(state.plan, topic=topic))
+
+
 def _end(state: RunState, outcome: Outcome, reason: str | None) -> Step:
-    ended = replace(state, outcome=outcome, reason=reason, after_check=None, clock=Clock(), gone_for={})
-    return ended, [End()]
+    state = replace(state, after_check=None, tending=None, rechecking=False, clock=Clock(), gone_for={})
+    return replace(state, outcome=outcome, reason=reason), [End()]
 
 
 def _reporting(kind: str, text: str, following: Step) -> Step:

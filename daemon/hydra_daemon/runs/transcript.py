@@ -19,12 +19,15 @@ def write_transcript(run: Run) -> None:
 
 def _sections(run: Run) -> Iterator[str]:
     facts = {
+        "Name": run.name,
         "Protocol": run.protocol,
         "Outcome": run.outcome or f"none yet ({run.phase})",
         "Reason": run.reason,
         "Participants": ", ".join(f"{role}: {name}" for role, name in run.participants.items()),
         "Directory": run.cwd,
         "Branch": run.branch,
+        "Commit": run.commit or (run.no_commit and f"none: {run.no_commit}"),
+        "Set aside": run.set_aside,
         "Check": run.check,
         "Tokens": run.tokens,
         "Started": run.started_at,
@@ -47,7 +50,7 @@ def _sections(run: Run) -> Iterator[str]:
     checks = [
         (
             check.after_turn,
-            "Check",
+            check.of.capitalize(),
             "passed" if check.passed else "failed",
             f"{check.output}\n[{check.result}]",
         )
@@ -57,7 +60,8 @@ def _sections(run: Run) -> Iterator[str]:
         yield _section(heading + (f" ({verdict})" if verdict else ""), text)
     closing = {
         "Changes during the run": run.diffstat,
-        "Uncommitted files": "\n".join(run.uncommitted),
+        "Changed since the commit": "\n".join(run.changed_since),
+        "Uncommitted files": "" if run.worktree else "\n".join(run.uncommitted),
         "Permissions denied": "\n".join(f"{each.role}: {each.tool} {each.input}" for each in run.denials),
     }
     yield from (_section(heading, text) for heading, text in closing.items() if text)

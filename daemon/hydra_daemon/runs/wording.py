@@ -6,6 +6,10 @@ from hydra_daemon.runs.state import RunState
 from hydra_daemon.runs.step import MOST_EXTENSIONS, MOST_FAILURES, standing
 
 _ROOM_FOR_QUOTATIONS = wire.MAX_TEXT - (200 << 10)
+_ABOUT_COMMITS = (
+    "When your turn ends, Hydra commits every file that git does not ignore. So you need not commit, and"
+    " should leave no scratch files."
+)
 
 
 def instructions(protocol: str, role: str, prompt: str) -> str:
@@ -17,8 +21,19 @@ def instructions(protocol: str, role: str, prompt: str) -> str:
     ).strip()
 
 
-def turn_message(state: RunState, transcript: str, *, briefed: bool, again: bool) -> str:
-    """Complete in itself, because the actor may have lost everything that came before."""
+def turn_message(
+    state: RunState,
+    transcript: str,
+    *,
+    briefed: bool,
+    again: bool,
+    commits: bool = False,
+    base: str | None = None,
+) -> str:
+    """Complete in itself, because the actor may have lost everything that came before.
+
+    With `commits`, Hydra commits the work, which began at `base`.
+    """
     plan, phase = state.plan, state.current
     own_turns = [turn.turn for turn in state.turns if turn.role == phase.actor]
     opening = (
@@ -30,12 +45,18 @@ def turn_message(state: RunState, transcript: str, *, briefed: bool, again: bool
         opening += " Your connection was interrupted. Keep what you have already done, and carry on."
     role = instructions(plan.protocol.name, phase.actor, plan.protocol.roles[phase.actor].prompt)
     quotations = [("The topic", plan.topic), *_news(state, max(own_turns, default=0))]
+    if state.briefing and state.briefing[0] == state.turn:
+        quotations.append(("Why the work could not be landed", state.briefing[1]))
     share = _ROOM_FOR_QUOTATIONS // len(quotations)
     parts = (
         opening,
         role if not briefed and (again or not own_turns) else "",
         *(f"{heading}:\n{_quoted(text, share, transcript)}" for heading, text in quotations),
         phase.prompt,
+        _ABOUT_COMMITS if commits and plan.protocol.edits(state.phase) else "",
+        f"The work is committed. See it with: git diff {base[:12]} HEAD"
+        if commits and base and plan.protocol.roles[phase.actor].read_only
+        else "",
         f"Hydra runs this check itself, and the run cannot complete until it passes: {plan.check}"
         if plan.check and not state.verified
         else "",
@@ -48,6 +69,21 @@ def turn_meta(run_id: str, state: RunState) -> dict[str, str]:
     phase = state.current
     verdicts = {"verdicts": ",".join(phase.verdicts)} if phase.verdicts else {}
     return {"run_id": run_id, "turn": str(state.turn), "phase": state.phase, "role": phase.actor, **verdicts}
+
+
+def addition(text: str) -> str:
+    quoted = _quoted(text, _ROOM_FOR_QUOTATIONS, "the run's transcript")
+    return f"This has been added to the run's topic, and holds for your present turn too:\n{quoted}"
+
+
+def after_a_refusal(refusal: str, into: str, conflicts: list[str]) -> str:
+    merged = f"{refusal}\n\nHydra has begun to merge {into} into your files, and will commit that merge."
+    if not conflicts:
+        return f"{merged} Make the two work together."
+    return (
+        f"{merged} Resolve the conflicts, keeping what both sides meant. A file without markers stays as you"
+        " leave it:\n" + "\n".join(conflicts)
+    )
 
 
 def warning(state: RunState) -> str:
@@ -83,11 +119,12 @@ def _news(state: RunState, since: int) -> list[tuple[str, str]]:
     ]
     if state.checks and (check := state.checks[-1]).after_turn == state.turn - 1:
         verdict = "passed" if check.passed else "failed"
-        if not check.passed:
-            verdict += f" (failure {state.failures}; {MOST_FAILURES} in a row end the run)"
-        news.append(
-            (f"The check {verdict}: it {check.result}. The end of its output", check.output or "(none)")
-        )
+        count = f" (failure {state.failures}; {MOST_FAILURES} in a row end the run)" if state.failures else ""
+        if check.of == "commit":
+            heading = f"Your work could not be committed{count}. Mend the cause, or commit it yourself"
+        else:
+            heading = f"The check {verdict}{count}: it {check.result}. The end of its output"
+        news.append((heading, check.output or "(none)"))
     return news
 
 

@@ -14,6 +14,7 @@ import trio
 from hydra_daemon import model
 from hydra_daemon.agents.kinds import kind_of
 from hydra_daemon.agents.launch import COMMAND, LaunchSettings
+from hydra_daemon.base.names import begun_by, check_name
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
@@ -33,16 +34,6 @@ from hydra_shell.files import SessionFiles
 log = logging.getLogger(__name__)
 
 MAX_LIVE_SESSIONS = 1000
-
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
-
-
-def check_name(name: str, what: str = "name") -> None:
-    if not _NAME.fullmatch(name):
-        raise HydraError(
-            f"{one_line(name, 80)!r} is not a valid {what}."
-            " Use up to 64 letters, digits, - and _, beginning with a letter or digit."
-        )
 
 
 def new_thread() -> str:
@@ -88,10 +79,14 @@ class Fleet:
         return self._sessions.get(session_id or "")
 
     def find(self, name: str) -> TrackedSession:
-        """By id or name. A name that was taken again means its latest holder."""
-        if session := self._sessions.get(name) or self._by_name.get(name):
+        """By name, id or the beginning of an id."""
+        if session := self.named(name) or self.get(begun_by(name, self._sessions)):
             return session
         raise no_such_session(name, self._by_name)
+
+    def named(self, name: str) -> TrackedSession | None:
+        """By name or whole id. A name that was taken again means its latest holder."""
+        return self._sessions.get(name) or self._by_name.get(name)
 
     def view(self, session: TrackedSession) -> model.Session:
         parent = self.get(session.row.parent)
@@ -309,8 +304,8 @@ class Fleet:
 
     def _note_worktree(self, session: TrackedSession) -> None:
         worktree = self._worktrees.holding(session.row.cwd)
-        if worktree and worktree.path != session.row.worktree:
-            session.update_regardless(worktree=worktree.path)
+        if worktree and (worktree.path, worktree.id) != (session.row.worktree, session.row.worktree_id):
+            session.update_regardless(worktree=worktree.path, worktree_id=worktree.id)
 
     def _end_external(self, session: TrackedSession) -> None:
         session.show("finished")

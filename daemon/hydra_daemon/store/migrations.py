@@ -34,9 +34,11 @@ MIGRATIONS = (
         PRIMARY KEY (session, id)
     );
     """,
-    # The daemon fills `ended_runs` in as it starts, for the runs that had ended before.
+    # The daemon fills `ended_runs` and `run_names` in as it starts, for the runs that were there before.
     """
     CREATE TABLE ended_runs (seq INTEGER PRIMARY KEY, brief TEXT NOT NULL);
     CREATE TABLE long_turns (run INTEGER, turn INTEGER, content BLOB NOT NULL, PRIMARY KEY (run, turn));
+    CREATE TABLE run_names (name TEXT PRIMARY KEY COLLATE NOCASE, id TEXT NOT NULL);
+    CREATE TABLE landings (id TEXT PRIMARY KEY, data TEXT NOT NULL);
     """,
 )

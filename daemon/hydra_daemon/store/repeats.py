@@ -21,7 +21,7 @@ class Repeats:
 
     def refuse_if_used(self, key: str | None) -> None:
         if key is not None and (first := self.look_up(key)):
-            made = first.get("messageId") or first["sessionId"]
+            made = first.get("messageId") or first.get("runId") or first["sessionId"]
             raise UsageError(
                 f"The idempotency key {key!r} was already used, for {made}. Nothing was done again."
             )

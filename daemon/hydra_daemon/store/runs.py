@@ -35,6 +35,28 @@ class RunStore:
     def mark_ended(self, brief: RunBrief) -> None:
         self._database.execute("REPLACE INTO ended_runs VALUES (?, ?)", brief.seq, dump(brief))
 
+    def mark_continued(self, seq: int) -> None:
+        self._database.execute("DELETE FROM ended_runs WHERE seq = ?", seq)
+
+    def hold_name(self, name: str, run_id: str) -> None:
+        self._database.execute("REPLACE INTO run_names VALUES (?, ?)", name, run_id)
+
+    def named(self, name: str) -> str | None:
+        """Its id."""
+        query = "SELECT id FROM run_names WHERE name = ?"
+        found: str | None = self._database.value(query, name) if name.isascii() else None
+        return found
+
+    def ids(self) -> Iterator[str]:
+        yield from (run_id for (run_id,) in self._database.rows("SELECT id FROM runs"))
+
+    def delete(self, run_id: str, seq: int) -> None:
+        with self._database.transaction(durable=False):
+            self._database.execute("DELETE FROM runs WHERE rowid = ?", seq)
+            self._database.execute("DELETE FROM long_turns WHERE run = ?", seq)
+            self._database.execute("DELETE FROM ended_runs WHERE seq = ?", seq)
+            self._database.execute("DELETE FROM run_names WHERE id = ?", run_id)
+
     def get(self, run_id: str) -> str | None:
         if not run_id.isascii():
             return None
@@ -70,8 +92,5 @@ class RunStore:
         if (stored := self._database.value(query, ENDED_RUNS_KEPT)) is None:
             return None
         brief = load(stored, RunBrief)
-        with self._database.transaction(durable=False):
-            self._database.execute("DELETE FROM runs WHERE rowid = ?", brief.seq)
-            self._database.execute("DELETE FROM long_turns WHERE run = ?", brief.seq)
-            self._database.execute("DELETE FROM ended_runs WHERE seq = ?", brief.seq)
+        self.delete(brief.run_id, brief.seq)
         return brief.run_id

@@ -18,6 +18,7 @@ class SessionRow(msgspec.Struct, frozen=True, omit_defaults=True):
     cwd: str | None = None
     worktree: str | None = None
     """The path of the one that it works in, which others may share."""
+    worktree_id: str | None = None
     description: str | None = None
     wanted: Wanted = "run"
     stop_reason: str = ""

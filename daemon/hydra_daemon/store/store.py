@@ -4,6 +4,7 @@ from pathlib import Path
 
 from hydra_daemon.store.database import Database
 from hydra_daemon.store.journal import Journal
+from hydra_daemon.store.landings import LandingStore
 from hydra_daemon.store.messages import MessageStore
 from hydra_daemon.store.repeats import Repeats
 from hydra_daemon.store.runs import RunStore
@@ -18,3 +19,4 @@ class Store(Database):
         self.messages = MessageStore(self)
         self.repeats = Repeats(self)
         self.runs = RunStore(self)
+        self.landings = LandingStore(self)

@@ -1,12 +1,9 @@
 """A worktree and a branch for a session or a run. Whoever works in its directory shares it."""
 
-import hashlib
-import itertools
 import logging
 import os
-import re
-import shutil
-from collections.abc import AsyncIterator, Iterable
+import secrets
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
@@ -19,13 +16,18 @@ from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.agents.planning import Planner
 from hydra_daemon.api.options import Options, WorktreeOptions
 from hydra_daemon.api.results import Release
-from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.config import Config, LiveConfig
+from hydra_daemon.base.names import as_a_name, numbered
 from hydra_daemon.base.text import last_lines, one_line, well_formed
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.host.checks import end_check, run_check
-from hydra_daemon.host.git import Checkout, Git, GitError, without_locators
+from hydra_daemon.host.git import Git, GitError, without_locators
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.worktrees import Worktree, WorktreeStore
+from hydra_daemon.worktrees import removal
+from hydra_daemon.worktrees.checking_out import check_out, checkout_of, furnish
+from hydra_daemon.worktrees.litter import Litter
+from hydra_daemon.worktrees.snapshots import Files
 
 log = logging.getLogger(__name__)
 
@@ -37,139 +39,145 @@ W = TypeVar("W", bound=WorktreeOptions)
 
 class Worktrees:
     def __init__(
-        self, records: WorktreeStore, sessions: Iterable[TrackedSession], planner: Planner, config: LiveConfig
+        self,
+        records: WorktreeStore,
+        sessions: Iterable[TrackedSession],
+        planner: Planner,
+        config: LiveConfig,
+        is_held_by_a_run: Callable[[str], bool],
     ) -> None:
-        self._records = records
+        self.records = records
+        self.changing = trio.Lock()
+        """Held to add or remove one: git fails if it meets another worktree half made."""
         self._sessions = sessions
         self._planner = planner
         self._config = config
-        self._git = Git(os.environ)
-        self._changing = trio.Lock()  # git fails if it meets another worktree half made
-        self._interrupted = [each for each in self._records.all() if not each.ready]
+        self._is_held_by_a_run = is_held_by_a_run
+        self._interrupted = [each for each in records.all() if not each.ready]
+
+    # Making
 
     @asynccontextmanager
     async def provide(self, options: W, name: str, base: LaunchSettings | None = None) -> AsyncIterator[W]:
         """The options, moved into a new worktree if they ask for one. It is taken back if the block fails."""
-        _check(options)
+        check_options(options)
         if not options.worktree:
             yield options
             return
-        # Any command would do: this settles and checks the directory and the environment alone.
-        cwd = options.cwd or (base.cwd if base else None)
-        env = base.env if base and options.env is None else options.env
-        place = await self._planner.plan(Options(command=["/bin/sh"], cwd=cwd, env=env))
-        git = Git(place.env)
-        source = await git.checkout_of(place.cwd)
-        commit = await git.commit(source.root, options.base or "HEAD")
-        if commit is None and options.base:
-            raise HydraError(
-                f"There is no commit {one_line(options.base, 80)!r} in {source.root}. Check --base."
-            )
-        if commit is None:
-            raise HydraError(
-                f"{source.root} has no commit yet, and a worktree starts from one. Commit first."
-            )
-        worktree = None
+        options = await self.settle(options, base)
+        worktree = await self.reserve(options, name)
         try:
-            async with self._changing:
-                worktree = self._reserve(source, name, await git.branches(source.git_dir))
-                with trio.CancelScope(shield=True):  # killed half way, git leaves the worktree locked
-                    await git.add(source.root, worktree.path, worktree.branch, commit)
-            await git.copy_included(source.root, worktree.path)
-            cwd, env = _directory_in(worktree, source), without_locators(place.env)
-            if options.setup:
-                await self._set_up(worktree, options.setup, cwd, env | {"HYDRA_REPOSITORY": source.root})
-            self._records.save(replace(worktree, ready=True))
-            yield replace(options, cwd=cwd, env=env)
+            yield await self.make(worktree, options)
         except BaseException:
-            if worktree and not self._users(worktree):
-                with trio.CancelScope(shield=True):
-                    await self.release(worktree, force=True)
+            await self.take_back(worktree)
             raise
 
-    def of(self, session: TrackedSession) -> Worktree | None:
-        return self._records.holding(session.row.worktree or session.row.cwd)
+    async def settle(self, options: W, base: LaunchSettings | None) -> W:
+        """With the directory and the environment that an agent would get."""
+        cwd = options.cwd or (base.cwd if base else None)
+        env = base.env if base and options.env is None else options.env
+        place = await self._planner.plan(Options(command=["/bin/sh"], cwd=cwd, env=env))  # any would do
+        return replace(options, cwd=place.cwd, env=place.env)
 
-    def left_behind(self, name: str) -> Worktree | None:
-        """By its own name, or by that of the session that it was kept from."""
-        unused = [each for each in self._records.all() if each.ready and not self._users(each)]
-        found = [each for each in unused if each.name == name] or [e for e in unused if e.session == name]
+    async def reserve(
+        self, settled: WorktreeOptions, wish: str, *, run: str | None = None, exactly: bool = False
+    ) -> Worktree:
+        """Stores its record, and changes nothing in the repository."""
+        git = Git.at(settled.cwd or "/", settled.env or {})
+        try:
+            checkout = await checkout_of(git)
+        except GitError as error:
+            raise HydraError(
+                f"--worktree needs a git checkout, and {git.directory} is none. {error}"
+            ) from None
+        commit, into = await _starting_point(git, settled.base)
+        checkouts, branches = await git.checkouts(), await git.branches()
+        # A bare repository has no files of its own to copy.
+        source = checkout.root or next((path for path, on in checkouts.items() if on and on == into), None)
+        # Where a branch is called `hydra`, git allows none below that name.
+        prefix = "hydra-" if "hydra" in branches else "hydra/"
+        project = as_a_name(os.path.basename(checkout.root or git.directory))
+        branches |= {each.branch for each in self.records.all() if each.git_dir == checkout.git_dir}
+        taken = {branch.lower() for branch in branches}  # a file system may not tell cases apart
+        paths = {session.row.worktree for session in self._sessions}
+
+        def is_free(name: str) -> bool:
+            is_held = self._is_held_by_a_run(name) or (run and any(e.name == name for e in self._sessions))
+            return f"{prefix}{name}".lower() not in taken and not is_held
+
+        def has_a_place(name: str) -> bool:
+            return self.records.is_free(name) and str(self.records.root / name) not in paths
+
+        if exactly and not is_free(wish):
+            raise HydraError(f"There is already a branch {prefix}{wish}. Choose another --name.")
+        names = numbered(as_a_name(wish))
+        name = wish if exactly else next(n for n in names if is_free(n) and has_a_place(f"{project}-{n}"))
+        worktree = Worktree(
+            path=str(self.records.root / next(filter(has_a_place, numbered(f"{project}-{name}")))),
+            git_dir=checkout.git_dir,
+            branch=prefix + name,
+            session=wish,
+            id=f"w-{secrets.token_hex(6)}",
+            base=commit,
+            into=into,
+            source=source,
+            inner=checkout.inner,
+            setup=settled.setup,
+            run=run,
+        )
+        self.records.save(worktree)
+        return worktree
+
+    async def make(self, worktree: Worktree, settled: W) -> W:
+        """Returns the options, moved into it. It takes up what a killed daemon had begun."""
+        env = without_locators(settled.env or {})
+        repository = Git.of(worktree.git_dir, env)
+        if not worktree.ready:
+            async with self.changing:
+                if not await repository.tip(worktree.branch):
+                    reason = ("--create-reflog", "-m", f"{removal.MADE_FOR}{worktree.id}")
+                    ref = f"refs/heads/{worktree.branch}"
+                    await repository.run("update-ref", *reason, ref, worktree.base or "", "")
+                if worktree.path not in await repository.checkouts():
+                    await check_out(worktree.git_dir, worktree.path, worktree.branch, env)
+            await set_up(worktree, worktree.path, env, worktree.mark, self._config.current)
+            await files_of(worktree, env).call_litter(beyond=worktree.base)
+            self.records.save(replace(worktree, ready=True))
+        return replace(settled, cwd=directory_in(worktree.path, worktree.inner), env=env)
+
+    async def take_back(self, worktree: Worktree) -> None:
+        """One in which no agent has started."""
+        if not self.users(worktree):
+            with trio.CancelScope(shield=True):
+                await self.release(worktree, force=True)
+
+    async def clear_interrupted(self, still_wanted: Callable[[str], bool]) -> None:
+        """Those that a daemon was making when it died, but for a run's. One may have been worked in."""
+        for worktree in [each for each in self._interrupted if not (each.run and still_wanted(each.run))]:
+            await end_check(worktree.mark, self._config.current)
+            if kept := (await self.release(worktree, force=False)).kept:
+                log.warning("Kept the unfinished worktree %s: %s", worktree.path, kept)
+
+    # Finding
+
+    def of(self, session: TrackedSession) -> Worktree | None:
+        row = session.row
+        return self.records.owned(row.worktree or row.cwd, row.worktree_id, row.created_at)
+
+    def named(self, name: str) -> Worktree | None:
+        """By its own name or, once it has no session, by that of the one that it was kept from."""
+        ready = [each for each in self.records.all() if each.ready]
+        found = [each for each in ready if each.name == name] or [
+            each for each in ready if each.session == name and not self.users(each)
+        ]
         if len(found) > 1:
             raise HydraError(f"{name} left several worktrees. Name one: {', '.join(e.name for e in found)}.")
         return found[0] if found else None
 
-    async def release(self, worktree: Worktree, *, force: bool, session: str | None = None) -> Release:
-        """Removes it and its branch, unless a session uses it or, without `force`, it holds work."""
-        outcome = partial(Release, worktree.name, worktree.path, worktree.branch)
-        async with self._changing:
-            try:
-                kept = None if force else await self._work_in(worktree)
-                if users := self._users(worktree):
-                    return outcome(f"it is also used by {', '.join(users)}", in_use=True)
-                if kept is None:
-                    await self._remove(worktree, force=force)
-            except (GitError, OSError) as error:
-                kept = str(error).rstrip(".")
-            if kept:
-                with suppress(HydraError):
-                    self._records.save(replace(worktree, session=session or worktree.session, ready=True))
-        return outcome(kept)
-
-    async def clear_interrupted(self) -> None:
-        """Those that a daemon was making when it died. Someone may have worked in one since."""
-        for worktree in self._interrupted:
-            await end_check(_mark(worktree), self._config.current)
-            if kept := (await self.release(worktree, force=False)).kept:
-                log.warning("Kept the unfinished worktree %s: %s", worktree.path, kept)
-
-    def _reserve(self, source: Checkout, wish: str, branches: set[str]) -> Worktree:
-        # Where a branch is called `hydra`, git allows none below that name.
-        prefix = "hydra-" if "hydra" in branches else "hydra/"
-        stem, project = _plain(wish), _plain(os.path.basename(source.root))
-        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-        taken = {branch.lower() for branch in branches}  # a file system may not tell cases apart
-        name = next(
-            name
-            for name in names
-            if f"{prefix}{name}".lower() not in taken and self._records.is_free(f"{project}-{name}")
-        )
-        worktree = Worktree(
-            str(self._records.root / f"{project}-{name}"), source.git_dir, prefix + name, wish
-        )
-        self._records.save(worktree)
-        return worktree
-
-    async def _set_up(self, worktree: Worktree, command: str, cwd: str, env: dict[str, str]) -> None:
-        done = await run_check(
-            command, owner=_mark(worktree), cwd=cwd, env=inheritable(env), config=self._config.current
-        )
-        if not done.passed:
-            output = last_lines(done.output, 20)
-            raise HydraError(f"--setup {done.result}, so nothing was started.\n{output}".rstrip())
-
-    async def _work_in(self, worktree: Worktree) -> str | None:
-        git, files = self._git, 0
-        tips = [await git.commit(worktree.git_dir, f"refs/heads/{worktree.branch}")]
-        if await trio.Path(worktree.path).exists():
-            files = await git.uncommitted(worktree.path)
-            tips.append(await git.commit(worktree.path, "HEAD"))  # the agent may have left its branch
-        commits = await git.unmerged(worktree.git_dir, list(filter(None, tips)), (worktree.branch, "hydra/*"))
-        counts = ((files, "uncommitted file"), (commits, "unmerged commit"))
-        work = " and ".join(f"{count} {what}{'s' * (count > 1)}" for count, what in counts if count)
-        return f"it has {work}" if work else None
-
-    async def _remove(self, worktree: Worktree, *, force: bool) -> None:
-        if await trio.Path(worktree.git_dir).exists():
-            await self._git.remove(worktree.git_dir, worktree.path, force=force)
-            await self._git.delete_branch(worktree.git_dir, worktree.branch)
-        if force and await trio.Path(worktree.path).exists():  # its repository no longer knows it
-            await trio.to_thread.run_sync(shutil.rmtree, worktree.path)
-        self._records.delete(worktree)
-
-    def _users(self, worktree: Worktree) -> list[str]:
+    def users(self, worktree: Worktree) -> list[TrackedSession]:
         """An ended session counts, since it can be respawned. The guest of a run that is over does not."""
         return [
-            session.name
+            session
             for session in self._sessions
             if not (session.ended and session.row.guest)
             and (
@@ -177,8 +185,67 @@ class Worktrees:
             )
         ]
 
+    # Removing
 
-def _check(options: WorktreeOptions) -> None:
+    async def release(
+        self,
+        worktree: Worktree,
+        *,
+        force: bool,
+        session: str | None = None,
+        despite: Collection[TrackedSession] = (),
+        env: Mapping[str, str] | None = None,
+    ) -> Release:
+        """Removes it and its branch, unless a session uses it or, without `force`, it holds work.
+
+        The sessions in `despite` do not count while they are ended.
+        """
+        outcome = partial(Release, worktree.name, worktree.path, worktree.branch, into=worktree.into)
+        env = env or self._environment_for(worktree)
+        async with self.changing:
+            if (latest := self.records.holding(worktree.path)) is None or latest.id != worktree.id:
+                return outcome(None)  # another request has removed it
+            worktree = latest
+            try:
+                kept = None if force else await removal.work_in(worktree, env)
+                if users := [e.name for e in self.users(worktree) if not (e.ended and e in despite)]:
+                    return outcome(f"it is also used by {', '.join(users)}", in_use=True)
+                if kept is None:
+                    await removal.remove(worktree, env, force=force)
+                    self.records.delete(worktree)
+            except (GitError, OSError) as error:
+                kept = str(error).rstrip(".")
+            if kept:
+                with suppress(HydraError):
+                    self.records.save(replace(worktree, session=session or worktree.session, ready=True))
+        return outcome(kept)
+
+    def _environment_for(self, worktree: Worktree) -> Mapping[str, str]:
+        return next((each.launch.env for each in self.users(worktree) if each.launch), os.environ)
+
+
+def files_of(worktree: Worktree, env: Mapping[str, str]) -> Files:
+    return Files(Git.at_root(worktree.path, env), Litter(worktree.path, worktree.litter))
+
+
+async def set_up(like: Worktree, path: str, env: Mapping[str, str], owner: str, config: Config) -> None:
+    """Makes the new checkout at `path` able to run the tests."""
+    await furnish(path, like.source, env)
+    cwd = directory_in(path, like.inner)
+    if like.setup:
+        env = inheritable({**env, "HYDRA_REPOSITORY": like.source or like.git_dir})
+        done = await run_check(like.setup, owner=owner, cwd=cwd, env=env, config=config)
+        if not done.passed:
+            raise SetUpFailed(done.result, last_lines(done.output, 20))
+
+
+class SetUpFailed(HydraError):
+    def __init__(self, result: str, output: str) -> None:
+        super().__init__(f"--setup {result}, so nothing was started.\n{output}".rstrip())
+        self.result, self.output = result, output
+
+
+def check_options(options: WorktreeOptions) -> None:
     for flag, text in (("--base", options.base), ("--setup", options.setup)):
         if text is None:
             continue
@@ -188,17 +255,22 @@ def _check(options: WorktreeOptions) -> None:
             raise UsageError(f"{flag} must be text of 1 to {_LONGEST_OPTION} characters.")
 
 
-def _directory_in(worktree: Worktree, source: Checkout) -> str:
-    directory = os.path.realpath(os.path.join(worktree.path, source.inner))
-    if not (os.path.isdir(directory) and f"{directory}/".startswith(f"{worktree.path}/")):
-        raise HydraError(f"{source.inner} is not in the commit that the worktree starts from. Check --cwd.")
+def directory_in(path: str, inner: str) -> str:
+    directory = os.path.realpath(os.path.join(path, inner))
+    if not (os.path.isdir(directory) and f"{directory}/".startswith(f"{path}/")):
+        raise HydraError(f"{inner} is not in the commit that the worktree starts from. Check --cwd.")
     return directory
 
 
-def _plain(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]+", "-", text).strip("-")[:64] or "work"
-
-
-def _mark(worktree: Worktree) -> str:
-    """Unlike any of another state directory."""
-    return f"w-{hashlib.sha256(os.fsencode(worktree.path)).hexdigest()[:12]}"
+async def _starting_point(git: Git, base: str | None) -> tuple[str, str | None]:
+    """The commit, and the branch that the work is to land on if there is a plain choice."""
+    commit, present = await git.commit(base or "HEAD"), await git.branch()
+    if commit is None and base:
+        raise HydraError(f"There is no commit {one_line(base, 80)!r} in {git.directory}. Check --base.")
+    if commit is None:
+        raise HydraError(f"{git.directory} has no commit yet, and a worktree starts from one. Commit first.")
+    for branch in (base, (base or "").partition("/")[2]):  # `main`, or `origin/main`
+        if branch and await git.tip(branch):
+            return commit, branch
+    is_behind = present and await git.commit("HEAD") and await git.contains("HEAD", commit)
+    return commit, present if is_behind else None

@@ -39,7 +39,7 @@ class Claude(Kind):
         *("CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_EXECPATH"),
         *(f"CLAUDE_CODE_{group}_*" for group in ("SESSION", "MESSAGING", "CHILD", "STARTER", "PERSONS")),
     )
-    has_conversations = forks = takes_instructions = keeps_instructions = True
+    has_conversations = forks = takes_permissions = takes_instructions = keeps_instructions = True
     reply_caution = ", not with SendMessage"
 
     def files_named(self, words: Sequence[str]) -> dict[str, str]:

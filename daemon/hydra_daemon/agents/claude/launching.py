@@ -164,6 +164,8 @@ def _settings(launch: LaunchSettings, files: SessionFiles, users: UsersSettings)
     settings["statusLine"] = _status_line(launch, files, users.get("statusLine"))
     # Or a long conversation would resume at a question about summarising it.
     _merge(settings, "env", CLAUDE_CODE_RESUME_THRESHOLD_MINUTES="99999999")
+    if launch.allowed_command:
+        _allow(settings, launch.allowed_command)
     if launch.unattended:
         _decline_what_would_wait(settings, files, users.undecided_servers())
     if launch.permission_mode == "bypassPermissions":
@@ -177,6 +179,13 @@ def _status_line(launch: LaunchSettings, files: SessionFiles, users: object) -> 
     # It is otherwise drawn only at a pause, and an agent in a tight loop makes none.
     often = {"refreshInterval": 1} if launch.max_cost else {}
     return {**line, **often, "type": "command", "command": f"exec {shlex.join(command)}"}
+
+
+def _allow(settings: dict[str, Any], command: str) -> None:
+    """Here and not by the flag, which splits at commas. A rule would read a bare `*` as a wildcard."""
+    _merge(settings, "permissions")
+    rule = "Bash({})".format(re.sub(r"[\\()*]", r"\\\g<0>", command.strip()))
+    settings["permissions"]["allow"] = [*settings["permissions"].get("allow", ()), rule]
 
 
 def _decline_what_would_wait(settings: dict[str, Any], files: SessionFiles, servers: list[str]) -> None:

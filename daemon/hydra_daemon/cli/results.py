@@ -1,0 +1,119 @@
+"""diff, land, rm."""
+
+import os
+import sys
+
+import click
+
+from hydra_daemon.api import table
+from hydra_daemon.base.text import some_of
+from hydra_daemon.base.wire import Frame
+from hydra_daemon.cli.arguments import complete_name, name_argument
+from hydra_daemon.cli.connecting import caller_environment, connect, request
+from hydra_daemon.cli.flags import flag, flags
+from hydra_daemon.cli.output import json_option, print_json, report, say
+from hydra_daemon.errors import DaemonUnavailable, HydraError
+
+
+@click.command(epilog="Example: hydra diff build --stat")
+@name_argument
+@flag(table.DIFF, "stat")
+@json_option
+def diff(name: str, stat: bool, as_json: bool) -> None:
+    """Show what a run or a session's worktree changed, new files included."""
+    found = request(table.DIFF, name=name, stat=stat or not as_json, env=caller_environment())
+    if as_json:
+        print_json(found)
+    elif not found["stat"]:
+        say("No changes.", err=True)
+    else:  # git itself prints it, with the user's pager and colours
+        form = ["--stat"] if stat else []
+        os.execvp(
+            "git",
+            ["git", f"--git-dir={found['gitDir']}", "diff", *form, found["base"], found["commit"], "--"],
+        )
+
+
+@click.command(epilog="Example: hydra land build --squash")
+@name_argument
+@flags(table.LAND, "into", "squash", "check", "force")
+@json_option
+def land(name: str, as_json: bool, **options: object) -> None:
+    """Merge a run or a session's worktree into a branch, and clear it away.
+
+    The check runs on the merge, unless those very files have passed it. Exits 3, with nothing changed, at a
+    conflict or a failed check.
+    """
+    with connect() as connection:
+        try:
+            arrival = table.LAND.ask(connection, name=name, env=caller_environment(), **options)
+        except DaemonUnavailable:
+            raise HydraError(
+                "The daemon went away during the landing, which happened whole or not at all."
+                " Run `hydra up` and this command again: nothing lands twice."
+            ) from None
+    into, commit = arrival["landed"]["into"], arrival["landed"]["commit"][:12]
+    lines = [
+        f"Landed {name} on {into}, at {commit}."
+        if arrival["moved"]
+        else f"{into} has all of {name} already.",
+        *_fate_of(arrival["worktree"], forced=False),
+        *(
+            [f"Not landed, since it came after the check: {arrival['setAside']}"]
+            if arrival["setAside"]
+            else ()
+        ),
+    ]
+    report(arrival, as_json, "\n".join(lines))
+
+
+@click.command("rm", epilog="Example: hydra rm tests build")
+@click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=complete_name)
+@flag(table.REMOVE, "force")
+@json_option
+def remove(names: tuple[str, ...], force: bool, as_json: bool) -> None:
+    """Forget ended sessions, or runs with their sessions: logs, threads and worktrees. Work is kept."""
+    removals, failed = [], False
+    with connect() as connection:
+        for name in names:
+            try:
+                removals.append(table.REMOVE.ask(connection, name=name, force=force))
+            except HydraError as error:
+                if len(names) == 1 or isinstance(error, DaemonUnavailable):
+                    raise
+                say(f"hydra: {error}", err=True)
+                failed = True
+            else:
+                if not as_json:
+                    say("\n".join(_forgotten(removals[-1], force)))
+    if as_json:
+        print_json(removals if len(names) > 1 else removals[0])
+    sys.exit(failed)
+
+
+def _forgotten(removal: Frame, forced: bool) -> list[str]:
+    withdrawn = f" Messages that never reached it: {removal['withdrawn']}." if removal["withdrawn"] else ""
+    lines = [f"Forgot {removal['name']}.{withdrawn}"] if removal["sessionId"] else []
+    if removal.get("runId"):
+        sessions = f", with {some_of(removal['sessions'])}" if removal["sessions"] else ""
+        lines.append(f"Forgot the run {removal['name']}{sessions}.")
+    lines += [
+        f"Kept {ref}, which holds work that exists nowhere else. To discard it: `git update-ref -d {ref}`."
+        for ref in removal.get("keptRefs", ())
+    ]
+    return lines + _fate_of(removal["worktree"], forced)
+
+
+def _fate_of(worktree: Frame | None, forced: bool) -> list[str]:
+    if worktree is None:
+        return []
+    if not worktree["kept"]:
+        return [f"Removed its worktree and the branch {worktree['branch']}."]
+    name = worktree["name"]
+    kept = f"Kept {worktree['path']} and the branch {worktree['branch']}: {worktree['kept']}."
+    if forced or worktree["inUse"]:
+        return [kept]
+    target = "" if worktree.get("into") else " --into BRANCH"
+    can_land = worktree["kept"].startswith("it has") and "submodule" not in worktree["kept"]
+    landing = f"To land it: `hydra land {name}{target}`. " if can_land else ""
+    return [kept, f"{landing}To discard it: `hydra rm --force {name}`."]

@@ -1,0 +1,84 @@
+"""Operations on what a run or a session has made: reading it, landing it, and clearing it away."""
+
+from dataclasses import dataclass
+
+from hydra_daemon.api import table
+from hydra_daemon.api.params import Diff, Land, Remove
+from hydra_daemon.api.results import Arrival, Changes, Removal
+from hydra_daemon.errors import HydraError
+from hydra_daemon.operations.dispatch import Caller, handles
+from hydra_daemon.runs.record import Record
+from hydra_daemon.runs.request import check_command
+from hydra_daemon.runs.results import RunResults
+from hydra_daemon.runs.runs import Runs
+from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.worktrees import Worktree
+from hydra_daemon.worktrees.results import WorktreeResults
+from hydra_daemon.worktrees.worktrees import Worktrees
+
+
+@dataclass(frozen=True, slots=True)
+class ResultOperations:
+    fleet: Fleet
+    runs: Runs
+    worktrees: Worktrees
+    of_runs: RunResults
+    of_worktrees: WorktreeResults
+
+    @handles(table.DIFF)
+    async def diff(self, _: Caller, params: Diff) -> Changes:
+        work = self._work_of(params.name)
+        if isinstance(work, Record):
+            return await self.of_runs.diff(work, params)
+        return await self.of_worktrees.diff(work, params)
+
+    @handles(table.LAND)
+    async def land(self, caller: Caller, params: Land) -> Arrival:
+        if params.check is not None:
+            check_command(params.check)
+        work = self._work_of(params.name)
+        async with caller.preparing(slow=True):
+            if isinstance(work, Record):
+                return await self.of_runs.land(work.id, params)
+            return await self.of_worktrees.land(work, params)
+
+    @handles(table.REMOVE)
+    async def remove(self, _: Caller, params: Remove) -> Removal:
+        found = self._find(params.name)
+        if isinstance(found, Record):
+            return await self.of_runs.remove(found.id, force=params.force)
+        if isinstance(found, Worktree):
+            if users := self.worktrees.users(found):
+                raise HydraError(
+                    f"{found.name} is used by {users[0].name}. Remove that: `hydra rm {users[0].name}`."
+                )
+            return Removal(None, params.name, 0, await self.worktrees.release(found, force=params.force))
+        removal = Removal(found.id, found.name, withdrawn=await self.fleet.remove(found), worktree=None)
+        if worktree := self.worktrees.of(found):
+            removal.worktree = await self.worktrees.release(worktree, force=params.force, session=found.name)
+        return removal
+
+    def _find(self, name: str) -> TrackedSession | Record | Worktree:
+        if session := self.fleet.named(name):
+            return session
+        if run_id := self.runs.look_up(name):
+            return self.runs.record(run_id)
+        return self.worktrees.named(name) or self.fleet.find(name)
+
+    def _work_of(self, name: str) -> Record | Worktree:
+        """What a run is making is that run's, by whatever name, so that its rules hold."""
+        found = self._find(name)
+        if isinstance(found, Record):
+            return found
+        worktree = found if isinstance(found, Worktree) else self.worktrees.of(found)
+        run_id = (worktree and worktree.run) or (found.row.run if isinstance(found, TrackedSession) else None)
+        if run_id and self.runs.look_up(run_id):
+            record = self.runs.record(run_id)
+            if not (record.landed and worktree):
+                return record
+        if worktree is None:
+            raise HydraError(
+                f"{name} has no worktree of Hydra's. Its changes are in its directory: use git there."
+            )
+        return worktree

@@ -1,0 +1,120 @@
+"""What can happen to a run, and what `step` can decide to do about it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from hydra_daemon.runs.state import Seen
+
+# Events
+
+
+@dataclass(frozen=True, slots=True)
+class Observed:
+    """This long has passed since the last observation, and now the participants are like this."""
+
+    seconds: float
+    seen: dict[str, Seen]
+
+
+@dataclass(frozen=True, slots=True)
+class Resumed:
+    """A new daemon has taken the run up."""
+
+
+@dataclass(frozen=True, slots=True)
+class Advanced:
+    role: str
+    content: str
+    verdict: str | None = None
+    turn: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Extended:
+    role: str
+    minutes: float
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Tended:
+    commit: str | None
+    drifted: bool = False
+    """The files differ from the commit, in a directory that Hydra may not change."""
+    refusal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    passed: bool
+    result: str
+    output: str
+
+
+@dataclass(frozen=True, slots=True)
+class Amended:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Continued:
+    commit: str | None = None
+    hint: str | None = None
+    briefing: str | None = None
+    rounds: int | None = None
+    """How many more."""
+    deadline: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Cancelled:
+    reason: str
+
+
+Event = Observed | Resumed | Advanced | Extended | Tended | Checked | Amended | Continued | Cancelled
+
+
+# Effects. Each is about the state that is returned with it.
+
+
+@dataclass(frozen=True, slots=True)
+class GiveTurn:
+    """Supersedes whatever was sent to an actor before."""
+
+    again: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Nudge:
+    why: Literal["warning", "reminder"]
+
+
+@dataclass(frozen=True, slots=True)
+class PassOn:
+    """An addition to the topic, to the actor. The others get it with their next turn."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class TendWork:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class RunCheck:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class End:
+    pass
+
+
+Effect = GiveTurn | Nudge | PassOn | TendWork | RunCheck | Report | End

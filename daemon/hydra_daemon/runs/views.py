@@ -1,0 +1,123 @@
+"""A run as it is reported."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from hydra_daemon.base.text import one_line
+from hydra_daemon.run_model import Run, RunBrief, Turn
+from hydra_daemon.runs.record import Record, transcript_path
+from hydra_daemon.sessions.fleet import Fleet
+
+TURNS_REPORTED = 40 << 20
+"""In bytes. At six characters of JSON for each, a report still fits what a client accepts."""
+_LEFT_OUT = "(Left out for its size. The run's transcript has it.)"
+
+
+def view(record: Record, folder: Path, name: str, waiting_on: str | None = None) -> Run:
+    """The outcome is held back until the rest of the report is there. `name` is its `handle`."""
+    state, result, ended = record.state, record.result, record.ended_at is not None
+    return Run(
+        run_id=record.id,
+        seq=record.seq,
+        protocol=state.plan.protocol.name,
+        topic=state.plan.topic,
+        phase=record.phase,
+        actor=state.actor,
+        round=state.round,
+        rounds=state.plan.rounds,
+        participants={role: member.name for role, member in record.members.items()},
+        thread_id=record.thread_id,
+        turns=list(state.turns),
+        outcome=state.outcome if ended else None,
+        reason=_reason(record) if ended else None,
+        summary=state.summary,
+        findings=state.findings,
+        check=state.plan.check,
+        checks=list(state.checks),
+        denials=list(record.denials),
+        tokens=record.tokens,
+        cost_usd=record.cost_usd,
+        partial=record.partial,
+        cwd=record.cwd,
+        branch=record.branch,
+        diffstat=record.diffstat,
+        uncommitted=list(record.uncommitted),
+        started_at=record.started_at,
+        ended_at=record.ended_at,
+        transcript=str(transcript_path(record.id, folder)),
+        name=record.name,
+        worktree=record.place.root if record.place and record.commits_work else None,
+        base=record.base,
+        commit=state.commit,
+        no_commit=record.no_commit,
+        commits=result.commits,
+        lines=result.lines,
+        approval=state.approval,
+        set_aside=result.set_aside,
+        changed_since=result.changed_since,
+        landed=record.landed,
+        refusal=record.refusal.text if record.refusal else None,
+        waiting_on=waiting_on,
+        continued_seq=record.continued_seq,
+        next=_next_command(record, name),
+    )
+
+
+def brief(record: Record, waiting_on: str | None = None) -> RunBrief:
+    state = record.state
+    return RunBrief(
+        run_id=record.id,
+        seq=record.seq,
+        protocol=state.plan.protocol.name,
+        topic=one_line(state.plan.topic),
+        phase=record.phase,
+        round=state.round,
+        rounds=state.plan.rounds,
+        outcome=state.outcome if record.ended_at else None,
+        started_at=record.started_at,
+        ended_at=record.ended_at,
+        name=record.name,
+        branch=record.branch,
+        lines=record.result.lines,
+        cost_usd=record.cost_usd,
+        partial=record.partial,
+        landed=record.landed,
+        waiting_on=waiting_on,
+    )
+
+
+def fit_to_send(run: Run) -> Run:
+    """Every turn is there, but past the limit the earliest have lost their content."""
+    turns: list[Turn] = []
+    size = 0
+    for turn in reversed(run.turns):
+        size += len(turn.content.encode(errors="replace"))
+        turns.append(turn if size <= TURNS_REPORTED else replace(turn, content=_LEFT_OUT))
+    return replace(run, turns=turns[::-1])
+
+
+def handle(record: Record, fleet: Fleet) -> str:
+    """By which a person can name it: its id, if a session has taken its name."""
+    return record.name if record.name and not fleet.named(record.name) else record.id
+
+
+def _reason(record: Record) -> str | None:
+    state, protocol = record.state, record.state.plan.protocol
+    was_to_build = protocol.check is not None and protocol.start in protocol.check.after
+    if state.outcome == "complete" and was_to_build and record.result.is_unchanged:
+        return f"no changes; {state.reason}" if state.reason else "no changes"
+    return state.reason
+
+
+def _next_command(record: Record, name: str) -> str | None:
+    if record.ended_at is None:
+        return f"hydra runs {name} --follow"
+    if record.landed or not record.members:
+        return f"hydra rm {name}"
+    if record.state.outcome != "complete" or record.refusal:
+        return f"hydra continue {name}"
+    if record.commits_work:
+        is_empty = record.result.is_unchanged and not record.given_owner
+        return f"hydra rm {name}" if is_empty else f"hydra diff {name} && hydra land {name}"
+    return f"hydra diff {name}" if record.result.lines else None

@@ -1,0 +1,114 @@
+"""Moving a branch forward, with the files of the checkout that has it, or not at all."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+
+import trio
+
+from hydra_daemon.base.text import some_of
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host.git import Git, GitError
+from hydra_daemon.worktrees.snapshots import spare_index
+
+_SPARE_BYTES = 1 << 20
+
+
+async def checkout_with(repository: Git, branch: str) -> Git | None:
+    """Refuses a branch that is not at rest."""
+    found = None
+    for path, checked_out in (await repository.checkouts()).items():
+        git = Git.at_root(path, repository.env)
+        if not await git.is_there():
+            continue
+        if checked_out == branch or (checked_out is None and await _is_rebasing(git, branch)):
+            if what := await git.under_way():
+                raise HydraError(f"There is {what} under way in {path}. Finish it or abort it first.")
+            found = git
+    return found
+
+
+async def require_room(checkout: Git, old: str, new: str) -> None:
+    """That the move would touch nothing uncommitted, ignored files included."""
+    changes = await checkout.differences(old, new)
+    in_the_way = await trio.to_thread.run_sync(_in_the_way, checkout.directory, changes)
+    if files := sorted(in_the_way | (changes.keys() & await checkout.uncommitted())):
+        raise HydraError(
+            f"Landing would touch uncommitted changes in {checkout.directory}: {some_of(files)}."
+            " Commit them or put them aside first."
+        )
+
+
+async def move(repository: Git, branch: str, old: str, new: str) -> bool:
+    """False if the branch is no longer at `old`."""
+    checkout, ref = await checkout_with(repository, branch), f"refs/heads/{branch}"
+    await (checkout or repository).await_unlocked(ref, *(("index", "HEAD") if checkout else ()))
+    if checkout:
+        await require_room(checkout, old, new)
+        await _require_space(checkout, old, new)
+    if await repository.tip(branch) != old:
+        return False
+    try:
+        if checkout is None:
+            await repository.run("update-ref", "-m", "hydra: land", ref, new, old)
+        elif await checkout.branch() != branch:
+            return False
+        else:
+            options = ("--quiet", "--ff-only", "--no-overwrite-ignore")
+            git = checkout.with_env(GIT_REFLOG_ACTION="hydra: land")
+            await git.run("-c", f"branch.{branch}.mergeOptions=", "merge", *options, new)
+    except GitError:
+        if (tip := await repository.tip(branch)) != old:
+            return tip == new
+        if checkout:
+            with suppress(GitError, OSError):
+                await _undo(checkout, old, new)
+        raise
+    return True
+
+
+async def _is_rebasing(git: Git, branch: str) -> bool:
+    """HEAD is on no branch meanwhile."""
+    for folder in ("rebase-merge", "rebase-apply"):
+        with suppress(OSError, GitError):
+            return (
+                os.fsdecode(await (await git.file(f"{folder}/head-name")).read_bytes())
+                == f"refs/heads/{branch}\n"
+            )
+    return False
+
+
+def _in_the_way(root: str, changes: Mapping[str, str]) -> set[str]:
+    """Files that stand where new ones are to go. On some disks a name in another case is the same file."""
+    leaving = {path.lower() for path, kind in changes.items() if kind == "D"}
+    new = (path for path, kind in changes.items() if kind == "A" and path.lower() not in leaving)
+    return {path for path in new if os.path.isfile(f"{root}/{path}") or os.path.islink(f"{root}/{path}")}
+
+
+async def _require_space(checkout: Git, old: str, new: str) -> None:
+    """git deletes a file before it writes the next version, and would leave it half written."""
+    changed = await checkout.differences(old, new)
+    entries = (line.split("\t", 1) for line in await checkout.paths("ls-tree", "-r", "-z", "--long", new))
+    sizes = [facts.split()[3] for facts, path in entries if path in changed]
+    needed = _SPARE_BYTES + sum(int(size) + 4096 for size in sizes if size.isdigit())
+    if (await trio.to_thread.run_sync(shutil.disk_usage, checkout.directory)).free < needed:
+        raise HydraError(f"The disk of {checkout.directory} is full: landing needs {needed / 2**20:.0f} MiB.")
+
+
+async def _undo(checkout: Git, old: str, new: str) -> None:
+    """Of a fast-forward that failed half way. It touches only files that are missing or as in `new`."""
+    changes = await checkout.differences(old, new)
+    staged = await checkout.paths("diff-index", "--cached", "-z", "--name-only", old)
+    if changes.keys() & staged:  # it failed only at moving the branch
+        await checkout.run("read-tree", "-m", "-u", new, old)
+        return
+    async with spare_index(checkout, copy=False) as git:
+        await git.run("read-tree", new)
+        await git.run("update-index", "-q", "--refresh", fine=(0, 1))
+        unlike_new = set(await git.paths("diff-files", "-z", "--name-only"))
+    for path, kind in changes.items():
+        if kind != "D" and path not in unlike_new:
+            await trio.Path(checkout.directory, path).unlink()
+    earlier = [path for path, kind in changes.items() if kind != "A"]
+    await checkout.paths("checkout-index", "--quiet", "-z", "--stdin", given=earlier, fine=(0, 1))
