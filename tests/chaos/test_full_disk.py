@@ -203,7 +203,7 @@ def test_first_start_on_a_full_disk_says_so_and_works_later(hydra):
 
 
 def test_landing_on_a_full_disk_says_so_and_changes_nothing(hydra):
-    repo = make_repository(hydra.state.root.with_name("repo"))
+    repo = shutil.copytree(make_repository(hydra.work), hydra.state.root.with_name("repo"))
     script = "head -c 300000 /dev/urandom >large; echo new >README"
     hydra.spawn("fix", ["bash", "-c", script], cwd=str(hydra.disk / "repo"), worktree=True)
     hydra.until("fix", state="finished")

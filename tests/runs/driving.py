@@ -147,14 +147,14 @@ class Played(Watched):
         super().__init__(
             hydra, hydra.request("start-run", protocol=protocol, env=hydra.env, **defaults | params)
         )
-        self.door, self.name, self.cwd = door, self.first["name"], Path(self.first["cwd"])
+        self.door, self.name, self.cwd = door, self.first.get("name"), Path(self.first["cwd"])
 
     def turn(self, role, files=None, verdict=None, content="Done."):
         """A file whose text is None is deleted."""
         self.until(actor=role)
         for name, text in (files or {}).items():
             (self.cwd / name).unlink() if text is None else write(self.cwd, {name: text})
-        self.hydra.until(self.names[role], state="running")
+        self.hydra.until(self.names[role], lambda session: session["pid"])
         bridge = self.door.bridge(self.names[role])
         bridge.call("advance", content=content, **({"verdict": verdict} if verdict else {}))
         bridge.close()

@@ -88,7 +88,7 @@ def test_what_a_set_up_a_check_or_a_critic_leaves_is_not_work(hydra, unix, repo)
 
     assert files_at(repo, ended["commit"]) == ["README", "generated", "new", "src/app.py"]
     assert (ended["setAside"], ended["changedSince"], len(ended["checks"])) == (None, [], 2)
-    assert "report" not in hydra.cli("runs", "build").stdout
+    assert "Uncommitted" not in hydra.cli("runs", "build").stdout
     assert hydra.json("land", "build")["worktree"]["kept"] is None
 
 

@@ -101,7 +101,8 @@ class Hydra:
     def cli(self, *arguments, code=0, env=None, **options):
         """Runs `hydra` in `work`, and checks its exit code unless that is None."""
         arguments, options = [*map(str, arguments)], {"cwd": self.work, "text": True, **options}
-        if self._fork_server and options.keys() <= {"cwd", "text", "input"}:
+        becomes_git = arguments[:1] == ["diff"]
+        if self._fork_server and options.keys() <= {"cwd", "text", "input"} and not becomes_git:
             if arguments[:1] in (["exec"], ["spawn"], ["run"]) and not env:
                 self._start_daemon_once()
             done = self._fork_server.run(arguments, self.env | (env or {}), **options)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from runs.driving import Scripted, Watched
+from runs.driving import Played, Scripted, Watched
 from support.claude import Claude
 from support.hydra import PARROT, SLEEP, alive, eventually
 from support.mock_model import Held, ToolCall, advance, take_turns
@@ -97,7 +97,8 @@ def everything_readable(hydra):
     names = ("claude", "codex", "plain", "crashed", "deaf", "tree")
     asked = [("list", "--ended"), ("runs",), ("protocols",), ("logs", "crashed")]
     asked += [(command, name) for name in names for command in ("why", "thread")]
-    return {" ".join(words): hydra.json(*words) for words in asked}
+    found = {" ".join(words): hydra.json(*words) for words in asked}
+    return found | {"protocols": {each["name"]: each for each in found["protocols"]}}
 
 
 def test_everything_goes_on_after_an_upgrade_and_a_restart(hydra, installation, home, models):
@@ -137,6 +138,41 @@ def test_everything_goes_on_after_an_upgrade_and_a_restart(hydra, installation, 
     tree = hydra.json("kill", "tree")["worktree"]
     assert hydra.json("rm", "tree")["worktree"]["kept"] == "it has 1 uncommitted file and 1 unmerged commit"
     assert git(tree, "status", "--short") == "?? loose.txt"
+
+
+def test_runs_of_the_release_end_in_a_commit_and_land(hydra, installation):
+    door = Door(hydra, "unix")
+    ended, under_way = Played(door), Played(door, check="test -e two")
+    ended.finish({"one": ""})
+    installation.upgrade()
+    hydra.cli("restart")
+
+    under_way.until(lambda run: run["worktree"])
+    assert under_way.finish({"two": ""})["commit"] == git(hydra.work, "rev-parse", "hydra/build-2")
+    for run in (ended, under_way):
+        assert hydra.json("land", run.id)["worktree"]["kept"] is None
+    assert (hydra.work / "one").exists() and (hydra.work / "two").exists()
+    assert Played(door).name == "build-3"
+    door.close()
+
+
+def test_force_reaches_no_later_worktree_that_the_release_put_in_the_same_place(hydra, installation):
+    door = Door(hydra, "unix")
+    earlier = Played(door)
+    hydra.cli("cancel", earlier.id)
+    hydra.cli("rm", "--force", earlier.names["builder"])
+    later = Played(door)
+    tip = commit(later.cwd, {"work": ""})
+    hydra.cli("cancel", later.id)
+    hydra.cli("rm", later.names["builder"])
+    assert later.cwd == earlier.cwd
+    installation.upgrade()
+    hydra.cli("restart")
+
+    hydra.cli("rm", "--force", earlier.names["critic"], earlier.id)
+
+    assert git(hydra.work, "rev-parse", "hydra/build") == tip
+    assert hydra.json("rm", "--force", later.id)["worktree"]["kept"] is None
 
 
 def test_agents_of_the_release_are_reached_and_restarted_by_their_old_loops(

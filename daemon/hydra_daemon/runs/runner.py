@@ -242,29 +242,26 @@ class Runner:
     async def _run_checks(self) -> None:
         while True:
             await self.changes.until(lambda: self.state.checking and not self._adopted)
-            done, on_the_commit = await self._check()
-            if not on_the_commit and self.record.commits_work:  # it has been put back, so try that itself
-                done, on_the_commit = await self._check()
+            if self.state.commit:
+                done, on_the_commit = await self._work().around(self._check)
+            else:
+                done, on_the_commit = await self._check(), False
             with self._store.transaction():
                 if done.passed and on_the_commit:
                     self._take(replace(self.record, passed_commit=self.state.commit))
                 self.apply(events.Checked(done.passed, done.result, done.output))
 
-    async def _check(self) -> tuple[CheckResult, bool]:
-        """With whether the files were those of the commit throughout."""
+    async def _check(self) -> CheckResult:
         record, plan = self.record, self.state.plan
         assert plan.check
         owner = None if record.place else self.cast.get(plan.protocol.owner)
-        done = await run_check(
+        return await run_check(
             plan.check,
             owner=record.id,
             cwd=(owner and owner.row.cwd) or record.cwd,
             env=record.check_env,
             config=self._config.reload_quietly(),
         )
-        with suppress(HydraError):
-            return done, not record.state.commit or await self._work().after_check()
-        return done, False
 
     def _work(self) -> Work:
         return Work(self.record, self._transcripts, self._config.reload_quietly())

@@ -4,6 +4,7 @@ In a worktree of Hydra's the commits are on its branch, and later changes are se
 are snapshots under a ref, and nothing of the user's is changed.
 """
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 from hydra_daemon.base.config import Config
 from hydra_daemon.base.text import harmless, one_line, well_formed
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.checks import end_check, marked
+from hydra_daemon.host.checks import CheckResult, end_check, marked
 from hydra_daemon.host.git import Git
 from hydra_daemon.run_model import Lines
 from hydra_daemon.runs.events import Tended
@@ -71,14 +72,26 @@ class Work:
         await self.git.run("update-ref", ref_of(self._record.id, "work"), commit)
         return commit
 
-    async def after_check(self) -> bool:
-        """Whether the files were still those of the commit. In Hydra's worktree they are so afterwards."""
+    async def around(self, check: Callable[[], Awaitable[CheckResult]]) -> tuple[CheckResult, bool]:
+        """Runs the check, and says whether the files were those of the commit throughout."""
+        later_work = []
+        with suppress(HydraError):
+            later_work = await self.files.untracked() if self._record.state.rechecking else []
+        done, unchanged = await check(), await self._tidy(later_work)
+        if self.bench and not unchanged:  # they have been put back, so try those themselves
+            done, unchanged = await check(), await self._tidy(later_work)
+        return done, unchanged
+
+    async def _tidy(self, later_work: list[str]) -> bool:
+        """After the check. Returns whether the files were still those of the commit."""
         commit = self._record.state.commit
         assert commit
-        await self.files.call_litter(beyond=commit)
-        if self.bench:
-            return not await self.bench.hold_to(commit, new_files_are_work=True)
-        return not await self._changed_since(commit)
+        with suppress(HydraError):
+            await self.files.call_litter(beyond=commit, but_for=later_work)
+            if self.bench:
+                return not await self.bench.hold_to(commit, new_files_are_work=True)
+            return not await self._changed_since(commit)
+        return False
 
     async def conclude(self) -> Record:
         """Once its sessions are stopped. What could not be done is added to the reason."""

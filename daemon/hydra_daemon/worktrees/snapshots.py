@@ -28,9 +28,10 @@ class Files:
             await self.git.paths("ls-files", "-z", "--others", "--exclude-standard")
         )
 
-    async def call_litter(self, beyond: str | None) -> None:
+    async def call_litter(self, beyond: str | None, but_for: Iterable[str] = ()) -> None:
         """Every untracked file that the commit `beyond` does not have."""
-        held = set(await self.git.paths("ls-tree", "-r", "-z", "--name-only", await self.git.tree(beyond)))
+        listing = ("ls-tree", "-r", "-z", "--name-only", await self.git.tree(beyond))
+        held = {*await self.git.paths(*listing), *but_for}
         await self.litter.add([path for path in await self.untracked() if path not in held])
 
     async def stage(self, git: Git) -> None:

@@ -141,7 +141,8 @@ class Worktrees:
                 if worktree.path not in await repository.checkouts():
                     await check_out(worktree.git_dir, worktree.path, worktree.branch, env)
             await set_up(worktree, worktree.path, env, worktree.mark, self._config.current)
-            await files_of(worktree, env).call_litter(beyond=worktree.base)
+            if worktree.run:  # or the first commit would take what the set-up has left
+                await files_of(worktree, env).call_litter(beyond=worktree.base)
             self.records.save(replace(worktree, ready=True))
         return replace(settled, cwd=directory_in(worktree.path, worktree.inner), env=env)
 

@@ -58,6 +58,13 @@ list_background() {
 
 decide() { echo '{"hookSpecificOutput":{"hookEventName":"PermissionRequest","decision":'"$1"'}}'; }
 
+# No permission rule matches a command that has a glob, a redirection or a variable before it.
+allow_if_the_check() {
+  field permission_mode && [[ $value == plan ]] && return
+  field command && [[ \"$value\" == "$(<allowed-command)" ]] &&
+    echo '{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"allow"}}'
+}
+
 note_denial() { printf '\n{"v":1,"life":%d,"tool":"%s","input":"%s"}\n' "$life" "$1" "$2" >>denials; }
 
 turn_state='' of_subagent=''
@@ -97,6 +104,7 @@ case $event in
     # A turn can go on after Stop, if a hook of the user's says so. A subagent's work is not a turn.
     [[ $event == PreToolUse && ! $of_subagent && (! -s turn || $turn_state) ]] && begin_turn
     [[ $event == PreToolUse && -e has-cost-limit ]] && await_meter
+    [[ $event == PreToolUse && $detail == Bash && -s allowed-command ]] && allow_if_the_check
     # Nor does it undo the error at which the agent itself has stopped.
     [[ $of_subagent && $turn_state == failed ]] && event=''
     ;;

@@ -151,7 +151,8 @@ def test_an_api_that_cannot_be_reached_is_a_network_error(hydra, spawn):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{not_listening.getsockname()[1]}"
-        spawn("Count the beans", env={"ANTHROPIC_BASE_URL": url})
+        # Its default is ten tries, over three minutes.
+        spawn("Count the beans", env={"ANTHROPIC_BASE_URL": url, "CLAUDE_CODE_MAX_RETRIES": "2"})
 
         blocked = eventually(lambda: hydra.events("session.blocked"), hydra.events)
 

@@ -116,14 +116,15 @@ def test_unattended_agent_is_denied_at_once_and_goes_on(hydra, spawn, model):
     assert [(denial.tool, denial.input) for denial in denials(agent.files)] == [("Bash", 'touch "made"')]
 
 
-def test_unattended_agent_does_not_wait_for_an_answer_to_its_question(spawn, model):
+def test_unattended_agent_does_not_wait_for_an_answer_to_its_question(hydra, spawn, model):
     options = [{"label": label, "description": label} for label in ("Red", "Blue")]
     question = {"question": "Which one?", "header": "Colour", "options": options, "multiSelect": False}
     model.script(ToolCall("AskUserQuestion", questions=[question]))
 
     spawn("Paint it.", "--unattended")
 
-    assert "Nobody is here" in result_of(model)
+    assert "is disabled for this session" in result_of(model)
+    hydra.until("agent", activity="idle", denials=1)
 
 
 def test_users_own_hooks_servers_and_settings_work_and_are_not_changed(hydra, home, spawn, model):

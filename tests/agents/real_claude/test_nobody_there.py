@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from hydra_daemon.agents.claude.inlet import is_limit_menu
 from support.hydra import eventually
 from support.mock_model import ToolCall, usage_limit
 
@@ -93,13 +94,13 @@ def test_weekly_limit_is_waited_out_to_its_day(hydra, home, subscriber, spawn, m
     agent = spawn("Do the job.")
     day = time.strftime("%b %d", time.localtime(reset + 60 - reset % 60))
     hydra.until("agent", lambda it: day in it["activityDetail"].partition("; ")[2], activity="blocked")
-    agent.wait_for_screen("Stop and wait for limit to reset")
+    eventually(lambda: is_limit_menu(agent.screen()), agent.screen)
     assert len(model.requests) == 1
 
 
-@pytest.mark.parametrize(("claim", "menus"), [("seven_day", 1), ("five_hour", 0)])
-def test_it_goes_on_once_at_the_reset(hydra, home, subscriber, spawn, model, claim, menus):
-    if menus:
+@pytest.mark.parametrize(("claim", "prompts"), [("seven_day", 1), ("five_hour", 0)])
+def test_it_goes_on_once_at_the_reset(hydra, home, subscriber, spawn, model, claim, prompts):
+    if prompts:
         home.set_settings(autoContinueAtUsageLimit=False)
     asked_at = []
     model.script(
@@ -112,5 +113,5 @@ def test_it_goes_on_once_at_the_reset(hydra, home, subscriber, spawn, model, cla
     hydra.until("agent", activity="idle", lastAnswer="OK.")
     assert asked_at[0] >= int(reset)
     assert len(model.requests) == 2
-    assert len(hydra.events("session.menu_closed")) == len(hydra.events("session.prompted")) == menus
+    assert len(hydra.events("session.prompted")) == prompts
     assert hydra.events("session.needs_input") == []

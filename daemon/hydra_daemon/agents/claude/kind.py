@@ -37,6 +37,7 @@ class Claude(Kind):
     identity_variables = (
         *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_EFFORT"),
         *("CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_EXECPATH"),
+        "CLAUDE_CODE_RESUME_THRESHOLD_MINUTES",  # Hydra's own setting, which each launch gives anew
         *(f"CLAUDE_CODE_{group}_*" for group in ("SESSION", "MESSAGING", "CHILD", "STARTER", "PERSONS")),
     )
     has_conversations = forks = takes_permissions = takes_instructions = keeps_instructions = True

@@ -9,7 +9,7 @@ from typing import Any
 
 from hydra_daemon.agents.claude import arguments
 from hydra_daemon.agents.claude.settings_files import UsersSettings
-from hydra_daemon.agents.claude.state import LEFT_FILES, claude_home, find_transcript
+from hydra_daemon.agents.claude.state import LEFT_FILES, WAITS_AT_A_LIMIT, claude_home, find_transcript
 from hydra_daemon.agents.launch import LaunchSettings, full_environment, require_agent, require_program
 from hydra_daemon.agents.prompts import CARRY_ON, LOST_JOBS, fits_an_argument
 from hydra_daemon.base.text import one_line, well_formed
@@ -59,16 +59,23 @@ def check(launch: LaunchSettings) -> None:
 
 def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     home = claude_home(full_environment(launch), launch.cwd)
-    settings = _settings(launch, files, UsersSettings(launch, arguments.users_settings(launch, files)))
+    users = UsersSettings(launch, arguments.users_settings(launch, files))
+    settings = _settings(launch, files, users)
     _forget_what_was_chosen_anew(launch, files)
     files.write("hook.sh", script("agents/claude-hook.sh"))
     files.write("status.sh", script("agents/claude-status.sh"))
     files.write("mcp.json", json.dumps(_mcp_config(launch)).encode())
     files.replace(arguments.SETTINGS_FILE, json.dumps(settings).encode())
-    if launch.max_cost:
-        files.write("has-cost-limit", b"")
-    else:
-        files.remove("has-cost-limit")
+    notes = {
+        "has-cost-limit": launch.max_cost,
+        "allowed-command": launch.allowed_command and launch.allowed_command.strip(),
+        WAITS_AT_A_LIMIT: users.get("autoContinueAtUsageLimit") is False,
+    }
+    for name, value in notes.items():
+        if value:
+            files.write(name, json.dumps(value, ensure_ascii=False).encode())
+        else:
+            files.remove(name)
     if not (files / "prompt-offset").exists():
         transcript = find_transcript(home, files.conversation() or launch.conversation)
         files.write("prompt-offset", str(transcript.stat().st_size if transcript else 0).encode())
@@ -182,7 +189,7 @@ def _status_line(launch: LaunchSettings, files: SessionFiles, users: object) -> 
 
 
 def _allow(settings: dict[str, Any], command: str) -> None:
-    """Here and not by the flag, which splits at commas. A rule would read a bare `*` as a wildcard."""
+    """Beside the hook, for when it is piped into `tail`. The flag would split the rule at commas."""
     _merge(settings, "permissions")
     rule = "Bash({})".format(re.sub(r"[\\()*]", r"\\\g<0>", command.strip()))
     settings["permissions"]["allow"] = [*settings["permissions"].get("allow", ()), rule]

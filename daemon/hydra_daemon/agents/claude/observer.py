@@ -10,7 +10,13 @@ from msgspec.structs import replace
 
 from hydra_daemon.agents.claude.activity import STATUS_LAG, Signs, judge
 from hydra_daemon.agents.claude.costs import Costs
-from hydra_daemon.agents.claude.state import LEFT_FILES, Status, find_transcript, read_status
+from hydra_daemon.agents.claude.state import (
+    LEFT_FILES,
+    WAITS_AT_A_LIMIT,
+    Status,
+    find_transcript,
+    read_status,
+)
 from hydra_daemon.agents.claude.transcript import ClaudeTranscript
 from hydra_daemon.agents.kind import Observer, Subject
 from hydra_daemon.agents.reports import Block, Doing, Glance, Sighting, Spending
@@ -108,7 +114,8 @@ class ClaudeObserver(Observer):
             if hook and hook.event == "StopFailure":
                 since = self.subject.files.of_life(hook.life, "hook").stat().st_mtime
                 lifts_at = reset_time(hook.detail, since, zone_of(self.subject.environment))
-                alone = lifts_at is not None and bool(_SUBSCRIPTION_LIMIT.search(hook.detail))
+                has_timer = lifts_at is not None and not (self.subject.files / WAITS_AT_A_LIMIT).exists()
+                alone = has_timer and bool(_SUBSCRIPTION_LIMIT.search(hook.detail))
                 return Block(f"{hook.life}:{hook.id}:{since}", since, lifts_at, alone)
         return None
 

@@ -10,6 +10,8 @@ from pathlib import Path
 from hydra_daemon.agents.launch import own_folder
 from hydra_shell.files import tail
 
+WAITS_AT_A_LIMIT = "waits-at-a-limit"
+"""A marker: the user has turned off its own timer for the end of a usage limit."""
 LEFT_FILES = {"model": "left-model", "effort": "left-effort", "permission_mode": "left-permission-mode"}
 """In a session's directory, each setting as the agent last showed it."""
 

@@ -1,0 +1,81 @@
+"""The night example of the docs, exactly as printed, and what it relies on."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from runs.driving import Watched
+from support.mock_model import ToolCall, advance, take_turns
+from support.repository import branches, files_at, git, make_repository
+
+GUIDE = Path(__file__).parents[3] / "docs/getting-started.md"
+TEST = "from export import to_csv\n\ndef test_it():\n    assert to_csv([1, 2]) == '1,2'\n"
+
+
+def run_as_printed(hydra, block):
+    done = subprocess.run(
+        ["bash", "-ec", block], cwd=hydra.work, env=hydra.env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_night_example_ends_with_the_work_on_the_users_branch(hydra, home, model):
+    repo, tree = make_repository(home.project), hydra.state.root / "worktrees/project-build"
+    evening, morning = re.findall(
+        r"```sh\n(.*?)```", GUIDE.read_text().partition("## A night alone")[2], re.DOTALL
+    )
+    check = ToolCall("Bash", command="pytest -q")
+    code = "def to_csv(row):\n    return ','.join(map(str, row))\n"
+    writes = [
+        ToolCall("Write", file_path=str(tree / name), content=text)
+        for name, text in (("export.py", code), ("test_export.py", TEST))
+    ]
+    late = ToolCall("Write", file_path=str(tree / "test_late.py"), content="assert False\n")
+    piped = ToolCall("Bash", command="pytest -q 2>&1 | tail -n 5")
+    take_turns(
+        model,
+        {
+            1: [*writes, check, advance(1, "Added to_csv.")],
+            2: [piped, advance(2, "I did not try quoting.", verdict="approve")],
+            3: [late, advance(3, "It exports CSV.")],
+        },
+    )
+
+    run_as_printed(hydra, evening)
+    ended = Watched(hydra, *hydra.request("runs")).ended()
+    said = run_as_printed(hydra, morning)
+
+    assert (ended["outcome"], ended["denials"]) == ("complete", [])
+    assert (
+        sum("1 passed" in request.tool_results[-1] for request in model.requests if request.tool_results) == 2
+    )
+    for fact in ("It exports CSV.", "I did not try quoting.", "+def to_csv", "Landed build on main", "$"):
+        assert fact in said
+    assert files_at(repo, "main") == ["README", "export.py", "src/app.py", "test_export.py"]
+    assert branches(repo) == ["main"] and git(repo, "status", "--porcelain") == ""
+    assert "1 passed" in run_as_printed(hydra, "pytest -q")
+
+
+@pytest.mark.parametrize("check", ["CI=1 touch x*y 2>&1 | tail -n 3", """cd . && touch "b,ü" 'd (e)' >out"""])
+def test_agent_may_run_the_check_whatever_its_form_and_nothing_like_it(hydra, model, check):
+    others = ["touch xzy", f"{check}; touch more"]
+    take_turns(
+        model, {1: [*(ToolCall("Bash", command=each) for each in (check, *others)), advance(1, "Done.")]}
+    )
+    ended = hydra.json("run", "solo", "it", "--check", check, "--unattended", "--permission-mode", "manual")
+    assert [each["input"] for each in ended["denials"]] == others
+
+
+def test_continued_run_has_its_conversation_and_a_new_budget(hydra, home, model):
+    make_repository(home.project)
+    model.input_tokens, model.otherwise = 20_000, ToolCall("Bash", command="true")
+    hydra.cli(
+        "run", "solo", "the heron", "--worktree", "--permission-mode=manual", "--max-tokens=200000", code=4
+    )
+    assert "Give a higher --max-tokens" in hydra.cli("continue", "solo", code=1).stderr
+    take_turns(model, {2: [advance(2, "Done.")]})
+    hydra.cli("continue", "solo", "Stop looping.", "--max-tokens", "90000000")
+    assert "(turn 1)" in model.wait_for("Stop looping.").text
