@@ -66,9 +66,7 @@ def test_a_refused_login_is_never_retried(hydra, standin):
 
 def test_menu_that_is_still_open_at_the_reset_gets_esc_and_no_other_key(hydra, standin):
     menu = "echo 'Stop and wait for limit to reset'; echo 'Esc to cancel'; status waiting"
-    standin(
-        "it",
-        f'start; turn; {menu}; hook StopFailure \'"error":"rate_limit"\'; read -rsn1 key; status idle; printf %q "$key" >key; sit',
-    )
+    limit = """hook StopFailure '"error":"rate_limit"'"""
+    standin("it", f'start; turn; {menu}; {limit}; read -rsn1 key; printf %q "$key" >key; sit')
     eventually(lambda: prompts(hydra, "it"))
     assert (hydra.work / "key").read_text() == r"$'\E'" and len(hydra.events("session.menu_closed")) == 1
