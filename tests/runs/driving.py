@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -156,7 +157,11 @@ class Played(Watched):
             (self.cwd / name).unlink() if text is None else write(self.cwd, {name: text})
         self.hydra.until(self.names[role], lambda session: session["pid"])
         bridge = self.door.bridge(self.names[role])
-        bridge.call("advance", content=content, **({"verdict": verdict} if verdict else {}))
+        advance = partial(
+            bridge.call, "advance", content=content, **({"verdict": verdict} if verdict else {})
+        )
+        if advance().startswith("Your turn is not over"):
+            advance()
         bridge.close()
 
     def finish(self, files=None):

@@ -311,3 +311,57 @@ def test_common_setting_that_only_grants_is_left_out_for_an_agent_that_cannot_ta
     hydra.cli(*start, *re.search(r"Give `(.*?)`", refusal)[1].split())
     assert "--arg critic=" in hydra.cli(*start, "--permission-mode", "critic=auto", code=1).stderr
     eventually(lambda: len(hydra.json("runs")) == 2)
+
+
+def test_addition_that_has_not_reached_the_actor_holds_its_turn_open_once(hydra, unix, repo):
+    run = Played(unix, "solo")
+    hydra.until(run.names["builder"], lambda session: session["pid"])
+    bridge = unix.bridge(run.names["builder"], acks=True)
+    hydra.cli("send", "solo", "With a header.")
+    assert "> With a header." in bridge.call("advance", content="Done.") and run.now()["turns"] == []
+    assert bridge.call("advance", content="With one.").startswith("advanced")
+
+
+def test_review_that_is_continued_or_amended_in_its_last_round_gets_its_critic(hydra, unix, repo):
+    run = Played(unix, "review", rounds=1)
+    run.turn("critic", verdict="request_changes")
+    run.turn("owner")
+    assert run.ended()["outcome"] == "unresolved"
+    hydra.cli("continue", "review", "--rounds", "1", "--detach")
+    for amend in (True, False):
+        run.turn("owner")
+        run.turn("critic", verdict="approve")
+        run.until(phase="closing")
+        hydra.cli("send", "review", "One more thing.") if amend else run.turn("owner")
+    assert run.ended()["outcome"] == "complete"
+
+
+def test_snapshot_that_never_passed_is_not_made_complete_by_the_critics_fix(unix, repo):
+    run = Played(unix, "review", worktree=False, check="grep good README")
+    run.turn("critic", {"README": "good"}, "approve")
+    run.turn("owner")
+    run.turn("critic", verdict="approve")
+    run.turn("owner")
+    assert git(repo, "show", f"{run.ended()['commit']}:README") == "good"
+
+
+def test_failing_test_that_a_critic_adds_to_the_users_directory_is_noticed(unix, repo):
+    run = Played(unix, worktree=False, check="test ! -e failing")
+    run.turn("builder", {"new": ""})
+    run.turn("critic", {"failing": ""}, "approve")
+    run.turn("builder")
+    assert run.ended()["outcome"] == "unresolved"
+
+
+def test_file_written_during_the_check_by_an_author_that_has_not_stopped_is_no_litter(
+    hydra, unix, repo, standin
+):
+    late = f"cue {hydra.root}/checking; touch late; touch {hydra.root}/written"
+    check = (
+        f"cd {hydra.root}; touch checking; until test -e written; do sleep 0.02; done; test -e $OLDPWD/late"
+    )
+    run = Played(unix, "solo", agent="standin", args=[f"start; turn; {late}; sit"], check=check)
+    hydra.until(run.names["builder"], activity="working")
+    run.turn("builder", {"new": ""})
+    assert not run.until(lambda it: it["checks"])["checks"][0]["passed"]
+    assert "late" in files_at(repo, f"refs/hydra/{run.id}/set-aside")

@@ -213,3 +213,33 @@ def test_only_the_approved_commit_lands_and_what_a_person_added_is_kept(hydra, u
     assert "1 unmerged commit" in hydra.cli("land", "solo").stdout and not (repo / "by-hand").exists()
     hydra.cli("land", run.cwd.name)
     assert (repo / "by-hand").exists()
+
+
+def test_no_side_of_a_conflict_without_markers_is_picked(hydra, unix, repo):
+    commit(repo, {"image": "\0base"})
+    run = built(unix, {"image": "\0ours"})
+    commit(repo, {"image": "\0theirs"})
+    hydra.cli("land", "solo", code=3)
+    hydra.cli("continue", "solo", "--detach")
+    run.turn("builder")
+    assert "nobody has settled it" in run.until(lambda it: it["checks"])["checks"][0]["output"]
+    assert run.finish({"image": "\0both"})["outcome"] == "complete"
+
+
+def test_a_sessions_name_is_no_way_round_its_run(hydra, unix, repo):
+    run = built(unix, {"new": ""}, check="test ! -e late")
+    write(run.cwd, {"late": ""})
+    for _ in range(2):
+        hydra.cli("land", run.names["builder"])
+    assert "The check" in hydra.cli("land", run.cwd.name, code=3).stderr and not (repo / "late").exists()
+
+    hydra.spawn("me", agent="absent", worktree=True)
+    Played(unix, "review", owner="me", worktree=False, cwd=None)
+    assert "has not ended" in refused(hydra, repo, "me")
+
+
+def test_session_that_left_its_commits_behind_is_not_landed_without_them(hydra, repo):
+    tree = Path(hydra.spawn("fix", SLEEP, worktree=True)["worktree"])
+    commit(tree, {"one": ""})
+    git(tree, "switch", "--detach", "main")
+    assert "left the commits of hydra/fix behind" in refused(hydra, repo, "fix")

@@ -38,7 +38,7 @@ def test_work_inside_a_submodule_is_neither_called_complete_nor_removed(hydra, u
     run = Played(unix, "solo")
     commit(run.cwd / "vendor/library", {"patch": ""})
     run.turn("builder")
-    assert "submodule vendor/library" in run.until(lambda it: it["checks"])["checks"][0]["output"]
+    assert "repository vendor/library" in run.until(lambda it: it["checks"])["checks"][0]["output"]
     hydra.cli("cancel", "solo")
     assert "work in the submodule" in hydra.json("rm", "solo")["worktree"]["kept"]
 
@@ -81,3 +81,30 @@ def test_filter_that_fails_gets_its_cause_and_a_remedy(unix, repo):
     with pytest.raises(HydraError, match="Check that it is installed"):
         Played(unix)
     assert branches(repo) == ["main"]
+
+
+def test_landing_finds_the_files_of_a_submodule_and_of_a_separate_git_dir(hydra, unix, with_submodules):
+    separate, library = make_repository(hydra.home / "separate"), with_submodules / "vendor/library"
+    git(separate, "init", "--separate-git-dir", hydra.home / "elsewhere")
+    git(library, "switch", "main")
+    for checkout in (separate, library):
+        hydra.cli("land", built(unix, {"new": ""}, cwd=str(checkout)).name)
+        assert (checkout / "new").exists() and git(checkout, "status", "--porcelain") == ""
+
+
+def test_new_file_in_a_submodule_is_work_unless_the_check_left_it(hydra, unix, with_submodules):
+    run = Played(unix, "solo", check="touch vendor/library/built")
+    run.turn("builder", {"vendor/library/helper": ""})
+    assert "vendor/library" in run.until(lambda it: it["checks"])["checks"][0]["output"]
+    assert run.finish({"vendor/library/helper": None, "helper": ""})["outcome"] == "complete"
+    assert hydra.json("land", "solo")["worktree"]["kept"] is None
+
+
+def test_inner_repository_that_the_builder_has_staged_is_neither_complete_nor_removed(hydra, unix, repo):
+    run = Played(unix, "solo")
+    make_repository(run.cwd / "package")
+    git(run.cwd, "add", "package")
+    run.turn("builder")
+    assert "inner repository package" in run.until(lambda it: it["checks"])["checks"][0]["output"]
+    hydra.cli("cancel", "solo")
+    assert hydra.json("land", "solo", "--force")["worktree"]["kept"] and (run.cwd / "package/README").exists()

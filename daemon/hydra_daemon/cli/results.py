@@ -98,7 +98,7 @@ def _forgotten(removal: Frame, forced: bool) -> list[str]:
         sessions = f", with {some_of(removal['sessions'])}" if removal["sessions"] else ""
         lines.append(f"Forgot the run {removal['name']}{sessions}.")
     lines += [
-        f"Kept {ref}, which holds work that exists nowhere else. To discard it: `git update-ref -d {ref}`."
+        f"Kept {ref}, whose files exist nowhere else. To discard them: `git update-ref -d {ref}`."
         for ref in removal.get("keptRefs", ())
     ]
     return lines + _fate_of(removal["worktree"], forced)

@@ -183,12 +183,23 @@ class Git:
         return dict(zip(words[1::2], words[::2], strict=True))
 
     async def uncommitted(self) -> list[str]:
-        """Spelt out, because the user's settings may hide new files and submodules."""
-        everything = ("--untracked-files=all", "--ignore-submodules=none", "--no-renames")
+        """Spelt out, because the user's settings may hide new files and changed submodules."""
+        everything = ("--untracked-files=all", "--ignore-submodules=untracked", "--no-renames")
         return [line[3:] for line in await self.paths("status", "--porcelain", "-z", *everything)]
 
     async def conflicts(self) -> list[str]:
         return sorted({line.split("\t", 1)[1] for line in await self.paths("ls-files", "-z", "--unmerged")})
+
+    async def gitlinks(self) -> list[str]:
+        """Where the index holds another repository's commit in place of files."""
+        entries = await self.paths("ls-files", "-z", "--stage")
+        return [entry.split("\t", 1)[1] for entry in entries if entry.startswith("160000")]
+
+    async def submodules(self) -> dict[str, str]:
+        """From each path that .gitmodules names to its section there."""
+        question = ("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
+        entries = (entry.partition("\n") for entry in await self.paths(*question, fine=(0, 1)))
+        return {path: key.removesuffix(".path") for key, _, path in entries}
 
     async def checkouts(self) -> dict[str, str | None]:
         """From the path of each to the branch that it has checked out."""

@@ -41,7 +41,12 @@ class ResultOperations:
         async with caller.preparing(slow=True):
             if isinstance(work, Record):
                 return await self.of_runs.land(work.id, params)
-            return await self.of_worktrees.land(work, params)
+            of_its_run = (
+                self.runs.record(work.run).state.plan.check
+                if work.run and self.runs.look_up(work.run)
+                else None
+            )
+            return await self.of_worktrees.land(work, params, of_its_run)
 
     @handles(table.REMOVE)
     async def remove(self, _: Caller, params: Remove) -> Removal:
@@ -72,10 +77,13 @@ class ResultOperations:
         if isinstance(found, Record):
             return found
         worktree = found if isinstance(found, Worktree) else self.worktrees.of(found)
-        run_id = (worktree and worktree.run) or (found.row.run if isinstance(found, TrackedSession) else None)
-        if run_id and self.runs.look_up(run_id):
-            record = self.runs.record(run_id)
-            if not (record.landed and worktree):
+        if worktree and (record := self.runs.at_work_in(worktree.path)):
+            return record
+        run_id = found.row.run if isinstance(found, TrackedSession) else None
+        if run_id := run_id or (worktree.run if worktree else None):
+            record = self.runs.record(run_id) if self.runs.look_up(run_id) else None
+            # What is left in its worktree after the landing goes by the worktree's own name.
+            if record and not (record.landed and isinstance(found, Worktree)):
                 return record
         if worktree is None:
             raise HydraError(

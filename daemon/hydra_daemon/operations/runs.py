@@ -78,6 +78,10 @@ class RunOperations:
     def advance(self, caller: Caller, call: Advance) -> str:
         wire.check_size(call.content, "turn's content")
         runner, role = self.runs.part_of(caller.agent)
+        if additions := runner.take_unheard_additions(role):
+            return "\n\n".join(
+                ("Your turn is not over yet.", *additions, "See to it, and call `advance` again.")
+            )
         state = runner.apply(Advanced(role, call.content, call.verdict, call.turn))
         verdict = state.turns[-1].verdict
         what_next = "" if state.outcome else " Stop here: a message will tell you when it is your turn."

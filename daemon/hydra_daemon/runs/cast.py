@@ -50,6 +50,9 @@ class Cast:
         members = self._members().items()
         return next((role for role, member in members if member.session_id == session.id), None)
 
+    def is_anyone_working(self) -> bool:
+        return any(not each.ended and each.doing.activity == "working" for each in self.sessions())
+
     def waiting_on(self) -> str | None:
         """Each participant that waits for a person, or for an API error to pass."""
         held = [

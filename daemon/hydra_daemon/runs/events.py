@@ -41,6 +41,8 @@ class Tended:
     commit: str | None
     drifted: bool = False
     """The files differ from the commit, in a directory that Hydra may not change."""
+    littered: bool = False
+    """There, files were added that are not work, and might still sway the check."""
     refusal: str | None = None
 
 

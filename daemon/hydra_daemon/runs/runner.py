@@ -22,7 +22,7 @@ from hydra_daemon.host.checks import CheckResult, end_check, run_check
 from hydra_daemon.messages.connections import Connections
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.run_model import Denied, Run, RunBrief
-from hydra_daemon.runs import events, views
+from hydra_daemon.runs import events, views, wording
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.cast import Cast, observe
 from hydra_daemon.runs.effects import Effects
@@ -121,6 +121,15 @@ class Runner:
             if eventful or now - self._saved_at >= _CHECKPOINT:
                 self._save(record)
         return record.state
+
+    def take_unheard_additions(self, role: str) -> list[str]:
+        """What was added to the topic during the actor's turn, and has not reached it. In a transaction."""
+        stored = (self._store.messages.get(message_id) for _, message_id in self.record.outstanding[1:])
+        unheard = [each for each in stored if each and not each.final and wording.is_addition(each.text)]
+        if role != self.state.actor or (session := self.cast.get(role)) is None:
+            return []
+        self._mailbox.mark(session, [each.message_id for each in unheard], "withdrawn")
+        return [each.text for each in unheard]
 
     async def ended(self) -> None:
         await self.changes.until(lambda: self.record.ended_at)
@@ -243,7 +252,7 @@ class Runner:
         while True:
             await self.changes.until(lambda: self.state.checking and not self._adopted)
             if self.state.commit:
-                done, on_the_commit = await self._work().around(self._check)
+                done, on_the_commit = await self._work().around(self._check, self.cast.is_anyone_working)
             else:
                 done, on_the_commit = await self._check(), False
             with self._store.transaction():

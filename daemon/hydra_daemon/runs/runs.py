@@ -205,6 +205,12 @@ class Runs:
             raise HydraError(f"There is no run {one_line(name, 80)!r}. See `hydra runs`.")
         return runner.record if (runner := self._runners.get(run_id)) else self._load(stored)
 
+    def at_work_in(self, root: str) -> Record | None:
+        records = (runner.record for runner in self._runners.values())
+        return next(
+            (each for each in records if each.commits_work and each.place and each.place.root == root), None
+        )
+
     def get(self, name: str) -> Run:
         return self._view(self.record(name))
 

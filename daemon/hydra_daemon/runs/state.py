@@ -92,10 +92,12 @@ class RunState(msgspec.Struct, frozen=True):
     commit: str | None = None
     untaken: bool = False
     """A turn that may edit has begun since `commit`."""
+    disturbed: bool = False
+    """The files have been seen to differ from `commit`, in a directory that Hydra may not change."""
     rechecking: bool = False
     """The check runs once more, on files that have changed since they were approved."""
     briefing: tuple[int, str] | None = None
-    """A turn, and what it is told of a refused landing."""
+    """A turn, and what Hydra has to tell its actor."""
     verified: bool = False
     """The check has passed, and no phase that changes the work has begun since."""
     failures: int = 0

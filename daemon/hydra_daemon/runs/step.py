@@ -43,7 +43,7 @@ from hydra_daemon.runs.events import (
     Tended,
     TendWork,
 )
-from hydra_daemon.runs.protocol import Edge
+from hydra_daemon.runs.protocol import Edge, Protocol
 from hydra_daemon.runs.state import (
     AVAILABLE,
     WARNING,
@@ -61,6 +61,10 @@ MOST_EXTENSIONS = 2
 MOST_FAILURES = 3
 
 _ROUNDING = 1e-6
+_CHANGED_IN_REVIEW = (
+    "Files changed while the critic was at work, so they are to be checked and reviewed again. Look at what"
+    " changed. It may be a person's, so do not undo it."
+)
 
 Step = tuple[RunState, list[Effect]]
 
@@ -222,8 +226,18 @@ def _tended(before: RunState, done: Tended) -> Step:
         return _reporting("refused", text, _failed(state, text))
     verified = state.verified and done.commit == state.commit
     failures = state.failures if state.plan.check else 0
-    state = replace(state, commit=done.commit, verified=verified, failures=failures, untaken=False)
-    if done.drifted and there.name == "complete" and state.plan.check and verified:
+    disturbed = before.tending == "hold" and (state.disturbed or done.drifted or done.littered)
+    state = replace(
+        state, commit=done.commit, verified=verified, failures=failures, untaken=False, disturbed=disturbed
+    )
+    protocol = state.plan.protocol
+    if state.plan.check and done.drifted and not verified and _is_past_the_work(protocol, there.name):
+        # The check would run on other files than the commit's.
+        told = (state.turn + 1, _CHANGED_IN_REVIEW)
+        return _give_turn(
+            replace(_with_a_round_left(state), phase=protocol.working_phase or state.phase, briefing=told)
+        )
+    if state.plan.check and disturbed and verified and there.name == "complete":
         return replace(state, after_check=there, rechecking=True), [RunCheck()]
     return _head_for(state, there, _changes_work(state))
 
@@ -258,7 +272,8 @@ def _amended(state: RunState, text: str) -> Step:
     protocol, there = state.plan.protocol, state.after_check
     state, ahead = _with_addition(state, text), there.name if there else state.phase
     following: Step = state, [PassOn(text)] if state.actor else []
-    if protocol.working_phase and (ahead == "complete" or protocol.is_closing(ahead)):
+    if protocol.working_phase and _is_past_the_work(protocol, ahead):
+        state = _with_a_round_left(state)
         if there:
             following = replace(state, after_check=Destination(protocol.working_phase, there.round)), []
         elif state.actor:
@@ -273,12 +288,13 @@ def _continued(state: RunState, wish: Continued) -> Step:
         state,
         plan=replace(plan, rounds=rounds, deadline=wish.deadline or plan.deadline),
         phase=protocol.working_phase or protocol.start,
-        round=state.round + 1,
+        round=state.round if _work_ends_a_round(protocol) else state.round + 1,
         seen=dict.fromkeys(protocol.roles, Seen()),
         tracks_work=wish.commit is not None,
         commit=wish.commit,
         briefing=(state.turn + 1, wish.briefing) if wish.briefing else None,
         verified=False,
+        disturbed=False,
         failures=0,
         age=0,
         outcome=None,
@@ -286,6 +302,22 @@ def _continued(state: RunState, wish: Continued) -> Step:
     )
     text = "continued" + (f": {one_line(wish.hint)}" if wish.hint else "")
     return _reporting("continued", text, _give_turn(_with_addition(state, wish.hint) if wish.hint else state))
+
+
+def _is_past_the_work(protocol: Protocol, place: str) -> bool:
+    return place == "complete" or protocol.is_closing(place)
+
+
+def _work_ends_a_round(protocol: Protocol) -> bool:
+    """As in `review`. In `build` it is the critic's turn that does."""
+    edge = protocol.phases[protocol.working_phase].next if protocol.working_phase else None
+    return edge is not None and edge.last_round is not None
+
+
+def _with_a_round_left(state: RunState) -> RunState:
+    """For the review of work that is taken up again."""
+    needed = state.round + _work_ends_a_round(state.plan.protocol)
+    return replace(state, plan=replace(state.plan, rounds=max(state.plan.rounds, needed)))
 
 
 def _with_addition(state: RunState, text: str) -> RunState:

@@ -6,6 +6,7 @@ from hydra_daemon.runs.state import RunState
 from hydra_daemon.runs.step import MOST_EXTENSIONS, MOST_FAILURES, standing
 
 _ROOM_FOR_QUOTATIONS = wire.MAX_TEXT - (200 << 10)
+_ADDED = "This has been added to the run's topic, and holds for your present turn too:"
 _ABOUT_COMMITS = (
     "When your turn ends, Hydra commits every file that git does not ignore. So you need not commit, and"
     " should leave no scratch files."
@@ -46,7 +47,7 @@ def turn_message(
     role = instructions(plan.protocol.name, phase.actor, plan.protocol.roles[phase.actor].prompt)
     quotations = [("The topic", plan.topic), *_news(state, max(own_turns, default=0))]
     if state.briefing and state.briefing[0] == state.turn:
-        quotations.append(("Why the work could not be landed", state.briefing[1]))
+        quotations.append(("From Hydra", state.briefing[1]))
     share = _ROOM_FOR_QUOTATIONS // len(quotations)
     parts = (
         opening,
@@ -73,17 +74,21 @@ def turn_meta(run_id: str, state: RunState) -> dict[str, str]:
 
 def addition(text: str) -> str:
     quoted = _quoted(text, _ROOM_FOR_QUOTATIONS, "the run's transcript")
-    return f"This has been added to the run's topic, and holds for your present turn too:\n{quoted}"
+    return f"{_ADDED}\n{quoted}"
+
+
+def is_addition(message: str) -> bool:
+    return message.startswith(_ADDED)
 
 
 def after_a_refusal(refusal: str, into: str, conflicts: list[str]) -> str:
-    merged = f"{refusal}\n\nHydra has begun to merge {into} into your files, and will commit that merge."
+    merged = (
+        f"The work could not be landed. {refusal}\n\n"
+        f"Hydra has begun to merge {into} into your files, and will commit that merge."
+    )
     if not conflicts:
         return f"{merged} Make the two work together."
-    return (
-        f"{merged} Resolve the conflicts, keeping what both sides meant. A file without markers stays as you"
-        " leave it:\n" + "\n".join(conflicts)
-    )
+    return f"{merged} Resolve the conflicts, keeping what both sides meant:\n" + "\n".join(conflicts)
 
 
 def warning(state: RunState) -> str:

@@ -60,7 +60,7 @@ class Work:
         try:
             if state.tending == "take":
                 return Tended(await self.take(self._message()))
-            return Tended(state.commit, drifted=await self._hold())
+            return await self._hold()
         except HydraError as error:
             return Tended(None, refusal=str(error))
 
@@ -72,22 +72,30 @@ class Work:
         await self.git.run("update-ref", ref_of(self._record.id, "work"), commit)
         return commit
 
-    async def around(self, check: Callable[[], Awaitable[CheckResult]]) -> tuple[CheckResult, bool]:
+    async def around(
+        self, check: Callable[[], Awaitable[CheckResult]], is_anyone_working: Callable[[], bool]
+    ) -> tuple[CheckResult, bool]:
         """Runs the check, and says whether the files were those of the commit throughout."""
+
+        async def attempt() -> tuple[CheckResult, bool]:
+            was_alone, done = not is_anyone_working(), await check()
+            return done, await self._tidy(later_work, alone=was_alone and not is_anyone_working())
+
         later_work = []
         with suppress(HydraError):
             later_work = await self.files.untracked() if self._record.state.rechecking else []
-        done, unchanged = await check(), await self._tidy(later_work)
+        done, unchanged = await attempt()
         if self.bench and not unchanged:  # they have been put back, so try those themselves
-            done, unchanged = await check(), await self._tidy(later_work)
+            done, unchanged = await attempt()
         return done, unchanged
 
-    async def _tidy(self, later_work: list[str]) -> bool:
-        """After the check. Returns whether the files were still those of the commit."""
+    async def _tidy(self, later_work: list[str], *, alone: bool) -> bool:
+        """Returns whether the files were still the commit's. Only a check that ran `alone` leaves litter."""
         commit = self._record.state.commit
         assert commit
         with suppress(HydraError):
-            await self.files.call_litter(beyond=commit, but_for=later_work)
+            if alone:
+                await self.files.call_litter(beyond=commit, but_for=later_work)
             if self.bench:
                 return not await self.bench.hold_to(commit, new_files_are_work=True)
             return not await self._changed_since(commit)
@@ -109,7 +117,7 @@ class Work:
     def _message(self) -> str:
         state = self._record.state
         report = next((turn.content for turn in state.turns if turn.turn == state.turn), None)
-        if state.briefing and state.briefing[0] == state.turn:
+        if self.bench and state.briefing and state.briefing[0] == state.turn:
             prefix = "Bring up to date: "
         elif state.failures and state.checks[-1].of == "check":
             prefix = "Make the check pass: "
@@ -117,18 +125,20 @@ class Work:
             prefix = "Answer the review: " if state.findings else ""
         return commit_message(self._record, report, prefix)
 
-    async def _hold(self) -> bool:
-        """Returns whether the files still differ. A file that only a critic or the check added is no work."""
+    async def _hold(self) -> Tended:
+        """A file that only a critic or the check added is no work."""
         state = self._record.state
         assert state.commit
         protocol = state.plan.protocol
         is_authors = protocol.is_closing(state.phase) and not protocol.roles[state.current.actor].read_only
         if self.bench:
             await self.bench.hold_to(state.commit, new_files_are_work=is_authors)
-            return False
+            return Tended(state.commit)
+        changes = await self.git.differences(state.commit, await self.files.tree())
         if not is_authors:
             await self.files.call_litter(beyond=state.commit)
-        return bool(await self._changed_since(state.commit))
+        drifted = any(is_authors or kind != "A" for kind in changes.values())
+        return Tended(state.commit, drifted=drifted, littered=bool(changes))
 
     async def _settle(self) -> str | None:
         record, state = self._record, self._record.state
@@ -170,13 +180,13 @@ class Work:
 
 
 async def drop_refs(record: Record, folder: Path, env: dict[str, str], *, force: bool) -> list[str]:
-    """Of a run that is being forgotten. Returns those that are kept, since they hold work."""
+    """Of a run that is being forgotten. Returns those that are kept, which hold what exists nowhere else."""
     if record.place is None or not await trio.Path(record.place.git_dir).exists():
         return []
     repository, kept = Git.of(record.place.git_dir, env), []
     for what in ("work", "set-aside", "leftovers"):
         if commit := await repository.commit(ref := ref_of(record.id, what)):
-            if force or what == "leftovers" or await _exists_elsewhere(record, commit, folder, env):
+            if force or await _exists_elsewhere(record, commit, folder, env):
                 await repository.run("update-ref", "-d", ref)
             else:
                 kept.append(ref)

@@ -66,14 +66,11 @@ async def _copy_submodules(source: Git, target: Git) -> None:
     """Those that the user has checked out, from the user's copies: no network, and no passphrase."""
     if not await trio.Path(target.directory, ".gitmodules").is_file():
         return
-    question = ("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
-    linked = {line.split("\t", 1)[1] for line in await target.paths("ls-files", "-z", "--stage")}
-    for entry in await target.paths(*question, fine=(0, 1)):
-        key, _, path = entry.partition("\n")
+    linked = await target.gitlinks()
+    for path, section in (await target.submodules()).items():
         theirs, ours = (Git.at_root(f"{each.directory}/{path}", each.env) for each in (source, target))
         if path not in linked or not await theirs.is_there():
             continue
-        section = key.removesuffix(".path")
         settings = (
             f"{section}.url={theirs.directory}",
             f"{section}.active=true",
@@ -116,12 +113,3 @@ def _copy(source: Path, target: Path, names: list[str]) -> None:
             shutil.copytree(source / name, target / name, symlinks=True)
         else:
             shutil.copy2(source / name, target / name, follow_symlinks=False)
-
-
-async def work_in_submodules(git: Git) -> list[str]:
-    """Those with changes or commits of their own, which no commit of this repository can hold."""
-    if not await trio.Path(git.directory, ".gitmodules").is_file():
-        return []
-    news = "git status --porcelain --untracked-files=no; git rev-list -n 1 HEAD --branches --not --remotes"
-    script = f'test -z "$({news})" || printf "%s\\0" "$displaypath"'
-    return await git.paths("submodule", "--quiet", "foreach", "--recursive", script)

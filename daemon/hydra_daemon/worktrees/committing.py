@@ -3,8 +3,10 @@
 Each step may be cut off and done again. Whatever one takes out of the worktree is first kept under a ref.
 """
 
+import math
 import re
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +17,6 @@ from hydra_daemon.base.text import last_lines, some_of
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.checks import run_check
 from hydra_daemon.host.git import Git
-from hydra_daemon.worktrees.checking_out import work_in_submodules
 from hydra_daemon.worktrees.snapshots import Files, commit_tree, keep_under
 from hydra_shell.files import open_regular
 
@@ -113,17 +114,23 @@ class Workbench:
         git = self._git
         if (what := await git.under_way()) not in (None, "a merge"):
             raise CommitRefused(f"There is {what} under way. Finish it or abort it.")
-        if marked := await trio.to_thread.run_sync(_with_markers, git.directory, await git.conflicts()):
+        conflicts = await git.conflicts()
+        if marked := await trio.to_thread.run_sync(_with_markers, git.directory, conflicts):
             raise CommitRefused(f"There are still conflict markers in {some_of(marked)}.")
+        if untouched := await _untouched(git, conflicts):
+            raise CommitRefused(
+                f"The conflict in {some_of(untouched)} has no markers, and nobody has settled it. Write or"
+                " delete the file, or `git add` it as it is."
+            )
         if nested := [path for path in await self.files.untracked() if path.endswith("/")]:
             raise CommitRefused(
                 f"{some_of(nested)} is a git repository of its own, whose files a commit would leave out."
                 " Remove its .git, or name it in .gitignore."
             )
-        if changed := await work_in_submodules(git):
+        if changed := await self.files.repositories_with_work():
             raise CommitRefused(
-                f"The submodule {some_of(changed)} has changes or commits of its own, which a commit of this"
-                " repository cannot hold. Undo them, and say what is needed there."
+                f"The submodule or inner repository {some_of(changed)} has files or commits that a commit of"
+                " this repository cannot hold. Move them out of it, or undo them and say what is needed."
             )
 
     async def _return_to_branch(self) -> None:
@@ -137,6 +144,18 @@ class Workbench:
     async def _put_branch_at(self, commit: str) -> None:
         await self._git.run("update-ref", "-m", "hydra: the work", f"refs/heads/{self.branch}", commit)
         await self._git.run("symbolic-ref", "HEAD", f"refs/heads/{self.branch}")
+
+
+async def _untouched(git: Git, conflicts: list[str]) -> list[str]:
+    """Since the merge. git leaves one side in such a file, and to commit that would be to pick it."""
+    found, merged_at = [], math.inf
+    with suppress(OSError):
+        merged_at = (await (await git.file("MERGE_HEAD")).stat()).st_mtime if conflicts else 0
+    for path in conflicts:
+        with suppress(OSError):
+            if (await trio.Path(git.directory, path).lstat()).st_mtime <= merged_at:
+                found.append(path)
+    return found
 
 
 def _with_markers(root: str, paths: list[str]) -> list[str]:

@@ -90,11 +90,11 @@ class Lander:
         self._recovered.set()
 
     async def _try(self, landing: Landing, env: Mapping[str, str]) -> tuple[Landed, bool] | None:
-        repository = Git.of(landing.git_dir, env)
+        repository, source = Git.of(landing.git_dir, env), landing.worktree.source
         tip = await require_branch(repository, landing.into)
         if await repository.contains(tip, landing.commit):
             return self._finish(landing, tip), False
-        checkout = await moving.checkout_with(repository, landing.into)
+        checkout = await moving.checkout_with(repository, landing.into, source)
         candidate = await self._merge(landing, tip, env)
         if checkout:  # before a check that may take minutes
             await moving.require_room(checkout, tip, candidate)
@@ -103,7 +103,7 @@ class Lander:
         await self._clear(landing, env)
         self._store.landings.save(replace(landing, candidate=candidate))
         with trio.CancelScope(shield=True):
-            if candidate == tip or await moving.move(repository, landing.into, tip, candidate):
+            if candidate == tip or await moving.move(repository, landing.into, tip, candidate, source):
                 return self._finish(landing, candidate), candidate != tip
         return None
 

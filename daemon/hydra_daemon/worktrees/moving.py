@@ -15,18 +15,36 @@ from hydra_daemon.worktrees.snapshots import spare_index
 _SPARE_BYTES = 1 << 20
 
 
-async def checkout_with(repository: Git, branch: str) -> Git | None:
-    """Refuses a branch that is not at rest."""
+async def checkout_with(repository: Git, branch: str, known: str | None) -> Git | None:
+    """Refuses a branch that is not at rest. `known` is a checkout that git may not list."""
     found = None
     for path, checked_out in (await repository.checkouts()).items():
-        git = Git.at_root(path, repository.env)
-        if not await git.is_there():
+        if checked_out not in (branch, None):
             continue
-        if checked_out == branch or (checked_out is None and await _is_rebasing(git, branch)):
+        git = await _locate(repository, path, known)
+        if git is None and checked_out:
+            raise HydraError(
+                f"{branch} is checked out at {path}, whose files cannot be found. If they are gone, run"
+                " `git worktree prune`."
+            )
+        if git and (checked_out or await _is_rebasing(git, branch)):
             if what := await git.under_way():
-                raise HydraError(f"There is {what} under way in {path}. Finish it or abort it first.")
+                raise HydraError(
+                    f"There is {what} under way in {git.directory}. Finish it or abort it first."
+                )
             found = git
     return found
+
+
+async def _locate(repository: Git, path: str, known: str | None) -> Git | None:
+    """For a submodule, or with --separate-git-dir, git lists its own folder in place of the checkout."""
+    if await (git := Git.at_root(path, repository.env)).is_there():
+        return git
+    configured = await repository.run("config", "core.worktree", fine=(0, 1))
+    root = await trio.Path(repository.directory, configured).resolve() if configured else known
+    if root and await (git := Git.at_root(str(root), repository.env)).is_there():
+        return git if await git.run("rev-parse", "--absolute-git-dir") == path else None
+    return None
 
 
 async def require_room(checkout: Git, old: str, new: str) -> None:
@@ -40,9 +58,9 @@ async def require_room(checkout: Git, old: str, new: str) -> None:
         )
 
 
-async def move(repository: Git, branch: str, old: str, new: str) -> bool:
+async def move(repository: Git, branch: str, old: str, new: str, known: str | None) -> bool:
     """False if the branch is no longer at `old`."""
-    checkout, ref = await checkout_with(repository, branch), f"refs/heads/{branch}"
+    checkout, ref = await checkout_with(repository, branch, known), f"refs/heads/{branch}"
     await (checkout or repository).await_unlocked(ref, *(("index", "HEAD") if checkout else ()))
     if checkout:
         await require_room(checkout, old, new)

@@ -8,8 +8,8 @@ import trio
 from hydra_daemon.base.text import counted, some_of
 from hydra_daemon.host.git import Git
 from hydra_daemon.store.worktrees import Worktree
-from hydra_daemon.worktrees.checking_out import work_in_submodules
 from hydra_daemon.worktrees.litter import Litter
+from hydra_daemon.worktrees.snapshots import Files
 
 MADE_FOR = "hydra: made for "
 """With a worktree's id, the first entry in the reflog of its branch."""
@@ -26,8 +26,9 @@ async def work_in(worktree: Worktree, env: Mapping[str, str]) -> str | None:
     if await trio.Path(worktree.path).exists():
         git = Git.at_root(worktree.path, env)
         untracked = await git.paths("ls-files", "-z", "--others", "--exclude-standard")
-        litter = set(untracked) - set(await Litter(worktree.path, worktree.litter).sift(untracked))
-        files, submodules = len(set(await git.uncommitted()) - litter), await work_in_submodules(git)
+        present = Files(git, Litter(worktree.path, worktree.litter))
+        litter = set(untracked) - set(await present.untracked())
+        files, submodules = len(set(await git.uncommitted()) - litter), await present.repositories_with_work()
         tips.append(await git.commit("HEAD"))  # the agent may have left its branch
     commits = await _unmerged(repository, worktree, {tip for tip in tips if tip})
     work = [

@@ -70,6 +70,12 @@ class WorktreeResults:
         files = files_of(worktree, env)
         if not await files.git.is_there():
             return await require_branch(Git.of(worktree.git_dir, env), worktree.branch)
+        tip = await files.git.tip(worktree.branch)
+        if tip and not await files.git.contains("HEAD", tip):
+            raise HydraError(
+                f"{worktree.path} has left the commits of {worktree.branch} behind, so it is not clear what"
+                " to land. Switch back to that branch there, or merge it."
+            )
         shelf = f"refs/hydra/{worktree.name}/set-aside"
         bench = Workbench(files, worktree.branch, Shelves(shelf, shelf), worktree.mark)
         prompts = (each.launch.prompt for each in self.worktrees.users(worktree) if each.launch)

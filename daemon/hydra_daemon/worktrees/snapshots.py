@@ -24,15 +24,45 @@ class Files:
 
     async def untracked(self) -> list[str]:
         """Without litter and what git ignores. A repository inside this one ends in a slash."""
-        return await self.litter.sift(
-            await self.git.paths("ls-files", "-z", "--others", "--exclude-standard")
-        )
+        return await self._untracked_in("")
 
     async def call_litter(self, beyond: str | None, but_for: Iterable[str] = ()) -> None:
         """Every untracked file that the commit `beyond` does not have."""
         listing = ("ls-tree", "-r", "-z", "--name-only", await self.git.tree(beyond))
         held = {*await self.git.paths(*listing), *but_for}
-        await self.litter.add([path for path in await self.untracked() if path not in held])
+        for folder in ("", *await self._inner("")):
+            await self.litter.add([path for path in await self._untracked_in(folder) if path not in held])
+
+    async def repositories_with_work(self) -> list[str]:
+        """Those inside this one that hold what no commit of this one can, or that nobody could fetch."""
+        found = []
+        for path in await self._inner(""):
+            git = self._at(path)
+            if (
+                await git.run("status", "--porcelain", "--untracked-files=no")
+                or await git.run("rev-list", "-n", "1", "HEAD", "--branches", "--not", "--remotes", "--")
+                or await self._untracked_in(path)
+                or (
+                    await trio.Path(git.directory, ".git").is_dir()
+                    and path not in await self.git.submodules()
+                )
+            ):
+                found.append(path)
+        return found
+
+    def _at(self, path: str) -> Git:
+        return Git.at_root(os.path.join(self.git.directory, path), self.git.env) if path else self.git
+
+    async def _inner(self, folder: str) -> list[str]:
+        paths = [os.path.join(folder, link) for link in await self._at(folder).gitlinks()]
+        present = [path for path in paths if await self._at(path).is_there()]
+        for path in list(present):
+            present += await self._inner(path)
+        return present
+
+    async def _untracked_in(self, folder: str) -> list[str]:
+        paths = await self._at(folder).paths("ls-files", "-z", "--others", "--exclude-standard")
+        return await self.litter.sift([os.path.join(folder, path) for path in paths])
 
     async def stage(self, git: Git) -> None:
         """All of the work, into the index of `git`."""
