@@ -122,6 +122,8 @@ class RunBrief(Data):
     cost_usd: float | None = None
     partial: tuple[Figure, ...] = ()
     landed: Landed | None = None
+    refused: bool = False
+    """Its latest landing."""
     waiting_on: str | None = None
 
 

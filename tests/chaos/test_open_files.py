@@ -34,7 +34,9 @@ def test_more_sessions_than_the_limit_allows_are_still_served(hydra, request):
     hydra.cli("restart", preexec_fn=LOW)
     eventually(lambda: sum(bool(session["paneId"]) for session in hydra.request("list")) == 135)
     answers = [register(hydra, request, session_id) for session_id in ids]
-    assert answers[0]["type"] == "registered" and "ulimit -n" in answers[-1]["error"]
+    # Which ones get in varies, since a descriptor that tmux gives back makes room for one more.
+    refusals = [answer["error"] for answer in answers if answer["type"] != "registered"]
+    assert 90 <= len(refusals) < 135 and all("ulimit -n" in refusal for refusal in refusals)
     os.kill(hydra.session("job-134")["loopPid"], signal.SIGKILL)
     hydra.until("job-134", state="running", life=1)
     assert hydra.request("kill", name="job-133")["state"] == "stopped"

@@ -16,6 +16,7 @@ PLANS = [
     ("review", "c"),
     ("build", None),
     ("build", "c"),
+    ("solo", "c"),
     ("spike", None),
     ("critique", None),
 ]
@@ -28,15 +29,22 @@ def pick(items, choice):
 
 @seed(4)
 class AnyRun(RuleBasedStateMachine):
-    @initialize(plan=st.sampled_from(PLANS), rounds=st.integers(1, 4), deadline=st.sampled_from([None, 5000]))
-    def begin(self, plan, rounds, deadline):
-        self.run = Simulated(plan[0], rounds, check=plan[1], deadline=deadline)
-        self.accepted = []
+    @initialize(
+        plan=st.sampled_from(PLANS),
+        rounds=st.integers(1, 4),
+        deadline=st.sampled_from([None, 5000]),
+        commit=st.sampled_from([None, "first"]),
+    )
+    def begin(self, plan, rounds, deadline, commit):
+        self.run = Simulated(plan[0], rounds, commit, check=plan[1], deadline=deadline)
+        self.accepted, self.passed, self.judged, self.continued = [], set(), None, 0
 
     @precondition(lambda self: self.run.state.actor)
     @rule(choice=CHOICE)
     def actor_advances(self, choice):
         self.accepted.append(self.run.state.turn)
+        if self.run.state.current.findings:
+            self.judged = self.run.state.commit
         self.run.advance(pick([*reversed(self.run.state.current.verdicts)] or [None], choice))
 
     @precondition(lambda self: self.run.state.turns)
@@ -57,7 +65,38 @@ class AnyRun(RuleBasedStateMachine):
     @precondition(lambda self: self.run.state.checking)
     @rule(passed=st.booleans())
     def check_ends(self, passed):
+        if passed and not self.run.state.rechecking:
+            self.passed.add(self.run.state.commit)
         self.run.check(passed)
+
+    @precondition(lambda self: self.run.state.tending)
+    @rule(changed=st.booleans(), refusal=st.sampled_from([None, None, None, "a hook refused"]))
+    def work_is_tended(self, changed, refusal):
+        state = self.run.state
+        taken = state.tending == "take" and changed
+        drifted = state.tending == "hold" and changed
+        self.run.tell(
+            events.Tended(f"of turn {state.turn}" if taken else state.commit, drifted, refusal=refusal)
+        )
+
+    @precondition(lambda self: not self.run.state.outcome)
+    @rule()
+    def topic_is_amended(self):
+        self.run.tell(events.Amended("more"))
+
+    @precondition(lambda self: self.run.state.outcome and self.continued < 2)
+    @rule(rounds=st.integers(1, 2))
+    def it_is_continued(self, rounds):
+        self.continued += 1
+        self.run.tell(events.Continued(self.run.state.commit, rounds=rounds))
+        self.run.tell(events.Observed(0, dict(self.run.seen)))
+
+    @invariant()
+    def complete_names_the_commit_that_was_checked_and_approved(self):
+        state = self.run.state
+        if state.outcome == "complete" and state.tracks_work:
+            assert not state.plan.check or state.commit in self.passed
+            assert self.judged in (None, state.commit)
 
     @rule(choice=CHOICE, condition=st.sampled_from(["working", "idle", "present", "away", "held", "ended"]))
     def participant_changes(self, choice, condition):
@@ -101,7 +140,7 @@ class AnyRun(RuleBasedStateMachine):
     @invariant()
     def it_ends_once_and_then_does_nothing(self):
         state, effects = self.run.state, [effect for _, effect in self.run.log]
-        assert effects.count(events.End()) == bool(state.outcome)
+        assert effects.count(events.End()) == bool(state.outcome) + self.continued
         if state.outcome:
             assert (effects[-1], next_due(state), state.gone_for) == (events.End(), float("inf"), {})
             assert state.reason or state.outcome == "complete"

@@ -30,6 +30,8 @@ EDGES = [
     ("build", [DONE, CHANGES, DONE, "approve"], ("closing", 2)),
     ("build", [DONE, "approve", DONE], "complete"),
     ("build", [DONE, "approve", TIMEOUT], "complete"),
+    ("solo", [DONE], "complete"),
+    ("solo", [TIMEOUT], "cancelled"),
     ("spike", [DONE], ("steering", 1)),
     ("spike", [TIMEOUT], ("reporting", 1)),
     *(("spike", [DONE, move], ("exploring", 2)) for move in ("continue", "redirect", TIMEOUT)),
@@ -66,7 +68,7 @@ def test_the_table_above_leaves_no_edge_out():
         for move in (*(phase.verdicts or [DONE]), TIMEOUT)
     }
     assert tried == defined
-    assert len(defined) == 25
+    assert len(defined) == 27
 
 
 @pytest.mark.parametrize(

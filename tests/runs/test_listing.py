@@ -20,8 +20,9 @@ def ended(hydra, scripted):
 
 
 def listed(hydra, *flags):
+    """Oldest first, which is from the foot of the table up."""
     done = hydra.cli("runs", *flags)
-    return [line.split()[0] for line in done.stdout.splitlines()[1:]], done.stderr
+    return [line.split()[0] for line in done.stdout.splitlines()[:0:-1]], done.stderr
 
 
 def test_people_are_shown_the_latest_and_whatever_is_under_way(hydra, scripted):
@@ -72,7 +73,9 @@ def test_only_the_latest_ended_runs_are_kept(hydra, scripted, ended):
 
 def test_database_of_version_1_opens_whole(hydra, ended):
     with closing(sqlite3.connect(hydra.state.database)) as database:
-        database.executescript("DROP TABLE ended_runs; DROP TABLE long_turns; PRAGMA user_version = 1")
+        for table in ("ended_runs", "long_turns", "run_names", "landings"):
+            database.execute(f"DROP TABLE {table}")
+        database.execute("PRAGMA user_version = 1")
     hydra.up()
     assert listed(hydra)[0] == [ended["runId"]]
     assert hydra.json("runs") == [ended]

@@ -90,7 +90,7 @@ def test_faulty_protocol_is_listed_with_its_fault_and_hides_no_other(tmp_path):
     (tmp_path / "broken.toml").write_text("start = ")
     errors = {each.name: each.error for each in list_protocols(tmp_path)}
     assert "broken.toml is not valid TOML" in errors.pop("broken")
-    assert errors == dict.fromkeys(("build", "critique", "review", "spike"))
+    assert errors == dict.fromkeys(("build", "critique", "review", "solo", "spike"))
 
 
 def test_only_critics_are_read_only(tmp_path):

@@ -120,6 +120,9 @@ def test_hook_that_refuses_goes_back_to_the_author_and_the_work_is_kept_whatever
     ended = stubborn.ended()
     assert ended["outcome"] == "unresolved" and "could not be committed" in ended["reason"]
     assert git(repo, "show", "hydra/solo-2:new") == "a TODO"
+    stubborn.hydra.cli("continue", "solo-2", "--detach")
+    stubborn.turn("builder")
+    assert "a TODO" in stubborn.until(lambda it: len(it["checks"]) == 4)["checks"][3]["output"]
 
 
 def test_stale_lock_and_a_repository_inside_are_named_to_the_author(unix, repo):
@@ -295,6 +298,8 @@ def test_participant_at_a_dialog_is_named_in_the_list_and_the_report(hydra, stan
     waiting = run.until(lambda it: "Bash" in (it["waitingOn"] or ""))["waitingOn"]
     assert waiting.startswith(f"the builder, {run.names['builder']}, needs input")
     assert waiting in hydra.cli("runs").stdout and waiting in hydra.cli("runs", "solo").stdout
+    assert run.now()["next"] == f"hydra attach {run.names['builder']}"
+    assert run.names["builder"] in hydra.cli("why", "solo", code=1).stderr
 
 
 def test_common_setting_that_only_grants_is_left_out_for_an_agent_that_cannot_take_it(hydra):
@@ -316,8 +321,9 @@ def test_common_setting_that_only_grants_is_left_out_for_an_agent_that_cannot_ta
 def test_addition_that_has_not_reached_the_actor_holds_its_turn_open_once(hydra, unix, repo):
     run = Played(unix, "solo")
     hydra.until(run.names["builder"], lambda session: session["pid"])
-    bridge = unix.bridge(run.names["builder"], acks=True)
     hydra.cli("send", "solo", "With a header.")
+    hydra.cli("restart")
+    bridge = unix.bridge(run.names["builder"], acks=True)
     assert "> With a header." in bridge.call("advance", content="Done.") and run.now()["turns"] == []
     assert bridge.call("advance", content="With one.").startswith("advanced")
 

@@ -14,6 +14,7 @@ from hydra_daemon.messages.connections import Connections
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.catalogue import BUILT_IN, read_protocol
+from hydra_daemon.runs.events import Advanced
 from hydra_daemon.runs.record import Member, Record
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.state import Plan
@@ -154,11 +155,12 @@ async def test_two_steps_of_a_run_in_one_transaction_both_count_or_neither(state
         transcripts=state.runs,
         mailbox=Mailbox(store),
         connections=Connections(),
+        opener=None,
     )
 
     def take_two_turns():
-        runner.apply(steps.Advanced("critic", "a flaw", "request_changes"))
-        runner.apply(steps.Advanced("owner", "mended"))
+        runner.apply(Advanced("critic", "a flaw", "request_changes"))
+        runner.apply(Advanced("owner", "mended"))
 
     with rolled_back(store):
         take_two_turns()

@@ -19,7 +19,8 @@ def copy_run(state, run_id, count, turns=None):
         # A run's number is that of its first event, so later runs must find these taken.
         database.execute("UPDATE sqlite_sequence SET seq = seq + ? WHERE name = 'events'", (count,))
         copies = [
-            record | {"id": f"r-{seq:08x}", "seq": seq} for seq in range(latest + 1, latest + count + 1)
+            record | {"version": 1, "name": None, "id": f"r-{seq:08x}", "seq": seq}
+            for seq in range(latest + 1, latest + count + 1)
         ]
         rows = ((copy["seq"], copy["id"], json.dumps(copy)) for copy in copies)
         database.executemany("INSERT INTO runs (rowid, id, data) VALUES (?, ?, ?)", rows)

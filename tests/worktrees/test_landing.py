@@ -98,6 +98,9 @@ def test_conflict_is_named_and_goes_to_the_builder_who_cannot_leave_markers(hydr
         assert "> README" in run.latest_message_to("builder")
         run.turn("builder")
         assert "conflict markers in README" in run.until(lambda it: it["checks"])["checks"][0]["output"]
+        git(run.cwd, "commit", "--all", "--message", "With the markers")
+        run.turn("builder")
+        assert "conflict markers" in run.until(lambda it: len(it["checks"]) == 2)["checks"][1]["output"]
         run.finish({"README": "both\n"})
         assert "other" not in client.diff("solo").patch
         assert client.land("solo").landed.into == "main"

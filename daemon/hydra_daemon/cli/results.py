@@ -59,7 +59,7 @@ def land(name: str, as_json: bool, **options: object) -> None:
         else f"{into} has all of {name} already.",
         *_fate_of(arrival["worktree"], forced=False),
         *(
-            [f"Not landed, since it came after the check: {arrival['setAside']}"]
+            [f"Later changes were set aside, and have not landed: git show {arrival['setAside']}"]
             if arrival["setAside"]
             else ()
         ),

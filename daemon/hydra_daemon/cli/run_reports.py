@@ -94,7 +94,7 @@ def print_runs(listed: list[Frame]) -> None:
             "BRANCH": each.get("branch"),
             "LINES": _lines(each),
             "COST": figure(each, "costUsd"),
-            "LANDED": each.get("landed") and each["landed"]["into"],
+            "LANDED": "refused" if each.get("refused") else each.get("landed") and each["landed"]["into"],
             "TOPIC": one_line(each["topic"], 60),
         }
         for each in listed
@@ -144,7 +144,7 @@ def _fields(found: Frame) -> dict[str, object]:
     kind = "" if found.get("worktree") else " (a snapshot: Hydra committed nothing here)"
     return {
         "run": f"{known_as} ({found['protocol']}, round {found['round']} of {found['rounds']})",
-        "topic": one_line(found["topic"]),
+        "topic": one_line(found["topic"].replace("\n\n", " / ")),
         "outcome": found["outcome"] or f"none yet: {found['phase']}{turn}",
         "reason": found["reason"],
         "waiting on": found.get("waitingOn"),
@@ -155,7 +155,8 @@ def _fields(found: Frame) -> dict[str, object]:
         "directory": found["cwd"],
         "branch": found["branch"],
         "commit": commit[:12] + kind if commit else found.get("noCommit") and f"none: {found['noCommit']}",
-        "set aside": found.get("setAside") and f"{found['setAside']} (changes that came after the check)",
+        "set aside": found.get("setAside")
+        and f"later changes, not in the commit: git show {found['setAside']}",
         "landed": landed and f"on {landed['into']} at {landed['commit'][:12]}, {local_time(landed['at'])}",
         "check": found["check"] and f"{one_line(found['check'])} ({verdict})",
         "transcript": found["transcript"],

@@ -88,7 +88,7 @@ def _print_list(sessions: list[Frame], usage: bool) -> None:
     if sessions:
         print_table(*list_table(sessions, usage))
     else:
-        say('No sessions. Start one: hydra spawn "your task"')
+        say('No sessions. Start one: hydra spawn "your task". See those that have ended: hydra list --ended')
 
 
 def _watch(params: Frame, as_json: bool) -> None:

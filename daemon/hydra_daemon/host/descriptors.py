@@ -38,8 +38,10 @@ def are_plentiful() -> bool:
 
 
 def fit_a_bridge() -> bool:
-    """One whose connection is open already."""
-    return _lowest_free() <= limit() - _RESERVE
+    """One whose connection is open already. It may be above the line and a gap, so all are counted."""
+    with suppress(OSError):
+        return len(os.listdir("/dev/fd")) <= limit() - _RESERVE
+    return False
 
 
 def shortage() -> str:

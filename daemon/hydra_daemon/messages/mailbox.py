@@ -87,7 +87,8 @@ class Mailbox:
     def _check(self, session: TrackedSession, text: str) -> None:
         check_text(text)
         if session.ended or session.row.wanted == "stop":
-            remedy = f" Bring it back with `hydra respawn {session.name}`." if session.launch else ""
+            limit = f" and a higher {session.row.limit_reached}" if session.row.limit_reached else ""
+            remedy = f" Bring it back with `hydra respawn {session.name}`{limit}." if session.launch else ""
             raise HydraError(f"{session.name} has ended.{remedy}")
         if self._store.messages.pending_count(session.id) >= MAX_UNDELIVERED:
             raise HydraError(

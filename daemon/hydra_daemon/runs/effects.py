@@ -58,6 +58,11 @@ class Effects:
                     assert_never(effect)
         return record
 
+    def unheard_addition(self, message_id: str) -> str | None:
+        """Its text, if the message adds to the topic and has not been taken in."""
+        message = self._store.messages.get(message_id)
+        return message.text if message and not message.final and wording.is_addition(message.text) else None
+
     def _is_unsent(self, record: Record) -> bool:
         message = self._store.messages.get(record.outstanding[0][1]) if record.outstanding else None
         return message is not None and message.delivery == "queued"
@@ -73,7 +78,11 @@ class Effects:
             commits=record.commits_work,
             base=record.base,
         )
-        record = self._post(self._withdraw(record), text, wording.turn_meta(record.id, state))
+        # An addition stays due, since a call of `advance` that knows nothing of it may be on its way.
+        due = [each for each in record.outstanding if again and self.unheard_addition(each[1])]
+        stale = replace(record, outstanding=tuple(each for each in record.outstanding if each not in due))
+        record = self._post(self._withdraw(stale), text, wording.turn_meta(record.id, state))
+        record = replace(record, outstanding=(*record.outstanding, *due))
         if again:
             self.journal(record, "turn_again", f"the {role} gets turn {state.turn} again on its return")
             return record

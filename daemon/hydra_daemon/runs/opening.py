@@ -129,18 +129,23 @@ class Opener:
                 launches[session] = await self.planner.plan(options, session.require_launch(), fresh=False)
         return launches
 
-    async def bring_in_target(self, record: Record) -> tuple[Record, str | None]:
-        """After a refused landing. Returns what its author is to be told."""
+    async def reopen(self, record: Record) -> tuple[Record, str | None]:
+        """After a refused landing it brings in the target, and returns what the author is to be told."""
         bench = Work(record, self.folder, self.config.current).bench if record.place else None
+        if bench and (worktree := self.worktree_of(record)) and (others := self._outsiders(worktree, record)):
+            raise HydraError(
+                f"{others[0].name} is running in its worktree. First `hydra kill {others[0].name}`."
+            )
+        if bench and record.unfinished and not record.refusal:
+            await bench.reopen(record.unfinished)
         if not (record.refusal and record.baseline and bench):
-            return record, record.refusal.text if record.refusal else None
-        tip = await require_branch(bench.files.git, record.refusal.into)
+            return record, None
+        refusal, tip = record.refusal, await require_branch(bench.files.git, record.refusal.into)
         if not await bench.files.git.under_way():
             await bench.keep_unfinished(commit_message(record, None, "Changes made by hand: "))
-        briefing = wording.after_a_refusal(
-            record.refusal.text, record.refusal.into, await bench.bring_in(tip)
-        )
-        return replace(record, baseline=replace(record.baseline, commit=tip)), briefing
+        conflicts = await bench.bring_in(tip)
+        record = replace(record, baseline=replace(record.baseline, commit=tip), conflicted=tuple(conflicts))
+        return record, wording.after_a_refusal(refusal.text, refusal.into, conflicts)
 
     async def _first_commit(self, record: Record, work: Work, phase: str | None) -> str | None:
         if phase is None:  # a run of version 0.1, in mid-turn: the end of that turn takes the work
@@ -151,10 +156,15 @@ class Opener:
 
     def _may_commit_in(self, worktree: Worktree, root: str, record: Record) -> bool:
         """Not for a run that only looks, nor under the feet of an agent that has no part in it."""
-        members = (record.given_owner, *(member.session_id for member in record.members.values()))
-        cast = [each for id in members if (s := self.fleet.get(id)) for each in self.fleet.family(s)]
-        others = [each for each in self.worktrees.users(worktree) if not each.ended and each not in cast]
-        return root == worktree.path and record.state.plan.protocol.working_phase is not None and not others
+        edits = record.state.plan.protocol.working_phase is not None
+        return root == worktree.path and edits and not self._outsiders(worktree, record)
+
+    def _outsiders(self, worktree: Worktree, record: Record) -> list[TrackedSession]:
+        ids = (record.given_owner, *(member.session_id for member in record.members.values()))
+        cast = [
+            each for member in filter(None, map(self.fleet.get, ids)) for each in self.fleet.family(member)
+        ]
+        return [each for each in self.worktrees.users(worktree) if not each.ended and each not in cast]
 
     async def _baseline(self, record: Record) -> Baseline:
         owner = self.fleet.get(record.given_owner)

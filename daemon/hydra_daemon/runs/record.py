@@ -81,6 +81,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     no_commit: str | None = None
     passed_commit: str | None = None
     """The latest on whose very files the check has passed."""
+    unfinished: str | None = None
+    """A commit that was made at its end, past no hook."""
+    conflicted: tuple[str, ...] = ()
+    """The files that conflicted when a landing's target was brought in."""
     result: Result = Result()
     refusal: Refusal | None = None
     landed: Landed | None = None

@@ -108,7 +108,7 @@ class RunResults:
         except LandingRefused as error:
             text = f"its landing on {landing.into} was refused"
             self.runs.revise(record.id, "landing_refused", text, refusal=Refusal(landing.into, str(error)))
-            remedy = f"`hydra continue {name}` brings in {landing.into}, and has this mended."
+            remedy = f"`hydra continue {name}` merges {landing.into} in, and has the agents mend this."
             raise LandingRefused(
                 f"{error}\nNothing was changed. {remedy if place.own_branch else ''}".rstrip()
             ) from None

@@ -22,7 +22,7 @@ from hydra_daemon.host.checks import CheckResult, end_check, run_check
 from hydra_daemon.messages.connections import Connections
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.run_model import Denied, Run, RunBrief
-from hydra_daemon.runs import events, views, wording
+from hydra_daemon.runs import events, views
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.cast import Cast, observe
 from hydra_daemon.runs.effects import Effects
@@ -124,12 +124,12 @@ class Runner:
 
     def take_unheard_additions(self, role: str) -> list[str]:
         """What was added to the topic during the actor's turn, and has not reached it. In a transaction."""
-        stored = (self._store.messages.get(message_id) for _, message_id in self.record.outstanding[1:])
-        unheard = [each for each in stored if each and not each.final and wording.is_addition(each.text)]
         if role != self.state.actor or (session := self.cast.get(role)) is None:
             return []
-        self._mailbox.mark(session, [each.message_id for each in unheard], "withdrawn")
-        return [each.text for each in unheard]
+        ids = (message_id for _, message_id in self.record.outstanding)
+        unheard = {each: text for each in ids if (text := self._effects.unheard_addition(each))}
+        self._mailbox.mark(session, list(unheard), "withdrawn")
+        return list(unheard.values())
 
     async def ended(self) -> None:
         await self.changes.until(lambda: self.record.ended_at)
@@ -246,6 +246,8 @@ class Runner:
             if author := self.cast.get(self.state.current.actor):
                 with trio.move_on_after(_TIME_TO_SETTLE):  # a call of `advance` may not have been its last
                     await _until_it_rests(author)
+                with trio.move_on_after(self.state.current.window):
+                    await _until_its_subagents_rest(author)
             self.apply(await self._work().tend())
 
     async def _run_checks(self) -> None:
@@ -332,7 +334,11 @@ class Runner:
 
     def _view(self, record: Record) -> Run:
         waiting_on = None if self.state.outcome else self.cast.waiting_on()
-        return views.view(record, self._transcripts, views.handle(record, self._fleet), waiting_on)
+        run = views.view(record, self._transcripts, views.handle(record, self._fleet), waiting_on)
+        asking = [
+            each for each in self.cast.sessions() if waiting_on and each.doing.activity == "needs_input"
+        ]
+        return replace(run, next=f"hydra attach {asking[0].name}") if asking else run
 
     def _with_spending(self) -> Record:
         record = self.record
@@ -377,6 +383,10 @@ class Runner:
 
 async def _until_it_rests(session: TrackedSession) -> None:
     await session.changes.until(lambda: session.doing.activity != "working")
+
+
+async def _until_its_subagents_rest(session: TrackedSession) -> None:
+    await session.changes.until(lambda: session.doing.activity != "working" or not session.doing.background)
 
 
 async def _any_of(events: list[trio.Event]) -> None:

@@ -57,7 +57,7 @@ class Runs:
     def adopt_all(self) -> None:
         released = []
         for record in map(self._load, self._store.runs.unfinished()):
-            if record.version == 1:
+            if record.version == 1 or record.ended_at:
                 released.append((views.brief(record), record.cwd))
             if not record.ended_at:
                 self._admit(self._new_runner(record))
@@ -133,7 +133,7 @@ class Runs:
         deadline = None if wish.deadline is None else duration(wish.deadline, "The deadline")
         record = await self._with_what_it_needs(record, wish)
         launches = await self._opener.plan_return(record, wish)
-        record, briefing = await self._opener.bring_in_target(record)
+        record, briefing = await self._opener.reopen(record)
         protocol = record.state.plan.protocol
         record = await self._opener.survey(record, protocol.working_phase or protocol.start)
         event = events.Continued(record.state.commit, wish.hint, briefing, wish.rounds, deadline)

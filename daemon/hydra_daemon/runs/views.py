@@ -1,5 +1,6 @@
 """A run as it is reported."""
 
+import math
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 from hydra_daemon.base.text import one_line
 from hydra_daemon.run_model import Run, RunBrief, Turn
 from hydra_daemon.runs.record import Record, transcript_path
+from hydra_daemon.sessions.budgets import budgets
 from hydra_daemon.sessions.fleet import Fleet
 
 TURNS_REPORTED = 40 << 20
@@ -83,6 +85,7 @@ def brief(record: Record, waiting_on: str | None = None) -> RunBrief:
         cost_usd=record.cost_usd,
         partial=record.partial,
         landed=record.landed,
+        refused=record.refusal is not None,
         waiting_on=waiting_on,
     )
 
@@ -116,7 +119,9 @@ def _next_command(record: Record, name: str) -> str | None:
     if record.landed or not record.members:
         return f"hydra rm {name}"
     if record.state.outcome != "complete" or record.refusal:
-        return f"hydra continue {name}"
+        limits = budgets(record.cost_usd or 0, record.tokens or 0, record.max_cost, record.max_tokens)
+        more = (f" {each.flag} {math.ceil(each.used * 2)}" for each in limits if each.is_spent)
+        return f"hydra continue {name}{''.join(more)}"
     if record.commits_work:
         is_empty = record.result.is_unchanged and not record.given_owner
         return f"hydra rm {name}" if is_empty else f"hydra diff {name} && hydra land {name}"

@@ -7,6 +7,7 @@ from hydra_daemon.runs.step import MOST_EXTENSIONS, MOST_FAILURES, standing
 
 _ROOM_FOR_QUOTATIONS = wire.MAX_TEXT - (200 << 10)
 _ADDED = "This has been added to the run's topic, and holds for your present turn too:"
+_ABOUT_HOOKS = "Mend the cause, and bypass no hook. If one wants another message, commit with your own"
 _ABOUT_COMMITS = (
     "When your turn ends, Hydra commits every file that git does not ignore. So you need not commit, and"
     " should leave no scratch files."
@@ -126,7 +127,7 @@ def _news(state: RunState, since: int) -> list[tuple[str, str]]:
         verdict = "passed" if check.passed else "failed"
         count = f" (failure {state.failures}; {MOST_FAILURES} in a row end the run)" if state.failures else ""
         if check.of == "commit":
-            heading = f"Your work could not be committed{count}. Mend the cause, or commit it yourself"
+            heading = f"Your work could not be committed{count}. {_ABOUT_HOOKS}"
         else:
             heading = f"The check {verdict}{count}: it {check.result}. The end of its output"
         news.append((heading, check.output or "(none)"))

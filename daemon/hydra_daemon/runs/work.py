@@ -59,13 +59,15 @@ class Work:
         await end_check(self._record.id, self._config)  # the git of a killed daemon
         try:
             if state.tending == "take":
-                return Tended(await self.take(self._message()))
+                return Tended(await self.take(await self._message()))
             return await self._hold()
         except HydraError as error:
             return Tended(None, refusal=str(error))
 
     async def take(self, message: str) -> str:
-        return await self.bench.commit(message, self._config) if self.bench else await self.snapshot(message)
+        if self.bench:
+            return await self.bench.commit(message, self._config, self._record.conflicted)
+        return await self.snapshot(message)
 
     async def snapshot(self, message: str) -> str:
         commit = await self.files.snapshot(message, self._record.state.commit)
@@ -105,7 +107,10 @@ class Work:
         """Once its sessions are stopped. What could not be done is added to the reason."""
         record, state = self._record, self._record.state
         try:
-            state = replace(state, commit=await self._settle(), untaken=False)
+            head, commit = await self.git.commit("HEAD"), await self._settle()
+            is_new = self.bench and commit not in (head, state.commit) and not await self.git.under_way()
+            record = replace(record, unfinished=commit if is_new else None)
+            state = replace(state, commit=commit, untaken=False)
         except HydraError as error:
             trouble = f"the last changes in {self.git.directory} are not recorded: {error}"
             state = replace(state, reason=f"{state.reason}; {trouble}" if state.reason else trouble)
@@ -114,10 +119,10 @@ class Work:
             record = await self._described(record)
         return record
 
-    def _message(self) -> str:
+    async def _message(self) -> str:
         state = self._record.state
         report = next((turn.content for turn in state.turns if turn.turn == state.turn), None)
-        if self.bench and state.briefing and state.briefing[0] == state.turn:
+        if self.bench and await self.git.commit("MERGE_HEAD"):
             prefix = "Bring up to date: "
         elif state.failures and state.checks[-1].of == "check":
             prefix = "Make the check pass: "

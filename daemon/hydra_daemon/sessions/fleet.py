@@ -15,7 +15,7 @@ from hydra_daemon import model
 from hydra_daemon.agents.kinds import kind_of
 from hydra_daemon.agents.launch import COMMAND, LaunchSettings
 from hydra_daemon.base.names import begun_by, check_name
-from hydra_daemon.base.text import one_line
+from hydra_daemon.base.text import one_line, some_of
 from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import descriptors
@@ -82,6 +82,11 @@ class Fleet:
         """By name, id or the beginning of an id."""
         if session := self.named(name) or self.get(begun_by(name, self._sessions)):
             return session
+        if run_id := self._store.runs.named(name):
+            cast = some_of([each.name for each in self if each.row.run == run_id]) or "none"
+            raise HydraError(
+                f"{name} is a run, not a session. See `hydra runs {name}`. Its sessions: {cast}."
+            )
         raise no_such_session(name, self._by_name)
 
     def named(self, name: str) -> TrackedSession | None:

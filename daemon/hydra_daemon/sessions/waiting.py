@@ -38,7 +38,8 @@ async def wait_for(
     ended = [session for session in missing if session.ended]
     if ended and (not any_will_do or ended == missing):
         raise HydraError(f"{ended[0].name} ended before it was {' or '.join(goals)}: {ended[0].ending()}")
-    raise TimedOut(f"After {spoken(seconds or 0)}, {'; '.join(map(in_words, missing))}.")
+    hint = "" if goals else " Without --for, it is the end that is waited for."
+    raise TimedOut(f"After {spoken(seconds or 0)}, {'; '.join(map(in_words, missing))}.{hint}")
 
 
 def in_words(session: TrackedSession) -> str:

@@ -6,6 +6,7 @@ Each step may be cut off and done again. Whatever one takes out of the worktree 
 import math
 import re
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,9 +48,12 @@ class Workbench:
     def _git(self) -> Git:
         return self.files.git
 
-    async def commit(self, message: str, config: Config) -> str:
-        """On the branch, on top of the agent's own commits, and past the repository's hooks."""
-        await self._require_committable()
+    async def commit(self, message: str, config: Config, conflicted: Sequence[str] = ()) -> str:
+        """On the branch, on top of the agent's own commits, and past the repository's hooks.
+
+        `conflicted` are files that must hold no markers, even if the agent has committed them.
+        """
+        await self._require_committable(conflicted)
         await self._return_to_branch()
         await self._git.await_unlocked("index")
         await self.files.stage(self._git)
@@ -75,6 +79,11 @@ class Workbench:
             )
             await self._git.run("reset", "--quiet", fine=(0, 128))  # a stale lock must not lose the commit
         return await self._git.run("rev-parse", f"refs/heads/{self.branch}")
+
+    async def reopen(self, unfinished: str) -> None:
+        """Takes that commit back and leaves its files, so that they have to pass the hooks after all."""
+        if await self._git.commit("HEAD") == unfinished and not await self._git.under_way():
+            await self._git.run("reset", "--quiet", "--soft", "HEAD^")
 
     async def hold_to(self, commit: str, *, new_files_are_work: bool) -> bool:
         """Makes the files and the branch those of `commit`. Returns whether work had to be set aside."""
@@ -110,12 +119,14 @@ class Workbench:
             await git.run(*options, "merge", "--quiet", "--no-ff", "--no-commit", commit, fine=(0, 1))
         return await git.conflicts()
 
-    async def _require_committable(self) -> None:
+    async def _require_committable(self, conflicted: Sequence[str]) -> None:
         git = self._git
         if (what := await git.under_way()) not in (None, "a merge"):
             raise CommitRefused(f"There is {what} under way. Finish it or abort it.")
         conflicts = await git.conflicts()
-        if marked := await trio.to_thread.run_sync(_with_markers, git.directory, conflicts):
+        if marked := await trio.to_thread.run_sync(
+            _with_markers, git.directory, sorted({*conflicts, *conflicted})
+        ):
             raise CommitRefused(f"There are still conflict markers in {some_of(marked)}.")
         if untouched := await _untouched(git, conflicts):
             raise CommitRefused(

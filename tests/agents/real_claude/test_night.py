@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from runs.driving import Watched
+from support.hydra import eventually
 from support.mock_model import ToolCall, advance, take_turns
 from support.repository import branches, files_at, git, make_repository
 
@@ -79,3 +80,29 @@ def test_continued_run_has_its_conversation_and_a_new_budget(hydra, home, model)
     take_turns(model, {2: [advance(2, "Done.")]})
     hydra.cli("continue", "solo", "Stop looping.", "--max-tokens", "90000000")
     assert "(turn 1)" in model.wait_for("Stop looping.").text
+
+
+def test_call_that_a_stop_cut_off_is_not_listed_as_denied(hydra, home, model):
+    home.set_hook("PreToolUse", "test -e began || { touch began; sleep 600; }")
+    take_turns(model, {1: [ToolCall("Bash", command="true")], 2: [advance(2, "Done.")]})
+    hydra.cli(
+        "run", "solo", "it", "--unattended", "--permission-mode=manual", "--allowed-tools=Bash", "--detach"
+    )
+    eventually((hydra.work / "began").exists)
+    hydra.cli("cancel", "solo")
+    assert hydra.json("continue", "solo")["denials"] == []
+
+
+def test_work_of_a_subagent_that_outlasts_the_turn_is_in_the_commit(hydra, home, model):
+    repo, tree = make_repository(home.project), hydra.state.root / "worktrees/project-solo"
+    delegation = ToolCall("Agent", description="Docs", prompt="Write the docs")
+    writing = ToolCall("Bash", command=f"sleep 12; touch {tree}/DOCS")
+    own, subagents = [delegation, advance(1, "Done.")], [writing]
+
+    def reply(request):
+        replies = own if "(turn 1)" in request.text else subagents
+        return replies.pop(0) if replies else "Waiting."
+
+    model.otherwise = reply
+    ended = hydra.json("run", "solo", "it", "--worktree", "--permission-mode=manual", "--allowed-tools=Bash")
+    assert "DOCS" in files_at(repo, ended["commit"])

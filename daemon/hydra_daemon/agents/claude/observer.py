@@ -79,11 +79,12 @@ class ClaudeObserver(Observer):
         if costs.has_grown():
             costs.read_on()
         # A life that was cut off may have spent more than it had said, and one of version 0.1 said nothing.
-        cut_off = any(exit.in_flight and exit.cause != "stopped" for exit in subject.ledger.exits.values())
+        cut_off = any(exit.in_flight for exit in subject.ledger.exits.values())
         silent = any(
             not start.keeper and life not in costs.lives for life, start in subject.ledger.starts.items()
         )
-        partial = costs.usd is not None and (cut_off or silent)
+        hidden = self._doing.activity == "needs_input"  # a dialog covers the status line
+        partial = costs.usd is not None and (cut_off or silent or hidden)
         return Spending(costs.usd, costs.context_percent, ("costUsd",) if partial else ())
 
     def settings_as_left(self) -> Mapping[str, str]:

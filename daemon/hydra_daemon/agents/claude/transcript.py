@@ -13,6 +13,7 @@ _OF_INTEREST = (b'"type":"user"', b'"type":"assistant"', b'"queued_command"')
 _BY_CHANNEL = re.compile(rf'<channel [^>]*\bmessage_id="({ID_PATTERN})"')
 _FETCHED = re.compile(rf"  \(id: ({ID_PATTERN})\)$", re.MULTILINE)
 _NEEDS_A_PERSON = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
+_NO_REFUSALS = ("user", "interrupted")
 _SEEN_BY_THE_HOOK = "so Hydra denied it"
 
 
@@ -68,7 +69,7 @@ class _Entries(Transcript):
         if call.tool.endswith("__fetch_messages"):
             self.receipts.update(_FETCHED.findall(said))
         withheld = call.tool in _NEEDS_A_PERSON and "is disabled for this session" in said
-        if withheld or (denial and not denial.startswith("user") and _SEEN_BY_THE_HOOK not in said):
+        if withheld or (denial and not denial.startswith(_NO_REFUSALS) and _SEEN_BY_THE_HOOK not in said):
             self.denials.append(call)
 
 
