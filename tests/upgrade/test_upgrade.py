@@ -117,6 +117,9 @@ def test_everything_goes_on_after_an_upgrade_and_a_restart(hydra, installation, 
     hydra.cli("restart")
     assert ended["runId"] in hydra.cli("runs").stdout
 
+    # The release knew neither of these for Codex.
+    [codex] = [session for session in before["list --ended"] if session["name"] == "codex"]
+    codex.update(activity="idle", tokens=hydra.until("codex", lambda session: session["tokens"])["tokens"])
     for session in before["list --ended"]:
         hydra.until(session["sessionId"], **{key: session[key] for key in ("state", "bridge", "activity")})
     assert_holds(everything_readable(hydra), before)
