@@ -117,9 +117,10 @@ def test_everything_goes_on_after_an_upgrade_and_a_restart(hydra, installation, 
     hydra.cli("restart")
     assert ended["runId"] in hydra.cli("runs").stdout
 
-    # The release knew neither of these for Codex.
-    [codex] = [session for session in before["list --ended"] if session["name"] == "codex"]
-    codex.update(activity="idle", tokens=hydra.until("codex", lambda session: session["tokens"])["tokens"])
+    # The release knew neither of these for Codex, and counted restarts that `never` would not make.
+    listed = {session["name"]: session for session in before["list --ended"]}
+    listed["codex"].update(activity="idle", tokens=hydra.until("codex", lambda it: it["tokens"])["tokens"])
+    listed["crashed"].update(restartsLeft=0)
     for session in before["list --ended"]:
         hydra.until(session["sessionId"], **{key: session[key] for key in ("state", "bridge", "activity")})
     assert_holds(everything_readable(hydra), before)
