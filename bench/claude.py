@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from bench.measures import Row, against, medians, pss_mib
+from hydra_daemon.agents.claude.launching import BUNDLED_BRIDGE
 from hydra_daemon.agents.prompts import CARRY_ON
 from support.claude import Claude, ClaudeHome
 from support.hydra import Hydra, alive, eventually
@@ -42,6 +43,10 @@ def memory(claude_bin: Path) -> Iterator[Row]:
         agents = [psutil.Process(session["pid"]) for session in hydra.request("list")]
         own = [process for process in hydra.processes() if process not in agents]
         figures = {"hydra": pss_mib(own), "Claude Code": pss_mib(agents)}
+        for process in own:
+            is_bridge = process.cmdline()[1:] == list(BUNDLED_BRIDGE[1:])
+            part = f"Hydra's {'bridges' if is_bridge else process.name()}"
+            figures[part] = figures.get(part, 0) + pss_mib([process])
     yield against(
         f"all of Hydra's memory beside {_SESSIONS} Claude Code sessions", "MiB", figures, "Claude Code", 0.25
     )

@@ -1,11 +1,8 @@
 """Readings of processes, and the table that they go into."""
 
-import os
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median
 
 import psutil
@@ -68,14 +65,9 @@ def pss_mib(processes: Iterable[psutil.Process]) -> float:
 
 
 def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
-    """From the scheduler's nanosecond counts, plus that of helpers which have come and gone."""
+    """By Linux's CPU clock of each, which keeps ended threads' time, and with its dead children's."""
     total = 0.0
     for process in processes:
         times = process.cpu_times()
-        total += times.children_user + times.children_system
-        for thread in os.listdir(f"/proc/{process.pid}/task"):
-            with suppress(OSError):
-                total += (
-                    int(Path(f"/proc/{process.pid}/task/{thread}/schedstat").read_text().split()[0]) / 1e9
-                )
+        total += times.children_user + times.children_system + time.clock_gettime(~process.pid << 3 | 2)
     return total

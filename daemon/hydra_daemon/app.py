@@ -45,6 +45,7 @@ from hydra_daemon.runs.record import call_site
 from hydra_daemon.runs.results import RunResults
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
+from hydra_daemon.runs.starting import Starter
 from hydra_daemon.server.frames import FrameHandler
 from hydra_daemon.server.unix import listening_at, serve_unix
 from hydra_daemon.server.websocket import Port, open_port, serve_websocket
@@ -195,7 +196,7 @@ def _build_and_start(
         opener=opener,
         transcripts=state.runs,
     )
-    runs = Runs(store, state.runs, fleet, opener, runner, nursery)
+    runs = Runs(store, state.runs, fleet, worktree_records.root, runner, nursery)
     lander = Lander(store, state.landings, worktrees, config, runs.note_landed)
     of_worktrees = WorktreeResults(worktrees, lander, config)
     of_runs = RunResults(runs, fleet, worktrees, of_worktrees, lander, config, state.runs)
@@ -207,7 +208,7 @@ def _build_and_start(
         DiagnosisOperations(fleet, store.sessions, panes),
         MessageOperations(store, fleet, mailbox, runs),
         TalkingOperations(store.messages, fleet, mailbox),
-        RunOperations(runs, state.protocols),
+        RunOperations(runs, Starter(store, fleet, runs, opener, runner), state.protocols),
         ResultOperations(fleet, runs, worktrees, of_runs, of_worktrees),
         page,
     )

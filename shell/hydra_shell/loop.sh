@@ -94,12 +94,24 @@ open_lifeline() {
 }
 
 take_terminal() {
-  local state tries=100
+  local tries=100
   pid=${BASHPID:-$(exec sh -c 'echo $PPID')}
   keeper=$(undo_suspensions <&4 3>&- & echo $!) # returns once the keeper is listening
   exec 3>&- 4<&-
   # The holder's `fg` may be yet to come.
-  while state=$(ps -o stat= -p "$pid") && [[ $state != *+* ]] && ((tries--)); do sleep 0.01; done
+  while is_in_background && ((tries--)); do sleep 0.01; done
+}
+
+# Linux's ps reads every process, even when it is asked about one.
+is_in_background() {
+  local stat
+  if { read -r stat </proc/"$pid"/stat; } 2>/dev/null; then
+    # shellcheck disable=SC2086
+    set -- ${stat##*) }
+    (($3 != $6)) # its process group, and the terminal's
+  else
+    stat=$(ps -o stat= -p "$pid") && [[ $stat != *+* ]]
+  fi
 }
 
 become_agent() {

@@ -21,12 +21,14 @@ from hydra_daemon.runs.events import Advanced, Extended
 from hydra_daemon.runs.request import plan_run
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
+from hydra_daemon.runs.starting import Starter
 from hydra_daemon.runs.step import standing
 
 
 @dataclass(frozen=True, slots=True)
 class RunOperations:
     runs: Runs
+    starter: Starter
     protocols: Path
 
     @handles(table.START_RUN)
@@ -41,7 +43,7 @@ class RunOperations:
     async def go_on(self, caller: Caller, params: ContinueRun) -> Run:
         wire.check_size(params.hint or "", "hint")
         async with self.runs.ended(params.run_id) as record:
-            return caller.accept(await self.runs.prepare_to_continue(record, params)).view()
+            return caller.accept(await self.starter.prepare_to_continue(record, params)).view()
 
     @handles(table.ASK_FOR_RUN)
     async def start_for_agent(self, caller: Caller, call: AskForRun) -> str:
@@ -98,5 +100,5 @@ class RunOperations:
     ) -> R:
         async with caller.preparing():
             plan = await off_the_loop(lambda: plan_run(params, self.protocols))
-            start = await self.runs.prepare(plan, params, base)
+            start = await self.starter.prepare(plan, params, base)
             return caller.accept(lambda: answer(start()))

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from hydra_daemon.base.text import activity_in_words
-from hydra_daemon.model import Figure
-from hydra_daemon.runs.record import Baseline, Member
+from hydra_daemon.run_model import Denied
+from hydra_daemon.runs.record import Member, Record
 from hydra_daemon.runs.state import Condition, Seen
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
+from hydra_shell.records import denials
 
 _HELD = ("blocked", "needs_input")
 _AT_HAND: dict[str, Condition] = {"working": "working", "idle": "idle"}
@@ -30,8 +33,19 @@ class Cast:
     def sessions(self) -> list[TrackedSession]:
         return [session for role in self._members() if (session := self.get(role))]
 
-    def spending(self, since: Baseline) -> tuple[float | None, int | None, tuple[Figure, ...]]:
+    def with_usage(self, record: Record) -> Record:
+        denied = (
+            Denied(role, denial.tool, denial.input)
+            for role, member in record.members.items()
+            if (session := self.get(role))
+            for denial in denials(session.files)[member.earlier_denials :]
+        )
+        return replace(self.with_spending(record), denials=tuple(denied))
+
+    def with_spending(self, record: Record) -> Record:
         """The cost and the tokens, with those of children, and which of the two are too low."""
+        if (since := record.baseline) is None:
+            return record
         rows = {
             each.id: each.row for member in self.sessions() for each in self._fleet.family(member)
         }.values()
@@ -40,10 +54,11 @@ class Cast:
         partial = {figure for row in rows for figure in row.partial}
         if costs and any(row.tokens and row.cost_usd is None for row in rows):
             partial.add("costUsd")
-        return (
-            round(max(0, sum(costs) - since.cost_usd), 6) if costs else None,
-            max(0, sum(counts) - since.tokens) if counts else None,
-            tuple(sorted(partial)),
+        return replace(
+            record,
+            cost_usd=round(max(0, sum(costs) - since.cost_usd), 6) if costs else None,
+            tokens=max(0, sum(counts) - since.tokens) if counts else None,
+            partial=tuple(sorted(partial)),
         )
 
     def role_of(self, session: TrackedSession) -> str | None:

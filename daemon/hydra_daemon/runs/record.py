@@ -11,6 +11,7 @@ from hydra_daemon.model import Figure
 from hydra_daemon.run_model import Denied, Landed, Lines
 from hydra_daemon.runs.protocol import CHECK, COMMITTING, SETTING_UP, WINDING_UP
 from hydra_daemon.runs.state import RunState
+from hydra_daemon.sessions.budgets import Budget, budgets
 from hydra_daemon.store.database import load
 from hydra_daemon.store.runs import RunStore
 
@@ -118,6 +119,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
         if not state.turn and not state.checking:
             return SETTING_UP
         return COMMITTING if state.tending else CHECK if state.checking else state.phase
+
+    @property
+    def budgets(self) -> list[Budget]:
+        return budgets(self.cost_usd or 0, self.tokens or 0, self.max_cost, self.max_tokens)
 
     @property
     def commits_work(self) -> bool:

@@ -21,7 +21,6 @@ from hydra_daemon.runs.catalogue import find_protocol
 from hydra_daemon.runs.protocol import Protocol
 from hydra_daemon.runs.record import Record
 from hydra_daemon.runs.state import Plan
-from hydra_daemon.sessions.budgets import budgets
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.worktrees.worktrees import check_options
 
@@ -97,7 +96,7 @@ async def plan_launches(
 
 def require_budget(record: Record) -> None:
     """Before it is continued, only to be cancelled again."""
-    for budget in budgets(record.cost_usd or 0, record.tokens or 0, record.max_cost, record.max_tokens):
+    for budget in record.budgets:
         if budget.is_spent:
             raise HydraError(f"The run cannot go on: {budget.reason}. Give a higher {budget.flag}.")
 

@@ -21,8 +21,8 @@ from hydra_daemon.host import git
 from hydra_daemon.host.checks import CheckResult, end_check, run_check
 from hydra_daemon.messages.connections import Connections
 from hydra_daemon.messages.mailbox import Mailbox
-from hydra_daemon.run_model import Denied, Run, RunBrief
-from hydra_daemon.runs import events, views
+from hydra_daemon.run_model import Run, RunBrief
+from hydra_daemon.runs import events, limits, views
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.cast import Cast, observe
 from hydra_daemon.runs.effects import Effects
@@ -31,12 +31,10 @@ from hydra_daemon.runs.record import Record, save_record
 from hydra_daemon.runs.state import RunState, Seen, next_due
 from hydra_daemon.runs.transcript import write_transcript
 from hydra_daemon.runs.work import Work
-from hydra_daemon.sessions.budgets import budgets
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.store import Store
-from hydra_shell.records import denials
 
 log = logging.getLogger(__name__)
 
@@ -84,10 +82,12 @@ class Runner:
         return self.record.state
 
     def view(self) -> Run:
-        return views.fit_to_send(self._view(self.record if self.record.ended_at else self._with_usage()))
+        return views.fit_to_send(
+            self._view(self.record if self.record.ended_at else self.cast.with_usage(self.record))
+        )
 
     def brief(self) -> RunBrief:
-        return views.brief(self._with_spending(), self.cast.waiting_on())
+        return views.brief(self.cast.with_spending(self.record), self.cast.waiting_on())
 
     def begin(self, record: Record, launches: Launches, request: StartRun) -> None:
         """Creates its sessions, and gives the first turn."""
@@ -217,28 +217,12 @@ class Runner:
             nursery.cancel_scope.cancel()
 
     def _keep_to_limits(self) -> None:
-        record = self.record
-        if self.state.outcome or not record.baseline or not (record.max_cost or record.max_tokens):
-            return
-        cost, tokens, _ = self.cast.spending(record.baseline)
-        actor = self.cast.get(self.state.actor)
-        for budget in budgets(cost or 0, tokens or 0, record.max_cost, record.max_tokens):
-            if budget.is_spent:
-                with self._store.transaction():
-                    self.apply(events.Cancelled(budget.reason))
-                    self._stop_spending(budget.reason)
-                return
-            if budget.is_nearly_spent and actor and actor.doing.activity == "working":
-                self._mailbox.post_once(
-                    actor, budget.warning, f"warning:{record.id}:{actor.id}:{budget.flag}"
-                )
-
-    def _stop_spending(self, reason: str) -> None:
-        """Children too, and an owner that would outlive the run: one that is in a loop would go on."""
-        for member in self.cast.sessions():
-            for session in self._fleet.family(member):
-                if session.launch and not session.ended and session.doing.activity == "working":
-                    self._fleet.stop(session, f"stopped: it worked for run {self.record.id}, and {reason}")
+        if not self.state.outcome and (
+            spent := limits.warn_or_find_spent(self.record, self.cast, self._mailbox)
+        ):
+            with self._store.transaction():
+                self.apply(events.Cancelled(spent.reason))
+                limits.stop_spending(self.record, self.cast, self._fleet, spent)
 
     async def _tend_work(self) -> None:
         while True:
@@ -286,7 +270,7 @@ class Runner:
     async def _keep_transcript(self) -> None:
         while True:
             written = self._progress()
-            await self._write_transcript(self._with_usage())
+            await self._write_transcript(self.cast.with_usage(self.record))
             while self._progress() == written:
                 await self.changes.upcoming().wait()
 
@@ -326,34 +310,14 @@ class Runner:
     async def _with_result(self) -> Record:
         if not self.record.members:
             return replace(self.record, branch=None)
-        self._save(self._with_usage())
+        self._save(self.cast.with_usage(self.record))
         record = await self._work().conclude() if self.record.place else self.record
         survey = await git.survey(record.cwd, None if record.place else record.base)
         diffstat = record.diffstat or survey.diffstat
         return replace(record, branch=survey.branch, diffstat=diffstat, uncommitted=tuple(survey.uncommitted))
 
     def _view(self, record: Record) -> Run:
-        waiting_on = None if self.state.outcome else self.cast.waiting_on()
-        run = views.view(record, self._transcripts, views.handle(record, self._fleet), waiting_on)
-        asking = [
-            each for each in self.cast.sessions() if waiting_on and each.doing.activity == "needs_input"
-        ]
-        return replace(run, next=f"hydra attach {asking[0].name}") if asking else run
-
-    def _with_spending(self) -> Record:
-        record = self.record
-        cost, tokens, partial = self.cast.spending(record.baseline) if record.baseline else (None, None, ())
-        return replace(record, tokens=tokens, cost_usd=cost, partial=partial)
-
-    def _with_usage(self) -> Record:
-        record = self._with_spending()
-        denied = (
-            Denied(role, denial.tool, denial.input)
-            for role, member in record.members.items()
-            if (session := self.cast.get(role))
-            for denial in denials(session.files)[member.earlier_denials :]
-        )
-        return replace(record, denials=tuple(denied))
+        return views.view(record, self._transcripts, views.handle(record, self._fleet), self.cast)
 
     async def _write_transcript(self, record: Record) -> None:
         try:

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from hydra_daemon.base.text import one_line
 from hydra_daemon.run_model import Run, RunBrief, Turn
+from hydra_daemon.runs.cast import Cast
 from hydra_daemon.runs.record import Record, transcript_path
-from hydra_daemon.sessions.budgets import budgets
 from hydra_daemon.sessions.fleet import Fleet
 
 TURNS_REPORTED = 40 << 20
@@ -16,7 +16,7 @@ TURNS_REPORTED = 40 << 20
 _LEFT_OUT = "(Left out for its size. The run's transcript has it.)"
 
 
-def view(record: Record, folder: Path, name: str, waiting_on: str | None = None) -> Run:
+def view(record: Record, folder: Path, name: str, cast: Cast | None = None) -> Run:
     """The outcome is held back until the rest of the report is there. `name` is its `handle`."""
     state, result, ended = record.state, record.result, record.ended_at is not None
     return Run(
@@ -60,9 +60,9 @@ def view(record: Record, folder: Path, name: str, waiting_on: str | None = None)
         changed_since=result.changed_since,
         landed=record.landed,
         refusal=record.refusal.text if record.refusal else None,
-        waiting_on=waiting_on,
+        waiting_on=cast.waiting_on() if cast and not state.outcome else None,
         continued_seq=record.continued_seq,
-        next=_next_command(record, name),
+        next=_next_command(record, name, cast),
     )
 
 
@@ -113,14 +113,14 @@ def _reason(record: Record) -> str | None:
     return state.reason
 
 
-def _next_command(record: Record, name: str) -> str | None:
+def _next_command(record: Record, name: str, cast: Cast | None) -> str | None:
     if record.ended_at is None:
-        return f"hydra runs {name} --follow"
+        asking = [each for each in (cast.sessions() if cast else ()) if each.doing.activity == "needs_input"]
+        return f"hydra attach {asking[0].name}" if asking else f"hydra runs {name} --follow"
     if record.landed or not record.members:
         return f"hydra rm {name}"
     if record.state.outcome != "complete" or record.refusal:
-        limits = budgets(record.cost_usd or 0, record.tokens or 0, record.max_cost, record.max_tokens)
-        more = (f" {each.flag} {math.ceil(each.used * 2)}" for each in limits if each.is_spent)
+        more = (f" {each.flag} {math.ceil(each.used * 2)}" for each in record.budgets if each.is_spent)
         return f"hydra continue {name}{''.join(more)}"
     if record.commits_work:
         is_empty = record.result.is_unchanged and not record.given_owner

@@ -1,0 +1,151 @@
+"""Starting or continuing a run. Each prepares, and returns what to do in the caller's transaction."""
+
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from hydra_daemon.agents.launch import LaunchSettings
+from hydra_daemon.api.params import ContinueRun, StartRun
+from hydra_daemon.base.names import as_a_name, check_name, numbered
+from hydra_daemon.base.text import one_line
+from hydra_daemon.base.times import iso
+from hydra_daemon.errors import HydraError
+from hydra_daemon.runs import events
+from hydra_daemon.runs import step as steps
+from hydra_daemon.runs.opening import Opener
+from hydra_daemon.runs.record import Record, Result, save_record
+from hydra_daemon.runs.request import duration, plan_launches, require_budget
+from hydra_daemon.runs.runner import Runner
+from hydra_daemon.runs.runs import Runs
+from hydra_daemon.runs.state import Plan, RunState
+from hydra_daemon.sessions.fleet import Fleet, new_thread
+from hydra_daemon.store.store import Store
+
+
+class Starter:
+    def __init__(
+        self, store: Store, fleet: Fleet, runs: Runs, opener: Opener, runner: Callable[[Record], Runner]
+    ) -> None:
+        self._store = store
+        self._fleet = fleet
+        self._runs = runs
+        self._opener = opener
+        self._new_runner = runner
+
+    async def prepare(
+        self, plan: Plan, request: StartRun, base: LaunchSettings | None
+    ) -> Callable[[], Runner]:
+        self._store.repeats.refuse_if_used(request.idempotency_key)
+        self._require_free(request.name)
+        owner = self._runs.free_owner(request.owner) if request.owner is not None else None
+        record = Record(
+            id=f"r-{secrets.token_hex(4)}",
+            name=request.name,
+            seq=0,
+            state=RunState(plan, plan.protocol.start),
+            members={},
+            given_owner=owner.id if owner else None,
+            thread_id=owner.row.thread_id if owner else new_thread(),
+            cwd="/",
+            started_at=iso(),
+        )
+        if request.worktree:
+            return await self._prepare_a_set_up(record, request)
+        record, launches = await self._opener.prepare(record, request, base)
+
+        def start() -> Runner:
+            if owner:
+                self._runs.free_owner(owner.id)
+            runner = self._enter(record, request)
+            runner.begin(runner.record, launches, request)
+            return runner
+
+        return start
+
+    async def _prepare_a_set_up(self, record: Record, request: StartRun) -> Callable[[], Runner]:
+        """The run is stored at once, and its runner does the rest."""
+        plan, worktrees = record.state.plan, self._opener.worktrees
+        request = await worktrees.settle(request, None)
+        # The set-up may bring the agent's program or its files.
+        await plan_launches(request, plan, None, self._opener.planner, None, checked=not request.setup)
+        wish = request.name or plan.protocol.name
+        worktree = await worktrees.reserve(request, wish, run=record.id, exactly=request.name is not None)
+        name = worktree.branch[len("hydra/") :]
+        cwd = str(Path(worktree.path, worktree.inner))
+        record = replace(
+            record, name=name, cwd=cwd, branch=worktree.branch, worktree_id=worktree.id, request=request
+        )
+
+        def start() -> Runner:
+            self._store.on_rollback(lambda: worktrees.records.delete(worktree))
+            return self._enter(record, request)
+
+        return start
+
+    async def prepare_to_continue(self, record: Record, wish: ContinueRun) -> Callable[[], Runner]:
+        """Only within `Runs.ended`."""
+        deadline = None if wish.deadline is None else duration(wish.deadline, "The deadline")
+        record = await self._with_what_it_needs(record, wish)
+        launches = await self._opener.plan_return(record, wish)
+        record, briefing = await self._opener.reopen(record)
+        protocol = record.state.plan.protocol
+        record = await self._opener.survey(record, protocol.working_phase or protocol.start)
+        event = events.Continued(record.state.commit, wish.hint, briefing, wish.rounds, deadline)
+        record = replace(
+            record, ended_at=None, result=Result(), diffstat=None, uncommitted=(), refusal=None, landed=None
+        )
+
+        def start() -> Runner:
+            for session, launch in launches.items():
+                self._fleet.respawn(session, launch, fresh=False)
+            self._store.runs.mark_continued(record.seq)
+            runner = self._new_runner(record)
+            runner.go_on(record, steps.step(record.state, event))
+            self._store.on_commit(lambda: self._runs.admit(runner))
+            return runner
+
+        return start
+
+    async def _with_what_it_needs(self, record: Record, wish: ContinueRun) -> Record:
+        if not record.members:
+            raise HydraError("That run never started, so there is nothing to go on with. Start a new one.")
+        is_gone = record.commits_work and self._opener.worktree_of(record) is None
+        if is_gone or not await trio.Path(record.cwd).is_dir():
+            fate = f"It has landed on {record.landed.into}" if record.landed else f"{record.cwd} is gone"
+            raise HydraError(f"{fate}, so there is nothing to go on with. Start a new run.")
+        if record.given_owner:
+            self._runs.free_owner(record.given_owner)
+        limits = {
+            "max_cost": wish.max_cost or record.max_cost,
+            "max_tokens": wish.max_tokens or record.max_tokens,
+        }
+        record = replace(record, check_env=self._runs.environment_for(record, wish.env), **limits)
+        require_budget(record)
+        return record
+
+    def _enter(self, record: Record, request: StartRun) -> Runner:
+        self._require_free(request.name)
+        plan = record.state.plan
+        name = record.name or next(
+            each for each in numbered(as_a_name(plan.protocol.name)) if self._is_free(each)
+        )
+        self._store.repeats.claim(request.idempotency_key, runId=record.id)
+        self._store.journal.add("run.started", f"{plan.protocol.name}: {one_line(plan.topic)}", run=record.id)
+        record = replace(record, name=name, seq=self._store.journal.latest())
+        self._store.runs.hold_name(name, record.id)
+        save_record(self._store.runs, record)
+        runner = self._new_runner(record)
+        self._store.on_commit(lambda: self._runs.admit(runner))
+        return runner
+
+    def _is_free(self, name: str) -> bool:
+        return not (self._store.runs.named(name) or self._fleet.named(name))
+
+    def _require_free(self, name: str | None) -> None:
+        if name is not None:
+            check_name(name)
+            if not self._is_free(name):
+                raise HydraError(f"The name {name!r} is taken. Choose another, or `hydra rm {name}` first.")
