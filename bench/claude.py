@@ -21,6 +21,7 @@ from support.mock_model import Held, Model, ModelServer
 
 _SETTLE = 2.0
 _SESSIONS = 20
+_OWN_PROGRAMS = {"python": "daemon", "tmux: server": "tmux", "bash": "loops"}
 
 
 @contextmanager
@@ -41,12 +42,13 @@ def memory(claude_bin: Path) -> Iterator[Row]:
             hydra.until(f"agent-{number}", lambda session: session["tokens"], activity="idle")
         time.sleep(10)
         agents = [psutil.Process(session["pid"]) for session in hydra.request("list")]
-        own = [process for process in hydra.processes() if process not in agents]
-        figures = {"hydra": pss_mib(own), "Claude Code": pss_mib(agents)}
-        for process in own:
+        parts: dict[str, float] = {}
+        for process in hydra.processes():
             is_bridge = process.cmdline()[1:] == list(BUNDLED_BRIDGE[1:])
-            part = f"Hydra's {'bridges' if is_bridge else process.name()}"
-            figures[part] = figures.get(part, 0) + pss_mib([process])
+            part = "bridges" if is_bridge else _OWN_PROGRAMS.get(process.name().rstrip("0123456789."))
+            if part:  # and not what Claude Code starts for itself, such as its check for an update
+                parts[part] = parts.get(part, 0) + pss_mib([process])
+        figures = {"hydra": sum(parts.values()), "Claude Code": pss_mib(agents), **parts}
     yield against(
         f"all of Hydra's memory beside {_SESSIONS} Claude Code sessions", "MiB", figures, "Claude Code", 0.25
     )
