@@ -68,7 +68,9 @@ def lives_of(session, evidence):
             life.records.append(record)
         elif record["record"] == "start":
             life.pids.add(record["pid"])
-        life.loop = life.loop or loop  # for a life that ended before its agent could say
+        had_no_loop = record.get("cause") == "launch_failed" and record["code"] is None and not life.pids
+        if not had_no_loop:
+            life.loop = life.loop or loop  # for a life that ended before its agent could say
     for entry in evidence.logs[session]:
         life = lives.setdefault(entry["life"], Life(session, entry["life"]))
         life.agents.add(entry["pid"])

@@ -90,6 +90,17 @@ def test_either_of_two_overlapping_faults_is_a_right_cause(sound, cause):
     assert breaches(sound) == set()
 
 
+def test_launch_that_came_to_nothing_is_no_life_of_the_loop_before(sound):
+    sound.diary.requests.clear()
+    sound.diary.loop_blows.append(Blow(LOOP, "lost", 9))
+    record_as(sound, 1, "lost")
+    sound.ledgers["s"].append(
+        {"record": "exit", "life": 2, "cause": "launch_failed", "code": None, "at": 9900}
+    )
+    sound.exits["s"].append({"life": 2, "cause": "launch_failed"})
+    assert breaches(sound) == set()
+
+
 def test_blow_to_a_loop_explains_only_its_last_life(sound):
     sound.diary.agent_blows.clear()
     sound.diary.loop_blows.append(Blow(LOOP, "signalled", 4))
