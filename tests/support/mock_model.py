@@ -17,6 +17,7 @@ The agent's side requests (titles and the like) carry no tools. They are neither
 import json
 import re
 import threading
+import time
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -46,8 +47,7 @@ class Failure:
     """By default it asks for no retry, of which Claude Code would make ten, over three minutes."""
 
 
-def usage_limit(claim, reset):
-    """A subscription's: `five_hour` or `seven_day`, lifting at that time."""
+def _usage_limit(claim, reset):
     unified = {"status": "rejected", "reset": str(int(reset)), "representative-claim": claim}
     headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in unified.items()}
     return Failure(429, headers={"x-should-retry": "false", **headers})
@@ -128,11 +128,19 @@ class Model:
         self.otherwise = "OK."
         self.input_tokens = 100
         self._script, self._held = [], []
+        self._limit, self._limit_lifts_at = None, 0
         self._changed = threading.Condition()
 
     def script(self, *replies):
         with self._changed:
             self._script.extend(replies)
+
+    def reach_limit(self, claim, reset):
+        """A subscription's, `five_hour` or `seven_day`: every request is refused until that time.
+
+        Side requests too, since Claude Code takes any success for the limit's end and closes its menu.
+        """
+        self._limit, self._limit_lifts_at = _usage_limit(claim, reset), int(reset)
 
     def wait_for(self, wanted="", *, after=None):
         """The first request that `wanted` accepts, or whose conversation holds that text."""
@@ -146,11 +154,12 @@ class Model:
         return found
 
     def answer(self, body):
+        refusal = self._limit if time.time() < self._limit_lifts_at else None
         if not body.get("tools"):
-            return "A side request."
+            return refusal or "A side request."
         with self._changed:
             request = Request(len(self.requests), body)
-            reply = self._script.pop(0) if self._script else self.otherwise
+            reply = refusal or (self._script.pop(0) if self._script else self.otherwise)
             self.requests.append(request)
             self._changed.notify_all()
         while callable(reply) or isinstance(reply, Held):

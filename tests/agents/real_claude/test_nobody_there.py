@@ -8,7 +8,7 @@ import pytest
 
 from hydra_daemon.agents.claude.inlet import is_limit_menu
 from support.hydra import eventually
-from support.mock_model import ToolCall, usage_limit
+from support.mock_model import ToolCall
 
 QUESTION = {"question": "Which?", "header": "h", "multiSelect": False}
 QUESTION["options"] = [{"label": label, "description": label} for label in "ab"]
@@ -88,30 +88,51 @@ def subscriber(hydra):
     hydra.env |= {"CLAUDE_CODE_OAUTH_TOKEN": "sk-ant-oat01-made-up", "HYDRA_RETRY_DELAY": "1"}
 
 
-def test_weekly_limit_is_waited_out_to_its_day(hydra, home, subscriber, spawn, model):
-    home.set_settings(autoContinueAtUsageLimit=False)
-    model.script(usage_limit("seven_day", reset := time.time() + 6 * 86400))
-    agent = spawn("Do the job.")
+@pytest.fixture(params=["from the start", "in the midst of work"])
+def run_into_limit(request, hydra, subscriber, spawn, model):
+    def run_into(claim, lasting):
+        if request.param == "from the start":
+            model.reach_limit(claim, reset := time.time() + lasting)
+            return spawn("Do the job."), reset
+        agent = spawn("Say hello.")
+        hydra.until("agent", activity="idle", lastAnswer="OK.")
+        model.reach_limit(claim, reset := time.time() + lasting)
+        agent.enter("Do the job.")
+        return agent, reset
+
+    return run_into
+
+
+def requests_for_the_job(model):
+    return [request for request in model.requests if "Do the job." in request.text]
+
+
+def test_weekly_limit_is_waited_out_to_its_day(hydra, run_into_limit, model):
+    agent, reset = run_into_limit("seven_day", 6 * 86400)
     day = time.strftime("%b %d", time.localtime(reset + 60 - reset % 60))
     hydra.until("agent", lambda it: day in it["activityDetail"].partition("; ")[2], activity="blocked")
     eventually(lambda: is_limit_menu(agent.screen()), agent.screen)
-    assert len(model.requests) == 1
+    assert len(requests_for_the_job(model)) == 1
 
 
-@pytest.mark.parametrize(("claim", "prompts"), [("seven_day", 1), ("five_hour", 0)])
-def test_it_goes_on_once_at_the_reset(hydra, home, subscriber, spawn, model, claim, prompts):
-    if prompts:
-        home.set_settings(autoContinueAtUsageLimit=False)
-    asked_at = []
-    model.script(
-        usage_limit(claim, reset := time.time() + 10), lambda _: asked_at.append(time.time()) or "OK."
-    )
-    spawn("Do the job.")
+def goes_on_once(hydra, agent, model, *, helped):
+    hydra.until("agent", activity="blocked")
+    model.script("Done.")
 
-    eventually(lambda: asked_at, patience=200)
+    eventually(lambda: len(requests_for_the_job(model)) > 1, agent.screen, patience=200)
 
-    hydra.until("agent", activity="idle", lastAnswer="OK.")
-    assert asked_at[0] >= int(reset)
-    assert len(model.requests) == 2
-    assert len(hydra.events("session.prompted")) == prompts
+    hydra.until("agent", activity="idle", lastAnswer="Done.")
+    assert len(requests_for_the_job(model)) == 2  # one before the reset would have been refused, and counted
+    assert len(hydra.events("session.menu_closed")) == len(hydra.events("session.prompted")) == int(helped)
     assert hydra.events("session.needs_input") == []
+
+
+def test_at_the_reset_it_is_left_to_go_on_by_itself(hydra, run_into_limit, model):
+    agent, _ = run_into_limit("five_hour", 20)
+    goes_on_once(hydra, agent, model, helped=False)
+
+
+def test_at_the_reset_its_menu_is_closed_and_it_is_prompted(hydra, home, run_into_limit, model):
+    home.set_settings(autoContinueAtUsageLimit=False)
+    agent, _ = run_into_limit("seven_day", 20)
+    goes_on_once(hydra, agent, model, helped=True)
