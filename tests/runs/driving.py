@@ -12,7 +12,7 @@ from hydra_daemon.runs import events
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.catalogue import BUILT_IN, read_protocol
 from hydra_daemon.runs.state import AVAILABLE, Plan, Seen, next_due
-from support.hydra import SLEEP, eventually
+from support.hydra import SLEEP, eventually, has_pane
 from support.repository import write
 
 MINUTE = 60
@@ -97,7 +97,7 @@ class Watched:
         return self.until(lambda run: run["outcome"])
 
     def ready(self, role):
-        return self.hydra.until(self.names[role], state="running", bridge="connected")
+        return self.hydra.until(self.names[role], has_pane, state="running", bridge="connected")
 
     def messages_to(self, role):
         name = self.names[role]

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support.hydra import SLEEP, alive, eventually
+from support.hydra import SLEEP, alive, eventually, has_pane
 
 
 def server_pid(hydra):
@@ -13,7 +13,8 @@ def server_pid(hydra):
 
 
 def next_life(hydra, before):
-    return hydra.until(before["name"], state="running", life=before["life"] + 1, bridge=before["bridge"])
+    life = before["life"] + 1
+    return hydra.until(before["name"], has_pane, state="running", life=life, bridge=before["bridge"])
 
 
 def untouched(hydra, before):
@@ -177,7 +178,7 @@ def test_job_1_is_not_mistaken_for_job_10(hydra):
 
 def test_sessions_that_start_together_each_get_a_pane_though_one_creation_is_refused(hydra):
     names = [hydra.spawn(f"job-{index}", SLEEP)["name"] for index in range(3)]
-    sessions = [hydra.until(name, lambda session: session["paneId"], state="running") for name in names]
+    sessions = [hydra.until(name, has_pane, state="running") for name in names]
     hydra.tmux("new-window", "-t", f"={sessions[1]['sessionId']}:", *SLEEP)  # keeps that session's name taken
     hydra.kill_daemon()
     for session in sessions:

@@ -27,6 +27,11 @@ _STANDIN = ["bash", str(Path(__file__).with_name("standin.sh"))]
 _OWNER = "HYDRA_TEST_OWNER"
 
 
+def has_pane(session):
+    """The daemon can hear from an agent before tmux has said where it is."""
+    return session["paneId"] is not None
+
+
 def eventually(check, what=None, patience=PATIENCE):
     """The first true result of `check`. `what` describes the state of things if there is none."""
     deadline, pause = time.monotonic() + patience, 0.01
@@ -201,7 +206,7 @@ class Hydra:
         """Starts tests/support/agent.py and waits for its bridge."""
         self.define_agent(name, *flags)
         self.spawn(name, agent=name, **params)
-        return self.until(name, bridge="connected", state="running")
+        return self.until(name, has_pane, bridge="connected", state="running")
 
     def agent_log(self, name):
         """What that agent saw, in all its lives."""

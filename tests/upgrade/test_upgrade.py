@@ -11,7 +11,7 @@ import pytest
 
 from runs.driving import Played, Scripted, Watched
 from support.claude import Claude
-from support.hydra import PARROT, SLEEP, alive, eventually
+from support.hydra import PARROT, SLEEP, alive, eventually, has_pane
 from support.mock_model import Held, ToolCall, advance, take_turns
 from support.peers import Door
 from support.repository import commit, git, write
@@ -262,7 +262,7 @@ def test_no_title_overwrites_a_screen_in_the_releases_tmux_server(hydra, install
     hydra.cli("restart")
     eventually(lambda: "hydra-screen" not in hydra.tmux("show", "-gq", "pane-title-changed"))
 
-    pane = hydra.until("job", lambda session: session["paneId"])["paneId"]
+    pane = hydra.until("job", has_pane)["paneId"]
     hydra.tmux("send-keys", "-t", pane, "Enter")
     eventually(lambda: "forged" in hydra.request("peek", name="job")["screen"])
     assert (hydra.files("job") / "0.screen").read_text().strip() == "last words"

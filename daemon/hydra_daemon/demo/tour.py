@@ -116,7 +116,10 @@ class _Performance:
 
     def _all_are_ready(self) -> bool:
         sessions = self._stage.request("list")
-        return all(each["state"] == "running" and each["bridge"] == "connected" for each in sessions)
+        return all(
+            each["state"] == "running" and each["bridge"] == "connected" and each["paneId"]
+            for each in sessions
+        )
 
     def _has_reconnected(self, name: str, since: int) -> bool:
         events = self._stage.request("events", after=since)

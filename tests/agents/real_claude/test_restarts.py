@@ -9,7 +9,7 @@ import pytest
 
 from hydra_daemon.agents.prompts import CARRY_ON
 from support.claude import INPUT_LINE, Claude
-from support.hydra import alive, eventually
+from support.hydra import alive, eventually, has_pane
 from support.mock_model import Failure, Held, ToolCall
 
 
@@ -59,7 +59,7 @@ def test_agent_killed_while_the_daemon_is_dead_goes_on_and_is_adopted(hydra, spa
     assert "Count the files." in request.text
     assert "mcp__hydra__reply" in request.tools
     hydra.up()
-    after = hydra.until("agent", life=1, state="running", bridge="connected", pid=pid)
+    after = hydra.until("agent", has_pane, life=1, state="running", bridge="connected", pid=pid)
     assert (after["paneId"], after["conversationId"]) == (before["paneId"], before["conversationId"])
     assert [(exit["life"], exit["inFlight"]) for exit in hydra.json("why", "agent")] == [(0, True)]
 

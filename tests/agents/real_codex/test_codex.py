@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from hydra_daemon.agents.prompts import CARRY_ON
-from support.hydra import alive, eventually
+from support.hydra import alive, eventually, has_pane
 from support.mock_model import Held, ToolCall
 
 
@@ -41,7 +41,7 @@ def test_killed_in_mid_turn_it_resumes_the_conversation_and_goes_on(hydra, model
     assert all("mcp__hydra__reply" in each.tools for each in model.requests)
     assert saved(hydra, "The old process is alive: False") == rollout
     hydra.up()
-    after = hydra.until("one", life=1, bridge="connected")
+    after = hydra.until("one", has_pane, life=1, bridge="connected")
     assert (after["paneId"], after["lastExit"]["inFlight"]) == (before["paneId"], True)
     assert rollout.stem.endswith(after["conversationId"])
 
