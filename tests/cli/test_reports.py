@@ -5,7 +5,6 @@ import re
 import pytest
 
 from hydra_daemon.host.processes import boot_id
-from support.hydra import eventually
 from support.repository import git
 
 
@@ -41,10 +40,7 @@ def test_after_a_reboot_a_row_says_when_it_was_restored(hydra):
     hydra.spawn("job", ["sleep", "600"])
     hydra.until("job", state="running")
     ledger = hydra.files("job") / "ledger"
-    hydra.kill_daemon()
-    for process in hydra.processes():
-        process.kill()
-    eventually(lambda: not hydra.processes())
+    hydra.cut_power()
     ledger.write_text(ledger.read_text().replace(boot_id(), "another-boot"))
 
     hydra.up()

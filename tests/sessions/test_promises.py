@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
 
@@ -147,12 +147,7 @@ def test_session_that_finished_with_the_daemon_dead_stays_finished(hydra):
 def test_sessions_return_after_everything_was_killed_at_once(hydra):
     hydra.spawn("job", SLEEP)
     running(hydra, 0)
-    everything = hydra.processes()
-    for number in (signal.SIGSTOP, signal.SIGKILL):  # as in a power cut, nothing sees another die
-        for process in everything:
-            with suppress(ProcessLookupError):  # a tmux client or another short-lived helper
-                os.kill(process.pid, number)
-    eventually(lambda: not any(alive(process.pid) for process in everything))
+    hydra.cut_power()
     hydra.up()
     assert running(hydra, 1)["lastExit"]["sessionVanished"]
     assert causes(hydra) == [(0, "lost")]
@@ -216,7 +211,7 @@ def test_settings_hold_for_every_life_and_are_never_syntax(hydra):
 def test_secret_is_in_no_argument_list_and_only_the_agents_environment(hydra):
     hydra.spawn("job", SLEEP, env=hydra.env | {"API_KEY": "hush-hush", "odd.name": "hush-hush"})
     agent = running(hydra, 0)["pid"]
-    eventually(lambda: any(process.cmdline() == SLEEP for process in hydra.processes()))
+    eventually(lambda: SLEEP in hydra.command_lines())
     processes = hydra.processes()
     assert len(processes) == 6  # the daemon, tmux, the loop with its holder and keeper, and the agent
     assert not any("hush" in word for process in processes for word in process.cmdline())
@@ -245,4 +240,4 @@ def test_two_respawns_at_once_keep_the_settings_of_both(hydra):
         with sent as link:
             assert link.receive(60)["ok"]
     hydra.until("job", state="running", restartsLeft=7)
-    eventually(lambda: any(process.cmdline() == [*SLEEP, "1"] for process in hydra.processes()))
+    eventually(lambda: [*SLEEP, "1"] in hydra.command_lines())

@@ -256,6 +256,21 @@ class Hydra:
                     found.append(process)
         return found
 
+    def command_lines(self):
+        lines = []
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                lines.append(process.cmdline())
+        return lines
+
+    def cut_power(self):
+        """All are stopped first, so that none sees another die."""
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):  # a tmux client or another short-lived helper
+                process.suspend()
+        killed = self._kill_everything()
+        eventually(lambda: not self._kill_everything() and not any(alive(each.pid) for each in killed))
+
     def _kill_everything(self):
         found = self.processes()
         for process in found:

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import sys
-from contextlib import suppress
 
 import psutil
 import pytest
@@ -196,18 +195,10 @@ def test_no_secret_shows_in_a_command_line(hydra, spawn, model):
     model.wait_for()
     token = psutil.Process(agent.pid).environ()["HYDRA_SESSION_TOKEN"]
 
-    lines = command_lines(hydra)
+    lines = [" ".join(words) for words in hydra.command_lines()]
 
     assert any("keep-bridge.sh" in line for line in lines)
     assert [line for line in lines if MADE_UP_KEY in line or token in line] == []
-
-
-def command_lines(hydra):
-    lines = []
-    for process in hydra.processes():
-        with suppress(psutil.NoSuchProcess):
-            lines.append(" ".join(process.cmdline()))
-    return lines
 
 
 def test_agent_spawned_by_another_has_nothing_of_its_identity(hydra, spawn, model):
