@@ -7,7 +7,6 @@ from pathlib import Path
 from hydra_daemon.base.redaction import redact
 from hydra_daemon.diagnosis.crash_logs import prune
 from runs.driving import Scripted
-from support.hydra import eventually
 
 LAST_WORDS = 'echo on-screen; echo on-stderr >&2; echo in-debug >>"$HYDRA_DEBUG_LOG"'
 
@@ -36,8 +35,8 @@ def test_a_crash_log_holds_what_the_life_wrote_and_outlasts_the_session(hydra, s
 
 def test_a_crash_log_names_the_message_in_hand(hydra):
     session = hydra.agent("it", restart="never")
-    hydra.request("deliver", session="it", message="Count the beans")
-    eventually(lambda: "Count the beans" in str(hydra.agent_log("it")))
+    message_id = hydra.request("deliver", session="it", message="Count the beans")["messageId"]
+    assert hydra.request("message", messageId=message_id, wait=True)["delivery"] == "sent"
 
     os.kill(session["pid"], signal.SIGKILL)
 

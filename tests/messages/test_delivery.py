@@ -12,6 +12,11 @@ def deliveries(hydra, name):
     return [(each["delivery"], each["final"]) for each in hydra.request("thread", name=name) if each["to"]]
 
 
+def wait_until_sent(hydra, name):
+    """A bridge can have a message a moment before the daemon has recorded that."""
+    eventually(lambda: ("sent", False) in deliveries(hydra, name))
+
+
 def send(peer, session, *texts):
     return [peer.request("deliver", session=session, message=text) for text in texts]
 
@@ -47,6 +52,7 @@ def test_one_unreceipted_batch_is_out_at_a_time(door, hydra):
     send(door.open(), "job", "a", "b")
     bridge = door.bridge("job", acks=True)
     a, b = bridge.notifications(2)
+    wait_until_sent(hydra, "job")
     send(bridge, "job", "c")
     bridge.ack(a)
     assert bridge.has_nothing_waiting()
@@ -88,6 +94,7 @@ def test_bridge_that_outlasts_its_agent_is_given_nothing(unix, hydra):
 def test_only_the_recipient_can_acknowledge(door, hydra):
     bridge, other = door.bridge("agent", acks=True), door.bridge("other", acks=True)
     send(bridge, "agent", "mine")
+    wait_until_sent(hydra, "agent")
     other.ack(*bridge.notifications(1))
     for odd in (None, 7, "\ud83d", "m-" + "0" * 16):
         other.send(type="ack", messageId=odd)
