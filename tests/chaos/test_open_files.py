@@ -9,7 +9,7 @@ import pytest
 
 from hydra_daemon.base.connection import UnixTransport
 from hydra_daemon.errors import HydraError
-from support.hydra import SLEEP, eventually
+from support.hydra import SLEEP, eventually, has_pane
 
 LOW = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (101, 101))
 
@@ -32,7 +32,7 @@ def test_session_that_the_limit_has_no_room_for_is_refused(hydra):
 def test_more_sessions_than_the_limit_allows_are_still_served(hydra, request):
     ids = [hydra.spawn(f"job-{number}", SLEEP)["sessionId"] for number in range(135)]
     hydra.cli("restart", preexec_fn=LOW)
-    eventually(lambda: sum(bool(session["paneId"]) for session in hydra.request("list")) == 135)
+    eventually(lambda: sum(map(has_pane, hydra.request("list"))) == 135)
     answers = [register(hydra, request, session_id) for session_id in ids]
     # Which ones get in varies, since a descriptor that tmux gives back makes room for one more.
     refusals = [answer["error"] for answer in answers if answer["type"] != "registered"]

@@ -104,7 +104,8 @@ def run_into_limit(request, hydra, subscriber, spawn, model):
 
 
 def requests_for_the_job(model):
-    return [request for request in model.requests if "Do the job." in request.text]
+    """The first that asks for it, and every one since."""
+    return model.requests[model.wait_for("Do the job.").number :]
 
 
 def test_weekly_limit_is_waited_out_to_its_day(hydra, run_into_limit, model):
