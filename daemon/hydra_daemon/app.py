@@ -15,6 +15,7 @@ import trio
 from hydra_daemon import __version__
 from hydra_daemon.agents.environment import daemon_environment
 from hydra_daemon.agents.planning import Planner
+from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.diagnosis.exits import ExitRecorder
@@ -34,11 +35,14 @@ from hydra_daemon.operations.daemon import DaemonOperations
 from hydra_daemon.operations.diagnosis import DiagnosisOperations
 from hydra_daemon.operations.dispatch import Caller, Dispatcher
 from hydra_daemon.operations.messages import MessageOperations
+from hydra_daemon.operations.report import ReportOperations
 from hydra_daemon.operations.results import ResultOperations
 from hydra_daemon.operations.runs import RunOperations
 from hydra_daemon.operations.sessions import SessionOperations
 from hydra_daemon.operations.spawning import SpawningOperations
 from hydra_daemon.operations.talking import TalkingOperations
+from hydra_daemon.operations.task_tools import TaskTools
+from hydra_daemon.operations.tasks import TaskOperations
 from hydra_daemon.operations.toolbox import Toolbox
 from hydra_daemon.runs.opening import Opener
 from hydra_daemon.runs.record import call_site
@@ -63,6 +67,13 @@ from hydra_daemon.sessions.usage import UsageMeter
 from hydra_daemon.sessions.wakefulness import Wakefulness
 from hydra_daemon.store.store import Store
 from hydra_daemon.store.worktrees import WorktreeStore
+from hydra_daemon.tasks.board import Board
+from hydra_daemon.tasks.desk import Desk
+from hydra_daemon.tasks.driver import Driver
+from hydra_daemon.tasks.launching import Launcher
+from hydra_daemon.tasks.lookout import Lookout, notice_changes
+from hydra_daemon.tasks.results import TaskResults
+from hydra_daemon.tasks.trunks import Trunks
 from hydra_daemon.web.logins import Logins
 from hydra_daemon.web.serving import Page
 from hydra_daemon.worktrees.landing import Lander
@@ -155,6 +166,7 @@ def _build_and_start(
     planner, panes = Planner(config, state.profiles), Panes(tmux, state, tenure)
     mailbox, connections = Mailbox(store), Connections()
     census, wakefulness = Census(config), Wakefulness(config)
+    conditions = Changes()
 
     def on_end(session: TrackedSession, parent: TrackedSession | None) -> None:
         mailbox.tell_of_end(session, parent)
@@ -179,12 +191,13 @@ def _build_and_start(
             lambda session: Deliverer(session, store.messages, mailbox, connections, tmux, config).run(),
             Unblocker(store, mailbox, tmux, config).attend,
             lambda session: Limiter(session, fleet, mailbox).run(),
+            partial(notice_changes, conditions),
             census.attend,
             wakefulness.attend,
         ),
         on_end=on_end,
     )
-    worktrees = Worktrees(worktree_records, fleet, planner, config, lambda name: bool(store.runs.named(name)))
+    worktrees = Worktrees(worktree_records, fleet, planner, config, store.holds_name)
     opener = Opener(fleet, planner, worktrees, config, state.runs)
     runner = partial(
         Runner,
@@ -200,16 +213,27 @@ def _build_and_start(
     lander = Lander(store, state.landings, worktrees, config, runs.note_landed)
     of_worktrees = WorktreeResults(worktrees, lander, config)
     of_runs = RunResults(runs, fleet, worktrees, of_worktrees, lander, config, state.runs)
+    starter = Starter(store, fleet, runs, opener, runner)
+    lookout, trunks = Lookout(fleet, runs, config, state.profiles), Trunks(store.tasks, lander)
+    board = Board(store, lookout)
+    launcher = Launcher(board, lookout, runs, starter, opener, trunks, state.protocols, state.workspaces)
+    driver = Driver(board, lookout, launcher, runs, of_runs, lander, fleet, config)
+    desk = Desk(board, lookout, launcher, fleet, store.runs, state.workspaces)
+    of_tasks = TaskResults(board, trunks, runs, of_runs, lander, state.workspaces)
+    tasks = TaskOperations(desk, of_tasks, store.repeats)
     page = Page(Logins(store, port.number), port.number)
     dispatcher = Dispatcher(
-        DaemonOperations(state, port.url, store.journal, fleet, runs, tmux, stopping),
+        DaemonOperations(state, port.url, store.journal, fleet, runs, driver, tmux, stopping),
         SpawningOperations(store, config, state.profiles, planner, worktrees, fleet),
         SessionOperations(fleet, panes, UsageMeter()),
         DiagnosisOperations(fleet, store.sessions, panes),
         MessageOperations(store, fleet, mailbox, runs),
         TalkingOperations(store.messages, fleet, mailbox),
-        RunOperations(runs, Starter(store, fleet, runs, opener, runner), state.protocols),
-        ResultOperations(fleet, runs, worktrees, of_runs, of_worktrees),
+        RunOperations(runs, starter, state.protocols, board),
+        ResultOperations(fleet, runs, worktrees, of_runs, of_worktrees, board, of_tasks, tasks),
+        tasks,
+        TaskTools(desk, fleet, worktree_records),
+        ReportOperations(desk, runs, fleet),
         page,
     )
     hub = Hub(fleet, connections, mailbox, Toolbox(store, dispatcher), nursery.cancel_scope)
@@ -220,11 +244,12 @@ def _build_and_start(
     runs.adopt_all()
     nursery.start_soon(worktrees.clear_interrupted, runs.is_under_way)
     nursery.start_soon(lander.recover, os.environ)
+    nursery.start_soon(driver.run, conditions)
     nursery.start_soon(tmux.drop_title_hook)
     nursery.start_soon(watcher.run)
     nursery.start_soon(census.run)
-    nursery.start_soon(wakefulness.run, lambda: runs.under_way)
-    nursery.start_soon(poll_health, fleet, tmux, config, Housekeeper(fleet, store, config))
+    nursery.start_soon(wakefulness.run, lambda: runs.under_way or driver.is_busy)
+    nursery.start_soon(poll_health, fleet, tmux, config, Housekeeper(fleet, store, config, driver.needs))
     nursery.start_soon(serve_websocket, frames, port, page)
     nursery.start_soon(serve_unix, frames, listener)
 

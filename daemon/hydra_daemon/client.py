@@ -13,11 +13,27 @@ from hydra_daemon.api.results import Arrival, Changes
 from hydra_daemon.base import umask
 from hydra_daemon.base.connection import Connection, Transport, UnixTransport, WebSocketTransport
 from hydra_daemon.base.paths import StateDir
-from hydra_daemon.errors import DaemonUnavailable, HydraError, LandingRefused, TimedOut, UsageError
+from hydra_daemon.errors import (
+    DaemonUnavailable,
+    EditConflict,
+    HydraError,
+    LandingRefused,
+    TimedOut,
+    UsageError,
+)
 from hydra_daemon.model import ENDED, Activity, Event, Exit, Health, Message, Session, State
 from hydra_daemon.run_model import Run
+from hydra_daemon.task_model import Board, ChangedTask, FieldChange, Report, Task, TaskChanges
 
-__all__ = ["Client", "DaemonUnavailable", "HydraError", "LandingRefused", "TimedOut", "UsageError"]
+__all__ = [
+    "Client",
+    "DaemonUnavailable",
+    "EditConflict",
+    "HydraError",
+    "LandingRefused",
+    "TimedOut",
+    "UsageError",
+]
 
 T = TypeVar("T")
 
@@ -101,7 +117,7 @@ class Client:
         return cast(Session, self._typed(table.RESPAWN, name=name, fresh=fresh, **params))
 
     def remove(self, name: str, *, force: bool = False) -> None:
-        """A session, or a run with its sessions."""
+        """A session, a task, or a run with its sessions."""
         self._typed(table.REMOVE, name=name, force=force)
 
     def why(self, name: str) -> list[Exit]:
@@ -181,6 +197,66 @@ class Client:
         """Raises LandingRefused for a conflict or a failed check."""
         return self._typed(table.LAND, name=name, **params)
 
+    def add_task(
+        self, title: str, *, cwd: str | os.PathLike[str] | None = None, **params: object
+    ) -> ChangedTask:
+        """A draft, unless `start` is set. Without a `parent` it works in this process's directory."""
+        place = _place(cwd or ".", None) | ({"cwd": None} if params.get("parent") and not cwd else {})
+        return self._typed(table.ADD_TASK, title=title, **(place | params))
+
+    def import_tasks(self, path: str | os.PathLike[str], *, cwd: str | os.PathLike[str] = ".") -> TaskChanges:
+        return self._typed(table.IMPORT_TASKS, path=os.path.abspath(path), cwd=os.path.abspath(cwd))
+
+    def edit_task(self, task: str, **params: object) -> ChangedTask:
+        """Raises EditConflict if a field is not as `expected` has it."""
+        return self._typed(table.EDIT_TASK, task=task, **({"env": _environment(None)} | params))
+
+    def start_task(self, task: str, *, env: Mapping[str, str] | None = None) -> ChangedTask:
+        return self._typed(table.START_TASK, task=task, env=_environment(env))
+
+    def stop_task(self, task: str) -> ChangedTask:
+        return self._typed(table.STOP_TASK, task=task)
+
+    def retry_task(
+        self, task: str, hint: str | None = None, *, env: Mapping[str, str] | None = None
+    ) -> ChangedTask:
+        return self._typed(table.RETRY_TASK, task=task, hint=hint, env=_environment(env))
+
+    def done_task(self, task: str) -> ChangedTask:
+        return self._typed(table.DONE_TASK, task=task)
+
+    def cancel_task(self, task: str) -> ChangedTask:
+        return self._typed(table.CANCEL_TASK, task=task)
+
+    def remove_task(self, task: str, *, force: bool = False) -> TaskChanges:
+        return self._typed(table.REMOVE_TASK, task=task, force=force)
+
+    def task_history(self, task: str) -> list[FieldChange]:
+        return self._typed(table.TASK_HISTORY, task=task)
+
+    def task(self, task: str) -> Task:
+        return cast(Task, self._typed(table.TASKS, task=task))
+
+    def tasks(self) -> list[Task]:
+        return self.board().tasks
+
+    def board(self) -> Board:
+        return self._typed(table.BOARD)
+
+    def save_board(
+        self,
+        edits: Sequence[Mapping[str, object]] = (),
+        create: Sequence[Mapping[str, object]] = (),
+        remove: Sequence[str] = (),
+    ) -> TaskChanges:
+        """Fields have their names on the wire. Raises EditConflict if one is not as expected."""
+        return self._typed(
+            table.SAVE_BOARD, edits=edits, create=create, remove=remove, env=_environment(None)
+        )
+
+    def report(self, since: str | float | None = None) -> Report:
+        return self._typed(table.REPORT, since=since)
+
     def events(self, since: int | None = None) -> Iterator[Event]:
         """Every event past that `seq`, or from now on, on a connection of its own."""
         self._subscriptions.append(connection := Connection(self._connect()))
@@ -196,4 +272,8 @@ class Client:
 
 
 def _place(cwd: str | os.PathLike[str], env: Mapping[str, str] | None) -> dict[str, Any]:
-    return {"cwd": os.path.abspath(cwd), "env": umask.added_to(os.environ if env is None else env)}
+    return {"cwd": os.path.abspath(cwd), "env": _environment(env)}
+
+
+def _environment(env: Mapping[str, str] | None) -> dict[str, str]:
+    return umask.added_to(os.environ if env is None else env)

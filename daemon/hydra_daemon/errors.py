@@ -17,6 +17,14 @@ class LandingRefused(HydraError):
     exit_code = 3
 
 
+class EditConflict(HydraError):
+    """Somebody else changed a field first. Each conflict has `task`, `field`, `mine` and `theirs`."""
+
+    def __init__(self, message: str, conflicts: list[dict[str, object]]) -> None:
+        super().__init__(message)
+        self.conflicts = conflicts
+
+
 class TimedOut(HydraError):
     exit_code = 124
 

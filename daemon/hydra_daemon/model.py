@@ -98,6 +98,7 @@ class Session(Data):
     restored_at: str | None = None
     """From a reboot until the end of its next turn."""
     run: str | None = None
+    task: str | None = None
 
 
 class Message(Data):
@@ -122,6 +123,9 @@ class Event(Data, omit_defaults=True):
     run: str | None = None
     reason: str | None = None
     data: dict[str, Any] = msgspec.field(default_factory=dict)
+    task: str | None = None
+    """Its name."""
+    task_id: str | None = None
 
 
 class Counts(Data):

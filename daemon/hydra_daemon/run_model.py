@@ -100,6 +100,7 @@ class Run(Data):
     """That of the event with which it was last continued."""
     next: str | None = None
     """The command that most likely comes next."""
+    task: str | None = None
 
 
 class RunBrief(Data):
@@ -125,6 +126,7 @@ class RunBrief(Data):
     refused: bool = False
     """Its latest landing."""
     waiting_on: str | None = None
+    task: str | None = None
 
 
 class RunList(Data):

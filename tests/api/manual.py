@@ -5,13 +5,18 @@ from pathlib import Path
 from types import UnionType
 from typing import get_args, get_origin
 
-from hydra_daemon import model, run_model
+from hydra_daemon import model, run_model, task_model
 from hydra_daemon.api.operation import params_of
 from hydra_daemon.api.options import Options, WorktreeOptions
 from hydra_daemon.api.table import offered_to
+from hydra_daemon.api.task_params import TaskFields, TaskSettings
 
 MANUAL = Path(__file__).parents[2] / "docs/api.md"
-_SHARED = {Options: "the settings", WorktreeOptions: "the settings and a worktree's"}
+_SHARED = {
+    Options: "the settings",
+    WorktreeOptions: "the settings and a worktree's",
+    TaskFields: "a task's fields",
+}
 _PLAIN = {str: "text", int: "a number", float: "a number", bool: "true or false"}
 
 
@@ -36,6 +41,8 @@ def _settings():
     yield "for", "params"
     yield "the settings", _names(params_of(Options).values())
     yield "a worktree's", _names(_added(WorktreeOptions, Options))
+    yield "a task's settings", _names(params_of(TaskSettings).values())
+    yield "a task's fields", f"{_names(_added(TaskFields, TaskSettings))}, and its settings"
 
 
 def _tools():
@@ -69,7 +76,7 @@ def _shape(result):
         return "an object"
     if result in _PLAIN:
         return _PLAIN[result]
-    if result.__module__ in (model.__name__, run_model.__name__):
+    if result.__module__ in (model.__name__, run_model.__name__, task_model.__name__):
         return result.__name__
     base = result.__base__
     return ", ".join(

@@ -47,6 +47,8 @@ class LaunchSettings(msgspec.Struct, frozen=True, kw_only=True):
     disallowed_tools: tuple[str, ...] = ()
     allowed_command: str | None = None
     """A run's check, which it may run without asking."""
+    workspace: str | None = None
+    """A task's directory, outside `cwd`, in which it may read and write as it may there."""
     unattended: bool = False
     read_only: bool = False
     instructions: str = ""

@@ -33,6 +33,7 @@ class Brief:
     read_only: bool = False
     fork_from: str | None = None
     allowed_command: str | None = None
+    workspace: str | None = None
 
 
 class Planner:
@@ -66,6 +67,7 @@ class Planner:
                 instructions=brief.instructions,
                 fork_from=brief.fork_from or launch.fork_from,
                 allowed_command=brief.allowed_command or launch.allowed_command,
+                workspace=brief.workspace or launch.workspace,
             )
             # A fork keeps the system prompt that its conversation began with.
             if launch.prompt and (launch.fork_from or not kind_of(launch).takes_instructions):
@@ -76,6 +78,12 @@ class Planner:
 def fork_of(launch: LaunchSettings, conversation: str | None) -> LaunchSettings:
     """A base that is not to be planned `fresh`: these settings, and a copy of that conversation."""
     return replace(_with_new_conversation(launch), fork_from=conversation, prompt="")
+
+
+def in_conversation_of(earlier: LaunchSettings, launch: LaunchSettings) -> LaunchSettings:
+    """Settings that were planned afresh, for a session that is to go on where it was."""
+    kept = ("conversation", "request", "resumed", "fork_from")
+    return replace(launch, **{name: getattr(earlier, name) for name in kept})
 
 
 def inheritance(launch: LaunchSettings | None) -> LaunchSettings | None:

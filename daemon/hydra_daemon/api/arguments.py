@@ -1,6 +1,6 @@
-"""The arguments of the agents' tools. Their names are the Node project's, and unknown ones are ignored."""
+"""The arguments of the agents' tools. In those of the Node project, unknown ones are ignored."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -82,3 +82,55 @@ class AskForRun(Struct):
     ]
     protocol: _Protocol = "review"
     rounds: Annotated[int, Meta(ge=1, le=10)] | None = None
+
+
+_OwnTask = Annotated[str, Meta(description="Its name; the one that you work on if left out.")]
+
+
+class ListTasks(Struct):
+    parent: Annotated[str, Meta(description="Only this task and those beneath it.")] | None = None
+    status: Literal["draft", "queued", "running", "landing", "done", "stuck", "cancelled"] | None = None
+
+
+class GetTask(Struct):
+    task: _OwnTask | None = None
+
+
+class _TaskText(Struct, kw_only=True, forbid_unknown_fields=True):
+    """An unknown argument is refused, or an agent would believe that it had set a check."""
+
+    description: (
+        Annotated[
+            str, Meta(description="All that its builder needs to know, and how to tell that it is done.")
+        ]
+        | None
+    ) = None
+    name: Annotated[str, Meta(description="Short, of letters, digits and -.")] | None = None
+    parent: Annotated[str, Meta(description="The name of the task that it is a part of.")] | None = None
+    after: (
+        Annotated[list[str], Meta(description="The names of all the tasks whose work it needs.")] | None
+    ) = None
+    priority: Annotated[int, Meta(description="Higher first.")] | None = None
+    colour: str | None = None
+    model: str | None = None
+    effort: str | None = None
+
+
+class CreateTask(_TaskText, kw_only=True):
+    title: str
+
+
+class EditTask(_TaskText, kw_only=True):
+    task: Annotated[str, Meta(description="Its name.")]
+    title: str | None = None
+    expected: (
+        Annotated[
+            dict[str, Any], Meta(description="The present value of each field that somebody else has edited.")
+        ]
+        | None
+    ) = None
+
+
+class AddNote(Struct):
+    text: str
+    task: _OwnTask | None = None

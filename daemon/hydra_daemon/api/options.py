@@ -13,10 +13,10 @@ PermissionMode = Literal["manual", "plan", "acceptEdits", "auto", "dontAsk", "by
 SYNONYMS = ("default",)
 """Values that are accepted, and that a form need not offer: `default` is the older name of `manual`."""
 
-_Budget = Annotated[int, Meta(ge=0, le=1_000_000)]
+Restarts = Annotated[int, Meta(ge=0, le=1_000_000)]
 Dollars = Annotated[float, Meta(gt=0, le=1e9)]
 Tokens = Annotated[int, Meta(ge=1, le=2**53)]
-_Tools = str | list[str] | None
+Tools = str | list[str] | None
 
 
 class Options(Params, kw_only=True):
@@ -31,15 +31,15 @@ class Options(Params, kw_only=True):
     model: Annotated[str | None, about(placeholder="MODEL")] = None
     effort: Annotated[str | None, about(placeholder="EFFORT")] = None
     permission_mode: Annotated[PermissionMode | None, about("Default: the agent's own.", "MODE")] = None
-    tools: Annotated[_Tools, about("The only built-in tools that it has.", "LIST")] = None
-    allowed_tools: Annotated[_Tools, about("Tools that need no permission.", "LIST")] = None
-    disallowed_tools: Annotated[_Tools, about("Tools that it does not get.", "LIST")] = None
+    tools: Annotated[Tools, about("The only built-in tools that it has.", "LIST")] = None
+    allowed_tools: Annotated[Tools, about("Tools that need no permission.", "LIST")] = None
+    disallowed_tools: Annotated[Tools, about("Tools that it does not get.", "LIST")] = None
     resume: Annotated[str | None, about("Carry on an earlier conversation.", "CONVERSATION")] = None
     unattended: Annotated[bool | None, about("Deny permission requests at once.")] = None
     restart: Annotated[RestartPolicy | None, about("Default: on-failure.", "POLICY")] = None
     max_cost: Annotated[Dollars | None, about("Stop it once it has cost this much.", "USD")] = None
     max_tokens: Annotated[Tokens | None, about("Stop it once it has used this many.", "N")] = None
-    max_restarts: Annotated[_Budget | None, about("The restart budget.", "N")] = None
+    max_restarts: Annotated[Restarts | None, about("The restart budget.", "N")] = None
 
 
 class WorktreeOptions(Options, kw_only=True):

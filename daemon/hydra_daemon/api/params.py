@@ -10,9 +10,9 @@ from hydra_daemon.model import Activity, State
 
 Rounds = Annotated[int, Meta(ge=1, le=1000)]
 
-_Key = Annotated[str, Meta(min_length=1, max_length=1024)]
+Key = Annotated[str, Meta(min_length=1, max_length=1024)]
 _Seconds = Annotated[float, Meta(ge=0)]
-_ONCE = about("Exit 2, doing nothing, if KEY was used before.", "KEY")
+ONCE = about("Exit 2, doing nothing, if KEY was used before.", "KEY")
 
 
 # The daemon
@@ -44,7 +44,7 @@ class Spawn(WorktreeOptions, kw_only=True):
     role: Annotated[str, about("A label. Default: worker.")] = "worker"
     fork: Annotated[str | None, about("Copy a session's conversation.", "SESSION")] = None
     initiator: str | None = None
-    idempotency_key: Annotated[Annotated[str, Meta(max_length=1024)] | None, _ONCE] = None
+    idempotency_key: Annotated[Annotated[str, Meta(max_length=1024)] | None, ONCE] = None
     settle: bool = False
 
 
@@ -101,7 +101,7 @@ class Deliver(Waiting, kw_only=True):
     session: str
     message: str
     initiator: str | None = None
-    idempotency_key: Annotated[_Key | None, _ONCE] = None
+    idempotency_key: Annotated[Key | None, ONCE] = None
 
 
 class OfMessage(Waiting, kw_only=True):
@@ -115,7 +115,7 @@ class Thread(Waiting, kw_only=True):
 
 
 class Keyed(Params):
-    key: _Key
+    key: Key
 
 
 # Runs
@@ -127,7 +127,7 @@ class StartRun(WorktreeOptions, kw_only=True):
     protocol: str
     topic: str
     name: Annotated[str | None, about("Also its branch's. Default: the protocol's name.")] = None
-    idempotency_key: Annotated[_Key | None, _ONCE] = None
+    idempotency_key: Annotated[Key | None, ONCE] = None
     owner: Annotated[str | None, about("Default: one is spawned.", "SESSION")] = None
     agents: dict[str, str] = {}  # noqa: RUF012
     roles: dict[str, Options] = {}  # noqa: RUF012

@@ -4,6 +4,7 @@ from typing import Literal
 
 from hydra_daemon.model import Connectedness, Data, Exit, Message
 from hydra_daemon.run_model import Landed
+from hydra_daemon.task_model import TaskChanges
 
 
 class Nothing(Data):
@@ -70,6 +71,8 @@ class Removal(Data):
     """Those that went with a run."""
     kept_refs: list[str] = []  # noqa: RUF012
     """A run's, which hold work that exists nowhere else."""
+    tasks: TaskChanges | None = None
+    """For a task."""
 
 
 class Changes(Data):
@@ -93,6 +96,8 @@ class Arrival(Data):
     """False if the branch had all of the work already."""
     worktree: Release | None
     set_aside: str | None
+    remarks: list[str] = []  # noqa: RUF012
+    """For a task: what became of its branch."""
 
 
 class Postmortem(Data):
@@ -126,6 +131,7 @@ class KeyStatus(Data, omit_defaults=True):
     session_id: str | None = None
     message_id: str | None = None
     run_id: str | None = None
+    task_id: str | None = None
 
 
 class KeyCleared(Data):

@@ -7,10 +7,11 @@ What is here is released: an operation, a param or a field of a result may be ad
 from functools import cache
 from typing import Any
 
-from hydra_daemon.api import arguments, params, results
+from hydra_daemon.api import arguments, params, results, task_params
 from hydra_daemon.api.operation import Operation, Params, Rank
 from hydra_daemon.model import Event, Exit, Health, Message, Session
 from hydra_daemon.run_model import ProtocolSummary, Run, RunList
+from hydra_daemon.task_model import Board, ChangedTask, FieldChange, Report, Task, TaskChanges
 
 # Sessions
 
@@ -35,7 +36,11 @@ WAIT: Operation[params.Wait, Session | list[Session]] = Operation(
 )
 KILL = Operation("kill", params.Named, Session, "Stops a session and all that it started.", waits=True)
 REMOVE = Operation(
-    "rm", params.Remove, results.Removal, "Forgets an ended session, or a run with its sessions.", waits=True
+    "rm",
+    params.Remove,
+    results.Removal,
+    "Forgets an ended session, a task, or a run with its sessions.",
+    waits=True,
 )
 ATTACH = Operation("attach", params.Named, results.Attachment, "The command that attaches to its pane.")
 PEEK = Operation("peek", params.Peek, results.Screen, "Its screen; for an ended session, the last.")
@@ -100,17 +105,83 @@ DIFF = Operation(
     "diff",
     params.Diff,
     results.Changes,
-    "What a run or a session's worktree changed. A long patch is cut.",
+    "What a task, a run or a session's worktree changed. A long patch is cut.",
     waits=True,
 )
 LAND = Operation(
     "land",
     params.Land,
     results.Arrival,
-    "Merges a run or a session's worktree, and clears it away.",
+    "Merges a task, a run or a session's worktree, and clears it away.",
     waits=True,
 )
 PROTOCOLS = Operation("protocols", Params, list[ProtocolSummary], "The built-in ones, and the user's.")
+
+# Tasks
+
+BOARD = Operation("board", Params, Board, "Every task, and the board's `revision`. Changes arrive as events.")
+TASKS: Operation[task_params.TaskListing, Task | list[Task]] = Operation(
+    "tasks", task_params.TaskListing, Task | list[Task], "All, oldest first, or one `task`."
+)
+SAVE_BOARD = Operation(
+    "save-board",
+    task_params.SaveBoard,
+    TaskChanges,
+    "[Edits, creates and removes tasks](#saving-the-board), all or nothing.",
+    waits=True,
+)
+ADD_TASK = Operation(
+    "add-task", task_params.AddTask, ChangedTask, "A draft. It needs a `title`, and a `parent` or a `cwd`."
+)
+EDIT_TASK = Operation(
+    "edit-task",
+    task_params.EditTask,
+    ChangedTask,
+    "`after`, `roles` and `windows` add to what it has. `expected` is as in `save-board`.",
+    waits=True,
+)
+IMPORT_TASKS = Operation(
+    "import-tasks",
+    task_params.ImportTasks,
+    TaskChanges,
+    "Reads the plan at an absolute `path`. `cwd` is for a new plan that names none.",
+)
+START_TASK = Operation(
+    "start-task", task_params.StartTask, ChangedTask, "Queues it, and the drafts beneath it.", waits=True
+)
+STOP_TASK = Operation(
+    "stop-task",
+    task_params.OfTask,
+    ChangedTask,
+    "Back to drafts. It answers once the agents are gone.",
+    waits=True,
+)
+RETRY_TASK = Operation(
+    "retry-task",
+    task_params.RetryTask,
+    ChangedTask,
+    "Goes on with it, or with what is stuck beneath it.",
+    waits=True,
+)
+DONE_TASK = Operation(
+    "done-task", task_params.OfTask, ChangedTask, "It is done, on a person's word.", waits=True
+)
+CANCEL_TASK = Operation(
+    "cancel-task", task_params.OfTask, ChangedTask, "Gives it up, and keeps its work.", waits=True
+)
+REMOVE_TASK = Operation(
+    "remove-task",
+    task_params.RemoveTask,
+    TaskChanges,
+    "Forgets it, all beneath it, and their runs.",
+    waits=True,
+)
+TASK_HISTORY = Operation(
+    "task-history", task_params.OfTask, list[FieldChange], "Each change of a field, oldest first."
+)
+REPORT = Operation(
+    "report", task_params.AskForReport, Report, "The morning's page, of tasks, runs and sessions."
+)
 
 # The daemon
 
@@ -208,6 +279,40 @@ ASK_FOR_RUN = Operation(
     " in `critique`, it only reports to you.",
     _NO_GUEST,
     waits=True,
+)
+LIST_TASKS = Operation(
+    "list_tasks",
+    arguments.ListTasks,
+    list[dict[str, Any]],
+    "List the tasks on Hydra's board, as JSON.",
+    _EVERY_AGENT,
+    repeatable=True,
+)
+GET_TASK = Operation(
+    "get_task",
+    arguments.GetTask,
+    dict[str, Any],
+    "Read one of Hydra's tasks: its description, summary and notes.",
+    _EVERY_AGENT,
+    repeatable=True,
+)
+CREATE_TASK = Operation(
+    "create_task",
+    arguments.CreateTask,
+    str,
+    "Put a draft on Hydra's board, for a person to read and start. To break a goal down, create a task for"
+    " the goal, then one for each piece with that as its `parent`. Each piece gets a builder of its own.",
+    _NO_GUEST,
+)
+EDIT_TASK_TOOL = Operation(
+    "edit_task", arguments.EditTask, str, "Change a draft that no person has started.", _NO_GUEST
+)
+ADD_NOTE = Operation(
+    "add_note",
+    arguments.AddNote,
+    str,
+    "Leave a note on a task, for people and for agents that come later.",
+    _NO_GUEST,
 )
 
 OPERATIONS: dict[str, Operation[Any, Any]] = {

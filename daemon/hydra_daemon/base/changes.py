@@ -10,6 +10,16 @@ def at_most(seconds: float | None) -> trio.CancelScope:
     return trio.move_on_after(math.inf if seconds is None else seconds)
 
 
+async def any_of(events: list[trio.Event]) -> None:
+    async def wait(event: trio.Event) -> None:
+        await event.wait()
+        nursery.cancel_scope.cancel()
+
+    async with trio.open_nursery() as nursery:
+        for event in events:
+            nursery.start_soon(wait, event)
+
+
 class Changes:
     def __init__(self) -> None:
         self._event = trio.Event()

@@ -81,6 +81,8 @@ class Config:
     keepalive: bool = _setting(False, _switch)
     keepalive_interval: float = _setting(30.0, positive_duration)
     check_timeout: float = _setting(900.0, positive_duration)
+    max_tasks: int = _setting(3, lambda text: _count(text, 100))
+    task_patience: float = _setting(300.0, positive_duration)
     dialog_after: float = _setting(10.0, positive_duration)
     stall_after: float = _setting(600.0, positive_duration)
     retry_delay: float = _setting(30.0, positive_duration)

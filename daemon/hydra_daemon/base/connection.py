@@ -12,7 +12,7 @@ from typing import Any, Protocol, Self
 
 from hydra_daemon.base import wire
 from hydra_daemon.base.wire import Frame
-from hydra_daemon.errors import DaemonUnavailable, HydraError, error_for
+from hydra_daemon.errors import DaemonUnavailable, EditConflict, HydraError, error_for
 
 PATIENCE = 120.0
 
@@ -140,6 +140,8 @@ class Connection:
                 self._events.append(frame)
             elif frame.get("id") == request_id or frame.get("type") == "error":
                 self.daemon_version = frame.get("version")
+                if frame.get("conflicts"):
+                    raise EditConflict(frame["error"], frame["conflicts"])
                 if not frame.get("ok"):
                     raise error_for(str(frame.get("error")), frame.get("exitCode", 1))
                 return frame.get("data")

@@ -24,6 +24,7 @@ class StateDir:
         self.crash_logs = self.root / "crash-logs"
         self.runs = self.root / "runs"
         self.landings = self.root / "landings"
+        self.workspaces = self.root / "workspaces"
         self.tmux_socket = self.root / "tmux.sock"
 
     def check(self) -> None:

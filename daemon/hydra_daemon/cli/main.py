@@ -11,21 +11,25 @@ from hydra_daemon import __version__
 from hydra_daemon.base.text import did_you_mean
 from hydra_daemon.errors import UsageError
 
-_MODULES = {
-    "starting": ("spawn", "exec", "respawn"),
-    "sessions": ("list", "status", "wait", "kill"),
-    "watching": ("attach", "peek", "logs", "events"),
-    "why": ("why",),
-    "messages": ("send", "thread"),
-    "runs": ("run", "runs", "continue", "cancel", "protocols"),
-    "results": ("diff", "land", "rm"),
-    "daemon": ("up", "down", "restart", "health", "bridge"),
-    "web": ("web",),
-    "doctor": ("doctor",),
-    "service": ("install", "uninstall"),
-    "demo": ("demo",),
+_SUBJECTS: dict[str, dict[str, tuple[str, ...]]] = {
+    "Tasks": {"tasks": ("task",), "task_reports": ("tasks",), "report": ("report",)},
+    "Runs": {"runs": ("run", "runs", "continue", "cancel", "protocols")},
+    "Results": {"results": ("diff", "land", "rm")},
+    "Sessions": {
+        "starting": ("spawn", "exec", "respawn"),
+        "sessions": ("list", "status", "wait", "kill"),
+        "messages": ("send", "thread"),
+    },
+    "Watching": {"watching": ("attach", "peek", "logs", "events"), "why": ("why",), "web": ("web",)},
+    "Hydra itself": {
+        "daemon": ("up", "down", "restart", "health", "bridge"),
+        "doctor": ("doctor",),
+        "service": ("install", "uninstall"),
+        "demo": ("demo",),
+    },
 }
-_COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
+"""Under each heading of `--help`, the commands by their modules."""
+_COMMANDS = {name: module for each in _SUBJECTS.values() for module, names in each.items() for name in names}
 
 
 class _Hydra(click.Group):
@@ -39,6 +43,18 @@ class _Hydra(click.Group):
             ctx.fail(f"There is no command {cmd_name!r}.{did_you_mean(cmd_name, _COMMANDS)}")
         defined = vars(import_module(f"hydra_daemon.cli.{_COMMANDS[cmd_name]}")).values()
         return next(each for each in defined if isinstance(each, click.Command) and each.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for subject, modules in _SUBJECTS.items():
+            commands = filter(
+                None, (self.get_command(ctx, name) for names in modules.values() for name in names)
+            )
+            room = formatter.width - width - 6
+            with formatter.section(subject):
+                formatter.write_dl(
+                    [(f"{each.name:<{width}}", each.get_short_help_str(room)) for each in commands]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -17,11 +17,17 @@ if TYPE_CHECKING:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the data alone, as JSON.")
 
 _COLOURS = {
-    **dict.fromkeys(("running", "working", "complete"), "green"),
-    **dict.fromkeys(("starting", "restarting", "stopping", "unreachable", "stalled", "unresolved"), "yellow"),
-    **dict.fromkeys(("failed", "needs_input", "blocked", "cancelled"), "bold red"),
-    **dict.fromkeys(("finished", "stopped", "-"), "dim"),
+    **dict.fromkeys(("running", "working", "complete", "done"), "green"),
+    **dict.fromkeys(
+        ("landing", "starting", "restarting", "stopping", "unreachable", "stalled", "unresolved"), "yellow"
+    ),
+    **dict.fromkeys(("failed", "needs_input", "blocked", "cancelled", "stuck"), "bold red"),
+    **dict.fromkeys(("finished", "stopped", "draft", "-"), "dim"),
 }
+
+
+class Verbatim(str):
+    """A cell of Hydra's own making, whose spaces are kept."""
 
 
 def say(text: str, *, err: bool = False) -> None:
@@ -90,4 +96,8 @@ def local_time(stamp: str) -> str:
 
 
 def _cells(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[list[str]]:
-    return [["-" if cell is None else one_line(str(cell), 500) for cell in row] for row in (headings, *rows)]
+    return [list(map(_cell, row)) for row in (headings, *rows)]
+
+
+def _cell(value: object) -> str:
+    return value if isinstance(value, Verbatim) else "-" if value is None else one_line(str(value), 500)

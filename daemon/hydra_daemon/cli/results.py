@@ -20,7 +20,7 @@ from hydra_daemon.errors import DaemonUnavailable, HydraError
 @flag(table.DIFF, "stat")
 @json_option
 def diff(name: str, stat: bool, as_json: bool) -> None:
-    """Show what a run or a session's worktree changed, new files included."""
+    """Show what a task, a run or a session's worktree changed, new files included."""
     found = request(table.DIFF, name=name, stat=stat or not as_json, env=caller_environment())
     if as_json:
         print_json(found)
@@ -39,7 +39,7 @@ def diff(name: str, stat: bool, as_json: bool) -> None:
 @flags(table.LAND, "into", "squash", "check", "force")
 @json_option
 def land(name: str, as_json: bool, **options: object) -> None:
-    """Merge a run or a session's worktree into a branch, and clear it away.
+    """Merge a task, a run or a session's worktree into a branch, and clear it away.
 
     The check runs on the merge, unless those very files have passed it. Exits 3, with nothing changed, at a
     conflict or a failed check.
@@ -58,6 +58,7 @@ def land(name: str, as_json: bool, **options: object) -> None:
         if arrival["moved"]
         else f"{into} has all of {name} already.",
         *_fate_of(arrival["worktree"], forced=False),
+        *arrival.get("remarks", ()),
         *(
             [f"Later changes were set aside, and have not landed: git show {arrival['setAside']}"]
             if arrival["setAside"]
@@ -72,7 +73,7 @@ def land(name: str, as_json: bool, **options: object) -> None:
 @flag(table.REMOVE, "force")
 @json_option
 def remove(names: tuple[str, ...], force: bool, as_json: bool) -> None:
-    """Forget ended sessions, or runs with their sessions: logs, threads and worktrees. Work is kept."""
+    """Forget ended sessions, tasks or runs, with their logs, threads and worktrees. Work is kept."""
     removals, failed = [], False
     with connect() as connection:
         for name in names:
@@ -92,6 +93,8 @@ def remove(names: tuple[str, ...], force: bool, as_json: bool) -> None:
 
 
 def _forgotten(removal: Frame, forced: bool) -> list[str]:
+    if tasks := removal.get("tasks"):
+        return [f"Forgot {some_of(tasks['removed'])}.", *tasks["remarks"]]
     withdrawn = f" Messages that never reached it: {removal['withdrawn']}." if removal["withdrawn"] else ""
     lines = [f"Forgot {removal['name']}.{withdrawn}"] if removal["sessionId"] else []
     if removal.get("runId"):

@@ -144,6 +144,7 @@ def _fields(found: Frame) -> dict[str, object]:
     kind = "" if found.get("worktree") else " (a snapshot: Hydra committed nothing here)"
     return {
         "run": f"{known_as} ({found['protocol']}, round {found['round']} of {found['rounds']})",
+        "task": found.get("task"),
         "topic": one_line(found["topic"].replace("\n\n", " / ")),
         "outcome": found["outcome"] or f"none yet: {found['phase']}{turn}",
         "reason": found["reason"],

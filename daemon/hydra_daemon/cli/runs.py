@@ -1,44 +1,28 @@
 """run, runs, continue, cancel, protocols."""
 
-import re
-from collections.abc import Callable
 from typing import Any
 
 import click
 import msgspec
 
 from hydra_daemon.api import table
-from hydra_daemon.api.operation import params_of
 from hydra_daemon.base.connection import Connection
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import complete_name, text_or_stdin
 from hydra_daemon.cli.connecting import caller_environment, connect, request
-from hydra_daemon.cli.flags import flag, flags, together
+from hydra_daemon.cli.flags import flag, flags
 from hydra_daemon.cli.output import json_option, print_json, print_table, report, say
+from hydra_daemon.cli.role_flags import as_params, role_flags, window_option
 from hydra_daemon.cli.run_reports import follow_to_end, print_run, print_runs
-from hydra_daemon.cli.starting import absolute
+from hydra_daemon.cli.starting import absolute, protocol_or_path
 from hydra_daemon.errors import DaemonUnavailable, UsageError
 
-_FOR_ROLE = re.compile(r"([a-z][a-z0-9_-]*)=(.*)", re.DOTALL)
-_ROLE_SETTINGS = (
-    *("agent", "model", "effort", "permission_mode", "tools", "allowed_tools", "disallowed_tools"),
-    *("resume", "restart", "max_restarts", "args"),
-)
-_PARAMS = params_of(table.START_RUN.params)
 _RUNS_A_PAGE = 100
 _BRIEFS_A_PAGE = 1000
 
 _detach_option = click.option("--detach", is_flag=True, help="Start it, and do not follow it.")
 _verbose_option = click.option("--verbose", "-v", is_flag=True, help="Follow its processes and bridges too.")
-
-
-def _role_flag(name: str) -> Callable[[Any], Any]:
-    param = _PARAMS[name]
-    choices = f"One of: {', '.join(param.choices)}. " if param.choices else ""
-    form = {"metavar": f"[ROLE=]{param.placeholder}", "help": choices + param.description}
-    spelling = ["--arg"] if name == "args" else []
-    return flag(table.START_RUN, name, *spelling, type=click.STRING, multiple=True, **form)
 
 
 @click.command(epilog='Example: hydra run review "the change on this branch" --check "pytest -q"')
@@ -47,11 +31,11 @@ def _role_flag(name: str) -> Callable[[Any], Any]:
 @flag(table.START_RUN, "name")
 @flag(table.START_RUN, "owner", shell_complete=complete_name)
 @flags(table.START_RUN, "rounds", "check")
-@click.option("--window", "windows", metavar="PHASE=TIME", multiple=True, help="The time for a phase.")
+@window_option
 @flags(table.START_RUN, "deadline", "max_cost", "max_tokens", "unattended")
 @flag(table.START_RUN, "cwd", help="Default: the owner's, or here.")
 @flags(table.START_RUN, "worktree", "base", "setup")
-@together(*map(_role_flag, _ROLE_SETTINGS))
+@role_flags()
 @flag(table.START_RUN, "idempotency_key")
 @_detach_option
 @_verbose_option
@@ -176,31 +160,9 @@ def protocols(as_json: bool) -> None:
 
 def _params(protocol: str, topic: str, options: dict[str, Any]) -> Frame:
     directory = options["cwd"] or (None if options["owner"] else ".")
-    by_role = {name: options.pop(name) for name in _ROLE_SETTINGS}
-    params: Frame = options | {
-        "protocol": absolute(protocol) if "/" in protocol or protocol.endswith(".toml") else protocol,
+    return as_params(options) | {
+        "protocol": protocol_or_path(protocol),
         "topic": text_or_stdin(topic, "topic"),
         "cwd": directory and absolute(directory),
         "env": caller_environment(),
-        "windows": dict(map(_window, options["windows"])),
-        "roles": {},
     }
-    for name, values in by_role.items():
-        key, types = _PARAMS[name].wire_name, _PARAMS[name].types
-        # Those for every role come first, so that a role's own list adds to theirs.
-        for text in sorted(values, key=lambda text: bool(_FOR_ROLE.fullmatch(text))):
-            settings, value = params, text
-            if match := _FOR_ROLE.fullmatch(text):
-                settings, value = params["roles"].setdefault(match[1], {}), match[2]
-            if list in types:
-                settings[key] = [*(settings.get(key) or params.get(key) or ()), value]
-            else:
-                settings[key] = click.INT(value) if int in types else value
-    return params
-
-
-def _window(text: str) -> tuple[str, str]:
-    phase, equals, duration = text.partition("=")
-    if not equals:
-        raise click.UsageError(f"--window takes PHASE=TIME, as in owner_turn=2h, and not {text!r}.")
-    return phase, duration

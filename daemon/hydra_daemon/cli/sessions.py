@@ -1,27 +1,26 @@
 """list, status, wait, kill."""
 
 import sys
-import time
 from contextlib import suppress
+from functools import partial
 
 import click
 
 from hydra_daemon.api import table
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import complete_name, duration, name_argument
-from hydra_daemon.cli.connecting import connect, connections, request, wait_for
+from hydra_daemon.cli.connecting import connect, request, wait_for
 from hydra_daemon.cli.flags import flag, flags
 from hydra_daemon.cli.output import (
     json_option,
     print_fields,
-    print_json,
     print_table,
     report,
-    rich_table,
     say,
 )
+from hydra_daemon.cli.redrawing import watch_table
 from hydra_daemon.cli.session_reports import arrival, list_table, status_fields
-from hydra_daemon.errors import DaemonUnavailable, HydraError
+from hydra_daemon.errors import HydraError
 
 
 @click.command("list", epilog="Example: hydra list --watch")
@@ -92,23 +91,6 @@ def _print_list(sessions: list[Frame], usage: bool) -> None:
 
 
 def _watch(params: Frame, as_json: bool) -> None:
-    """Redrawn in place on a terminal; otherwise printed again whenever it changes."""
-    from rich.live import Live
-
-    shown = None
-    with suppress(KeyboardInterrupt), Live(auto_refresh=False, redirect_stdout=False) as live:
-        for connection in connections():
-            with suppress(DaemonUnavailable):
-                while True:
-                    sessions = table.LIST.ask(connection, **params)
-                    if sys.stdout.isatty() and not as_json:
-                        live.update(
-                            rich_table(*list_table(sessions, params["usage"]), live.console.width),
-                            refresh=True,
-                        )
-                    elif sessions != shown and as_json:
-                        print_json(sessions, one_line=True)
-                    elif sessions != shown:
-                        _print_list(sessions, params["usage"])
-                    shown = sessions
-                    time.sleep(0.5)
+    usage = params["usage"]
+    ask = partial(table.LIST.ask, **params)
+    watch_table(ask, partial(list_table, usage=usage), partial(_print_list, usage=usage), as_json)

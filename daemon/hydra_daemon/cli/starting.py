@@ -90,6 +90,10 @@ def absolute(directory: str) -> str:
         raise HydraError("The current directory no longer exists. Change to one that does.") from None
 
 
+def protocol_or_path(given: str) -> str:
+    return absolute(given) if "/" in given or given.endswith(".toml") else given
+
+
 def _params(options: dict[str, Any], cwd: str | None) -> Frame:
     if options.get("prompt"):
         options["prompt"] = text_or_stdin(options["prompt"], "prompt")

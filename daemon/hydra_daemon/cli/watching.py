@@ -118,5 +118,5 @@ def _print_event(event: Frame, as_json: bool) -> None:
     if as_json:
         print_json(event, one_line=True)
     else:
-        subject = event.get("session") or event.get("run") or "-"
+        subject = event.get("session") or event.get("task") or event.get("run") or "-"
         say(f"{event['seq']:>5}  {local_time(event['at'])}  {subject}  {event['kind']}  {event['text']}")

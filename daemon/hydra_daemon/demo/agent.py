@@ -1,8 +1,13 @@
 """A scripted agent, with no model behind it. It is its own bridge, and uses the standard library alone.
 
+    agent.py ABSENCE [SCRIPT]
+
 Given turn N, it waits for the file `cue-N.json` in its directory and passes what that holds to `advance`.
+With a SCRIPT it has bash run that instead, with the phase and the turn's message as arguments, and passes on
+what that prints, with the first verdict that is offered.
+
 It remembers nothing across a lost connection, so a run goes on only if Hydra gives it its turn again.
-SIGUSR1 drops its connection, for as many seconds as its argument says.
+SIGUSR1 drops its connection, for ABSENCE seconds.
 """
 
 import json
@@ -10,13 +15,18 @@ import os
 import select
 import signal
 import socket
+import subprocess
 import sys
 import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 _PACE = 0.05
+_LONGEST_ARGUMENT = 30_000
+
+Frame = dict[str, Any]
 
 
 class _Dropped(Exception):
@@ -24,8 +34,10 @@ class _Dropped(Exception):
 
 
 class Agent:
-    def __init__(self) -> None:
+    def __init__(self, script: str | None) -> None:
+        self.script = script
         self.must_drop = False
+        self.work: subprocess.Popen[str] | None = None
 
     def converse(self, link: socket.socket) -> None:
         link.connect(os.environ["DAEMON_SOCK"])
@@ -36,17 +48,27 @@ class Agent:
         _send(link, type="register", pid=os.getpid(), acks=True, **identity)
         unread, turn = b"", None
         while not self.must_drop:
-            if select.select([link], [], [], _PACE)[0]:
+            output = [self.work.stdout] if turn and self.work and self.work.stdout else []
+            if link in select.select([link, *output], [], [], _PACE)[0]:
                 if not (data := link.recv(1 << 16)):
                     return
                 *lines, unread = (unread + data).split(b"\n")
                 for line in lines:
                     turn = _take(link, line) or turn
-            if turn and (cue := Path(f"cue-{turn}.json")).exists():
-                arguments = {"turn": int(turn), **json.loads(cue.read_text())}
+            if turn and (answer := self.from_script(turn) if self.script else _from_cue(turn)):
+                arguments = {"turn": int(turn["meta"]["turn"]), **answer}
                 _send(link, type="tool_call", id=str(uuid.uuid4()), name="advance", args=arguments)
                 turn = None
         raise _Dropped
+
+    def from_script(self, turn: Frame) -> Frame | None:
+        command = ["bash", str(self.script), turn["meta"]["phase"], turn["content"][:_LONGEST_ARGUMENT]]
+        self.work = self.work or subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        if not select.select([self.work.stdout], [], [], 0)[0]:
+            return None
+        content, self.work = self.work.communicate()[0], None
+        verdict = turn["meta"].get("verdicts", "").partition(",")[0]
+        return {"content": content or "Done.", "verdict": verdict or None}
 
     def live(self, absence: float) -> None:
         signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "must_drop", True))
@@ -61,16 +83,20 @@ class Agent:
             time.sleep(_PACE)
 
 
-def _take(link: socket.socket, line: bytes) -> str | None:
-    """The number of the turn that this frame gives, if it gives one."""
-    frame = json.loads(line)
+def _from_cue(turn: Frame) -> Frame | None:
+    cue = Path(f"cue-{turn['meta']['turn']}.json")
+    return json.loads(cue.read_text()) if cue.exists() else None
+
+
+def _take(link: socket.socket, line: bytes) -> Frame | None:
+    """The frame, if it gives a turn."""
+    frame: Frame = json.loads(line)
     if frame["type"] != "notification":
         return None
     print(frame["content"].partition("\n")[0], flush=True)
-    meta: dict[str, str] = frame["meta"]
-    if "message_id" in meta:
-        _send(link, type="ack", messageId=meta["message_id"])
-    return meta.get("turn")
+    if "message_id" in frame["meta"]:
+        _send(link, type="ack", messageId=frame["meta"]["message_id"])
+    return frame if "turn" in frame["meta"] else None
 
 
 def _send(link: socket.socket, **frame: object) -> None:
@@ -78,4 +104,4 @@ def _send(link: socket.socket, **frame: object) -> None:
 
 
 if __name__ == "__main__":
-    Agent().live(absence=float(sys.argv[1]))
+    Agent(script=next(iter(sys.argv[2:]), None)).live(absence=float(sys.argv[1]))

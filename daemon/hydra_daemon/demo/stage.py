@@ -31,9 +31,10 @@ PROFILE = "scripted"
 _PATIENCE = 60.0
 
 
-def scripted_profile(absence: float) -> str:
+def scripted_profile(absence: float, name: str = PROFILE, script: Path | None = None) -> str:
     command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("agent.py")), str(absence)]
-    return f"[agents.{PROFILE}]\nstart = {json.dumps(command, ensure_ascii=False)}\nbridge = true\n"
+    command += [str(script)] if script else []
+    return f"[agents.{name}]\nstart = {json.dumps(command, ensure_ascii=False)}\nbridge = true\n"
 
 
 def give_cue(directory: Path, turn: int, content: str, verdict: str | None = None) -> None:

@@ -16,6 +16,7 @@ from hydra_daemon.model import Event
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.database import StoreError
+from hydra_daemon.store.messages import HYDRA
 from hydra_daemon.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -71,8 +72,13 @@ class Notifier:
 
     def _line(self, event: Event) -> str | None:
         """None also for what has been put right since."""
-        if event.kind == "run.ended":
+        if event.kind == "run.ended" and not event.task:
             return f"Run {event.run} ended: {event.data.get('outcome')}."
+        if event.kind == "task.stuck" and not event.data["parts"]:
+            return f"The task {event.task} is stuck. See: hydra tasks {event.task}"
+        if event.kind == "task.ended" and event.data["by"] == HYDRA:
+            counts = ", ".join(f"{count:,} {status}" for status, count in event.data["counts"].items())
+            return f"The task {event.task} has ended: {counts}. See: hydra report"
         if (session := self._fleet.get(event.session_id)) is None:
             return None
         match event.kind, session.state, session.doing.activity:

@@ -20,6 +20,7 @@ from hydra_daemon.runs.runs import Runs
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.journal import Journal
+from hydra_daemon.tasks.driver import Driver
 
 _EVENTS_A_PAGE = 1000
 
@@ -31,6 +32,7 @@ class DaemonOperations:
     journal: Journal
     fleet: Fleet
     runs: Runs
+    tasks: Driver
     tmux: Tmux
     stopping: trio.Event
 
@@ -76,6 +78,7 @@ class DaemonOperations:
         return Downed(stopped)
 
     async def _stop_everything(self, reason: str) -> int:
+        await self.tasks.stop_all(reason)
         await self.runs.cancel_all(reason)
         stopped = 0
         while live := [each for each in self.fleet if each.launch and not each.ended]:

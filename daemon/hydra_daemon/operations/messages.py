@@ -79,7 +79,8 @@ class MessageOperations:
     def check_key(self, _: Caller, params: Keyed) -> KeyStatus:
         if (first := self.store.repeats.look_up(params.key)) is None:
             return KeyStatus(params.key, "not_found")
-        return KeyStatus(params.key, "completed", *map(first.get, ("sessionId", "messageId", "runId")))
+        made = map(first.get, ("sessionId", "messageId", "runId", "taskId"))
+        return KeyStatus(params.key, "completed", *made)
 
     @handles(table.CLEAR_KEY)
     def clear_key(self, caller: Caller, params: Keyed) -> KeyCleared:

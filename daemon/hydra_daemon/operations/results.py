@@ -1,4 +1,4 @@
-"""Operations on what a run or a session has made: reading it, landing it, and clearing it away."""
+"""Operations on what a task, a run or a session has made: reading it, landing it, and clearing it away."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ from hydra_daemon.api.params import Diff, Land, Remove
 from hydra_daemon.api.results import Arrival, Changes, Removal
 from hydra_daemon.errors import HydraError
 from hydra_daemon.operations.dispatch import Caller, handles
+from hydra_daemon.operations.tasks import TaskOperations
 from hydra_daemon.runs.record import Record
 from hydra_daemon.runs.request import check_command
 from hydra_daemon.runs.results import RunResults
@@ -14,6 +15,9 @@ from hydra_daemon.runs.runs import Runs
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.worktrees import Worktree
+from hydra_daemon.tasks.board import Board
+from hydra_daemon.tasks.node import FINISHED, Node
+from hydra_daemon.tasks.results import TaskResults
 from hydra_daemon.worktrees.results import WorktreeResults
 from hydra_daemon.worktrees.worktrees import Worktrees
 
@@ -25,10 +29,15 @@ class ResultOperations:
     worktrees: Worktrees
     of_runs: RunResults
     of_worktrees: WorktreeResults
+    board: Board
+    of_tasks: TaskResults
+    tasks: TaskOperations
 
     @handles(table.DIFF)
     async def diff(self, _: Caller, params: Diff) -> Changes:
         work = self._work_of(params.name)
+        if isinstance(work, Node):
+            return await self.of_tasks.diff(work, params)
         if isinstance(work, Record):
             return await self.of_runs.diff(work, params)
         return await self.of_worktrees.diff(work, params)
@@ -39,8 +48,11 @@ class ResultOperations:
             check_command(params.check)
         work = self._work_of(params.name)
         async with caller.preparing(slow=True):
+            if task := work if isinstance(work, Node) else self._task_of(work):
+                return await self.of_tasks.land(task, params)
             if isinstance(work, Record):
                 return await self.of_runs.land(work.id, params)
+            assert isinstance(work, Worktree)
             of_its_run = (
                 self.runs.record(work.run).state.plan.check
                 if work.run and self.runs.look_up(work.run)
@@ -49,9 +61,16 @@ class ResultOperations:
             return await self.of_worktrees.land(work, params, of_its_run)
 
     @handles(table.REMOVE)
-    async def remove(self, _: Caller, params: Remove) -> Removal:
+    async def remove(self, caller: Caller, params: Remove) -> Removal:
         found = self._find(params.name)
+        if isinstance(found, Node):
+            changes = await self.tasks.forget(caller, found.id, force=params.force)
+            return Removal(None, found.name, 0, None, tasks=changes)
         if isinstance(found, Record):
+            if (task := self._task_of(found)) and (task.status not in FINISHED or task.duty):
+                raise HydraError(
+                    f"That is the run of the task {task.name}. Remove that: `hydra task rm {task.name}`."
+                )
             return await self.of_runs.remove(found.id, force=params.force)
         if isinstance(found, Worktree):
             if users := self.worktrees.users(found):
@@ -64,17 +83,20 @@ class ResultOperations:
             removal.worktree = await self.worktrees.release(worktree, force=params.force, session=found.name)
         return removal
 
-    def _find(self, name: str) -> TrackedSession | Record | Worktree:
-        if session := self.fleet.named(name):
-            return session
+    def _task_of(self, work: Record | Worktree) -> Node | None:
+        return self.board.graph.task_of(work.task, work.id) if isinstance(work, Record) else None
+
+    def _find(self, name: str) -> TrackedSession | Node | Record | Worktree:
+        if found := self.fleet.named(name) or self.board.graph.look_up(name):
+            return found
         if run_id := self.runs.look_up(name):
             return self.runs.record(run_id)
         return self.worktrees.named(name) or self.fleet.find(name)
 
-    def _work_of(self, name: str) -> Record | Worktree:
+    def _work_of(self, name: str) -> Node | Record | Worktree:
         """What a run is making is that run's, by whatever name, so that its rules hold."""
         found = self._find(name)
-        if isinstance(found, Record):
+        if isinstance(found, Node | Record):
             return found
         worktree = found if isinstance(found, Worktree) else self.worktrees.of(found)
         if worktree and (record := self.runs.at_work_in(worktree.path)):

@@ -23,6 +23,7 @@ from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.runs.starting import Starter
 from hydra_daemon.runs.step import standing
+from hydra_daemon.tasks.board import Board
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,7 @@ class RunOperations:
     runs: Runs
     starter: Starter
     protocols: Path
+    board: Board
 
     @handles(table.START_RUN)
     async def start(self, caller: Caller, params: StartRun) -> Run:
@@ -43,6 +45,8 @@ class RunOperations:
     async def go_on(self, caller: Caller, params: ContinueRun) -> Run:
         wire.check_size(params.hint or "", "hint")
         async with self.runs.ended(params.run_id) as record:
+            if task := self.board.graph.task_of(record.task, record.id):
+                raise HydraError(f"That is the run of a task. Go on with it: `hydra task retry {task.name}`.")
             return caller.accept(await self.starter.prepare_to_continue(record, params)).view()
 
     @handles(table.ASK_FOR_RUN)

@@ -114,4 +114,4 @@ class Effects:
             self._mailbox.post(owner, HYDRA, text, meta=meta, capped=False)
 
     def journal(self, record: Record, kind: str, text: str, **data: object) -> None:
-        self._store.journal.add(f"run.{kind}", text, run=record.id, data=data)
+        self._store.journal.add(f"run.{kind}", text, run=record.id, task=record.task, data=data)

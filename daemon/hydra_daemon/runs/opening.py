@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from hydra_daemon.agents.environment import inheritable
 from hydra_daemon.agents.launch import LaunchSettings
-from hydra_daemon.agents.planning import Planner
+from hydra_daemon.agents.planning import Planner, in_conversation_of
 from hydra_daemon.api.options import Options
 from hydra_daemon.api.params import ContinueRun, StartRun
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.git import Git, GitError
 from hydra_daemon.runs import wording
+from hydra_daemon.runs.cast import Cast
 from hydra_daemon.runs.record import Baseline, Member, Place, Record
 from hydra_daemon.runs.request import plan_launches
 from hydra_daemon.runs.work import Work, commit_message
@@ -48,7 +49,7 @@ class Opener:
                 raise HydraError("Its worktree was removed before it was set up.")
             request = await self.worktrees.make(worktree, request)
         owner, plan = self.fleet.get(record.given_owner), record.state.plan
-        launches = await plan_launches(request, plan, owner, self.planner, base)
+        launches = await plan_launches(request, plan, owner, self.planner, base, assignment=record.assignment)
         launch = launches.get(plan.protocol.owner or "") or next(iter(launches.values()), None)
         in_a_role = owner is not None and plan.protocol.owner is not None
         cwd = (owner.row.cwd if owner and in_a_role else launch and launch.cwd) or request.cwd
@@ -66,12 +67,36 @@ class Opener:
         """Creates its sessions, in the open transaction."""
         protocol, owner = record.state.plan.protocol, self.fleet.get(record.given_owner)
         sessions = {protocol.owner: owner} if owner and protocol.owner else {}
-        for role, launch in launches.items():
-            name = f"{record.name}-{role}" if named else f"{role}-{record.id[2:6]}"
-            row = {"run": record.id, "thread_id": record.thread_id, "guest": role != protocol.owner}
-            sessions[role] = self.fleet.create(launch, self.fleet.free_name(name), role, **row)
+        sessions |= {role: self._create(record, role, launch, named) for role, launch in launches.items()}
         members = {role: _member(sessions[role], spawned=role in launches) for role in protocol.roles}
         return replace(record, members=members, request=None)
+
+    def restaff(self, record: Record, launches: Launches) -> Record:
+        """In the open transaction: respawns its sessions with new settings, and replaces any that is gone."""
+        members = dict(record.members)
+        for role, launch in launches.items():
+            if (session := self.fleet.get(members[role].session_id)) is None:
+                members[role] = _member(self._create(record, role, launch, named=True), spawned=True)
+            elif (earlier := session.require_launch()).profile.kind == launch.profile.kind:
+                self.fleet.respawn(session, in_conversation_of(earlier, launch), fresh=False)
+            else:
+                self.fleet.respawn(session, launch, fresh=True)
+                members[role] = replace(members[role], briefed=session.kind.keeps_instructions)
+        if record.baseline:
+            # What a session that is gone had spent still counts.
+            present = Cast(lambda: members, self.fleet).with_spending(record)
+            baseline = replace(
+                record.baseline,
+                cost_usd=record.baseline.cost_usd - max(0, (record.cost_usd or 0) - (present.cost_usd or 0)),
+                tokens=record.baseline.tokens - max(0, (record.tokens or 0) - (present.tokens or 0)),
+            )
+            record = replace(record, baseline=baseline)
+        return replace(record, members=members)
+
+    def _create(self, record: Record, role: str, launch: LaunchSettings, named: bool) -> TrackedSession:
+        name = self.fleet.free_name(f"{record.name}-{role}" if named else f"{role}-{record.id[2:6]}")
+        row = {"run": record.id, "task": record.task, "thread_id": record.thread_id}
+        return self.fleet.create(launch, name, role, guest=role != record.state.plan.protocol.owner, **row)
 
     def worktree_of(self, record: Record) -> Worktree | None:
         return self.worktrees.records.owned(record.cwd, record.worktree_id, record.started_at)
@@ -129,23 +154,27 @@ class Opener:
                 launches[session] = await self.planner.plan(options, session.require_launch(), fresh=False)
         return launches
 
-    async def reopen(self, record: Record) -> tuple[Record, str | None]:
-        """After a refused landing it brings in the target, and returns what the author is to be told."""
+    async def reopen(self, record: Record, catch_up: str | None = None) -> tuple[Record, str | None]:
+        """Merges in `catch_up`, or a refused landing's target. Returns what to tell the author."""
         bench = Work(record, self.folder, self.config.current).bench if record.place else None
         if bench and (worktree := self.worktree_of(record)) and (others := self._outsiders(worktree, record)):
             raise HydraError(
                 f"{others[0].name} is running in its worktree. First `hydra kill {others[0].name}`."
             )
-        if bench and record.unfinished and not record.refusal:
-            await bench.reopen(record.unfinished)
-        if not (record.refusal and record.baseline and bench):
+        if not (bench and record.baseline):
             return record, None
-        refusal, tip = record.refusal, await require_branch(bench.files.git, record.refusal.into)
-        if not await bench.files.git.under_way():
+        git, refusal = bench.files.git, record.refusal
+        tip = catch_up or (await require_branch(git, refusal.into) if refusal else None)
+        if tip is None:
+            if record.unfinished:
+                await bench.reopen(record.unfinished)
+            return record, None
+        if not await git.under_way():
             await bench.keep_unfinished(commit_message(record, None, "Changes made by hand: "))
         conflicts = await bench.bring_in(tip)
-        record = replace(record, baseline=replace(record.baseline, commit=tip), conflicted=tuple(conflicts))
-        return record, wording.after_a_refusal(refusal.text, refusal.into, conflicts)
+        baseline = replace(record.baseline, commit=await git.commit("MERGE_HEAD") or tip)
+        record = replace(record, baseline=baseline, conflicted=tuple(conflicts))
+        return record, wording.about_a_merge(refusal, conflicts)
 
     async def _first_commit(self, record: Record, work: Work, phase: str | None) -> str | None:
         if phase is None:  # a run of version 0.1, in mid-turn: the end of that turn takes the work

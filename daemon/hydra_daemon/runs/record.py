@@ -61,11 +61,21 @@ class Refusal(msgspec.Struct, frozen=True):
     text: str
 
 
+class Assignment(msgspec.Struct, frozen=True):
+    """What makes a run a task's."""
+
+    task: str
+    """Its name, which is the run's too."""
+    workspace: str
+    into: str | None
+
+
 class Record(msgspec.Struct, frozen=True, kw_only=True):
     version: Literal[1, 2] = 2
     """Version 1 knows nothing of commits."""
     id: str
     name: str | None = None
+    assignment: Assignment | None = None
     seq: int
     state: RunState
     members: dict[str, Member]
@@ -110,6 +120,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def base(self) -> str | None:
         return self.baseline.commit if self.baseline else None
+
+    @property
+    def task(self) -> str | None:
+        return self.assignment.task if self.assignment else None
 
     @property
     def phase(self) -> str:

@@ -19,7 +19,7 @@ from hydra_daemon.host.threads import off_the_loop
 from hydra_daemon.runs import wording
 from hydra_daemon.runs.catalogue import find_protocol
 from hydra_daemon.runs.protocol import Protocol
-from hydra_daemon.runs.record import Record
+from hydra_daemon.runs.record import Assignment, Record
 from hydra_daemon.runs.state import Plan
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.worktrees.worktrees import check_options
@@ -64,6 +64,7 @@ async def plan_launches(
     base: LaunchSettings | None,
     *,
     checked: bool = True,
+    assignment: Assignment | None = None,
 ) -> dict[str, LaunchSettings]:
     """For each role that has to be spawned."""
     protocol = plan.protocol
@@ -89,7 +90,8 @@ async def plan_launches(
         if name not in able:
             each = _without_permissions(each, name, drafts[name].agent, request, able)
         instructions = wording.instructions(well_formed(protocol.name), name, role.prompt)
-        brief = Brief(instructions, role.read_only, allowed_command=plan.check)
+        workspace = assignment.workspace if assignment else None
+        brief = Brief(instructions, role.read_only, allowed_command=plan.check, workspace=workspace)
         launches[name] = await planner.plan(each, base, brief=brief, checked=checked)
     return launches
 

@@ -55,9 +55,33 @@ class RunResults:
                 self.runs.note_landed(record.id, arrival.landed)
                 return arrival
             env = without_locators(self.runs.environment_for(record, params.env))
-            landed, moved = await self._land(record, params, env)
-            release = await self._release(record, force=False, env=env)
+            landed, moved = await self.merge(record, params, env)
+            release = await self.release(record, force=False, env=env)
             return Arrival(name, landed, moved, release, record.result.set_aside)
+
+    async def land_as_it_stands(self, run_id: str, params: Land) -> Arrival:
+        """Its worktree, with what has been changed there since the run ended."""
+        async with self.runs.ended(run_id) as record:
+            if record.landed:
+                return Arrival(params.name, record.landed, False, None, None)
+            if worktree := self._worktree(record):
+                return await self.of_worktrees.land(worktree, params, run=record.id)
+        return await self.land(run_id, params)
+
+    async def passed_before(self, record: Record, env: dict[str, str]) -> bool:
+        """Whether its check passes on the commit that it began from."""
+        if not (record.base and (worktree := self._worktree(record))):
+            return True
+        landing = Landing(
+            name=record.id,
+            run=None,
+            worktree=worktree,
+            inner=worktree.inner,
+            commit=record.base,
+            into=worktree.into or "",
+            check=record.state.plan.check,
+        )
+        return await self.lander.passes(landing, env)
 
     async def remove(self, run_id: str, *, force: bool) -> Removal:
         async with self.runs.ended(run_id) as record:
@@ -69,11 +93,12 @@ class RunResults:
             env = self.runs.environment_for(record, None)
             kept_refs = await drop_refs(record, self.folder, env, force=force)
             withdrawn = sum([await self.fleet.remove(each) for each in sessions if self.fleet.get(each.id)])
-            release = await self._release(record, force=force, env=env)
+            release = await self.release(record, force=force, env=env)
             await self.runs.forget(record)
         return Removal(None, name, withdrawn, release, record.id, [each.name for each in sessions], kept_refs)
 
-    async def _land(self, record: Record, params: Land, env: dict[str, str]) -> tuple[Landed, bool]:
+    async def merge(self, record: Record, params: Land, env: dict[str, str]) -> tuple[Landed, bool]:
+        """The landing alone, with whether the branch moved. Only within `Runs.ended`."""
         place, state, name = record.place, record.state, views.handle(record, self.fleet)
         assert place and state.commit
         repository = Git.of(place.git_dir, env)
@@ -113,7 +138,7 @@ class RunResults:
                 f"{error}\nNothing was changed. {remedy if place.own_branch else ''}".rstrip()
             ) from None
 
-    async def _release(self, record: Record, *, force: bool, env: dict[str, str]) -> Release | None:
+    async def release(self, record: Record, *, force: bool, env: dict[str, str]) -> Release | None:
         """Only a worktree that was made for the run. Version 0.1 did not note that, but named it so."""
         if (worktree := self._worktree(record)) is None:
             return None

@@ -13,7 +13,7 @@ import trio
 from msgspec.structs import replace
 
 from hydra_daemon.api.params import StartRun
-from hydra_daemon.base.changes import Changes
+from hydra_daemon.base.changes import Changes, any_of
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
@@ -213,7 +213,7 @@ class Runner:
                 self._expected_wait = 0 if self.state.outcome else min(next_due(self.state), _CHECKPOINT)
                 news = [self.changes.upcoming(), *(each.changes.upcoming() for each in self.cast.sessions())]
                 with trio.move_on_after(self._expected_wait):
-                    await _any_of(news)
+                    await any_of(news)
             nursery.cancel_scope.cancel()
 
     def _keep_to_limits(self) -> None:
@@ -351,13 +351,3 @@ async def _until_it_rests(session: TrackedSession) -> None:
 
 async def _until_its_subagents_rest(session: TrackedSession) -> None:
     await session.changes.until(lambda: session.doing.activity != "working" or not session.doing.background)
-
-
-async def _any_of(events: list[trio.Event]) -> None:
-    async def wait(event: trio.Event) -> None:
-        await event.wait()
-        nursery.cancel_scope.cancel()
-
-    async with trio.open_nursery() as nursery:
-        for event in events:
-            nursery.start_soon(wait, event)

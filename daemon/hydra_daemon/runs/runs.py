@@ -70,6 +70,10 @@ class Runs:
     def is_under_way(self, run_id: str) -> bool:
         return run_id in self._runners
 
+    def runner(self, run_id: str | None) -> Runner | None:
+        """Of one that is under way."""
+        return self._runners.get(run_id or "")
+
     # Finding
 
     def look_up(self, name: str) -> str | None:
@@ -81,6 +85,10 @@ class Runs:
         if (stored := self._store.runs.get(run_id := self.look_up(name) or "")) is None:
             raise HydraError(f"There is no run {one_line(name, 80)!r}. See `hydra runs`.")
         return runner.record if (runner := self._runners.get(run_id)) else self._load(stored)
+
+    def stored(self, run_id: str | None) -> Record | None:
+        """None once it has been forgotten."""
+        return self.record(run_id) if run_id and self._store.runs.get(run_id) else None
 
     def at_work_in(self, root: str) -> Record | None:
         records = (runner.record for runner in self._runners.values())
@@ -130,7 +138,12 @@ class Runs:
             raise UsageError("The text is empty. Say what is to be added to the topic.")
         wire.check_size(record.state.plan.topic + text, "amended topic")
         if record.state.outcome:
-            remedy = f"`hydra continue {views.handle(record, self._fleet)} TEXT` goes on with it."
+            command = (
+                f"task retry {record.task}"
+                if record.task
+                else f"continue {views.handle(record, self._fleet)}"
+            )
+            remedy = f"`hydra {command} TEXT` goes on with it."
             raise steps.Refused(f"{steps.standing(record.state)} {remedy}")
         self._runners[record.id].apply(events.Amended(text))
         return self._runners[record.id].view()
@@ -182,7 +195,7 @@ class Runs:
         with self._store.transaction():
             save_record(self._store.runs, record)
             self._store.runs.mark_ended(views.brief(record))
-            self._store.journal.add(f"run.{kind}", text, run=run_id)
+            self._store.journal.add(f"run.{kind}", text, run=run_id, task=record.task)
 
     def note_landed(self, run_id: str, landed: Landed) -> None:
         if self._store.runs.get(run_id):

@@ -2,6 +2,8 @@
 
 import secrets
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -16,13 +18,24 @@ from hydra_daemon.errors import HydraError
 from hydra_daemon.runs import events
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.opening import Opener
-from hydra_daemon.runs.record import Record, Result, save_record
+from hydra_daemon.runs.record import Assignment, Record, Result, save_record
 from hydra_daemon.runs.request import duration, plan_launches, require_budget
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.runs.state import Plan, RunState
 from hydra_daemon.sessions.fleet import Fleet, new_thread
 from hydra_daemon.store.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """A new run, which is started by calling this."""
+
+    record: Record
+    start: Callable[[], Runner]
+
+    def __call__(self) -> Runner:
+        return self.start()
 
 
 class Starter:
@@ -36,14 +49,15 @@ class Starter:
         self._new_runner = runner
 
     async def prepare(
-        self, plan: Plan, request: StartRun, base: LaunchSettings | None
-    ) -> Callable[[], Runner]:
+        self, plan: Plan, request: StartRun, base: LaunchSettings | None, assignment: Assignment | None = None
+    ) -> Prepared:
         self._store.repeats.refuse_if_used(request.idempotency_key)
-        self._require_free(request.name)
+        self._require_free(request.name, assignment)
         owner = self._runs.free_owner(request.owner) if request.owner is not None else None
         record = Record(
             id=f"r-{secrets.token_hex(4)}",
             name=request.name,
+            assignment=assignment,
             seq=0,
             state=RunState(plan, plan.protocol.start),
             members={},
@@ -63,17 +77,20 @@ class Starter:
             runner.begin(runner.record, launches, request)
             return runner
 
-        return start
+        return Prepared(record, start)
 
-    async def _prepare_a_set_up(self, record: Record, request: StartRun) -> Callable[[], Runner]:
+    async def _prepare_a_set_up(self, record: Record, request: StartRun) -> Prepared:
         """The run is stored at once, and its runner does the rest."""
         plan, worktrees = record.state.plan, self._opener.worktrees
         request = await worktrees.settle(request, None)
         # The set-up may bring the agent's program or its files.
         await plan_launches(request, plan, None, self._opener.planner, None, checked=not request.setup)
-        wish = request.name or plan.protocol.name
-        worktree = await worktrees.reserve(request, wish, run=record.id, exactly=request.name is not None)
-        name = worktree.branch[len("hydra/") :]
+        if task := record.assignment:  # `hydra/NAME` may be where that task's work lands
+            worktree = await worktrees.reserve(request, f"{task.task}-work", run=record.id, into=task.into)
+        else:
+            wish = request.name or plan.protocol.name
+            worktree = await worktrees.reserve(request, wish, run=record.id, exactly=request.name is not None)
+        name = record.task or worktree.branch[len("hydra/") :]
         cwd = str(Path(worktree.path, worktree.inner))
         record = replace(
             record, name=name, cwd=cwd, branch=worktree.branch, worktree_id=worktree.id, request=request
@@ -83,14 +100,47 @@ class Starter:
             self._store.on_rollback(lambda: worktrees.records.delete(worktree))
             return self._enter(record, request)
 
-        return start
+        return Prepared(record, start)
 
     async def prepare_to_continue(self, record: Record, wish: ContinueRun) -> Callable[[], Runner]:
         """Only within `Runs.ended`."""
         deadline = None if wish.deadline is None else duration(wish.deadline, "The deadline")
         record = await self._with_what_it_needs(record, wish)
         launches = await self._opener.plan_return(record, wish)
-        record, briefing = await self._opener.reopen(record)
+
+        def bring_back(record: Record) -> Record:
+            for session, launch in launches.items():
+                self._fleet.respawn(session, launch, fresh=False)
+            return record
+
+        return await self._prepare_to_go_on(record, wish, deadline, None, bring_back)
+
+    async def prepare_to_renew(
+        self, record: Record, plan: Plan, request: StartRun, hint: str | None, catch_up: str | None
+    ) -> Callable[[], Runner]:
+        """Continues a task's run, with the settings that the task has now. Only within `Runs.ended`."""
+        earlier = record.state.plan
+        plan = replace(plan, topic=earlier.topic, rounds=earlier.rounds)
+        limits = {"max_cost": request.max_cost, "max_tokens": request.max_tokens}
+        record = replace(record, state=replace(record.state, plan=plan), **limits)
+        if plan.check != earlier.check:
+            record = replace(record, passed_commit=None)
+        wish = ContinueRun(run_id=record.id, hint=hint, rounds=request.rounds, env=request.env)
+        record = await self._with_what_it_needs(record, wish)
+        request, planner = replace(request, cwd=record.cwd), self._opener.planner
+        launches = await plan_launches(request, plan, None, planner, None, assignment=record.assignment)
+        bring_back = partial(self._opener.restaff, launches=launches)
+        return await self._prepare_to_go_on(record, wish, plan.deadline, catch_up, bring_back)
+
+    async def _prepare_to_go_on(
+        self,
+        record: Record,
+        wish: ContinueRun,
+        deadline: float | None,
+        catch_up: str | None,
+        bring_back: Callable[[Record], Record],
+    ) -> Callable[[], Runner]:
+        record, briefing = await self._opener.reopen(record, catch_up)
         protocol = record.state.plan.protocol
         record = await self._opener.survey(record, protocol.working_phase or protocol.start)
         event = events.Continued(record.state.commit, wish.hint, briefing, wish.rounds, deadline)
@@ -99,11 +149,10 @@ class Starter:
         )
 
         def start() -> Runner:
-            for session, launch in launches.items():
-                self._fleet.respawn(session, launch, fresh=False)
+            staffed = bring_back(record)
             self._store.runs.mark_continued(record.seq)
-            runner = self._new_runner(record)
-            runner.go_on(record, steps.step(record.state, event))
+            runner = self._new_runner(staffed)
+            runner.go_on(staffed, steps.step(record.state, event))
             self._store.on_commit(lambda: self._runs.admit(runner))
             return runner
 
@@ -127,13 +176,14 @@ class Starter:
         return record
 
     def _enter(self, record: Record, request: StartRun) -> Runner:
-        self._require_free(request.name)
+        self._require_free(request.name, record.assignment)
         plan = record.state.plan
         name = record.name or next(
             each for each in numbered(as_a_name(plan.protocol.name)) if self._is_free(each)
         )
         self._store.repeats.claim(request.idempotency_key, runId=record.id)
-        self._store.journal.add("run.started", f"{plan.protocol.name}: {one_line(plan.topic)}", run=record.id)
+        text = f"{plan.protocol.name}: {one_line(plan.topic)}"
+        self._store.journal.add("run.started", text, run=record.id, task=record.task)
         record = replace(record, name=name, seq=self._store.journal.latest())
         self._store.runs.hold_name(name, record.id)
         save_record(self._store.runs, record)
@@ -142,10 +192,10 @@ class Starter:
         return runner
 
     def _is_free(self, name: str) -> bool:
-        return not (self._store.runs.named(name) or self._fleet.named(name))
+        return not (self._store.holds_name(name) or self._fleet.named(name))
 
-    def _require_free(self, name: str | None) -> None:
-        if name is not None:
+    def _require_free(self, name: str | None, assignment: Assignment | None) -> None:
+        if name is not None and assignment is None:
             check_name(name)
             if not self._is_free(name):
                 raise HydraError(f"The name {name!r} is taken. Choose another, or `hydra rm {name}` first.")

@@ -32,7 +32,7 @@ def view(record: Record, folder: Path, name: str, cast: Cast | None = None) -> R
         thread_id=record.thread_id,
         turns=list(state.turns),
         outcome=state.outcome if ended else None,
-        reason=_reason(record) if ended else None,
+        reason=reason(record) if ended else None,
         summary=state.summary,
         findings=state.findings,
         check=state.plan.check,
@@ -63,6 +63,7 @@ def view(record: Record, folder: Path, name: str, cast: Cast | None = None) -> R
         waiting_on=cast.waiting_on() if cast and not state.outcome else None,
         continued_seq=record.continued_seq,
         next=_next_command(record, name, cast),
+        task=record.task,
     )
 
 
@@ -87,6 +88,7 @@ def brief(record: Record, waiting_on: str | None = None) -> RunBrief:
         landed=record.landed,
         refused=record.refusal is not None,
         waiting_on=waiting_on,
+        task=record.task,
     )
 
 
@@ -105,10 +107,16 @@ def handle(record: Record, fleet: Fleet) -> str:
     return record.name if record.name and not fleet.named(record.name) else record.id
 
 
-def _reason(record: Record) -> str | None:
-    state, protocol = record.state, record.state.plan.protocol
+def changed_nothing(record: Record) -> bool:
+    """Of one that is complete, and was to build something."""
+    protocol = record.state.plan.protocol
     was_to_build = protocol.check is not None and protocol.start in protocol.check.after
-    if state.outcome == "complete" and was_to_build and record.result.is_unchanged:
+    return record.state.outcome == "complete" and was_to_build and record.result.is_unchanged
+
+
+def reason(record: Record) -> str | None:
+    state = record.state
+    if changed_nothing(record):
         return f"no changes; {state.reason}" if state.reason else "no changes"
     return state.reason
 
@@ -117,6 +125,8 @@ def _next_command(record: Record, name: str, cast: Cast | None) -> str | None:
     if record.ended_at is None:
         asking = [each for each in (cast.sessions() if cast else ()) if each.doing.activity == "needs_input"]
         return f"hydra attach {asking[0].name}" if asking else f"hydra runs {name} --follow"
+    if record.task:
+        return f"hydra tasks {record.task}"
     if record.landed or not record.members:
         return f"hydra rm {name}"
     if record.state.outcome != "complete" or record.refusal:

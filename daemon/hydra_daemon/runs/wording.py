@@ -2,6 +2,7 @@
 
 from hydra_daemon.base import wire
 from hydra_daemon.base.times import spoken
+from hydra_daemon.runs.record import Refusal
 from hydra_daemon.runs.state import RunState
 from hydra_daemon.runs.step import MOST_EXTENSIONS, MOST_FAILURES, standing
 
@@ -82,11 +83,10 @@ def is_addition(message: str) -> bool:
     return message.startswith(_ADDED)
 
 
-def after_a_refusal(refusal: str, into: str, conflicts: list[str]) -> str:
-    merged = (
-        f"The work could not be landed. {refusal}\n\n"
-        f"Hydra has begun to merge {into} into your files, and will commit that merge."
-    )
+def about_a_merge(refusal: Refusal | None, conflicts: list[str]) -> str:
+    why = f"The work could not be landed. {refusal.text}" if refusal else "Other work has landed meanwhile."
+    what = refusal.into if refusal else "that work"
+    merged = f"{why}\n\nHydra has begun to merge {what} into your files, and will commit that merge."
     if not conflicts:
         return f"{merged} Make the two work together."
     return f"{merged} Resolve the conflicts, keeping what both sides meant:\n" + "\n".join(conflicts)

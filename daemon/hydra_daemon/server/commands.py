@@ -6,10 +6,10 @@ import msgspec
 
 from hydra_daemon import __version__
 from hydra_daemon.api.operation import P
-from hydra_daemon.api.table import offered_to
+from hydra_daemon.api.table import SAVE_BOARD, offered_to
 from hydra_daemon.base.text import did_you_mean, one_line
 from hydra_daemon.base.wire import Frame
-from hydra_daemon.errors import HydraError, UsageError
+from hydra_daemon.errors import EditConflict, HydraError, UsageError
 from hydra_daemon.operations.dispatch import Caller, Dispatcher
 
 log = logging.getLogger(__name__)
@@ -25,6 +25,8 @@ async def respond(request: Frame, caller: Caller, dispatcher: Dispatcher) -> Fra
     try:
         return response | {"ok": True, "data": await _carry_out(request, caller, dispatcher)}
     except HydraError as error:
+        if isinstance(error, EditConflict) or command == SAVE_BOARD.name:
+            response["conflicts"] = error.conflicts if isinstance(error, EditConflict) else []
         return response | {"ok": False, "error": str(error), "exitCode": error.exit_code}
     except Exception as error:
         log.exception("A fault in the command %s", command)

@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
@@ -25,7 +26,10 @@ _CUT = b"[hydra] earlier lines were dropped\n"
 
 
 class Housekeeper:
-    def __init__(self, fleet: Fleet, store: Store, config: LiveConfig) -> None:
+    def __init__(
+        self, fleet: Fleet, store: Store, config: LiveConfig, is_needed: Callable[[TrackedSession], bool]
+    ) -> None:
+        self._is_needed = is_needed
         self._fleet = fleet
         self._store = store
         self._config = config
@@ -54,7 +58,11 @@ class Housekeeper:
         return [f"{session.files.root}/{name}" for name in names]
 
     async def _forget_old_sessions(self) -> None:
-        ended = [(each, each.row.ended_at or "") for each in self._fleet if each.ended]
+        ended = [
+            (each, each.row.ended_at or "")
+            for each in self._fleet
+            if each.ended and not self._is_needed(each)
+        ]
         ended.sort(key=lambda each: each[1], reverse=True)
         too_old = iso(time.time() - ENDED_KEPT_FOR)
         for rank, (session, ended_at) in enumerate(ended):

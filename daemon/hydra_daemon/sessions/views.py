@@ -44,6 +44,7 @@ def view_of(session: TrackedSession, parent: str | None) -> model.Session:
         restored_at=None if session.ended else row.restored_at,
         parent=parent,
         run=row.run,
+        task=row.task,
         created_at=row.created_at,
         ended_at=row.ended_at if session.ended else None,
     )

@@ -5,7 +5,7 @@ Calls are synchronous: a transaction has no checkpoint in it, so no other task s
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -49,11 +49,14 @@ class Database:
         self._sql.close()
 
     def execute(self, statement: str, *values: object) -> sqlite3.Cursor:
-        if self.in_transaction and not self._sql.in_transaction:
-            # SQLite gave it up at an error that a caller passed over. The rest must not be stored alone.
-            raise self._unusable("a transaction was cut short")
+        self._require_whole_transaction()
         with self._explained():
             return self._sql.execute(statement, values)
+
+    def execute_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        self._require_whole_transaction()
+        with self._explained():
+            self._sql.executemany(statement, rows)
 
     def rows(self, statement: str, *values: object) -> list[Any]:
         with self._explained():
@@ -112,6 +115,11 @@ class Database:
     def remember(self, name: str, value: str) -> None:
         if self.remembered(name) != value:
             self.execute("REPLACE INTO meta VALUES (?, ?)", name, value)
+
+    def _require_whole_transaction(self) -> None:
+        """SQLite may have given it up at an error that a caller passed over. The rest is not stored alone."""
+        if self.in_transaction and not self._sql.in_transaction:
+            raise self._unusable("a transaction was cut short")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

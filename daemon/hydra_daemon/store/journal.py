@@ -29,6 +29,11 @@ class Journal:
             self._database.on_commit(self.changes.announce)
         log.info("%s %s %s", kind, event.session or event.run or "-", text)
 
+    def add_dumped(self, events: list[str]) -> None:
+        """In the open transaction. For thousands at once, which take too long to dump within it."""
+        self._database.execute_each("INSERT INTO events (data) VALUES (?)", zip(events))
+        self._database.on_commit(self.changes.announce)
+
     def note(self, kind: str, text: str, **fields: Any) -> None:
         """For an observation, which must not fail the work that it describes."""
         try:

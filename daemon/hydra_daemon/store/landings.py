@@ -19,10 +19,10 @@ class Landing(msgspec.Struct, frozen=True, kw_only=True):
     """The way from the repository's root to where the check runs."""
     commit: str
     into: str
-    squash: bool
-    message: str
-    check: str | None
-    passed_tree: str | None
+    squash: bool = False
+    message: str = ""
+    check: str | None = None
+    passed_tree: str | None = None
     """One on which that check has passed."""
     candidate: str | None = None
     """What the branch is being moved to."""

@@ -41,4 +41,17 @@ MIGRATIONS = (
     CREATE TABLE run_names (name TEXT PRIMARY KEY COLLATE NOCASE, id TEXT NOT NULL);
     CREATE TABLE landings (id TEXT PRIMARY KEY, data TEXT NOT NULL);
     """,
+    """
+    CREATE TABLE tasks (
+        seq INTEGER PRIMARY KEY,
+        id TEXT NOT NULL,
+        name TEXT NOT NULL COLLATE NOCASE,
+        data TEXT NOT NULL
+    );
+    CREATE INDEX tasks_by_name ON tasks (name);
+    CREATE TABLE task_history (seq INTEGER PRIMARY KEY, task INTEGER NOT NULL, data TEXT NOT NULL);
+    CREATE INDEX task_history_by_task ON task_history (task, seq);
+    CREATE TABLE task_environments (id TEXT PRIMARY KEY, data TEXT NOT NULL);
+    CREATE TABLE trunks (task TEXT, place TEXT, data TEXT NOT NULL, PRIMARY KEY (task, place));
+    """,
 )

@@ -47,6 +47,9 @@ class RunStore:
         found: str | None = self._database.value(query, name) if name.isascii() else None
         return found
 
+    def names(self) -> list[str]:
+        return [name for (name,) in self._database.rows("SELECT name FROM run_names")]
+
     def ids(self) -> Iterator[str]:
         yield from (run_id for (run_id,) in self._database.rows("SELECT id FROM runs"))
 

@@ -35,6 +35,8 @@ class SessionRow(msgspec.Struct, frozen=True, omit_defaults=True):
     parent: str | None = None
     run: str | None = None
     """The run that it was spawned for."""
+    task: str | None = None
+    """The name of that run's task."""
     guest: bool = False
     tokens: dict[str, int] = msgspec.field(default_factory=dict)
     """By conversation."""

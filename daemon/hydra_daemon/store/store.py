@@ -9,6 +9,7 @@ from hydra_daemon.store.messages import MessageStore
 from hydra_daemon.store.repeats import Repeats
 from hydra_daemon.store.runs import RunStore
 from hydra_daemon.store.sessions import SessionStore
+from hydra_daemon.store.tasks import TaskStore
 
 
 class Store(Database):
@@ -20,3 +21,8 @@ class Store(Database):
         self.repeats = Repeats(self)
         self.runs = RunStore(self)
         self.landings = LandingStore(self)
+        self.tasks = TaskStore(self)
+
+    def holds_name(self, name: str) -> bool:
+        """Whether a run or a task has it."""
+        return bool(self.runs.named(name)) or self.tasks.has_name(name)

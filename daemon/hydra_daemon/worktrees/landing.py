@@ -13,8 +13,8 @@ import logging
 import secrets
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -58,25 +58,49 @@ class Lander:
         self._on_landed = on_landed
         self._turns: defaultdict[tuple[str, str], trio.Lock] = defaultdict(trio.Lock)
         self._interrupted = store.landings.all()
-        self._recovered = trio.Event()
+        self.recovered = trio.Event()
 
     async def land(self, request: Landing, env: Mapping[str, str]) -> tuple[Landed, bool]:
         """With whether the branch had to move."""
-        await self._recovered.wait()
-        landing = replace(request, id=f"l-{secrets.token_hex(6)}")
-        async with self._turns[landing.git_dir, landing.into]:
-            self._store.landings.save(landing)
-            try:
-                for _ in range(_MOST_TRIES):
-                    if landed := await self._try(landing, env):
-                        return landed
-            finally:
-                with trio.CancelScope(shield=True):
-                    await self._clear(landing, env)
-                    self._store.landings.delete(landing.id)
+        await self.recovered.wait()
+        async with self._turns[request.git_dir, request.into], self._stored(request, env) as landing:
+            for _ in range(_MOST_TRIES):
+                if landed := await self._try(landing, env):
+                    return landed
         raise HydraError(
-            f"{landing.into} moved {_MOST_TRIES} times during the landing. Try again when it is quiet."
+            f"{request.into} moved {_MOST_TRIES} times during the landing. Try again when it is quiet."
         )
+
+    async def merge_with(self, request: Landing, other: str, env: Mapping[str, str]) -> str:
+        """A commit with both as ancestors, which is not checked and is on no branch."""
+        async with self._stored(request, env) as landing:
+            merged = await self._merge(landing, other, env)
+        if merged != other:
+            return merged
+        repository = Git.of(request.git_dir, env)
+        return await commit_tree(
+            repository, await repository.tree(other), [other, request.commit], request.message
+        )
+
+    async def passes(self, request: Landing, env: Mapping[str, str]) -> bool:
+        """Whether its commit, as it is, passes the set-up and the check."""
+        with suppress(LandingRefused):
+            async with self._stored(request, env) as landing:
+                await self._check(landing, landing.commit, env)
+            return True
+        return False
+
+    @asynccontextmanager
+    async def _stored(self, request: Landing, env: Mapping[str, str]) -> AsyncIterator[Landing]:
+        """So that the next daemon clears up, if this one cannot."""
+        landing = replace(request, id=f"l-{secrets.token_hex(6)}")
+        self._store.landings.save(landing)
+        try:
+            yield landing
+        finally:
+            with trio.CancelScope(shield=True):
+                await self._clear(landing, env)
+                self._store.landings.delete(landing.id)
 
     async def recover(self, env: Mapping[str, str]) -> None:
         for landing in self._interrupted:
@@ -87,7 +111,7 @@ class Lander:
                 self._store.landings.delete(landing.id)
             except HydraError as error:
                 log.error("Could not look into the interrupted landing of %s. %s", landing.name, error)
-        self._recovered.set()
+        self.recovered.set()
 
     async def _try(self, landing: Landing, env: Mapping[str, str]) -> tuple[Landed, bool] | None:
         repository, source = Git.of(landing.git_dir, env), landing.worktree.source

@@ -30,7 +30,7 @@ async def work_in(worktree: Worktree, env: Mapping[str, str]) -> str | None:
         litter = set(untracked) - set(await present.untracked())
         files, submodules = len(set(await git.uncommitted()) - litter), await present.repositories_with_work()
         tips.append(await git.commit("HEAD"))  # the agent may have left its branch
-    commits = await _unmerged(repository, worktree, {tip for tip in tips if tip})
+    commits = await count_unmerged(repository, worktree, {tip for tip in tips if tip})
     work = [
         *([counted(files, "uncommitted file")] if files else ()),
         *([counted(commits, "unmerged commit")] if commits else ()),
@@ -68,7 +68,7 @@ async def _owns_branch(repository: Git, worktree: Worktree) -> bool:
     return not (worktree.id and first.startswith("branch: Created"))
 
 
-async def _unmerged(repository: Git, worktree: Worktree, tips: set[str]) -> int:
+async def count_unmerged(repository: Git, worktree: Worktree, tips: set[str]) -> int:
     """The commits of `tips` whose work no other branch holds. Hydra's own branches do not count."""
     patterns = (worktree.branch, _OWN_BRANCHES)
     others = [

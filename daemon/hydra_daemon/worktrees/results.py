@@ -37,7 +37,10 @@ class WorktreeResults:
             params, worktree.git_dir, env, base, await files.tree() if is_there else str(head)
         )
 
-    async def land(self, worktree: Worktree, params: Land, check: str | None = None) -> Arrival:
+    async def land(
+        self, worktree: Worktree, params: Land, check: str | None = None, run: str | None = None
+    ) -> Arrival:
+        """`run` is one that has landed by this."""
         env, users = self._environment(worktree, params.env), self.worktrees.users(worktree)
         busy = [each.name for each in users if not each.ended and each.doing.activity == "working"]
         if busy and not params.force:
@@ -52,7 +55,7 @@ class WorktreeResults:
         )
         landing = Landing(
             name=params.name,
-            run=None,
+            run=run,
             worktree=worktree,
             inner=worktree.inner,
             commit=commit,
@@ -60,7 +63,6 @@ class WorktreeResults:
             squash=params.squash,
             message=well_formed(subjects.replace("\n", "\n\n", 1)) or f"Land {worktree.branch}",
             check=params.check or check,
-            passed_tree=None,
         )
         landed, moved = await self.lander.land(landing, env)
         release = await self.worktrees.release(worktree, force=False, despite=users, env=env)

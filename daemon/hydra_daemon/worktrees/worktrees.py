@@ -44,7 +44,7 @@ class Worktrees:
         sessions: Iterable[TrackedSession],
         planner: Planner,
         config: LiveConfig,
-        is_held_by_a_run: Callable[[str], bool],
+        is_name_held: Callable[[str], bool],
     ) -> None:
         self.records = records
         self.changing = trio.Lock()
@@ -52,7 +52,7 @@ class Worktrees:
         self._sessions = sessions
         self._planner = planner
         self._config = config
-        self._is_held_by_a_run = is_held_by_a_run
+        self._is_name_held = is_name_held
         self._interrupted = [each for each in records.all() if not each.ready]
 
     # Making
@@ -80,7 +80,13 @@ class Worktrees:
         return replace(options, cwd=place.cwd, env=place.env)
 
     async def reserve(
-        self, settled: WorktreeOptions, wish: str, *, run: str | None = None, exactly: bool = False
+        self,
+        settled: WorktreeOptions,
+        wish: str,
+        *,
+        run: str | None = None,
+        exactly: bool = False,
+        into: str | None = None,
     ) -> Worktree:
         """Stores its record, and changes nothing in the repository."""
         git = Git.at(settled.cwd or "/", settled.env or {})
@@ -90,19 +96,18 @@ class Worktrees:
             raise HydraError(
                 f"--worktree needs a git checkout, and {git.directory} is none. {error}"
             ) from None
-        commit, into = await _starting_point(git, settled.base)
+        commit, origin = await starting_point(git, settled.base)
         checkouts, branches = await git.checkouts(), await git.branches()
         # A bare repository has no files of its own to copy.
-        source = checkout.root or next((path for path, on in checkouts.items() if on and on == into), None)
-        # Where a branch is called `hydra`, git allows none below that name.
-        prefix = "hydra-" if "hydra" in branches else "hydra/"
+        source = checkout.root or next((path for path, on in checkouts.items() if on and on == origin), None)
+        prefix = branch_prefix(branches)
         project = as_a_name(os.path.basename(checkout.root or git.directory))
         branches |= {each.branch for each in self.records.all() if each.git_dir == checkout.git_dir}
         taken = {branch.lower() for branch in branches}  # a file system may not tell cases apart
         paths = {session.row.worktree for session in self._sessions}
 
         def is_free(name: str) -> bool:
-            is_held = self._is_held_by_a_run(name) or (run and any(e.name == name for e in self._sessions))
+            is_held = self._is_name_held(name) or (run and any(e.name == name for e in self._sessions))
             return f"{prefix}{name}".lower() not in taken and not is_held
 
         def has_a_place(name: str) -> bool:
@@ -119,7 +124,7 @@ class Worktrees:
             session=wish,
             id=f"w-{secrets.token_hex(6)}",
             base=commit,
-            into=into,
+            into=into or origin,
             source=source,
             inner=checkout.inner,
             setup=settled.setup,
@@ -225,6 +230,11 @@ class Worktrees:
         return next((each.launch.env for each in self.users(worktree) if each.launch), os.environ)
 
 
+def branch_prefix(branches: Collection[str]) -> str:
+    """Where a branch is called `hydra`, git allows none below that name."""
+    return "hydra-" if "hydra" in branches else "hydra/"
+
+
 def files_of(worktree: Worktree, env: Mapping[str, str]) -> Files:
     return Files(Git.at_root(worktree.path, env), Litter(worktree.path, worktree.litter))
 
@@ -263,7 +273,7 @@ def directory_in(path: str, inner: str) -> str:
     return directory
 
 
-async def _starting_point(git: Git, base: str | None) -> tuple[str, str | None]:
+async def starting_point(git: Git, base: str | None) -> tuple[str, str | None]:
     """The commit, and the branch that the work is to land on if there is a plain choice."""
     commit, present = await git.commit(base or "HEAD"), await git.branch()
     if commit is None and base:

@@ -132,6 +132,7 @@ def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
         "--allowedTools": ",".join(("mcp__hydra", long_messages, *launch.allowed_tools)),
         "--disallowedTools": ",".join(disallowed) or None,
         "--tools": None if launch.tools is None else ",".join(launch.tools),
+        "--add-dir": launch.workspace,
         "--model": launch.model,
         "--effort": launch.effort,
         "--permission-mode": launch.permission_mode,

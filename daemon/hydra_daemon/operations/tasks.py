@@ -1,0 +1,278 @@
+"""Operations on tasks, for people. Agents' are in task_tools.py."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+from msgspec.structs import asdict
+
+from hydra_daemon import task_model
+from hydra_daemon.api import table
+from hydra_daemon.api import task_params as params
+from hydra_daemon.api.operation import Params
+from hydra_daemon.base import wire
+from hydra_daemon.base.text import counted, one_line, some_of
+from hydra_daemon.errors import HydraError, UsageError
+from hydra_daemon.host.threads import off_the_loop
+from hydra_daemon.operations.dispatch import Caller, handles
+from hydra_daemon.store.repeats import Repeats
+from hydra_daemon.task_model import ChangedTask, FieldChange, Task, TaskChanges
+from hydra_daemon.tasks import fields, remarks
+from hydra_daemon.tasks.desk import Decision, Desk, Environment, Pending
+from hydra_daemon.tasks.editing import Change, Editor, Edits, edited
+from hydra_daemon.tasks.events import Cancelled, DeclaredDone, Started, Stopped, Wish
+from hydra_daemon.tasks.fields import BadField
+from hydra_daemon.tasks.graph import Graph
+from hydra_daemon.tasks.plan_file import read_plan
+from hydra_daemon.tasks.results import TaskResults
+from hydra_daemon.tasks.views import Viewer
+
+
+@dataclass(frozen=True, slots=True)
+class TaskOperations:
+    desk: Desk
+    results: TaskResults
+    repeats: Repeats
+
+    # Reading
+
+    @handles(table.BOARD)
+    async def board(self, _: Caller, __: Params) -> task_model.Board:
+        revision = self.desk.board.revision
+        return task_model.Board(revision, await self.desk.read(lambda it: list(map(it.task, it.graph))))
+
+    @handles(table.TASKS)
+    async def listing(self, _: Caller, call: params.TaskListing) -> Task | list[Task]:
+        if (name := call.task) is None:
+            return await self.desk.read(lambda it: list(map(it.task, it.graph)))
+        return await self.desk.read(lambda it: it.task(it.graph.find(name)))
+
+    @handles(table.TASK_HISTORY)
+    def history(self, _: Caller, call: params.OfTask) -> list[FieldChange]:
+        return self.desk.board.history(self.desk.board.graph.find(call.task))
+
+    # Editing
+
+    @handles(table.ADD_TASK)
+    async def add(self, caller: Caller, call: params.AddTask) -> ChangedTask:
+        env = Environment.of(call.env)
+
+        def decide(graph: Graph, editor: Editor) -> tuple[Graph, list[Wish]]:
+            graph, (task_id,) = edited(graph, Edits(create=[fields.given_in(call)]), editor)
+            return graph, [env.start(task_id)] if call.start else []
+
+        def store() -> None:
+            pending.commit()
+            self.repeats.claim(call.idempotency_key, taskId=task_id)
+
+        self.repeats.refuse_if_used(call.idempotency_key)
+        async with caller.preparing(), self.desk.changing(decide, env) as pending:
+            task_id = next(reversed(list(pending.after.nodes)))
+            caller.accept(store)
+        return await self._outcome(task_id, pending)
+
+    @handles(table.EDIT_TASK)
+    async def edit(self, caller: Caller, call: params.EditTask) -> ChangedTask:
+        env, task_id = Environment.of(call.env), self.desk.board.graph.find(call.task).id
+
+        def decide(graph: Graph, editor: Editor) -> tuple[Graph, list[Wish]]:
+            change = Change(call.task, _values_of(call, graph), call.expected or {})
+            return edited(graph, Edits(change=[change]), editor)[0], [
+                env.start(task_id)
+            ] if call.start else []
+
+        return await self._outcome(task_id, await self._change(caller, decide, env))
+
+    @handles(table.IMPORT_TASKS)
+    async def import_plan(self, caller: Caller, call: params.ImportTasks) -> TaskChanges:
+        if not os.path.isabs(call.path) or "\0" in call.path:
+            raise UsageError(f"The plan {one_line(call.path)!r} must be an absolute path.")
+        plan = await off_the_loop(lambda: read_plan(Path(call.path)))
+        pending = await self._change(
+            caller, lambda graph, editor: (plan.applied_to(graph, editor, call.cwd), [])
+        )
+        changes = await self._changes(pending, also=[pending.after.find(plan.top).id])
+        news = await self.desk.read(lambda _: remarks.on_an_import(pending.before, pending.after, plan))
+        changes.remarks[:0] = news
+        return changes
+
+    @handles(table.SAVE_BOARD)
+    async def save(self, caller: Caller, call: params.SaveBoard) -> TaskChanges:
+        env = Environment.of(call.env)
+
+        def decide(graph: Graph, editor: Editor) -> tuple[Graph, list[Wish]]:
+            changes = [_change_of(each) for each in call.edits]
+            create = [_flattened(each) for each in call.create]
+            changed = [graph.find(each.task).id for each in changes]
+            plain = [Change(each.task, _without_status(each.values), each.expected) for each in changes]
+            after, created = edited(
+                graph, Edits(list(map(_without_status, create)), plain, call.remove), editor
+            )
+            asked = zip((*created, *changed), (*create, *(each.values for each in changes)), strict=True)
+            wanted = ((after.nodes.get(task_id), values.get("status")) for task_id, values in asked)
+            return after, [
+                _wish_for(node.id, node.name, status, env)
+                for node, status in wanted
+                if node and status not in (None, node.status)
+            ]
+
+        return await self._changes(await self._change(caller, decide, env))
+
+    @handles(table.REMOVE_TASK)
+    async def remove(self, caller: Caller, call: params.RemoveTask) -> TaskChanges:
+        return await self.forget(caller, self.desk.board.graph.find(call.task).id, force=call.force)
+
+    async def forget(self, caller: Caller, task_id: str, *, force: bool) -> TaskChanges:
+        await self.desk.at_rest(task_id)
+        edits = Edits(remove=[task_id])
+        pending = await self._change(caller, lambda graph, editor: (edited(graph, edits, editor)[0], []))
+        return await self._changes(pending, force=force)
+
+    # Starting and ending
+
+    @handles(table.START_TASK)
+    async def start(self, caller: Caller, call: params.StartTask) -> ChangedTask:
+        env = Environment.of(call.env)
+        return await self._ask(caller, call.task, env.start, env)
+
+    @handles(table.RETRY_TASK)
+    async def retry(self, caller: Caller, call: params.RetryTask) -> ChangedTask:
+        wire.check_size(call.hint or "", "hint")
+        env, hint = Environment.of(call.env), (call.hint or "").strip() or None
+        return await self._ask(caller, call.task, lambda task: env.start(task, is_retry=True, hint=hint), env)
+
+    @handles(table.STOP_TASK)
+    async def stop(self, caller: Caller, call: params.OfTask) -> ChangedTask:
+        return await self._ask(caller, call.task, Stopped)
+
+    @handles(table.CANCEL_TASK)
+    async def cancel(self, caller: Caller, call: params.OfTask) -> ChangedTask:
+        return await self._ask(caller, call.task, Cancelled)
+
+    @handles(table.DONE_TASK)
+    async def done(self, caller: Caller, call: params.OfTask) -> ChangedTask:
+        return await self._ask(caller, call.task, DeclaredDone)
+
+    async def _ask(
+        self, caller: Caller, name: str, wish: Callable[[str], Wish], env: Environment | None = None
+    ) -> ChangedTask:
+        task_id = self.desk.board.graph.find(name).id
+        pending = await self._change(caller, lambda graph, _: (graph, [wish(graph.find(task_id).id)]), env)
+        return await self._outcome(task_id, pending)
+
+    async def _change(self, caller: Caller, decide: Decision, env: Environment | None = None) -> Pending:
+        async with caller.preparing(), self.desk.changing(decide, env) as pending:
+            caller.accept(pending.commit)
+        return pending
+
+    # Answering
+
+    async def _outcome(self, task_id: str, pending: Pending) -> ChangedTask:
+        def look(viewer: Viewer) -> ChangedTask:
+            said = [*pending.remarks, *_consequences(viewer, pending.wishes)]
+            said += remarks.on_an_edit(pending.before, pending.after, task_id)
+            return ChangedTask(**asdict(viewer.task(viewer.graph.find(task_id))), remarks=said)
+
+        await self.desk.at_rest(task_id)
+        return await self.desk.read(look)
+
+    async def _changes(
+        self, pending: Pending, *, force: bool = False, also: Iterable[str] = ()
+    ) -> TaskChanges:
+        before, after = pending.before, pending.after
+        removed = [node for node in before if node.id not in after.nodes]
+        cleared = await self.results.clear_away(before, removed, force=force)
+        changed = {*also, *(node.id for node in after if node is not before.nodes.get(node.id))}
+        revision = self.desk.board.revision
+
+        def look(viewer: Viewer) -> TaskChanges:
+            said = [*pending.remarks, *_consequences(viewer, pending.wishes), *cleared]
+            said += remarks.on_a_removal(before, after)
+            tasks = [viewer.task(node) for node in viewer.graph if node.id in changed]
+            return TaskChanges(revision, tasks, [node.name for node in removed], said)
+
+        return await self.desk.read(look)
+
+
+def _consequences(viewer: Viewer, wishes: Sequence[Wish]) -> list[str]:
+    said: list[str] = []
+    for wish in wishes:
+        if node := viewer.graph.nodes.get(getattr(wish, "task", "")):
+            if isinstance(wish, Started):
+                said += remarks.on_what_will_not_start(viewer, node)
+            else:
+                said += (
+                    *remarks.on_the_work(viewer.graph, node),
+                    *remarks.on_the_dependents(viewer.graph, node),
+                )
+    return said
+
+
+def _values_of(call: params.EditTask, graph: Graph) -> dict[str, Any]:
+    """Here `after` adds to what the task has."""
+    node = graph.find(call.task)
+    values: dict[str, Any] = dict.fromkeys(
+        wire.camel(name.replace("-", "_")) for name in call.unset or ()
+    ) | fields.given_in(call)
+    if call.after or call.not_after:
+        dropped = [graph.find(name) for name in call.not_after or ()]
+        if strangers := [each.name for each in dropped if each.id not in node.after]:
+            raise HydraError(
+                f"{node.name} does not come after {some_of(strangers)}, unless through its parent."
+            )
+        kept = (
+            []
+            if "after" in (call.unset or ())
+            else [each for each in node.after if graph[each] not in dropped]
+        )
+        values["after"] = [*kept, *(call.after or ())]
+    present = {name: value for name, value in node.settings.items() if name not in (call.unset or ())}
+    if call.windows:
+        values["windows"] = present.get("windows", {}) | call.windows
+    if call.roles:
+        roles = present.get("roles", {})
+        given = {role: fields.without_nulls(msgspec.to_builtins(each)) for role, each in call.roles.items()}
+        values["roles"] = roles | {role: roles.get(role, {}) | each for role, each in given.items()}
+    if not (values or call.start):
+        raise UsageError("Nothing is to be changed. Give a field, such as --title.")
+    return values
+
+
+def _change_of(edit: params.Edit) -> Change:
+    values, expected = _flattened(edit.set), _flattened(edit.expected)
+    if "settings" in edit.set and "settings" in edit.expected:  # the whole of them, so a gap is a value too
+        named = dict.fromkeys((*(edit.set["settings"] or ()), *(edit.expected["settings"] or ())))
+        values, expected = named | values, named | expected
+    if blind := [name for name in values if name not in expected and name in (*fields.TYPES, "status")]:
+        raise UsageError(
+            f"The edit of {one_line(edit.task, 80)} sets {counted(len(blind), 'field')} without saying what"
+            f" it expects there: {some_of(blind)}. Give the present values in `expected`."
+        )
+    return Change(edit.task, values, expected)
+
+
+def _flattened(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A setting is a field like any other, and may also be given as a Task shows it, within `settings`."""
+    settings = values.get("settings") or {}
+    if not isinstance(settings, dict):
+        raise BadField("", "settings", "that must be an object.")
+    return {name: value for name, value in values.items() if name != "settings"} | settings
+
+
+def _without_status(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name != "status"}
+
+
+def _wish_for(task_id: str, name: str, status: object, env: Environment) -> Wish:
+    wishes: dict[object, Callable[[str], Wish]] = {
+        "draft": Stopped,
+        "queued": env.start,
+        "done": DeclaredDone,
+        "cancelled": Cancelled,
+    }
+    if status not in get_args(params.WantedStatus):
+        raise BadField(name, "status", f"a person can ask for one of {', '.join(map(str, wishes))}.")
+    return wishes[status](task_id)

@@ -1,0 +1,61 @@
+"""Stored tasks, with their fields' history, their environments and their trunks. Each arrives dumped."""
+
+from collections.abc import Collection, Iterable
+
+from hydra_daemon.store.database import Database, load
+from hydra_daemon.task_model import FieldChange
+
+_REVISION = "board revision"
+
+
+class TaskStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[str]:
+        """Oldest first."""
+        return [data for (data,) in self._database.rows("SELECT data FROM tasks ORDER BY seq")]
+
+    def has_name(self, name: str) -> bool:
+        return name.isascii() and bool(self._database.rows("SELECT 1 FROM tasks WHERE name = ?", name))
+
+    def revision(self) -> int:
+        return int(self._database.remembered(_REVISION) or 0)
+
+    def save(
+        self,
+        revision: int,
+        tasks: Iterable[tuple[int, str, str, str]],
+        history: Iterable[tuple[int, str]],
+        removed: Collection[int],
+    ) -> None:
+        """In the open transaction. A task is known by its `seq`, and its row has its id, name and data."""
+        self._database.execute_each("DELETE FROM tasks WHERE seq = ?", zip(removed))
+        self._database.execute_each("DELETE FROM task_history WHERE task = ?", zip(removed))
+        self._database.execute_each("REPLACE INTO tasks VALUES (?, ?, ?, ?)", tasks)
+        self._database.execute_each("INSERT INTO task_history (task, data) VALUES (?, ?)", history)
+        self._database.remember(_REVISION, str(revision))
+
+    def history(self, seq: int) -> list[FieldChange]:
+        rows = self._database.rows("SELECT data FROM task_history WHERE task = ? ORDER BY seq", seq)
+        return [load(data, FieldChange) for (data,) in rows]
+
+    def environments(self) -> dict[str, dict[str, str]]:
+        rows = self._database.rows("SELECT id, data FROM task_environments")
+        return {key: load(data, dict[str, str]) for key, data in rows}
+
+    def keep_environment(self, key: str, data: str) -> None:
+        self._database.execute("REPLACE INTO task_environments VALUES (?, ?)", key, data)
+
+    def drop_environments(self, keys: Iterable[str]) -> None:
+        self._database.execute_each("DELETE FROM task_environments WHERE id = ?", zip(keys))
+
+    def trunks(self, task_id: str) -> list[str]:
+        return [data for (data,) in self._database.rows("SELECT data FROM trunks WHERE task = ?", task_id)]
+
+    def save_trunk(self, task_id: str, place: str, data: str) -> None:
+        with self._database.transaction():
+            self._database.execute("REPLACE INTO trunks VALUES (?, ?, ?)", task_id, place, data)
+
+    def drop_trunks(self, task_id: str) -> None:
+        self._database.execute("DELETE FROM trunks WHERE task = ?", task_id)

@@ -1,0 +1,1 @@
+"""Tasks: the graph, the pure scheduler, and the driver that carries out its decisions."""

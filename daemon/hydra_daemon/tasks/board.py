@@ -1,0 +1,88 @@
+"""The present graph, and the one way in which it changes.
+
+One change is made at a time, under `turn`. It is worked out in a thread, on a graph that cannot change, since
+ten thousand tasks would hold up the event loop. Then it is stored in one transaction.
+"""
+
+import hashlib
+from collections.abc import Callable
+from functools import partial
+
+import trio
+
+from hydra_daemon.base.changes import Changes
+from hydra_daemon.base.times import iso
+from hydra_daemon.store.database import dump, load
+from hydra_daemon.store.messages import HYDRA
+from hydra_daemon.store.store import Store
+from hydra_daemon.task_model import FieldChange
+from hydra_daemon.tasks import scheduler
+from hydra_daemon.tasks.events import Event
+from hydra_daemon.tasks.graph import Graph
+from hydra_daemon.tasks.lookout import Lookout
+from hydra_daemon.tasks.node import Node
+from hydra_daemon.tasks.revisions import Revision, revision_of
+
+
+def key_of(environment: dict[str, str]) -> str:
+    """Tasks that were started together share one stored copy."""
+    return hashlib.sha256(dump(environment).encode()).hexdigest()[:24]
+
+
+class Board:
+    def __init__(self, store: Store, lookout: Lookout) -> None:
+        self.graph = Graph({node.id: node for node in (load(each, Node) for each in store.tasks.all())})
+        self.revision = store.tasks.revision()
+        self.changes = Changes()
+        self.turn = trio.Lock()
+        self._store = store
+        self._lookout = lookout
+        self._environments = store.tasks.environments()
+
+    def environment(self, node: Node) -> dict[str, str] | None:
+        return self._environments.get(node.environment or "")
+
+    def history(self, node: Node) -> list[FieldChange]:
+        created = FieldChange(0, node.created_at, node.created_by, "status", None, "draft")
+        return [created, *self._store.tasks.history(node.seq)]
+
+    async def tell(self, event: Event, *, by: str = HYDRA, also: Callable[[], object] | None = None) -> None:
+        """`also` is done in the same transaction."""
+        async with self.turn:
+            graph, now = self.graph, self._lookout.now()
+            revision = await self.prepare(
+                await trio.to_thread.run_sync(scheduler.take, graph, event, now), by
+            )
+            if revision.events or also:
+                with self._store.transaction():
+                    self.commit(revision)
+                    if also:
+                        also()
+
+    async def prepare(self, graph: Graph, by: str) -> Revision:
+        """Only under `turn`. The scheduler draws the consequences first."""
+        conditions = await self._lookout.conditions(graph)
+        next_one = partial(revision_of, self.graph, graph, number=self.revision + 1, by=by, at=iso())
+        return await trio.to_thread.run_sync(lambda: next_one(scheduler.settle(graph, conditions)))
+
+    def commit(self, revision: Revision, environment: dict[str, str] | None = None) -> None:
+        """In the open transaction, and still under `turn`. `environment` is that of tasks that it starts."""
+        if not revision.events:
+            return
+        before, tasks = (self.graph, self.revision, self._environments), self._store.tasks
+
+        def undo() -> None:
+            self.graph, self.revision, self._environments = before
+
+        self._store.on_rollback(undo)
+        tasks.save(revision.number, revision.rows, revision.history, [each.seq for each in revision.removed])
+        self._store.journal.add_dumped(revision.events)
+        known = dict(self._environments)
+        if environment is not None:
+            known[key := key_of(environment)] = environment
+            tasks.keep_environment(key, dump(environment))
+        in_use = {node.environment for node in revision.graph}
+        tasks.drop_environments(known.keys() - in_use)
+        self._environments = {key: each for key, each in known.items() if key in in_use}
+        self.graph, self.revision = revision.graph, revision.number
+        self._store.on_commit(self.changes.announce)

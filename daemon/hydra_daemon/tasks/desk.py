@@ -1,0 +1,141 @@
+"""Where people and agents bring their changes to the board, and read it."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import trio
+
+from hydra_daemon.base.times import iso
+from hydra_daemon.errors import HydraError
+from hydra_daemon.runs.opening import environment
+from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.store.database import StoreError
+from hydra_daemon.store.runs import RunStore
+from hydra_daemon.tasks import remarks, scheduler
+from hydra_daemon.tasks.board import Board, key_of
+from hydra_daemon.tasks.editing import Editor
+from hydra_daemon.tasks.events import Started, Wish
+from hydra_daemon.tasks.graph import Graph
+from hydra_daemon.tasks.launching import Launcher, Rehearsal
+from hydra_daemon.tasks.lookout import Lookout
+from hydra_daemon.tasks.node import Node
+from hydra_daemon.tasks.revisions import USER
+from hydra_daemon.tasks.views import Viewer
+
+T = TypeVar("T")
+
+Decision = Callable[[Graph, Editor], tuple[Graph, Sequence[Wish]]]
+"""Pure: the graph with its edits, and what is asked of the scheduler."""
+
+
+@dataclass(frozen=True, slots=True)
+class Environment:
+    """For the tasks that a request starts."""
+
+    variables: dict[str, str]
+    is_given: bool
+
+    @classmethod
+    def of(cls, given: dict[str, str] | None) -> "Environment":
+        return cls(environment(given, None), given is not None)
+
+    def start(self, task: str, *, is_retry: bool = False, hint: str | None = None) -> Started:
+        return Started(task, key_of(self.variables), not self.is_given, is_retry, hint)
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    before: Graph
+    after: Graph
+    wishes: Sequence[Wish]
+    remarks: list[str]
+    commit: Callable[[], None]
+    """To be called in the caller's transaction."""
+
+
+@dataclass(frozen=True, slots=True)
+class Desk:
+    board: Board
+    lookout: Lookout
+    launcher: Launcher
+    fleet: Fleet
+    runs: RunStore
+    workspaces: Path
+
+    async def read(self, look: Callable[[Viewer], T]) -> T:
+        """`look` runs in a thread."""
+        graph = self.board.graph
+        conditions = await self.lookout.conditions(graph)
+        return await trio.to_thread.run_sync(lambda: look(Viewer(graph, conditions, self.workspaces)))
+
+    @asynccontextmanager
+    async def changing(
+        self, decide: Decision, env: Environment | None = None, *, agent: str | None = None
+    ) -> AsyncIterator[Pending]:
+        """Nothing is changed unless the block commits."""
+        async with self.board.turn:
+            held = {name.lower() for name in (*self.runs.names(), *(each.name for each in self.fleet))}
+            editor, before = Editor(agent or USER, iso(), held, is_agent=agent is not None), self.board.graph
+            graph, wishes = await trio.to_thread.run_sync(
+                _decided, decide, before, editor, self.lookout.now()
+            )
+            said = await self._rehearse(graph, wishes, env) if env else []
+            revision = await self.board.prepare(graph, editor.name)
+            commit = partial(self.board.commit, revision, env.variables if env else None)
+            yield Pending(before, revision.graph, wishes, said, commit)
+
+    async def at_rest(self, task_id: str) -> None:
+        """Until what was stopped beneath the task has no agents left, and what is done is cleared away."""
+
+        def is_leaving(node: Node) -> bool:
+            return node.duty is not None and node.status not in ("running", "landing")
+
+        def holds() -> bool:
+            graph = self.board.graph
+            return task_id not in graph.nodes or not any(map(is_leaving, graph.leaves(graph[task_id])))
+
+        await self.board.changes.until(holds)
+
+    async def _rehearse(self, graph: Graph, wishes: Sequence[Wish], env: Environment) -> list[str]:
+        rehearsals: list[tuple[Rehearsal, list[str]]] = []
+        for alike in await trio.to_thread.run_sync(_started_alike, graph, wishes):
+            variables = self.board.environment(alike[0]) or env.variables
+            try:
+                rehearsal = await self.launcher.rehearse(graph, alike[0], variables)
+            except StoreError:
+                raise
+            except HydraError as error:
+                raise type(error)(f"{alike[0].name} could not run, so nothing was started. {error}") from None
+            rehearsals.append((rehearsal, [each.name for each in alike]))
+        return list(remarks.on_what_is_allowed(rehearsals))
+
+
+def _decided(decide: Decision, graph: Graph, editor: Editor, now: float) -> tuple[Graph, Sequence[Wish]]:
+    graph, wishes = decide(graph, editor)
+    for wish in wishes:
+        graph = scheduler.take(graph, wish, now)
+    return graph, wishes
+
+
+def _started_alike(graph: Graph, wishes: Sequence[Wish]) -> list[list[Node]]:
+    """The tasks that have been queued, in groups of which one can stand for all."""
+    started = (graph[wish.task] for wish in wishes if isinstance(wish, Started))
+    groups: dict[object, list[Node]] = {}
+    for node in {leaf.id: leaf for each in started for leaf in graph.leaves(each)}.values():
+        if node.status == "queued":
+            limits = tuple(
+                each.id for each in graph.lineage(node) if each.settings.keys() & {"maxCost", "maxTokens"}
+            )
+            likeness = (
+                graph.signature(node),
+                graph.top(node).id,
+                graph.nearest(node, "into"),
+                node.environment,
+                limits,
+            )
+            groups.setdefault(likeness, []).append(node)
+    return list(groups.values())

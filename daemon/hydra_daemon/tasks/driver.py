@@ -1,0 +1,221 @@
+"""Carries out the duties that the scheduler gives, and tells it what came of them.
+
+A task that has a duty has one worker. It reads the stored task and run before each act, and keeps nothing of
+its own, so that a new daemon takes up any duty where the last one was cut off.
+"""
+
+import logging
+import math
+from contextlib import suppress
+
+import trio
+
+from hydra_daemon.api.params import Land
+from hydra_daemon.base.changes import Changes, any_of
+from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.errors import HydraError, LandingRefused
+from hydra_daemon.host.git import without_locators
+from hydra_daemon.runs import events as run_events
+from hydra_daemon.runs import views
+from hydra_daemon.runs.opening import environment
+from hydra_daemon.runs.record import Record
+from hydra_daemon.runs.results import RunResults
+from hydra_daemon.runs.runner import Runner
+from hydra_daemon.runs.runs import Runs
+from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.database import StoreError
+from hydra_daemon.tasks import endings, limits
+from hydra_daemon.tasks.board import Board
+from hydra_daemon.tasks.events import Failed, HasLanded, Looked, Released, Returned, Stopped, Told, Trouble
+from hydra_daemon.tasks.launching import Launcher
+from hydra_daemon.tasks.lookout import Lookout
+from hydra_daemon.tasks.node import FINISHED, UNDER_WAY, Node
+from hydra_daemon.worktrees.landing import Lander
+
+log = logging.getLogger(__name__)
+
+_RETRY = 2.0
+_NOT_RUNNABLE = ("exited with code 126", "exited with code 127")
+
+
+class Driver:
+    def __init__(
+        self,
+        board: Board,
+        lookout: Lookout,
+        launcher: Launcher,
+        runs: Runs,
+        results: RunResults,
+        lander: Lander,
+        fleet: Fleet,
+        config: LiveConfig,
+    ) -> None:
+        self._board = board
+        self._lookout = lookout
+        self._launcher = launcher
+        self._runs = runs
+        self._results = results
+        self._lander = lander
+        self._fleet = fleet
+        self._config = config
+        self._workers: set[str] = set()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._workers)
+
+    def needs(self, session: TrackedSession) -> bool:
+        """Whether a task may yet go on in that session's conversation."""
+        task = self._board.graph.task_of(session.row.task, session.row.run)
+        return task is not None and task.status not in FINISHED
+
+    async def run(self, conditions: Changes) -> None:
+        await self._lander.recovered.wait()  # git says first what has landed
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._keep_looking, conditions)
+            while True:
+                for node in self._board.graph:
+                    if node.duty and node.id not in self._workers:
+                        self._workers.add(node.id)
+                        nursery.start_soon(self._work, node.id, name=f"task {node.name}")
+                await self._board.changes.upcoming().wait()
+
+    async def stop_all(self, reason: str) -> None:
+        await self._board.tell(Stopped(None, reason))
+        await self._board.changes.until(lambda: not any(node.duty for node in self._board.graph))
+
+    async def _keep_looking(self, conditions: Changes) -> None:
+        """At each health interval too, for a changed HYDRA_MAX_TASKS, and for a clock that slept."""
+        while True:
+            await self._board.changes.until(
+                lambda: any(each.status in UNDER_WAY for each in self._board.graph)
+            )
+            change = conditions.upcoming()
+            try:
+                await self._board.tell(Looked())
+            except StoreError as error:
+                log.error("The tasks wait for the database. %s", error)
+            with trio.move_on_after(self._config.current.health_interval):
+                while not change.is_set() and (wait := self._until_due()) > 0:
+                    with trio.move_on_after(wait) as timer:
+                        await any_of([change, self._board.changes.upcoming()])
+                    if timer.cancelled_caught:
+                        break
+
+    def _until_due(self) -> float:
+        """At least a moment, so that a deadline that cannot be stored does not make it spin."""
+        graph = self._board.graph
+        due = min(limits.next_due(graph) or math.inf, self._lookout.next_overdue(graph))
+        return max(0.05, due - self._lookout.now())
+
+    async def _work(self, task_id: str) -> None:
+        while (node := self._board.graph.nodes.get(task_id)) and node.duty:
+            try:
+                await self._act(node)
+                continue
+            except* StoreError as errors:
+                log.error("The task %s waits for the database. %s", node.name, errors.exceptions[0])
+            except* Exception:
+                log.exception("A fault in the task %s", node.name)
+            await trio.sleep(_RETRY)
+        self._workers.remove(task_id)
+
+    async def _act(self, node: Node) -> None:
+        record = self._runs.stored(node.run)
+        if node.duty == "tidy":
+            await self._tidy(node)
+        elif record and record.landed:
+            await self._board.tell(HasLanded(node.id, record.landed, views.reason(record)))
+        elif node.duty == "follow" and record:
+            await self._follow(node.id, record)
+        elif node.status not in ("running", "landing"):
+            await self._board.tell(Released(node.id))
+        elif node.duty != "launch" and record is None:
+            await self._board.tell(Failed(node.id, Trouble("its run was removed")))
+        else:
+            await self._launch_or_land(node)
+
+    async def _launch_or_land(self, node: Node) -> None:
+        try:
+            await (self._launcher.launch(node) if node.duty == "launch" else self._land(node))
+        except StoreError:
+            raise
+        except HydraError as error:
+            what = "it could not be landed" if node.duty == "land" else "it could not be started"
+            trouble = Trouble(f"{what}: {error}", is_suspect=True, before_any_turn=not node.has_begun)
+            await self._board.tell(Failed(node.id, trouble))
+
+    async def _follow(self, task_id: str, record: Record) -> None:
+        runner = self._runs.runner(record.id)
+        while runner and not runner.record.ended_at:
+            news = [self._board.changes.upcoming(), runner.changes.upcoming()]
+            if not runner.state.outcome:
+                await self._pass_on(self._board.graph[task_id], runner)
+            await any_of(news)
+        record = self._runs.record(record.id)
+        await self._stop_children(record)
+        node = self._board.graph[task_id]
+        is_broken = node.status == "running" and await self._is_check_broken(node, record)
+        await self._board.tell(endings.end_of(task_id, record, check_is_broken=is_broken))
+
+    async def _pass_on(self, node: Node, runner: Runner) -> None:
+        if node.status != "running":
+            runner.apply(
+                run_events.Cancelled(f"its task is {node.status}: {node.reason or 'it was restarted'}")
+            )
+        elif node.news:
+            with suppress(
+                HydraError
+            ):  # the run has just ended, and the scheduler will continue it with the news
+                text = "\n\n".join(node.news)
+                await self._board.tell(
+                    Told(node.id, len(node.news)), also=lambda: self._runs.amend(runner.record.id, text)
+                )
+
+    async def _stop_children(self, record: Record) -> None:
+        """They would go on spending, and changing the worktree, outside any slot."""
+        members = filter(None, (self._fleet.get(each.session_id) for each in record.members.values()))
+        for session in [each for member in members for each in self._fleet.family(member)[1:] if each.launch]:
+            self._fleet.stop(session, f"stopped because the run of the task {record.task} ended")
+            await session.stopped()
+
+    async def _is_check_broken(self, node: Node, record: Record) -> bool:
+        """If it also fails without the task's work, the next task would fare no better."""
+        if not endings.ended_at_the_check(record):
+            return False
+        if not (record.base and record.commits_work):
+            return record.state.checks[-1].result in _NOT_RUNNABLE
+        with suppress(HydraError):
+            return not await self._results.passed_before(record, self._environment(node))
+        return False
+
+    async def _land(self, node: Node) -> None:
+        assert node.site and node.run
+        params = Land(
+            name=node.name, into=node.site.into, check=self._board.graph.settings(node).get("check")
+        )
+        failure = None
+        async with self._runs.ended(node.run) as record, trio.open_nursery() as nursery:
+            nursery.start_soon(self._call_off_if_stopped, node.id, nursery.cancel_scope)
+            try:
+                await self._results.merge(record, params, self._environment(node))
+            except HydraError as error:
+                failure = error
+            nursery.cancel_scope.cancel()
+        if isinstance(failure, LandingRefused) and (refusal := self._runs.record(node.run).refusal):
+            await self._board.tell(Returned(node.id, refusal.text))
+        elif failure:
+            raise failure
+
+    async def _call_off_if_stopped(self, task_id: str, scope: trio.CancelScope) -> None:
+        await self._board.changes.until(lambda: self._board.graph[task_id].status != "landing")
+        scope.cancel()
+
+    async def _tidy(self, node: Node) -> None:
+        for record in filter(None, map(self._runs.stored, (node.run, *node.earlier_runs))):
+            await self._results.release(record, force=False, env=self._environment(node))
+        await self._board.tell(Released(node.id))
+
+    def _environment(self, node: Node) -> dict[str, str]:
+        return without_locators(environment(self._board.environment(node), None))

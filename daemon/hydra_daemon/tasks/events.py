@@ -1,0 +1,147 @@
+"""What the scheduler is told. A task is named by its id."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from hydra_daemon.run_model import Landed
+from hydra_daemon.tasks.node import NO_USAGE, Site, Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """Of a task's agents, for a person or for an API error to pass."""
+
+    text: str
+    asking: str | None
+    """The session that needs a person."""
+    is_overdue: bool
+    before_any_turn: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Conditions:
+    """How things stand outside the graph."""
+
+    now: float
+    slots: int
+    paused: Mapping[str, str] = field(default_factory=dict)
+    """For each profile whose kind of agent is at a usage limit or logged out, how that is known."""
+    usage: Mapping[str, Usage] = field(default_factory=dict)
+    """Of the runs under way, by their tasks. So is the next."""
+    waits: Mapping[str, Wait] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Looked:
+    """Nothing has happened but, perhaps, to the conditions."""
+
+
+# From a person
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    task: str
+    environment: str
+    keeps_environment: bool = False
+    """`environment` is only for those that have none."""
+    is_retry: bool = False
+    hint: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Stopped:
+    task: str | None
+    """None for all."""
+    reason: str = "stopped on request"
+
+
+@dataclass(frozen=True, slots=True)
+class Cancelled:
+    task: str
+
+
+@dataclass(frozen=True, slots=True)
+class DeclaredDone:
+    task: str
+
+
+@dataclass(frozen=True, slots=True)
+class Merged:
+    """By `hydra land`."""
+
+    tasks: frozenset[str]
+    landed: Landed
+
+
+# From the driver
+
+
+@dataclass(frozen=True, slots=True)
+class Launched:
+    task: str
+    run: str
+    site: Site | None
+    told: int = 0
+    """How much of its news went with the launch."""
+
+
+@dataclass(frozen=True, slots=True)
+class Told:
+    task: str
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    text: str
+    is_suspect: bool = False
+    """Its settings may be the cause."""
+    before_any_turn: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RunEnded:
+    task: str
+    trouble: Trouble | None = None
+    """None if it is complete."""
+    has_begun: bool = True
+    must_land: bool = True
+    remark: str | None = None
+    summary: str | None = None
+    usage: Usage = NO_USAGE
+
+
+@dataclass(frozen=True, slots=True)
+class HasLanded:
+    task: str
+    landed: Landed
+    remark: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Returned:
+    """By the landing, for a conflict or a failed check."""
+
+    task: str
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Failed:
+    """The launch or the landing."""
+
+    task: str
+    trouble: Trouble
+
+
+@dataclass(frozen=True, slots=True)
+class Released:
+    """Its duty was carried out to the end, or dropped since the task is no longer under way."""
+
+    task: str
+
+
+Wish = Started | Stopped | Cancelled | DeclaredDone | Merged
+Progress = Launched | Told | RunEnded | HasLanded | Returned | Failed | Released
+Event = Looked | Wish | Progress

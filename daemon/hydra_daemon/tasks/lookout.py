@@ -1,0 +1,92 @@
+"""What the scheduler needs to know of the sessions and the runs."""
+
+import math
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from hydra_daemon.agents.profiles import BUILT_IN, load_profiles
+from hydra_daemon.base.changes import Changes
+from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host.threads import off_the_loop
+from hydra_daemon.runs.record import Record
+from hydra_daemon.runs.runner import Runner
+from hydra_daemon.runs.runs import Runs
+from hydra_daemon.sessions.fleet import Fleet
+from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.tasks.events import Conditions, Wait
+from hydra_daemon.tasks.graph import Graph
+from hydra_daemon.tasks.node import Usage
+
+_PAUSING = {"rate_limit": "is at a usage limit", "auth": "is logged out"}
+
+
+async def notice_changes(changes: Changes, session: TrackedSession) -> None:
+    """Serves a session, and announces whatever of it goes into the conditions."""
+
+    def look() -> tuple[object, ...]:
+        spending = (session.row.cost_usd, session.tokens)
+        return _pause(session), session.doing.activity == "needs_input", spending
+
+    while True:
+        seen = look()
+        await session.changes.until(lambda: look() != seen)  # noqa: B023 - it is awaited at once
+        changes.announce()
+
+
+@dataclass(frozen=True, slots=True)
+class Lookout:
+    fleet: Fleet
+    runs: Runs
+    config: LiveConfig
+    profiles: Path
+
+    def now(self) -> float:
+        return time.time()
+
+    async def conditions(self, graph: Graph) -> Conditions:
+        paused, runners = await self._paused(), self._runners(graph)
+        usage = {task: usage_of(each.cast.with_spending(each.record)) for task, each in runners.items()}
+        waits = {task: wait for task, each in runners.items() if (wait := self._wait(each))}
+        return Conditions(self.now(), self.config.reload_quietly().max_tasks, paused, usage, waits)
+
+    def next_overdue(self, graph: Graph) -> float:
+        """When the next wait for a person outlasts the patience."""
+        sessions = (session for runner in self._runners(graph).values() for session in _asking(runner))
+        dues = (each.activity_since + self.config.current.task_patience for each in sessions)
+        return min((due for due in dues if due > self.now()), default=math.inf)
+
+    def _runners(self, graph: Graph) -> dict[str, Runner]:
+        following = (node for node in graph if node.duty == "follow")
+        return {node.id: runner for node in following if (runner := self.runs.runner(node.run))}
+
+    def _wait(self, runner: Runner) -> Wait | None:
+        if runner.state.outcome or (text := runner.cast.waiting_on()) is None:
+            return None
+        asking, long_ago = _asking(runner), self.now() - self.config.current.task_patience
+        is_overdue = any(each.activity_since <= long_ago for each in asking)
+        return Wait(text, asking[0].name if asking else None, is_overdue, not runner.state.turns)
+
+    async def _paused(self) -> dict[str, str]:
+        kinds = {each.kind.name: f"{each.name} {pause}" for each in self.fleet if (pause := _pause(each))}
+        if not kinds:
+            return {}
+        profiles = BUILT_IN
+        with suppress(HydraError):  # a launch will say what is wrong with the file
+            profiles = await off_the_loop(lambda: load_profiles(self.profiles))
+        return {name: kinds[each.kind] for name, each in profiles.items() if each.kind in kinds}
+
+
+def usage_of(record: Record) -> Usage:
+    return Usage(record.cost_usd, record.tokens, record.partial)
+
+
+def _pause(session: TrackedSession) -> str | None:
+    is_held = session.doing.activity in ("blocked", "needs_input")
+    return _PAUSING.get(session.doing.fault or "") if is_held else None
+
+
+def _asking(runner: Runner) -> list[TrackedSession]:
+    return [each for each in runner.cast.sessions() if each.doing.activity == "needs_input"]

@@ -1,0 +1,125 @@
+"""A task as it is stored. One task names another by its id."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from hydra_daemon.model import Figure
+from hydra_daemon.run_model import Landed
+from hydra_daemon.task_model import Note, Position, Status
+
+Duty = Literal["launch", "follow", "land", "tidy"]
+"""What the driver has to do for a task. All but the last take a slot."""
+
+UNDER_WAY: tuple[Status, ...] = ("queued", "running", "landing")
+FINISHED: tuple[Status, ...] = ("done", "cancelled")
+LIMITS = ("deadline", "maxCost", "maxTokens")
+"""Settings that are not handed down, since they cover all beneath a task together."""
+
+
+class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
+    cost_usd: float | None = None
+    tokens: int | None = None
+    partial: tuple[Figure, ...] = ()
+
+    def __add__(self, other: "Usage") -> "Usage":
+        if other == NO_USAGE:
+            return self
+        costs = [each.cost_usd for each in (self, other) if each.cost_usd is not None]
+        counts = [each.tokens for each in (self, other) if each.tokens is not None]
+        partial = {*self.partial, *other.partial}
+        if costs and any(each.tokens and each.cost_usd is None for each in (self, other)):
+            partial.add("costUsd")
+        cost = round(sum(costs), 6) if costs else None
+        return Usage(cost, sum(counts) if counts else None, tuple(sorted(partial)))
+
+
+NO_USAGE = Usage()
+
+
+class Site(msgspec.Struct, frozen=True):
+    """Where in git a task is worked on."""
+
+    git_dir: str
+    branch: str
+    into: str
+
+
+class Node(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    version: Literal[1]
+    id: str
+    seq: int
+    """Rises with each new task."""
+    name: str
+    created_by: str
+    created_at: str
+    revision: int = 0
+
+    # What people and agents write
+    title: str = ""
+    description: str = ""
+    priority: int | None = None
+    colour: str | None = None
+    position: Position | None = None
+    parent: str | None = None
+    after: tuple[str, ...] = ()
+    cwd: str | None = None
+    into: str | None = None
+    settings: dict[str, Any] = {}
+    """Its own, by their names on the wire."""
+    notes: tuple[Note, ...] = ()
+    imported: tuple[str, ...] = ()
+    """The fields that its plan file last had."""
+    proposed: bool = False
+    """An agent left it beneath a started task, which does not wait for it unless a person starts it."""
+
+    # What the scheduler decides
+    status: Status = "draft"
+    reason: str | None = None
+    changed_at: str | None = None
+    duty: Duty | None = None
+    started: bool = False
+    """A person has at some time started it, or a task beneath it."""
+    environment: str | None = None
+    """The key of the stored one. It may hold secrets, and is dropped once the task has finished."""
+    clock: float | None = None
+    """When its deadline began to count."""
+    spent: str | None = None
+    """Which of its limits has been reached, in words."""
+    suspect: str | None = None
+    """Its `Graph.signature`, if it got stuck in a way that its settings may have caused."""
+    news: tuple[str, ...] = ()
+    """What its agents have yet to be told."""
+    returns: int = 0
+    """Of its work, by the landing, since a person last started it."""
+
+    # What has come of it
+    launches: int = 0
+    run: str | None = None
+    earlier_runs: tuple[str, ...] = ()
+    """Those that could not be continued."""
+    site: Site | None = None
+    has_begun: bool = False
+    """Agents have been at it."""
+    summary: str | None = None
+    landed: Landed | None = None
+    merged: Landed | None = None
+    usage: Usage = NO_USAGE
+    """Of its run, when that last ended."""
+    earlier_usage: Usage = NO_USAGE
+    seconds: float = 0
+    slot_since: float | None = None
+
+    @property
+    def takes_a_slot(self) -> bool:
+        return self.duty not in (None, "tidy")
+
+    @property
+    def is_done_in_place(self) -> bool:
+        """Outside a repository, where there is nothing to land."""
+        return self.status == "done" and self.has_begun and self.site is None
+
+    @property
+    def is_rooted(self) -> bool:
+        """It has work that is tied to its name and its place."""
+        return self.has_begun or self.duty is not None

@@ -1,0 +1,94 @@
+"""The tasks' part of the morning's report."""
+
+import math
+import shlex
+from collections.abc import Iterator
+from typing import Literal
+
+from hydra_daemon.base.text import some_of
+from hydra_daemon.task_model import ReportItem
+from hydra_daemon.tasks.limits import budgets_of
+from hydra_daemon.tasks.node import NO_USAGE, UNDER_WAY, Node, Usage
+from hydra_daemon.tasks.revisions import USER, counts_of, in_words
+from hydra_daemon.tasks.views import Viewer
+
+Section = Literal["needs_person", "ready_to_land", "landed", "under_way", "drafts"]
+
+
+def items_of(viewer: Viewer, since: str) -> Iterator[tuple[Section, ReportItem]]:
+    """What waits for a person is listed however old it is."""
+    for node in viewer.graph:
+        for section, text, command in _places_of(viewer, node, since):
+            cost = viewer.usage[node.id].cost_usd
+            yield section, ReportItem("task", node.name, node.title, text, cost, command)
+
+
+def usage_since(viewer: Viewer, since: str) -> Usage:
+    at_work = (each for each in viewer.graph if each.run and (each.duty or (each.changed_at or "") >= since))
+    return sum((viewer.usage[each.id] for each in at_work), NO_USAGE)
+
+
+def _places_of(viewer: Viewer, node: Node, since: str) -> Iterator[tuple[Section, str | None, str | None]]:
+    graph, name = viewer.graph, node.name
+    if node.spent and node.status != "done" and node.status != "cancelled" and not graph.is_leaf(node):
+        yield "needs_person", node.spent, _after_a_limit(viewer, node)
+    elif graph.is_leaf(node):
+        yield from _places_of_a_leaf(viewer, node, since)
+    if node.status == "draft" and node.created_by != USER and not node.started:
+        parent = graph[node.parent] if node.parent else None
+        if not (parent and parent.created_by != USER and not parent.started):
+            yield "drafts", f"by {node.created_by}", f"hydra tasks {name}"
+    if node.parent is None:
+        counts = None if graph.is_leaf(node) else in_words(counts_of(graph, node))
+        if node.status in UNDER_WAY and counts:
+            yield "under_way", counts, f"hydra tasks {name}"
+        if node.status not in UNDER_WAY and (branches := _unmerged(viewer, node)):
+            force = "" if node.status == "done" else " --force"
+            text = f"{counts or 'done'}, on {some_of(branches)}"
+            yield "ready_to_land", text, f"hydra diff {name} && hydra land {name}{force}"
+
+
+def _places_of_a_leaf(
+    viewer: Viewer, node: Node, since: str
+) -> Iterator[tuple[Section, str | None, str | None]]:
+    graph, name, reason = viewer.graph, node.name, viewer.reason(node)
+    wait = viewer.conditions.waits.get(node.id)
+    if node.status == "done" and (node.changed_at or "") >= since:
+        yield "landed", "\n".join(filter(None, (reason, node.summary))) or None, None
+    elif any(each.spent for each in graph.lineage(node)[1:]) and node.status in ("stuck", "queued"):
+        return  # the task that has the limit is listed
+    elif node.status == "stuck" or (node.status == "queued" and node.spent):
+        behind = [each.name for each in graph.dependents([node]) if each.status == "queued"]
+        text = f"{reason}" + (f"\nWaiting for it: {some_of(behind, 10)}" if behind else "")
+        yield "needs_person", text, _after_a_limit(viewer, node) if node.spent else f"hydra task retry {name}"
+    elif node.status == "running" and wait and wait.asking:
+        yield "needs_person", reason, f"hydra attach {shlex.quote(wait.asking)}"
+    elif node.status == "queued" and (awaited := _given_up(viewer, node)):
+        yield "needs_person", reason, f"hydra task start {awaited.name}"
+    elif (
+        node.status in ("running", "landing")
+        or viewer.is_paused(node)
+        or (node.status == "queued" and not node.parent)
+    ):
+        yield "under_way", reason or node.status, None
+
+
+def _given_up(viewer: Viewer, node: Node) -> Node | None:
+    """A dependency that will not run unless it is started."""
+    awaited = map(viewer.graph.__getitem__, viewer.standing.waits[node.id])
+    return next((each for each in awaited if each.status in ("draft", "cancelled")), None)
+
+
+def _after_a_limit(viewer: Viewer, node: Node) -> str:
+    spent = (each for each in budgets_of(node, viewer.usage[node.id]) if each.is_spent)
+    more = "".join(f" {each.flag} {math.ceil(each.used * 2)}" for each in spent)
+    return (f"hydra task edit {node.name}{more} && " if more else "") + f"hydra task retry {node.name}"
+
+
+def _unmerged(viewer: Viewer, top: Node) -> list[str]:
+    """Hydra's own branches on which work waits for `hydra land`."""
+    graph = viewer.graph
+    landed = (each for each in graph.leaves(top) if each.landed and not each.merged)
+    return list(
+        {each.landed.into: None for each in landed if each.landed and not graph.nearest(each, "into")}
+    )

@@ -1,0 +1,60 @@
+"""What Hydra says to a task's agents."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from hydra_daemon.tasks.graph import Graph
+from hydra_daemon.tasks.node import Node
+
+_LONGEST_CONTEXT = 20_000
+_LONGEST_SUMMARY = 4000
+_MOST_DEPENDENCIES = 50
+
+
+def topic(graph: Graph, node: Node, workspace: Path) -> str:
+    """Its first line is the subject of the task's commits."""
+    parts = (
+        node.title,
+        node.description,
+        *(f"Added later: {each}" for each in node.news),
+        *(
+            f"A note on this task, by {each.by}:\n{_clipped(each.text, _LONGEST_SUMMARY, node)}"
+            for each in node.notes
+        ),
+        *(
+            f"This is one part of the task `{each.name}`, whose other parts are not yours: {each.title}\n"
+            + _clipped(each.description, _LONGEST_CONTEXT, each)
+            for each in graph.lineage(node)[1:]
+        ),
+        *_dependencies(graph, node),
+        f"This is Hydra's task `{node.name}`. Notes and reports that do not belong in the project go into"
+        f" {workspace}, which outlasts your working directory, or into Hydra's `add_note`. If you see work"
+        " that lies beyond this task, leave it, and propose it with `create_task`.",
+    )
+    return "\n\n".join(part.strip() for part in parts if part.strip())
+
+
+def amendment(edited: Node, *, is_own: bool) -> str:
+    whose = "This task" if is_own else f"The task `{edited.name}`, of which yours is a part,"
+    return f"{whose} has been edited, and now reads:\n\n{edited.title}\n\n{edited.description}".strip()
+
+
+def _dependencies(graph: Graph, node: Node) -> Iterator[str]:
+    done = {
+        each.id: each for it in graph.dependencies(node) for each in graph.leaves(it) if each.status == "done"
+    }
+    for each in list(done.values())[-_MOST_DEPENDENCIES:]:
+        if each.site and each.has_begun and not each.landed:
+            outcome = (
+                f"A person called it done. What its agents made has not landed, and is on {each.site.branch}."
+            )
+        else:
+            outcome = _clipped(each.summary or "", _LONGEST_SUMMARY, each)
+        yield f"The task `{each.name}` was done before this one: {each.title}\n{outcome}"
+    if len(done) > _MOST_DEPENDENCIES:
+        yield f"So were {len(done) - _MOST_DEPENDENCIES:,} more. Hydra's `list_tasks` has them."
+
+
+def _clipped(text: str, length: int, node: Node) -> str:
+    rest = f"… (Hydra's `get_task` has all of {node.name}.)"
+    return text if len(text) <= length else f"{text[:length]}{rest}"
