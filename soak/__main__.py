@@ -14,6 +14,7 @@ import psutil
 
 from hydra_daemon.errors import DaemonUnavailable
 from soak import census, checker
+from soak.backlog import Backlog
 from soak.evidence import Evidence
 from soak.faults import LONGEST, Faults
 from soak.world import PATIENCE, Stuck, World
@@ -28,6 +29,7 @@ def main():
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--sessions", type=int, default=20)
     parser.add_argument("--runs", type=int, default=4)
+    parser.add_argument("--tasks", type=int, default=60)
     parser.add_argument("--rate", type=float, default=3, help="faults a second, on average")
     options = parser.parse_args()
     if not 0 <= options.runs < options.sessions or options.rate <= 0:
@@ -68,10 +70,12 @@ def soak(world, options):
 
 def gather_evidence(world, options):
     faults = Faults(world)
+    backlog = Backlog(world, options.tasks, options.seed, seconds=options.faults / options.rate)
     world.populate(options.sessions, options.runs)
     census.await_agents(world)
     descriptors = census.fewest_descriptors(world)
     world.start_traffic()
+    backlog.start()
     inflict(world, faults, options)
     world.quieten()
     census.await_agents(world)
@@ -80,7 +84,7 @@ def gather_evidence(world, options):
     census.check_descriptors(world, descriptors)
     for session in world.sessions:
         faults.kill(session)
-    evidence = world.evidence()
+    evidence = world.evidence(backlog.evidence())
     world.hydra.cli("down", "--all")
     census.check_nothing_is_left(world)
     return evidence
@@ -113,7 +117,7 @@ def inflict(world, faults, options):
         seconds, deadline = chance.uniform(0.05, LONGEST), time.monotonic() + PATIENCE
         while True:
             world.require_daemon()
-            targets = [*world.sessions, *sorted(world.live_guests)]
+            targets = [*world.sessions, *sorted(world.live_guests), *sorted(world.live_workers)]
             if faults.strike(kind, targets[place % len(targets)], seconds):
                 break
             if time.monotonic() > deadline:
@@ -152,8 +156,16 @@ def report(evidence, breaches, options, seconds):
         f"{sum(map(len, diary.messages.values()))} messages acknowledged,"
         f" {sum(entry['kind'] == 'reply' and entry['ok'] for entry in entries)} replies,"
         f" {sum(count > 1 for count in arrivals.values())} seen more than once;"
-        f" {sum(len(run['turns']) for run in evidence.runs.values())} turns in {len(evidence.runs)} runs\n"
+        f" {sum(len(run['turns']) for run in evidence.runs.values())} turns in {len(evidence.runs)} runs"
     )
+    if night := evidence.night:
+        returns = Counter(entry["returned"] for entry in entries if entry.get("returned"))
+        print(
+            f"{len(night.tasks)} tasks: {_tally(Counter(each.status for each in night.tasks.values()))};"
+            f" the branch moved {len(night.tips) - 1} times;"
+            f" turns after a refused landing: {_tally(returns) or 0}"
+        )
+    print()
     for kind in checker.BREACHES:
         found = [text for breach, text in breaches if breach == kind]
         print(f"{len(found):5} {kind}", *(f"        {text}" for text in found[:_EXAMPLES]), sep="\n")

@@ -1,8 +1,9 @@
 """The soak's agent, which is its own bridge and the witness of what is done to it.
 
-    agent.py TEMPER SOAK_PID
+    agent.py TEMPER SOAK_PID FOLDER
 
-It answers each message, takes its turns, and writes all that it sees to `<session id>.log`.
+It answers each message, takes its turns, and writes all that it sees to `<session id>.log` in FOLDER.
+As the builder of a task it also does what `<task>.json` there says.
 The temper is how it takes a HUP or TERM: `prompt`, `slow`, or `stubborn` (only the soak's own TERM ends it).
 """
 
@@ -15,6 +16,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 ORDERS = {
     order: signal.SIGRTMIN + number
@@ -24,8 +26,10 @@ LAST_REVIEW = 9
 
 
 class Agent:
-    def __init__(self, temper, soak_pid):
-        self.temper, self.soak_pid = temper, soak_pid
+    def __init__(self, temper, soak_pid, folder):
+        self.temper, self.soak_pid, self.folder = temper, soak_pid, Path(folder)
+        is_for_a_task = "HYDRA_TASK_WORKSPACE" in os.environ
+        self.task = os.environ["HYDRA_SESSION_NAME"].partition("-")[0] if is_for_a_task else None
         self.session = os.environ["HYDRA_SESSION_ID"]
         self.shown = int(os.environ["HYDRA_AGENT_PID"])
         """Its own pid, or that of the launcher that it is behind."""
@@ -34,11 +38,13 @@ class Agent:
         self.link = None
         self.deaf_link = None
         self.away_until = 0
-        self.sending = threading.Lock()
+        self.sending, self.building = threading.Lock(), threading.Lock()
+        self.turns_built = set()
 
     def log(self, kind, **entry):
         entry.update(kind=kind, life=int(os.environ["HYDRA_LIFE"]), pid=os.getpid(), at=time.time())
-        descriptor = os.open(f"{self.session}.log", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        entry.update({"task": self.task} if self.task else {})
+        descriptor = os.open(self.folder / f"{self.session}.log", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
         os.write(descriptor, f"\n{json.dumps(entry)}\n".encode())
         os.close(descriptor)
 
@@ -58,7 +64,8 @@ class Agent:
         """The kernel frees the lock at its holder's death, so no overlap is too short to be seen."""
         try:
             fcntl.flock(
-                os.open(f"{self.session}.lock", os.O_WRONLY | os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB
+                os.open(self.folder / f"{self.session}.lock", os.O_WRONLY | os.O_CREAT),
+                fcntl.LOCK_EX | fcntl.LOCK_NB,
             )
         except BlockingIOError:
             return False
@@ -129,7 +136,7 @@ class Agent:
             self.log(call["name"], args=call["args"], ok=not frame.get("isError"), result=result)
         elif frame["type"] == "notification" and (message_id := frame["meta"].get("message_id")):
             is_turn = "turn" in frame["meta"]
-            self.log("message", id=message_id, text=frame["content"][:100])
+            self.log("message", id=message_id, text=frame["content"][:100], **_returned(frame["content"]))
             if is_turn:
                 in_background(self.take_turn, frame["meta"])
             elif frame["content"].startswith("soak "):
@@ -137,11 +144,45 @@ class Agent:
             self.send(link, type="ack", messageId=message_id)
 
     def take_turn(self, meta):
-        time.sleep(0.3)
         turn = int(meta["turn"])
-        verdict = {"verdict": "approve" if turn >= LAST_REVIEW else "request_changes"}
+        self.log("turn", run=meta["run_id"], turn=turn)
+        if self.task and meta["phase"] == "implementing":
+            with self.building:
+                if turn not in self.turns_built:
+                    self.turns_built.add(turn)
+                    self.build(meta["run_id"], turn)
+        time.sleep(0.3)
+        verdict = {"verdict": "approve" if turn >= LAST_REVIEW or self.task else "request_changes"}
         content = f"{meta['run_id']} {turn} {os.urandom(6).hex()}"
         self.call("advance", content=content, turn=turn, **(verdict if meta.get("verdicts") else {}))
+
+    def build(self, run_id, turn):
+        """Each change is whole or not made, and can be made again, since a life may end anywhere."""
+        name, token = self.task, os.urandom(4).hex()
+        orders = json.loads((self.folder / f"{name}.json").read_text())
+        found = [path.name for path in Path("tasks").glob("*")]
+        self.rewrite(Path("tasks", name), lambda lines: [*lines, token])
+        self.log("work", run=run_id, token=token, found=found)
+        if orders["shares"] is not None:
+            shared = Path("shared", str(orders["shares"]))  # its lines are names, or a conflict's markers
+            self.rewrite(shared, lambda lines: dict.fromkeys(filter(str.isalnum, (*lines, name))))
+        steps = {path.name.partition("-")[2]: path for path in Path("steps").glob("*")}
+        taken = [int(path.name.partition("-")[0]) for task, path in steps.items() if task != name]
+        if orders["takes_a_step"] and name not in steps:
+            self.rewrite(Path("steps", f"{max(taken, default=0) + 1}-{name}"), lambda _: [name])
+        elif name in steps and int(steps[name].name.partition("-")[0]) in taken:
+            steps[name].rename(f"steps/{max(taken) + 1}-{name}")
+        if orders["hopeless"] or turn <= orders["failures"]:
+            self.rewrite(Path("broken", name), lambda _: [name])
+        else:
+            Path("broken", name).unlink(missing_ok=True)
+        time.sleep(orders["pace"])
+
+    def rewrite(self, path, change):
+        path.parent.mkdir(exist_ok=True)
+        lines = change(path.read_text().splitlines() if path.exists() else [])
+        (draft := self.folder / f"{self.session}.draft").write_text("".join(f"{line}\n" for line in lines))
+        draft.replace(path)
 
     def call(self, name, **args):
         call = {"type": "tool_call", "id": os.urandom(8).hex(), "name": name, "args": args}
@@ -155,9 +196,15 @@ class Agent:
             link.sendall(json.dumps(frame).encode() + b"\n")
 
 
+def _returned(text):
+    if "The work could not be landed." not in text:
+        return {}
+    return {"returned": "a conflict" if "conflicts with" in text else "a failed check"}
+
+
 def in_background(work, *arguments):
     threading.Thread(target=work, args=arguments, daemon=True).start()
 
 
 if __name__ == "__main__":
-    Agent(sys.argv[1], int(sys.argv[2])).live()
+    Agent(sys.argv[1], int(sys.argv[2]), sys.argv[3]).live()

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from hydra_daemon.store.sessions import EXITS_KEPT
+from soak import task_checker
 from soak.agent import LAST_REVIEW
 
 FORBIDDEN_KILLS = "forbidden kills"
@@ -23,6 +24,7 @@ DAEMON_FAULTS = "faults in the daemon"
 BREACHES = (
     *(FORBIDDEN_KILLS, DOUBLED, RAN_AFTER_STOP, MESSAGES_LOST, MESSAGES_GARBLED, TURNS_LOST, TURNS_TWICE),
     *(RECORDS, WRONG_CAUSES, LEAKED_PROCESSES, LEAKED_DESCRIPTORS, STRANDED, DAEMON_FAULTS),
+    *task_checker.BREACHES,
 )
 
 _LEDGER_PRECISION = 0.001
@@ -55,6 +57,8 @@ def judge(evidence):
         yield from _judge_reports(lives, evidence.exits[session])
         yield from _judge_messages(session, evidence)
     yield from _judge_turns(evidence)
+    if evidence.night:
+        yield from task_checker.judge(evidence.night, _task_logs(evidence))
 
 
 def lives_of(session, evidence):
@@ -136,7 +140,15 @@ def _causes_from_outside(life, earliest, latest, evidence):
         life.session in diary.guests and _closing_of(diary.guests[life.session], evidence) <= latest
     ):
         causes.add("stopped")
+    run_id = diary.task_sessions.get(life.session)
+    if run_id and task_checker.was_between_turns(run_id, latest, _task_logs(evidence, run_id)):
+        causes.add("stopped")
     return causes
+
+
+def _task_logs(evidence, run_id=None):
+    sessions = evidence.diary.task_sessions.items()
+    return [evidence.logs[session] for session, run in sessions if run_id in (None, run)]
 
 
 def _closing_of(run_id, evidence):
@@ -180,7 +192,7 @@ def _judge_turns(evidence):
     """A turn's content names the run and the turn that it answers."""
     recorded = Counter(turn["content"] for run in evidence.runs.values() for turn in run["turns"])
     for run_id, run in evidence.runs.items():
-        if run["outcome"] != "complete":
+        if run["outcome"] != "complete" and not run.get("task"):
             yield STRANDED, f"run {run_id} is {run['outcome'] or 'still under way'}: {run['reason']}"
         for number, turn in enumerate(run["turns"], start=1):
             if turn["turn"] != number or not turn["content"].startswith(f"{run_id} {number} "):

@@ -40,8 +40,34 @@ class Diary:
     """The acknowledged texts for each session, in order."""
     guests: dict[str, str] = field(default_factory=dict)
     """The run of each session that was spawned for one."""
+    task_sessions: dict[str, str] = field(default_factory=dict)
+    """Likewise, for the runs of tasks."""
     findings: list[tuple[str, str]] = field(default_factory=list)
     """Breaches that were seen as they happened."""
+
+
+@dataclass
+class TaskFacts:
+    status: str
+    """The one thing here that is the daemon's word."""
+    after: list[str]
+    hopeless: bool
+    is_on_trunk: bool
+    additions: int
+    """How many commits of the trunk add its file."""
+    work: list[str]
+    """The lines of that file: on the trunk if it is done, and else on its own branch."""
+
+
+@dataclass
+class Night:
+    slots: int
+    tasks: dict[str, TaskFacts]
+    tips: dict[str, bool]
+    """Each commit that the trunk has pointed at, and whether it passes the check."""
+    shared_lines: list[str]
+    steps: list[str]
+    """Both hold the names of tasks, as the trunk has them."""
 
 
 @dataclass
@@ -53,6 +79,7 @@ class Evidence:
     exits: dict[str, list[dict]]
     threads: dict[str, list[dict]]
     runs: dict[str, dict]
+    night: Night | None = None
     cut_short: bool = False
     """The daemon was gone or stuck, so there is only the diary."""
 

@@ -182,7 +182,8 @@ class Faults:
             self._requesting[session].release()
 
         # A run would rightly be cancelled if its owner stayed away, and its guests are its own to stop.
-        in_a_run = session in self._diary.guests or (session in self._world.owners and work != self._respawn)
+        is_spawned = session in self._diary.guests or session in self._diary.task_sessions
+        in_a_run = is_spawned or (session in self._world.owners and work != self._respawn)
         if in_a_run or not self._requesting[session].acquire(blocking=False):
             return False
         self._world.in_background(carry_out)

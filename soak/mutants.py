@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from soak import checker
+from soak import checker, task_checker
 
 ROOT = Path(__file__).resolve().parents[1]
 _STATE_MACHINE = (
@@ -23,6 +23,8 @@ _STATE_MACHINE = (
 )
 _LIFECYCLE = "daemon/hydra_daemon/sessions/lifecycle.py"
 _SOAK = ("soak", "--faults", "100", "--sessions", "6", "--runs", "1", "--rate", "2")
+_TASKS = 16
+_TASKS_IN = "daemon/hydra_daemon/tasks/"
 _SEEDS = (1, 2, 3)
 """So short a soak may by chance hold no fault that meets the missing guard."""
 
@@ -73,6 +75,36 @@ MUTANTS = {
         {'WATCHING, bridge="unreachable"), [Report("unreachable")]': "CLEARING), [Clear()]"},
         checker.FORBIDDEN_KILLS,
     ),
+    "wait-for-the-landing": Mutant(
+        f"{_TASKS_IN}standing.py",
+        {'if self.status[each] != "done")': 'if self.status[each] not in ("done", "landing"))'},
+        task_checker.BEGAN_EARLY,
+    ),
+    "done-means-landed": Mutant(
+        f"{_TASKS_IN}scheduler.py",
+        {"if end.must_land:": "if end.must_land and node.seq % 4:"},
+        task_checker.NOT_LANDED_ONCE,
+    ),
+    "check-the-merge": Mutant(
+        "daemon/hydra_daemon/worktrees/landing.py",
+        {"if candidate != tip and landing.check and": "if False and"},
+        task_checker.BROKEN_BRANCH,
+    ),
+    "count-the-slots": Mutant(
+        f"{_TASKS_IN}scheduler.py",
+        {"conditions.slots - len(busy))": 'conditions.slots - sum(each.duty == "launch" for each in busy))'},
+        task_checker.OVER_THE_LIMIT,
+    ),
+    "one-run": Mutant(
+        f"{_TASKS_IN}launching.py",
+        {"if await self._can_go_on(record, plan):": "if False:"},
+        task_checker.RUN_TWICE,
+    ),
+    "go-on-from-the-work": Mutant(
+        f"{_TASKS_IN}launching.py",
+        {"if await self._can_go_on(record, plan):": "if False:", "earlier or tip": "tip"},
+        task_checker.WORK_LOST,
+    ),
 }
 
 
@@ -103,7 +135,8 @@ def hunt(mutant):
 
 def _by_soak(expected, copy):
     for seed in _SEEDS:
-        said = _run((*_SOAK, "--seed", str(seed)), copy)
+        tasks = _TASKS if expected in task_checker.BREACHES else 0
+        said = _run((*_SOAK, "--seed", str(seed), "--tasks", str(tasks)), copy)
         counts = {breach: int(count) for count, breach in re.findall(r"^ *(\d+) (.+)$", said, re.MULTILINE)}
         if counts.get(expected):
             found = ", ".join(f"{counts[breach]} {breach}" for breach in checker.BREACHES if counts[breach])

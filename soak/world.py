@@ -24,9 +24,9 @@ PATIENCE = 180
 """Only a bound on the soak's length: what takes this long is stuck, on any machine."""
 TMUX_TIMEOUT = 1.0
 
-_TEMPERS = ("prompt", "slow", "prompt", "stubborn")
+TEMPERS = ("prompt", "slow", "prompt", "stubborn")
 _MESSAGES_A_SECOND = 1  # to each session
-_UNENDING = {"restart": "always", "maxRestarts": 1_000_000}
+UNENDING = {"restart": "always", "maxRestarts": 1_000_000}
 _SETTINGS = {
     "HYDRA_RESTART_DELAY": "20ms",
     "HYDRA_STABLE_AFTER": "1",
@@ -47,14 +47,14 @@ class World:
         self.diary = Diary()
         self.sessions, self.owners, self.run_ids = [], [], []
         self.programs = {}
-        self.live_guests = set()
+        self.live_guests, self.live_workers = set(), set()
         self.daemon = None
         self.calm = threading.Event()
         self._tasks = []
         self._freezes = Counter()
         self._freezing = threading.Lock()
         hydra.env.update(_SETTINGS, PYTHONPATH=os.environ.get("PYTHONPATH", ""))
-        for temper in set(_TEMPERS):
+        for temper in set(TEMPERS):
             self._define(temper, temper, launcher=False)
 
     def _define(self, name, temper, launcher):
@@ -66,6 +66,7 @@ class World:
             str(Path(__file__).with_name("agent.py")),
             temper,
             str(os.getpid()),
+            str(self.hydra.work),
         ]
         if launcher:
             start = ["/bin/sh", "-c", '"$@"; exit $?', "launcher", *start]
@@ -77,9 +78,9 @@ class World:
 
     def populate(self, sessions, runs):
         self.start_daemon()
-        for number, temper in zip(range(sessions), itertools.cycle(_TEMPERS)):
+        for number, temper in zip(range(sessions), itertools.cycle(TEMPERS)):
             program = self._define(name := f"a{number}", temper, launcher=number % 3 == 0)
-            spawned = self.ask("spawn", name=name, agent=name, cwd=str(self.hydra.work), **_UNENDING)
+            spawned = self.ask("spawn", name=name, agent=name, cwd=str(self.hydra.work), **UNENDING)
             self.programs[spawned["sessionId"]] = program
             self.sessions.append(spawned["sessionId"])
             self.diary.messages[spawned["sessionId"]] = []
@@ -88,7 +89,7 @@ class World:
     def start_traffic(self):
         for session in self.sessions:
             self.in_background(self._send_messages, session)
-        for owner, temper in zip(self.owners, itertools.cycle(_TEMPERS)):
+        for owner, temper in zip(self.owners, itertools.cycle(TEMPERS)):
             self.in_background(self._hold_runs, owner, temper)
 
     def in_background(self, work, *arguments):
@@ -223,7 +224,7 @@ class World:
 
     def _start_run(self, owner, temper):
         topic = f"topic {os.urandom(4).hex()}"
-        settings = {"protocol": "review", "rounds": 10, "agents": {"critic": temper}, **_UNENDING}
+        settings = {"protocol": "review", "rounds": 10, "agents": {"critic": temper}, **UNENDING}
         try:
             return self.ask("start-run", topic=topic, owner=owner, **settings)
         except HydraError as error:
@@ -236,7 +237,7 @@ class World:
     def log_of(self, session):
         return read_lines(self.hydra.work / f"{session}.log")
 
-    def evidence(self):
+    def evidence(self, night):
         sessions = [folder.name for folder in self.hydra.state.sessions.iterdir()]
         with self.hydra.connect() as connection:
             threads = {each: list(connection.pages("thread", {"name": each})) for each in sessions}
@@ -246,5 +247,9 @@ class World:
             ledgers={each: read_lines(self.hydra.state.sessions / each / "ledger") for each in sessions},
             exits={each: self.ask("why", name=each) for each in sessions},
             threads=threads,
-            runs={run_id: self.ask("runs", runId=run_id) for run_id in self.run_ids},
+            runs={
+                each: self.ask("runs", runId=each)
+                for each in {*self.run_ids, *self.diary.task_sessions.values()}
+            },
+            night=night,
         )

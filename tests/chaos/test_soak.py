@@ -27,7 +27,7 @@ def test_a_daemon_that_ends_by_itself_is_a_breach_in_the_report(hydra, capsys):
             self.daemon.terminate()
             self.daemon.wait()
 
-    options = Namespace(seed=1, faults=5, sessions=1, runs=0, rate=100)
+    options = Namespace(seed=1, faults=5, sessions=1, runs=0, tasks=0, rate=100)
     evidence = soak(Deserted(hydra), options)
     report(evidence, list(checker.judge(evidence)), options, 0)
 

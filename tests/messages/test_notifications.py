@@ -11,6 +11,7 @@ import pytest
 
 from hydra_daemon.host import apprise_sender
 from support.hydra import alive, eventually
+from tasks.backlog import Backlog
 
 SECRET = "s3cr3t-t0ken"
 
@@ -199,3 +200,15 @@ def test_notification_is_cut_to_what_its_service_takes(phone):
     request = apprise_sender.request(phone.url(), "title", "word " * 10_000)
     subprocess.run(apprise_sender.COMMAND, input=request, check=True)
     assert [len(post["message"]) <= 32_768 for post in phone.posts["works"]] == [True]
+
+
+def test_a_stuck_task_and_the_end_of_its_plan_are_told_and_its_runs_are_not(hydra, repo, phone):
+    backlog = Backlog(hydra)
+    backlog.script(bad="touch private")
+    backlog.plan({"good": "", "bad": ""}, check="! ls private")
+    backlog.start()
+    phone.hears("has ended")
+    assert sorted(phone.lines()) == [
+        "The task bad is stuck. See: hydra tasks bad",
+        "The task night has ended: 1 done, 1 stuck. See: hydra report",
+    ]

@@ -178,6 +178,8 @@ def test_demo_leaves_nothing_behind(hydra, interrupted):
             *("started again", "left running", "started again", "started again", "left running")
         ]
         assert "6 turns, each recorded once, through 5 faults" in output
+        for seen in ("went back to its builder", "kill -9", "4 tasks landed, each once", "csv, json"):
+            assert seen in output.partition("A night of four tasks")[2]
     assert not root.exists()
     assert not hydra.state.root.exists()
     eventually(lambda: not [p for p in psutil.process_iter(["cwd", "cmdline"]) if str(root) in str(p.info)])

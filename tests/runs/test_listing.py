@@ -71,11 +71,14 @@ def test_only_the_latest_ended_runs_are_kept(hydra, scripted, ended):
     assert hydra.request("runs", limit=1)[0]["runId"] == copies[0]
 
 
-def test_database_of_version_1_opens_whole(hydra, ended):
+@pytest.mark.parametrize("version", [1, 2])
+def test_database_of_an_earlier_version_opens_whole(hydra, ended, version):
     with closing(sqlite3.connect(hydra.state.database)) as database:
-        for table in ("ended_runs", "long_turns", "run_names", "landings"):
+        for table in ("ended_runs", "long_turns", "run_names", "landings") if version == 1 else ():
             database.execute(f"DROP TABLE {table}")
-        database.execute("PRAGMA user_version = 1")
+        for table in ("tasks", "task_history", "task_environments", "trunks"):
+            database.execute(f"DROP TABLE {table}")
+        database.execute(f"PRAGMA user_version = {version}")
     hydra.up()
     assert listed(hydra)[0] == [ended["runId"]]
     assert hydra.json("runs") == [ended]

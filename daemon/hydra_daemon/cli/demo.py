@@ -17,14 +17,14 @@ class _Terminal:
         click.echo(f"  {text}")
 
     def event(self, event: Frame) -> None:
-        subject = event.get("session") or ("run" if event.get("run") else "daemon")
+        subject = event.get("session") or event.get("task") or ("run" if event.get("run") else "daemon")
         when = click.style(f"{local_time(event['at'])}  {subject:<11}", dim=True)
         click.echo(f"    {when}  {one_line(event['text'])}")
 
 
 @click.command(epilog="Example: hydra demo")
 def demo() -> None:
-    """Watch a review between scripted agents come through five faults. It needs no account."""
+    """Watch scripted agents come through faults: a review, then a night of tasks. It needs no account."""
     from hydra_daemon.demo.tour import tour
 
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that it clears up, as it does after Ctrl-C

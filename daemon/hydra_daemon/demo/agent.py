@@ -48,8 +48,7 @@ class Agent:
         _send(link, type="register", pid=os.getpid(), acks=True, **identity)
         unread, turn = b"", None
         while not self.must_drop:
-            output = [self.work.stdout] if turn and self.work and self.work.stdout else []
-            if link in select.select([link, *output], [], [], _PACE)[0]:
+            if link in select.select([link, *(self.output() if turn else ())], [], [], _PACE)[0]:
                 if not (data := link.recv(1 << 16)):
                     return
                 *lines, unread = (unread + data).split(b"\n")
@@ -61,10 +60,13 @@ class Agent:
                 turn = None
         raise _Dropped
 
+    def output(self) -> list[Any]:
+        return [self.work.stdout] if self.work else []
+
     def from_script(self, turn: Frame) -> Frame | None:
         command = ["bash", str(self.script), turn["meta"]["phase"], turn["content"][:_LONGEST_ARGUMENT]]
         self.work = self.work or subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        if not select.select([self.work.stdout], [], [], 0)[0]:
+        if not select.select(self.output(), [], [], 0)[0]:
             return None
         content, self.work = self.work.communicate()[0], None
         verdict = turn["meta"].get("verdicts", "").partition(",")[0]

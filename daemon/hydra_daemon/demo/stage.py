@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import trio
 
@@ -29,6 +29,12 @@ from hydra_daemon.host.tmux import find_tmux
 PROFILE = "scripted"
 
 _PATIENCE = 60.0
+
+
+class Audience(Protocol):
+    def heading(self, text: str) -> None: ...
+    def remark(self, text: str) -> None: ...
+    def event(self, event: Frame) -> None: ...
 
 
 def scripted_profile(absence: float, name: str = PROFILE, script: Path | None = None) -> str:
@@ -57,6 +63,9 @@ class Stage:
         self.state, self.work = StateDir(root / "state"), root / "work"
         inherited = {name: value for name, value in inheritable(os.environ).items() if name not in SETTINGS}
         self._env = inherited | {"HYDRA_STATE_DIR": str(self.state.root), "HYDRA_RESTART_DELAY": "200ms"}
+        # The user's hooks and signing are not for a made-up repository.
+        self.env = {name: value for name, value in self._env.items() if not name.startswith("GIT_")}
+        self.env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
         self.state.create()
         self.work.mkdir()
         self.state.profiles.write_text(scripted_profile(absence=1), encoding="utf-8")

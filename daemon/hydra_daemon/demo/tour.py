@@ -1,12 +1,12 @@
-"""A review between two scripted agents, with one fault in each turn. It reports from the journal."""
+"""A review between two scripted agents, with one fault in each turn; then a night of tasks."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 from hydra_daemon.base.wire import Frame
-from hydra_daemon.demo.stage import PROFILE, Stage, give_cue, throwaway_stage, wait_until
+from hydra_daemon.demo.night import night
+from hydra_daemon.demo.stage import PROFILE, Audience, Stage, give_cue, throwaway_stage, wait_until
 from hydra_daemon.errors import HydraError
 
 TOPIC = "the retry helper (a made-up change)"
@@ -52,12 +52,6 @@ SCENES = (
 )
 
 
-class Audience(Protocol):
-    def heading(self, text: str) -> None: ...
-    def remark(self, text: str) -> None: ...
-    def event(self, event: Frame) -> None: ...
-
-
 def tour(audience: Audience) -> None:
     began = time.monotonic()
     audience.heading("A review between two scripted agents")
@@ -65,7 +59,15 @@ def tour(audience: Audience) -> None:
     audience.remark("and each line with a time is from the daemon's journal.")
     with throwaway_stage() as stage:
         audience.remark(f"Its state is in {stage.state.root}, and is removed at the end.")
-        run = _Performance(stage, audience).play()
+        _review(stage, audience, began)
+        night(stage, audience)
+    audience.remark(
+        'With Claude Code, in a repository: hydra task add "your task" --check "make test" --start'
+    )
+
+
+def _review(stage: Stage, audience: Audience, began: float) -> None:
+    run = _Performance(stage, audience).play()
     turns = [turn["turn"] for turn in run["turns"]]
     if run["outcome"] != "complete" or turns != list(range(1, len(SCENES) + 1)):
         raise HydraError(f"The run ended {run['outcome']} ({run['reason']}), with the turns {turns}.")
@@ -74,7 +76,6 @@ def tour(audience: Audience) -> None:
         f"The review is complete: {len(turns)} turns, each recorded once, through {faults} faults,"
         f" in {time.monotonic() - began:.0f}s"
     )
-    audience.remark('With Claude Code, in a repository: hydra run review "the change on this branch"')
 
 
 class _Performance:

@@ -1,0 +1,176 @@
+"""Tasks with the real Claude Code, whose scripted model edits a small project through its tools."""
+
+import os
+import re
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from agents.real_claude.test_night import run_as_printed
+from support.hydra import eventually
+from support.mock_model import Failure, Held, ToolCall, advance
+from support.repository import branches, commit, files_at, git, make_repository
+from tasks.backlog import Backlog
+
+README = Path(__file__).parents[3] / "README.md"
+CHECK = "pytest -q"
+
+
+class Team:
+    """One model for all agents. `turns` is from a task and a turn of its builder to that turn's replies."""
+
+    def __init__(self, hydra, model):
+        self.turns, self._hydra, self._replies = {}, hydra, {}
+        model.otherwise = self._reply
+
+    def write(self, task, path, text):
+        folder = self._hydra.state.root / f"worktrees/project-{task}-work"
+        return ToolCall("Write", file_path=str(folder / path), content=text)
+
+    def add_module(self, task, *needs):
+        """With a test that fails without the modules of those tasks."""
+        imports = "".join(f"import part_{each}\n" for each in (task, *needs))
+        test = f"{imports}\ndef test_it():\n    assert part_{task}.NAME == {task!r}\n"
+        return [
+            self.write(task, f"part_{task}.py", f"NAME = {task!r}\n"),
+            self.write(task, f"test_{task}.py", test),
+        ]
+
+    def _reply(self, request):
+        given = re.findall(r"turn as the \w+: (\w+), [^\n]*\(turn (\d+)\)", request.text)
+        if not given:
+            return "Waiting."
+        (phase, turn), task = given[-1], re.search(r"This is Hydra's task `(\w+)`", request.text)[1]
+        verdict = {"verdict": "approve"} if phase == "reviewing" else {}
+        ending = advance(int(turn), f"{phase} of {task} is over.", **verdict)
+        replies = self._replies.setdefault((task, turn), [*self.turns.get((task, int(turn)), ()), ending])
+        return replies.pop(0) if replies else "Waiting."
+
+
+@pytest.fixture
+def repo(home):
+    make_repository(home.project)
+    commit(home.project, {"test_first.py": "def test_it():\n    pass\n", "FORMATS": "text\n"})
+    return home.project
+
+
+@pytest.fixture
+def team(hydra, model):
+    return Team(hydra, model)
+
+
+@pytest.fixture
+def backlog(hydra, repo):
+    return Backlog(hydra)
+
+
+@pytest.mark.timeout(600)
+def test_the_readmes_night_as_printed_through_a_conflict_a_killed_agent_and_a_killed_daemon(
+    hydra, repo, team, backlog, model
+):
+    plan, commands = re.search(r"```toml\n(.*?)```\s*```sh\n(.*?)```", README.read_text(), re.DOTALL).groups()
+    evening, morning = commands.split("hydra report")
+    (repo / "night.toml").write_text(plan)
+    needs = {
+        "rows": (),
+        "dates": (),
+        "csv": ("rows",),
+        "json": ("rows",),
+        "flag": ("csv", "json"),
+        "manual": ("flag",),
+    }
+    team.turns = {(task, 1): team.add_module(task, *others) for task, others in needs.items()}
+    held = {task: Held(ToolCall("Bash", command=CHECK)) for task in ("csv", "json")}
+    for task, hold in held.items():
+        formats = team.write(task, "FORMATS", f"text\n{task}\n")
+        team.turns[task, 1] += [ToolCall("Read", file_path=formats.arguments["file_path"]), formats, hold]
+    mended = team.write("json", "FORMATS", "text\ncsv\njson\n")
+    team.turns["json", 4] = [ToolCall("Read", file_path=mended.arguments["file_path"]), mended]
+    team.turns["dates", 1] += [
+        lambda _: ToolCall(
+            "Write", file_path=f"{backlog['dates']['workspace']}/report.md", content="Leap years."
+        ),
+        ToolCall("mcp__hydra__create_task", title="Handle leap seconds"),
+    ]
+
+    assert "runs in the permission mode acceptEdits" in run_as_printed(hydra, evening)
+    eventually(lambda: all(each.asked.is_set() for each in held.values()), backlog.statuses, patience=180)
+    os.kill(hydra.session("csv-builder")["pid"], signal.SIGKILL)
+    hydra.kill_daemon()
+    hydra.up()
+    for task in ("csv", "json", "flag", "manual", "night"):
+        held.get(task, Held()).release()
+        eventually(
+            lambda task=task: backlog[task]["status"] == "done",
+            lambda: hydra.cli("tasks").stdout,
+            patience=180,
+        )
+    said = run_as_printed(hydra, f"hydra report{morning}")
+
+    for fact in (
+        "Nothing needs you",
+        "closing of flag is over.",
+        "Handle leap seconds",
+        "+csv",
+        "Landed night on main",
+        "$",
+    ):
+        assert fact in said
+    assert (repo / "FORMATS").read_text() == "text\ncsv\njson\n" and "7 passed" in run_as_printed(
+        hydra, CHECK
+    )
+    assert branches(repo) == ["main"] and "report.md" not in files_at(repo, "main")
+    assert Path(backlog["dates"]["workspace"], "report.md").read_text() == "Leap years."
+    runs = hydra.request("runs")
+    assert sorted(each["task"] for each in runs) == sorted(needs) and not any(
+        each["denials"] for each in runs
+    )
+    assert hydra.causes("csv-builder")[0] == "signalled"
+    resolving = model.wait_for("conflicts with hydra/night in FORMATS")
+    assert "part_json.py" in resolving.text and "(turn 1)" in resolving.text
+    assert git(repo, "log", "--format=%s", "--diff-filter=A", "--", "part_json.py") == "Export rows as JSON"
+
+
+def test_a_usage_limit_fails_nothing_and_starts_nothing_until_it_lifts(hydra, team, backlog, model):
+    hydra.env["HYDRA_RETRY_DELAY"] = "1"
+    team.turns = {(task, 1): team.add_module(task) for task in "ab"}
+    backlog.plan({"a": "", "b": ""}, agent="claude", permissionMode="acceptEdits", check=CHECK)
+    model.reach_limit("five_hour", time.time() + 30)
+    backlog.start("a")
+    hydra.until("a-builder", activity="blocked")
+    assert "paused while a-builder is at a usage limit" in backlog.start("b")["reason"]
+    eventually(lambda: backlog["night"]["status"] == "done", lambda: hydra.cli("tasks").stdout, patience=150)
+    assert hydra.events("task.stuck") == []
+
+
+def test_a_builder_that_may_not_edit_is_stuck_and_goes_on_in_its_conversation_once_it_may(
+    hydra, team, backlog, model
+):
+    team.turns = {("a", turn): team.add_module("a") for turn in (1, 2)}
+    backlog.plan({"a": ""}, agent="claude", permissionMode="manual", check=CHECK)
+    backlog.start()
+    assert "it changed nothing, and was denied Write" in backlog.until("a", "stuck")["reason"]
+    backlog.command("edit", "night", "--permission-mode", "acceptEdits"), backlog.command("retry", "night")
+    backlog.until("night", "done")
+    assert "part_a.py" in backlog.made_on() and "(turn 1)" in model.wait_for("(turn 2)").text
+
+
+def test_a_model_that_does_not_exist_costs_no_more_than_two_tasks(hydra, backlog, model):
+    hydra.env |= {"HYDRA_MAX_TASKS": "1", "HYDRA_TASK_PATIENCE": "1"}
+    model.otherwise = Failure(404, "model: opsu")
+    backlog.plan(dict.fromkeys("abcd", ""), agent="claude", model="opsu")
+    backlog.start()
+    assert backlog.until("night", "stuck")["counts"] == {"stuck": 2, "queued": 2}
+    assert "opsu" in hydra.cli("report").stdout
+
+
+def test_a_parents_max_cost_stops_agents_that_loop(hydra, backlog, model):
+    model.input_tokens, model.otherwise = 20_000, ToolCall("Bash", command="true")
+    backlog.plan(dict.fromkeys("abcde", ""), agent="claude", permissionMode="manual", maxCost=2)
+    backlog.start()
+    night = backlog.until("night", "stuck")
+    assert night["counts"] == {"stuck": 3, "queued": 2} and "its limit is $2.00" in night["reason"]
+    eventually(lambda: not hydra.request("list"))
+    assert 2 <= backlog["night"]["costUsd"] < 6

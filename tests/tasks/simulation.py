@@ -1,0 +1,77 @@
+"""The graph and its scheduler with no daemon: the test says what the driver would."""
+
+from hydra_daemon.run_model import Landed
+from hydra_daemon.tasks import events, scheduler
+from hydra_daemon.tasks.editing import Change, Editor, Edits, edited
+from hydra_daemon.tasks.graph import Graph
+from hydra_daemon.tasks.node import Site
+from hydra_daemon.tasks.standing import Standing
+
+PERSON, AGENT = Editor("user", "then"), Editor("planner", "then", is_agent=True)
+
+
+class Simulated:
+    def __init__(self, slots=3):
+        self.graph, self.now, self.slots = Graph({}), 1000.0, slots
+        self.paused, self.usage, self.waits = {}, {}, {}
+
+    def __getitem__(self, name):
+        return self.graph.find(name)
+
+    @property
+    def conditions(self):
+        usage, waits = ({self[name].id: each for name, each in it.items()} for it in (self.usage, self.waits))
+        return events.Conditions(self.now, self.slots, self.paused, usage, waits)
+
+    def apply(self, editor=PERSON, **edits):
+        self.graph = scheduler.settle(edited(self.graph, Edits(**edits), editor)[0], self.conditions)
+
+    def add(self, name, editor=PERSON, **fields):
+        place = {} if "parent" in fields else {"cwd": "/project"}
+        self.apply(editor, create=[{"name": name, "title": name, **place, **fields}])
+
+    def plan(self, tasks, top="night", **settings):
+        self.add(top, **settings)
+        self.apply(
+            create=[{"name": n, "title": n, "parent": top, "after": a.split()} for n, a in tasks.items()]
+        )
+        return self
+
+    def edit(self, task, editor=PERSON, expected=None, **values):
+        self.apply(editor, change=[Change(task, values, expected or {})])
+
+    def tell(self, kind, name, *arguments, **more):
+        self.graph = scheduler.step(self.graph, kind(self[name].id, *arguments, **more), self.conditions)
+
+    def look(self):
+        self.graph = scheduler.step(self.graph, events.Looked(), self.conditions)
+
+    def start(self, name="night", **more):
+        self.tell(events.Started, name, "environment", **more)
+        return self
+
+    def launch(self, name):
+        assert self[name].duty == "launch", self[name]
+        site = Site("/project/.git", f"hydra/{name}-work", "hydra/night")
+        self.tell(events.Launched, name, f"r-{name}", site, len(self[name].news))
+
+    def end(self, name, trouble=None, **more):
+        if self[name].duty == "launch":
+            self.launch(name)
+        self.tell(events.RunEnded, name, trouble, **more)
+
+    def land(self, name):
+        assert self[name].duty == "land", self[name]
+        self.tell(events.HasLanded, name, Landed("hydra/night", name, str(self.now)))
+        self.tell(events.Released, name)
+
+    def finish(self, *names):
+        for name in names:
+            self.end(name)
+            self.land(name)
+
+    def having(self, status):
+        return [each.name for each in self.graph if each.status == status and self.graph.is_leaf(each)]
+
+    def held(self, name):
+        return Standing(self.graph).held.get(self[name].id)
