@@ -3,7 +3,7 @@ import os
 import platform
 from pathlib import Path
 
-from bench import bridges, claude, history, peers, scale
+from bench import backlogs, bridges, claude, history, peers, scale
 from support.network import links_beyond_loopback
 
 PARTS = {
@@ -16,6 +16,8 @@ PARTS = {
     "pings": history.pings,
     "history": history.listings,
     "scale": scale.growth,
+    "nights": backlogs.nights,
+    "boards": backlogs.boards,
 }
 
 

@@ -14,7 +14,7 @@ from runs.driving import Scripted
 from support.hydra import Hydra, eventually
 from support.stored import copy_run, copy_session
 
-_SLOWEST_PING = 200
+SLOWEST_PING = 200
 _CRASHING, _EXITS_EACH = 30, 100
 _PRUNED = 2500
 _RUNS = 5000
@@ -30,9 +30,9 @@ def pings(_: Path) -> Iterator[Row]:
         with Hydra() as hydra:
             hydra.quiet = True
             slowest, took = measure(hydra)
-        basis = f"{_SLOWEST_PING} ms (the work took {took:.1f} s)"
+        basis = f"{SLOWEST_PING} ms (the work took {took:.1f} s)"
         yield Row(
-            f"the slowest `ping` while {during}", slowest * 1000, "ms", _SLOWEST_PING, basis, _SLOWEST_PING
+            f"the slowest `ping` while {during}", slowest * 1000, "ms", SLOWEST_PING, basis, SLOWEST_PING
         )
 
 
@@ -67,7 +67,7 @@ def _catching_up(hydra: Hydra) -> tuple[float, float]:
         for number in range(_CRASHING):
             hydra.request("wait", name=f"job-{number}")
 
-    return _ping_during(hydra, work)
+    return ping_during(hydra, work)
 
 
 def _pruning(hydra: Hydra) -> tuple[float, float]:
@@ -75,15 +75,13 @@ def _pruning(hydra: Hydra) -> tuple[float, float]:
     hydra.env["HYDRA_HEALTH_INTERVAL"] = "5"
     hydra.up()
     time.sleep(3)
-    return _ping_during(
-        hydra, lambda: eventually(lambda: len(os.listdir(hydra.state.sessions)) == ENDED_KEPT)
-    )
+    return ping_during(hydra, lambda: eventually(lambda: len(os.listdir(hydra.state.sessions)) == ENDED_KEPT))
 
 
 def _listing(hydra: Hydra) -> tuple[float, float]:
     _store_runs(hydra)
     hydra.up()
-    return _ping_during(hydra, lambda: [hydra.cli("runs", flag) for flag in ("--all", "--json")])
+    return ping_during(hydra, lambda: [hydra.cli("runs", flag) for flag in ("--all", "--json")])
 
 
 def _store_sessions(hydra: Hydra, copies: int) -> None:
@@ -102,7 +100,7 @@ def _store_runs(hydra: Hydra) -> None:
     copy_run(hydra.state, run["runId"], _RUNS - 1, turns=[_TURN] * 4)
 
 
-def _ping_during(hydra: Hydra, work: Callable[[], object]) -> tuple[float, float]:
+def ping_during(hydra: Hydra, work: Callable[[], object]) -> tuple[float, float]:
     """The slowest ping, and how long the work took."""
     waits, done = [], threading.Event()
 

@@ -103,9 +103,9 @@ def test_start_says_what_the_agents_may_do(hydra, standin, backlog):
     said = backlog.command("start", "night").stdout
     for words in (
         "The work lands on hydra/night, a new branch from main.",
-        "For a: the builder (standin) runs in the permission mode acceptEdits;"
+        "(a) The builder (standin) runs in the permission mode acceptEdits;"
         " may use Bash(ls:*), the check; is denied",
-        "For free: the builder (standin) may do anything that you may",
+        "(free) The builder (standin) may do anything that you may",
         "Nothing starts while HYDRA_MAX_TASKS is 0.",
     ):
         assert words in said

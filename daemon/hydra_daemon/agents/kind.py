@@ -179,6 +179,10 @@ class Kind(ABC):
         """Why not, if so. It may look at the user's files."""
         return "it does not tell Hydra"
 
+    def caution(self, launch: LaunchSettings, repository: str | None) -> str | None:
+        """What a person should see to before it works alone, in a worktree of `repository` or in `cwd`."""
+        return None
+
     def advise(self) -> Iterator[Finding]:
         """For `doctor`, on the present directory and environment."""
         return iter(())

@@ -48,7 +48,7 @@ class LaunchSettings(msgspec.Struct, frozen=True, kw_only=True):
     allowed_command: str | None = None
     """A run's check, which it may run without asking."""
     workspace: str | None = None
-    """A task's directory, outside `cwd`, in which it may read and write as it may there."""
+    """A task's directory, outside `cwd`, whose files it may read and, unless it is `read_only`, write."""
     unattended: bool = False
     read_only: bool = False
     instructions: str = ""

@@ -9,6 +9,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
+from hydra_daemon.agents.kinds import kind_of
 from hydra_daemon.api.params import StartRun
 from hydra_daemon.api.task_params import DEFAULT_PROTOCOL
 from hydra_daemon.errors import HydraError
@@ -43,9 +44,9 @@ class Rehearsal:
     """What a task would be launched with."""
 
     launches: Launches
-    protocol: Protocol
     check: str | None
     trunk: Trunk | None
+    cautions: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +78,11 @@ class Launcher:
         launches = await plan_launches(
             request, plan, None, self.opener.planner, None, checked=not request.setup
         )
-        return Rehearsal(launches, plan.protocol, settings.get("check"), trunk)
+        repository = trunk.git_dir.removesuffix("/.git") if trunk else None
+        cautions = await off_the_loop(
+            lambda: [kind_of(each).caution(each, repository) for each in launches.values()]
+        )
+        return Rehearsal(launches, settings.get("check"), trunk, list(dict.fromkeys(filter(None, cautions))))
 
     async def launch(self, node: Node) -> None:
         graph, workspace = self.board.graph, workspace_of(node, self.workspaces)

@@ -24,11 +24,7 @@ def on_what_is_allowed(rehearsals: Sequence[tuple[Rehearsal, list[str]]]) -> Ite
             said.setdefault(sentence, []).extend(names)
     everyone = sum(len(names) for _, names in rehearsals)
     for sentence, names in said.items():
-        yield (
-            sentence
-            if len(names) == everyone
-            else f"For {some_of(names, 5)}: {sentence[0].lower()}{sentence[1:]}"
-        )
+        yield (sentence if len(names) == everyone else f"({some_of(names, 5)}) {sentence}")
 
 
 def on_what_will_not_start(viewer: Viewer, named: Node) -> Iterator[str]:
@@ -145,6 +141,7 @@ def _rehearsed(rehearsal: Rehearsal) -> Iterator[str]:
         yield "There is no check, so nothing tests the merged work. Give one with --check."
     for role, launch in rehearsal.launches.items():
         yield f"The {role} ({launch.agent}) {_allowance(launch)}."
+    yield from rehearsal.cautions
 
 
 def _allowance(launch: LaunchSettings) -> str:

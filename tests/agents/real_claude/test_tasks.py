@@ -95,7 +95,8 @@ def test_the_readmes_night_as_printed_through_a_conflict_a_killed_agent_and_a_ki
         ToolCall("mcp__hydra__create_task", title="Handle leap seconds"),
     ]
 
-    assert "runs in the permission mode acceptEdits" in run_as_printed(hydra, evening)
+    said = run_as_printed(hydra, evening)
+    assert "runs in the permission mode acceptEdits" in said and "trust" not in said
     eventually(lambda: all(each.asked.is_set() for each in held.values()), backlog.statuses, patience=180)
     os.kill(hydra.session("csv-builder")["pid"], signal.SIGKILL)
     hydra.kill_daemon()
@@ -174,3 +175,10 @@ def test_a_parents_max_cost_stops_agents_that_loop(hydra, backlog, model):
     assert night["counts"] == {"stuck": 3, "queued": 2} and "its limit is $2.00" in night["reason"]
     eventually(lambda: not hydra.request("list"))
     assert 2 <= backlog["night"]["costUsd"] < 6
+
+
+def test_start_warns_of_the_dialog_at_which_the_night_would_wait(hydra, home, backlog):
+    stranger = make_repository(home.project / "inner")
+    backlog.add("a", agent="claude", cwd=str(stranger))
+    assert f"does not trust {stranger} yet" in backlog.command("start", "a").stdout
+    backlog.until("a", "running", lambda task: "trust this repository" in (task["reason"] or ""))

@@ -1,10 +1,13 @@
-"""What `hydra doctor` looks at for Claude Code."""
+"""What `hydra doctor` and `hydra task start` look at for Claude Code."""
 
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from hydra_daemon.agents.claude.settings_files import settings_paths
+from hydra_daemon.agents.launch import LaunchSettings, full_environment, own_folder
 from hydra_daemon.agents.reports import Finding
 from hydra_shell.files import open_regular
 
@@ -32,3 +35,18 @@ def check_hooks() -> Iterator[Finding]:
         if disabled is False:
             break
     yield Finding("hooks", "ok", "Claude Code's settings allow them")
+
+
+def check_trust(launch: LaunchSettings, repository: str | None) -> str | None:
+    """A worktree is trusted only by its repository's own path, and any other folder by a parent's too."""
+    path = own_folder(full_environment(launch), launch.cwd, "CLAUDE_CONFIG_DIR", "") / ".claude.json"
+    cwd = Path(os.path.realpath(launch.cwd))
+    with suppress(OSError, ValueError, AttributeError), open_regular(path) as file:
+        projects = json.load(file).get("projects", {})
+        folders = [repository] if repository else map(str, (cwd, *cwd.parents))
+        if any(projects.get(folder, {}).get("hasTrustDialogAccepted") for folder in folders):
+            return None
+    return (
+        f"Claude Code does not trust {repository or cwd} yet, so it will wait at a dialog. See `hydra tasks`,"
+        " and answer it once with `hydra attach`."
+    )

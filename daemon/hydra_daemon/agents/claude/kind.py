@@ -8,7 +8,7 @@ import msgspec
 
 from hydra_daemon.agents.claude import arguments, launching
 from hydra_daemon.agents.claude.activity import api_fault
-from hydra_daemon.agents.claude.checkup import check_hooks
+from hydra_daemon.agents.claude.checkup import check_hooks, check_trust
 from hydra_daemon.agents.claude.inlet import ClaudeInlet
 from hydra_daemon.agents.claude.observer import ClaudeObserver
 from hydra_daemon.agents.claude.state import claude_home
@@ -54,6 +54,9 @@ class Claude(Kind):
 
     def cannot_measure(self, launch: LaunchSettings, figure: Figure) -> str | None:
         return launching.cannot_measure(launch, figure)
+
+    def caution(self, launch: LaunchSettings, repository: str | None) -> str | None:
+        return check_trust(launch, repository)
 
     def advise(self) -> Iterator[Finding]:
         return check_hooks()

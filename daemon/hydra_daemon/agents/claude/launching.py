@@ -122,23 +122,29 @@ def _forget_what_was_chosen_anew(launch: LaunchSettings, files: SessionFiles) ->
 
 def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
     """Each as --flag=value, because a flag that takes a list would swallow what follows it."""
-    # A rule is a glob within a list, so a character that means something in either becomes a wildcard.
-    folder = re.sub(r"[][()*,\\]", "*", str(files / "messages"))
-    long_messages = f"Read(/{folder}/**)"
+    own = ["mcp__hydra", _rule("Read", str(files / "messages"))]
+    if launch.workspace:  # not with --add-dir, which stops at a dialog
+        own += [
+            _rule(tool, launch.workspace) for tool in (("Read",) if launch.read_only else ("Read", "Edit"))
+        ]
     disallowed = (*launch.disallowed_tools, *(EDITING_TOOLS if launch.read_only else ()))
     flags = {
         "--mcp-config": files / "mcp.json",
         "--settings": files / arguments.SETTINGS_FILE,
-        "--allowedTools": ",".join(("mcp__hydra", long_messages, *launch.allowed_tools)),
+        "--allowedTools": ",".join((*own, *launch.allowed_tools)),
         "--disallowedTools": ",".join(disallowed) or None,
         "--tools": None if launch.tools is None else ",".join(launch.tools),
-        "--add-dir": launch.workspace,
         "--model": launch.model,
         "--effort": launch.effort,
         "--permission-mode": launch.permission_mode,
         "--append-system-prompt": launch.instructions or None,
     }
     return [f"{flag}={value}" for flag, value in flags.items() if value is not None]
+
+
+def _rule(tool: str, folder: str) -> str:
+    """A rule is a glob within a list, so a character that means something in either becomes a wildcard."""
+    return "{}(/{}/**)".format(tool, re.sub(r"[][()*,\\]", "*", folder))
 
 
 def _mcp_config(launch: LaunchSettings) -> dict[str, Any]:
