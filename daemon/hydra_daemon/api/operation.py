@@ -27,6 +27,8 @@ class Operation(Generic[P, R]):
     callers: tuple[Rank, ...] = ("person",)
     waits: bool | str = False
     """Whether it may take any time at all; or the param that, when set, makes it so."""
+    large: bool = False
+    """Its result may hold so many items that to encode it at once would hold up the daemon."""
     repeatable: bool = False
     """Of a tool: a call that is sent again may be carried out again, so its result is not stored."""
 

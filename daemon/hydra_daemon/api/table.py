@@ -119,15 +119,18 @@ PROTOCOLS = Operation("protocols", Params, list[ProtocolSummary], "The built-in 
 
 # Tasks
 
-BOARD = Operation("board", Params, Board, "Every task, and the board's `revision`. Changes arrive as events.")
+BOARD = Operation(
+    "board", Params, Board, "Every task, and the board's `revision`. Changes arrive as events.", large=True
+)
 TASKS: Operation[task_params.TaskListing, Task | list[Task]] = Operation(
-    "tasks", task_params.TaskListing, Task | list[Task], "All, oldest first, or one `task`."
+    "tasks", task_params.TaskListing, Task | list[Task], "All, oldest first, or one `task`.", large=True
 )
 SAVE_BOARD = Operation(
     "save-board",
     task_params.SaveBoard,
     TaskChanges,
     "[Edits, creates and removes tasks](#saving-the-board), all or nothing.",
+    large=True,
     waits=True,
 )
 ADD_TASK = Operation(
@@ -145,6 +148,7 @@ IMPORT_TASKS = Operation(
     task_params.ImportTasks,
     TaskChanges,
     "Reads the plan at an absolute `path`. `cwd` is for a new plan that names none.",
+    large=True,
 )
 START_TASK = Operation(
     "start-task", task_params.StartTask, ChangedTask, "Queues it, and the drafts beneath it.", waits=True

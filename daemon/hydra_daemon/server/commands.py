@@ -3,10 +3,12 @@
 import logging
 
 import msgspec
+import trio
 
 from hydra_daemon import __version__
 from hydra_daemon.api.operation import P
-from hydra_daemon.api.table import SAVE_BOARD, offered_to
+from hydra_daemon.api.table import OPERATIONS, SAVE_BOARD, offered_to
+from hydra_daemon.base import wire
 from hydra_daemon.base.text import did_you_mean, one_line
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import EditConflict, HydraError, UsageError
@@ -39,7 +41,29 @@ async def _carry_out(request: Frame, caller: Caller, dispatcher: Dispatcher) -> 
     if (operation := commands.get(name)) is None:
         raise UsageError(f"There is no command {one_line(name, 80)!r}.{did_you_mean(name, commands)}")
     result = dispatcher.begin(operation, caller, params_in(request, operation.params))
-    return msgspec.to_builtins(await result if dispatcher.takes_time(name) else result)
+    return await result if dispatcher.takes_time(name) else result
+
+
+async def encoded(response: Frame) -> bytes:
+    operation = OPERATIONS.get(str(response["command"]))
+    if operation and operation.large and response["ok"]:
+        return await trio.to_thread.run_sync(_in_pieces, response)
+    return wire.encode(
+        response | {"data": msgspec.to_builtins(response["data"])} if response["ok"] else response
+    )
+
+
+def _in_pieces(value: object) -> bytes:
+    """Each item of a list by itself, since one call of the encoder keeps all other threads waiting."""
+    if isinstance(value, msgspec.Struct):
+        value = {each.encode_name: getattr(value, each.name) for each in msgspec.structs.fields(value)}
+    if isinstance(value, dict):
+        return b"{%s}" % b",".join(
+            b"%s:%s" % (wire.encode(key), _in_pieces(each)) for key, each in value.items()
+        )
+    if isinstance(value, list):
+        return b"[%s]" % b",".join(wire.encode(msgspec.to_builtins(each)) for each in value)
+    return wire.encode(value)
 
 
 def params_in(request: Frame, kind: type[P]) -> P:

@@ -14,7 +14,7 @@ from hydra_daemon.base.wire import BadFrame, Frame
 from hydra_daemon.host.instance import Tenure
 from hydra_daemon.messages.hub import Hub
 from hydra_daemon.operations.dispatch import Caller, Dispatcher
-from hydra_daemon.server.commands import params_in, respond
+from hydra_daemon.server.commands import encoded, params_in, respond
 from hydra_daemon.server.link import Link
 from hydra_daemon.store.journal import Journal
 
@@ -106,12 +106,12 @@ class _Conversation:
 
     async def _answer(self, request: Frame) -> None:
         response = await respond(request, self._caller, self._handler.dispatcher)
-        self._link.send(response)
+        self._link.send_encoded(await encoded(response))
         if response["ok"] and response["command"] == SUBSCRIBE.name:
             since = params_in(request, SUBSCRIBE.params).since
             self._subscription.cancel()
             self._subscription = trio.CancelScope()
-            first = response["data"]["seq"] if since is None else since
+            first = response["data"].seq if since is None else since
             self._nursery.start_soon(self._stream_events, first, self._subscription)
 
     async def _stream_events(self, seq: int, scope: trio.CancelScope) -> None:

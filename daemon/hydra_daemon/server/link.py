@@ -40,9 +40,11 @@ class Link:
         self._changes = Changes()
 
     def send(self, frame: Frame) -> None:
+        self.send_encoded(wire.encode(frame))
+
+    def send_encoded(self, data: bytes) -> None:
         if self.scope.cancel_called or self._finishing:
             return
-        data = wire.encode(frame)
         self._unsent.append(data)
         self._unsent_bytes += _weight(data)
         self._changes.announce()
