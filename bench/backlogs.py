@@ -39,8 +39,11 @@ def boards(_: Path) -> Iterator[Row]:
     for key in ("import", "`board`", "a scheduling step"):
         basis = f"10 x that at 1,000 ({small[key]:.0f})"
         yield Row(f"{key} at 10,000 tasks", large[key], "ms", 10 * small[key], basis, small[key])
-    slowest = max(each["ping"] for each in rounds[_SIZES[1]])
-    yield Row("the slowest `ping` meanwhile", slowest, "ms", SLOWEST_PING, f"{SLOWEST_PING} ms", SLOWEST_PING)
+    for key in ("during those three", "while all 10,000 are started"):
+        slowest = max(each[key] for each in rounds[_SIZES[1]])
+        yield Row(
+            f"the slowest `ping` {key}", slowest, "ms", SLOWEST_PING, f"{SLOWEST_PING} ms", SLOWEST_PING
+        )
 
 
 def _to_the_end(hydra: Hydra) -> None:
@@ -107,9 +110,6 @@ def _on_a_board(size: int) -> dict[str, float]:
         figures = {}
 
         def work() -> None:
-            # By the command, since this process must stay free to time the pings.
-            figures["import"] = timed(partial(hydra.cli, "task", "import", plan))
-            hydra.cli("task", "start", "night")
             figures["`board`"] = median(timed(partial(hydra.cli, "tasks", "--json")) for _ in range(3))
             edits = (
                 partial(hydra.request, "stop-task" if turn % 2 else "start-task", task="t5")
@@ -117,5 +117,10 @@ def _on_a_board(size: int) -> dict[str, float]:
             )
             figures["a scheduling step"] = median(map(timed, edits))
 
-        figures["ping"], _ = ping_during(hydra, work)
+        # By the command, since this process must stay free to time the pings.
+        ping, figures["import"] = ping_during(hydra, partial(hydra.cli, "task", "import", plan))
+        figures["while all 10,000 are started"], _ = ping_during(
+            hydra, partial(hydra.cli, "task", "start", "night")
+        )
+        figures["during those three"] = max(ping, ping_during(hydra, work)[0])
         return {key: each * 1000 for key, each in figures.items()}
