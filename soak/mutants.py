@@ -77,7 +77,7 @@ MUTANTS = {
     ),
     "wait-for-the-landing": Mutant(
         f"{_TASKS_IN}standing.py",
-        {'if self.status[each] != "done")': 'if self.status[each] not in ("done", "landing"))'},
+        {'if self.status[each] != "done" or': 'if self.status[each] not in ("done", "landing") or'},
         task_checker.BEGAN_EARLY,
     ),
     "done-means-landed": Mutant(

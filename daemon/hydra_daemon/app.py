@@ -68,6 +68,7 @@ from hydra_daemon.sessions.wakefulness import Wakefulness
 from hydra_daemon.store.store import Store
 from hydra_daemon.store.worktrees import WorktreeStore
 from hydra_daemon.tasks.board import Board
+from hydra_daemon.tasks.clearing import Clearer
 from hydra_daemon.tasks.desk import Desk
 from hydra_daemon.tasks.driver import Driver
 from hydra_daemon.tasks.launching import Launcher
@@ -219,8 +220,9 @@ def _build_and_start(
     launcher = Launcher(board, lookout, runs, starter, opener, trunks, state.protocols, state.workspaces)
     driver = Driver(board, lookout, launcher, runs, of_runs, lander, fleet, config)
     desk = Desk(board, lookout, launcher, fleet, store.runs, state.workspaces)
-    of_tasks = TaskResults(board, trunks, runs, of_runs, lander, state.workspaces)
-    tasks = TaskOperations(desk, of_tasks, store.repeats)
+    clearer = Clearer(board, trunks, runs, of_runs, state.workspaces)
+    of_tasks = TaskResults(board, trunks, runs, of_runs, lander, clearer)
+    tasks = TaskOperations(desk, clearer, store.repeats)
     page = Page(Logins(store, port.number), port.number)
     dispatcher = Dispatcher(
         DaemonOperations(state, port.url, store.journal, fleet, runs, driver, tmux, stopping),

@@ -44,6 +44,8 @@ class Task(Data, kw_only=True):
     """Where its work is, until that has landed."""
     workspace: str | None
     summary: str | None
+    denials: list[str]
+    """The first few things that its agents were not allowed to do."""
     notes: list[Note]
     commit: str | None
     """Where `into` stood once the task had landed."""

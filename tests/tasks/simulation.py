@@ -53,7 +53,9 @@ class Simulated:
     def launch(self, name):
         assert self[name].duty == "launch", self[name]
         site = Site("/project/.git", f"hydra/{name}-work", "hydra/night")
-        self.tell(events.Launched, name, f"r-{name}", site, len(self[name].news))
+        self.tell(
+            events.Launched, name, f"r-{name}", site, len(self[name].news), self.graph.signature(self[name])
+        )
 
     def end(self, name, trouble=None, **more):
         if self[name].duty == "launch":

@@ -82,6 +82,7 @@ def test_a_faulty_plan_imports_nothing(hydra, backlog):
         ({"protocol": "biuld"}, "Did you mean build"),
         ({"roles": {"critic": {"model": "x"}}}, "solo has no role 'critic'"),
         ({"cwd": "/nowhere"}, "does not exist"),
+        ({"cwd": "/" + "x" * 5000}, "does not exist"),
         ({"base": "nothing"}, "no commit 'nothing'"),
         ({"into": "a..b"}, "not the name of a branch"),
         ({"maxCost": 5}, "--max-cost cannot be kept"),
@@ -98,11 +99,19 @@ def test_start_refuses_what_could_not_run_and_queues_nothing(repo, backlog, fiel
 def test_start_says_what_the_agents_may_do(hydra, standin, backlog):
     hydra.env["HYDRA_MAX_TASKS"] = "0"
     settings = {"agent": "standin", "protocol": "build", "check": "make", "allowedTools": ["Bash(ls:*)"]}
-    backlog.plan({"a": ""}, permissionMode="acceptEdits", roles={"critic": {"effort": "low"}}, **settings)
+    backlog.plan(
+        {"a": ""},
+        maxCost=40,
+        deadline=8,
+        permissionMode="acceptEdits",
+        roles={"critic": {"effort": "low"}},
+        **settings,
+    )
     backlog.add("free", parent="night", protocol="solo", permissionMode="bypassPermissions", unattended=False)
     said = backlog.command("start", "night").stdout
     for words in (
-        "The work lands on hydra/night, a new branch from main.",
+        f"It works on {hydra.work}, and lands on hydra/night, a new branch from main.",
+        "night is stopped at $40.00 or 8s.",
         "(a) The builder (standin) runs in the permission mode acceptEdits;"
         " may use Bash(ls:*), the check; is denied",
         "(free) The builder (standin) may do anything that you may",
@@ -167,7 +176,7 @@ def test_diff_and_land_take_the_nights_work_to_a_branch_that_has_moved(hydra, re
 def test_a_night_that_fails_the_check_on_the_users_branch_is_refused(hydra, repo, backlog):
     backlog.add("a", check="! [[ -e a.txt && -e theirs ]]"), backlog.start("a"), backlog.until("a", "done")
     before = commit(repo, {"theirs": ""})
-    assert "Merge main into hydra/a" in hydra.cli("land", "a", code=3).stderr
+    assert "git switch hydra/a && git merge main" in hydra.cli("land", "a", code=3).stderr
     assert git(repo, "rev-parse", "main") == before and backlog["a"]["merged"] is None
 
 
@@ -298,3 +307,46 @@ def test_help_groups_the_commands_by_subject(hydra):
     assert re.search(
         r"^Tasks:\n  task .*\n  tasks .*\n  report .*\n\nRuns:", hydra.cli("--help").stdout, re.MULTILINE
     )
+
+
+@pytest.mark.parametrize("how", ["by hand", "by force"])
+def test_land_runs_the_check_on_files_that_have_not_passed_it(hydra, repo, backlog, how):
+    backlog.script(a="gate a; touch bad" if how == "by force" else "gate a")
+    backlog.plan({"a": ""}, check="test ! -e bad")
+    backlog.start(), backlog.at_work("a")
+    if how == "by hand":
+        git(repo, "switch", "hydra/night"), commit(repo, {"bad": ""}), git(repo, "switch", "main")
+    backlog.open("a")
+    if how == "by force":
+        backlog.until("a", "stuck"), hydra.cli("land", "a", "--force", "--check", "true")
+    backlog.until("night", "done")
+    assert "Mend it on hydra/night" in hydra.cli("land", "night", code=3).stderr
+
+
+def test_only_work_that_the_branch_still_has_counts_as_merged(hydra, repo, backlog):
+    backlog.plan({"a": ""}), backlog.start(), backlog.until("night", "done")
+    hydra.cli("land", "night", "--into", git(repo, "branch", "release") or "release")
+    git(repo, "branch", "-D", "hydra/night")
+    backlog.add("b", parent="night"), backlog.start(), backlog.until("night", "done")
+    assert "no longer had the work of a" in hydra.cli("land", "night").stdout
+    backlog.add("y", after=["a"]), backlog.start("y"), backlog.until("y", "done")
+    assert "a.txt" in backlog.turns("y")[0]
+
+
+def test_the_report_names_what_was_stopped_or_never_started(hydra, backlog):
+    backlog.plan({"a": ""}), backlog.start(), backlog.until("night", "done")
+    backlog.add("late", parent="night")
+    report = hydra.request("report")
+    assert "late" in report["needsPerson"][0]["text"] and report["next"][0] == "hydra task start night"
+
+
+def test_a_directory_that_no_worktree_would_have_is_refused_at_the_start(hydra, repo, backlog):
+    (repo / "plans").mkdir()
+    backlog.add("a", cwd=str(repo / "plans"))
+    assert "not committed" in backlog.command("start", "a", code=1).stderr
+
+
+def test_a_session_cannot_take_a_tasks_name(hydra, backlog):
+    backlog.add("a")
+    assert "is a task's" in hydra.cli("exec", "--name", "a", "true", code=1).stderr
+    assert "hydra tasks a" in hydra.cli("why", "a", code=1).stderr

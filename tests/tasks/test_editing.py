@@ -4,8 +4,8 @@ import pytest
 
 from hydra_daemon.errors import EditConflict, HydraError
 from hydra_daemon.tasks.editing import Change, Editor
-from hydra_daemon.tasks.events import Trouble
-from tasks.simulation import Simulated
+from hydra_daemon.tasks.events import Stopped, Trouble
+from tasks.simulation import AGENT, Simulated
 
 
 @pytest.mark.parametrize(
@@ -41,10 +41,10 @@ def test_a_task_cannot_be_a_part_of_its_own_part():
         ({"titel": "x"}, "Did you mean title"),
         ({"title": " "}, "title: give one"),
         ({"title": None}, "cannot do without"),
-        ({"priority": "high"}, "priority: Expected `int`, got `str`"),
+        ({"priority": "high"}, "priority: expected a whole number, got text"),
         ({"after": ["nigth"]}, "after: there is no task 'nigth'. Did you mean night"),
         ({"after": ["b"] * 1001}, "1,000 others"),
-        ({"name": "B"}, "a task has it"),
+        ({"name": "B"}, "a task has this name already"),
         ({"name": "../x"}, "not a valid name"),
         ({"colour": "url(x)"}, "give #rrggbb"),
         ({"position": {"x": float("nan"), "y": 0}}, "off the board"),
@@ -52,7 +52,7 @@ def test_a_task_cannot_be_a_part_of_its_own_part():
         ({"into": "--force"}, "not the name of a branch"),
         ({"check": " "}, "would always pass"),
         ({"deadline": "soon"}, "not a duration"),
-        ({"permissionMode": "all"}, "Invalid enum value"),
+        ({"permissionMode": "all"}, "invalid value 'all'. Give one of manual, plan"),
         ({"description": "x" * (2**20 + 1)}, "1 MiB"),
     ],
 )
@@ -131,3 +131,26 @@ def test_a_parent_that_loses_its_last_part_is_a_draft_and_does_not_run():
     night = Simulated(slots=0).plan({"a": ""}).start()
     night.apply(remove=["a"])
     assert night["night"].status == "draft"
+
+
+@pytest.mark.parametrize("edits", [{"remove": ["b"]}, {"change": [Change("b", {"parent": "night"})]}])
+def test_what_comes_after_a_parent_does_not_start_because_a_part_has_left_it(edits):
+    night = Simulated().plan({"api": "", "x": "api"})
+    night.add("a", parent="api"), night.add("b", parent="api")
+    night.start("a").start("x").finish("a")
+    night.apply(**edits)
+    assert (night["api"].status, night["x"].status) == ("done", "draft")
+
+
+def test_a_parent_that_was_done_stays_so_without_its_parts():
+    night = Simulated().plan({"a": ""}).start()
+    night.finish("a")
+    night.apply(remove=["a"])
+    assert night["night"].status == "done"
+
+
+def test_an_agent_cannot_split_up_a_task_that_a_person_started_and_stopped():
+    night = Simulated(slots=0).plan({"a": ""}).start()
+    night.tell(Stopped, "night")
+    with pytest.raises(HydraError, match="a person has started a"):
+        night.add("substitute", AGENT, parent="a")

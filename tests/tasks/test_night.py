@@ -303,3 +303,32 @@ def test_a_stop_calls_a_landing_off(hydra, repo, backlog):
     backlog.command("stop", "night")
     assert (backlog["a"]["status"], backlog.made_on()) == ("draft", ["theirs"])
     assert ["sleep", "600"] not in hydra.command_lines()
+
+
+@pytest.mark.parametrize("protocol", ["solo", "build"])
+def test_what_was_mended_by_hand_lands_also_with_work_that_was_complete(hydra, repo, backlog, protocol):
+    write(repo, {"a.txt": "mine"})
+    backlog.plan({"a": ""}, into="main")
+    backlog.start(), backlog.until("a", "stuck"), (repo / "a.txt").unlink()
+    write(hydra.state.root / "worktrees/work-a-work", {"by-hand": ""})
+    backlog.command("edit", "a", "--protocol", protocol), backlog.command("retry", "a")
+    backlog.until("a", "done")
+    assert backlog.made_on("main") == ["a.txt", "by-hand"]
+
+
+def test_a_landing_has_the_set_up_that_the_task_has_by_then(repo, backlog):
+    backlog.script(a="gate a; touch a")
+    backlog.plan({"a": ""}, check="true", setup="test ! -e theirs")
+    backlog.start(), backlog.at_work("a")
+    git(repo, "switch", "hydra/night"), commit(repo, {"theirs": ""})
+    backlog.command("edit", "night", "--setup", "true"), backlog.open("a")
+    backlog.until("a", "done")
+    assert len(backlog.turns()) == 1
+
+
+def test_a_stop_does_not_wait_for_the_trial_of_the_check_without_the_work(hydra, backlog):
+    backlog.plan({"a": ""}, check=f"test ! -e a.txt && touch {hydra.root}/trying && sleep 600")
+    backlog.start()
+    eventually((hydra.root / "trying").exists)
+    backlog.command("stop", "a")
+    assert ["sleep", "600"] not in hydra.command_lines()

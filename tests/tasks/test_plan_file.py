@@ -33,9 +33,9 @@ def board():
 
 @pytest.fixture
 def load(board, tmp_path):
-    def apply(text, encoding="utf-8", name="night.toml"):
+    def apply(text, encoding="utf-8", name="night.toml", cwd="/project"):
         (path := tmp_path / name).write_bytes(text.encode(encoding))
-        board.graph = read_plan(path).applied_to(board.graph, PERSON, "/project")
+        board.graph = read_plan(path).applied_to(board.graph, PERSON, cwd)
 
     return apply
 
@@ -69,7 +69,7 @@ def test_a_second_import_updates_by_name_and_leaves_what_the_file_never_had(boar
 
 def test_a_plan_does_not_take_over_the_task_of_another(load):
     load("[tasks.tests]")
-    with pytest.raises(HydraError, match=r"other\.toml: tasks\.tests\.name: a task of night has it"):
+    with pytest.raises(HydraError, match=r"other\.toml: tasks\.tests: night has a task of this name"):
         load("[tasks.tests]", name="other.toml")
 
 
@@ -77,10 +77,11 @@ def test_a_plan_does_not_take_over_the_task_of_another(load):
     ("text", "words"),
     [
         ("chek = 'x'", "chek: there is no such key. Did you mean check?"),
+        ("[tasks.a]\ndepends_on = []", "tasks.a.depends_on: there is no such key. Did you mean after?"),
         ("[task.a]", "task: there is no such key. Did you mean tasks?"),
         ("[tasks.a]\nmax-cost = 3", "tasks.a.max-cost: there is no such key. Did you mean max_cost?"),
-        ("[tasks.a]\nmax_cost = '3'", "tasks.a.max_cost: Expected `float`, got `str`"),
-        ("[tasks.a]\ndeadline = 2027-01-01", "tasks.a.deadline: Expected"),
+        ("[tasks.a]\nmax_cost = '3'", "tasks.a.max_cost: expected a number, got text"),
+        ("[tasks.a]\ndeadline = 2027-01-01", "tasks.a.deadline: expected"),
         ("[tasks.a]\nroles.critic.modle = 'x'", "tasks.a.roles.critic.modle: there is no such key"),
         (
             "[tasks.alpha]\n[tasks.b]\nafter = ['alpah']",
@@ -105,3 +106,16 @@ def test_the_plan_in_the_manual_is_sound(board, load):
     manual = (Path(__file__).parents[2] / "docs/tasks.md").read_text()
     load(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
     assert board.graph.names(board["csv"].after) == ["rows"]
+
+
+def test_another_projects_plan_of_the_same_name_is_not_taken_for_this_one(load):
+    load("[tasks.a]")
+    with pytest.raises(HydraError, match="already a task night, for /project"):
+        load("name = 'night'\n[tasks.b]", name="other.toml", cwd="/other")
+
+
+def test_last_nights_plan_with_new_words_is_refused_since_they_would_not_be_built(board, load):
+    load("[tasks.a]")
+    board.start().finish("a")
+    with pytest.raises(HydraError, match=r"a is done, and would not be run again.*hydra task rm night"):
+        load("[tasks.a]\ntitle = 'New work'")

@@ -239,3 +239,45 @@ def test_the_environment_is_kept_for_a_retry_and_dropped_at_the_end():
     night.finish("a")
     night.end("b", Trouble("no"))
     assert (night["a"].environment, night["b"].environment) == (None, "environment")
+
+
+@pytest.mark.parametrize(("given_up", "status"), [("api", "cancelled"), ("b", "done")])
+def test_what_comes_after_a_parent_waits_for_a_part_that_was_cancelled(given_up, status):
+    night = Simulated().plan({"api": "", "x": "api"})
+    night.add("a", parent="api"), night.add("b", parent="api")
+    night.start("a").start("x").finish("a")
+    night.tell(Cancelled, given_up)
+    assert (night["api"].status, night["x"].status) == (status, "queued") and "cancelled" in night.held("x")
+    night.start(given_up).finish("b")
+    assert night.having("running") == ["x"]
+
+
+def test_a_retry_restarts_only_those_that_run_with_settings_that_have_been_changed():
+    night = Simulated().plan({"a": "", "b": ""}).start()
+    night.launch("a"), night.launch("b")
+    night.edit("a", model="opus")
+    night.start(is_retry=True)
+    assert (night.having("queued"), night.having("running")) == (["a"], ["b"])
+
+
+def test_a_tasks_own_deadline_leaves_out_its_wait_and_covers_its_returns():
+    night = Simulated().plan({"first": "", "a": "first"})
+    night.edit("a", deadline="10m")
+    night.start()
+    night.now += 3600
+    night.finish("first")
+    night.now += 500
+    night.end("a"), night.tell(Returned, "a", "a conflict")
+    assert night["a"].status == "running"
+    night.now += 100
+    night.look(), night.tell(Released, "a")
+    assert "deadline of 10m" in night["a"].reason
+    assert night.start("a", is_retry=True)["a"].status == "running"
+
+
+def test_failures_on_one_branch_hold_back_nothing_that_lands_on_another():
+    night = Simulated(slots=1).plan({"a": "", "b": ""}, into="main").start()
+    night.add("other")
+    night.start("other")
+    night.end("a", BAD_SET_UP), night.end("b", BAD_SET_UP)
+    assert night.having("running") == ["other"]

@@ -50,8 +50,7 @@ class Night(RuleBasedStateMachine):
             assert not world.paused, "started at a usage limit"
             assert self.cost() < world["top"].settings["maxCost"], "started on a spent budget"
             for dependency in graph.dependencies(node):
-                awaited = [each for each in graph.leaves(dependency) if each.status != "cancelled"]
-                assert awaited, "started without a dependency that was given up"
+                awaited = graph.leaves(dependency)
                 assert all(each.name in (*self.landed, *self.vouched_for) for each in awaited), (
                     "started too early"
                 )
@@ -165,7 +164,8 @@ class Night(RuleBasedStateMachine):
         assert set(self.world.having("done")) == {*self.landed, *self.vouched_for}
         for node in (each for each in graph if not graph.is_leaf(each)):
             statuses = {each.status for each in graph.leaves(node)}
-            assert (node.status == "done") == ("done" in statuses and statuses <= {"done", "cancelled"})
+            assert node.status == "done" or statuses != {"done"}
+            assert node.status != "done" or ("done" in statuses and statuses <= {"done", "cancelled"})
 
     def teardown(self):
         """With nothing more going wrong, and a person who starts whatever is not done, all gets done."""

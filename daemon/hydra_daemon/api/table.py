@@ -305,7 +305,8 @@ CREATE_TASK = Operation(
     arguments.CreateTask,
     str,
     "Put a draft on Hydra's board, for a person to read and start. To break a goal down, create a task for"
-    " the goal, then one for each piece with that as its `parent`. Each piece gets a builder of its own.",
+    " the goal, then one for each piece with that as its `parent`. Each piece gets a builder of its own."
+    " Only a person sets a check, a set-up, permissions or a budget.",
     _NO_GUEST,
 )
 EDIT_TASK_TOOL = Operation(

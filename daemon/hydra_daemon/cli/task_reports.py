@@ -9,9 +9,9 @@ import click
 
 from hydra_daemon.api import table
 from hydra_daemon.base.connection import Connection
-from hydra_daemon.base.text import one_line, some_of
-from hydra_daemon.base.times import spoken
-from hydra_daemon.base.wire import Frame
+from hydra_daemon.base.text import counted, one_line, some_of
+from hydra_daemon.base.times import parse_duration, spoken
+from hydra_daemon.base.wire import Frame, snake
 from hydra_daemon.cli.arguments import complete_task
 from hydra_daemon.cli.connecting import connect
 from hydra_daemon.cli.output import (
@@ -49,7 +49,10 @@ def tasks(name: str | None, watch: bool, as_json: bool) -> None:
 
 
 def counts_in_words(task: Frame) -> str:
-    return ", ".join(f"{task['counts'][status]:,} {status}" for status in _ORDER if status in task["counts"])
+    counts = task["counts"]
+    if list(counts) == ["draft"]:
+        return counted(counts["draft"], "part")
+    return ", ".join(f"{counts[status]:,} {status}" for status in _ORDER if status in counts)
 
 
 def _family(connection: Connection, name: str | None) -> list[Frame]:
@@ -118,7 +121,7 @@ def _print_tree(found: list[Frame]) -> None:
 
 def _print_task(task: Frame, family: list[Frame]) -> None:
     merged, (reason, _, details) = task["merged"], (task["reason"] or "").partition("\n")
-    inherited = {f"{name} (inherited)": value for name, value in task["inherited"].items()}
+    inherited = {name: f"{value}  (inherited)" for name, value in _settings(task["inherited"])}
     fields = {
         "task": f"{task['name']}, {task['taskId']}",
         "title": one_line(task["title"], 1000),
@@ -139,7 +142,8 @@ def _print_task(task: Frame, family: list[Frame]) -> None:
         "took": spoken(task["seconds"]) if task["seconds"] else None,
         "tokens": figure(task, "tokens"),
         "cost": figure(task, "costUsd"),
-        **{name: _setting(value) for name, value in (task["settings"] | inherited).items()},
+        **dict(_settings(task["settings"])),
+        **inherited,
     }
     print_fields(fields.items())
     notes = "\n\n".join(f"{each['by']}, {local_time(each['at'])}:\n{each['text']}" for each in task["notes"])
@@ -147,6 +151,7 @@ def _print_task(task: Frame, family: list[Frame]) -> None:
         "The reason in full": details and task["reason"],
         "Description": task["description"],
         "Summary": task["summary"],
+        "Permissions denied": "\n".join(task["denials"]),
         "Notes": notes,
     }
     for heading, text in sections.items():
@@ -159,8 +164,15 @@ def _print_task(task: Frame, family: list[Frame]) -> None:
         say(f"\nNext: {command}")
 
 
-def _setting(value: object) -> str:
-    return one_line(value if isinstance(value, str) else json.dumps(value), 1000)
+def _settings(values: Frame, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """As a plan has them."""
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _settings(value, f"{prefix}{snake(name)}.")
+        elif name in ("deadline", "answerWithin"):
+            yield snake(name), spoken(parse_duration(value))
+        else:
+            yield prefix + snake(name), one_line(value if isinstance(value, str) else json.dumps(value), 1000)
 
 
 def _next_command(task: Frame) -> str | None:

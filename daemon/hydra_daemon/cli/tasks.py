@@ -89,7 +89,8 @@ def edit(which: str, as_json: bool, **options: Any) -> None:
 def start(which: str, as_json: bool) -> None:
     """Queue a task and the drafts beneath it, with your present environment."""
     started = request(table.START_TASK, start=True, task=which, env=caller_environment())
-    _say(started, as_json, " Watch it: `hydra tasks --watch`." * (started["status"] in ("queued", "running")))
+    is_under_way = started["status"] in ("queued", "running")
+    _say(started, as_json, " Watch it: `hydra tasks --watch`." if is_under_way else "")
 
 
 @task.command(epilog="Example: hydra task stop night")
@@ -160,7 +161,7 @@ def _params(options: dict[str, Any]) -> Frame:
 
 def _say(changed: Frame, as_json: bool, hint: str = "") -> None:
     status = "a draft" if changed["status"] == "draft" else changed["status"]
-    counts = f": {counts_in_words(changed)}" if changed["counts"] else ""
+    counts = f" ({counts_in_words(changed)})" if changed["counts"] else ""
     report(
         changed, as_json, "\n".join((f"{changed['name']} is {status}{counts}.{hint}", *changed["remarks"]))
     )

@@ -68,7 +68,7 @@ class TaskTools:
             return edited(graph, Edits(create=[place | values]), editor)[0], ()
 
         def answer(graph: Graph) -> str:
-            node = graph[next(reversed(list(graph.nodes)))]
+            node = graph.newest()
             where = f", as a part of {graph[node.parent].name}" if node.parent else ""
             start = f"hydra task start {graph.top(node).name if not graph.top(node).started else node.name}"
             return f"created the draft {node.name}{where}. Only a person can start it: `{start}`."
@@ -157,7 +157,7 @@ def _beside(graph: Graph, origin: Node) -> dict[str, Any]:
 
 
 def _require_unstarted(graph: Graph, node: Node) -> None:
-    """A draft that a started task waits for is a part of what a person started."""
+    """A draft beneath a started task is a part of what a person started, unless an agent proposed it."""
     for each in graph.lineage(node):
         if each.started or each.status != "draft":
             how = "has been started by a person" if each.started else f"is {each.status}"

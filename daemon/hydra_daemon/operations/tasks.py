@@ -1,7 +1,7 @@
 """Operations on tasks, for people. Agents' are in task_tools.py."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -21,20 +21,20 @@ from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.store.repeats import Repeats
 from hydra_daemon.task_model import ChangedTask, FieldChange, Task, TaskChanges
 from hydra_daemon.tasks import fields, remarks
+from hydra_daemon.tasks.clearing import Clearer
 from hydra_daemon.tasks.desk import Decision, Desk, Environment, Pending
 from hydra_daemon.tasks.editing import Change, Editor, Edits, edited
 from hydra_daemon.tasks.events import Cancelled, DeclaredDone, Started, Stopped, Wish
 from hydra_daemon.tasks.fields import BadField
 from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.plan_file import read_plan
-from hydra_daemon.tasks.results import TaskResults
 from hydra_daemon.tasks.views import Viewer
 
 
 @dataclass(frozen=True, slots=True)
 class TaskOperations:
     desk: Desk
-    results: TaskResults
+    clearer: Clearer
     repeats: Repeats
 
     # Reading
@@ -70,7 +70,7 @@ class TaskOperations:
 
         self.repeats.refuse_if_used(call.idempotency_key)
         async with caller.preparing(), self.desk.changing(decide, env) as pending:
-            task_id = next(reversed(list(pending.after.nodes)))
+            task_id = pending.after.newest().id
             caller.accept(store)
         return await self._outcome(task_id, pending)
 
@@ -95,7 +95,9 @@ class TaskOperations:
             caller, lambda graph, editor: (plan.applied_to(graph, editor, call.cwd), [])
         )
         changes = await self._changes(pending, also=[pending.after.find(plan.top).id])
-        news = await self.desk.read(lambda _: remarks.on_an_import(pending.before, pending.after, plan))
+        news = await self.desk.read(
+            lambda _: remarks.on_an_import(pending.before, pending.after, plan, call.cwd)
+        )
         changes.remarks[:0] = news
         return changes
 
@@ -172,8 +174,9 @@ class TaskOperations:
 
     async def _outcome(self, task_id: str, pending: Pending) -> ChangedTask:
         def look(viewer: Viewer) -> ChangedTask:
-            said = [*pending.remarks, *_consequences(viewer, pending.wishes)]
+            said = [*pending.remarks, *_consequences(viewer, pending)]
             said += remarks.on_an_edit(pending.before, pending.after, task_id)
+            said += remarks.on_a_removal(pending.before, pending.after) if not pending.wishes else ()
             return ChangedTask(**asdict(viewer.task(viewer.graph.find(task_id))), remarks=said)
 
         await self.desk.at_rest(task_id)
@@ -184,12 +187,12 @@ class TaskOperations:
     ) -> TaskChanges:
         before, after = pending.before, pending.after
         removed = [node for node in before if node.id not in after.nodes]
-        cleared = await self.results.clear_away(before, removed, force=force)
+        cleared = await self.clearer.clear_away(before, removed, force=force)
         changed = {*also, *(node.id for node in after if node is not before.nodes.get(node.id))}
         revision = self.desk.board.revision
 
         def look(viewer: Viewer) -> TaskChanges:
-            said = [*pending.remarks, *_consequences(viewer, pending.wishes), *cleared]
+            said = [*pending.remarks, *_consequences(viewer, pending), *cleared]
             said += remarks.on_a_removal(before, after)
             tasks = [viewer.task(node) for node in viewer.graph if node.id in changed]
             return TaskChanges(revision, tasks, [node.name for node in removed], said)
@@ -197,16 +200,16 @@ class TaskOperations:
         return await self.desk.read(look)
 
 
-def _consequences(viewer: Viewer, wishes: Sequence[Wish]) -> list[str]:
+def _consequences(viewer: Viewer, pending: Pending) -> list[str]:
     said: list[str] = []
-    for wish in wishes:
+    for wish in pending.wishes:
         if node := viewer.graph.nodes.get(getattr(wish, "task", "")):
             if isinstance(wish, Started):
-                said += remarks.on_what_will_not_start(viewer, node)
+                said += remarks.on_a_start(pending.before, viewer, node, is_retry=wish.is_retry)
             else:
                 said += (
                     *remarks.on_the_work(viewer.graph, node),
-                    *remarks.on_the_dependents(viewer.graph, node),
+                    *remarks.on_the_dependents(viewer, node),
                 )
     return said
 
@@ -232,6 +235,12 @@ def _values_of(call: params.EditTask, graph: Graph) -> dict[str, Any]:
     present = {name: value for name, value in node.settings.items() if name not in (call.unset or ())}
     if call.windows:
         values["windows"] = present.get("windows", {}) | call.windows
+    if "roles" in present and "roles" not in values and not values.keys().isdisjoint(fields.ROLE_SETTINGS):
+        unset = {name for name, value in values.items() if value is None}
+        kept_roles = {
+            role: {k: v for k, v in each.items() if k not in unset} for role, each in present["roles"].items()
+        }
+        values["roles"] = {role: each for role, each in kept_roles.items() if each} or None
     if call.roles:
         roles = present.get("roles", {})
         given = {role: fields.without_nulls(msgspec.to_builtins(each)) for role, each in call.roles.items()}

@@ -176,6 +176,19 @@ class Opener:
         record = replace(record, baseline=baseline, conflicted=tuple(conflicts))
         return record, wording.about_a_merge(refusal, conflicts)
 
+    async def is_changed(self, record: Record) -> bool:
+        """Whether somebody has changed an ended run's worktree since its commit."""
+        if not record.commits_work:
+            return False
+        work = Work(record, self.folder, self.config.current)
+        return await work.files.tree() != await work.git.tree(record.state.commit)
+
+    async def keep_changes_by_hand(self, record: Record) -> None:
+        """On its branch, for a run that is to take its place."""
+        bench = Work(record, self.folder, self.config.current).bench if record.place else None
+        if bench and self.worktree_of(record) and await bench.files.git.is_there():
+            await bench.keep_unfinished(commit_message(record, None, "Changes made by hand: "))
+
     async def _first_commit(self, record: Record, work: Work, phase: str | None) -> str | None:
         if phase is None:  # a run of version 0.1, in mid-turn: the end of that turn takes the work
             return None

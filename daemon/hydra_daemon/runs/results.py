@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from hydra_daemon.api.params import Diff, Land
 from hydra_daemon.api.results import Arrival, Changes, Release, Removal
 from hydra_daemon.base.config import LiveConfig
@@ -67,6 +69,11 @@ class RunResults:
             if worktree := self._worktree(record):
                 return await self.of_worktrees.land(worktree, params, run=record.id)
         return await self.land(run_id, params)
+
+    def change_set_up(self, record: Record, setup: str | None) -> None:
+        """For the worktree in which its landing is checked."""
+        if (worktree := self._worktree(record)) and worktree.setup != setup:
+            self.worktrees.records.save(replace(worktree, setup=setup))
 
     async def passed_before(self, record: Record, env: dict[str, str]) -> bool:
         """Whether its check passes on the commit that it began from."""

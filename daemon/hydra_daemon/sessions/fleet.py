@@ -87,6 +87,8 @@ class Fleet:
             raise HydraError(
                 f"{name} is a run, not a session. See `hydra runs {name}`. Its sessions: {cast}."
             )
+        if self._store.tasks.has_name(name):
+            raise HydraError(f"{name} is a task, and has no sessions yet. See `hydra tasks {name}`.")
         raise no_such_session(name, self._by_name)
 
     def named(self, name: str) -> TrackedSession | None:
@@ -193,6 +195,8 @@ class Fleet:
 
     def check_available(self, name: str) -> None:
         check_name(name)
+        if self._store.tasks.has_name(name):
+            raise HydraError(f"The name {name!r} is a task's. Choose another.")
         if self._is_taken(name):
             raise HydraError(f"The name {name!r} is taken. Choose another, or `hydra kill {name}` first.")
         self._check_room()
@@ -246,7 +250,7 @@ class Fleet:
 
     def _is_taken(self, name: str) -> bool:
         holder = self._by_name.get(name) or self._sessions.get(name)
-        return holder is not None and not holder.ended
+        return not holder.ended if holder else self._store.tasks.has_name(name)
 
     def _check_conversation_free(
         self, launch: LaunchSettings, conversation: str | None, but_for: TrackedSession | None = None

@@ -6,7 +6,10 @@ its own, so that a new daemon takes up any duty where the last one was cut off.
 
 import logging
 import math
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
 import trio
 
@@ -31,9 +34,14 @@ from hydra_daemon.tasks.events import Failed, HasLanded, Looked, Released, Retur
 from hydra_daemon.tasks.launching import Launcher
 from hydra_daemon.tasks.lookout import Lookout
 from hydra_daemon.tasks.node import FINISHED, UNDER_WAY, Node
+from hydra_daemon.tasks.scheduler import LANDED_BY_HAND
+from hydra_daemon.tasks.trunks import CannotMerge
 from hydra_daemon.worktrees.landing import Lander
+from hydra_daemon.worktrees.moving import FilesInTheWay
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _RETRY = 2.0
 _NOT_RUNNABLE = ("exited with code 126", "exited with code 127")
@@ -74,6 +82,7 @@ class Driver:
         await self._lander.recovered.wait()  # git says first what has landed
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._keep_looking, conditions)
+            nursery.start_soon(self._catch_up_with_landings)
             while True:
                 for node in self._board.graph:
                     if node.duty and node.id not in self._workers:
@@ -84,6 +93,14 @@ class Driver:
     async def stop_all(self, reason: str) -> None:
         await self._board.tell(Stopped(None, reason))
         await self._board.changes.until(lambda: not any(node.duty for node in self._board.graph))
+
+    async def _catch_up_with_landings(self) -> None:
+        """Those by `hydra land --force`, in the middle of which the last daemon died."""
+        for node in (each for each in self._board.graph if each.run and not (each.landed or each.duty)):
+            if (record := self._runs.stored(node.run)) and record.landed:
+                with suppress(StoreError):  # a retry finds it too
+                    await self._board.tell(HasLanded(node.id, record.landed, LANDED_BY_HAND))
+            await trio.lowlevel.checkpoint()
 
     async def _keep_looking(self, conditions: Changes) -> None:
         """At each health interval too, for a changed HYDRA_MAX_TASKS, and for a clock that slept."""
@@ -143,7 +160,10 @@ class Driver:
             raise
         except HydraError as error:
             what = "it could not be landed" if node.duty == "land" else "it could not be started"
-            trouble = Trouble(f"{what}: {error}", is_suspect=True, before_any_turn=not node.has_begun)
+            is_its_own = isinstance(error, CannotMerge | FilesInTheWay)
+            trouble = Trouble(
+                f"{what}: {error}", is_suspect=not is_its_own, before_any_turn=not node.has_begun
+            )
             await self._board.tell(Failed(node.id, trouble))
 
     async def _follow(self, task_id: str, record: Record) -> None:
@@ -187,30 +207,43 @@ class Driver:
         if not (record.base and record.commits_work):
             return record.state.checks[-1].result in _NOT_RUNNABLE
         with suppress(HydraError):
-            return not await self._results.passed_before(record, self._environment(node))
+            self._results.change_set_up(record, self._board.graph.settings(node).get("setup"))
+            trial = partial(self._results.passed_before, record, self._environment(node))
+            return await self._unless_called_off(node, trial) is False
         return False
 
     async def _land(self, node: Node) -> None:
         assert node.site and node.run
-        params = Land(
-            name=node.name, into=node.site.into, check=self._board.graph.settings(node).get("check")
-        )
-        failure = None
-        async with self._runs.ended(node.run) as record, trio.open_nursery() as nursery:
-            nursery.start_soon(self._call_off_if_stopped, node.id, nursery.cancel_scope)
+        settings = self._board.graph.settings(node)
+        params = Land(name=node.name, into=node.site.into, check=settings.get("check"))
+        try:
+            async with self._runs.ended(node.run) as record:
+                self._results.change_set_up(record, settings.get("setup"))
+                await self._unless_called_off(
+                    node, partial(self._results.merge, record, params, self._environment(node))
+                )
+        except LandingRefused as error:
+            refusal = self._runs.record(node.run).refusal
+            await self._board.tell(Returned(node.id, refusal.text if refusal else str(error)))
+
+    async def _unless_called_off(self, node: Node, work: Callable[[], Awaitable[T]]) -> T | None:
+        """None if the task's status changes first."""
+
+        async def watch() -> None:
+            await self._board.changes.until(lambda: self._board.graph[node.id].status != node.status)
+            nursery.cancel_scope.cancel()
+
+        result, failure = None, None
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(watch)
             try:
-                await self._results.merge(record, params, self._environment(node))
-            except HydraError as error:
+                result = await work()
+            except HydraError as error:  # raised below, so that it is not wrapped in a group
                 failure = error
             nursery.cancel_scope.cancel()
-        if isinstance(failure, LandingRefused) and (refusal := self._runs.record(node.run).refusal):
-            await self._board.tell(Returned(node.id, refusal.text))
-        elif failure:
+        if failure:
             raise failure
-
-    async def _call_off_if_stopped(self, task_id: str, scope: trio.CancelScope) -> None:
-        await self._board.changes.until(lambda: self._board.graph[task_id].status != "landing")
-        scope.cancel()
+        return result
 
     async def _tidy(self, node: Node) -> None:
         for record in filter(None, map(self._runs.stored, (node.run, *node.earlier_runs))):

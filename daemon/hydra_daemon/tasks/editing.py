@@ -16,10 +16,11 @@ from hydra_daemon.task_model import Position
 from hydra_daemon.tasks import fields, wording
 from hydra_daemon.tasks.fields import BadField
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import Node
+from hydra_daemon.tasks.node import FINISHED, Node
 
 MOST_TASKS = 10_000
 MOST_LEVELS = 20
+NO_LONGER_AFTER = "which was removed or moved away"
 
 _LONGEST_MADE_NAME = 32
 _ROOTS = ("name", "parent", "cwd", "into")
@@ -67,8 +68,9 @@ def edited(graph: Graph, edits: Edits, editor: Editor) -> tuple[Graph, list[str]
     touched = [after[task_id] for task_id, _ in targets if task_id in after.nodes]
     _require_sound(after, touched)
     for node in touched:
-        _require_free_to_change(graph, after, node)
+        _require_free_to_change(graph, node, editor)
     after = after.updated(_no_longer_parents(graph, after))
+    after = after.updated(_orphaned(graph, after))
     after = after.updated(_with_news(graph, after, touched))
     return (after.updated(_proposals(graph, after, touched)) if editor.is_agent else after), created
 
@@ -174,21 +176,14 @@ class _Draft:
         self.nodes[task_id] = replace(node, settings=settings, **changes)
 
     def remove(self, named: list[Node]) -> None:
-        """What waited for a task that is gone must not start by that alone, without that task's work."""
         graph = Graph(self.nodes) if named else self._before
         gone = {each.id: each for node in named for each in graph.family(graph[node.id])}
         if busy := [each.name for each in gone.values() if each.duty]:
             raise HydraError(f"{busy[0]} is at work. First `hydra task stop {busy[0]}`.")
         for dependent in graph.dependents(gone.values()):
-            left = tuple(each for each in dependent.after if each not in gone)
-            self.nodes[dependent.id] = replace(self.nodes[dependent.id], after=left)
-            lost = [gone[each] for each in dependent.after if each in gone]
-            if missed := [each.name for each in lost if not _has_its_work(graph, dependent, each)]:
-                reason = f"{some_of(missed, 3)}, which it came after, was removed"
-                for leaf in (
-                    self.nodes[each.id] for each in graph.leaves(dependent) if each.status == "queued"
-                ):
-                    self.nodes[leaf.id] = replace(leaf, status="draft", reason=reason)
+            self.nodes[dependent.id] = replace(
+                dependent, after=tuple(e for e in dependent.after if e not in gone)
+            )
         for task_id in gone:
             del self.nodes[task_id]
 
@@ -198,7 +193,9 @@ class _Draft:
     def _take_name(self, task_id: str, name: Any) -> None:
         if not self._is_free(fields.checked("", "name", name)):
             holder = "a task" if name.lower() in self._ids else "a run or a session"
-            raise BadField(name, "name", f"{holder} has it. Choose another, or first `hydra rm {name}`.")
+            raise BadField(
+                name, "name", f"{holder} has this name already. Choose another, or `hydra rm {name}`."
+            )
         self._ids[name.lower()] = task_id
 
     def _id_of(self, reference: str, node: Node, field: str) -> str:
@@ -218,9 +215,28 @@ def _stem_of(title: str) -> str:
     return whole_words[:_LONGEST_MADE_NAME] or "task"
 
 
-def _has_its_work(graph: Graph, dependent: Node, dependency: Node) -> bool:
-    into = {fields.shown_value(graph, each, "into") for each in (dependent, *graph.leaves(dependency))}
-    return dependency.status == "done" and len(into) == 1
+def _orphaned(before: Graph, after: Graph) -> Iterator[Node]:
+    """What waited for work that was removed, or moved out of its parent, must not start by that alone."""
+    moved = (each for each in before if each.id not in after.nodes or after[each.id].parent != each.parent)
+    lost: dict[str, list[Node]] = {}
+    for leaf in {
+        each.id: each for node in moved for each in before.leaves(node) if not each.proposed
+    }.values():
+        still_in = {each.id for each in after.lineage(after[leaf.id])} if leaf.id in after.nodes else set()
+        for node in (each for each in before.lineage(leaf) if each.id not in still_in):
+            lost.setdefault(node.id, []).append(leaf)
+    for node in (each for each in after if lost and each.status == "queued" and after.is_leaf(each)):
+        awaited = before.dependencies(before[node.id]) if node.id in before.nodes else []
+        missed = [e.name for it in awaited for e in lost.get(it.id, ()) if not _has_its_work(before, node, e)]
+        if missed:
+            yield replace(
+                node, status="draft", reason=f"it came after {some_of(missed, 3)}, {NO_LONGER_AFTER}"
+            )
+
+
+def _has_its_work(graph: Graph, dependent: Node, leaf: Node) -> bool:
+    into = {fields.shown_value(graph, each, "into") for each in (graph[dependent.id], leaf)}
+    return leaf.status == "done" and len(into) == 1
 
 
 def _require_sound(graph: Graph, touched: list[Node]) -> None:
@@ -234,12 +250,14 @@ def _require_sound(graph: Graph, touched: list[Node]) -> None:
             raise BadField(node.name, "cwd", "a task that has no parent needs a directory.")
 
 
-def _require_free_to_change(before: Graph, after: Graph, node: Node) -> None:
+def _require_free_to_change(before: Graph, node: Node, editor: Editor) -> None:
     old = before.nodes.get(node.id)
     parent = before.nodes.get(node.parent or "")
     if parent and before.is_leaf(parent) and (parent.is_rooted or parent.status != "draft"):
         state = "has work of its own" if parent.is_rooted else f"is {parent.status}"
         raise BadField(node.name, "parent", f"{parent.name} {state}, and so can take no parts.")
+    if parent and before.is_leaf(parent) and parent.started and editor.is_agent:
+        raise BadField(node.name, "parent", f"a person has started {parent.name}, so you cannot split it up.")
     if old is None:
         return
     moved = [name for name in _ROOTS if getattr(old, name) != getattr(node, name)]
@@ -253,10 +271,10 @@ def _require_free_to_change(before: Graph, after: Graph, node: Node) -> None:
 
 
 def _no_longer_parents(before: Graph, after: Graph) -> Iterator[Node]:
-    """Such a task has the status of the parts that it had, and must not be run or believed on that."""
+    """Such a task has the status of the parts that it had, and must not be run on that."""
     for task_id in before.shape.children.keys() - after.shape.children.keys():
-        if task_id in after.nodes:
-            yield replace(after[task_id], status="draft", reason=None, merged=None)
+        if task_id in after.nodes and after[task_id].status not in FINISHED:
+            yield replace(after[task_id], status="draft", reason=None)
 
 
 def _with_news(before: Graph, after: Graph, touched: list[Node]) -> Iterator[Node]:
@@ -266,7 +284,7 @@ def _with_news(before: Graph, after: Graph, touched: list[Node]) -> Iterator[Nod
         old = before.nodes.get(node.id)
         if old and (old.title, old.description) != (node.title, node.description):
             for leaf in after.leaves(node):
-                if leaf.is_rooted and leaf.status not in ("done", "landing"):
+                if leaf.is_rooted and leaf.status != "done":
                     leaf = told.get(leaf.id, leaf)
                     told[leaf.id] = replace(
                         leaf, news=(*leaf.news, wording.amendment(node, is_own=node.id == leaf.id))

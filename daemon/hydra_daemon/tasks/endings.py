@@ -6,6 +6,8 @@ from hydra_daemon.runs.record import Record
 from hydra_daemon.tasks.events import RunEnded, Trouble
 from hydra_daemon.tasks.lookout import usage_of
 
+_MOST_DENIALS = 5
+
 
 def end_of(task_id: str, record: Record, *, check_is_broken: bool) -> RunEnded:
     state = record.state
@@ -18,6 +20,9 @@ def end_of(task_id: str, record: Record, *, check_is_broken: bool) -> RunEnded:
         summary=state.summary
         or (state.turns[-1].content if state.turns and state.outcome == "complete" else None),
         usage=usage_of(record),
+        denials=tuple(dict.fromkeys(one_line(f"{each.tool} {each.input}") for each in record.denials))[
+            :_MOST_DENIALS
+        ],
     )
 
 

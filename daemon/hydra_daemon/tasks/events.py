@@ -84,6 +84,7 @@ class Launched:
     site: Site | None
     told: int = 0
     """How much of its news went with the launch."""
+    signature: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +111,7 @@ class RunEnded:
     remark: str | None = None
     summary: str | None = None
     usage: Usage = NO_USAGE
+    denials: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

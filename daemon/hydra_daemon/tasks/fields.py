@@ -7,11 +7,13 @@ from typing import Any
 
 import msgspec
 
+from hydra_daemon.api.operation import params_of
 from hydra_daemon.api.options import WorktreeOptions
 from hydra_daemon.api.task_params import COLOURS, RoleSettings, TaskFields, TaskSettings
 from hydra_daemon.base import wire
 from hydra_daemon.base.names import check_name
 from hydra_daemon.base.text import did_you_mean, one_line
+from hydra_daemon.base.wire import snake
 from hydra_daemon.errors import HydraError
 from hydra_daemon.runs.request import check_command, duration
 from hydra_daemon.tasks.graph import Graph
@@ -25,6 +27,14 @@ SETTINGS = frozenset(field.encode_name for field in msgspec.structs.fields(TaskS
 PLAIN = tuple(name for name in TYPES if name not in SETTINGS)
 ROLE_SETTINGS = tuple(field.encode_name for field in msgspec.structs.fields(RoleSettings))
 
+_TYPE_NAMES = {
+    "str": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "a table",
+}
 _LONGEST_TITLE = 1000
 _LONGEST_BRANCH = 200
 
@@ -48,7 +58,7 @@ def checked(task: str, field: str, value: object) -> Any:
         if plain is not None:
             _check(field, plain)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise BadField(task, field, f"{one_line(str(error)).replace(' | null', '')}.") from None
+        raise BadField(task, field, _in_plain_words(str(error), field)) from None
     except HydraError as error:
         raise BadField(task, field, str(error)) from None
     if field == "roles" and plain:
@@ -88,6 +98,17 @@ def shown_value(graph: Graph, node: Node, field: str) -> Any:
             return graph.nearest(node, field) or f"hydra/{graph.top(node).name}"
         case _:
             return own_value(graph, node, field)
+
+
+def _in_plain_words(complaint: str, field: str) -> str:
+    if choices := "enum" in complaint and params_of(TaskFields).get(snake(field)):
+        complaint += f". Give one of {', '.join(choices.choices)}" * bool(choices.choices)
+    plain = re.sub(
+        r"`([a-z |]+)`",
+        lambda found: " or ".join(_TYPE_NAMES.get(e, e) for e in found[1].split(" | ") if e != "null"),
+        complaint,
+    )
+    return f"{one_line(plain[0].lower() + plain[1:]).replace(' enum ', ' ')}."
 
 
 def _check(field: str, value: Any) -> None:

@@ -101,6 +101,9 @@ class Graph:
             found.append(self.nodes[parent])
         return found
 
+    def newest(self) -> Node:
+        return next(reversed(list(self.nodes.values())))
+
     def top(self, node: Node) -> Node:
         return self.lineage(node)[-1]
 
@@ -141,8 +144,8 @@ class Graph:
 
     def signature(self, node: Node) -> str:
         """The same for tasks that one bad setting would break alike."""
-        setting = json.dumps([self.nearest(node, "cwd"), self.settings(node)], sort_keys=True)
-        return hashlib.sha256(setting.encode()).hexdigest()[:16]
+        setting = [self.nearest(node, "cwd"), self.nearest(node, "into"), self.settings(node)]
+        return hashlib.sha256(json.dumps(setting, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _shape_of(nodes: Mapping[str, Node]) -> Shape:

@@ -1,5 +1,6 @@
 """From a task's settings to its run: a new one, or the one that it has, continued."""
 
+import os
 from collections import ChainMap
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from hydra_daemon.agents.kinds import kind_of
 from hydra_daemon.api.params import StartRun
 from hydra_daemon.api.task_params import DEFAULT_PROTOCOL
+from hydra_daemon.base.text import one_line
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.git import Git
 from hydra_daemon.host.threads import off_the_loop
@@ -36,13 +38,14 @@ from hydra_daemon.tasks.views import workspace_of
 
 WORKSPACE_VARIABLE = "HYDRA_TASK_WORKSPACE"
 
-_FOR_GIT = ("setup", "base")
+_FOR_GIT = ("setup", "base", "into")
 
 
 @dataclass(frozen=True, slots=True)
 class Rehearsal:
     """What a task would be launched with."""
 
+    cwd: str
     launches: Launches
     check: str | None
     trunk: Trunk | None
@@ -63,14 +66,12 @@ class Launcher:
     async def rehearse(self, graph: Graph, node: Node, env: dict[str, str]) -> Rehearsal:
         """Raises now, while a person is there, what would otherwise be met in the night."""
         cwd, settings = graph.nearest(node, "cwd"), graph.settings(node)
-        if not await off_the_loop(Path(cwd).is_dir):
-            raise HydraError(f"The directory {cwd} does not exist. Check --cwd.")
+        if not await off_the_loop(lambda: os.path.isdir(cwd)):
+            raise HydraError(f"The directory {one_line(cwd)} does not exist. Check --cwd.")
         trunk = await self.trunks.choose(graph, node, env)
-        needs_git = [name for name in _FOR_GIT if name in settings] + ["into"] * bool(
-            graph.nearest(node, "into")
-        )
-        if trunk is None and needs_git and cwd == graph.top(node).cwd:
-            raise HydraError(f"--{needs_git[0]} needs a git repository, and {cwd} is in none.")
+        # A task with a directory of its own may be outside the repository, or in a folder that another makes.
+        if cwd == graph.top(node).cwd:
+            await _require_place(trunk, cwd, settings | {"into": graph.nearest(node, "into")}, env)
         plan, request = await self._planned(graph, node, env, in_git=trunk is not None)
         above = ChainMap(*(each.settings for each in graph.lineage(node)))
         request = replace(request, max_cost=above.get("maxCost"), max_tokens=above.get("maxTokens"))
@@ -82,7 +83,15 @@ class Launcher:
         cautions = await off_the_loop(
             lambda: [kind_of(each).caution(each, repository) for each in launches.values()]
         )
-        return Rehearsal(launches, settings.get("check"), trunk, list(dict.fromkeys(filter(None, cautions))))
+        if (
+            trunk
+            and trunk.source
+            and await Git.at(cwd, env).run("status", "--porcelain", "--untracked-files=no")
+        ):
+            cautions.append(f"Your uncommitted changes in {trunk.source} are not in the agents' worktrees.")
+        return Rehearsal(
+            cwd, launches, settings.get("check"), trunk, list(dict.fromkeys(filter(None, cautions)))
+        )
 
     async def launch(self, node: Node) -> None:
         graph, workspace = self.board.graph, workspace_of(node, self.workspaces)
@@ -102,6 +111,7 @@ class Launcher:
                         node, record, plan, await self._within_limits(node, request), trunk, tip
                     )
                     return
+                await self.opener.keep_changes_by_hand(record)
         plan = replace(plan, topic=wording.topic(graph, node, workspace))
         await self._begin(node, plan, await self._within_limits(node, request, anew=True), trunk, tip)
 
@@ -116,16 +126,18 @@ class Launcher:
         assignment = Assignment(node.name, env[WORKSPACE_VARIABLE], trunk.branch if trunk else None)
         start = await self.starter.prepare(plan, request, None, assignment)
         site = Site(trunk.git_dir, start.record.branch or "", trunk.branch) if trunk else None
-        await self.board.tell(Launched(node.id, start.record.id, site, len(node.news)), also=start)
+        await self.board.tell(_launched(self.board.graph, node, start.record.id, site), also=start)
 
     async def _go_on(
         self, node: Node, record: Record, plan: Plan, request: StartRun, trunk: Trunk | None, tip: str
     ) -> None:
         graph, env, work = self.board.graph, request.env or {}, record.state.commit
-        launched, catch_up = Launched(node.id, record.id, node.site, len(node.news)), None
+        launched, catch_up = _launched(graph, node, record.id, node.site), None
         lacks_work = bool(trunk and work and await self.trunks.lacking(graph, node, trunk, work, env))
         is_complete = record.state.outcome == "complete" and not was_only_denied(record)
-        if is_complete and not (record.refusal or node.news or lacks_work):
+        if is_complete and not (
+            record.refusal or node.news or lacks_work or await self.opener.is_changed(record)
+        ):
             await self.board.tell(launched)  # only its landing is left
             return
         # Otherwise unfinished work is left as it is, to be committed past the repository's hooks.
@@ -158,7 +170,6 @@ class Launcher:
             "base": None,
             "setup": settings.get("setup") if in_git else None,
             "check": settings.get("check") if protocol.check else None,  # the landing runs it all the same
-            "deadline": node.settings.get("deadline"),
         }
         request = msgspec.convert(params, StartRun)
         return await off_the_loop(lambda: plan_run(request, self.protocols)), request
@@ -182,6 +193,27 @@ class Launcher:
             max_cost=cost + left["--max-cost"] if "--max-cost" in left else None,
             max_tokens=tokens + int(left["--max-tokens"]) if "--max-tokens" in left else None,
         )
+
+
+def _launched(graph: Graph, node: Node, run_id: str, site: Site | None) -> Launched:
+    return Launched(node.id, run_id, site, len(node.news), graph.signature(node))
+
+
+async def _require_place(
+    trunk: Trunk | None, cwd: str, settings: dict[str, Any], env: dict[str, str]
+) -> None:
+    if trunk is None:
+        for name in filter(settings.get, _FOR_GIT):
+            raise HydraError(f"--{name} needs a git repository, and {cwd} is in none.")
+    elif trunk.inner:
+        repository = Git.of(trunk.git_dir, env)
+        start = await repository.tip(trunk.branch) or trunk.start
+        if not await repository.run(
+            "rev-parse", "--quiet", "--verify", f"{start}:{trunk.inner}", fine=(0, 1)
+        ):
+            raise HydraError(
+                f"It is to work in {cwd}, which is not committed, and so in no worktree. Check --cwd."
+            )
 
 
 def _inherited_where_it_fits(settings: dict[str, Any], node: Node, protocol: Protocol) -> dict[str, Any]:

@@ -39,10 +39,11 @@ def budgets_of(node: Node, usage: Usage) -> list[Budget]:
 
 
 def _due(graph: Graph, node: Node) -> float | None:
-    """The deadline of a task that does work is its run's, so that waiting for its turn uses none of it."""
-    if "deadline" not in node.settings or node.clock is None or graph.is_leaf(node):
+    """A task that does work uses none of its own deadline while it waits for its turn."""
+    since = node.slot_since if graph.is_leaf(node) else node.clock
+    if "deadline" not in node.settings or since is None or (graph.is_leaf(node) and node.status == "queued"):
         return None
-    return node.clock + parse_duration(node.settings["deadline"])
+    return since + parse_duration(node.settings["deadline"])
 
 
 def _has_work_left(graph: Graph, node: Node) -> bool:

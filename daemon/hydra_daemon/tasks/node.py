@@ -70,6 +70,8 @@ class Node(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     notes: tuple[Note, ...] = ()
     imported: tuple[str, ...] = ()
     """The fields that its plan file last had."""
+    plan_file: str | None = None
+    """Of a top-level task, the one that it was last imported from."""
     proposed: bool = False
     """An agent left it beneath a started task, which does not wait for it unless a person starts it."""
 
@@ -80,10 +82,12 @@ class Node(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     duty: Duty | None = None
     started: bool = False
     """A person has at some time started it, or a task beneath it."""
+    given_up: bool = False
+    """It was cancelled as a whole, so the parts that were done by then do not make it done."""
     environment: str | None = None
     """The key of the stored one. It may hold secrets, and is dropped once the task has finished."""
     clock: float | None = None
-    """When its deadline began to count."""
+    """When a parent's deadline began to count."""
     spent: str | None = None
     """Which of its limits has been reached, in words."""
     suspect: str | None = None
@@ -95,6 +99,8 @@ class Node(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     # What has come of it
     launches: int = 0
+    launched_with: str | None = None
+    """Its `Graph.signature` at that time."""
     run: str | None = None
     earlier_runs: tuple[str, ...] = ()
     """Those that could not be continued."""
@@ -102,6 +108,8 @@ class Node(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     has_begun: bool = False
     """Agents have been at it."""
     summary: str | None = None
+    denials: tuple[str, ...] = ()
+    """The first few, each a tool and what it was asked to do."""
     landed: Landed | None = None
     merged: Landed | None = None
     usage: Usage = NO_USAGE

@@ -1,7 +1,6 @@
 """A plan: one top-level task, in the file's own keys, and those beneath it, in `[tasks.NAME]` tables."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,22 +13,22 @@ from msgspec.structs import replace
 from hydra_daemon.base.documents import read_toml
 from hydra_daemon.base.names import as_a_name
 from hydra_daemon.base.text import did_you_mean, one_line, some_of
-from hydra_daemon.base.wire import camel
+from hydra_daemon.base.wire import camel, snake
 from hydra_daemon.errors import HydraError
 from hydra_daemon.runs.catalogue import is_path
 from hydra_daemon.tasks import fields
 from hydra_daemon.tasks.editing import Change, Editor, Edits, edited
 from hydra_daemon.tasks.fields import BadField
 from hydra_daemon.tasks.graph import Cycle, Graph
+from hydra_daemon.tasks.node import Node
 
-
-def _as_a_key(field: str) -> str:
-    return re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", field)
-
-
-_KEYS = {_as_a_key(field): field for field in fields.TYPES}
-_ROLE_KEYS = {_as_a_key(field): field for field in fields.ROLE_SETTINGS}
+_KEYS = {snake(field): field for field in fields.TYPES}
+_ROLE_KEYS = {snake(field): field for field in fields.ROLE_SETTINGS}
 _LISTS = ("after", "args")
+_ELSEWHERE = {"color": "colour", "prompt": "description"} | dict.fromkeys(
+    ("depends_on", "depends", "needs", "dependencies"), "after"
+)
+"""What other tools call some of the keys."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,24 +46,49 @@ class PlanFile:
             if (node := graph.look_up(name)) is None or node.name.lower() != name.lower():
                 create.append(defaults | values | {"name": name})
                 continue
-            if self.top.lower() not in (each.name.lower() for each in graph.lineage(node)):
-                top = graph.top(node).name
-                raise self._fault(
-                    name, "name", f"a task of {top} has it. Choose another, or `hydra rm {top}`."
-                )
             dropped = {field: defaults.get(field) for field in node.imported if field not in values}
+            self._require_its_own(graph, node, dropped | values, values.get("cwd", defaults["cwd"]))
             change.append(Change(node.id, dropped | values))
         with self._located():
             graph, _ = edited(graph, Edits(create, change), editor)
-        return graph.updated(
+        graph = graph.updated(
             replace(graph.find(name), imported=tuple(each)) for name, each in self.tasks.items()
         )
+        return graph.updated([replace(graph.find(self.top), plan_file=str(self.path))])
 
-    def left_out(self, graph: Graph) -> list[str]:
+    def _require_its_own(self, graph: Graph, node: Node, values: dict[str, Any], cwd: str | None) -> None:
+        """The name may be that of another plan's task, or of one in an earlier night's."""
+        top = graph.top(node)
+        remedy = f"first forget {top.name} with `hydra task rm {top.name}`"
+        if self.top.lower() not in (each.name.lower() for each in graph.lineage(node)):
+            raise _fault(
+                self.path,
+                "tasks.",
+                node.name,
+                f"{top.name} has a task of this name. Rename this one, or {remedy}.",
+            )
+        if node is top and node.plan_file != str(self.path) and node.cwd != cwd:
+            raise HydraError(
+                f"{self.path}: there is already a task {top.name}, for {top.cwd}."
+                f" Give this plan another `name`, or {remedy}."
+            )
+        is_reworded = any(
+            values.get(field, getattr(node, field)) not in (getattr(node, field), None)
+            for field in ("title", "description")
+        )
+        if is_reworded and graph.is_leaf(node) and node.status == top.status == "done":
+            raise HydraError(
+                f"{self.path}: {node.name} is done, and would not be run again with its new words."
+                f" For a new night, {remedy}."
+            )
+
+    def left_out(self, graph: Graph) -> list[Node]:
         """The tasks that an earlier version of the file had."""
         names = {name.lower() for name in self.tasks}
         return [
-            e.name for e in graph.family(graph.find(self.top)) if e.imported and e.name.lower() not in names
+            e
+            for e in graph.family(graph.find(self.top))
+            if e.plan_file is None and e.imported and e.name.lower() not in names
         ]
 
     @contextmanager
@@ -77,7 +101,7 @@ class PlanFile:
             raise HydraError(f"{self.path}: {error}") from None
 
     def _fault(self, task: str, field: str, problem: str) -> HydraError:
-        return _fault(self.path, "" if task == self.top else f"tasks.{task}.", _as_a_key(field), problem)
+        return _fault(self.path, "" if task == self.top else f"tasks.{task}.", snake(field), problem)
 
 
 def read_plan(path: Path) -> PlanFile:
@@ -134,7 +158,9 @@ def _on_the_wire(path: Path, where: str, table: Mapping[str, Any], keys: Mapping
     for key in table:
         if key not in keys:
             known = (*keys, "tasks") if keys is _KEYS and not where else keys
-            raise _fault(path, where, key, f"there is no such key.{did_you_mean(key, known)}")
+            raise _fault(
+                path, where, key, f"there is no such key.{did_you_mean(_ELSEWHERE.get(key, key), known)}"
+            )
     return {
         camel(key): [value] if key in _LISTS and isinstance(value, str) else value
         for key, value in table.items()

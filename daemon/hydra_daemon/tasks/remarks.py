@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from hydra_daemon.agents.kinds import kind_of
 from hydra_daemon.agents.launch import LaunchSettings
-from hydra_daemon.base.text import counted, one_line, some_of
+from hydra_daemon.base.text import counted, dollars, one_line, some_of
+from hydra_daemon.base.times import parse_duration, spoken
+from hydra_daemon.tasks.editing import NO_LONGER_AFTER
 from hydra_daemon.tasks.fields import shown_value
 from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.launching import Rehearsal
-from hydra_daemon.tasks.node import FINISHED, Node
+from hydra_daemon.tasks.node import FINISHED, LIMITS, Node
 from hydra_daemon.tasks.plan_file import PlanFile
 from hydra_daemon.tasks.revisions import edited_fields
 from hydra_daemon.tasks.views import Viewer
@@ -27,8 +29,18 @@ def on_what_is_allowed(rehearsals: Sequence[tuple[Rehearsal, list[str]]]) -> Ite
         yield (sentence if len(names) == everyone else f"({some_of(names, 5)}) {sentence}")
 
 
-def on_what_will_not_start(viewer: Viewer, named: Node) -> Iterator[str]:
+def on_a_start(before: Graph, viewer: Viewer, named: Node, *, is_retry: bool) -> Iterator[str]:
     graph, leaves = viewer.graph, viewer.graph.leaves(named)
+    earlier = [before.nodes.get(each.id, each) for each in graph.family(named)]
+    for holder in (*graph.lineage(named)[:0:-1], *graph.family(named)[:_MOST_NAMED]):
+        if limits := _limits_of(holder):
+            yield f"{holder.name} is stopped at {limits}."
+    if proposed := [each.name for each in earlier[1:] if each.proposed and not graph[each.id].proposed]:
+        yield f"That includes what agents had proposed: {_some(proposed)}."
+    if is_retry and all(
+        graph[each.id].launches == each.launches and graph[each.id].status == each.status for each in earlier
+    ):
+        yield "Nothing was stuck, so nothing was started again."
     if not viewer.conditions.slots:
         yield "Nothing starts while HYDRA_MAX_TASKS is 0."
     for status, command in (("stuck", "retry"), ("cancelled", "start")):
@@ -40,7 +52,7 @@ def on_what_will_not_start(viewer: Viewer, named: Node) -> Iterator[str]:
     ]
     for each in waiting[:_MOST_NAMED]:
         yield f"{each.name} does not start yet: {viewer.reason(each)}."
-    if named.status == "done" and not any(graph[each.id].duty for each in leaves):
+    if named.status == "done" and not any(each.duty for each in leaves):
         yield "There is nothing left to do."
 
 
@@ -63,61 +75,76 @@ def on_the_work(graph: Graph, named: Node) -> Iterator[str]:
         yield "No agent had begun on it."
 
 
-def on_the_dependents(graph: Graph, named: Node) -> Iterator[str]:
-    dependents = [each for each in graph.dependents(graph.family(named)) if each.status not in FINISHED]
-    if not dependents:
-        return
-    names, first = _some([each.name for each in dependents]), dependents[0]
-    if named.status == "done":
-        into = shown_value(graph, first, "into")
+def on_the_dependents(viewer: Viewer, named: Node) -> Iterator[str]:
+    graph, waits = viewer.graph, viewer.standing.waits
+    affected = [*graph.family(named), *graph.lineage(named)[1:]]
+    ids = {each.id for each in affected}
+    dependents = [each for each in graph.dependents(affected) if each.status not in FINISHED]
+    if waiting := [each for each in dependents if not ids.isdisjoint(waits[each.id])]:
+        awaited = next(graph[each] for each in waits[waiting[0].id] if each in ids)
+        command = f"hydra task edit {waiting[0].name} --not-after {awaited.name}"
+        yield f"Still waiting: {_some([each.name for each in waiting])}. To do without: `{command}`."
+    if freed := [each for each in dependents if each not in waiting]:
+        into = shown_value(graph, freed[0], "into")
+        names = _some([each.name for each in freed])
         yield f"No longer waiting for it: {names}. Each starts from {into} as it stands."
-    else:
-        awaited = next(each for each in graph.family(named) if each.id in first.after)
-        command = f"hydra task edit {first.name} --not-after {awaited.name}"
-        yield f"Still waiting for it: {names}. To do without it: `{command}`."
+        if named.status == "done" and (unmet := graph.names(waits[named.id])):
+            yield f"So nothing there waits any more for {_some(unmet)}, which {named.name} came after."
 
 
 def on_an_edit(before: Graph, after: Graph, task_id: str) -> Iterator[str]:
     if (old := before.nodes.get(task_id)) is None:
         return
-    node, at_work = after[task_id], [each for each in before.leaves(old) if each.status == "running"]
-    names = _some([each.name for each in at_work])
-    if at_work and (old.title, old.description) != (node.title, node.description):
-        yield f"The agents of {names} are told."
+    node, at_work = after[task_id], [each.name for each in before.leaves(old) if each.status == "running"]
+    is_reworded = (old.title, old.description) != (node.title, node.description)
+    if at_work and is_reworded:
+        yield f"The agents of {_some(at_work)} are told."
+    if node.status == "done" and is_reworded:
+        yield f"{node.name} is done, and is not run again."
     if at_work and old.settings != node.settings:
-        yield f"The agents of {names} keep their settings until you stop and start them."
-    if node.status == "stuck" and old.settings != node.settings:
+        yield f"The agents of {_some(at_work)} keep their settings until `hydra task retry {node.name}`."
+    elif node.status == "stuck" and old.settings != node.settings:
         yield f"To try again with that: `hydra task retry {node.name}`."
 
 
-def on_an_import(before: Graph, after: Graph, plan: PlanFile) -> list[str]:
-    nodes = [after.find(name) for name in plan.tasks]
+def on_an_import(before: Graph, after: Graph, plan: PlanFile, cwd: str | None) -> list[str]:
+    nodes, said = [after.find(name) for name in plan.tasks], []
     added = [each.name for each in nodes if each.id not in before.nodes]
     changed = [each for each in nodes if each.id in before.nodes and edited_fields(before[each.id], each)]
-    said = [
-        f"Added {counted(len(added), 'draft')}: {_some(added)}." if added else "",
-        f"Updated {_some([each.name for each in changed])}." if changed else "",
-        "Nothing has changed." if not (added or changed) else "",
-        *(sentence for each in changed[:_MOST_NAMED] for sentence in on_an_edit(before, after, each.id)),
-        f"No longer in the file, and left as they are: {_some(left)}."
-        if (left := plan.left_out(after))
-        else "",
-        f"To start: `hydra task start {plan.top}`." if any(each.status == "draft" for each in nodes) else "",
-    ]
-    return list(filter(None, said))
+    if added:
+        said.append(f"Added {counted(len(added), 'draft')}: {_some(added)}.")
+    if changed:
+        said.append(f"Updated {_some([each.name for each in changed])}.")
+    said = said or ["Nothing has changed."]
+    said += (sentence for each in changed[:_MOST_NAMED] for sentence in on_an_edit(before, after, each.id))
+    if nodes[0].cwd not in (cwd, plan.tasks[plan.top].get("cwd"), None) and cwd:
+        said.append(f"It still works in {nodes[0].cwd}. To change that: `hydra task edit {plan.top} --cwd .`")
+    for node in plan.left_out(after)[:_MOST_NAMED]:
+        remedy = "" if node.status in FINISHED else f" To give it up: `hydra task cancel {node.name}`."
+        said.append(f"{node.name} is no longer in the file, and is still {node.status}.{remedy}")
+    if any(each.status == "draft" for each in nodes):
+        said.append(f"To start: `hydra task start {plan.top}`.")
+    return said
 
 
 def on_a_removal(before: Graph, after: Graph) -> Iterator[str]:
     gone = [each for each in before if each.id not in after.nodes]
     if dependents := [each.name for each in before.dependents(gone) if each.status not in FINISHED]:
         yield f"No longer waiting for what was removed: {_some(dependents)}."
-    leaves = (
-        each for each in after if after.is_leaf(each) and each.id in before.nodes and before.is_leaf(each)
-    )
-    if drafts := [
-        each.name for each in leaves if each.status == "draft" and before[each.id].status == "queued" and gone
-    ]:
+    were_queued = (each for each in before if each.status == "queued" and before.is_leaf(each))
+    now = (after.nodes.get(each.id) for each in were_queued)
+    if drafts := [each.name for each in now if each and (each.reason or "").endswith(NO_LONGER_AFTER)]:
         yield f"Taken back to drafts, so as not to start without that work: {_some(drafts)}."
+
+
+def _limits_of(node: Node) -> str:
+    deadline, cost, tokens = map(node.settings.get, LIMITS)
+    limits = (
+        cost and dollars(cost),
+        tokens and f"{tokens:,} tokens",
+        deadline and spoken(parse_duration(deadline)),
+    )
+    return " or ".join(filter(None, limits))
 
 
 def _some(names: Sequence[str]) -> str:
@@ -131,10 +158,9 @@ def _rehearsed(rehearsal: Rehearsal) -> Iterator[str]:
             if trunk.is_new and not trunk.base
             else ""
         )
-        yield f"The work lands on {trunk.branch}{origin}."
+        yield f"It works on {rehearsal.cwd}, and lands on {trunk.branch}{origin}."
     else:
-        cwd = next(iter(rehearsal.launches.values())).cwd
-        yield f"The agents work in {cwd} itself, which is in no git repository, so nothing is landed."
+        yield f"It works in {rehearsal.cwd} itself, which is in no git repository, so nothing is landed."
     if rehearsal.check:
         yield f"The check is `{one_line(rehearsal.check)}`."
     else:

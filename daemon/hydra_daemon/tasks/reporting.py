@@ -39,44 +39,70 @@ def _places_of(viewer: Viewer, node: Node, since: str) -> Iterator[tuple[Section
         if not (parent and parent.created_by != USER and not parent.started):
             yield "drafts", f"by {node.created_by}", f"hydra tasks {name}"
     if node.parent is None:
-        counts = None if graph.is_leaf(node) else in_words(counts_of(graph, node))
-        if node.status in UNDER_WAY and counts:
-            yield "under_way", counts, f"hydra tasks {name}"
-        if node.status not in UNDER_WAY and (branches := _unmerged(viewer, node)):
-            force = "" if node.status == "done" else " --force"
-            text = f"{counts or 'done'}, on {some_of(branches)}"
-            yield "ready_to_land", text, f"hydra diff {name} && hydra land {name}{force}"
+        yield from _places_of_a_top(viewer, node)
+
+
+def _places_of_a_top(viewer: Viewer, node: Node) -> Iterator[tuple[Section, str | None, str | None]]:
+    graph, name = viewer.graph, node.name
+    drafts = [
+        e.name
+        for e in graph.leaves(node)
+        if e.status == "draft" and not any(a.proposed for a in graph.lineage(e))
+    ]
+    if node.started and drafts and node.status not in UNDER_WAY:
+        yield "needs_person", f"stopped, or never started: {some_of(drafts, 10)}", f"hydra task start {name}"
+    counts = None if graph.is_leaf(node) else in_words(counts_of(graph, node))
+    if node.status in UNDER_WAY and counts:
+        yield "under_way", counts, f"hydra tasks {name}"
+    if node.status not in UNDER_WAY and (branches := _unmerged(viewer, node)):
+        force = "" if node.status == "done" else " --force"
+        text = f"{counts or 'done'}, on {some_of(branches)}"
+        yield "ready_to_land", text, f"hydra diff {name} && hydra land {name}{force}"
 
 
 def _places_of_a_leaf(
     viewer: Viewer, node: Node, since: str
 ) -> Iterator[tuple[Section, str | None, str | None]]:
-    graph, name, reason = viewer.graph, node.name, viewer.reason(node)
-    wait = viewer.conditions.waits.get(node.id)
+    graph, reason, wait = viewer.graph, viewer.reason(node), viewer.conditions.waits.get(node.id)
     if node.status == "done" and (node.changed_at or "") >= since:
-        yield "landed", "\n".join(filter(None, (reason, node.summary))) or None, None
+        denied = f"It was denied: {'; '.join(node.denials)}" if node.denials else None
+        yield "landed", "\n".join(filter(None, (reason, denied, node.summary))) or None, None
     elif any(each.spent for each in graph.lineage(node)[1:]) and node.status in ("stuck", "queued"):
         return  # the task that has the limit is listed
     elif node.status == "stuck" or (node.status == "queued" and node.spent):
-        behind = [each.name for each in graph.dependents([node]) if each.status == "queued"]
-        text = f"{reason}" + (f"\nWaiting for it: {some_of(behind, 10)}" if behind else "")
-        yield "needs_person", text, _after_a_limit(viewer, node) if node.spent else f"hydra task retry {name}"
+        yield "needs_person", *_about_a_stuck_one(viewer, node)
     elif node.status == "running" and wait and wait.asking:
         yield "needs_person", reason, f"hydra attach {shlex.quote(wait.asking)}"
     elif node.status == "queued" and (awaited := _given_up(viewer, node)):
-        yield "needs_person", reason, f"hydra task start {awaited.name}"
-    elif (
-        node.status in ("running", "landing")
-        or viewer.is_paused(node)
-        or (node.status == "queued" and not node.parent)
-    ):
+        holder = next(each for each in graph.lineage(node) if awaited.id in each.after)
+        without = f"hydra task edit {holder.name} --not-after {awaited.name}"
+        yield (
+            "needs_person",
+            reason,
+            f"hydra task start {awaited.name}" if awaited.status == "draft" else without,
+        )
+    elif node.takes_a_slot or viewer.is_paused(node) or (node.status == "queued" and not node.parent):
         yield "under_way", reason or node.status, None
 
 
+def _about_a_stuck_one(viewer: Viewer, node: Node) -> tuple[str, str]:
+    graph, lines = viewer.graph, [str(viewer.reason(node))]
+    if node.site and node.has_begun:
+        lines.append(f"Its work is on {node.site.branch}.")
+    if behind := [each.name for each in graph.dependents([node]) if each.status == "queued"]:
+        lines.append(f"Waiting for it: {some_of(behind, 10)}")
+    if node.suspect:
+        top = graph.top(node).name
+        held = " The tasks that share them are held back." if viewer.standing.suspicion(node) else ""
+        lines.append(f"Its settings may be the cause: see `hydra task edit {top} --help`.{held}")
+        return "\n".join(lines), f"hydra task retry {top}"
+    return "\n".join(lines), _after_a_limit(viewer, node)
+
+
 def _given_up(viewer: Viewer, node: Node) -> Node | None:
-    """A dependency that will not run unless it is started."""
+    """A dependency that will not run unless it is started. One that is done has a part that was cancelled."""
     awaited = map(viewer.graph.__getitem__, viewer.standing.waits[node.id])
-    return next((each for each in awaited if each.status in ("draft", "cancelled")), None)
+    return next((each for each in awaited if each.status in ("draft", "cancelled", "done")), None)
 
 
 def _after_a_limit(viewer: Viewer, node: Node) -> str:

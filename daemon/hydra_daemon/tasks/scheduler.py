@@ -48,7 +48,8 @@ from hydra_daemon.tasks.node import FINISHED, NO_USAGE, UNDER_WAY, Node
 from hydra_daemon.tasks.standing import Standing
 
 MOST_RETURNS = 2
-ON_A_WORD = "a person said so"
+LANDED_BY_HAND = "landed by hand"
+ON_A_WORD = "marked as done by hand"
 """The reason of a task that is done without having landed."""
 
 
@@ -64,18 +65,15 @@ def take(graph: Graph, event: Event, now: float) -> Graph:
         case Started(task=task):
             return graph.updated(_started(graph, graph[task], event, now))
         case Stopped(task=task, reason=reason):
-            leaves = graph.leaves(graph[task]) if task else list(filter(graph.is_leaf, graph))
-            meant = (e for e in leaves if e.status in UNDER_WAY or (e.id == task and e.status != "done"))
-            return graph.updated(
-                _with_status(each, "draft", reason) for each in meant if each.status != "draft"
-            )
+            return graph.updated(_with_status(each, "draft", reason) for each in _stoppable(graph, task))
         case Cancelled(task=task):
-            meant = (each for each in graph.leaves(graph[task]) if each.status not in FINISHED)
-            return graph.updated(_with_status(each, "cancelled", "cancelled on request") for each in meant)
+            return graph.updated(_cancelled(graph, graph[task]))
         case DeclaredDone(task=task):
             return graph.updated(_declared_done(graph, graph[task]))
         case Merged(tasks=tasks, landed=landed):
             return graph.updated(replace(graph[each], merged=landed) for each in tasks & graph.nodes.keys())
+        case _ if event.task not in graph.nodes:  # it was removed while a person landed it
+            return graph
         case _:
             node = graph[event.task]
             progressed = _progressed(graph, node, event, now)
@@ -109,18 +107,20 @@ def pause_of(graph: Graph, node: Node, conditions: Conditions) -> str | None:
 
 def _started(graph: Graph, named: Node, wish: Started, now: float) -> Iterator[Node]:
     leaves = graph.leaves(named)
-    queued = {each.id: each for each in leaves if each.status == "queued" or _is_meant(each, named, wish)}
-    if wish.is_retry and (not queued or (wish.hint and all(e.status == "queued" for e in queued.values()))):
+    meant = {each.id for each in leaves if _is_meant(graph, each, named, wish)}
+    if wish.is_retry and not meant and (wish.hint or named.status not in ("queued", "running", "stuck")):
         raise HydraError(f"{named.name} is {named.status}, and there is nothing to retry.")
-    changed = {each.id: each for each in _acquitted(graph, list(queued.values()))}
+    queued = [each for each in leaves if each.id in meant or each.status == "queued"]
+    changed = {each.id: each for each in _acquitted(graph, queued)}
     beneath = {each.id for each in graph.family(named)}
-    for node in {above.id: above for leaf in queued.values() for above in graph.lineage(leaf)}.values():
+    for node in {above.id: above for leaf in queued for above in graph.lineage(leaf)}.values():
         # A deadline that has passed counts afresh, but not for the sake of one task among many beneath it.
-        others_wait = any(each.status in UNDER_WAY for each in graph.leaves(node))
-        clock = now if not others_wait or (node.id in beneath and node.spent) else node.clock
-        changed[node.id] = replace(changed.get(node.id, node), started=True, proposed=False, clock=clock)
-    for node in (changed[task_id] for task_id in queued):
-        if node.status != "queued":
+        is_at_rest = not any(each.status in UNDER_WAY for each in graph.leaves(node))
+        clock = now if is_at_rest or (node.id in beneath and node.spent) else node.clock
+        node = changed.get(node.id, node)
+        changed[node.id] = replace(node, started=True, proposed=False, given_up=False, clock=clock)
+    for node in (changed[each.id] for each in queued):
+        if node.id in meant:
             news = (*node.news, wish.hint) if wish.hint else node.news
             node = replace(_with_status(node, "queued"), returns=0, news=news)
         environment = (wish.keeps_environment and node.environment) or wish.environment
@@ -128,14 +128,36 @@ def _started(graph: Graph, named: Node, wish: Started, now: float) -> Iterator[N
     return iter(changed.values())
 
 
-def _is_meant(leaf: Node, named: Node, wish: Started) -> bool:
+def _is_meant(graph: Graph, leaf: Node, named: Node, wish: Started) -> bool:
     """Starting a whole tree again must not run again what is stuck, nor what a person gave up."""
-    if leaf is named:
-        is_on_a_word = leaf.status == "done" and leaf.reason == ON_A_WORD
-        return leaf.status in ("draft", "stuck", "cancelled") or is_on_a_word
-    return leaf.status == (
-        "stuck" if wish.is_retry else "cancelled" if named.status == "cancelled" else "draft"
-    )
+    match leaf.status:
+        case "draft":
+            return leaf is named or not wish.is_retry
+        case "stuck":
+            return leaf is named or wish.is_retry
+        case "cancelled":
+            return named.status == "cancelled"
+        case "done":
+            return leaf is named and leaf.reason == ON_A_WORD
+        case "running":  # its agents may be at an error that only the new settings mend
+            return wish.is_retry and leaf.duty == "follow" and leaf.launched_with != graph.signature(leaf)
+        case _:
+            return False
+
+
+def _stoppable(graph: Graph, task: str | None) -> Iterator[Node]:
+    for leaf in graph.leaves(graph[task]) if task else filter(graph.is_leaf, graph):
+        if leaf.status in UNDER_WAY or (leaf.id == task and leaf.status in ("stuck", "cancelled")):
+            yield leaf
+
+
+def _cancelled(graph: Graph, named: Node) -> Iterator[Node]:
+    for node in (each for each in graph.family(named) if each.status not in FINISHED):
+        yield (
+            _with_status(node, "cancelled", "cancelled on request")
+            if graph.is_leaf(node)
+            else replace(node, given_up=True)
+        )
 
 
 def _declared_done(graph: Graph, named: Node) -> Iterator[Node]:
@@ -153,17 +175,19 @@ def _declared_done(graph: Graph, named: Node) -> Iterator[Node]:
 
 def _progressed(graph: Graph, node: Node, news: Progress, now: float) -> Node:
     match news:
-        case Launched(run=run, site=site, told=told):
+        case Launched(run=run, site=site, told=told, signature=signature):
             if node.run not in (None, run):
                 node = replace(node, earlier_usage=node.earlier_usage + node.usage, usage=NO_USAGE)
                 node = replace(node, earlier_runs=(*node.earlier_runs, node.run))
-            launch = {"run": run, "site": site, "launches": node.launches + 1}
+            launch = {"run": run, "site": site, "launches": node.launches + 1, "launched_with": signature}
             return replace(node, duty="follow", news=node.news[told:], **launch)
         case Told(count=count):
             return replace(node, news=node.news[count:])
         case RunEnded():
             begun = node.has_begun or news.has_begun
-            node = replace(node, usage=news.usage, summary=news.summary, has_begun=begun)
+            node = replace(
+                node, usage=news.usage, summary=news.summary, denials=news.denials, has_begun=begun
+            )
             return _run_ended(graph, node, news, now)
         case HasLanded(landed=landed, remark=remark):  # it is so, whatever a person has asked for meanwhile
             return _done(replace(node, landed=landed), remark, now)

@@ -22,6 +22,8 @@ class Standing:
         """The dependencies that are not done, those of its ancestors included."""
         self.held: dict[str, str] = {}
         """Why a queued task will not start unless a person acts."""
+        self.with_gaps: set[str] = set()
+        """Those that are cancelled, or have a part that is. What comes after one would lack that work."""
         self._graph = graph
         self._obstacles: dict[str, str | None] = {}
         self._suspects = _suspects(graph)
@@ -47,21 +49,24 @@ class Standing:
         )
 
     def _begin(self, node: Node) -> None:
-        own = tuple(each for each in node.after if self.status[each] != "done")
+        own = tuple(each for each in node.after if self.status[each] != "done" or each in self.with_gaps)
         parent = self._graph[node.parent] if node.parent else None
         self.waits[node.id] = (*own, *self.waits[parent.id]) if parent else own
         from_above = parent and (self._obstacles[parent.id] or _spent(parent))
         self._obstacles[node.id] = from_above or next(filter(None, map(self._in_the_way, own)), None)
 
     def _end(self, node: Node) -> None:
-        obstacle = self._obstacles[node.id]
-        if self._graph.is_leaf(node):
+        obstacle, parts = self._obstacles[node.id], self._graph.parts(node)
+        if parts:
+            found = {self._as_a_part(each, holds_count=not obstacle) for each in parts}
+            status = next(each for each in _PRECEDENCE if each in found)
+        else:
             status = node.status
             if status == "queued" and not obstacle and (why := node.spent or self.suspicion(node)):
                 obstacle = f"is held back: {why}"
-        else:
-            found = {self._as_a_part(each, holds_count=not obstacle) for each in self._graph.parts(node)}
-            status = next(each for each in _PRECEDENCE if each in found)
+        if status == "cancelled" or any(each.id in self.with_gaps for each in parts):
+            self.with_gaps.add(node.id)
+            status = "cancelled" if node.given_up and status == "done" else status
         self.status[node.id] = status
         if status == "queued" and obstacle:
             self.held[node.id] = obstacle
@@ -74,9 +79,12 @@ class Standing:
         )
 
     def _in_the_way(self, dependency: str) -> str | None:
-        status = "held back" if dependency in self.held else self.status[dependency]
-        is_lasting = status in ("stuck", "cancelled", "held back")
-        return f"waits for {self._graph[dependency].name}, which is {status}" if is_lasting else None
+        name, status = self._graph[dependency].name, self.status[dependency]
+        if dependency in self.held:
+            return f"waits for {name}, which is held back"
+        if status == "done":
+            return f"waits for {name}, a part of which is cancelled"
+        return f"waits for {name}, which is {status}" if status in ("stuck", "cancelled") else None
 
 
 def usage_of_each(graph: Graph, live: Mapping[str, Usage]) -> dict[str, Usage]:

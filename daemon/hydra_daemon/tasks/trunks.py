@@ -25,6 +25,10 @@ from hydra_daemon.worktrees.worktrees import branch_prefix, starting_point
 Environment = Mapping[str, str]
 
 
+class CannotMerge(HydraError):
+    pass
+
+
 class Trunk(msgspec.Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     top: str
@@ -107,15 +111,20 @@ class Trunks:
         """The dependencies whose work `commit` does not have, the latest first."""
         leaves = {each.id: each for it in graph.dependencies(node) for each in graph.leaves(it)}.values()
         landed = [each for each in leaves if each.landed and each.site and each.site.git_dir == trunk.git_dir]
+        return await self.absent_from(commit, landed[::-1], trunk, env)
+
+    async def absent_from(
+        self, commit: str, landed: list[Node], trunk: Trunk, env: Environment
+    ) -> list[Node]:
         if not landed:
             return []
         repository = Git.of(trunk.git_dir, env)
         question = "".join(f"{each}\n" for each in (*map(_last_place, landed), f"^{commit}"))
         absent = set((await repository.run("rev-list", "--stdin", stdin=question)).split())
         return [
-            each
-            for each in reversed(landed)
-            if _last_place(each) in absent and not await _has_the_original(repository, commit, each)
+            e
+            for e in landed
+            if _last_place(e) in absent and not await _has_the_original(repository, commit, e)
         ]
 
     async def with_dependencies(
@@ -130,7 +139,7 @@ class Trunks:
             try:
                 commit = await self._lander.merge_with(merge, commit, env)
             except LandingRefused as error:
-                raise HydraError(
+                raise CannotMerge(
                     f"It comes after {other.name}, and {error} Merge {_last_place(other)[:12]} into"
                     f" {trunk.branch} by hand."
                 ) from None
@@ -153,8 +162,9 @@ class Trunks:
             raise HydraError(f"{one_line(branch, 80)!r} is not the name of a branch. Check --into.")
         if not into and branch in branches:
             raise HydraError(
-                f"There is already a branch {branch}. Give the task another --name, or build on that branch"
-                f" with --into {branch}."
+                f"There is already a branch {branch}, which is not this task's. Merge or delete it,"
+                f" rename the task (`hydra task edit {top.name} --name NEW`), or build on it"
+                f" (`--into {branch}`)."
             )
         is_new = branch not in branches
         start, origin = await starting_point(git, graph.settings(node).get("base") if is_new else branch)

@@ -65,6 +65,7 @@ class Viewer:
             branch=node.site.branch if node.site and node.is_rooted and not node.landed else None,
             workspace=str(workspace_of(node, self._workspaces)) if node.run else None,
             summary=node.summary,
+            denials=list(node.denials),
             notes=list(node.notes),
             commit=landed.commit if landed else None,
             merged=node.merged,

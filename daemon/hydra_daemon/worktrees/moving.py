@@ -15,6 +15,10 @@ from hydra_daemon.worktrees.snapshots import spare_index
 _SPARE_BYTES = 1 << 20
 
 
+class FilesInTheWay(HydraError):
+    pass
+
+
 async def checkout_with(repository: Git, branch: str, known: str | None) -> Git | None:
     """Refuses a branch that is not at rest. `known` is a checkout that git may not list."""
     found = None
@@ -52,7 +56,7 @@ async def require_room(checkout: Git, old: str, new: str) -> None:
     changes = await checkout.differences(old, new)
     in_the_way = await trio.to_thread.run_sync(_in_the_way, checkout.directory, changes)
     if files := sorted(in_the_way | (changes.keys() & await checkout.uncommitted())):
-        raise HydraError(
+        raise FilesInTheWay(
             f"Landing would touch uncommitted changes in {checkout.directory}: {some_of(files)}."
             " Commit them or put them aside first."
         )

@@ -167,6 +167,22 @@ def test_a_model_that_does_not_exist_costs_no_more_than_two_tasks(hydra, backlog
     assert "opsu" in hydra.cli("report").stdout
 
 
+def test_a_task_at_an_error_goes_on_with_a_mended_setting_and_its_denials_are_reported(
+    hydra, team, backlog, model
+):
+    team.turns = {("a", 2): [ToolCall("Bash", command="python3 migrate.py"), *team.add_module("a")]}
+    works, model.otherwise = (
+        model.otherwise,
+        lambda it: Failure(404) if it.body["model"] == "opsu" else works(it),
+    )
+    backlog.plan({"a": ""}, agent="claude", model="opsu", permissionMode="acceptEdits")
+    backlog.start()
+    hydra.until("a-builder", activity="needs_input")
+    backlog.command("edit", "night", "--model", "opus"), backlog.command("retry", "night")
+    backlog.until("night", "done")
+    assert "It was denied: Bash python3 migrate.py" in hydra.cli("report").stdout
+
+
 def test_a_parents_max_cost_stops_agents_that_loop(hydra, backlog, model):
     model.input_tokens, model.otherwise = 20_000, ToolCall("Bash", command="true")
     backlog.plan(dict.fromkeys("abcde", ""), agent="claude", permissionMode="manual", maxCost=2)
