@@ -8,10 +8,11 @@ CODEX_DIR := .tools/codex-$(CODEX_VERSION)
 CLAUDE_BIN = TEST_CLAUDE_BIN="$(CURDIR)/$(CLAUDE_DIR)/node_modules/.bin"
 CODEX_BIN = TEST_CODEX_BIN="$(CURDIR)/$(CODEX_DIR)/node_modules/.bin"
 OLD_BASH := .tools/bash-4.4.18
+NTFY := .tools/ntfy-2.21
 RELEASE := 78119f0
 PYTEST_ARGS ?=
 
-.PHONY: bench soak mutants screenshot manual demo test test-quick test-like-a-mac test-claude test-codex test-upgrade lint need-tmux need-node
+.PHONY: bench soak mutants screenshot manual demo test test-quick test-like-a-mac test-claude test-codex test-ntfy test-upgrade lint need-tmux need-node
 
 demo: need-tmux .venv/.run
 	$(BIN)/hydra demo
@@ -32,6 +33,9 @@ test-claude: need-tmux .venv/.dev $(CLAUDE_DIR)/.installed
 
 test-codex: need-tmux .venv/.dev $(CODEX_DIR)/.installed
 	tests/support/offline.sh env $(CODEX_BIN) $(BIN)/pytest -n 2 tests/agents/real_codex $(PYTEST_ARGS)
+
+test-ntfy: need-tmux .venv/.dev $(NTFY)/.installed
+	TEST_NTFY="$(CURDIR)/$(NTFY)/bin/ntfy" $(BIN)/pytest -n 4 tests/messages/real_ntfy $(PYTEST_ARGS)
 
 test-upgrade: need-tmux .venv/.dev $(CLAUDE_DIR)/.installed $(CODEX_DIR)/.installed .tools/wheels-$(RELEASE)/.built
 	rm -f .tools/wheels-checkout/hydra_daemon-*
@@ -110,8 +114,8 @@ $(CODEX_DIR)/.installed: | need-node
 		$(BIN)/pip wheel --quiet -c "$$source/constraints.txt" --wheel-dir $(@D) "$$source[notify]"
 	@touch $@
 
-$(OLD_BASH)/.installed:
-	@command -v micromamba >/dev/null || { echo "This needs micromamba, to install an old bash." >&2; exit 1; }
+$(OLD_BASH)/.installed $(NTFY)/.installed:
+	@command -v micromamba >/dev/null || { echo "This needs micromamba, to install $(notdir $(@D))." >&2; exit 1; }
 	rm -rf $(@D)
 	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --channel conda-forge $(subst -,=,$(notdir $(@D)))
 	@touch $@

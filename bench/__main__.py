@@ -13,6 +13,7 @@ PARTS = {
     "bridge": bridges.bridge,
     "claude": claude.resuming,
     "memory": claude.memory,
+    "questions": claude.answering,
     "pings": history.pings,
     "history": history.listings,
     "scale": scale.growth,
@@ -35,7 +36,7 @@ def main() -> int:
     misses = 0
     for part in arguments.only:
         for row in PARTS[part](
-            (arguments.claude if part in ("claude", "memory") else arguments.peers).resolve()
+            (arguments.claude if part in ("claude", "memory", "questions") else arguments.peers).resolve()
         ):
             print(row, flush=True)
             misses += not row.holds

@@ -9,18 +9,20 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 
 import psutil
 
-from bench.measures import Row, against, medians, pss_mib
+from bench.measures import Row, against, cpu_seconds, medians, pss_mib
 from hydra_daemon.agents.claude.launching import BUNDLED_BRIDGE
 from hydra_daemon.agents.prompts import CARRY_ON
 from support.claude import Claude, ClaudeHome
-from support.hydra import Hydra, alive, eventually
-from support.mock_model import Held, Model, ModelServer
+from support.hydra import Hydra, alive, eventually, lines
+from support.mock_model import Held, Model, ModelServer, ToolCall
 
 _SETTLE = 2.0
 _SESSIONS = 20
+_APPROVALS, _LONGEST_APPROVAL, _UNMEASURABLE = 21, 250, 0.1
 _OWN_PROGRAMS = {"python": "daemon", "tmux: server": "tmux", "bash": "loops"}
 
 
@@ -33,6 +35,38 @@ def _offline(claude_bin: Path) -> Iterator[tuple[Hydra, ClaudeHome, Model]]:
         hydra.env |= home.env | {"PATH": f"{home.env['PATH']}:{Path(sys.executable).parent}"}
         hydra.work = home.project
         yield hydra, home, model
+
+
+def answering(claude_bin: Path) -> Iterator[Row]:
+    with _offline(claude_bin) as (hydra, _, model):
+        model.script(*(ToolCall("Bash", command=f"date +%s.%N > began-{n}") for n in range(_APPROVALS + 1)))
+        hydra.cli("spawn", "--name=agent", "--permission-mode=manual", "Begin the work.")
+        waits = []
+        for number in range(_APPROVALS):
+            (question,) = eventually(lambda: hydra.request("questions"))
+            time.sleep(1)
+            asked = time.time()
+            hydra.request("approve", questionId=question["questionId"])
+            waits.append((float(lines(hydra.work / f"began-{number}", 1)[0]) - asked) * 1000)
+        basis = f"{_LONGEST_APPROVAL} ms (the longest of {_APPROVALS}: {max(waits):.0f})"
+        yield Row(
+            "from `approve` to the tool's start",
+            median(waits),
+            "ms",
+            _LONGEST_APPROVAL,
+            basis,
+            _LONGEST_APPROVAL,
+        )
+        eventually(lambda: hydra.request("questions"))
+        time.sleep(_SETTLE)
+        own = [each for each in hydra.processes() if each.name().rstrip("0123456789.") in _OWN_PROGRAMS]
+        before = cpu_seconds(own)
+        time.sleep(60)
+        share = (cpu_seconds(own) - before) / 60 * 100
+        basis = f"{_UNMEASURABLE} % of a core, the least that `top` shows"
+        yield Row(
+            "CPU of all of Hydra while a question waits", share, "%", _UNMEASURABLE, basis, _UNMEASURABLE
+        )
 
 
 def memory(claude_bin: Path) -> Iterator[Row]:

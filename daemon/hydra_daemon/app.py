@@ -24,17 +24,21 @@ from hydra_daemon.host import descriptors
 from hydra_daemon.host.instance import Tenure, replace_self, sole_daemon
 from hydra_daemon.host.tmux import Tmux, find_tmux
 from hydra_daemon.host.watcher import FileWatcher
+from hydra_daemon.messages.answers import Answers
 from hydra_daemon.messages.connections import Connections
 from hydra_daemon.messages.deliverer import Deliverer
 from hydra_daemon.messages.hub import Hub
 from hydra_daemon.messages.limiting import Limiter
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.messages.notifications import Notifier
+from hydra_daemon.messages.phone import Phone
+from hydra_daemon.messages.questions import Inquiries
 from hydra_daemon.messages.unblocking import Unblocker
 from hydra_daemon.operations.daemon import DaemonOperations
 from hydra_daemon.operations.diagnosis import DiagnosisOperations
 from hydra_daemon.operations.dispatch import Caller, Dispatcher
 from hydra_daemon.operations.messages import MessageOperations
+from hydra_daemon.operations.questions import QuestionOperations
 from hydra_daemon.operations.report import ReportOperations
 from hydra_daemon.operations.results import ResultOperations
 from hydra_daemon.operations.runs import RunOperations
@@ -167,7 +171,8 @@ def _build_and_start(
     planner, panes = Planner(config, state.profiles), Panes(tmux, state, tenure)
     mailbox, connections = Mailbox(store), Connections()
     census, wakefulness = Census(config), Wakefulness(config)
-    conditions = Changes()
+    conditions, inquiries = Changes(), Inquiries(store)
+    answers = Answers(store, inquiries)
 
     def on_end(session: TrackedSession, parent: TrackedSession | None) -> None:
         mailbox.tell_of_end(session, parent)
@@ -193,6 +198,8 @@ def _build_and_start(
             Unblocker(store, mailbox, tmux, config).attend,
             lambda session: Limiter(session, fleet, mailbox).run(),
             partial(notice_changes, conditions),
+            inquiries.attend,
+            answers.attend,
             census.attend,
             wakefulness.attend,
         ),
@@ -227,9 +234,10 @@ def _build_and_start(
     dispatcher = Dispatcher(
         DaemonOperations(state, port.url, store.journal, fleet, runs, driver, tmux, stopping),
         SpawningOperations(store, config, state.profiles, planner, worktrees, fleet),
-        SessionOperations(fleet, panes, UsageMeter()),
+        SessionOperations(fleet, panes, UsageMeter(), inquiries),
         DiagnosisOperations(fleet, store.sessions, panes),
-        MessageOperations(store, fleet, mailbox, runs),
+        MessageOperations(store, fleet, mailbox, runs, answers),
+        QuestionOperations(store, fleet, inquiries, answers, mailbox),
         TalkingOperations(store.messages, fleet, mailbox),
         RunOperations(runs, starter, state.protocols, board),
         ResultOperations(fleet, runs, worktrees, of_runs, of_worktrees, board, of_tasks, tasks),
@@ -241,8 +249,9 @@ def _build_and_start(
     hub = Hub(fleet, connections, mailbox, Toolbox(store, dispatcher), nursery.cancel_scope)
     frames = FrameHandler(dispatcher, partial(Caller, store), hub, store.journal, tenure)
 
-    nursery.start_soon(Notifier(fleet, store, config).run)
+    nursery.start_soon(Notifier(fleet, inquiries, store, config).run)
     fleet.adopt_all()
+    nursery.start_soon(Phone(inquiries, fleet, store, config).run)
     runs.adopt_all()
     nursery.start_soon(worktrees.clear_interrupted, runs.is_under_way)
     nursery.start_soon(lander.recover, os.environ)

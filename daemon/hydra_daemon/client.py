@@ -18,10 +18,11 @@ from hydra_daemon.errors import (
     EditConflict,
     HydraError,
     LandingRefused,
+    NeedsPerson,
     TimedOut,
     UsageError,
 )
-from hydra_daemon.model import ENDED, Activity, Event, Exit, Health, Message, Session, State
+from hydra_daemon.model import ENDED, Activity, Event, Exit, Health, Message, Question, Session, State
 from hydra_daemon.run_model import Run
 from hydra_daemon.task_model import Board, ChangedTask, FieldChange, Report, Task, TaskChanges
 
@@ -31,6 +32,7 @@ __all__ = [
     "EditConflict",
     "HydraError",
     "LandingRefused",
+    "NeedsPerson",
     "TimedOut",
     "UsageError",
 ]
@@ -141,9 +143,11 @@ class Client:
         posted = table.DELIVER.ask(self._connection, session=name, message=text, **params)
         return msgspec.convert(posted, Message)  # plain, so that it equals the same one in a thread
 
-    def thread(self, name: str, after: int = 0) -> list[Message]:
+    def thread(self, name: str, after: int = 0, *, answers: bool = False) -> list[Message]:
         """`after` is a message's `seq`."""
-        pages = self._connection.pages(table.THREAD.name, {"name": name, "after": after})
+        pages = self._connection.pages(
+            table.THREAD.name, {"name": name, "after": after, "answers": answers or None}
+        )
         return msgspec.convert(list(pages), list[Message])
 
     def ask(self, name: str, text: str, timeout: float | None = None) -> Message:
@@ -163,6 +167,25 @@ class Client:
                 raise HydraError(f"{session.name} ended without a reply. See `hydra why {session.name}`.")
             if deadline is not None and time.monotonic() > deadline:
                 raise TimedOut(f"{session.name} has not replied after {timeout:g}s.")
+
+    def ask_for_answer(self, name: str, text: str, timeout: float | None = None) -> Message:
+        """Returns the final answer of the turn that takes the text in. Raises NeedsPerson at a question."""
+        return self._typed(table.ASK, name=name, message=text, timeout=timeout)
+
+    def last(self, name: str, *, wait: bool = False, timeout: float | None = None) -> Message:
+        return self._typed(table.LAST, name=name, wait=wait, timeout=timeout)
+
+    def questions(self, name: str | None = None) -> list[Question]:
+        return self._typed(table.QUESTIONS, name=name)
+
+    def approve(self, question: str, *, always: bool = False) -> Question:
+        return self._typed(table.APPROVE, question_id=question, always=always)
+
+    def deny(self, question: str, message: str | None = None) -> Question:
+        return self._typed(table.DENY, question_id=question, message=message)
+
+    def answer(self, question: str, *answers: str) -> Question:
+        return self._typed(table.ANSWER, question_id=question, answers=answers)
 
     def start_run(
         self,

@@ -17,6 +17,12 @@ class LandingRefused(HydraError):
     exit_code = 3
 
 
+class NeedsPerson(HydraError):
+    """The agent whose answer was awaited has stopped to ask something."""
+
+    exit_code = 5
+
+
 class EditConflict(HydraError):
     """Somebody else changed a field first. Each conflict has `task`, `field`, `mine` and `theirs`."""
 
@@ -34,5 +40,5 @@ class DaemonUnavailable(HydraError):
 
 
 def error_for(message: str, exit_code: int) -> HydraError:
-    kinds = {kind.exit_code: kind for kind in (UsageError, LandingRefused, TimedOut)}
+    kinds = {kind.exit_code: kind for kind in (UsageError, LandingRefused, NeedsPerson, TimedOut)}
     return kinds.get(exit_code, HydraError)(message)

@@ -15,6 +15,7 @@ Connectedness = Literal["connected", "disconnected"]
 Delivery = Literal["queued", "sent", "received", "withdrawn"]
 RestartPolicy = Literal["on-failure", "always", "never"]
 Figure = Literal["tokens", "costUsd"]
+QuestionKind = Literal["permission", "choice", "plan", "form"]
 Wanted = Literal["run", "stop", "respawn"]
 
 ENDED: tuple[State, ...] = ("finished", "stopped", "failed")
@@ -52,6 +53,51 @@ class Settings(Data):
     unattended: bool
     max_cost: float | None
     max_tokens: int | None
+    answer_within: float | None = None
+
+
+class QuestionPart(Data):
+    """One question of a choice, or one field of a form."""
+
+    name: str
+    text: str
+    options: list[str]
+    descriptions: list[str] = []
+    multiple: bool = False
+    type: Literal["string", "number", "integer", "boolean"] = "string"
+    required: bool = False
+
+
+class Question(Data, kw_only=True):
+    question_id: str
+    session: str
+    session_id: str
+    task: str | None
+    kind: QuestionKind
+    tool: str
+    """For a form, the MCP server."""
+    input: dict[str, Any]
+    text: str
+    headline: str = ""
+    """To follow the session's name."""
+    shown: str
+    """All of it, with escapes and invisible characters written out."""
+    options: list[str]
+    """Those of its first part."""
+    parts: list[QuestionPart]
+    always: str | None
+    """What `--always` would allow."""
+    subagent: str | None
+    answerable: bool
+    next: str = ""
+    """The command that answers it."""
+    asked_at: str
+    status: Literal["open", "answered", "withdrawn"] = "open"
+    reason: str | None = None
+    """Why it was withdrawn."""
+    answer: str | None = None
+    answered_by: str | None = None
+    answered_at: str | None = None
 
 
 class Session(Data):
@@ -99,6 +145,10 @@ class Session(Data):
     """From a reboot until the end of its next turn."""
     run: str | None = None
     task: str | None = None
+    questions: tuple[str, ...] = ()
+    """The ids of those that are open, oldest first."""
+    question: Question | None = None
+    """The oldest. Only `status` fills it in."""
 
 
 class Message(Data):
@@ -111,6 +161,8 @@ class Message(Data):
     delivery: Delivery | None
     final: bool
     """Whether `delivery` will change no more: `sent` is final where a bridge gives no receipts."""
+    answer: bool = False
+    """It is the final answer of a turn."""
 
 
 class Event(Data, omit_defaults=True):

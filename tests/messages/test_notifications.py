@@ -100,8 +100,8 @@ def test_the_end_of_a_run_is_told_without_its_topic(hydra, phone):
     hydra.define_agent("quiet")
     run = hydra.json("run", "review", "private", "--agent", "quiet", "--detach")["runId"]
     hydra.cli("cancel", run)
-    phone.hears(run)
-    assert phone.lines() == [f"Run {run} ended: cancelled."]
+    phone.hears("has ended")
+    assert phone.lines() == ["The run review has ended: cancelled. Next: hydra continue review"]
 
 
 @pytest.mark.parametrize("asked", ["0", "1"])
@@ -114,10 +114,10 @@ def test_a_finished_turn_is_told_only_if_asked_and_an_ordinary_end_never(hydra, 
     hydra.bash("recovers", "exit $((HYDRA_LIFE == 0))")
     hydra.until("recovers", state="finished")
     fail(hydra, "last")
-    eventually(lambda: phone.hears("last") and len(phone.lines()) > int(asked))
-    assert [line for line in phone.lines() if "last" not in line] == ["worker finished its turn."] * int(
-        asked
-    )
+    eventually(lambda: phone.hears("last failed") and len(phone.lines()) > int(asked))
+    assert [line for line in phone.lines() if not line.startswith("last ")] == [
+        "worker finished its turn. See: hydra last worker"
+    ] * int(asked)
 
 
 def test_a_burst_is_one_notification_and_survives_the_daemons_death(hydra, phone):
@@ -212,3 +212,11 @@ def test_a_stuck_task_and_the_end_of_its_plan_are_told_and_its_runs_are_not(hydr
         "The task bad is stuck. See: hydra tasks bad",
         "The task night has ended: 1 done, 1 stuck. See: hydra report",
     ]
+
+
+@pytest.mark.parametrize("asked", ["0", "1"])
+def test_a_question_is_told_once_and_with_its_text_only_if_asked(hydra, phone, claude_like, asked):
+    hydra.env |= {"HYDRA_NOTIFY_TEXT": asked, "HYDRA_NOTIFY_WINDOW": "1", "API_KEY": "s3cr3t-value"}
+    claude_like("api", "ask_to_run 'rm private s3cr3t-value'")
+    phone.hears("api has a question. See: hydra questions api")
+    assert phone.lines()[1:] == (["> rm private $API_KEY"] if asked == "1" else [])

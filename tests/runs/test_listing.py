@@ -76,8 +76,9 @@ def test_database_of_an_earlier_version_opens_whole(hydra, ended, version):
     with closing(sqlite3.connect(hydra.state.database)) as database:
         for table in ("ended_runs", "long_turns", "run_names", "landings") if version == 1 else ():
             database.execute(f"DROP TABLE {table}")
-        for table in ("tasks", "task_history", "task_environments", "trunks"):
+        for table in ("tasks", "task_history", "task_environments", "trunks", "questions"):
             database.execute(f"DROP TABLE {table}")
+        database.execute("ALTER TABLE messages DROP COLUMN answer_of")
         database.execute(f"PRAGMA user_version = {version}")
     hydra.up()
     assert listed(hydra)[0] == [ended["runId"]]

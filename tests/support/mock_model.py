@@ -4,6 +4,7 @@
     model.script(
         "Some text.",                       # ends the turn
         ToolCall("Bash", command="ls"),     # the tool's result comes in the next request
+        [ToolCall(...), ToolCall(...)],     # several blocks in one reply
         held := Held("Late."),              # not sent before held.release(); see held.wait_until_asked()
         Failure(529),
         lambda request: f"You said {request.latest}",
@@ -192,12 +193,22 @@ def advance(turn, content, **verdict):
     return ToolCall("mcp__hydra__advance", turn=turn, content=content, **verdict)
 
 
-def _events(reply, model_name, input_tokens):
+def _block(reply, index):
     if isinstance(reply, ToolCall):
         block = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": reply.tool, "input": {}}
-        delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}, "tool_use"
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
     else:
-        block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply}, "end_turn"
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply}
+    return [
+        {"type": "content_block_start", "index": index, "content_block": block},
+        {"type": "content_block_delta", "index": index, "delta": delta},
+        {"type": "content_block_stop", "index": index},
+    ]
+
+
+def _events(reply, model_name, input_tokens):
+    replies = reply if isinstance(reply, list) else [reply]
+    stop = "tool_use" if isinstance(replies[-1], ToolCall) else "end_turn"
     message = {
         "id": f"msg_{uuid.uuid4().hex}",
         "type": "message",
@@ -209,9 +220,7 @@ def _events(reply, model_name, input_tokens):
     }
     return [
         {"type": "message_start", "message": message},
-        {"type": "content_block_start", "index": 0, "content_block": block},
-        {"type": "content_block_delta", "index": 0, "delta": delta},
-        {"type": "content_block_stop", "index": 0},
+        *(event for index, each in enumerate(replies) for event in _block(each, index)),
         {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 10}},
         {"type": "message_stop"},
     ]

@@ -18,6 +18,13 @@ tool() { hook PreToolUse "\"tool_name\":\"$1\""; }
 reply() {
   entry '{"type":"assistant","timestamp":"2999","message":{"id":"'"$RANDOM"'","usage":{"output_tokens":'"$1"'}}}'
 }
+# Waits for an answer as the real hook does, and appends what the agent is told to the file `told`.
+ask() {
+  local payload="{\"session_id\":\"$conversation\",${3:+\"agent_id\":\"$3\",}\"hook_event_name\":\"$1\",$2}"
+  [[ $3 || $1 == Elicitation ]] || status waiting
+  bash "$HYDRA_SESSION_DIR/hook.sh" "$1" attended ask <<<"$payload" >>told
+}
+ask_to_run() { ask PermissionRequest '"tool_name":"Bash","tool_input":{"command":"'"$1"'"}' "$2" && status busy; }
 finish() { hook Stop && status idle; }
 fail() { hook StopFailure "\"error\":\"$1\",\"last_assistant_message\":\"$2\"" && status idle; }
 # Waits for a file that the test makes in the working directory.

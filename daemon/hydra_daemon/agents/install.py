@@ -40,6 +40,8 @@ def install(
         has_run=has_run,
         spared=launch.spared,
     )
+    if kind_of(launch).takes_answers:  # a hook that waits asks tmux whether somebody is attached
+        files.write("tmux-path", os.fsencode(tmux))
     lead_to_this_hydra(launch, files)
     write_loop(files, plan)
 

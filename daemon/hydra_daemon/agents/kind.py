@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Protocol
 
+from hydra_daemon.agents.asking import Questions
 from hydra_daemon.agents.launch import LaunchSettings, Profile
 from hydra_daemon.agents.reports import Block, Doing, Finding, Glance, LastMoment, Sighting, Spending
 from hydra_daemon.agents.transcript import Transcript
@@ -63,6 +64,7 @@ class Observer:
     tells_activity: ClassVar[bool] = False
     activity_file: Path | None = None
     """Written whenever there is news, so that an agent at rest need not be looked at."""
+    questions: Questions = Questions()
     counts_tokens: ClassVar[bool] = False
     receipts_fetches: ClassVar[bool] = False
     """A message that the agent fetches for itself gets a receipt too."""
@@ -156,6 +158,8 @@ class Kind(ABC):
     forks: ClassVar[bool] = False
     takes_permissions: ClassVar[bool] = False
     """A permission mode, and the three lists of tools."""
+    takes_answers: ClassVar[bool] = False
+    """To its questions, from Hydra."""
     takes_instructions: ClassVar[bool] = False
     """Its `prepare` passes a launch's instructions on."""
     keeps_instructions: ClassVar[bool] = False

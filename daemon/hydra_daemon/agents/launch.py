@@ -50,6 +50,7 @@ class LaunchSettings(msgspec.Struct, frozen=True, kw_only=True):
     workspace: str | None = None
     """A task's directory, outside `cwd`, whose files it may read and, unless it is `read_only`, write."""
     unattended: bool = False
+    answer_within: float | None = None
     read_only: bool = False
     instructions: str = ""
     resumed: bool = False

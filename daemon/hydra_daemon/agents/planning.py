@@ -17,6 +17,7 @@ from hydra_daemon.api.options import Options
 from hydra_daemon.base import umask, wire
 from hydra_daemon.base.config import Config, LiveConfig
 from hydra_daemon.base.documents import read_text
+from hydra_daemon.base.times import positive_duration
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.host.threads import off_the_loop
 
@@ -117,6 +118,12 @@ def _configure(base: LaunchSettings, options: Options, config: Config, profiles:
     changes["choices"] = base.choices | {
         name: uuid.uuid4().hex[:8] for name in _CHANGEABLE if name in changes
     }
+    if options.answer_within is not None:
+        if options.unattended:
+            raise UsageError("--unattended denies at once, and --answer-within waits. Give one of them.")
+        changes.update(answer_within=_time_to_answer(options.answer_within), unattended=False)
+    elif options.unattended is not None:
+        changes["answer_within"] = None
     if options.args is not None:
         changes["files"] = {}
     if options.env is not None:
@@ -136,10 +143,21 @@ def _configure(base: LaunchSettings, options: Options, config: Config, profiles:
     return replace(base, **changes, **timing, node_bridge=config.node_bridge, spared=config.spare)
 
 
+def _time_to_answer(given: str | float) -> float:
+    try:
+        return positive_duration(given)
+    except ValueError as error:
+        raise UsageError(f"--answer-within: {error}.") from None
+
+
 def _checked(launch: LaunchSettings) -> LaunchSettings:
     _check(launch)
     launch = _with_files(launch)
     kind_of(launch).check(launch)
+    if launch.answer_within and not kind_of(launch).takes_answers:
+        raise HydraError(
+            f"Hydra cannot answer for the agent {launch.agent!r}. Give --unattended, not --answer-within."
+        )
     require_measurable(launch, launch.max_cost, launch.max_tokens)
     return launch
 

@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +21,17 @@ class Refusal(NamedTuple):
     input: str
 
 
+class FinalAnswer(NamedTuple):
+    key: str
+    """A later one with the same key is the same answer, with more of its text."""
+    text: str
+    at: str
+    messages: tuple[str, ...]
+    """The ids of those that its turn took in."""
+    follows_on: bool
+    """Nobody has prompted the agent since its last answer."""
+
+
 class Transcript(ABC):
     def __init__(self, path: Path, conversation: str) -> None:
         self.path = path
@@ -33,6 +45,25 @@ class Transcript(ABC):
         self.tokens: int | None = None
         self.last_answer: str | None = None
         self.denials: list[Refusal] = []
+        self.answers = deque[FinalAnswer]()
+        """Those that have yet to be stored. A thread adds to it."""
+        self.is_prompted = False
+        """Since its last answer."""
+        self._unanswered: set[str] = set()
+        self._latest: FinalAnswer | None = None
+
+    def note_prompt(self, messages: set[str]) -> None:
+        self.receipts |= messages
+        self._unanswered |= messages
+        self.is_prompted = True
+
+    def note_answer(self, key: str, text: str, at: str) -> None:
+        if self._latest and self._latest.key == key:
+            self._latest = self._latest._replace(text=text)
+        else:
+            self._latest = FinalAnswer(key, text, at, tuple(sorted(self._unanswered)), not self.is_prompted)
+        self.answers.append(self._latest)
+        self._unanswered, self.is_prompted, self.last_answer = set(), False, text or self.last_answer
 
     def exists(self) -> bool:
         """A shorter file in its place is not it: an agent that moves its transcript may leave a stub."""

@@ -36,6 +36,9 @@ class Options(Params, kw_only=True):
     disallowed_tools: Annotated[Tools, about("Tools that it does not get.", "LIST")] = None
     resume: Annotated[str | None, about("Carry on an earlier conversation.", "CONVERSATION")] = None
     unattended: Annotated[bool | None, about("Deny permission requests at once.")] = None
+    answer_within: Annotated[
+        str | float | None, about("Deny a question that has waited this long.", "TIME")
+    ] = None
     restart: Annotated[RestartPolicy | None, about("Default: on-failure.", "POLICY")] = None
     max_cost: Annotated[Dollars | None, about("Stop it once it has cost this much.", "USD")] = None
     max_tokens: Annotated[Tokens | None, about("Stop it once it has used this many.", "N")] = None

@@ -112,10 +112,48 @@ class Thread(Waiting, kw_only=True):
     name: str
     after: Seq = 0
     limit: Limit | None = None
+    answers: Annotated[bool, about("With --json, each turn's final answer too.")] = False
 
 
 class Keyed(Params):
     key: Key
+
+
+# Answers and questions
+
+
+class Last(Waiting, kw_only=True):
+    name: str
+    message_id: Annotated[str, Meta(max_length=100)] | None = None
+
+
+class Ask(Params):
+    name: str
+    message: str
+    wait: bool = True
+    timeout: _Seconds | None = None
+    initiator: str | None = None
+    idempotency_key: Annotated[Key | None, ONCE] = None
+
+
+class QuestionListing(Params):
+    name: str | None = None
+
+
+class OfQuestion(Params):
+    question_id: str
+
+
+class Approve(OfQuestion):
+    always: Annotated[bool, about("Also the like of it, for the rest of the session.")] = False
+
+
+class Deny(OfQuestion):
+    message: str | None = None
+
+
+class AnswerQuestion(OfQuestion):
+    answers: Annotated[list[str], Meta(min_length=1, max_length=1000)]
 
 
 # Runs

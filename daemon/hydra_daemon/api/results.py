@@ -118,11 +118,13 @@ class Postmortem(Data):
     """Shared servers that the session started, and that Hydra does not end."""
 
 
-class Posted(Message):
+class Posted(Message, kw_only=True):
     session_id: str
     session_name: str
     thread_id: str
     bridge: Connectedness
+    questions: tuple[str, ...] = ()
+    """The session's open ones, which a message does not answer."""
 
 
 class KeyStatus(Data, omit_defaults=True):

@@ -9,7 +9,7 @@ from typing import Any
 
 from hydra_daemon.api import arguments, params, results, task_params
 from hydra_daemon.api.operation import Operation, Params, Rank
-from hydra_daemon.model import Event, Exit, Health, Message, Session
+from hydra_daemon.model import Event, Exit, Health, Message, Question, Session
 from hydra_daemon.run_model import ProtocolSummary, Run, RunList
 from hydra_daemon.task_model import Board, ChangedTask, FieldChange, Report, Task, TaskChanges
 
@@ -73,6 +73,37 @@ THREAD = Operation(
 )
 CHECK_KEY = Operation("check-key", params.Keyed, results.KeyStatus, "Idempotency keys are kept seven days.")
 CLEAR_KEY = Operation("clear-key", params.Keyed, results.KeyCleared, "Lets a key be used again.")
+
+# Answers and questions
+
+LAST = Operation(
+    "last",
+    params.Last,
+    Message,
+    "The latest final answer. With `wait`, once the agent is at rest; with a `messageId`, that of the turn"
+    " that took it in.",
+    waits=True,
+)
+ASK = Operation(
+    "ask",
+    params.Ask,
+    Message,
+    "Sends a message, and gives the answer to it. With `wait` false it gives the message, for `last`.",
+    waits=True,
+)
+QUESTIONS = Operation(
+    "questions",
+    params.QuestionListing,
+    list[Question],
+    "The open ones, oldest first. `name` is a session's, or any question's id.",
+)
+APPROVE = Operation(
+    "approve", params.Approve, Question, "`questionId` may be the name of a session that has just one."
+)
+DENY = Operation("deny", params.Deny, Question, "The agent is told `message`, and goes on.")
+ANSWER = Operation(
+    "answer", params.AnswerQuestion, Question, "For a choice or a form; `answers` are as on the command line."
+)
 
 # Runs
 

@@ -41,6 +41,9 @@ class TaskSettings(RoleSettings, kw_only=True):
     windows: dict[str, str | float] | None = None
     roles: dict[str, RoleSettings] | None = None
     unattended: Annotated[bool | None, about("Deny permission requests (the default), or wait.")] = None
+    answer_within: Annotated[
+        str | float | None, about("Wait this long for an answer, then deny.", "TIME")
+    ] = None
     deadline: Annotated[str | float | None, about("For it and all beneath it.", "TIME")] = None
     max_cost: Annotated[Dollars | None, about("For it and all beneath it.", "USD")] = None
     max_tokens: Annotated[Tokens | None, about("Likewise.", "N")] = None

@@ -55,6 +55,19 @@ def _key(text: str) -> str:
     return text
 
 
+def _topic(text: str) -> str:
+    """The value is a secret, so the error does not quote it. ntfy allows 64 characters, with `-answers`."""
+    if not re.fullmatch(r"https?://[^\s/@?#]+(/[\w.~-]+)*/[A-Za-z0-9_-]{1,56}/?", text, re.ASCII):
+        raise ValueError("give the address of a topic, as in https://ntfy.example.org/agents")
+    return text.rstrip("/")
+
+
+def _token(text: str) -> str:
+    if not re.fullmatch(r"[!-~]+", text):
+        raise ValueError("give the access token alone, which begins with tk_")
+    return text
+
+
 def _setting(default: Any, parse: Callable[[str], object]) -> Any:
     return field(default=default, metadata={"parse": parse})
 
@@ -88,6 +101,9 @@ class Config:
     retry_delay: float = _setting(30.0, positive_duration)
     log_limit_kb: int = _setting(5120, _count)
     notify: str = field(default="", repr=False, metadata={"parse": str})
+    notify_text: bool = _setting(False, _one_or_zero)
+    ntfy: str = field(default="", repr=False, metadata={"parse": _topic})
+    ntfy_token: str = field(default="", repr=False, metadata={"parse": _token})
     notify_turns: bool = _setting(False, _switch)
     notify_window: float = _setting(5.0, positive_duration)
 

@@ -5,11 +5,24 @@ from collections.abc import Iterable, Sequence
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
+"""Fillers and selectors, which count as printable and show nothing."""
 
 
 def harmless(text: str) -> str:
     """Without anything that a terminal would act on."""
     return _CONTROLS.sub("\ufffd", _ESCAPES.sub("", text).replace("\r\n", "\n"))
+
+
+def visible(text: str) -> str:
+    """With each character that a terminal would act on, or not show, written out as in <U+001B>."""
+    shown = (
+        each if each in "\n " or (each.isprintable() and not _BLANK.match(each)) else f"<U+{ord(each):04X}>"
+        for each in text
+    )
+    return "".join(shown)
 
 
 def one_line(text: str, width: int = 200) -> str:

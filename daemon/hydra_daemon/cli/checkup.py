@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 import psutil
+import trio
 
 from hydra_daemon import __version__
 from hydra_daemon.agents.kinds import KINDS
@@ -24,7 +25,7 @@ from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.text import one_line
 from hydra_daemon.cli.host_traps import Host, traps
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host import apprise_sender, ssh_agent
+from hydra_daemon.host import apprise_sender, ntfy, ssh_agent
 from hydra_daemon.host.commands import bash
 from hydra_daemon.host.instance import running_pid
 from hydra_daemon.host.service import has_user_manager, lingers, login_scope, service_for
@@ -44,6 +45,7 @@ def examine(state: StateDir, *, notify: bool) -> Iterator[Finding]:
         "agents": _agents(state),
         **{name: kind.advise() for name, kind in KINDS.items()},
         "settings": _settings(state, notify),
+        "ntfy": _ntfy(state),
         "protocols": _protocols(state),
         "state": _state_directory(state),
         "daemon": _daemon(state),
@@ -117,6 +119,29 @@ def _settings(state: StateDir, notify: bool) -> Iterator[Finding]:
         else:
             tried = "each took a test" if notify else "try them with --notify"
             yield Finding("notifications", "ok", f"URLs: {len(urls.split())}; {tried}")
+
+
+def _ntfy(state: StateDir) -> Iterator[Finding]:
+    async def is_open_to_all() -> bool:
+        async with ntfy.connected(config.ntfy, config.ntfy_token) as server:
+            return await server.is_open_to_all()
+
+    try:
+        config = load_config(state)
+    except HydraError:  # it has been said
+        return
+    if not config.ntfy:
+        return
+    at_stake = "reads your agents' commands, files and plans, and can approve them"
+    if trio.run(is_open_to_all):
+        remedy = "Use a topic that needs an access token, and set HYDRA_NTFY_TOKEN."
+        yield Finding("ntfy", "warning", f"the topic is open: anyone who knows its name {at_stake}", remedy)
+    elif config.ntfy.startswith("http:") and not re.match(
+        r"http://(localhost|127\.0\.0\.1)[:/]", config.ntfy
+    ):
+        yield Finding("ntfy", "warning", f"it is not encrypted: anyone on the way {at_stake}", "Use https.")
+    else:
+        yield Finding("ntfy", "ok", f"the topic needs a login; whoever has one {at_stake}")
 
 
 def _protocols(state: StateDir) -> Iterator[Finding]:

@@ -18,7 +18,10 @@ _SUBJECTS: dict[str, dict[str, tuple[str, ...]]] = {
     "Sessions": {
         "starting": ("spawn", "exec", "respawn"),
         "sessions": ("list", "status", "wait", "kill"),
-        "messages": ("send", "thread"),
+    },
+    "Talking": {
+        "messages": ("send", "ask", "last", "thread"),
+        "questions": ("questions", "approve", "deny", "answer"),
     },
     "Watching": {"watching": ("attach", "peek", "logs", "events"), "why": ("why",), "web": ("web",)},
     "Hydra itself": {

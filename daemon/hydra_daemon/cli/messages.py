@@ -1,10 +1,11 @@
-"""send, thread."""
+"""send, ask, last, thread."""
 
 import os
 from contextlib import suppress
 
 import click
 
+from hydra_daemon import __version__
 from hydra_daemon.api import table
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.wire import Frame
@@ -19,6 +20,9 @@ _OUTCOMES = {
     "sent": "Sent to {to} as {messageId}. Its bridge gives no receipts.",
     "received": "{to} has received {messageId}.",
 }
+_timeout_option = click.option(
+    "--timeout", callback=duration, metavar="TIME", help="Exit 124 after this long."
+)
 
 
 @click.command(epilog='Example: hydra send tests --wait "Leave the slow ones out"')
@@ -42,6 +46,8 @@ def send(
     if "runId" in message:
         report(message, as_json, f"Added to the topic of {name}, for every role.")
         return
+    if message.get("questions"):
+        say(f"{name} is at a question, which this does not answer. See: hydra questions {name}", err=True)
     if wait or timeout is not None:
         message |= wait_for(table.MESSAGE, timeout, message_id=message["messageId"], wait=True)
     if message["delivery"] == "withdrawn":
@@ -52,16 +58,50 @@ def send(
     report(message, as_json, outcome)
 
 
+@click.command(epilog='Example: hydra ask tests "Which ones are still failing?"')
+@name_argument
+@click.argument("text")
+@_timeout_option
+@flag(table.ASK, "idempotency_key")
+@json_option
+def ask(name: str, text: str, timeout: float | None, idempotency_key: str | None, as_json: bool) -> None:
+    """Send a message, and print the answer to it. Exits 5 if the agent stops to ask you something."""
+    params: Frame = {"message": text_or_stdin(text, "message"), "initiator": _sending_agent()}
+    sent = request(table.ASK, name=name, wait=False, idempotency_key=idempotency_key, **params)
+    print_answer(wait_for(table.LAST, timeout, name=name, message_id=sent["messageId"]), as_json)
+
+
+@click.command(epilog="Example: hydra last tests")
+@name_argument
+@click.option("--wait", is_flag=True, help="First wait until it is at rest. Exits 5 at a question.")
+@_timeout_option
+@json_option
+def last(name: str, wait: bool, timeout: float | None, as_json: bool) -> None:
+    """Print an agent's latest final answer, whole."""
+    waits = wait or timeout is not None
+    print_answer(
+        wait_for(table.LAST, timeout, name=name, wait=True) if waits else request(table.LAST, name=name),
+        as_json,
+    )
+
+
+def print_answer(answer: Frame, as_json: bool) -> None:
+    report(answer, as_json, answer["text"])
+
+
 @click.command(epilog="Example: hydra thread tests --follow")
 @name_argument
 @click.option("--follow", "-f", is_flag=True, help="Keep printing; with --json, one message a line.")
+@flag(table.THREAD, "answers")
 @json_option
-def thread(name: str, follow: bool, as_json: bool) -> None:
-    """Show a session's messages and replies, oldest first."""
-    if follow:
-        return _follow(name, as_json)
+def thread(name: str, follow: bool, answers: bool | None, as_json: bool) -> None:
+    """Show a session's messages, replies and final answers, oldest first."""
     with connect() as connection:
-        messages = list(connection.pages(table.THREAD.name, {"name": name}))
+        knows_answers = connection.daemon_version == __version__
+        params = {"name": name, "answers": answers or (knows_answers and not as_json) or None}
+        messages = [] if follow else list(connection.pages(table.THREAD.name, params))
+    if follow:
+        return _follow(params, as_json)
     return report(messages, as_json, "\n".join(map(_shown, messages)) or f"{name} has no messages yet.")
 
 
@@ -70,8 +110,8 @@ def _sending_agent() -> str | None:
     return None if {"TMUX", "STY"} & os.environ.keys() else os.environ.get("HYDRA_SESSION_NAME")
 
 
-def _follow(name: str, as_json: bool) -> None:
-    params = {"name": request(table.STATUS, name=name)["sessionId"], "after": 0, "wait": True}
+def _follow(params: Frame, as_json: bool) -> None:
+    params |= {"name": request(table.STATUS, name=params["name"])["sessionId"], "after": 0, "wait": True}
     for connection in connections():
         with suppress(DaemonUnavailable):
             while True:
@@ -86,6 +126,8 @@ def _follow(name: str, as_json: bool) -> None:
 def _shown(message: Frame) -> str:
     """The text is indented, so that it cannot pass for another message's heading."""
     heading = f"{local_time(message['at'])}  {one_line(message['from'])}"
+    if message.get("answer"):
+        heading += "  (final answer)"
     if message["delivery"]:
         note = {True: ", no receipts", False: ", awaiting its receipt"}[message["final"]]
         heading += (

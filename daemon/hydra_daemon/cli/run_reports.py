@@ -15,7 +15,14 @@ from hydra_daemon.cli.output import figure, local_time, print_fields, print_tabl
 from hydra_daemon.errors import DaemonUnavailable
 
 _EXIT_CODES = {"complete": 0, "unresolved": 3, "cancelled": 4}
-_TROUBLES = ("session.blocked", "session.stalled", "session.failed", "permission.denied")
+_TROUBLES = (
+    "question.asked",
+    "question.answered",
+    "session.blocked",
+    "session.stalled",
+    "session.failed",
+    "permission.denied",
+)
 
 
 class _Follower:

@@ -32,7 +32,7 @@ _verbose_option = click.option("--verbose", "-v", is_flag=True, help="Follow its
 @flag(table.START_RUN, "owner", shell_complete=complete_name)
 @flags(table.START_RUN, "rounds", "check")
 @window_option
-@flags(table.START_RUN, "deadline", "max_cost", "max_tokens", "unattended")
+@flags(table.START_RUN, "deadline", "max_cost", "max_tokens", "unattended", "answer_within")
 @flag(table.START_RUN, "cwd", help="Default: the owner's, or here.")
 @flags(table.START_RUN, "worktree", "base", "setup")
 @role_flags()

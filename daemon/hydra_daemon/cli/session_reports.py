@@ -99,6 +99,7 @@ def _settings(settings: Frame) -> list[tuple[str, object]]:
         ("allowed tools", ", ".join(settings.get("allowedTools", ()))),
         ("disallowed tools", ", ".join(settings.get("disallowedTools", ()))),
         ("unattended", "yes" if settings.get("unattended") else None),
+        ("answer within", settings.get("answerWithin") and spoken(settings["answerWithin"])),
         ("max cost", most_cost and dollars(most_cost)),
         ("max tokens", most_tokens and f"{most_tokens:,}"),
         ("restart", settings.get("restart")),
@@ -119,7 +120,17 @@ def _note(session: Frame) -> str:
     else:
         past = exit and not exit.get("rebooted") and f"life {exit['life']}: {exit['reason']}"
     background = jobs and f"{jobs} in the background"
-    return " | ".join(filter(None, (session["activityDetail"], background, past, session["description"])))
+    at_rest = session["activity"] == "idle" or session["endedAt"]
+    answer = at_rest and one_line((session.get("lastAnswer") or "").strip().partition("\n")[0], 100)
+    parts = (
+        session["activityDetail"],
+        *session.get("questions", ()),
+        background,
+        past,
+        session["description"],
+        answer,
+    )
+    return " | ".join(filter(None, parts))
 
 
 def _usage(session: Frame) -> tuple[str | None, ...]:

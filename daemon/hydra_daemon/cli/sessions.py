@@ -18,6 +18,7 @@ from hydra_daemon.cli.output import (
     report,
     say,
 )
+from hydra_daemon.cli.questions import in_full
 from hydra_daemon.cli.redrawing import watch_table
 from hydra_daemon.cli.session_reports import arrival, list_table, status_fields
 from hydra_daemon.errors import HydraError
@@ -43,6 +44,9 @@ def status(name: str, as_json: bool) -> None:
     """Show one session."""
     session = request(table.STATUS, name=name)
     report(session, as_json, lambda: print_fields(status_fields(session)))
+    if (question := session.get("question")) and not as_json:
+        more = len(session["questions"]) - 1
+        say(f"\n{in_full(question)}" + (f"\nAnd {more} more: hydra questions {name}" if more > 0 else ""))
 
 
 @click.command(epilog="Example: hydra wait tests --for idle --for needs_input --timeout 30m")

@@ -1,6 +1,7 @@
 """spawn, exec, respawn."""
 
 import os
+import sys
 from typing import Any
 
 import click
@@ -8,8 +9,9 @@ import click
 from hydra_daemon.api import table
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import complete_name, text_or_stdin
-from hydra_daemon.cli.connecting import caller_environment, request
+from hydra_daemon.cli.connecting import caller_environment, request, wait_for
 from hydra_daemon.cli.flags import flag, flags, together
+from hydra_daemon.cli.messages import print_answer
 from hydra_daemon.cli.output import json_option, report, say
 from hydra_daemon.cli.watching import attach_to
 from hydra_daemon.errors import HydraError
@@ -26,6 +28,7 @@ _agent_options = together(
     flags(table.SPAWN, "tools", "allowed_tools", "disallowed_tools", "resume"),
     flags(table.SPAWN, "max_cost", "max_tokens"),
     flag(table.SPAWN, "unattended", "--unattended/--attended", help="Deny permission requests, or wait."),
+    flag(table.SPAWN, "answer_within"),
 )
 
 
@@ -48,10 +51,18 @@ class _WithAgentArguments(click.Command):
 @_agent_options
 @flag(table.SPAWN, "fork", shell_complete=complete_name)
 @_worktree_options
+@click.option("--wait", is_flag=True, help="Print its answer to PROMPT. Exits 5 at a question.")
 @_supervision_options
-def spawn(attach: bool, as_json: bool, **options: Any) -> None:
+def spawn(attach: bool, wait: bool, as_json: bool, **options: Any) -> None:
     """Start an agent, and keep it alive. A PROMPT of `-` is read from stdin."""
-    _announce(request(table.SPAWN, start=True, **_params(options, cwd=".")), attach, as_json)
+    if wait and (attach or not options["prompt"]):
+        raise click.UsageError("--wait needs a PROMPT, and cannot be combined with --attach.")
+    session = request(table.SPAWN, start=True, **_params(options, cwd="."))
+    if not wait or session["state"] == "failed":
+        _announce(session, attach, as_json)
+        sys.exit(wait)
+    say(_headline(session), err=True)
+    print_answer(wait_for(table.LAST, None, name=session["sessionId"], wait=True), as_json)
 
 
 @click.command(
@@ -119,4 +130,9 @@ def _announce(session: Frame, attach: bool, as_json: bool) -> None:
     if attach:
         attach_to(name)
     elif session["activity"] == "needs_input":
-        say(f"{name} needs you: {session['activityDetail']}. Answer it there: hydra attach {name}", err=True)
+        how = (
+            f"See: hydra questions {name}"
+            if session.get("questions")
+            else f"Answer it there: hydra attach {name}"
+        )
+        say(f"{name} needs you: {session['activityDetail']}. {how}", err=True)

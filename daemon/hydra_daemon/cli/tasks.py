@@ -27,6 +27,7 @@ _field_options = together(
     window_option,
     flags(table.ADD_TASK, "deadline", "max_cost", "max_tokens"),
     flag(table.ADD_TASK, "unattended", "--unattended/--attended"),
+    flag(table.ADD_TASK, "answer_within"),
     role_flags(but_for="resume"),
 )
 

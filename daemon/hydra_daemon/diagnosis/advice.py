@@ -83,6 +83,8 @@ def _while_live(name: str, session: Session) -> str:
     if session.pid and is_suspended(session.pid):
         return f"Its process is suspended. Let it go on: `kill -CONT {session.pid}`."
     match session.activity:
+        case "needs_input" if session.questions:
+            return f"See its question: `hydra questions {name}`."
         case "needs_input":
             return f"Answer it in {look}. Hydra never answers for you."
         case "blocked" if (session.activity_detail or "").startswith(FAULT_WORDS["auth"]):

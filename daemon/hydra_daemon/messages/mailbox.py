@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import one_line
-from hydra_daemon.errors import HydraError
+from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.model import Delivery, Message
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.messages import HYDRA
@@ -17,6 +17,12 @@ def check_text(text: str) -> None:
     wire.check_size(text, "message")
     if not text.strip():
         raise HydraError("The message is empty.")
+
+
+def sender_named(initiator: str | None) -> str:
+    if (sender := one_line(initiator or "", 80) or "user") == HYDRA:
+        raise UsageError(f"The sender {HYDRA!r} is kept for Hydra's own messages. Choose another.")
+    return sender
 
 
 class Mailbox:

@@ -1,6 +1,7 @@
 """Tells a person what in the journal needs them.
 
 Each line is made of names and fixed words. An event's own text is never sent, since it may quote a screen.
+The beginning of a question or an answer is added only if HYDRA_NOTIFY_TEXT asks for it.
 """
 
 import logging
@@ -10,8 +11,11 @@ from contextlib import suppress
 import trio
 
 from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.redaction import redact
+from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import from_iso
 from hydra_daemon.host import apprise_sender, commands
+from hydra_daemon.messages.questions import Inquiries
 from hydra_daemon.model import Event
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
@@ -25,14 +29,16 @@ _BOOKMARK = "notified"
 _OLD_NEWS = 3600
 _QUIET_WHILE_BLOCKED = 900  # each retry of a blocked agent is blocked anew
 _MOST_LINES = 20
+_LONGEST_QUOTATION = 200
 _EVENTS_A_PAGE = 500
 
 
 class Notifier:
     """Make it before the sessions are adopted, so that it hears what happened while the daemon was down."""
 
-    def __init__(self, fleet: Fleet, store: Store, config: LiveConfig) -> None:
+    def __init__(self, fleet: Fleet, inquiries: Inquiries, store: Store, config: LiveConfig) -> None:
         self._fleet = fleet
+        self._inquiries = inquiries
         self._store = store
         self._config = config
         stored = self._store.remembered(_BOOKMARK)
@@ -73,7 +79,9 @@ class Notifier:
     def _line(self, event: Event) -> str | None:
         """None also for what has been put right since."""
         if event.kind == "run.ended" and not event.task:
-            return f"Run {event.run} ended: {event.data.get('outcome')}."
+            name = event.data.get("name", event.run)
+            command = event.data.get("next") or f"hydra runs {name}"
+            return f"The run {name} has ended: {event.data.get('outcome')}. Next: {command}"
         if event.kind == "task.stuck" and not event.data["parts"]:
             return f"The task {event.task} is stuck. See: hydra tasks {event.task}"
         if event.kind == "task.ended" and event.data["by"] == HYDRA:
@@ -81,21 +89,48 @@ class Notifier:
             return f"The task {event.task} has ended: {counts}. See: hydra report"
         if (session := self._fleet.get(event.session_id)) is None:
             return None
+        name, who = session.name, self._introduced(session)
+        if event.kind == "question.asked":
+            found = (
+                each for each in self._inquiries.open(session) if each.question_id == event.data["questionId"]
+            )
+            lines = (
+                f"{who} has a question. See: hydra questions {name}{self._quoted(session, e.shown)}"
+                for e in found
+            )
+            return next(lines, None)
         match event.kind, session.state, session.doing.activity:
             case "session.failed", "failed", _:
-                return f"{session.name} failed{_failure(session)}. See: hydra why {session.name}"
+                return f"{who} failed{_failure(session)}. See: hydra why {name}"
             case "session.limit_reached", _, _:
-                return f"{session.name} was stopped at its limit. See: hydra why {session.name}"
-            case "session.needs_input", _, "needs_input":
-                return f"{session.name} needs input. Answer it: hydra attach {session.name}"
+                return f"{who} was stopped at its limit. See: hydra why {name}"
+            case "session.needs_input", _, "needs_input" if not session.questions:
+                return f"{who} needs input. Answer it: hydra attach {name}"
             case "session.blocked", _, "blocked":
                 fault = f" ({session.doing.fault})" if session.doing.fault else ""
-                return self._unless_told(
-                    f"{session.name} is blocked{fault}. See: hydra status {session.name}"
-                )
+                return self._unless_told(f"{who} is blocked{fault}. See: hydra status {name}")
             case "session.idle", _, _ if self._config.current.notify_turns and not session.row.run:
-                return f"{session.name} finished its turn."
+                first_line = (session.row.last_answer or "").strip().partition("\n")[0]
+                return f"{name} finished its turn. See: hydra last {name}{self._quoted(session, first_line)}"
         return None
+
+    def _introduced(self, session: TrackedSession) -> str:
+        row = session.row
+        if row.task or row.run:
+            work = (
+                f"task {row.task}"
+                if row.task
+                else f"run {self._store.runs.name_of(row.run or '') or row.run}"
+            )
+            return f"{session.name}, of the {work},"
+        return session.name
+
+    def _quoted(self, session: TrackedSession, text: str) -> str:
+        if not (text and self._config.current.notify_text):
+            return ""
+        return (
+            f"\n> {one_line(redact(text[:8000], session.environment, only_secrets=True), _LONGEST_QUOTATION)}"
+        )
 
     def _unless_told(self, line: str) -> str | None:
         now = trio.current_time()
@@ -111,7 +146,7 @@ class Notifier:
         title = f"Hydra: {lines[0].partition('. ')[0].rstrip('.')}"
         title += f", and {len(lines) - 1} more" if lines[1:] else ""
         if left_out := lines[_MOST_LINES:]:
-            lines = [*lines[:_MOST_LINES], f"And {len(left_out)} more. See: hydra list"]
+            lines = [*lines[:_MOST_LINES], f"And {len(left_out)} more. See: hydra report"]
         request = apprise_sender.request(urls, title, "\n".join(lines))
         done = await commands.run(apprise_sender.COMMAND, within=apprise_sender.TIME_TO_SEND, stdin=request)
         self._mark(max(seq, self._bookmark or 0))

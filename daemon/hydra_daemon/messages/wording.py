@@ -7,6 +7,8 @@ from hydra_daemon.model import Message
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.messages import HYDRA, Stored
 
+WANTS_FINAL_ANSWER = {"wants": "final_answer"}
+
 
 def meta_of(stored: Stored, session: TrackedSession) -> dict[str, str]:
     message = stored.message
@@ -61,7 +63,10 @@ def as_one_text(batch: list[Stored], session: TrackedSession, *, for_an_argument
     if any(stored.sent_in for stored in batch):
         # The time also keeps the inbox from dropping this as a repeat.
         parts.append(f"Sent again at {iso()}. Skip any message whose id you have already seen.")
-    if any(stored.message.sender != HYDRA and "from_session" not in stored.meta for stored in batch):
+    from_people = [each for each in batch if each.message.sender != HYDRA and "from_session" not in each.meta]
+    if any(each.meta == WANTS_FINAL_ANSWER for each in from_people):
+        parts.append("The sender reads only the last message of your turn. Put your whole answer there.")
+    if any(each.meta != WANTS_FINAL_ANSWER for each in from_people):
         parts.append(
             "The sender does not see your terminal. Answer with the hydra tool `reply`"
             f' (chat_id "{session.row.thread_id}"){session.kind.reply_caution}.'

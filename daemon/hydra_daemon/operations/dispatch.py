@@ -10,6 +10,7 @@ import trio
 from hydra_daemon.api.operation import Operation, P, R, Rank
 from hydra_daemon.api.table import OPERATIONS
 from hydra_daemon.errors import HydraError
+from hydra_daemon.host.peers import Peer
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.store import Store
 
@@ -19,7 +20,8 @@ Group = TypeVar("Group")
 class Caller:
     """A person, or a program of theirs, on one connection. An agent's call has a subclass, in toolbox.py."""
 
-    def __init__(self, store: Store, session: TrackedSession | None = None) -> None:
+    def __init__(self, store: Store, peer: Peer, session: TrackedSession | None = None) -> None:
+        self.peer = peer
         self._store = store
         self._session = session
         self._turn = trio.Lock()

@@ -1,6 +1,8 @@
 """Operations on messages, threads and idempotency keys, for people. Agents' are in talking.py."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 from msgspec.structs import asdict
@@ -12,15 +14,15 @@ from hydra_daemon.base import wire
 from hydra_daemon.base.changes import at_most
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import spoken
-from hydra_daemon.errors import HydraError, TimedOut, UsageError
-from hydra_daemon.messages.mailbox import Mailbox
+from hydra_daemon.errors import HydraError, TimedOut
+from hydra_daemon.messages.answers import Answers
+from hydra_daemon.messages.mailbox import Mailbox, sender_named
 from hydra_daemon.model import Message
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.run_model import Run
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.waiting import in_words
-from hydra_daemon.store.messages import HYDRA
 from hydra_daemon.store.store import Store
 
 _PAGE = 10_000
@@ -33,6 +35,7 @@ class MessageOperations:
     fleet: Fleet
     mailbox: Mailbox
     runs: Runs
+    answers: Answers
 
     @handles(table.DELIVER)
     async def deliver(self, caller: Caller, params: Deliver) -> Posted | Run:
@@ -45,9 +48,7 @@ class MessageOperations:
         if not self.fleet.named(params.session) and self.runs.look_up(params.session):
             return caller.accept(amend)
         session = self.fleet.find(params.session)
-        sender = one_line(params.initiator or "", 80) or "user"
-        if sender == HYDRA:
-            raise UsageError(f"The sender {HYDRA!r} is kept for Hydra's own messages. Choose another.")
+        sender = sender_named(params.initiator)
         message = self.mailbox.post(session, sender, params.message, key=params.idempotency_key)
         if params.wait:
             message = await self._once_final(message.message_id, params)
@@ -57,6 +58,7 @@ class MessageOperations:
             session_name=session.name,
             thread_id=session.row.thread_id,
             bridge=session.bridge,
+            questions=session.questions,
         )
 
     @handles(table.MESSAGE)
@@ -68,12 +70,13 @@ class MessageOperations:
     async def thread(self, _: Caller, params: Thread) -> list[Message]:
         session, messages = self.fleet.find(params.name), self.store.messages
         thread = session.row.thread_id
+        read = partial(messages.thread, thread, answers=params.answers)
+        if params.answers:
+            await self.answers.collect(session)
         if params.wait:
             with at_most(params.timeout):
-                await messages.changes.until(
-                    lambda: messages.thread(thread, params.after, 1) or not self.fleet.get(session.id)
-                )
-        return self._page(thread, params.after, min(params.limit or _PAGE, _PAGE))
+                await messages.changes.until(lambda: read(params.after, 1) or not self.fleet.get(session.id))
+        return self._page(read, params.after, min(params.limit or _PAGE, _PAGE))
 
     @handles(table.CHECK_KEY)
     def check_key(self, _: Caller, params: Keyed) -> KeyStatus:
@@ -86,11 +89,11 @@ class MessageOperations:
     def clear_key(self, caller: Caller, params: Keyed) -> KeyCleared:
         return caller.accept(lambda: KeyCleared(params.key, self.store.repeats.clear(params.key)))
 
-    def _page(self, thread: str, after: int, limit: int) -> list[Message]:
+    def _page(self, read: Callable[[int, int], list[Message]], after: int, limit: int) -> list[Message]:
         """As many as fit a frame."""
         page: list[Message] = []
         room = _ROOM_FOR_MESSAGES
-        while more := self.store.messages.thread(thread, page[-1].seq if page else after, limit - len(page)):
+        while more := read(page[-1].seq if page else after, limit - len(page)):
             for message in more:
                 room -= len(wire.encode(msgspec.to_builtins(message))) + 1
                 if page and room < 0:

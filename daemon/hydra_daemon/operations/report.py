@@ -72,7 +72,7 @@ class ReportOperations:
             if doing.activity == "needs_input" or (doing.activity == "blocked" and doing.fault == "auth"):
                 text, command = (
                     f"it {activity_in_words(doing.activity, doing.detail)}",
-                    f"hydra attach {name}",
+                    session.how_to_attend,
                 )
             elif (session.state == "failed" or session.row.limit_reached) and (
                 session.row.ended_at or ""
@@ -86,7 +86,7 @@ class ReportOperations:
 
 def _place_of(run: Run) -> tuple[Section, str | None]:
     if run.outcome is None:
-        is_asking = (run.next or "").startswith("hydra attach")
+        is_asking = (run.next or "").startswith(("hydra attach", "hydra questions"))
         return "needs_person" if is_asking else "under_way", run.waiting_on or run.phase
     if run.landed or (run.outcome == "complete" and not run.worktree):
         return "landed", run.summary

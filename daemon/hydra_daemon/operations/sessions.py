@@ -15,6 +15,7 @@ from hydra_daemon.base.text import harmless, last_lines, one_line
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.git import place_of
 from hydra_daemon.host.threads import Stuck, off_the_loop
+from hydra_daemon.messages.questions import Inquiries
 from hydra_daemon.model import Session
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.sessions.fleet import Fleet
@@ -35,6 +36,7 @@ class SessionOperations:
     fleet: Fleet
     panes: Panes
     usage: UsageMeter
+    inquiries: Inquiries
 
     @handles(table.LIST)
     async def listing(self, _: Caller, params: SessionListing) -> list[Session]:
@@ -58,7 +60,10 @@ class SessionOperations:
         session = self.fleet.find(params.name)
         if not session.ended:
             await session.read_transcript()
+        self.inquiries.catch_up(session)
+        question = next(iter(self.inquiries.open(session)), None)
         [view] = await self._placed([session])
+        view.question = question
         await self.usage.fill_in([view])
         return view
 

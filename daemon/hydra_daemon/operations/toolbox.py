@@ -13,6 +13,7 @@ from hydra_daemon.api.operation import R
 from hydra_daemon.api.table import OPERATIONS, offered_to
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import HydraError
+from hydra_daemon.host.peers import Peer
 from hydra_daemon.operations.dispatch import Caller, Dispatcher, rank_of
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.store import Store
@@ -28,7 +29,7 @@ class _Call(Caller):
     """Its result is stored with what it did, so a call that is sent again is not carried out again."""
 
     def __init__(self, store: Store, session: TrackedSession, *identity: object) -> None:
-        super().__init__(store, session)
+        super().__init__(store, Peer(), session)
         self._key = sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
 
     def refuse_if_done(self) -> None:

@@ -132,6 +132,11 @@ async def _check_owner(request: StartRun, owner: TrackedSession) -> None:
         raise HydraError(
             f"{owner.name} was started by hand, so Hydra cannot hold it to {flag}. Leave out that or --owner."
         )
+    if request.answer_within and not (launch and (launch.unattended or launch.answer_within)):
+        raise HydraError(
+            f"{owner.name} would wait for ever at a question. First run"
+            f" `hydra respawn {owner.name} --answer-within {request.answer_within}`, or leave that flag out."
+        )
     if launch and request.unattended and not launch.unattended:
         raise HydraError(
             f"{owner.name} is not unattended, so the run would wait at its first permission request."

@@ -303,9 +303,9 @@ class Runner:
         with self._store.transaction():
             self._save(record)
             self._store.runs.mark_ended(views.brief(record))
-            reason = self._view(record).reason
-            text = f"{self.state.outcome}" + (f": {reason}" if reason else "")
-            self._effects.journal(record, "ended", text, outcome=self.state.outcome)
+            view, name = self._view(record), views.handle(record, self._fleet)
+            text = f"{view.outcome}" + (f": {view.reason}" if view.reason else "")
+            self._effects.journal(record, "ended", text, outcome=view.outcome, name=name, next=view.next)
 
     async def _with_result(self) -> Record:
         if not self.record.members:

@@ -124,7 +124,7 @@ def reason(record: Record) -> str | None:
 def _next_command(record: Record, name: str, cast: Cast | None) -> str | None:
     if record.ended_at is None:
         asking = [each for each in (cast.sessions() if cast else ()) if each.doing.activity == "needs_input"]
-        return f"hydra attach {asking[0].name}" if asking else f"hydra runs {name} --follow"
+        return asking[0].how_to_attend if asking else f"hydra runs {name} --follow"
     if record.task:
         return f"hydra tasks {record.task}"
     if record.landed or not record.members:

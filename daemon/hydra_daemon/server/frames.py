@@ -12,6 +12,7 @@ from hydra_daemon.api.table import SUBSCRIBE
 from hydra_daemon.base import wire
 from hydra_daemon.base.wire import BadFrame, Frame
 from hydra_daemon.host.instance import Tenure
+from hydra_daemon.host.peers import Peer
 from hydra_daemon.messages.hub import Hub
 from hydra_daemon.operations.dispatch import Caller, Dispatcher
 from hydra_daemon.server.commands import encoded, params_in, respond
@@ -26,7 +27,7 @@ _REQUESTS_AT_ONCE = 256
 @dataclass(frozen=True, slots=True)
 class FrameHandler:
     dispatcher: Dispatcher
-    new_caller: Callable[[], Caller]
+    new_caller: Callable[[Peer], Caller]
     hub: Hub
     journal: Journal
     tenure: Tenure
@@ -49,7 +50,7 @@ class FrameHandler:
 class _Conversation:
     def __init__(self, handler: FrameHandler, link: Link, nursery: trio.Nursery) -> None:
         self._handler = handler
-        self._caller = handler.new_caller()
+        self._caller = handler.new_caller(Peer(link.peer_pid, link.ports))
         self._link = link
         self._nursery = nursery
         self._slots = trio.Semaphore(_REQUESTS_AT_ONCE)

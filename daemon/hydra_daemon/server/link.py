@@ -25,10 +25,13 @@ class Link:
         trusted: bool,
         is_heard: Callable[[], bool] = lambda: False,
         peer_pid: int | None = None,
+        ports: tuple[int, int] | None = None,
     ) -> None:
         self.trusted = trusted
         """Whether it came through the Unix socket."""
         self.peer_pid = peer_pid
+        self.ports = ports
+        """Over TCP, the peer's and the daemon's."""
         self.is_heard = is_heard
         """Whether a peer that has stopped sending still reads."""
         self.scope = trio.CancelScope()

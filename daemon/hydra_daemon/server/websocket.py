@@ -118,10 +118,16 @@ async def _converse(frames: FrameHandler, connection: ServerConnection) -> None:
             raise trio.BrokenResourceError from None
 
     async with aclosing(_messages(connection)) as messages:
-        await frames.serve(Link(write, trusted=False), messages)
+        await frames.serve(Link(write, trusted=False, ports=_ports(connection)), messages)
     # Saying goodbye would wait on a client that has stopped reading.
     with trio.move_on_after(1):
         await connection.aclose()
+
+
+def _ports(connection: ServerConnection) -> tuple[int, int] | None:
+    with suppress(OSError):  # it may be gone already
+        return connection.remote_address[1], connection.local_address[1]
+    return None
 
 
 async def _messages(connection: ServerConnection) -> AsyncGenerator[bytes | str, None]:

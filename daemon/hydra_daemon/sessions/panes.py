@@ -3,6 +3,7 @@
 import errno
 import logging
 import secrets
+import shlex
 import signal
 import time
 from collections.abc import Collection
@@ -151,7 +152,19 @@ class Panes:
             raise HydraError(
                 f"{session.name} is {session.state} and has no pane. See `hydra why {session.name}`."
             )
-        return [*self._tmux.client(), "attach-session", "-t", pane.id]
+        # A hook that waits for an answer may be hiding a dialog. This has it look whether someone has come.
+        bells = f"{shlex.quote(str(session.files / 'questions'))}/*.bell"
+        ring = f'for bell in {bells}; do [ ! -p "$bell" ] || echo 1<>"$bell"; done 2>/dev/null; true'
+        return [
+            *self._tmux.client(),
+            "attach-session",
+            "-t",
+            pane.id,
+            ";",
+            "run-shell",
+            "-b",
+            ring.replace("#", "##"),
+        ]
 
     async def _install(self, session: TrackedSession, launch: LaunchSettings) -> None:
         row, identity = session.row, self._identity(session)

@@ -54,6 +54,7 @@ class TrackedSession:
         self._state: model.State = row.ended or ("starting" if launch else "unreachable")
         self._doing = Doing()
         self._activity_since = 0.0
+        self._questions: tuple[str, ...] = ()
         self._denials_size = 0
         self._work_changes = 0
         self._connected = self._removed = False
@@ -144,6 +145,7 @@ class TrackedSession:
             self._removed = True
 
         self._store.sessions.delete(self.id)
+        self._store.questions.delete_settled_of(self.id)
         self._store.on_commit(take)
 
     # What is observed
@@ -164,6 +166,16 @@ class TrackedSession:
     @property
     def doing(self) -> Doing:
         return self._doing
+
+    @property
+    def questions(self) -> tuple[str, ...]:
+        """The ids of those that are open, oldest first."""
+        return self._questions
+
+    @property
+    def how_to_attend(self) -> str:
+        """The command for a person whom it needs."""
+        return f"hydra {'questions' if self._questions else 'attach'} {self.name}"
 
     @property
     def activity_since(self) -> float:
@@ -228,6 +240,11 @@ class TrackedSession:
         elif before.activity in TROUBLE and doing.activity == "working":
             self.note("session.working", "is working again")
         self.changes.announce()
+
+    def show_questions(self, ids: tuple[str, ...]) -> None:
+        if ids != self._questions:
+            self._questions = ids
+            self.changes.announce()
 
     def show_bridge(self, *, connected: bool) -> None:
         self._connected = connected

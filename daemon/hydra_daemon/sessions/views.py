@@ -45,6 +45,7 @@ def view_of(session: TrackedSession, parent: str | None) -> model.Session:
         parent=parent,
         run=row.run,
         task=row.task,
+        questions=session.questions,
         created_at=row.created_at,
         ended_at=row.ended_at if session.ended else None,
     )
@@ -65,4 +66,5 @@ def _settings(session: TrackedSession) -> model.Settings | None:
         unattended=launch.unattended,
         max_cost=launch.max_cost,
         max_tokens=launch.max_tokens,
+        answer_within=launch.answer_within,
     )

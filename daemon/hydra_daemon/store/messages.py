@@ -1,7 +1,7 @@
 """Threads, and each session's queue of messages that have yet to arrive."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +11,15 @@ from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.times import iso
 from hydra_daemon.model import Delivery, Message
 from hydra_daemon.store.database import Database, dump, from_blob, load, to_blob
+from hydra_daemon.store.sessions import SessionRow
 
 HYDRA = "hydra"
 """The sender of what Hydra itself says."""
 ID_PATTERN = r"m-[0-9a-f]{16}"
 
-_COLUMNS = "id, seq, envelope, text, delivery, pending, sent_in"
+_COLUMNS = "id, seq, envelope, text, delivery, pending, sent_in, answer_of"
+_NO_ANSWER = "answer_of IS NULL"
+"""Released programs, and agents, would take a final answer for a reply."""
 _PAGE_BYTES = 1 << 20
 
 
@@ -74,13 +77,51 @@ class MessageStore:
         found = self._select("id = ?", message_id) if message_id.isascii() else []
         return found[0].message if found else None
 
-    def thread(self, thread: str, after: int, limit: int) -> list[Message]:
+    def keep_answer(
+        self, message_id: str, session: SessionRow, text: str, at: str, meta: dict[str, str]
+    ) -> None:
+        """One that is there already stays as it is, unless it has grown."""
+        self._database.execute(
+            "INSERT INTO messages (id, thread, pending, envelope, text, answer_of) VALUES (?, ?, 0, ?, ?, ?)"
+            " ON CONFLICT (id) DO UPDATE SET text = excluded.text WHERE length(excluded.text) > length(text)",
+            *(
+                message_id,
+                session.thread_id,
+                dump(_Envelope(session.name, None, at, meta)),
+                to_blob(text),
+                session.id,
+            ),
+        )
+        self._database.on_commit(self.changes.announce)
+
+    def answers_after(self, thread: str, session_id: str, seq: int) -> Iterator[Stored]:
+        while found := self._select(
+            "thread = ? AND answer_of = ? AND seq > ? ORDER BY seq LIMIT 20", thread, session_id, seq
+        ):
+            yield from found
+            seq = found[-1].message.seq
+
+    def last_answer(self, thread: str, session_id: str) -> Message | None:
+        return self._first(
+            "thread = ? AND answer_of = ? AND length(text) ORDER BY seq DESC", thread, session_id
+        )
+
+    def reply_of(self, thread: str, sender: str, *, after: int | None = None) -> Message | None:
+        """The first one after that `seq`, or else the latest."""
+        condition = (
+            f"thread = ? AND recipient IS NULL AND {_NO_ANSWER} AND json_extract(envelope, '$.sender') = ?"
+        )
+        order = "DESC" if after is None else "ASC"
+        return self._first(f"{condition} AND seq > ? ORDER BY seq {order}", thread, sender, after or 0)
+
+    def thread(self, thread: str, after: int, limit: int, *, answers: bool = False) -> list[Message]:
         """May return fewer than `limit`, to fit a frame."""
-        found = self._select("thread = ? AND seq > ? ORDER BY seq LIMIT ?", thread, after, limit)
+        which = f"({_NO_ANSWER} OR length(text))" if answers else _NO_ANSWER
+        found = self._select(f"thread = ? AND {which} AND seq > ? ORDER BY seq LIMIT ?", thread, after, limit)
         return [stored.message for stored in found]
 
     def latest(self, thread: str, limit: int) -> list[Message]:
-        found = self._select("thread = ? ORDER BY seq DESC LIMIT ?", thread, limit)
+        found = self._select(f"thread = ? AND {_NO_ANSWER} ORDER BY seq DESC LIMIT ?", thread, limit)
         return [stored.message for stored in reversed(found)]
 
     def latest_to(self, thread: str, recipient: str) -> Message | None:
@@ -93,7 +134,9 @@ class MessageStore:
         return found[0].message if found else None
 
     def before(self, thread: str, seq: int, limit: int) -> list[Message]:
-        found = self._select("thread = ? AND seq < ? ORDER BY seq DESC LIMIT ?", thread, seq, limit)
+        found = self._select(
+            f"thread = ? AND {_NO_ANSWER} AND seq < ? ORDER BY seq DESC LIMIT ?", thread, seq, limit
+        )
         return [stored.message for stored in reversed(found)]
 
     def count_from(self, sender_id: str, thread: str, recipient: str, since: str) -> int:
@@ -146,6 +189,9 @@ class MessageStore:
     def delete_thread(self, thread: str) -> None:
         self._database.execute("DELETE FROM messages WHERE thread = ?", thread)
 
+    def _first(self, condition: str, *values: object) -> Message | None:
+        return next((each.message for each in self._select(f"{condition} LIMIT 1", *values)), None)
+
     def _select(self, condition: str, *values: object) -> list[Stored]:
         found: list[Stored] = []
         size = 0
@@ -160,10 +206,25 @@ class MessageStore:
 
 
 def _stored(
-    message_id: str, seq: int, envelope: str, text: bytes, delivery: Any, pending: int, sent_in: str | None
+    message_id: str,
+    seq: int,
+    envelope: str,
+    text: bytes,
+    delivery: Any,
+    pending: int,
+    sent_in: str | None,
+    answer_of: str | None,
 ) -> Stored:
     cover = load(envelope, _Envelope)
     message = Message(
-        message_id, seq, cover.sender, cover.to, from_blob(text), cover.at, delivery, not pending
+        message_id,
+        seq,
+        cover.sender,
+        cover.to,
+        from_blob(text),
+        cover.at,
+        delivery,
+        not pending,
+        answer_of is not None,
     )
     return Stored(message, cover.meta, sent_in)

@@ -54,4 +54,15 @@ MIGRATIONS = (
     CREATE TABLE task_environments (id TEXT PRIMARY KEY, data TEXT NOT NULL);
     CREATE TABLE trunks (task TEXT, place TEXT, data TEXT NOT NULL, PRIMARY KEY (task, place));
     """,
+    """
+    ALTER TABLE messages ADD COLUMN answer_of TEXT;
+    CREATE TABLE questions (
+        seq INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        session TEXT NOT NULL,
+        live INTEGER NOT NULL,
+        data TEXT NOT NULL
+    );
+    CREATE INDEX questions_by_session ON questions (session, seq);
+    """,
 )

@@ -47,6 +47,10 @@ class RunStore:
         found: str | None = self._database.value(query, name) if name.isascii() else None
         return found
 
+    def name_of(self, run_id: str) -> str | None:
+        name: str | None = self._database.value("SELECT name FROM run_names WHERE id = ?", run_id)
+        return name
+
     def names(self) -> list[str]:
         return [name for (name,) in self._database.rows("SELECT name FROM run_names")]
 

@@ -6,6 +6,7 @@ from hydra_daemon.store.database import Database
 from hydra_daemon.store.journal import Journal
 from hydra_daemon.store.landings import LandingStore
 from hydra_daemon.store.messages import MessageStore
+from hydra_daemon.store.questions import QuestionStore
 from hydra_daemon.store.repeats import Repeats
 from hydra_daemon.store.runs import RunStore
 from hydra_daemon.store.sessions import SessionStore
@@ -21,6 +22,7 @@ class Store(Database):
         self.repeats = Repeats(self)
         self.runs = RunStore(self)
         self.landings = LandingStore(self)
+        self.questions = QuestionStore(self)
         self.tasks = TaskStore(self)
 
     def holds_name(self, name: str) -> bool:

@@ -12,8 +12,8 @@ class Wait:
     """Of a task's agents, for a person or for an API error to pass."""
 
     text: str
-    asking: str | None
-    """The session that needs a person."""
+    command: str | None
+    """For the person, if it is one that is needed."""
     is_overdue: bool
     before_any_turn: bool
 

@@ -135,8 +135,8 @@ def _check(field: str, value: Any) -> None:
             check_command(value)
         case "setup" | "base":
             check_options(WorktreeOptions(worktree=True, **{field: value}))
-        case "deadline":
-            duration(value, "The deadline")
+        case "deadline" | "answerWithin":
+            duration(value, "The time")
         case "windows":
             for phase, window in value.items():
                 duration(window, f"The window of {one_line(phase, 40)}")

@@ -157,7 +157,9 @@ class Launcher:
     async def _planned(
         self, graph: Graph, node: Node, env: dict[str, str], *, in_git: bool
     ) -> tuple[Plan, StartRun]:
-        settings: dict[str, Any] = {"protocol": DEFAULT_PROTOCOL, "unattended": True} | graph.settings(node)
+        settings: dict[str, Any] = {"protocol": DEFAULT_PROTOCOL} | graph.settings(node)
+        if settings.setdefault("unattended", "answerWithin" not in settings):
+            settings.pop("answerWithin", None)
         protocol = await off_the_loop(lambda: find_protocol(settings["protocol"], self.protocols))
         if settings["protocol"] != graph.top(node).settings.get("protocol", DEFAULT_PROTOCOL):
             settings |= _inherited_where_it_fits(settings, node, protocol)

@@ -67,7 +67,7 @@ class Lookout:
             return None
         asking, long_ago = _asking(runner), self.now() - self.config.current.task_patience
         is_overdue = any(each.activity_since <= long_ago for each in asking)
-        return Wait(text, asking[0].name if asking else None, is_overdue, not runner.state.turns)
+        return Wait(text, asking[0].how_to_attend if asking else None, is_overdue, not runner.state.turns)
 
     async def _paused(self) -> dict[str, str]:
         kinds = {each.kind.name: f"{each.name} {pause}" for each in self.fleet if (pause := _pause(each))}

@@ -182,6 +182,8 @@ def _allowance(launch: LaunchSettings) -> str:
         mode = f"runs in the permission mode {launch.permission_mode}"
     else:
         mode = "runs in its own default permission mode (--permission-mode acceptEdits lets it edit)"
+    patience = f" {spoken(launch.answer_within)}" if launch.answer_within else ""
+    waits = f"waits{patience} for you where it needs permission"
     granted = [*launch.allowed_tools, *(["the check"] if launch.allowed_command else ())]
     withheld = [*launch.disallowed_tools, *(["editing tools"] if launch.read_only else ())]
     parts = (
@@ -189,8 +191,6 @@ def _allowance(launch: LaunchSettings) -> str:
         f"has only {some_of(launch.tools) or 'the tools of Hydra'}" if launch.tools is not None else "",
         f"may use {some_of(granted)}" if granted else "",
         f"has no {some_of(withheld)}" if withheld else "",
-        "is denied whatever needs permission"
-        if launch.unattended
-        else "waits for you where it needs permission",
+        "is denied whatever needs permission" if launch.unattended else waits,
     )
     return "; ".join(filter(None, parts))

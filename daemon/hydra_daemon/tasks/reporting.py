@@ -1,7 +1,6 @@
 """The tasks' part of the morning's report."""
 
 import math
-import shlex
 from collections.abc import Iterator
 from typing import Literal
 
@@ -71,8 +70,8 @@ def _places_of_a_leaf(
         return  # the task that has the limit is listed
     elif node.status == "stuck" or (node.status == "queued" and node.spent):
         yield "needs_person", *_about_a_stuck_one(viewer, node)
-    elif node.status == "running" and wait and wait.asking:
-        yield "needs_person", reason, f"hydra attach {shlex.quote(wait.asking)}"
+    elif node.status == "running" and wait and wait.command:
+        yield "needs_person", reason, wait.command
     elif node.status == "queued" and (awaited := _given_up(viewer, node)):
         holder = next(each for each in graph.lineage(node) if awaited.id in each.after)
         without = f"hydra task edit {holder.name} --not-after {awaited.name}"

@@ -1,16 +1,21 @@
 #!/bin/bash
 # Notes one of the agent's hook events in files, so that it is known with the daemon down.
 #
-#   hook.sh EVENT [unattended]      with the event's JSON on standard input
+#   hook.sh EVENT [unattended | attended [ask]]      with the event's JSON on standard input
+#
+# With `ask` it then waits for a person's answer.
 
 cd -- "${0%/*}" || exit 0
 umask 077
 LC_ALL=C # the payload is cut at a byte, perhaps inside a character
-event=$1 life=$HYDRA_LIFE detail='' error=''
+event=$1 life=$HYDRA_LIFE detail='' error='' rest=''
 # The agent waits for each hook, so this keeps to builtins where it can.
 if IFS='' read -r -d '' -n 16384 payload; then
   # What runs in the background is named at the very end.
-  if [[ $event == Stop || $event == PostToolUse ]]; then payload+=$(tail -c 65536); else cat >/dev/null; fi
+  if [[ $event == Stop || $event == PostToolUse ]]; then payload+=$(tail -c 65536)
+  elif [[ $3 == ask ]]; then rest=$(cat)
+  else cat >/dev/null
+  fi
 fi
 
 # Leaves the string as JSON wrote it, so that it can be written out again without quoting.
@@ -65,7 +70,18 @@ allow_if_the_check() {
     echo '{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"allow"}}'
 }
 
-note_denial() { printf '\n{"v":1,"life":%d,"tool":"%s","input":"%s"}\n' "$life" "$1" "$2" >>denials; }
+refusal() {
+  if [[ $event == Elicitation ]]; then
+    echo '{"hookSpecificOutput":{"hookEventName":"Elicitation","action":"decline"}}'
+  else
+    decide '{"behavior":"deny","message":"Nobody is here to approve this, so Hydra denied it. Go on without it if you can, and say in your answer what you could not do."}'
+  fi
+}
+
+note_refusal() {
+  if [[ $event == Elicitation ]]; then field message; else field command || field file_path || field url; fi
+  printf '\n{"v":1,"life":%d,"tool":"%s","input":"%s"}\n' "$life" "$detail" "$value" >>denials
+}
 
 turn_state='' of_subagent=''
 [[ -e turn ]] && read -r _ _ turn_state <turn
@@ -115,18 +131,18 @@ case $event in
       decide '{"behavior":"allow"}' # plan mode sets the allow rule aside, but talking changes nothing
       event=PreToolUse
     elif [[ $2 == unattended ]]; then
-      field command || field file_path || field url
-      note_denial "$detail" "$value"
-      decide '{"behavior":"deny","message":"Nobody is here to approve this, so Hydra denied it. Go on without it if you can, and say in your answer what you could not do."}'
+      note_refusal
+      refusal
       event=PermissionDenied
     fi
     ;;
-  Elicitation) # only when unattended
+  Elicitation)
     field mcp_server_name && detail="a form of $value"
-    field message
-    note_denial "$detail" "$value"
-    echo '{"hookSpecificOutput":{"hookEventName":"Elicitation","action":"decline"}}'
-    event=PermissionDenied
+    if [[ $2 == unattended ]]; then
+      note_refusal
+      refusal
+      event=PermissionDenied
+    fi
     ;;
   PostModelSwitch)
     field source
@@ -159,4 +175,6 @@ esac
   "$life" "$event" "$error" "$detail" $$ >"$life.hook.$$" && mv -f "$life.hook.$$" "$life.hook"
 # The daemon watches this one file for all lives.
 echo $$ >activity
+# shellcheck source=/dev/null
+[[ $3 == ask && $event == "$1" ]] && source ./ask.sh
 exit 0

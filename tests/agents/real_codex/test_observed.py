@@ -30,11 +30,27 @@ def test_activity_answer_and_tokens_follow_its_turns_and_its_approvals(hydra, mo
     held.release()
     pane = hydra.until("one", activity="needs_input", activityDetail="waiting for an approval")["paneId"]
 
+    (question,) = eventually(lambda: hydra.request("questions"))
+    assert (question["text"], question["answerable"]) == ("touch made", False)
+    assert "hydra attach one" in hydra.cli("approve", "one", code=1).stderr
+
     eventually(lambda: hydra.tmux("send-keys", "-t", pane, "y") or (hydra.work / "made").exists())
 
     done = hydra.until("one", activity="idle", lastAnswer="All done.", tokens=100_020)
     assert (done["costUsd"], 0 < done["contextPercent"] < 100) == (None, True)
     assert len(hydra.events("session.idle")) == 1
+    assert hydra.request("questions") == [] and hydra.cli("last", "one").stdout == "All done.\n"
+
+
+def test_its_answers_are_kept_also_with_no_daemon_and_ask_gets_its_own(hydra, model):
+    model.script("First.", held := Held("Second."), "Third.")
+    assert spawn(hydra, "--wait", "Do the job.").stdout == "First.\n"
+    hydra.cli("send", "one", "Go on.")
+    held.wait_until_asked()
+    hydra.kill_daemon(), held.release(), hydra.up()
+    assert hydra.cli("ask", "one", "And then?").stdout == "Third.\n"
+    answers = [each["text"] for each in hydra.json("thread", "one", "--answers") if each["answer"]]
+    assert answers == ["First.", "Second.", "Third."]
 
 
 def test_it_goes_on_when_its_usage_limit_lifts(hydra, model):

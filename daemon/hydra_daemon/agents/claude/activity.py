@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from hydra_daemon.agents.asking import Asked
 from hydra_daemon.agents.claude.state import Status
 from hydra_daemon.agents.faults import after_api_error, fault_in
 from hydra_daemon.agents.reports import FORGOT, Doing
@@ -51,6 +52,8 @@ class Signs:
     background: tuple[str, ...] = ()
     """The type of each job."""
     forgot: bool = False
+    unseen: Asked | None = None
+    """A question for which the pane shows no dialog, and the status is `busy`."""
 
 
 def judge(signs: Signs, *, dialog_after: float) -> Doing:
@@ -81,6 +84,12 @@ def _before_start(signs: Signs, dialog_after: float) -> Doing:
 
 def _once_started(signs: Signs) -> Doing:
     hook, status = signs.hook, signs.status
+    if signs.unseen:
+        return (
+            _at_a_prompt(signs.unseen.tool)
+            if signs.unseen.kind != "form"
+            else Doing("needs_input", "has a form")
+        )
     if hook is None:
         return Doing("working") if signs.asked else _by_status(status)
     if hook.event == "SessionStart" and signs.forgot and not signs.asked:
@@ -107,15 +116,17 @@ def _by_hook(hook: HookRecord, signs: Signs) -> Doing:
         case "StopFailure":
             return after_api_error(hook.detail or hook.error, api_fault(hook))
         case "PermissionRequest":
-            return Doing(
-                "needs_input",
-                _AT_A_PROMPT.get(hook.detail)
-                or f"waiting at a permission prompt for {one_line(hook.detail, 80)}",
-            )
+            return _at_a_prompt(hook.detail)
         case "PreToolUse":
             return Doing("working", f"running {one_line(hook.detail, 80)}")
         case _:
             return Doing("working")
+
+
+def _at_a_prompt(tool: str) -> Doing:
+    return Doing(
+        "needs_input", _AT_A_PROMPT.get(tool) or f"waiting at a permission prompt for {one_line(tool, 80)}"
+    )
 
 
 def _by_status(status: Status | None) -> Doing:

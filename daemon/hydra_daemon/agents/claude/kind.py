@@ -40,7 +40,9 @@ class Claude(Kind):
         "CLAUDE_CODE_RESUME_THRESHOLD_MINUTES",  # Hydra's own setting, which each launch gives anew
         *(f"CLAUDE_CODE_{group}_*" for group in ("SESSION", "MESSAGING", "CHILD", "STARTER", "PERSONS")),
     )
-    has_conversations = forks = takes_permissions = takes_instructions = keeps_instructions = True
+    has_conversations = forks = takes_permissions = takes_answers = takes_instructions = (
+        keeps_instructions
+    ) = True
     reply_caution = ", not with SendMessage"
 
     def files_named(self, words: Sequence[str]) -> dict[str, str]:

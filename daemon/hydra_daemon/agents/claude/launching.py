@@ -1,10 +1,12 @@
 """Launching Claude Code. The bridge and the hooks are attached by flags; no file of the user's changes."""
 
 import json
+import math
 import os
 import re
 import shlex
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from hydra_daemon.agents.claude import arguments
@@ -26,8 +28,11 @@ EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
 _PIPED_PROMPT = "prompt.stdin"
 _HOOKS = (
     *("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse"),
-    *("PermissionRequest", "Stop", "StopFailure", "PostModelSwitch", "SessionEnd"),
+    *("Stop", "StopFailure", "PostModelSwitch", "SessionEnd"),
 )
+_ASKING_HOOKS = ("PermissionRequest", "Elicitation")
+_GRANTED = "granted"
+"""The rules that a person has allowed for the session, one to a line as JSON."""
 _OWN_FLAGS = {
     **dict.fromkeys(("--resume", "-r", "--continue", "-c", "--session-id"), "use `hydra spawn --resume`"),
     "--fork-session": "use `hydra spawn --fork`",
@@ -40,7 +45,7 @@ _OWN_FLAGS = {
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _MENTION = re.compile(r'(?<![!-~])@(?="([^"]+)"|(\S{1,4096}))')
 _NOT_A_LOCAL_FILE = re.compile(r"^~|^agent-| \(agent\)$|:")  # in the home, a subagent, or an MCP resource
-_COURIER_TIMEOUT = 2_000_000  # seconds; the most that a JavaScript timer holds
+_LONGEST_TIMEOUT = 2_000_000  # seconds; the most that a JavaScript timer holds
 
 
 def check(launch: LaunchSettings) -> None:
@@ -63,11 +68,13 @@ def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     settings = _settings(launch, files, users)
     _forget_what_was_chosen_anew(launch, files)
     files.write("hook.sh", script("agents/claude-hook.sh"))
+    files.write("ask.sh", script("agents/claude-ask.sh"))
     files.write("status.sh", script("agents/claude-status.sh"))
     files.write("mcp.json", json.dumps(_mcp_config(launch)).encode())
     files.replace(arguments.SETTINGS_FILE, json.dumps(settings).encode())
     notes = {
         "has-cost-limit": launch.max_cost,
+        "answer-within": launch.answer_within and math.ceil(launch.answer_within),
         "allowed-command": launch.allowed_command and launch.allowed_command.strip(),
         WAITS_AT_A_LIMIT: users.get("autoContinueAtUsageLimit") is False,
     }
@@ -94,6 +101,15 @@ def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
         "has_effort": "1" if launch.effort else "",
         "fork_from": launch.fork_from or "",
     }
+
+
+def grant(files: SessionFiles, rules: list[str]) -> None:
+    """For the session's later lives, since the agent itself keeps such a rule only in memory."""
+    known = files.word(_GRANTED).splitlines()
+    files.replace(_GRANTED, "\n".join((*known, *map(json.dumps, rules))).encode())
+    settings = json.loads(files.word(arguments.SETTINGS_FILE) or "{}")
+    _allow(settings, rules)
+    files.replace(arguments.SETTINGS_FILE, json.dumps(settings).encode())
 
 
 def cannot_measure(launch: LaunchSettings, figure: Figure) -> str | None:
@@ -167,19 +183,26 @@ def _settings(launch: LaunchSettings, files: SessionFiles, users: UsersSettings)
         hooks[event] = [*hooks.get(event, ()), {"hooks": [hook]}]
 
     attendance = "unattended" if launch.unattended else "attended"
-    for event in (*_HOOKS, *(["Elicitation"] if launch.unattended else ())):
+    for event in _HOOKS:
         # Without a timeout of its own, SessionEnd's hook is cancelled after 1.5 s.
         add(event, str(files / "hook.sh"), event, attendance, timeout=20)
+    for event in _ASKING_HOOKS:
+        if launch.unattended:
+            add(event, str(files / "hook.sh"), event, attendance, timeout=20)
+        else:
+            add(event, str(files / "hook.sh"), event, attendance, "ask", timeout=_LONGEST_TIMEOUT)
     if launch.node_bridge:
         courier = (str(files / "keep-bridge.sh"), *BUNDLED_BRIDGE, "--courier")
-        add("SessionStart", *courier, timeout=_COURIER_TIMEOUT, **{"async": True})
+        add("SessionStart", *courier, timeout=_LONGEST_TIMEOUT, **{"async": True})
     # Otherwise the left arrow forks the conversation into a process outside the pane.
     settings = {**users.by_flag, "hooks": hooks, "disableAgentView": True}
     settings["statusLine"] = _status_line(launch, files, users.get("statusLine"))
     # Or a long conversation would resume at a question about summarising it.
     _merge(settings, "env", CLAUDE_CODE_RESUME_THRESHOLD_MINUTES="99999999")
     if launch.allowed_command:
-        _allow(settings, launch.allowed_command)
+        # Beside the hook, for when it is piped into `tail`. The flag would split the rule at commas.
+        _allow(settings, ["Bash({})".format(re.sub(r"[\\()*]", r"\\\g<0>", launch.allowed_command.strip()))])
+    _allow(settings, map(json.loads, files.word(_GRANTED).splitlines()))
     if launch.unattended:
         _decline_what_would_wait(settings, files, users.undecided_servers())
     if launch.permission_mode == "bypassPermissions":
@@ -195,11 +218,10 @@ def _status_line(launch: LaunchSettings, files: SessionFiles, users: object) -> 
     return {**line, **often, "type": "command", "command": f"exec {shlex.join(command)}"}
 
 
-def _allow(settings: dict[str, Any], command: str) -> None:
-    """Beside the hook, for when it is piped into `tail`. The flag would split the rule at commas."""
-    _merge(settings, "permissions")
-    rule = "Bash({})".format(re.sub(r"[\\()*]", r"\\\g<0>", command.strip()))
-    settings["permissions"]["allow"] = [*settings["permissions"].get("allow", ()), rule]
+def _allow(settings: dict[str, Any], rules: Iterable[str]) -> None:
+    for rule in rules:
+        _merge(settings, "permissions")
+        settings["permissions"]["allow"] = [*settings["permissions"].get("allow", ()), rule]
 
 
 def _decline_what_would_wait(settings: dict[str, Any], files: SessionFiles, servers: list[str]) -> None:

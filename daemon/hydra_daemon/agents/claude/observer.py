@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from hydra_daemon.agents.claude.activity import STATUS_LAG, Signs, judge
 from hydra_daemon.agents.claude.costs import Costs
+from hydra_daemon.agents.claude.questions import ClaudeQuestions
 from hydra_daemon.agents.claude.state import (
     LEFT_FILES,
     WAITS_AT_A_LIMIT,
@@ -46,6 +47,7 @@ class ClaudeObserver(Observer):
         self._last_stop = self._latest_hook() if self.is_idle() is not False else None
         """The one whose turn is known to have ended."""
         self._left: dict[str, str] = {}
+        self.questions = ClaudeQuestions(subject, self._status)
         self._directory: str | None = None
         launch = subject.launch
         fresh = launch.conversation if launch and not (launch.resumed or launch.fork_from) else ""
@@ -165,6 +167,9 @@ class ClaudeObserver(Observer):
             unattended=bool(subject.launch and subject.launch.unattended),
             background=tuple(job[-1] for job in jobs if job[:1] == [str(life)]),
             forgot=files.of_life(life, "forgot").exists(),
+            unseen=next(
+                (each for each in self.questions.look() if each.hides_dialog and not each.settlement), None
+            ),
         )
 
     def _without_secrets(self, hook: HookRecord) -> HookRecord:

@@ -40,6 +40,7 @@ class Status:
     waiting_for: str
     conversation: str
     directory: str = ""
+    written_at: float = 0
 
     @property
     def is_at_rest(self) -> bool:
@@ -48,9 +49,11 @@ class Status:
 
 def read_status(home: Path, pid: int) -> Status | None:
     """Not a documented interface, so its absence means nothing."""
-    with suppress(ValueError, KeyError, TypeError):
-        data = json.loads(tail(home / "sessions" / f"{pid}.json", 65536))
-        return Status(
-            str(data["status"]), *(str(data.get(key) or "") for key in ("waitingFor", "sessionId", "cwd"))
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        path = home / "sessions" / f"{pid}.json"
+        written_at, data = path.stat().st_mtime, json.loads(tail(path, 65536))  # so it is never too late
+        waiting_for, conversation, cwd = (
+            str(data.get(key) or "") for key in ("waitingFor", "sessionId", "cwd")
         )
+        return Status(str(data["status"]), waiting_for, conversation, cwd, written_at)
     return None

@@ -1,11 +1,15 @@
-"""What Claude Code's transcript holds: receipts, tokens, the last answer, and calls that were refused."""
+"""What Claude Code's transcript holds: receipts, tokens, final answers, and calls that were refused."""
 
+import hashlib
 import json
 import re
+from collections import deque
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from hydra_daemon.agents.transcript import Refusal, Transcript, delivered_in
+from hydra_daemon.base.times import iso
 from hydra_daemon.store.messages import ID_PATTERN
 
 _USAGE = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
@@ -14,6 +18,9 @@ _BY_CHANNEL = re.compile(rf'<channel [^>]*\bmessage_id="({ID_PATTERN})"')
 _FETCHED = re.compile(rf"  \(id: ({ID_PATTERN})\)$", re.MULTILINE)
 _NEEDS_A_PERSON = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
 _NO_REFUSALS = ("user", "interrupted")
+_NO_PROMPTS = ("<task-notification>", "<bash-", "<local-command", "<command-", "Stop hook feedback")
+"""The output of a job, a command or a hook."""
+_RESULTS_KEPT = 50
 _SEEN_BY_THE_HOOK = "so Hydra denied it"
 
 
@@ -26,7 +33,11 @@ class _Entries(Transcript):
         self.own_tokens = 0
         self._since = since
         self._last_reply: tuple[object, int] = (None, 0)
-        self._open_calls: dict[str, Refusal] = {}
+        self._open_calls: dict[str, tuple[Refusal, str]] = {}
+        """Each with a digest of its input."""
+        self._results = deque[tuple[str, str, str]](maxlen=_RESULTS_KEPT)
+        """The tool, the digest and the time of each."""
+        self._said: list[str] = []
 
     def take(self, line: bytes) -> None:
         if not any(mark in line for mark in _OF_INTEREST):
@@ -36,15 +47,22 @@ class _Entries(Transcript):
             case {"type": "assistant", "message": reply, "timestamp": at} if at >= self._since:
                 if self.identity == self.conversation:
                     self.identity = f"{self.conversation} {at}"
-                self._take_reply(reply)
+                self._take_reply(reply, at)
             case {"type": "attachment", "attachment": {"type": "queued_command", "prompt": prompt}}:
                 self._take_prompt(_text(prompt))
             case {"type": "user", "message": {"content": content}} as entry:
                 self._take_prompt(_text(content))
                 for block in _blocks(content, "tool_result"):
-                    self._take_result(block, entry.get("toolDenialKind"))
+                    self._take_result(block, entry.get("toolDenialKind"), entry.get("timestamp", ""))
 
-    def _take_reply(self, reply: dict[str, Any]) -> None:
+    def has_result(self, tool: str, given: Mapping[str, Any] | None, since: float) -> bool:
+        """Whether a call with that input, or with any, has ended since then."""
+        digest, moment = None if given is None else _digest(given), iso(since)
+        return any(
+            each[0] == tool and digest in (None, each[1]) and each[2] > moment for each in list(self._results)
+        )
+
+    def _take_reply(self, reply: dict[str, Any], at: str) -> None:
         used = sum(reply["usage"].get(kind) or 0 for kind in _USAGE)
         # Each block of one reply is an entry of its own, and repeats the reply's usage.
         last_id, last_used = self._last_reply
@@ -54,20 +72,28 @@ class _Entries(Transcript):
             given = next(
                 (call["input"][key] for key in ("command", "file_path", "url") if key in call["input"]), ""
             )
-            self._open_calls[call["id"]] = Refusal(call["id"], call["name"], str(given))
-        if reply.get("stop_reason") == "end_turn" and (text := _text(reply["content"])):
-            self.last_answer = text
+            self._open_calls[call["id"]] = (
+                Refusal(call["id"], call["name"], str(given)),
+                _digest(call["input"]),
+            )
+        self._said = [*(self._said if reply["id"] == last_id else ()), _text(reply.get("content"))]
+        if reply.get("stop_reason") == "end_turn":
+            self.note_answer(reply["id"], "\n\n".join(filter(None, self._said)), at)
 
     def _take_prompt(self, text: str) -> None:
-        if not text.startswith(("<task-notification>", "<bash-", "<local-command")):  # a command's output
-            self.receipts |= delivered_in(text) | set(_BY_CHANNEL.findall(text))
+        if text and not text.startswith(_NO_PROMPTS):
+            self.note_prompt(delivered_in(text) | set(_BY_CHANNEL.findall(text)))
 
-    def _take_result(self, result: dict[str, Any], denial: str | None) -> None:
-        if (call := self._open_calls.pop(result["tool_use_id"], None)) is None:
+    def _take_result(self, result: dict[str, Any], denial: str | None, at: str) -> None:
+        if result["tool_use_id"] not in self._open_calls:
             return
+        call, digest = self._open_calls.pop(result["tool_use_id"])
+        self._results.append((call.tool, digest, at))
         said = _text(result.get("content"))
-        if call.tool.endswith("__fetch_messages"):
-            self.receipts.update(_FETCHED.findall(said))
+        if call.tool.endswith("__fetch_messages") and (
+            fetched := set(_FETCHED.findall(said)) - self.receipts
+        ):
+            self.note_prompt(fetched)
         withheld = call.tool in _NEEDS_A_PERSON and "is disabled for this session" in said
         if withheld or (denial and not denial.startswith(_NO_REFUSALS) and _SEEN_BY_THE_HOOK not in said):
             self.denials.append(call)
@@ -89,6 +115,7 @@ class ClaudeTranscript(_Entries):
             subagent.read_on()
             self.denials += subagent.denials
             subagent.denials.clear()
+            subagent.answers.clear()
         self.tokens = sum(each.own_tokens for each in (self, *self._subagents.values()))
 
     def _find_subagents(self) -> list[_Entries]:
@@ -96,6 +123,10 @@ class ClaudeTranscript(_Entries):
             if path not in self._subagents:
                 self._subagents[path] = _Entries(path, self.conversation, self._since)
         return list(self._subagents.values())
+
+
+def _digest(given: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()
 
 
 def _blocks(content: object, kind: str) -> list[dict[str, Any]]:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from hydra_daemon.agents.codex.approvals import Approvals
 from hydra_daemon.agents.codex.launching import codex_home
 from hydra_daemon.agents.codex.rollout import Rollout, TurnEvent, find_rollout
 from hydra_daemon.agents.faults import after_api_error, fault_in
@@ -16,6 +17,7 @@ from hydra_daemon.base.times import spoken
 from hydra_daemon.model import Fault
 
 _APPROVAL = re.compile(r"\[ . \] Action Required")
+_AT_AN_APPROVAL = Doing("needs_input", "waiting for an approval")
 _DIALOGS = {
     "the dialog that asks whether to trust this folder": "Trust this folder?",
     "the menu that offers an update": "Skip until next version",
@@ -48,7 +50,7 @@ def judge(signs: Signs, glance: Glance) -> Doing:
         return _before_start(glance, has_history=turn is not None)
     if signs.awaited or turn is None or turn.kind == "task_started":
         if _APPROVAL.match(glance.title):
-            return Doing("needs_input", "waiting for an approval")
+            return _AT_AN_APPROVAL
         return Doing("working", signs.tool and f"running {one_line(signs.tool, 80)}")
     if turn.error is not None:
         known = (fault for pattern, fault in _FAULTS.items() if re.search(pattern, turn.error_code))
@@ -72,6 +74,7 @@ class CodexObserver(Observer):
 
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
+        self.questions: Approvals = Approvals()
         self._was_working = False
         self._last_turn: TurnEvent | None = None
 
@@ -99,10 +102,11 @@ class CodexObserver(Observer):
             started=files.of_life(life, "tools").exists(),
             awaited=files.of_life(life, "asked").exists() and (turn is None or turn.offset <= began_at),
             turn=turn,
-            tool=rollout.running_tool if rollout else None,
+            tool=rollout.open_calls[0].tool if rollout and rollout.open_calls else None,
             forgot=bool(rollout and rollout.turns == 1 and files.of_life(life, "forgot").exists()),
         )
         doing = judge(signs, glance)
+        self.questions.see(rollout.open_calls if rollout and doing == _AT_AN_APPROVAL else [])
         if doing.detail:  # a server's refusal may quote the key
             doing = replace(doing, detail=redact(doing.detail, self.subject.environment, only_secrets=True))
         # A short turn can begin and end between two looks.

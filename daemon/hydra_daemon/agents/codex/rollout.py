@@ -10,7 +10,7 @@ from hydra_daemon.agents.transcript import Refusal, Transcript, delivered_in
 from hydra_daemon.base.times import from_iso
 
 _OF_INTEREST = re.compile(
-    rb'"payload":\{"type":"(task_started|task_complete|turn_aborted|token_count|message|function_call|function_call_output)"'
+    rb'"payload":\{"type":"(task_started|task_complete|turn_aborted|token_count|message|function_call|function_call_output|custom_tool_call|custom_tool_call_output)"'
 )
 _REFUSED = re.compile(r"approval policy is never|rejected by user approval settings", re.IGNORECASE)
 
@@ -50,8 +50,9 @@ class Rollout(Transcript):
         return self.turn is not None and self.turn.kind == "task_started"
 
     @property
-    def running_tool(self) -> str | None:
-        return next((call.tool for call in self._open_calls.values()), None)
+    def open_calls(self) -> list[Refusal]:
+        """Oldest first."""
+        return list(self._open_calls.values())
 
     def take(self, line: bytes) -> None:
         if not _OF_INTEREST.search(line):
@@ -66,7 +67,9 @@ class Rollout(Transcript):
                     kind, from_iso(entry["timestamp"]), self.size, error.get("message"), code
                 )
                 self.turns += kind == "task_started"
-                self.last_answer = event.get("last_agent_message") or self.last_answer
+                if kind == "task_complete" and is_own and not error:
+                    key = f"{self.conversation} {entry['timestamp']}"
+                    self.note_answer(key, event.get("last_agent_message") or "", entry["timestamp"])
                 self._open_calls.clear()
             case {
                 "type": "token_count",
@@ -79,10 +82,14 @@ class Rollout(Transcript):
                 if window := info["model_context_window"]:
                     self.context_percent = round(100 * last["total_tokens"] / window)
             case {"type": "message", "role": "user", "content": content}:
-                self.receipts |= delivered_in("\n".join(block.get("text", "") for block in content))
+                self.note_prompt(delivered_in("\n".join(block.get("text", "") for block in content)))
             case {"type": "function_call", "call_id": call, "name": tool, "arguments": given} if is_own:
                 self.has_delegated |= tool == "spawn_agent"
                 self._open_calls[call] = Refusal(call, tool, given)
+            case {"type": "custom_tool_call", "call_id": call, "name": tool, "input": given} if is_own:
+                self._open_calls[call] = Refusal(call, tool, given)
+            case {"type": "custom_tool_call_output", "call_id": call}:
+                self._open_calls.pop(call, None)
             case {"type": "function_call_output", "call_id": call, "output": output} if (
                 call in self._open_calls
             ):

@@ -1,0 +1,86 @@
+"""questions, approve, deny, answer."""
+
+import textwrap
+
+import click
+
+from hydra_daemon.api import table
+from hydra_daemon.base.text import one_line, visible
+from hydra_daemon.base.wire import Frame
+from hydra_daemon.cli.arguments import complete_name, text_or_stdin
+from hydra_daemon.cli.connecting import request
+from hydra_daemon.cli.flags import flag
+from hydra_daemon.cli.output import json_option, local_time, report
+
+_id_argument = click.argument("question_id", metavar="ID", shell_complete=complete_name)
+
+
+@click.command(epilog="Example: hydra questions tests")
+@click.argument("name", required=False, shell_complete=complete_name)
+@json_option
+def questions(name: str | None, as_json: bool) -> None:
+    """Show what agents are waiting for an answer to, whole and oldest first."""
+    found = request(table.QUESTIONS, name=name)
+    report(found, as_json, "\n\n".join(map(in_full, found)) or "No question is open.")
+
+
+@click.command(epilog="Example: hydra approve q-3f9a1c07d2 --always")
+@_id_argument
+@flag(table.APPROVE, "always")
+@json_option
+def approve(question_id: str, always: bool | None, as_json: bool) -> None:
+    """Allow a request, or approve a plan. ID may be the name of a session that has just one question."""
+    question = request(table.APPROVE, question_id=question_id, always=always)
+    granted = f"\nFor the rest of the session: {visible(question['always'])}" if always else ""
+    report(question, as_json, f"Approved, for {question['session']}:\n{_quoted(question)}{granted}")
+
+
+@click.command(epilog='Example: hydra deny tests "Use the staging database"')
+@_id_argument
+@click.argument("message", required=False)
+@json_option
+def deny(question_id: str, message: str | None, as_json: bool) -> None:
+    """Refuse a request, or send a plan back. The agent is told MESSAGE, and goes on."""
+    question = request(
+        table.DENY, question_id=question_id, message=message and text_or_stdin(message, "message")
+    )
+    report(question, as_json, f"Denied, for {question['session']}: {one_line(question['shown'], 100)}")
+
+
+@click.command(epilog='Example: hydra answer tests 2 1,3 "Something else"')
+@_id_argument
+@click.argument("answers", metavar="ANSWER...", nargs=-1, required=True)
+@json_option
+def answer(question_id: str, answers: tuple[str, ...], as_json: bool) -> None:
+    """Answer a choice, or fill in a form.
+
+    Give one ANSWER for each of its questions: an option's number or label, several with commas between them,
+    or free text. For a form, give FIELD=VALUE.
+    """
+    question = request(table.ANSWER, question_id=question_id, answers=answers)
+    report(question, as_json, f"Answered {question['session']}: {one_line(question['answer'], 400)}")
+
+
+def in_full(question: Frame) -> str:
+    key = question["questionId"]
+    asker = f", for its {one_line(question['subagent'], 40)} subagent" if question["subagent"] else ""
+    heading = f"{key}  {local_time(question['askedAt'])}  {question['session']} {question['headline']}{asker}"
+    if question["status"] != "open":
+        foot = [
+            f"Withdrawn: {question['reason']}"
+            if question["reason"]
+            else f"{question['answeredBy']} answered: {question['answer']}"
+        ]
+    elif not question["answerable"]:
+        foot = [f"Hydra cannot answer for this kind of agent. Answer it in: {question['next']}"]
+    else:
+        foot = [f"{question['next']}   or: hydra deny {key} [MESSAGE]"]
+        foot += (
+            [f"With --always, for the session: {visible(question['always'])}"] if question["always"] else []
+        )
+    return "\n".join((heading, _quoted(question), *(f"  {one_line(each, 2000)}" for each in foot)))
+
+
+def _quoted(question: Frame) -> str:
+    """Marked line by line, so that nothing in it can pass for Hydra's own words."""
+    return textwrap.indent(question["shown"], "  | ", lambda _: True)
