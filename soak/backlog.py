@@ -5,6 +5,7 @@ import random
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from contextlib import suppress
 
 from hydra_daemon.errors import HydraError
@@ -20,6 +21,7 @@ _CHECK = """
 ! ls broken/* 2>/dev/null && ! grep -rs '^<<<<<<<' shared &&
   ! ls steps 2>/dev/null | cut -d- -f1 | uniq -d | grep .
 """
+_MOST_RETRIES = 8
 _OWN_FAULTS = ("the check failed 3 times in a row", "it could not be landed, after 2 returns")
 
 
@@ -49,20 +51,26 @@ class Backlog:
         self._world.in_background(self._look_after)
 
     def _look_after(self):
-        world, revision, moved_at = self._world, 0, time.monotonic()
+        world, revision, moved_at, retries = self._world, 0, time.monotonic(), Counter()
+
+        def is_given_up(task):
+            return self._tasks[task["name"]]["hopeless"] or retries[task["name"]] == _MOST_RETRIES
+
         while True:
             live = {each["sessionId"]: each["run"] for each in world.ask("list") if each["task"]}
             world.diary.task_sessions |= live
             world.live_workers = set(live)
             board = world.ask("board")
-            stuck = [each for each in board["tasks"][1:] if each["status"] == "stuck"]
-            for task in (each for each in stuck if not self._tasks[each["name"]]["hopeless"]):
+            stuck = [
+                each for each in board["tasks"][1:] if each["status"] == "stuck" and not is_given_up(each)
+            ]
+            for task in stuck:
                 if not task["reason"].startswith(_OWN_FAULTS):
                     world.found(checker.STRANDED, f"the task {task['name']} got stuck: {task['reason']}")
+                retries[task["name"]] += 1
                 with suppress(HydraError):  # only the answer to the same request was lost
                     world.ask("retry-task", task=task["name"])
-            is_over = board["tasks"][0]["status"] in ("done", "stuck")
-            if is_over and not live and all(self._tasks[each["name"]]["hopeless"] for each in stuck):
+            if board["tasks"][0]["status"] in ("done", "stuck") and not (live or stuck):
                 return
             if board["revision"] != revision or not world.calm.is_set():
                 revision, moved_at = board["revision"], time.monotonic()
