@@ -22,7 +22,7 @@ from hydra_daemon.errors import (
     TimedOut,
     UsageError,
 )
-from hydra_daemon.model import ENDED, Activity, Event, Exit, Health, Message, Question, Session, State
+from hydra_daemon.model import ENDED, Activity, Answer, Event, Exit, Health, Message, Question, Session, State
 from hydra_daemon.run_model import Run
 from hydra_daemon.task_model import Board, ChangedTask, FieldChange, Report, Task, TaskChanges
 
@@ -168,11 +168,11 @@ class Client:
             if deadline is not None and time.monotonic() > deadline:
                 raise TimedOut(f"{session.name} has not replied after {timeout:g}s.")
 
-    def ask_for_answer(self, name: str, text: str, timeout: float | None = None) -> Message:
+    def ask_for_answer(self, name: str, text: str, timeout: float | None = None) -> Answer:
         """Returns the final answer of the turn that takes the text in. Raises NeedsPerson at a question."""
         return self._typed(table.ASK, name=name, message=text, timeout=timeout)
 
-    def last(self, name: str, *, wait: bool = False, timeout: float | None = None) -> Message:
+    def last(self, name: str, *, wait: bool = False, timeout: float | None = None) -> Answer:
         return self._typed(table.LAST, name=name, wait=wait, timeout=timeout)
 
     def questions(self, name: str | None = None) -> list[Question]:

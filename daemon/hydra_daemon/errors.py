@@ -22,6 +22,10 @@ class NeedsPerson(HydraError):
 
     exit_code = 5
 
+    def __init__(self, message: str, question: dict[str, object] | None = None) -> None:
+        super().__init__(message)
+        self.question = question
+
 
 class EditConflict(HydraError):
     """Somebody else changed a field first. Each conflict has `task`, `field`, `mine` and `theirs`."""

@@ -54,6 +54,8 @@ class Settings(Data):
     max_cost: float | None
     max_tokens: int | None
     answer_within: float | None = None
+    granted: tuple[str, ...] = ()
+    """The rules that `approve --always` has added."""
 
 
 class QuestionPart(Data):
@@ -92,6 +94,8 @@ class Question(Data, kw_only=True):
     next: str = ""
     """The command that answers it."""
     asked_at: str
+    denied_at: str | None = None
+    """When it will be, unless it is answered."""
     status: Literal["open", "answered", "withdrawn"] = "open"
     reason: str | None = None
     """Why it was withdrawn."""
@@ -163,6 +167,13 @@ class Message(Data):
     """Whether `delivery` will change no more: `sent` is final where a bridge gives no receipts."""
     answer: bool = False
     """It is the final answer of a turn."""
+
+
+class Answer(Message):
+    outdated: bool = False
+    """The agent has had a later turn, which has given no answer, or none yet."""
+    replies: tuple[str, ...] = ()
+    """What it sent with `reply` between the message and this."""
 
 
 class Event(Data, omit_defaults=True):

@@ -1,6 +1,7 @@
 """Questions through the real hook, with a stand-in for the agent."""
 
 import json
+import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -8,6 +9,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from hydra_daemon.base.connection import WebSocketTransport
+from hydra_daemon.host.instance import running_pid
 from support.hydra import PARROT, eventually, lines
 
 
@@ -70,6 +73,9 @@ def test_a_question_is_withdrawn_and_its_hook_is_gone(hydra, standin, how):
     else:
         hydra.cli("kill" if how == "killed" else "respawn", "api")
     eventually(lambda: hydra.events("question.withdrawn") and not hooks(hydra))
+    assert ("in the pane" in hydra.events("question.withdrawn")[0]["text"]) == (
+        how in ("hook ended", "status moved on")
+    )
     assert (
         "was withdrawn" in hydra.cli("approve", key, code=1).stderr and not (hydra.work / "told").read_text()
     )
@@ -148,3 +154,27 @@ def test_ask_takes_the_reply_of_an_agent_that_keeps_no_transcript_and_refuses_a_
         assert word in hydra.cli("ask", "bird", word).stdout
     assert "two" in hydra.cli("last", "bird").stdout
     assert "gives no answers" in hydra.cli("ask", "job", "Well?", code=1).stderr
+
+
+def test_an_answer_whose_sender_is_gone_is_refused(hydra, standin):
+    standin("api", "start; turn; ask_to_run ls; sit")
+    question = one_question(hydra)
+    transport = WebSocketTransport(hydra.request("health")["wsUrl"], hydra.state.token.read_text())
+    daemon = psutil.Process(running_pid(hydra.state))
+    daemon.suspend()
+    transport.send({"type": "cli", "command": "approve", "params": {"questionId": "api"}})
+    transport._socket.socket.shutdown(socket.SHUT_RDWR), transport.close()
+    daemon.resume()
+    assert hydra.json("deny", question["questionId"])["answer"] == "deny"
+    assert told(hydra)["decision"]["behavior"] == "deny"
+
+
+def test_a_yes_in_the_pane_is_not_recorded_as_a_denial_for_want_of_a_daemon(hydra, standin):
+    standin("api", "start; turn; ask_to_run ls & cue yes; sleep 1; status busy; sit", answerWithin="8s")
+    key = one_question(hydra)["questionId"]
+    hydra.kill_daemon()
+    (hydra.work / "yes").touch()
+    eventually(lambda: not hooks(hydra))
+    hydra.up()
+    assert hydra.request("questions", name=key)[0]["status"] == "withdrawn"
+    assert hydra.request("postmortem", name="api")["denials"] == []

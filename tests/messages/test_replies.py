@@ -9,7 +9,7 @@ from hydra_daemon.agents.asking import Reply
 from hydra_daemon.agents.claude.requests import output_for, question_in
 from hydra_daemon.errors import HydraError
 from hydra_daemon.messages import replies
-from hydra_daemon.messages.phone import MOST_BYTES, buttons_of
+from hydra_daemon.messages.phone import MOST_BYTES, buttons_of, text_of
 from hydra_daemon.messages.questions import question_of
 
 
@@ -62,7 +62,9 @@ def test_what_would_be_written_is_shown_with_its_file():
     ("payload", "words", "values"),
     [
         (choice(["pg", "lite"]), ["2"], {"Q0?": "lite"}),
-        (choice(["20", "1"]), ["1"], {"Q0?": "1"}),
+        (choice(["20", "1"]), ["=1"], {"Q0?": "1"}),
+        (choice(["20", "1"]), ["20"], {"Q0?": "20"}),
+        (choice("abc", multiple=True), ["3 1,3"], {"Q0?": "c, a"}),
         (choice(["Yes, now", "No"]), ["yes, now"], {"Q0?": "Yes, now"}),
         (choice(["pg", "lite"]), ["pg, but only 16"], {"Q0?": "pg, but only 16"}),
         (choice(["pg", "lite"]), ["8080"], {"Q0?": "8080"}),
@@ -82,6 +84,7 @@ def test_an_answer_is_a_label_a_number_or_free_text(payload, words, values):
     ("payload", "words", "cause"),
     [
         (choice("ab"), ["3"], "no option 3"),
+        (choice(["20", "1"]), ["1"], "Give `=1`, or `=20`"),
         (choice("ab"), ["0"], "no option 0"),
         (choice("ab"), ["1,2"], "Only one option"),
         (choice("ab"), [" "], "empty"),
@@ -124,10 +127,13 @@ def test_always_grants_what_was_shown_and_only_for_the_session():
         (choice("ab"), ["1. a", "2. b", "Deny"]),
         (choice("abc"), ["1. a", "2. b", "3. c"]),
         (choice("abcd"), ["Deny"]),
+        (choice(["use hunter2", "no"]), ["Deny"]),
+        (permission(command="dropdb hunter2"), ["Deny"]),
         (choice("ab", "cd"), ["Deny"]),
         (FORM, ["Deny"]),
     ],
 )
 def test_a_phone_offers_only_what_it_can_show_whole(payload, labels):
-    assert [label for label, _ in buttons_of(asking(payload))] == labels
-    assert buttons_of(msgspec.structs.replace(asking(payload), answerable=False)) == []
+    text = text_of(question := asking(payload), {"DB_PASSWORD": "hunter2"})
+    assert [label for label, _ in buttons_of(question, text)] == labels and "hunter2" not in text
+    assert buttons_of(msgspec.structs.replace(question, answerable=False), text) == []

@@ -18,7 +18,7 @@ class Reply(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def __str__(self) -> str:
         if self.verb == "answer":
-            return "; ".join(f"{name}: {value}" for name, value in self.values.items())
+            return "; ".join(f"{name} = {value}" for name, value in self.values.items())
         return f"{self.verb}: {self.message}" if self.message else self.verb
 
 
@@ -53,13 +53,17 @@ class Asked:
 class Questions:
     """Those of one session. This one is for an agent that tells of none."""
 
-    def look(self) -> list[Asked]:
-        """The open ones, and the settled ones that have not been forgotten. One that is missing is over."""
+    def look(self) -> list[Asked] | None:
+        """The open ones, and the settled ones that have not been forgotten. None if that is not known yet."""
         return []
 
     def answer(self, key: str, reply: Reply, by: str) -> bool:
         """False if it was settled first."""
         return False
+
+    def granted(self) -> tuple[str, ...]:
+        """What replies of `always` have allowed for the session."""
+        return ()
 
     def forget(self, key: str) -> None:
         """Its settlement has been stored."""

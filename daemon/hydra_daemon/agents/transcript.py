@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from hydra_daemon.agents.prompts import CARRY_ON
 from hydra_daemon.base.text import one_line
 from hydra_daemon.store.messages import ID_PATTERN
 from hydra_shell.files import SessionFiles, open_regular
@@ -25,6 +26,7 @@ class FinalAnswer(NamedTuple):
     key: str
     """A later one with the same key is the same answer, with more of its text."""
     text: str
+    """Empty for a turn that was interrupted, or that ended without words."""
     at: str
     messages: tuple[str, ...]
     """The ids of those that its turn took in."""
@@ -52,10 +54,11 @@ class Transcript(ABC):
         self._unanswered: set[str] = set()
         self._latest: FinalAnswer | None = None
 
-    def note_prompt(self, messages: set[str]) -> None:
+    def note_prompt(self, messages: set[str], text: str = "") -> None:
+        """The one with which a new life takes up a turn begins nothing new."""
         self.receipts |= messages
         self._unanswered |= messages
-        self.is_prompted = True
+        self.is_prompted = self.is_prompted or bool(messages) or CARRY_ON not in text
 
     def note_answer(self, key: str, text: str, at: str) -> None:
         if self._latest and self._latest.key == key:

@@ -145,7 +145,7 @@ class OfQuestion(Params):
 
 
 class Approve(OfQuestion):
-    always: Annotated[bool, about("Also the like of it, for the rest of the session.")] = False
+    always: Annotated[bool, about("Also grant, for the session, what the question says.")] = False
 
 
 class Deny(OfQuestion):

@@ -9,7 +9,7 @@ from typing import Any
 
 from hydra_daemon.api import arguments, params, results, task_params
 from hydra_daemon.api.operation import Operation, Params, Rank
-from hydra_daemon.model import Event, Exit, Health, Message, Question, Session
+from hydra_daemon.model import Answer, Event, Exit, Health, Message, Question, Session
 from hydra_daemon.run_model import ProtocolSummary, Run, RunList
 from hydra_daemon.task_model import Board, ChangedTask, FieldChange, Report, Task, TaskChanges
 
@@ -79,7 +79,7 @@ CLEAR_KEY = Operation("clear-key", params.Keyed, results.KeyCleared, "Lets a key
 LAST = Operation(
     "last",
     params.Last,
-    Message,
+    Answer,
     "The latest final answer. With `wait`, once the agent is at rest; with a `messageId`, that of the turn"
     " that took it in.",
     waits=True,
@@ -87,7 +87,7 @@ LAST = Operation(
 ASK = Operation(
     "ask",
     params.Ask,
-    Message,
+    Answer,
     "Sends a message, and gives the answer to it. With `wait` false it gives the message, for `last`.",
     waits=True,
 )
@@ -95,7 +95,7 @@ QUESTIONS = Operation(
     "questions",
     params.QuestionListing,
     list[Question],
-    "The open ones, oldest first. `name` is a session's, or any question's id.",
+    "The open ones, oldest first. `name` is a session's, a run's or a task's, or any question's id.",
 )
 APPROVE = Operation(
     "approve", params.Approve, Question, "`questionId` may be the name of a session that has just one."

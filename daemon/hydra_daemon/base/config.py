@@ -57,7 +57,9 @@ def _key(text: str) -> str:
 
 def _topic(text: str) -> str:
     """The value is a secret, so the error does not quote it. ntfy allows 64 characters, with `-answers`."""
-    if not re.fullmatch(r"https?://[^\s/@?#]+(/[\w.~-]+)*/[A-Za-z0-9_-]{1,56}/?", text, re.ASCII):
+    if not re.fullmatch(
+        r"https?://([\w.-]+|\[[\w:]+\])(:\d{1,5})?(/[\w.~-]+)*/[A-Za-z0-9_-]{1,56}/?", text, re.ASCII
+    ):
         raise ValueError("give the address of a topic, as in https://ntfy.example.org/agents")
     return text.rstrip("/")
 

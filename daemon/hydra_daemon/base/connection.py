@@ -12,7 +12,7 @@ from typing import Any, Protocol, Self
 
 from hydra_daemon.base import wire
 from hydra_daemon.base.wire import Frame
-from hydra_daemon.errors import DaemonUnavailable, EditConflict, HydraError, error_for
+from hydra_daemon.errors import DaemonUnavailable, EditConflict, HydraError, NeedsPerson, error_for
 
 PATIENCE = 120.0
 
@@ -142,6 +142,8 @@ class Connection:
                 self.daemon_version = frame.get("version")
                 if frame.get("conflicts"):
                     raise EditConflict(frame["error"], frame["conflicts"])
+                if frame.get("question"):
+                    raise NeedsPerson(frame["error"], frame["question"])
                 if not frame.get("ok"):
                     raise error_for(str(frame.get("error")), frame.get("exitCode", 1))
                 return frame.get("data")

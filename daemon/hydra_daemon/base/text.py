@@ -18,11 +18,8 @@ def harmless(text: str) -> str:
 
 def visible(text: str) -> str:
     """With each character that a terminal would act on, or not show, written out as in <U+001B>."""
-    shown = (
-        each if each in "\n " or (each.isprintable() and not _BLANK.match(each)) else f"<U+{ord(each):04X}>"
-        for each in text
-    )
-    return "".join(shown)
+    hidden = (each for each in set(text) - {"\n"} if not each.isprintable() or _BLANK.match(each))
+    return text.translate({ord(each): f"<U+{ord(each):04X}>" for each in hidden})
 
 
 def one_line(text: str, width: int = 200) -> str:

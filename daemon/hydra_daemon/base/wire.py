@@ -49,7 +49,7 @@ def decode(data: bytes | str) -> Frame:
         raise BadFrame(f"The frame is not JSON: {error}.") from None
     if not isinstance(frame, dict):
         raise BadFrame("A frame must be a JSON object.")
-    if _nests_too_deep(frame):
+    if not nests_within(frame, MAX_NESTING):
         raise too_deep
     return frame
 
@@ -58,14 +58,14 @@ def _brackets(text: str) -> int:
     return text.count("[") + text.count("{")
 
 
-def _nests_too_deep(frame: Frame) -> bool:
+def nests_within(frame: Frame, levels: int) -> bool:
     level: list[Any] = [frame]
-    for _ in range(MAX_NESTING):
+    for _ in range(levels):
         children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
         level = [child for child in children if isinstance(child, dict | list)]
         if not level:
-            return False
-    return True
+            return True
+    return False
 
 
 class LineSplitter:

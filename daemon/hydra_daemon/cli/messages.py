@@ -1,6 +1,7 @@
 """send, ask, last, thread."""
 
 import os
+import textwrap
 from contextlib import suppress
 
 import click
@@ -13,7 +14,8 @@ from hydra_daemon.cli.arguments import duration, name_argument, text_or_stdin
 from hydra_daemon.cli.connecting import connect, connections, request, wait_for
 from hydra_daemon.cli.flags import flag
 from hydra_daemon.cli.output import json_option, local_time, print_json, report, say
-from hydra_daemon.errors import DaemonUnavailable, HydraError
+from hydra_daemon.cli.questions import in_full
+from hydra_daemon.errors import DaemonUnavailable, HydraError, NeedsPerson
 
 _OUTCOMES = {
     "queued": "Queued for {to} as {messageId}.",
@@ -68,7 +70,7 @@ def ask(name: str, text: str, timeout: float | None, idempotency_key: str | None
     """Send a message, and print the answer to it. Exits 5 if the agent stops to ask you something."""
     params: Frame = {"message": text_or_stdin(text, "message"), "initiator": _sending_agent()}
     sent = request(table.ASK, name=name, wait=False, idempotency_key=idempotency_key, **params)
-    print_answer(wait_for(table.LAST, timeout, name=name, message_id=sent["messageId"]), as_json)
+    await_answer(name, timeout, as_json, sent["messageId"])
 
 
 @click.command(epilog="Example: hydra last tests")
@@ -78,14 +80,31 @@ def ask(name: str, text: str, timeout: float | None, idempotency_key: str | None
 @json_option
 def last(name: str, wait: bool, timeout: float | None, as_json: bool) -> None:
     """Print an agent's latest final answer, whole."""
-    waits = wait or timeout is not None
-    print_answer(
-        wait_for(table.LAST, timeout, name=name, wait=True) if waits else request(table.LAST, name=name),
-        as_json,
-    )
+    if wait or timeout is not None:
+        await_answer(name, timeout, as_json)
+    else:
+        _print_answer(request(table.LAST, name=name), as_json)
 
 
-def print_answer(answer: Frame, as_json: bool) -> None:
+def await_answer(name: str, timeout: float | None, as_json: bool, message_id: str | None = None) -> None:
+    kept = "Your message is kept, so do not send it again. " if message_id else ""
+    read_on = f"{kept}To read on: `hydra last {name} --wait`."
+    try:
+        _print_answer(wait_for(table.LAST, timeout, name=name, wait=True, message_id=message_id), as_json)
+    except NeedsPerson as error:
+        if error.question and as_json:
+            print_json(error.question)
+        raise NeedsPerson(f"{in_full(error.question) if error.question else error}\n{read_on}") from None
+    except KeyboardInterrupt:
+        say(f"\n{read_on}", err=True)
+        raise
+
+
+def _print_answer(answer: Frame, as_json: bool) -> None:
+    if answer["outdated"]:
+        say(f"This is from {local_time(answer['at'])}. A later turn has given no answer so far.", err=True)
+    for reply in answer["replies"]:
+        say(f"Before its answer it replied:\n{textwrap.indent(reply, '  | ', lambda _: True)}", err=True)
     report(answer, as_json, answer["text"])
 
 

@@ -1,6 +1,7 @@
 """questions, approve, deny, answer."""
 
 import textwrap
+from collections.abc import Iterator
 
 import click
 
@@ -31,20 +32,22 @@ def questions(name: str | None, as_json: bool) -> None:
 def approve(question_id: str, always: bool | None, as_json: bool) -> None:
     """Allow a request, or approve a plan. ID may be the name of a session that has just one question."""
     question = request(table.APPROVE, question_id=question_id, always=always)
-    granted = f"\nFor the rest of the session: {visible(question['always'])}" if always else ""
+    granted = f"\nFrom now on it also has: {_on_a_line(question['always'])}" if always else ""
     report(question, as_json, f"Approved, for {question['session']}:\n{_quoted(question)}{granted}")
 
 
 @click.command(epilog='Example: hydra deny tests "Use the staging database"')
 @_id_argument
-@click.argument("message", required=False)
+@click.argument("words", metavar="[MESSAGE]", nargs=-1)
 @json_option
-def deny(question_id: str, message: str | None, as_json: bool) -> None:
+def deny(question_id: str, words: tuple[str, ...], as_json: bool) -> None:
     """Refuse a request, or send a plan back. The agent is told MESSAGE, and goes on."""
-    question = request(
-        table.DENY, question_id=question_id, message=message and text_or_stdin(message, "message")
+    question = request(table.DENY, question_id=question_id, message=text_or_stdin(" ".join(words), "message"))
+    report(
+        question,
+        as_json,
+        f"Denied, for {question['session']}: {one_line(visible(question['text']) or question['tool'], 100)}",
     )
-    report(question, as_json, f"Denied, for {question['session']}: {one_line(question['shown'], 100)}")
 
 
 @click.command(epilog='Example: hydra answer tests 2 1,3 "Something else"')
@@ -55,30 +58,37 @@ def answer(question_id: str, answers: tuple[str, ...], as_json: bool) -> None:
     """Answer a choice, or fill in a form.
 
     Give one ANSWER for each of its questions: an option's number or label, several with commas between them,
-    or free text. For a form, give FIELD=VALUE.
+    or free text, which may begin with `=` so as not to be taken for a number. For a form, give FIELD=VALUE.
     """
     question = request(table.ANSWER, question_id=question_id, answers=answers)
-    report(question, as_json, f"Answered {question['session']}: {one_line(question['answer'], 400)}")
+    report(question, as_json, f"{question['session']} was told: {one_line(question['answer'], 400)}")
 
 
 def in_full(question: Frame) -> str:
-    key = question["questionId"]
     asker = f", for its {one_line(question['subagent'], 40)} subagent" if question["subagent"] else ""
-    heading = f"{key}  {local_time(question['askedAt'])}  {question['session']} {question['headline']}{asker}"
-    if question["status"] != "open":
-        foot = [
-            f"Withdrawn: {question['reason']}"
-            if question["reason"]
-            else f"{question['answeredBy']} answered: {question['answer']}"
-        ]
+    what = f"{question['session']} {question['headline']}{asker}"
+    heading = f"{question['questionId']}  {local_time(question['askedAt'])}  {what}"
+    return "\n".join((heading, _quoted(question), *(f"  {_on_a_line(each)}" for each in _foot(question))))
+
+
+def _foot(question: Frame) -> Iterator[str]:
+    if question["status"] == "withdrawn":
+        yield f"Withdrawn: {question['reason']}"
+    elif question["status"] == "answered":
+        yield f"{question['answeredBy']} answered: {question['answer']}"
     elif not question["answerable"]:
-        foot = [f"Hydra cannot answer for this kind of agent. Answer it in: {question['next']}"]
+        yield f"Hydra cannot answer for this kind of agent. Answer it in: {question['next']}"
     else:
-        foot = [f"{question['next']}   or: hydra deny {key} [MESSAGE]"]
-        foot += (
-            [f"With --always, for the session: {visible(question['always'])}"] if question["always"] else []
-        )
-    return "\n".join((heading, _quoted(question), *(f"  {one_line(each, 2000)}" for each in foot)))
+        yield f"{question['next']}   or: hydra deny {question['questionId']} [MESSAGE]"
+        if question["always"]:
+            yield f"With --always, for the session: {question['always']}"
+        if question["deniedAt"]:
+            yield f"It is denied at {local_time(question['deniedAt'])}, unless you answer."
+
+
+def _on_a_line(text: str) -> str:
+    """Whole, since it may say what is granted."""
+    return visible(text).replace("\n", "<U+000A>")
 
 
 def _quoted(question: Frame) -> str:

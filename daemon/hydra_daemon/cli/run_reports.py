@@ -54,7 +54,11 @@ class _Follower:
         if kind.startswith("run."):
             self._refresh(connection)
         if kind == "session.needs_input":
-            say(f"{session} needs you: {event['text']}. Answer it there: hydra attach {session}", err=True)
+            has_a_question = any(
+                each["name"] == session and each.get("questions") for each in table.LIST.ask(connection)
+            )
+            how = "See: hydra questions" if has_a_question else "Answer it there: hydra attach"
+            say(f"{session} needs you: {event['text']}. {how} {session}", err=True)
         speaker = session or self.run.get("name") or self.run["runId"]
         is_shown = kind in _TROUBLES or (kind.startswith("run.") and kind != "run.turn_again")
         if (

@@ -97,6 +97,7 @@ def _settings(settings: Frame) -> list[tuple[str, object]]:
         ("permission mode", settings.get("permissionMode")),
         ("tools", None if tools is None else ", ".join(tools) or "none"),
         ("allowed tools", ", ".join(settings.get("allowedTools", ()))),
+        ("always allowed", ", ".join(settings.get("granted", ()))),
         ("disallowed tools", ", ".join(settings.get("disallowedTools", ()))),
         ("unattended", "yes" if settings.get("unattended") else None),
         ("answer within", settings.get("answerWithin") and spoken(settings["answerWithin"])),

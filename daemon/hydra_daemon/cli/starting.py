@@ -9,9 +9,9 @@ import click
 from hydra_daemon.api import table
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import complete_name, text_or_stdin
-from hydra_daemon.cli.connecting import caller_environment, request, wait_for
+from hydra_daemon.cli.connecting import caller_environment, request
 from hydra_daemon.cli.flags import flag, flags, together
-from hydra_daemon.cli.messages import print_answer
+from hydra_daemon.cli.messages import await_answer
 from hydra_daemon.cli.output import json_option, report, say
 from hydra_daemon.cli.watching import attach_to
 from hydra_daemon.errors import HydraError
@@ -62,7 +62,7 @@ def spawn(attach: bool, wait: bool, as_json: bool, **options: Any) -> None:
         _announce(session, attach, as_json)
         sys.exit(wait)
     say(_headline(session), err=True)
-    print_answer(wait_for(table.LAST, None, name=session["sessionId"], wait=True), as_json)
+    await_answer(session["name"], None, as_json)
 
 
 @click.command(

@@ -4,6 +4,7 @@ The address and the token are secrets, so no error quotes either.
 """
 
 import json
+import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,10 @@ _SILENCE = 120
 
 class NtfyError(HydraError):
     pass
+
+
+class NeverTaken(NtfyError):
+    """To send that very request again would not help."""
 
 
 class Ntfy:
@@ -78,6 +83,7 @@ async def connected(url: str, token: str) -> AsyncIterator[Ntfy]:
     def load() -> "httpx.AsyncClient":
         import httpx
 
+        logging.getLogger("httpx").setLevel(logging.WARNING)  # or it would log each address
         return httpx.AsyncClient(timeout=_PATIENCE)
 
     try:
@@ -89,16 +95,16 @@ async def connected(url: str, token: str) -> AsyncIterator[Ntfy]:
     try:
         async with client:
             yield Ntfy(client, url, token)
-    except httpx.HTTPError as error:
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise NtfyError(f"the server did not answer ({type(error).__name__})") from None
 
 
 def _require_success(response: "httpx.Response") -> None:
+    said = f"the server answered {response.status_code}"
+    if response.status_code in (401, 403):
+        raise NtfyError(f"{said}. Check HYDRA_NTFY_TOKEN, and its access to both topics")
     if not response.is_success:
-        hint = ". Check HYDRA_NTFY_TOKEN, and its access to both topics" * (
-            response.status_code in (401, 403)
-        )
-        raise NtfyError(f"the server answered {response.status_code}{hint}")
+        raise NeverTaken(said) if response.status_code in (400, 404, 405, 413) else NtfyError(said)
 
 
 def _parsed(line: str) -> Any:

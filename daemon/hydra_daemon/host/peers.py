@@ -1,6 +1,5 @@
 """Which process is at the other end of a connection, and whose it is."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import psutil
@@ -23,20 +22,21 @@ class Peer:
     """Its own and the daemon's, over TCP."""
 
     def origin(self) -> Origin | None:
-        """Blocks. None if it is gone, or if the system does not tell, as macOS does not for TCP."""
-        with suppress(psutil.Error, OSError):
-            if pid := self.pid or self._holder():
-                ancestors = (each.pid for each in psutil.Process(pid).parents())
-                return Origin(mark_of(pid).partition(".")[0], [pid, *ancestors])
-        return None
+        """Blocks. None if it is gone, and so could have been anybody's."""
+        try:
+            if (pid := self.pid or self._holder()) is None:
+                return None
+            ancestors = (each.pid for each in psutil.Process(pid).parents())
+            return Origin(mark_of(pid).partition(".")[0], [pid, *ancestors])
+        except psutil.AccessDenied:  # another user's process; or macOS, which tells nothing of TCP
+            return Origin("", [])
+        except psutil.NoSuchProcess:
+            return None
 
     def _holder(self) -> int | None:
-        connections = psutil.net_connections("tcp") if self.ports else []
-        return next(
-            (
-                e.pid
-                for e in connections
-                if e.raddr and e.laddr and (e.laddr.port, e.raddr.port) == self.ports
-            ),
-            None,
-        )
+        for each in psutil.net_connections("tcp"):
+            if each.laddr and each.raddr and (each.laddr.port, each.raddr.port) == self.ports:
+                if each.pid is None and each.status == psutil.CONN_ESTABLISHED:
+                    raise psutil.AccessDenied
+                return each.pid
+        return None

@@ -7,13 +7,15 @@ import hashlib
 import logging
 import math
 
+import msgspec
 import trio
+from msgspec.structs import asdict
 
 from hydra_daemon.base.changes import any_of
-from hydra_daemon.base.text import activity_in_words
+from hydra_daemon.base.text import activity_in_words, one_line
 from hydra_daemon.errors import HydraError, NeedsPerson
 from hydra_daemon.messages.questions import Inquiries
-from hydra_daemon.model import Message
+from hydra_daemon.model import Answer, Message
 from hydra_daemon.sessions.looking import keep_looking
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.database import StoreError
@@ -47,68 +49,77 @@ class Answers:
         await session.read_transcript()
         await self._keep(session)
 
-    async def latest(self, session: TrackedSession) -> Message | None:
-        """Of an agent that keeps no transcript, its latest reply."""
+    async def latest(self, session: TrackedSession) -> Answer | None:
+        """The latest that has words. Of an agent that keeps no transcript, its latest reply."""
         await self.collect(session)
         messages, thread = self._store.messages, session.row.thread_id
-        return (
-            messages.last_answer(thread, session.id)
-            if _has_answers(session)
-            else messages.reply_of(thread, session.name)
-        )
+        if not _has_answers(session):
+            reply = messages.reply_of(thread, session.name)
+            return Answer(**asdict(reply)) if reply else None
+        answer = messages.last_answer(thread, session.id, with_words=True)
+        is_the_last = answer == messages.last_answer(thread, session.id, with_words=False)
+        return Answer(**asdict(answer), outdated=_is_prompted(session) or not is_the_last) if answer else None
 
-    async def to(self, session: TrackedSession, message_id: str | None) -> Message:
-        """Waits for that of the turn that took the message in. Without one, for the agent to be at rest."""
+    async def to(self, session: TrackedSession, message_id: str | None) -> Answer:
+        """Waits for that of the turn that took the message in. Without one, for that of the latest turn."""
         doubts_since = math.inf
         while True:
             news = [session.changes.upcoming(), self._store.messages.changes.upcoming()]
             has_ended = session.ended  # first, so that its last words are not missed
             await self.collect(session)
-            answer, is_final = await self._so_far(session, message_id)
-            if answer and (is_final or has_ended):
-                return answer
+            answer, stands = (
+                self._so_far(session, message_id) if message_id else self._of_the_last_turn(session)
+            )
+            if not (stands and answer):
+                self._require_no_question(session)
+            if answer and answer.text and (stands or has_ended or session.doing.activity == "idle"):
+                return Answer(**asdict(answer), replies=self._replies(session, message_id, answer))
             if has_ended:
                 raise HydraError(f"{session.name} ended without an answer: {session.ending()}")
-            self._require_no_question(session)
-            activity = session.doing.activity
-            if answer and activity == "idle":
-                return answer
+            if answer and stands:
+                raise _no_answer(session)
             doubt = self._doubt(session, message_id)
             doubts_since = min(doubts_since, trio.current_time()) if doubt else math.inf
             if doubt and trio.current_time() > doubts_since + _TIME_TO_SHOW:
-                if message_id is None and activity == "idle" and (answer := await self.latest(session)):
-                    return answer
                 raise doubt
             with trio.move_on_after(_LOOK_AGAIN if doubt else math.inf):
                 await any_of(news)
 
-    async def _so_far(self, session: TrackedSession, message_id: str | None) -> tuple[Message | None, bool]:
+    def _of_the_last_turn(self, session: TrackedSession) -> tuple[Message | None, bool]:
+        messages, thread = self._store.messages, session.row.thread_id
+        if _is_prompted(session) or (messages.pending_count(session.id) and not session.ended):
+            return None, False
+        if _has_answers(session):
+            return messages.last_answer(thread, session.id, with_words=False), False
+        return messages.reply_of(thread, session.name), True
+
+    def _so_far(self, session: TrackedSession, message_id: str) -> tuple[Message | None, bool]:
         """With whether it stands. A turn goes on after a subagent's end, or at a hook's word."""
-        messages, transcript = self._store.messages, session.transcript
-        if message_id is None:
-            is_owed = messages.pending_count(session.id) or (transcript and transcript.is_prompted)
-            return None if is_owed and not session.ended else await self.latest(session), not _has_answers(
-                session
-            )
+        messages, thread = self._store.messages, session.row.thread_id
         if (asked := messages.get(message_id)) is None or asked.delivery == "withdrawn":
             raise HydraError(f"The message {message_id} was withdrawn, or its session removed.")
         if not _has_answers(session):
-            return messages.reply_of(session.row.thread_id, session.name, after=asked.seq), True
+            return messages.reply_of(thread, session.name, after=asked.seq), True
         answer = None
-        for each in messages.answers_after(session.row.thread_id, session.id, asked.seq):
-            if answer and not each.meta.get("follows_on"):
+        for each in messages.answers_after(thread, session.id, asked.seq):
+            if answer and not each.meta["follows_on"]:
                 return answer, True
             if message_id in each.meta["messages"] or (answer and each.message.text):
                 answer = each.message
-        return answer, bool(transcript and transcript.is_prompted)
+        return answer, _is_prompted(session)
+
+    def _replies(self, session: TrackedSession, message_id: str | None, answer: Message) -> tuple[str, ...]:
+        asked = self._store.messages.get(message_id) if message_id else None
+        since = self._store.messages.thread(session.row.thread_id, asked.seq, _AT_ONCE) if asked else []
+        own = (each for each in since if each.sender == session.name and each.delivery is None)
+        return tuple(each.text for each in own if each.seq < answer.seq)
 
     def _require_no_question(self, session: TrackedSession) -> None:
         self._inquiries.catch_up(session)
         for question in self._inquiries.open(session):
-            raise NeedsPerson(
-                f"{session.name} {question.headline}:\n{question.shown}\nAnswer it (`{question.next}`),"
-                f" then read on with `hydra last {session.name} --wait`."
-            )
+            asked = f"{session.name} {question.headline}: {one_line(question.shown)}"
+            text = f"{asked}. See `{session.how_to_attend}`."
+            raise NeedsPerson(text, msgspec.to_builtins(question))
 
     def _doubt(self, session: TrackedSession, message_id: str | None) -> HydraError | None:
         """What to raise if things stay as they are."""
@@ -119,9 +130,7 @@ class Answers:
             )
         awaited = self._store.messages.pending_ids(session.id)
         if doing.activity == "idle" and not (message_id in awaited if message_id else awaited):
-            return HydraError(
-                f"{name} is at rest, and has given no answer. Its turn may have been interrupted."
-            )
+            return _no_answer(session)
         return None
 
     async def _keep(self, session: TrackedSession) -> None:
@@ -137,6 +146,17 @@ class Answers:
             for _ in range(count):
                 transcript.answers.popleft()
             await trio.lowlevel.checkpoint()
+
+
+def _no_answer(session: TrackedSession) -> HydraError:
+    return HydraError(
+        f"{session.name} has given no answer: its turn was interrupted, or ended without words."
+        f" See `hydra peek {session.name}`."
+    )
+
+
+def _is_prompted(session: TrackedSession) -> bool:
+    return session.transcript is not None and session.transcript.is_prompted
 
 
 def _has_answers(session: TrackedSession) -> bool:

@@ -5,17 +5,17 @@ is repeated, made up or late matches nothing. What is owed to the server follows
 which is how an outage, or a restart, is caught up with.
 """
 
+import hashlib
 import logging
 import secrets
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Mapping
 
 import msgspec
 import trio
 from msgspec.structs import replace
 
 from hydra_daemon.agents.asking import Reply
-from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.config import Config, LiveConfig
 from hydra_daemon.base.redaction import redact
 from hydra_daemon.base.text import one_line, visible
 from hydra_daemon.errors import HydraError
@@ -34,20 +34,27 @@ MOST_BYTES = 2000
 _MOST_BUTTONS = 3
 _LONGEST_LABEL = 40
 _LONGEST_PAUSE = 30.0
+_LOOK_AT_THE_SETTINGS = 5.0
 
 
-def fits(question: Question) -> bool:
-    return len(question.shown.encode()) <= MOST_BYTES
+def text_of(question: Question, environment: Mapping[str, str]) -> str:
+    """It is `shown`, unless that is too long or holds a secret."""
+    text = redact(
+        question.shown, {name: visible(value) for name, value in environment.items()}, only_secrets=True
+    )
+    if len(text.encode()) > MOST_BYTES:
+        return f"{text.encode()[:MOST_BYTES].decode(errors='ignore')}…\n\nIt is too long to show here."
+    return text if text == question.shown else f"{text}\n\nThe name of a secret stands for its value."
 
 
-def buttons_of(question: Question) -> list[tuple[str, Reply]]:
+def buttons_of(question: Question, text: str) -> list[tuple[str, Reply]]:
     """Nothing can be allowed or chosen that was not shown whole."""
     if not question.answerable:
         return []
     offered = []
-    if fits(question) and question.kind in ("permission", "plan"):
+    if text == question.shown and question.kind in ("permission", "plan"):
         offered = [("Approve", Reply("approve"))]
-    elif fits(question) and question.kind == "choice" and len(question.parts) == 1:
+    elif text == question.shown and question.kind == "choice" and len(question.parts) == 1:
         part = question.parts[0]
         if not part.multiple and len(part.options) <= _MOST_BUTTONS:
             offered = [
@@ -78,82 +85,107 @@ class Phone:
     ) -> None:
         failures = 0
         while True:
-            await self._inquiries.changes.until(lambda: work_left() and self._config.reload_quietly().ntfy)
-            config = self._config.current
-            try:
-                async with ntfy.connected(config.ntfy, config.ntfy_token) as server:
-                    await work(server)
-                failures = 0
+            await self._inquiries.changes.until(lambda: self._inquiries.live)
+            if not (self._config.reload_quietly().ntfy and work_left()):
+                with trio.move_on_after(_LOOK_AT_THE_SETTINGS):
+                    await self._inquiries.changes.upcoming().wait()
                 continue
-            except HydraError as error:
-                if str(error) != self._complaint:
-                    self._store.journal.note("notification.failed", f"HYDRA_NTFY: {error}")
-                self._complaint = str(error)
-            except Exception:
-                log.exception("A fault in talking to ntfy")
-            await trio.sleep(doubled(0.5, failures, most=_LONGEST_PAUSE))
-            failures += 1
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(
+                    self._end_when_not_wanted, work_left, self._config.current, nursery.cancel_scope
+                )
+                failures = failures + 1 if await self._fails(work) else 0
+                await trio.sleep(doubled(0.5, failures - 1, most=_LONGEST_PAUSE) if failures else 0)
+                nursery.cancel_scope.cancel()
+
+    async def _end_when_not_wanted(
+        self, work_left: Callable[[], object], began: Config, scope: trio.CancelScope
+    ) -> None:
+        def is_as_it_was(config: Config) -> bool:
+            return (config.ntfy, config.ntfy_token) == (began.ntfy, began.ntfy_token)
+
+        while work_left() and is_as_it_was(self._config.reload_quietly()):
+            with trio.move_on_after(_LOOK_AT_THE_SETTINGS):
+                await self._inquiries.changes.upcoming().wait()
+        scope.cancel()
+
+    async def _fails(self, work: Callable[[ntfy.Ntfy], Awaitable[None]]) -> bool:
+        try:
+            async with ntfy.connected(self._config.current.ntfy, self._config.current.ntfy_token) as server:
+                await work(server)
+        except HydraError as error:
+            self._complain(error)
+        except Exception:
+            log.exception("A fault in talking to ntfy")
+        else:
+            return False
+        return True
+
+    def _complain(self, error: HydraError) -> None:
+        if str(error) != self._complaint:
+            self._store.journal.note("notification.failed", f"HYDRA_NTFY: {error}")
+        self._complaint = str(error)
+
+    def _topic(self) -> str:
+        return hashlib.sha256(self._config.current.ntfy.encode()).hexdigest()[:16]
 
     def _owed(self) -> list[StoredQuestion]:
-        return [
-            each
-            for each in self._inquiries.live.values()
-            if each.question.status != "open" or each.phone != "yes"
-        ]
+        """The open ones first."""
+        live, topic = self._inquiries.live.values(), self._topic()
+        unsent = [e for e in live if e.question.status == "open" and (e.phone, e.topic) != ("yes", topic)]
+        return unsent + [each for each in live if each.question.status != "open"]
 
     def _with_buttons(self) -> list[StoredQuestion]:
-        return [each for each in self._inquiries.live.values() if each.buttons]
+        return [
+            each for each in self._inquiries.live.values() if each.buttons and each.topic == self._topic()
+        ]
 
     async def _send(self, server: ntfy.Ntfy) -> None:
         while owed := self._owed():
             question = owed[0].question
-            if question.status == "open":
-                await self._put_up(server, owed[0])
-            else:
-                await server.take_down(question.question_id)
-                self._inquiries.save(replace(owed[0], phone=None))
-                if self._fleet.get(question.session_id) is None:
-                    self._store.questions.delete(question.question_id)
-            self._complaint = ""
+            try:
+                await (
+                    self._put_up(server, owed[0])
+                    if question.status == "open"
+                    else server.take_down(question.question_id)
+                )
+                self._complaint = ""
+            except ntfy.NeverTaken as error:  # it must not keep the others back
+                self._complain(error)
+            latest = self._inquiries.live[question.question_id]
+            self._inquiries.save(replace(latest, phone="yes" if question.status == "open" else None))
+            if question.status != "open" and self._fleet.get(question.session_id) is None:
+                self._store.questions.delete(question.question_id)
 
     async def _put_up(self, server: ntfy.Ntfy, stored: StoredQuestion) -> None:
         question, session = stored.question, self._fleet.get(stored.question.session_id)
-        if stored.phone is None:  # stored first, since a message may arrive although its request fails
-            offered = buttons_of(question)
+        text = text_of(question, session.environment if session else {})
+        if (
+            stored.topic != self._topic()
+        ):  # stored first, since a message may arrive although its request fails
+            offered = buttons_of(question, text)
             buttons = {
                 secrets.token_urlsafe(24): (label, msgspec.to_builtins(reply)) for label, reply in offered
             }
-            self._inquiries.save(stored := replace(stored, buttons=buttons, phone="perhaps"))
-        text = redact(question.shown, session.environment if session else {}, only_secrets=True)
-        if not fits(question):
-            text = f"{text.encode()[:MOST_BYTES].decode(errors='ignore')}…\n\nIt is too long to show here."
+            self._inquiries.save(
+                stored := replace(stored, buttons=buttons, topic=self._topic(), phone="perhaps")
+            )
         if len(stored.buttons) < 2:
             text += f"\n\nSee: hydra questions {question.question_id}"
-        title = f"{question.session} {question.headline}"
         labels = {secret: label for secret, (label, _) in stored.buttons.items()}
-        await server.publish(question.question_id, title, text or "(no input)", labels)
-        if latest := self._inquiries.live.get(question.question_id):
-            self._inquiries.save(replace(latest, phone="yes"))
+        await server.publish(
+            question.question_id, f"{question.session} {question.headline}", text or "(no input)", labels
+        )
 
     async def _listen(self, server: ntfy.Ntfy) -> None:
-        async def end_when_none_is_left() -> None:
-            await self._inquiries.changes.until(lambda: not self._with_buttons())
-            nursery.cancel_scope.cancel()
-
-        failure: Exception = ntfy.NtfyError("the server closed the connection")
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(end_when_none_is_left)
-            try:
-                await server.follow(self._tapped)
-            except Exception as error:  # noqa: BLE001 - it is raised below, outside the nursery's group
-                failure = error
-            nursery.cancel_scope.cancel()
-        if self._with_buttons():
-            raise failure
+        await server.follow(self._tapped)
+        raise ntfy.NtfyError("the server closed the connection")
 
     def _tapped(self, secret: str) -> None:
         for stored in (each for each in self._with_buttons() if secret in each.buttons):
             if session := self._fleet.get(stored.question.session_id):
                 reply = msgspec.convert(stored.buttons[secret][1], Reply)
-                with suppress(HydraError):  # it was settled in the pane at this moment
+                try:
                     self._inquiries.answer(session, stored.question.question_id, reply, "ntfy")
+                except HydraError as error:
+                    session.note("question.not_answered", f"a tap came to nothing. {error}")

@@ -49,18 +49,22 @@ class Inquiries:
 
     async def attend(self, session: TrackedSession) -> None:
         async def look() -> float:
-            try:
-                self.catch_up(session)
-            except StoreError as error:
-                log.error("The questions of %s wait for the database. %s", session.name, error)
-                return _WHILE_OPEN
-            return _WHILE_OPEN if session.questions else math.inf
+            return _WHILE_OPEN if not self.catch_up(session) or session.questions else math.inf
 
         await keep_looking(session, look, "following the questions of")
 
-    def catch_up(self, session: TrackedSession) -> None:
-        source = session.observer.questions
-        present = {_id_of(session, each.key): each for each in source.look()}
+    def catch_up(self, session: TrackedSession) -> bool:
+        """False if that has to be tried again."""
+        if (found := session.observer.questions.look()) is None:
+            return False
+        try:
+            self._follow(session, {_id_of(session, each.key): each for each in found})
+        except StoreError as error:
+            log.error("The questions of %s wait for the database. %s", session.name, error)
+            return False
+        return True
+
+    def _follow(self, session: TrackedSession, present: dict[str, Asked]) -> None:
         for question in self.open(session):
             if question.question_id not in present:
                 self._settle(self.live[question.question_id], _OVER, session)
@@ -70,20 +74,21 @@ class Inquiries:
             if asked.settlement:
                 if stored.question.status == "open":
                     self._settle(stored, asked.settlement, session)
-                source.forget(asked.key)
+                session.observer.questions.forget(asked.key)
         session.show_questions(tuple(each.question_id for each in self.open(session)))
 
     def answer(self, session: TrackedSession, question_id: str, reply: Reply, by: str) -> Question:
         self.catch_up(session)
         stored = require_open(self._store.questions.get(question_id), question_id)
-        if not stored.question.answerable:
-            raise HydraError(
-                f"Hydra cannot answer for this kind of agent. Answer it in `hydra attach {session.name}`."
-            )
         was_first = session.observer.questions.answer(stored.key, reply, by)
         self.catch_up(session)
-        stored = self._store.questions.get(question_id) or stored
-        return stored.question if was_first else require_open(stored, question_id).question
+        if not was_first:
+            require_open(self._store.questions.get(question_id), question_id)
+            raise HydraError(f"{question_id} has just been settled. Nothing was passed on.")
+        # From what is known here, since the store may be full, and the agent has its answer all the same.
+        return replace(
+            stored.question, status="answered", answer=str(reply), answered_by=by, answered_at=iso()
+        )
 
     def save(self, stored: StoredQuestion) -> None:
         def take() -> None:
@@ -101,6 +106,8 @@ class Inquiries:
         question = question_of(
             asked, question_id, session=session.name, session_id=session.id, task=session.row.task
         )
+        if session.launch and session.launch.answer_within:
+            question = replace(question, denied_at=iso(asked.at + session.launch.answer_within))
         stored = StoredQuestion(1, question, asked.key)
         with self._store.transaction():
             self.save(stored)
@@ -110,7 +117,9 @@ class Inquiries:
     def _settle(self, stored: StoredQuestion, how: Settlement, session: TrackedSession) -> None:
         settled = partial(replace, stored.question, answered_at=iso())
         if how.withdrawn:
-            question, text = settled(status="withdrawn", reason=how.withdrawn), f"withdrawn: {how.withdrawn}"
+            # A stop ends the hook before the agent, which looks like a No in the pane.
+            why = "its agent was stopped" if session.row.wanted != "run" else how.withdrawn
+            question, text = settled(status="withdrawn", reason=why), f"withdrawn: {why}"
         else:
             question = settled(status="answered", answer=how.answer, answered_by=how.by)
             text = f"{how.by} answered {one_line(question.shown, 100)!r} with {how.answer}"

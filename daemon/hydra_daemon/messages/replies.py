@@ -62,8 +62,8 @@ def answer(question: Question, words: Sequence[str]) -> Reply:
 
 
 def _lines_of(part: QuestionPart, *, is_a_field: bool) -> Iterator[str]:
-    notes = [part.type, "required" * part.required] if is_a_field else []
-    notes = list(filter(None, (*notes, "several may be chosen" * part.multiple)))
+    facts = {part.type: is_a_field, "required": part.required, "several may be chosen": part.multiple}
+    notes = [note for note, holds in facts.items() if holds]
     name = f"{part.name}: " if part.name != part.text else ""
     yield f"{name}{part.text}" + (f" ({', '.join(notes)})" if notes else "")
     for number, label in enumerate(part.options, start=1):
@@ -89,19 +89,23 @@ def _chosen(parts: Sequence[QuestionPart], words: Sequence[str]) -> dict[str, st
 
 
 def _labels(part: QuestionPart, word: str) -> list[str]:
-    """An option's label comes before its number, since a label may be a number."""
-    if not word.strip():
+    """What follows a `=` is text, and never an option's number."""
+    if not word.removeprefix("=").strip():
         raise UsageError("An answer must not be empty.")
-    if label := _labelled(part, word):
+    if word.startswith("="):
+        return [word[1:]]
+    if not _is_a_number(word) and (label := _labelled(part, word)):
         return [label]
-    pieces = [each.strip() for each in word.split(",")]
-    if not part.options or not all(
-        re.fullmatch("[0-9]{1,3}", each) or _labelled(part, each) for each in pieces
-    ):
+    pieces = re.split(r"[,\s]+", word.strip()) if re.fullmatch(r"[\d\s,]+", word) else word.split(",")
+    if not part.options or not all(_is_a_number(each) or _labelled(part, each) for each in pieces):
         return [word]
     if len(pieces) > 1 and not part.multiple:
         raise UsageError(f"Only one option can be chosen for {one_line(part.text, 80)!r}.")
-    return [_labelled(part, each) or _numbered(part, int(each)) for each in pieces]
+    return list(dict.fromkeys(_option(part, each) for each in pieces))
+
+
+def _is_a_number(word: str) -> bool:
+    return bool(re.fullmatch(r"[0-9]{1,3}\.?", word.strip()))
 
 
 def _labelled(part: QuestionPart, word: str) -> str | None:
@@ -109,12 +113,19 @@ def _labelled(part: QuestionPart, word: str) -> str | None:
     return word if word in alike else next(iter(alike), None)
 
 
-def _numbered(part: QuestionPart, number: int) -> str:
-    if not 1 <= number <= len(part.options):
-        raise HydraError(
-            f"There is no option {number} for {one_line(part.text, 80)!r}. It has {len(part.options)}."
+def _option(part: QuestionPart, word: str) -> str:
+    by_label, number = _labelled(part, word), int(word.strip(" .")) if _is_a_number(word) else 0
+    by_number = part.options[number - 1] if 1 <= number <= len(part.options) else None
+    if by_label and by_number and by_label != by_number:
+        raise UsageError(
+            f"{number} is the label of one option and the number of another. "
+            f"Give `={by_label}`, or `={one_line(by_number, 80)}`."
         )
-    return part.options[number - 1]
+    if (label := by_label or by_number) is None:
+        raise HydraError(
+            f"There is no option {number} for {one_line(part.text, 80)!r}. To give that as text: `={number}`."
+        )
+    return label
 
 
 def _filled_in(parts: Sequence[QuestionPart], words: Sequence[str]) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """Operations on agents' questions and final answers. An agent has no tool to answer with."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import trio
+from msgspec.structs import asdict
 
 from hydra_daemon.agents.asking import Reply
 from hydra_daemon.api import params, table
@@ -17,7 +19,7 @@ from hydra_daemon.messages.answers import Answers
 from hydra_daemon.messages.mailbox import Mailbox, sender_named
 from hydra_daemon.messages.questions import Inquiries, fate_of, require_open
 from hydra_daemon.messages.wording import WANTS_FINAL_ANSWER
-from hydra_daemon.model import Message, Question
+from hydra_daemon.model import Answer, Question
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
@@ -36,7 +38,7 @@ class QuestionOperations:
     # Final answers
 
     @handles(table.LAST)
-    async def last(self, _: Caller, call: params.Last) -> Message:
+    async def last(self, _: Caller, call: params.Last) -> Answer:
         session = self.fleet.find(call.name)
         if call.wait or call.message_id:
             return await self._awaited(session, call.message_id, call.timeout)
@@ -45,17 +47,21 @@ class QuestionOperations:
         raise HydraError(f"{session.name} has given no answer yet. Its screen: `hydra peek {session.name}`.")
 
     @handles(table.ASK)
-    async def ask(self, _: Caller, call: params.Ask) -> Message:
+    async def ask(self, _: Caller, call: params.Ask) -> Answer:
         session = _with_a_voice(self.fleet.find(call.name))
         meta = WANTS_FINAL_ANSWER if session.kind.has_conversations else None
         sent = self.mailbox.post(
             session, sender_named(call.initiator), call.message, meta=meta, key=call.idempotency_key
         )
-        return await self._awaited(session, sent.message_id, call.timeout) if call.wait else sent
+        return (
+            await self._awaited(session, sent.message_id, call.timeout)
+            if call.wait
+            else Answer(**asdict(sent))
+        )
 
     async def _awaited(
         self, session: TrackedSession, message_id: str | None, seconds: float | None
-    ) -> Message:
+    ) -> Answer:
         with at_most(seconds):
             return await self.answers.to(_with_a_voice(session), message_id)
         raise TimedOut(
@@ -66,12 +72,21 @@ class QuestionOperations:
 
     @handles(table.QUESTIONS)
     def listing(self, _: Caller, call: params.QuestionListing) -> list[Question]:
-        if call.name and call.name.startswith("q-") and not self.fleet.named(call.name):
-            return [self._by_id(call.name)]
-        session = self.fleet.find(call.name) if call.name else None
-        for each in [session] if session else (each for each in self.fleet if each.questions):
+        name = call.name
+        if name and self._is_an_id(name):
+            return [self._by_id(name)]
+        if name is None:
+            sessions = [each for each in self.fleet if each.questions]
+        elif not self.fleet.named(name) and self.store.holds_name(name):
+            sessions = [
+                each for each in self.fleet if each.row.run and each.row.run == self.store.runs.named(name)
+            ]
+        else:
+            sessions = [self.fleet.find(name)]
+        for each in sessions:
             self.inquiries.catch_up(each)
-        return self.inquiries.open(session)
+        ids = {each.id for each in sessions}
+        return [each for each in self.inquiries.open() if each.session_id in ids or name is None]
 
     @handles(table.APPROVE)
     async def approve(self, caller: Caller, call: params.Approve) -> Question:
@@ -91,33 +106,32 @@ class QuestionOperations:
         question = self._meant_by(name)  # at once, so that NAME cannot come to mean a later question
         await self._require_a_person(caller)
         require_open(self.store.questions.get(question.question_id), question.question_id)
-        reply = reply_to(question) if question.answerable else Reply("deny")
-        return self.inquiries.answer(
-            self.fleet.find(question.session_id), question.question_id, reply, "user"
-        )
+        if not question.answerable:
+            raise HydraError(f"Hydra cannot answer for this kind of agent. Answer it in `{question.next}`.")
+        session = self.fleet.find(question.session_id)
+        return self.inquiries.answer(session, question.question_id, reply_to(question), "user")
+
+    def _is_an_id(self, name: str) -> bool:
+        return bool(re.fullmatch("q-[0-9a-f]+|[0-9a-f]{10}", name)) and not self.fleet.named(name)
 
     def _meant_by(self, name: str) -> Question:
-        if name.startswith("q-") and not self.fleet.named(name):
+        if self._is_an_id(name):
             return self._by_id(name)
         session = self.fleet.find(name)
         self.inquiries.catch_up(session)
-        found = self.inquiries.open(session)
-        if len(found) > 1:
-            ids = some_of([each.question_id for each in found])
-            raise HydraError(
-                f"{session.name} has {len(found)} questions: {ids}. Name one; `hydra questions` shows them."
-            )
-        if not found:
-            latest = self.store.questions.latest_of(session.id)
-            waits = f" It waits at something else: `hydra attach {session.name}`." * (
-                session.doing.activity == "needs_input" and not latest
-            )
-            raise HydraError(
-                f"{session.name} has no open question.{f' {fate_of(latest.question)}' if latest else waits}"
-            )
-        return found[0]
+        match self.inquiries.open(session):
+            case [question]:
+                return question
+            case [] if latest := self.store.questions.latest_of(session.id):
+                raise HydraError(f"{session.name} has no open question. {fate_of(latest.question)}")
+            case []:
+                raise HydraError(f"{session.name} has no open question. See `hydra status {session.name}`.")
+            case several:
+                ids = some_of([each.question_id for each in several])
+                raise HydraError(f"{session.name} has {len(several)} questions: {ids}. Name one of them.")
 
     def _by_id(self, question_id: str) -> Question:
+        question_id = f"q-{question_id.removeprefix('q-')}"
         question_id = begun_by(question_id, self.inquiries.live) or question_id
         if (stored := self.store.questions.get(question_id)) and (
             session := self.fleet.get(stored.question.session_id)
@@ -128,8 +142,6 @@ class QuestionOperations:
 
     async def _require_a_person(self, caller: Caller) -> None:
         origin = await trio.to_thread.run_sync(caller.peer.origin)
-        if origin is None and caller.peer.pid is None:
-            return
         if origin is None:
             raise HydraError(
                 "The process that sent this is gone, so it may have been an agent's. Nothing was answered."

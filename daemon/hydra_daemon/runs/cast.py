@@ -73,6 +73,7 @@ class Cast:
         held = [
             f"the {self.role_of(each)}, {each.name}, "
             + activity_in_words(each.doing.activity, each.doing.detail)
+            + (f" (`{each.how_to_attend}`)" if each.questions else "")
             for each in self.sessions()
             if not each.ended and each.doing.activity in _HELD
         ]

@@ -11,7 +11,7 @@ from hydra_daemon.api.table import OPERATIONS, SAVE_BOARD, offered_to
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import did_you_mean, one_line
 from hydra_daemon.base.wire import Frame
-from hydra_daemon.errors import EditConflict, HydraError, UsageError
+from hydra_daemon.errors import EditConflict, HydraError, NeedsPerson, UsageError
 from hydra_daemon.operations.dispatch import Caller, Dispatcher
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,8 @@ async def respond(request: Frame, caller: Caller, dispatcher: Dispatcher) -> Fra
     except HydraError as error:
         if isinstance(error, EditConflict) or command == SAVE_BOARD.name:
             response["conflicts"] = error.conflicts if isinstance(error, EditConflict) else []
+        if isinstance(error, NeedsPerson) and error.question:
+            response["question"] = error.question
         return response | {"ok": False, "error": str(error), "exitCode": error.exit_code}
     except Exception as error:
         log.exception("A fault in the command %s", command)

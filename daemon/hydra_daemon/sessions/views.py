@@ -67,4 +67,5 @@ def _settings(session: TrackedSession) -> model.Settings | None:
         max_cost=launch.max_cost,
         max_tokens=launch.max_tokens,
         answer_within=launch.answer_within,
+        granted=session.observer.questions.granted(),
     )

@@ -101,10 +101,9 @@ class MessageStore:
             yield from found
             seq = found[-1].message.seq
 
-    def last_answer(self, thread: str, session_id: str) -> Message | None:
-        return self._first(
-            "thread = ? AND answer_of = ? AND length(text) ORDER BY seq DESC", thread, session_id
-        )
+    def last_answer(self, thread: str, session_id: str, *, with_words: bool) -> Message | None:
+        condition = "thread = ? AND answer_of = ? AND length(text) >= ? ORDER BY seq DESC"
+        return self._first(condition, thread, session_id, int(with_words))
 
     def reply_of(self, thread: str, sender: str, *, after: int | None = None) -> Message | None:
         """The first one after that `seq`, or else the latest."""

@@ -18,6 +18,8 @@ class StoredQuestion(msgspec.Struct, frozen=True):
     """By which the agent's kind knows it."""
     buttons: dict[str, tuple[str, dict[str, Any]]] = {}
     """From the secret of each on a phone to its label and its reply."""
+    topic: str = ""
+    """A digest of the address that its buttons are for."""
     phone: Literal["perhaps", "yes"] | None = None
     """Whether its message is there."""
 

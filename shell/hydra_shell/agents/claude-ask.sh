@@ -8,12 +8,25 @@
 
 question=questions/$life-$$-$RANDOM
 
+# If it cannot be written down, as on a full disk, the agent is still told.
 settle() {
-  printf '%s\n' "$1" "$2" >"$question.own" && ln "$question.own" "$question.answer" 2>/dev/null
+  printf '%s\n' "$1" "$2" >"$question.own" && ln "$question.own" "$question.answer" 2>/dev/null && return
+  [[ -e $question.answer ]] && return 1
+  [[ $2 ]] && echo "$2"
+  exit 0
 }
 
+# A terminal that was left attached, and has had no key for ten minutes, is nobody.
 someone_is_attached() {
-  [[ $("$(<tmux-path)" -N -S ../../tmux.sock display -p -t "=${PWD##*/}:" '#{session_attached}' 2>/dev/null) == [1-9]* ]]
+  local latest
+  latest=$("$(<tmux-path)" -N -S ../../tmux.sock list-clients -t "=${PWD##*/}" -F '#{client_activity}' 2>/dev/null)
+  [[ $latest ]] && (($(date +%s) - $(sort -n <<<"$latest" | tail -n 1) < 600))
+}
+
+# Nothing tells a hook of a Yes in the pane, but the agent's status moves on.
+was_answered_in_the_pane() {
+  local status=${CLAUDE_CONFIG_DIR:-$HOME/.claude}/sessions/$HYDRA_AGENT_PID.json
+  [[ $status -nt $question.ask && $(<"$status") =~ \"status\":\ *\"(busy|idle|shell)\" ]]
 }
 
 mkdir -p questions && mkfifo "$question.bell" && exec 4<>"$question.bell" || exit 0
@@ -21,14 +34,16 @@ trap 'exec 4<&-; rm -f "$question.bell" "$question.own"; echo $$ >activity' EXIT
 printf '%s' "$payload$rest" >"$question.own" && mv "$question.own" "$question.ask" || exit 0
 echo $$ >activity
 
-patience=0 began=$SECONDS
+patience=0 began=$SECONDS hides_dialog=$of_subagent
+[[ $event == Elicitation ]] && hides_dialog=1
 [[ -s answer-within ]] && patience=$(<answer-within)
 until [[ -e $question.answer ]]; do
   kill -0 "$HYDRA_AGENT_PID" 2>/dev/null || exit 0
   left=$((patience ? patience - (SECONDS - began) : 10))
-  # The pane shows no dialog for these two while this waits.
-  if [[ $of_subagent || $event == Elicitation ]] && someone_is_attached; then
+  if [[ $hides_dialog ]] && someone_is_attached; then
     settle '{"v":1,"withdrawn":"it was left to the person at the pane"}' ''
+  elif [[ ! $hides_dialog ]] && was_answered_in_the_pane; then
+    exit 0
   elif ((left < 0)); then
     settle '{"v":1,"by":"hydra","answer":"deny: nobody answered in time"}' "$(refusal)" && note_refusal
   else

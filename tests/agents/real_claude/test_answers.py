@@ -1,6 +1,8 @@
 """The final answers of the real Claude Code."""
 
-from hydra_daemon.client import Client
+import pytest
+
+from hydra_daemon.client import Client, HydraError
 from support.hydra import eventually
 from support.mock_model import Held, ToolCall
 
@@ -62,3 +64,38 @@ def test_ask_ends_when_its_turn_is_interrupted_or_its_time_is_up(hydra, spawn, m
     assert "has given no answer" in ask.communicate()[1] and ask.returncode == 1
     with Client(state_dir=hydra.state.root) as client:
         assert client.ask_for_answer("agent", "Again.").text == client.last("agent").text == "OK."
+
+
+@pytest.mark.parametrize("how", ["No in the pane", "no words", "killed"])
+def test_a_turn_without_an_answer_is_not_given_that_of_an_earlier_or_a_later_one(hydra, spawn, model, how):
+    model.script("The old answer.", ToolCall("Bash", command="touch made"))
+    agent = spawn("--wait", "Do the job.")
+    question = hydra.json("ask", "agent", "And then?", code=5)
+    if how == "No in the pane":
+        agent.choose("No")
+    elif how == "no words":
+        model.otherwise = ""
+        hydra.cli("approve", question["questionId"])
+    else:
+        hydra.cli("kill", "agent")
+    hydra.until("agent", questions=[])
+    assert hydra.cli("last", "agent", "--wait", code=1).stdout == ""
+    assert "A later turn has given no answer" in hydra.cli("last", "agent").stderr
+    if how != "killed":
+        model.otherwise = "The later answer."
+        asked = hydra.request("thread", name="agent")[0]["messageId"]
+        assert hydra.cli("ask", "agent", "Something else.").stdout == "The later answer.\n"
+        with pytest.raises(HydraError, match="has given no answer"):
+            hydra.request("last", name="agent", messageId=asked)
+
+
+@pytest.mark.parametrize("restart", ["kill", "respawn"])
+def test_ask_waits_through_a_restart_of_the_agent_and_shows_what_it_replied_too(hydra, spawn, model, restart):
+    sleep = ToolCall("Bash", command="touch began; sleep 600")
+    model.script(sleep, ToolCall("mcp__hydra__reply", text="It is 42."), "I have replied.")
+    agent = spawn("--allowed-tools", "Bash")
+    ask = hydra.background("ask", "agent", "What is it?")
+    eventually((hydra.work / "began").exists), agent.wait_until_saved("sleep 600")
+    agent.kill() if restart == "kill" else hydra.cli("respawn", "agent")
+    out, err = ask.communicate()
+    assert out == "I have replied.\n" and "  | It is 42." in err

@@ -69,6 +69,10 @@ def test_always_lasts_for_the_session_through_its_lives_and_writes_no_file_of_th
         model.script(ToolCall("Bash", command="npm test"), "Again.")
         assert hydra.cli("ask", "agent", "Once more.").stdout == "Again.\n"
     assert not list(home.root.glob("*/.claude/settings*.json")) and len(hydra.events("question.asked")) == 1
+    assert "Bash(npm test *)" in hydra.cli("status", "agent").stdout
+    hydra.cli("respawn", "agent", "--permission-mode", "manual")
+    model.script(ToolCall("Bash", command="npm test"))
+    hydra.cli("ask", "agent", "And now?", code=5)
 
 
 def test_several_choices_at_a_time_by_number_label_and_free_text(hydra, spawn, model):

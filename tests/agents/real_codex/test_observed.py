@@ -139,3 +139,14 @@ def test_lost_rollout_is_said_and_the_new_one_is_followed(hydra, model):
     assert "hydra respawn one --fresh" in hydra.cli("why", "one").stdout
     hydra.cli("send", "one", "Go on.", "--wait")
     hydra.until("one", activity="idle")
+
+
+def test_an_approval_outlasts_the_daemon_and_not_its_session(hydra, model):
+    model.script(ESCALATE)
+    spawn(hydra, "Do the job.")
+    before = eventually(lambda: hydra.request("questions"))
+    hydra.kill_daemon(), hydra.up()
+    hydra.until("one", activity="needs_input")
+    assert hydra.request("questions") == before
+    hydra.cli("kill", "one"), hydra.cli("rm", "one")
+    assert hydra.request("questions") == []

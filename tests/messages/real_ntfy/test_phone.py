@@ -32,7 +32,9 @@ def test_a_tap_answers_that_question_once_and_no_other(hydra, ntfy, standin):
     ntfy.shows(0)
     assert [each["data"]["by"] for each in hydra.events("question.answered")] == ["ntfy", "ntfy"]
     environment = psutil.Process(hydra.session(session["name"])["pid"]).environ()
-    assert ntfy.token not in json.dumps([environment, hydra.events(), hydra.log()])
+    assert not any(
+        each in json.dumps([environment, hydra.events(), hydra.log()]) for each in (ntfy.token, ntfy.url)
+    )
 
 
 def test_a_choice_has_its_options_for_buttons(hydra, ntfy, standin):
@@ -82,3 +84,16 @@ def test_doctor_says_what_an_open_topic_gives_away_and_finds_a_wrong_token(hydra
     assert "Check HYDRA_NTFY_TOKEN" in finding(HYDRA_NTFY_TOKEN="tk_" + "0" * 29)
     ntfy.administer("access", "everyone", "agents", "read")
     assert "anyone who knows its name reads your agents' commands" in finding()
+
+
+def test_after_a_change_of_topic_the_old_buttons_are_dead_and_the_question_is_on_the_new_one(
+    hydra, ntfy, standin
+):
+    hydra.state.env_file.write_text(f"HYDRA_NTFY={hydra.env.pop('HYDRA_NTFY')}")
+    standin("api", TWO)
+    (old,) = ntfy.shows()
+    ntfy.url += "2"
+    hydra.state.env_file.write_text(f"HYDRA_NTFY={ntfy.url}")
+    (new,) = ntfy.shows()
+    ntfy.tap(old, "Approve"), ntfy.tap(old, "Approve", url=new["actions"][0]["url"]), ntfy.tap(new, "Deny")
+    assert decisions(hydra, 1)[0]["behavior"] == "deny"

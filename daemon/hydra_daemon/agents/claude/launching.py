@@ -65,8 +65,8 @@ def check(launch: LaunchSettings) -> None:
 def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     home = claude_home(full_environment(launch), launch.cwd)
     users = UsersSettings(launch, arguments.users_settings(launch, files))
-    settings = _settings(launch, files, users)
     _forget_what_was_chosen_anew(launch, files)
+    settings = _settings(launch, files, users)
     files.write("hook.sh", script("agents/claude-hook.sh"))
     files.write("ask.sh", script("agents/claude-ask.sh"))
     files.write("status.sh", script("agents/claude-status.sh"))
@@ -103,6 +103,10 @@ def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     }
 
 
+def granted(files: SessionFiles) -> list[str]:
+    return [json.loads(line) for line in files.word(_GRANTED).splitlines()]
+
+
 def grant(files: SessionFiles, rules: list[str]) -> None:
     """For the session's later lives, since the agent itself keeps such a rule only in memory."""
     known = files.word(_GRANTED).splitlines()
@@ -129,7 +133,7 @@ def _forget_what_was_chosen_anew(launch: LaunchSettings, files: SessionFiles) ->
             (launch.conversation, *(launch.choices.get(each, "-") for each in (name, "args", "agent")))
         )
         if files.word(f"{file}.since") != choice:
-            files.remove(file)
+            files.remove(file, *([_GRANTED] if name == "permission_mode" else ()))
             files.write(f"{file}.since", os.fsencode(choice))
     # Nobody would be there to approve the plan.
     if launch.unattended and files.word(LEFT_FILES["permission_mode"]) == "plan":
@@ -202,7 +206,7 @@ def _settings(launch: LaunchSettings, files: SessionFiles, users: UsersSettings)
     if launch.allowed_command:
         # Beside the hook, for when it is piped into `tail`. The flag would split the rule at commas.
         _allow(settings, ["Bash({})".format(re.sub(r"[\\()*]", r"\\\g<0>", launch.allowed_command.strip()))])
-    _allow(settings, map(json.loads, files.word(_GRANTED).splitlines()))
+    _allow(settings, granted(files))
     if launch.unattended:
         _decline_what_would_wait(settings, files, users.undecided_servers())
     if launch.permission_mode == "bypassPermissions":

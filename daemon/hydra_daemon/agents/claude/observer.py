@@ -47,7 +47,7 @@ class ClaudeObserver(Observer):
         self._last_stop = self._latest_hook() if self.is_idle() is not False else None
         """The one whose turn is known to have ended."""
         self._left: dict[str, str] = {}
-        self.questions = ClaudeQuestions(subject, self._status)
+        self.questions: ClaudeQuestions = ClaudeQuestions(subject, self._status)
         self._directory: str | None = None
         launch = subject.launch
         fresh = launch.conversation if launch and not (launch.resumed or launch.fork_from) else ""

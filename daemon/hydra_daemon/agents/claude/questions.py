@@ -11,14 +11,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from hydra_daemon.agents.asking import Asked, Questions, Reply, Settlement
 from hydra_daemon.agents.claude import launching, requests
 from hydra_daemon.agents.claude.state import Status
-from hydra_daemon.agents.claude.transcript import ClaudeTranscript
+from hydra_daemon.agents.claude.transcript import ClaudeTranscript, digest_of
 from hydra_daemon.agents.kind import Subject
+from hydra_daemon.base import wire
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.processes import Process
 from hydra_shell.files import open_regular
@@ -30,12 +32,19 @@ _LIFE_ENDED = Settlement(1, withdrawn="the life that asked it has ended")
 _UNREADABLE = Settlement(1, withdrawn="Hydra could not read it, so it was left to the pane")
 
 
+class _Request(NamedTuple):
+    asked: Asked
+    payload: requests.Payload
+    digest: str | None
+    """Of the input, where the transcript has the same."""
+
+
 class ClaudeQuestions(Questions):
     def __init__(self, subject: Subject, status: Callable[[], Status | None]) -> None:
         self._subject = subject
         self._status = status
         self._folder = subject.files / "questions"
-        self._read: dict[str, tuple[Asked, requests.Payload]] = {}
+        self._read: dict[str, _Request] = {}
 
     def look(self) -> list[Asked]:
         try:
@@ -48,7 +57,7 @@ class ClaudeQuestions(Questions):
         return sorted(found, key=lambda each: each.at)
 
     def answer(self, key: str, reply: Reply, by: str) -> bool:
-        _, payload = self._read[key]
+        payload = self._read[key].payload
         try:
             if not self._settle(key, Settlement(1, by, str(reply)), requests.output_for(payload, reply)):
                 return False
@@ -61,6 +70,9 @@ class ClaudeQuestions(Questions):
                 launching.grant(self._subject.files, requests.rules_in(payload))
         return True
 
+    def granted(self) -> tuple[str, ...]:
+        return tuple(launching.granted(self._subject.files))
+
     def forget(self, key: str) -> None:
         if not self._is_waiting(key):  # or it has yet to read the answer
             self._read.pop(key, None)
@@ -72,11 +84,13 @@ class ClaudeQuestions(Questions):
         if key not in self._read:
             try:
                 with open_regular(self._file(key, "ask")) as file:
-                    payload = json.load(file)
-                    self._read[key] = (
-                        requests.question_in(payload, key, os.fstat(file.fileno()).st_mtime),
-                        payload,
-                    )
+                    payload, at = json.load(file), os.fstat(file.fileno()).st_mtime
+                if not wire.nests_within(payload, wire.MAX_NESTING // 2):
+                    raise ValueError("it would not fit a frame")
+                asked = requests.question_in(payload, key, at)
+                self._read[key] = _Request(
+                    asked, payload, digest_of(asked.input) if asked.kind == "permission" else None
+                )
             except OSError:
                 return None
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -85,7 +99,7 @@ class ClaudeQuestions(Questions):
                     self._settle(key, _UNREADABLE)
                     self._file(key, "ask").unlink()
                 return None
-        return self._read[key][0]
+        return self._read[key].asked
 
     def _settlement(self, asked: Asked) -> Settlement | None:
         is_waiting = self._is_waiting(asked.key)  # first, since a hook that has its answer is soon gone
@@ -111,8 +125,10 @@ class ClaudeQuestions(Questions):
         if status and status.status != "waiting" and status.written_at > asked.at:
             return True
         # With another dialog open by now, the status tells nothing of this one.
-        given = asked.input if asked.kind == "permission" else None
-        return isinstance(transcript, ClaudeTranscript) and transcript.has_result(asked.tool, given, asked.at)
+        digest = self._read[asked.key].digest
+        return isinstance(transcript, ClaudeTranscript) and transcript.has_result(
+            asked.tool, digest, asked.at
+        )
 
     def _stored(self, key: str) -> Settlement | None:
         with (

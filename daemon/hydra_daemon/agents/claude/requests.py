@@ -14,7 +14,8 @@ Payload = dict[str, Any]
 CHOICE_TOOL, PLAN_TOOL = "AskUserQuestion", "ExitPlanMode"
 
 _DENIED = "A person denied this. Do not try it again in another way."
-_SENT_BACK = "A person sent the plan back."
+_REFUSALS = {PLAN_TOOL: "A person sent the plan back.", CHOICE_TOOL: "A person chose not to answer."}
+_EDITS = "all edits without asking (acceptEdits)"
 _TYPES = ("string", "number", "integer", "boolean")
 
 
@@ -34,11 +35,11 @@ def question_in(payload: Payload, key: str, at: float) -> Asked:
             kind="plan",
             text=str(given.get("plan", "")),
             details=details,
-            always="edits without asking",
+            always=_EDITS,
         )
     main = next((name for name in ("command", "file_path", "url") if isinstance(given.get(name), str)), None)
     details = {name: value for name, value in given.items() if name != main}
-    always = ", ".join(_in_words(payload)) or None
+    always = "; ".join(_in_words(payload)) or None
     return replace(asked, text=given[main] if main else "", details=details, always=always)
 
 
@@ -66,7 +67,7 @@ def _written(tool: str, content: str | None) -> str:
 def _decision(payload: Payload, reply: Reply) -> dict[str, Any]:
     tool, given = payload["tool_name"], payload["tool_input"]
     if reply.verb == "deny":
-        refusal = _SENT_BACK if tool == PLAN_TOOL else _DENIED
+        refusal = _REFUSALS.get(tool, _DENIED)
         return {
             "behavior": "deny",
             "message": f"A person said no: {reply.message}" if reply.message else refusal,
@@ -79,7 +80,7 @@ def _decision(payload: Payload, reply: Reply) -> dict[str, Any]:
         return {
             "behavior": "allow",
             "updatedInput": given,
-            "updatedPermissions": [mode] * (reply.verb == "always"),
+            "updatedPermissions": [mode] if reply.verb == "always" else [],
         }
     return {
         "behavior": "allow",
@@ -99,9 +100,9 @@ def _suggestions(payload: Payload) -> list[dict[str, Any]]:
 def _in_words(payload: Payload) -> Iterator[str]:
     yield from rules_in(payload)
     for each in _suggestions(payload):
-        yield from (f"work in {directory}" for directory in each.get("directories", ()))
+        yield from (f"access to {directory}, until it restarts" for directory in each.get("directories", ()))
         if each["type"] == "setMode":
-            yield f"the mode {each['mode']}"
+            yield _EDITS if each["mode"] == "acceptEdits" else f"the permission mode {each['mode']}"
 
 
 def _choice(question: dict[str, Any]) -> QuestionPart:

@@ -20,6 +20,8 @@ _NEEDS_A_PERSON = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
 _NO_REFUSALS = ("user", "interrupted")
 _NO_PROMPTS = ("<task-notification>", "<bash-", "<local-command", "<command-", "Stop hook feedback")
 """The output of a job, a command or a hook."""
+_INTERRUPTED = "[Request interrupted by user"
+_LAST_WORDS = ("end_turn", "max_tokens", "refusal")
 _RESULTS_KEPT = 50
 _SEEN_BY_THE_HOOK = "so Hydra denied it"
 
@@ -48,16 +50,16 @@ class _Entries(Transcript):
                 if self.identity == self.conversation:
                     self.identity = f"{self.conversation} {at}"
                 self._take_reply(reply, at)
-            case {"type": "attachment", "attachment": {"type": "queued_command", "prompt": prompt}}:
-                self._take_prompt(_text(prompt))
+            case {"type": "attachment", "attachment": {"type": "queued_command", "prompt": prompt}} as entry:
+                self._take_prompt(_text(prompt), entry)
             case {"type": "user", "message": {"content": content}} as entry:
-                self._take_prompt(_text(content))
+                self._take_prompt(_text(content), entry)
                 for block in _blocks(content, "tool_result"):
                     self._take_result(block, entry.get("toolDenialKind"), entry.get("timestamp", ""))
 
-    def has_result(self, tool: str, given: Mapping[str, Any] | None, since: float) -> bool:
+    def has_result(self, tool: str, digest: str | None, since: float) -> bool:
         """Whether a call with that input, or with any, has ended since then."""
-        digest, moment = None if given is None else _digest(given), iso(since)
+        moment = iso(since)
         return any(
             each[0] == tool and digest in (None, each[1]) and each[2] > moment for each in list(self._results)
         )
@@ -74,15 +76,20 @@ class _Entries(Transcript):
             )
             self._open_calls[call["id"]] = (
                 Refusal(call["id"], call["name"], str(given)),
-                _digest(call["input"]),
+                digest_of(call["input"]),
             )
         self._said = [*(self._said if reply["id"] == last_id else ()), _text(reply.get("content"))]
-        if reply.get("stop_reason") == "end_turn":
+        if reply.get("stop_reason") in _LAST_WORDS:
             self.note_answer(reply["id"], "\n\n".join(filter(None, self._said)), at)
 
-    def _take_prompt(self, text: str) -> None:
-        if text and not text.startswith(_NO_PROMPTS):
-            self.note_prompt(delivered_in(text) | set(_BY_CHANNEL.findall(text)))
+    def _take_prompt(self, text: str, entry: dict[str, Any]) -> None:
+        if not text or text.startswith(_NO_PROMPTS):
+            return
+        messages = delivered_in(text) | set(_BY_CHANNEL.findall(text))
+        if text.startswith(_INTERRUPTED) and entry["timestamp"] >= self._since:
+            self.note_answer(entry["uuid"], "", entry["timestamp"])
+        elif messages or not (entry.get("isMeta") or entry.get("isCompactSummary")):
+            self.note_prompt(messages, text)
 
     def _take_result(self, result: dict[str, Any], denial: str | None, at: str) -> None:
         if result["tool_use_id"] not in self._open_calls:
@@ -125,7 +132,7 @@ class ClaudeTranscript(_Entries):
         return list(self._subagents.values())
 
 
-def _digest(given: Mapping[str, Any]) -> str:
+def digest_of(given: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()
 
 

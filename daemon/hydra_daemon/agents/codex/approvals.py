@@ -5,34 +5,39 @@ the pane. So all that is known is that the title says that one is open, and whic
 """
 
 import json
-import secrets
 import time
 from contextlib import suppress
 from typing import Any
 
 from hydra_daemon.agents.asking import Asked, Questions
+from hydra_daemon.agents.kind import Subject
 from hydra_daemon.agents.transcript import Refusal
 
 
 class Approvals(Questions):
-    def __init__(self) -> None:
-        self._open: dict[str, Asked] = {}
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._open: dict[str, Asked] | None = None
 
     def see(self, calls: list[Refusal]) -> None:
-        self._open = {each.call: self._open.get(each.call) or _asked(each) for each in calls}
+        """Their number is in the key: of several calls, a later one may need an approval of its own."""
+        keyed = {f"{self._subject.life}-{each.call}-{len(calls)}": each for each in calls}
+        self._open = {key: (self._open or {}).get(key) or _asked(key, each) for key, each in keyed.items()}
 
-    def look(self) -> list[Asked]:
-        return list(self._open.values())
+    def look(self) -> list[Asked] | None:
+        if self._subject.agent is None:
+            return []
+        life = f"{self._subject.life}-"
+        return (
+            None if self._open is None else [each for key, each in self._open.items() if key.startswith(life)]
+        )
 
 
-def _asked(call: Refusal) -> Asked:
-    """With a new key each time, since a call may be seen at an approval again after it seemed past it."""
+def _asked(key: str, call: Refusal) -> Asked:
     given: dict[str, Any] = {"input": call.input}
     with suppress(ValueError, TypeError):
         given = dict(json.loads(call.input))
     main = next((name for name in ("cmd", "input") if isinstance(given.get(name), str)), None)
     details = {name: value for name, value in given.items() if name != main}
     text = given[main] if main else ""
-    return Asked(
-        secrets.token_hex(8), "permission", call.tool, given, text, time.time(), details, is_answerable=False
-    )
+    return Asked(key, "permission", call.tool, given, text, time.time(), details, is_answerable=False)

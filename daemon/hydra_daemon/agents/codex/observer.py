@@ -74,7 +74,7 @@ class CodexObserver(Observer):
 
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
-        self.questions: Approvals = Approvals()
+        self.questions: Approvals = Approvals(subject)
         self._was_working = False
         self._last_turn: TurnEvent | None = None
 
@@ -106,7 +106,8 @@ class CodexObserver(Observer):
             forgot=bool(rollout and rollout.turns == 1 and files.of_life(life, "forgot").exists()),
         )
         doing = judge(signs, glance)
-        self.questions.see(rollout.open_calls if rollout and doing == _AT_AN_APPROVAL else [])
+        if glance.title or doing.activity != "working":  # a new daemon's first look has no title yet
+            self.questions.see(rollout.open_calls if rollout and doing == _AT_AN_APPROVAL else [])
         if doing.detail:  # a server's refusal may quote the key
             doing = replace(doing, detail=redact(doing.detail, self.subject.environment, only_secrets=True))
         # A short turn can begin and end between two looks.

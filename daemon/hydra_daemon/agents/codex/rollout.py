@@ -67,7 +67,7 @@ class Rollout(Transcript):
                     kind, from_iso(entry["timestamp"]), self.size, error.get("message"), code
                 )
                 self.turns += kind == "task_started"
-                if kind == "task_complete" and is_own and not error:
+                if kind != "task_started" and is_own and not error:
                     key = f"{self.conversation} {entry['timestamp']}"
                     self.note_answer(key, event.get("last_agent_message") or "", entry["timestamp"])
                 self._open_calls.clear()
@@ -82,7 +82,9 @@ class Rollout(Transcript):
                 if window := info["model_context_window"]:
                     self.context_percent = round(100 * last["total_tokens"] / window)
             case {"type": "message", "role": "user", "content": content}:
-                self.note_prompt(delivered_in("\n".join(block.get("text", "") for block in content)))
+                text = "\n".join(block.get("text", "") for block in content)
+                if delivered_in(text) or not text.startswith("<"):  # Codex's own notes are in tags
+                    self.note_prompt(delivered_in(text), text)
             case {"type": "function_call", "call_id": call, "name": tool, "arguments": given} if is_own:
                 self.has_delegated |= tool == "spawn_agent"
                 self._open_calls[call] = Refusal(call, tool, given)
