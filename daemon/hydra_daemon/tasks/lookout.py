@@ -18,7 +18,7 @@ from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.tasks.events import Conditions, Wait
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import Usage
+from hydra_daemon.tasks.node import Node, Usage
 
 _PAUSING = {"rate_limit": "is at a usage limit", "auth": "is logged out"}
 
@@ -48,7 +48,7 @@ class Lookout:
 
     async def conditions(self, graph: Graph) -> Conditions:
         paused, runners = await self._paused(), self._runners(graph)
-        usage = {task: usage_of(each.cast.with_spending(each.record)) for task, each in runners.items()}
+        usage = {each.id: self._usage(each) for each in graph if each.duty == "follow"}
         waits = {task: wait for task, each in runners.items() if (wait := self._wait(each))}
         return Conditions(self.now(), self.config.reload_quietly().max_tasks, paused, usage, waits)
 
@@ -61,6 +61,12 @@ class Lookout:
     def _runners(self, graph: Graph) -> dict[str, Runner]:
         following = (node for node in graph if node.duty == "follow")
         return {node.id: runner for node in following if (runner := self.runs.runner(node.run))}
+
+    def _usage(self, node: Node) -> Usage:
+        if runner := self.runs.runner(node.run):
+            return usage_of(runner.cast.with_spending(runner.record))
+        # Its run has ended, and the task has yet to be told: what it spent must not drop out of a limit.
+        return usage_of(record) if (record := self.runs.stored(node.run)) else node.usage
 
     def _wait(self, runner: Runner) -> Wait | None:
         if runner.state.outcome or (text := runner.cast.waiting_on()) is None:
