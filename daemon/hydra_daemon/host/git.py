@@ -235,6 +235,16 @@ class Git:
     async def _run(
         self, arguments: tuple[str, ...], stdin: str | None, fine: tuple[int, ...]
     ) -> commands.Output:
+        """While any git adds a worktree, its `commondir` is empty for a moment, and others die on it."""
+        give_up_at = trio.current_time() + _TIME_TO_UNLOCK
+        while (done := await self._run_once(arguments, stdin)).code not in fine:
+            if "/commondir" not in done.error or trio.current_time() > give_up_at:
+                said = one_line(done.error or done.out, 400)
+                raise GitError(f"git says: {said or f'exit code {done.code}'}")
+            await trio.sleep(0.05)
+        return done
+
+    async def _run_once(self, arguments: tuple[str, ...], stdin: str | None) -> commands.Output:
         done = await commands.run(
             self.command(*arguments),
             within=_PATIENCE,
@@ -246,6 +256,4 @@ class Git:
         )
         if done is None:
             raise GitError(f"git did not finish within {_PATIENCE}s.")
-        if done.code not in fine:
-            raise GitError(f"git says: {one_line(done.error or done.out, 400) or f'exit code {done.code}'}")
         return done

@@ -1,0 +1,25 @@
+import os
+
+import pytest
+import trio
+
+from hydra_daemon.host.git import Git, GitError
+from support.repository import git, make_repository
+
+
+async def test_a_worktree_that_is_half_made_is_waited_for_but_not_for_ever(tmp_path):
+    repository = make_repository(tmp_path / "project")
+    git(repository, "worktree", "add", "--detach", tmp_path / "other")
+    link = repository / ".git/worktrees/other/commondir"
+    whole, asked = link.read_text(), Git.at(str(repository), {"PATH": os.environ["PATH"]})
+    link.write_text("")
+    with pytest.raises(GitError, match="commondir"):
+        await asked.checkouts()
+
+    async def finish():
+        await trio.sleep(0.3)
+        link.write_text(whole)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(finish)
+        assert len(await asked.checkouts()) == 2
