@@ -39,10 +39,12 @@ from hydra_daemon.operations.diagnosis import DiagnosisOperations
 from hydra_daemon.operations.dispatch import Caller, Dispatcher
 from hydra_daemon.operations.messages import MessageOperations
 from hydra_daemon.operations.questions import QuestionOperations
+from hydra_daemon.operations.removals import RemovalOperations
 from hydra_daemon.operations.report import ReportOperations
 from hydra_daemon.operations.results import ResultOperations
 from hydra_daemon.operations.runs import RunOperations
 from hydra_daemon.operations.sessions import SessionOperations
+from hydra_daemon.operations.set_ups import SetUpOperations
 from hydra_daemon.operations.spawning import SpawningOperations
 from hydra_daemon.operations.talking import TalkingOperations
 from hydra_daemon.operations.task_tools import TaskTools
@@ -80,6 +82,7 @@ from hydra_daemon.tasks.lookout import Lookout, notice_changes
 from hydra_daemon.tasks.results import TaskResults
 from hydra_daemon.tasks.trunks import Trunks
 from hydra_daemon.web.logins import Logins
+from hydra_daemon.web.rendering import RenderingOperations
 from hydra_daemon.web.serving import Page
 from hydra_daemon.worktrees.landing import Lander
 from hydra_daemon.worktrees.results import WorktreeResults
@@ -230,21 +233,26 @@ def _build_and_start(
     clearer = Clearer(board, trunks, runs, of_runs, state.workspaces)
     of_tasks = TaskResults(board, trunks, runs, of_runs, lander, clearer)
     tasks = TaskOperations(desk, clearer, store.repeats)
-    page = Page(Logins(store, port.number), port.number)
+    page = Page(Logins(store, port.number), port.number, config)
+    spawning = SpawningOperations(store, config, state.profiles, planner, worktrees, fleet)
+    results = ResultOperations(fleet, runs, worktrees, of_runs, of_worktrees, board, of_tasks, tasks)
     dispatcher = Dispatcher(
         DaemonOperations(state, port.url, store.journal, fleet, runs, driver, tmux, stopping),
-        SpawningOperations(store, config, state.profiles, planner, worktrees, fleet),
+        spawning,
+        SetUpOperations(store, spawning, nursery),
         SessionOperations(fleet, panes, UsageMeter(), inquiries),
         DiagnosisOperations(fleet, store.sessions, panes),
         MessageOperations(store, fleet, mailbox, runs, answers),
         QuestionOperations(store, fleet, inquiries, answers, mailbox),
         TalkingOperations(store.messages, fleet, mailbox),
         RunOperations(runs, starter, state.protocols, board),
-        ResultOperations(fleet, runs, worktrees, of_runs, of_worktrees, board, of_tasks, tasks),
+        results,
+        RemovalOperations(results, runs, of_runs, worktrees, board),
         tasks,
         TaskTools(desk, fleet, worktree_records),
         ReportOperations(desk, runs, fleet),
         page,
+        RenderingOperations(fleet, panes),
     )
     hub = Hub(fleet, connections, mailbox, Toolbox(store, dispatcher), nursery.cancel_scope)
     frames = FrameHandler(dispatcher, partial(Caller, store), hub, store.journal, tenure)

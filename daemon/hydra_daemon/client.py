@@ -241,9 +241,9 @@ class Client:
         return self._typed(table.STOP_TASK, task=task)
 
     def retry_task(
-        self, task: str, hint: str | None = None, *, env: Mapping[str, str] | None = None
+        self, task: str, hint: str | None = None, *, env: Mapping[str, str] | None = None, **params: object
     ) -> ChangedTask:
-        return self._typed(table.RETRY_TASK, task=task, hint=hint, env=_environment(env))
+        return self._typed(table.RETRY_TASK, task=task, hint=hint, env=_environment(env), **params)
 
     def done_task(self, task: str) -> ChangedTask:
         return self._typed(table.DONE_TASK, task=task)

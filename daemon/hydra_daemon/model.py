@@ -153,6 +153,10 @@ class Session(Data):
     """The ids of those that are open, oldest first."""
     question: Question | None = None
     """The oldest. Only `status` fills it in."""
+    prompt: str | None = None
+    """The latest that it was launched with. Likewise."""
+    reads_messages: bool = True
+    """False if it has no bridge and is not expected to get one."""
 
 
 class Message(Data):

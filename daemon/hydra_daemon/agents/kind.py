@@ -179,6 +179,10 @@ class Kind(ABC):
     def prepare(self, launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
         """Writes the kind's own files, and returns the variables for its script."""
 
+    def ignores(self, profile: Profile) -> list[str]:
+        """The params that `check` lets pass although the agent never hears of them."""
+        return []
+
     def cannot_measure(self, launch: LaunchSettings, figure: Figure) -> str | None:
         """Why not, if so. It may look at the user's files."""
         return "it does not tell Hydra"

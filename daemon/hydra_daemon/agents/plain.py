@@ -3,7 +3,7 @@
 import re
 
 from hydra_daemon.agents.kind import Kind
-from hydra_daemon.agents.launch import COMMAND, LaunchSettings, require_program
+from hydra_daemon.agents.launch import COMMAND, LaunchSettings, Profile, require_program
 from hydra_daemon.agents.prompts import PROMPT_FILE, prompt_argument
 from hydra_daemon.errors import HydraError
 from hydra_shell.files import SessionFiles
@@ -29,6 +29,11 @@ class Plain(Kind):
         for command in (launch.profile.start, launch.profile.resume):
             if command:
                 require_program(command[0], launch)
+
+    def ignores(self, profile: Profile) -> list[str]:
+        words = " ".join((*profile.start, *(profile.resume or ()), *profile.args))
+        words = words.replace("{prompt_file}", "{prompt}")
+        return [name for name in ("prompt", "model", "effort") if f"{{{name}}}" not in words]
 
     def prepare(self, launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
         profile = launch.profile

@@ -81,6 +81,12 @@ def fork_of(launch: LaunchSettings, conversation: str | None) -> LaunchSettings:
     return replace(_with_new_conversation(launch), fork_from=conversation, prompt="")
 
 
+def without(launch: LaunchSettings, names: Iterable[str]) -> LaunchSettings:
+    """A base in which those settings, by their names on the wire, are left to the agent again."""
+    cleared: dict[str, Any] = dict.fromkeys(map(wire.snake, names))
+    return replace(launch, choices=_chosen_anew(launch, cleared), **cleared) if cleared else launch
+
+
 def in_conversation_of(earlier: LaunchSettings, launch: LaunchSettings) -> LaunchSettings:
     """Settings that were planned afresh, for a session that is to go on where it was."""
     kept = ("conversation", "request", "resumed", "fork_from")
@@ -115,15 +121,15 @@ def _configure(base: LaunchSettings, options: Options, config: Config, profiles:
         if name in changes:
             words = [changes[name]] if isinstance(changes[name], str) else changes[name]
             changes[name] = tuple(word for word in words if word or name == "args")
-    changes["choices"] = base.choices | {
-        name: uuid.uuid4().hex[:8] for name in _CHANGEABLE if name in changes
-    }
+    changes["choices"] = _chosen_anew(base, changes)
     if options.answer_within is not None:
         if options.unattended:
             raise UsageError("--unattended denies at once, and --answer-within waits. Give one of them.")
         changes.update(answer_within=_time_to_answer(options.answer_within), unattended=False)
     elif options.unattended is not None:
         changes["answer_within"] = None
+    if options.cwd is not None:
+        changes["cwd"] = os.path.expanduser(options.cwd)
     if options.args is not None:
         changes["files"] = {}
     if options.env is not None:
@@ -141,6 +147,10 @@ def _configure(base: LaunchSettings, options: Options, config: Config, profiles:
         changes["profile"] = load_profile(profiles, options.agent or base.agent)
     timing = {name: getattr(config, name) for name in ("restart_delay", "stable_after", "stop_grace")}
     return replace(base, **changes, **timing, node_bridge=config.node_bridge, spared=config.spare)
+
+
+def _chosen_anew(launch: LaunchSettings, changes: dict[str, Any]) -> dict[str, str]:
+    return launch.choices | {name: uuid.uuid4().hex[:8] for name in _CHANGEABLE if name in changes}
 
 
 def _time_to_answer(given: str | float) -> float:

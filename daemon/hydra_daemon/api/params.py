@@ -1,6 +1,6 @@
 """The params of the commands. What `about` says of one is the help of its flag."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
@@ -12,6 +12,7 @@ Rounds = Annotated[int, Meta(ge=1, le=1000)]
 
 Key = Annotated[str, Meta(min_length=1, max_length=1024)]
 _Seconds = Annotated[float, Meta(ge=0)]
+Clearable = Literal["model", "effort", "permissionMode", "tools", "maxCost", "maxTokens"]
 ONCE = about("Exit 2, doing nothing, if KEY was used before.", "KEY")
 
 
@@ -53,6 +54,7 @@ class Respawn(Options, kw_only=True):
     all: Annotated[bool, about("Every session that `hydra list` shows, in place of NAME.")] = False
     fresh: Annotated[bool, about("Drop the conversation, and give the first prompt again.")] = False
     keep_env: Annotated[bool, about("Keep its environment, in place of the present one.")] = False
+    unset: list[Clearable] = []  # noqa: RUF012
     settle: bool = False
 
 
@@ -78,6 +80,14 @@ class Wait(Params):
 
 class Peek(Named):
     history: Annotated[int, Meta(ge=0, le=10_000), about("Also N lines above the screen.", "N")] = 0
+
+
+class Output(Peek):
+    stderr: bool = False
+
+
+class Texts(Params):
+    texts: list[str]
 
 
 class OfLife(Named):
@@ -173,6 +183,7 @@ class StartRun(WorktreeOptions, kw_only=True):
     windows: dict[str, str | float] = {}  # noqa: RUF012
     deadline: Annotated[str | float | None, about("Cancel the run after this long.", "TIME")] = None
     check: Annotated[str | None, about("Must pass before the run can complete.", "COMMAND")] = None
+    detach: bool = False
 
 
 class OfRun(Params):

@@ -1,6 +1,6 @@
 """Results that only one command has. The rest are in `model` and `run_model`."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from hydra_daemon.model import Connectedness, Data, Exit, Message
 from hydra_daemon.run_model import Landed
@@ -28,6 +28,36 @@ class LoginLink(Data):
     url: str
     port: int
     expires_in: float
+    outside_url: str | None = None
+    """The same link, by way of HYDRA_WEB_URL."""
+
+
+class Markup(Data, omit_defaults=True):
+    """An element of Markdown."""
+
+    tag: str
+    children: "list[Markup | str]"
+    href: str | None = None
+    start: int | None = None
+
+
+class Span(Data, omit_defaults=True):
+    """A colour is one of the terminal's sixteen, or #rrggbb."""
+
+    text: str
+    colour: int | str | None = None
+    background: int | str | None = None
+    effects: tuple[str, ...] = ()
+
+
+class SetUp(Data):
+    key: str
+    """Once its session has started, `check-key` names that."""
+    name: str
+    params: dict[str, Any]
+    """As they were given, but for `env`."""
+    started_at: str
+    failure: str | None = None
 
 
 class Attachment(Data):
@@ -58,6 +88,26 @@ class Release(Data):
     in_use: bool = False
     into: str | None = None
     """The branch that it began from."""
+
+
+class Fate(Release, kw_only=True):
+    """What would become of a worktree."""
+
+    ignored: list[str]
+    """The files and folders that git ignores there, which go with it."""
+
+
+class RemovalPreview(Data):
+    sessions: list[str]
+    worktrees: list[Fate]
+
+
+class KeptWorktree(Data):
+    name: str
+    path: str
+    branch: str
+    kept_from: str
+    into: str | None
 
 
 class Removal(Data):

@@ -23,10 +23,24 @@ SPAWN = Operation(
     waits="worktree",
 )
 RESPAWN: Operation[params.Respawn, Session | list[Session]] = Operation(
-    "respawn", params.Respawn, Session | list[Session], "Gives a session, or `all`, a new life.", waits=True
+    "respawn",
+    params.Respawn,
+    Session | list[Session],
+    "Gives a session, or `all`, a new life. `unset` gives settings back to the agent's own default.",
+    waits=True,
+)
+SET_UP = Operation(
+    "set-up",
+    params.Spawn,
+    results.SetUp,
+    "`spawn` with a `worktree`, but it answers before the set-up, which goes on if the caller leaves.",
+)
+SET_UPS = Operation("set-ups", Params, list[results.SetUp], "Those under way, and those that have failed.")
+CANCEL_SET_UP = Operation(
+    "cancel-set-up", params.Keyed, results.Nothing, "Calls one off, or forgets one that failed.", waits=True
 )
 LIST = Operation("list", params.SessionListing, list[Session], "Oldest first. `after` is a session's name.")
-STATUS = Operation("status", params.Named, Session, "One session, with its memory and CPU.")
+STATUS = Operation("status", params.Named, Session, "One session, with its memory, CPU and prompt.")
 WAIT: Operation[params.Wait, Session | list[Session]] = Operation(
     "wait",
     params.Wait,
@@ -42,13 +56,25 @@ REMOVE = Operation(
     "Forgets an ended session, a task, or a run with its sessions.",
     waits=True,
 )
+PREVIEW_REMOVAL = Operation(
+    "preview-rm", params.Named, results.RemovalPreview, "What `rm` would take, and keep.", waits=True
+)
+KEPT_WORKTREES = Operation(
+    "kept-worktrees", Params, list[results.KeptWorktree], "Those that outlast their sessions and runs."
+)
 ATTACH = Operation("attach", params.Named, results.Attachment, "The command that attaches to its pane.")
 PEEK = Operation("peek", params.Peek, results.Screen, "Its screen; for an ended session, the last.")
+OUTPUT = Operation(
+    "output", params.Output, list[list[results.Span]], "Its screen, or the end of its `stderr`, in colour."
+)
 LOGS = Operation("logs", params.OfLife, results.Logs, "The ends of one life's stderr and debug log.")
 WHY = Operation("why", params.Exits, list[Exit], "How its lives ended. `after` is a life.")
 POSTMORTEM = Operation("postmortem", params.OfLife, results.Postmortem, "What `hydra why` shows a person.")
 AGENTS = Operation("agents", Params, list[str], "The profiles' names.")
 CHOICES = Operation("choices", Params, dict[str, list[str]], "What a form can offer, by `spawn`'s params.")
+IGNORED = Operation(
+    "ignored", Params, dict[str, list[str]], "For each profile, the params that would have no effect."
+)
 
 # Messages
 
@@ -113,7 +139,7 @@ START_RUN = Operation(
     Run,
     "`protocol` is a name or an absolute path. `windows` is from phase to time, `agents` from role to"
     " profile, and `roles` from role to settings, each replacing the common one."
-    " It answers once the set-up is done.",
+    " It answers once the set-up is done, or with `detach` at once.",
     waits=True,
 )
 RUNS: Operation[params.RunListing, Run | list[Run]] = Operation(
@@ -226,6 +252,9 @@ EVENTS = Operation("events", params.Events, list[Event], "A page of the journal.
 SUBSCRIBE = Operation("subscribe", params.Subscribe, results.Subscribed, "Events `since` a `seq`, or now.")
 WEB = Operation("web", Params, results.LoginLink, "A link to the page, which works once.")
 WEB_LOGOUT = Operation("web-logout", Params, results.Nothing, "Logs every browser out.")
+MARKDOWN = Operation(
+    "markdown", params.Texts, list[list[results.Markup | str]], "Each text as a tree, for the page."
+)
 DOWN = Operation("down", params.Down, results.Downed, "Stops the daemon.", waits="all")
 
 # The agents' tools

@@ -92,6 +92,8 @@ class StartTask(OfTask):
 
 class RetryTask(StartTask):
     hint: str | None = None
+    restart: Annotated[bool, about("Also what is running with unchanged settings.")] = False
+    fresh: Annotated[bool, about("Restart it, and drop its agents' conversations. The work is kept.")] = False
 
 
 class RemoveTask(OfTask):
@@ -113,6 +115,7 @@ class SaveBoard(Params):
     create: list[dict[str, Any]] = []  # noqa: RUF012
     remove: list[str] = []  # noqa: RUF012
     env: dict[str, str] | None = None
+    idempotency_key: Key | None = None
 
 
 class AskForReport(Params):

@@ -64,6 +64,14 @@ def _topic(text: str) -> str:
     return text.rstrip("/")
 
 
+def _outside_address(text: str) -> str:
+    """As a browser writes an Origin. With a path it would share the page's storage with other pages."""
+    found = re.fullmatch(r"https://([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d{1,5})?/?", text.lower())
+    if not found:
+        raise ValueError("give an https address with no path, as in https://box.example.ts.net")
+    return f"https://{found[1]}{'' if found[2] in (None, ':443') else found[2]}"
+
+
 def _token(text: str) -> str:
     if not re.fullmatch(r"[!-~]+", text):
         raise ValueError("give the access token alone, which begins with tk_")
@@ -90,6 +98,7 @@ class Config:
     node_bridge: tuple[str, ...] = _setting((), _command)
     detach_key: str = _setting("C-q", _key)
     ws_port: int = _setting(0, lambda text: _count(text, 65535))
+    web_url: str = _setting("", _outside_address)
     redeliver_after: float = _setting(5.0, positive_duration)
     max_children: int = _setting(5, _count)
     max_depth: int = _setting(2, _count)

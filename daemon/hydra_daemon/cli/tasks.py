@@ -105,11 +105,12 @@ def stop(which: str, as_json: bool) -> None:
 @task.command(epilog='Example: hydra task retry export "Use the csv module"')
 @_task_argument
 @click.argument("hint", required=False)
+@flags(table.RETRY_TASK, "restart", "fresh")
 @json_option
-def retry(which: str, hint: str | None, as_json: bool) -> None:
+def retry(which: str, hint: str | None, as_json: bool, **how: bool | None) -> None:
     """Go on with a stuck task, or with those beneath it, from their work and in their conversations."""
     params = {"task": which, "hint": hint and text_or_stdin(hint, "hint"), "env": caller_environment()}
-    _say(request(table.RETRY_TASK, start=True, **params), as_json)
+    _say(request(table.RETRY_TASK, start=True, **params, **how), as_json)
 
 
 @task.command(epilog="Example: hydra task done export")

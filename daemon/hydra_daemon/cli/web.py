@@ -37,9 +37,11 @@ def web(no_open: bool, local_port: int | None, logout: bool, as_json: bool) -> N
         return
     say(link["url"])
     say(f"The link works once, within {spoken(link['expiresIn'])}.", err=True)
-    if local_port or "SSH_CONNECTION" in os.environ:
+    if outside := link.get("outsideUrl"):
+        say(f"From elsewhere, through your proxy to port {port}: {outside}", err=True)
+    if local_port or ("SSH_CONNECTION" in os.environ and not outside):
         say(f"On your own machine, first: ssh -N -L {local_port or port}:127.0.0.1:{port} HOST", err=True)
-    elif not no_open and _has_browser():
+    elif not no_open and "SSH_CONNECTION" not in os.environ and _has_browser():
         _open(link["url"])
 
 

@@ -36,7 +36,9 @@ class Ntfy:
         self._url, self._taps = url, f"{url}-answers"
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
 
-    async def publish(self, key: str, title: str, text: str, buttons: Mapping[str, str]) -> None:
+    async def publish(
+        self, key: str, title: str, text: str, buttons: Mapping[str, str], link: str | None
+    ) -> None:
         """`buttons` are from what a tap sends to the label. A second message with `key` replaces it."""
         actions = [
             {
@@ -55,6 +57,7 @@ class Ntfy:
             "title": title,
             "message": text,
             "actions": actions,
+            **({"click": link} if link else {}),
         }
         _require_success(await self._client.post(f"{self._server}/", json=message, headers=self._headers))
 

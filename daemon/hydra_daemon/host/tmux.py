@@ -128,8 +128,9 @@ class Tmux:
             unchanged = f"#{{==:#{{pane_pid}},{pane.pid}}}"
             await self._ask("if-shell", "-F", "-t", pane.id, unchanged, f"kill-pane -t {pane.id}")
 
-    async def capture(self, pane: Pane, history: int = 0) -> str:
-        return await self._ask("capture-pane", "-p", "-J", "-S", str(-history), "-t", pane.id) or ""
+    async def capture(self, pane: Pane, history: int = 0, *, colours: bool = False) -> str:
+        flags = "-pJe" if colours else "-pJ"
+        return await self._ask("capture-pane", flags, "-S", str(-history), "-t", pane.id) or ""
 
     async def cursor_line(self, pane: Pane) -> str | None:
         """The line that the cursor is on. None while a person is scrolling."""

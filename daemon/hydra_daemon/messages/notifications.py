@@ -72,9 +72,17 @@ class Notifier:
         while events := self._store.journal.after(self._seq, _EVENTS_A_PAGE):
             self._seq = events[-1].seq
             lines |= {
-                self._line(each): None for each in events if from_iso(each.at) > time.time() - _OLD_NEWS
+                self._with_link(each): None for each in events if from_iso(each.at) > time.time() - _OLD_NEWS
             }
         return list(filter(None, lines))
+
+    def _with_link(self, event: Event) -> str | None:
+        if not ((line := self._line(event)) and (page := self._config.current.web_url)):
+            return line
+        if event.kind.startswith("task."):
+            return f"{line}\n{page}/#/board/{event.task_id}"
+        place = f"run/{event.run}" if event.kind.startswith("run.") else f"session/{event.session_id}"
+        return f"{line}\n{page}/#/{place}"
 
     def _line(self, event: Event) -> str | None:
         """None also for what has been put right since."""

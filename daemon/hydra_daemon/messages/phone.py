@@ -173,9 +173,9 @@ class Phone:
         if len(stored.buttons) < 2:
             text += f"\n\nSee: hydra questions {question.question_id}"
         labels = {secret: label for secret, (label, _) in stored.buttons.items()}
-        await server.publish(
-            question.question_id, f"{question.session} {question.headline}", text or "(no input)", labels
-        )
+        title, page = f"{question.session} {question.headline}", self._config.current.web_url
+        link = f"{page}/#/session/{question.session_id}" if page else None
+        await server.publish(question.question_id, title, text or "(no input)", labels, link)
 
     async def _listen(self, server: ntfy.Ntfy) -> None:
         await server.follow(self._tapped)

@@ -159,9 +159,7 @@ class QuestionOperations:
 
 
 def _with_a_voice(session: TrackedSession) -> TrackedSession:
-    if session.launch and not (
-        session.launch.profile.bridge or session.kind.has_conversations or session.row.had_bridge
-    ):
+    if not session.reads_messages:
         raise HydraError(
             f"{session.name} has no bridge, so it gives no answers. Its screen: `hydra peek {session.name}`."
         )

@@ -62,7 +62,7 @@ class ResultOperations:
 
     @handles(table.REMOVE)
     async def remove(self, caller: Caller, params: Remove) -> Removal:
-        found = self._find(params.name)
+        found = self.find(params.name)
         if isinstance(found, Node):
             changes = await self.tasks.forget(caller, found.id, force=params.force)
             return Removal(None, found.name, 0, None, tasks=changes)
@@ -86,7 +86,7 @@ class ResultOperations:
     def _task_of(self, work: Record | Worktree) -> Node | None:
         return self.board.graph.task_of(work.task, work.id) if isinstance(work, Record) else None
 
-    def _find(self, name: str) -> TrackedSession | Node | Record | Worktree:
+    def find(self, name: str) -> TrackedSession | Node | Record | Worktree:
         if found := self.fleet.named(name) or self.board.graph.look_up(name):
             return found
         if run_id := self.runs.look_up(name):
@@ -95,7 +95,7 @@ class ResultOperations:
 
     def _work_of(self, name: str) -> Node | Record | Worktree:
         """What a run is making is that run's, by whatever name, so that its rules hold."""
-        found = self._find(name)
+        found = self.find(name)
         if isinstance(found, Node | Record):
             return found
         worktree = found if isinstance(found, Worktree) else self.worktrees.of(found)

@@ -36,7 +36,7 @@ class RunOperations:
     @handles(table.START_RUN)
     async def start(self, caller: Caller, params: StartRun) -> Run:
         runner = await self._start(caller, params, None, lambda runner: runner)
-        await runner.changes.until(lambda: runner.record.request is None)
+        await runner.changes.until(lambda: params.detach or runner.record.request is None)
         if runner.failed_set_up:
             raise HydraError(f"{runner.failed_set_up}\nThe run {runner.record.name} is listed as cancelled.")
         return runner.view()

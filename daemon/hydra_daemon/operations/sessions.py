@@ -63,7 +63,7 @@ class SessionOperations:
         self.inquiries.catch_up(session)
         question = next(iter(self.inquiries.open(session)), None)
         [view] = await self._placed([session])
-        view.question = question
+        view.question, view.prompt = question, session.launch.prompt if session.launch else None
         await self.usage.fill_in([view])
         return view
 

@@ -1,14 +1,15 @@
 """Operations that start an agent: for a person, or as the child of another agent."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import trio
 
+from hydra_daemon.agents.kinds import KINDS
 from hydra_daemon.agents.launch import LaunchSettings
-from hydra_daemon.agents.planning import Brief, Planner, fork_of, inheritance
+from hydra_daemon.agents.planning import Brief, Planner, fork_of, inheritance, without
 from hydra_daemon.agents.profiles import load_profiles
 from hydra_daemon.api import table
 from hydra_daemon.api.arguments import SpawnChild
@@ -48,6 +49,13 @@ class SpawningOperations:
 
     @handles(table.SPAWN)
     async def spawn(self, caller: Caller, params: Spawn) -> Session:
+        return await self._once_started(await self.start(caller, params), 0, settle=params.settle)
+
+    async def start(
+        self, caller: Caller, params: Spawn, once_reserved: Callable[[str], None] = lambda _: None
+    ) -> TrackedSession:
+        """`once_reserved` is given a name to go by, when all that is left is the worktree's set-up."""
+
         def create(launch: LaunchSettings) -> TrackedSession:
             session = self.fleet.create(launch, params.name, params.role)
             self.store.repeats.claim(params.idempotency_key, sessionId=session.id)
@@ -55,9 +63,8 @@ class SpawningOperations:
 
         self.store.repeats.refuse_if_used(params.idempotency_key)
         label = params.name or (params.command or [params.agent or DEFAULT_AGENT])[0].rpartition("/")[2]
-        async with self._prepared(caller, params, label, self._fork(params)) as launch:
-            session = caller.accept(lambda: create(launch))
-        return await self._once_started(session, 0, settle=params.settle)
+        async with self._prepared(caller, params, label, self._fork(params), None, once_reserved) as launch:
+            return caller.accept(lambda: create(launch))
 
     @handles(table.SPAWN_SESSION)
     async def spawn_child(self, caller: Caller, call: SpawnChild) -> str:
@@ -115,6 +122,10 @@ class SpawningOperations:
             if param.choices
         }
 
+    @handles(table.IGNORED)
+    def ignored(self, _: Caller, __: Params) -> dict[str, list[str]]:
+        return {name: KINDS[each.kind].ignores(each) for name, each in load_profiles(self.profiles).items()}
+
     @asynccontextmanager
     async def _prepared(
         self,
@@ -123,13 +134,14 @@ class SpawningOperations:
         label: str,
         base: LaunchSettings | None,
         brief: Brief | None = None,
+        once_reserved: Callable[[str], None] = lambda _: None,
     ) -> AsyncIterator[LaunchSettings]:
         """Checked settings, in a new worktree if one is asked for. That is taken back if the block fails."""
         if params.name is not None:  # before a set-up that may take minutes
             self.fleet.check_available(params.name)
         async with (
             caller.preparing(slow=params.worktree),
-            self.worktrees.provide(params, label, base) as placed,
+            self.worktrees.provide(params, label, base, once_reserved) as placed,
         ):
             yield await self.planner.plan(placed, base, fresh=not params.fork, brief=brief)
 
@@ -199,14 +211,14 @@ class SpawningOperations:
         params: Respawn,
         checking: Sequence[TrackedSession] = (),
     ) -> Session:
+        async def planned(base: LaunchSettings) -> LaunchSettings:
+            return await self.planner.plan(params, without(base, params.unset), fresh=params.fresh)
+
         async with caller.preparing():
             for other in checking:
-                require_room(
-                    self.fleet, other, await self.planner.plan(params, other.launch, fresh=params.fresh)
-                )
+                require_room(self.fleet, other, await planned(other.require_launch()))
             while True:
-                base = session.require_launch()
-                launch = await self.planner.plan(params, base, fresh=params.fresh)
+                launch = await planned(base := session.require_launch())
                 if session.launch is base:  # or another respawn has come between, whose changes must stay
                     break
             self.fleet.find(session.id)  # refuses one that was removed in the meantime

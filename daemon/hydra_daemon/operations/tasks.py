@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -108,10 +109,11 @@ class TaskOperations:
         def decide(graph: Graph, editor: Editor) -> tuple[Graph, list[Wish]]:
             changes = [_change_of(each) for each in call.edits]
             create = [_flattened(each) for each in call.create]
+            ids = [each.pop("taskId", None) for each in create]
             changed = [graph.find(each.task).id for each in changes]
             plain = [Change(each.task, _without_status(each.values), each.expected) for each in changes]
             after, created = edited(
-                graph, Edits(list(map(_without_status, create)), plain, call.remove), editor
+                graph, Edits(list(map(_without_status, create)), plain, call.remove, ids), editor
             )
             asked = zip((*created, *changed), (*create, *(each.values for each in changes)), strict=True)
             wanted = ((after.nodes.get(task_id), values.get("status")) for task_id, values in asked)
@@ -121,7 +123,14 @@ class TaskOperations:
                 if node and status not in (None, node.status)
             ]
 
-        return await self._changes(await self._change(caller, decide, env))
+        def store() -> None:
+            pending.commit()
+            self.repeats.claim(call.idempotency_key, revision=f"revision {self.desk.board.revision}")
+
+        self.repeats.refuse_if_used(call.idempotency_key)
+        async with caller.preparing(), self.desk.changing(decide, env) as pending:
+            caller.accept(store)
+        return await self._changes(pending)
 
     @handles(table.REMOVE_TASK)
     async def remove(self, caller: Caller, call: params.RemoveTask) -> TaskChanges:
@@ -144,7 +153,8 @@ class TaskOperations:
     async def retry(self, caller: Caller, call: params.RetryTask) -> ChangedTask:
         wire.check_size(call.hint or "", "hint")
         env, hint = Environment.of(call.env), (call.hint or "").strip() or None
-        return await self._ask(caller, call.task, lambda task: env.start(task, is_retry=True, hint=hint), env)
+        wish = partial(env.retry, hint=hint, restart=call.restart, afresh=call.fresh)
+        return await self._ask(caller, call.task, wish, env)
 
     @handles(table.STOP_TASK)
     async def stop(self, caller: Caller, call: params.OfTask) -> ChangedTask:

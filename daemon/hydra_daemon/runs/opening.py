@@ -71,13 +71,13 @@ class Opener:
         members = {role: _member(sessions[role], spawned=role in launches) for role in protocol.roles}
         return replace(record, members=members, request=None)
 
-    def restaff(self, record: Record, launches: Launches) -> Record:
+    def restaff(self, record: Record, launches: Launches, *, afresh: bool) -> Record:
         """In the open transaction: respawns its sessions with new settings, and replaces any that is gone."""
         members = dict(record.members)
         for role, launch in launches.items():
             if (session := self.fleet.get(members[role].session_id)) is None:
                 members[role] = _member(self._create(record, role, launch, named=True), spawned=True)
-            elif (earlier := session.require_launch()).profile.kind == launch.profile.kind:
+            elif (earlier := session.require_launch()).profile.kind == launch.profile.kind and not afresh:
                 self.fleet.respawn(session, in_conversation_of(earlier, launch), fresh=False)
             else:
                 self.fleet.respawn(session, launch, fresh=True)

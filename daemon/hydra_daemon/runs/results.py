@@ -92,7 +92,7 @@ class RunResults:
 
     async def remove(self, run_id: str, *, force: bool) -> Removal:
         async with self.runs.ended(run_id) as record:
-            name, sessions = views.handle(record, self.fleet), self._sessions(record)
+            name, sessions = views.handle(record, self.fleet), self.sessions(record)
             if live := [each.name for each in sessions if not each.ended]:
                 raise HydraError(
                     f"{live[0]}, of that run, is running. Stop it first: `hydra kill {live[0]}`."
@@ -146,7 +146,14 @@ class RunResults:
             ) from None
 
     async def release(self, record: Record, *, force: bool, env: dict[str, str]) -> Release | None:
-        """Only a worktree that was made for the run. Version 0.1 did not note that, but named it so."""
+        if (worktree := self.own_worktree(record)) is None:
+            return None
+        return await self.worktrees.release(
+            worktree, force=force, session=record.name, despite=self.sessions(record), env=env
+        )
+
+    def own_worktree(self, record: Record) -> Worktree | None:
+        """Only one that was made for the run. Version 0.1 did not note that, but named it so."""
         if (worktree := self._worktree(record)) is None:
             return None
         is_its_own = worktree.run == record.id or (
@@ -154,11 +161,7 @@ class RunResults:
             and self.runs.look_up(worktree.branch.removeprefix("hydra/")) == record.id
             and not record.given_owner
         )
-        if not is_its_own:
-            return None
-        return await self.worktrees.release(
-            worktree, force=force, session=record.name, despite=self._sessions(record), env=env
-        )
+        return worktree if is_its_own else None
 
     def _worktree(self, record: Record) -> Worktree | None:
         return self.worktrees.records.owned(record.cwd, record.worktree_id, record.started_at)
@@ -169,7 +172,7 @@ class RunResults:
         why = record.no_commit or ("it has not started" if record.version > 1 else "an older Hydra ran it")
         raise HydraError(f"The run {views.handle(record, self.fleet)} has no commit: {why}.")
 
-    def _sessions(self, record: Record) -> list[TrackedSession]:
+    def sessions(self, record: Record) -> list[TrackedSession]:
         """Those that were spawned for it, and their children."""
         spawned = (each for each in self.fleet if each.row.run == record.id)
         return [each for session in spawned for each in self.fleet.family(session)]

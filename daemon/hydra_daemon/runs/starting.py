@@ -116,7 +116,14 @@ class Starter:
         return await self._prepare_to_go_on(record, wish, deadline, None, bring_back)
 
     async def prepare_to_renew(
-        self, record: Record, plan: Plan, request: StartRun, hint: str | None, catch_up: str | None
+        self,
+        record: Record,
+        plan: Plan,
+        request: StartRun,
+        hint: str | None,
+        catch_up: str | None,
+        *,
+        afresh: bool,
     ) -> Callable[[], Runner]:
         """Continues a task's run, with the settings that the task has now. Only within `Runs.ended`."""
         earlier = record.state.plan
@@ -129,7 +136,7 @@ class Starter:
         record = await self._with_what_it_needs(record, wish)
         request, planner = replace(request, cwd=record.cwd), self._opener.planner
         launches = await plan_launches(request, plan, None, planner, None, assignment=record.assignment)
-        bring_back = partial(self._opener.restaff, launches=launches)
+        bring_back = partial(self._opener.restaff, launches=launches, afresh=afresh)
         return await self._prepare_to_go_on(record, wish, plan.deadline, catch_up, bring_back)
 
     async def _prepare_to_go_on(

@@ -7,7 +7,6 @@ connection, and refuses what a web page of another site could send from the user
 import hmac
 import logging
 import os
-import re
 import secrets
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
@@ -27,12 +26,12 @@ from hydra_daemon.server.frames import FrameHandler
 from hydra_daemon.server.link import Link
 from hydra_daemon.store.database import StoreError, to_blob
 from hydra_daemon.store.store import Store
+from hydra_daemon.web.addresses import is_addressed_to_us
 from hydra_daemon.web.serving import Page
 
 log = logging.getLogger(__name__)
 
 _ADDRESS = "127.0.0.1"
-_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)  # any port, for a tunnel's sake
 
 # The library's debug lines hold the request's headers, and its info lines only noise.
 _library_log = logging.getLogger(f"{__name__}.library")
@@ -88,8 +87,9 @@ async def serve_websocket(frames: FrameHandler, port: Port, page: Page) -> None:
 
 def _screen(token: bytes, page: Page, connection: ServerConnection, request: Request) -> Response | None:
     """The answer to a request that is not to become a WebSocket."""
-    if not _is_from_here(request):
-        return connection.respond(HTTPStatus.FORBIDDEN, "A foreign Host or Origin is refused.\n")
+    if not is_addressed_to_us(request, page.outside_url()):
+        text = "A foreign Host or Origin is refused. Name your own proxy's address in HYDRA_WEB_URL.\n"
+        return connection.respond(HTTPStatus.FORBIDDEN, text)
     if response := page.answer(request):
         return response
     if not (_has_token(request, token) or page.admits(connection, request)):
@@ -98,11 +98,6 @@ def _screen(token: bytes, page: Page, connection: ServerConnection, request: Req
         response.headers["WWW-Authenticate"] = "Bearer"
         return response
     return None
-
-
-def _is_from_here(request: Request) -> bool:
-    hosts, origins = request.headers.get_all("Host"), request.headers.get_all("Origin")
-    return len(hosts) == 1 and bool(_OWN_HOST.fullmatch(hosts[0])) and origins in ([], [f"http://{hosts[0]}"])
 
 
 def _has_token(request: Request, token: bytes) -> bool:

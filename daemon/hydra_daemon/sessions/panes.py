@@ -132,12 +132,12 @@ class Panes:
             await self._tmux.remove(session.id)
         session.found_pane(None)
 
-    async def screen(self, session: TrackedSession, history: int = 0) -> str:
-        """The pane's text, or for an ended session the last that was saved."""
+    async def screen(self, session: TrackedSession, history: int = 0, *, colours: bool = False) -> str:
+        """The pane's text, or for an ended session the last that was saved, which has no colours."""
         session.require_launch()
         try:
             pane = None if session.ended else await self._tmux.pane_of(session.id)
-            text = await self._tmux.capture(pane, history) if pane else ""
+            text = await self._tmux.capture(pane, history, colours=colours) if pane else ""
         except Unanswered as error:
             raise HydraError(f"Cannot read the screen of {session.name}: {error}") from None
         return (text if pane else tail(session.files.of_life(session.life, "screen"), 1 << 18)).rstrip()

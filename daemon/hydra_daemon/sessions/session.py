@@ -195,6 +195,11 @@ class TrackedSession:
         return "connected" if self._connected else "disconnected"
 
     @property
+    def reads_messages(self) -> bool:
+        launch = self.launch
+        return launch is None or launch.profile.bridge or self.kind.has_conversations or self.row.had_bridge
+
+    @property
     def pane(self) -> Pane | None:
         return self._pane
 

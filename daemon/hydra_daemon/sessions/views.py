@@ -46,6 +46,7 @@ def view_of(session: TrackedSession, parent: str | None) -> model.Session:
         run=row.run,
         task=row.task,
         questions=session.questions,
+        reads_messages=session.reads_messages,
         created_at=row.created_at,
         ended_at=row.ended_at if session.ended else None,
     )

@@ -21,9 +21,8 @@ class Repeats:
 
     def refuse_if_used(self, key: str | None) -> None:
         if key is not None and (first := self.look_up(key)):
-            made = next(
-                first[each] for each in ("messageId", "runId", "taskId", "sessionId") if each in first
-            )
+            results = ("messageId", "runId", "taskId", "sessionId", "revision")
+            made = next(first[each] for each in results if each in first)
             raise UsageError(
                 f"The idempotency key {key!r} was already used, for {made}. Nothing was done again."
             )

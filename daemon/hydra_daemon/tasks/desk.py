@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -43,8 +43,11 @@ class Environment:
     def of(cls, given: dict[str, str] | None) -> "Environment":
         return cls(environment(given, None), given is not None)
 
-    def start(self, task: str, *, is_retry: bool = False, hint: str | None = None) -> Started:
-        return Started(task, key_of(self.variables), not self.is_given, is_retry, hint)
+    def start(self, task: str) -> Started:
+        return Started(task, key_of(self.variables), not self.is_given)
+
+    def retry(self, task: str, hint: str | None, *, restart: bool, afresh: bool) -> Started:
+        return replace(self.start(task), is_retry=True, hint=hint, restarts=restart or afresh, afresh=afresh)
 
 
 @dataclass(frozen=True, slots=True)

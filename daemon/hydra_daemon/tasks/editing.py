@@ -39,6 +39,8 @@ class Edits:
     create: Sequence[Mapping[str, Any]] = ()
     change: Sequence[Change] = ()
     remove: Sequence[str] = ()
+    ids: Sequence[object] = ()
+    """Those that the editor has chosen for the tasks to create, or None for one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +56,7 @@ def edited(graph: Graph, edits: Edits, editor: Editor) -> tuple[Graph, list[str]
     """With the ids of the new tasks. They may name each other."""
     require_expected(graph, edits.change)
     draft = _Draft(graph, editor)
-    created = draft.create(edits.create)
+    created = draft.create(edits.create, iter(edits.ids))
     targets = [
         *zip(created, edits.create, strict=True),
         *((graph.find(e.task).id, e.values) for e in edits.change),
@@ -114,7 +116,7 @@ class _Draft:
         self._editor = editor
         self._ids = {node.name.lower(): node.id for node in graph}
 
-    def create(self, tasks: Sequence[Mapping[str, Any]]) -> list[str]:
+    def create(self, tasks: Sequence[Mapping[str, Any]], ids: Iterator[object]) -> list[str]:
         if len(self.nodes) + len(tasks) > MOST_TASKS:
             raise HydraError(f"There may be at most {MOST_TASKS:,} tasks. Remove some: `hydra task rm TASK`.")
         editor, created = self._editor, []
@@ -125,7 +127,7 @@ class _Draft:
                 stem = _stem_of(fields.checked("", "title", values.get("title")))
                 names = numbering.setdefault(stem, numbered(stem))
                 name = next(each for each in names if each not in wished_for and self._is_free(each))
-            task_id = f"k-{secrets.token_hex(6)}"
+            task_id = self._new_id(name, next(ids, None))
             self._take_name(task_id, name)
             title = fields.checked(name, "title", values.get("title"))
             self.nodes[task_id] = Node(
@@ -187,6 +189,13 @@ class _Draft:
         for task_id in gone:
             del self.nodes[task_id]
 
+    def _new_id(self, name: str, chosen: object) -> str:
+        if chosen is None:
+            return f"k-{secrets.token_hex(6)}"
+        if not (isinstance(chosen, str) and re.fullmatch("k-[0-9a-f]{12}", chosen)) or chosen in self.nodes:
+            raise BadField(name, "taskId", "give `k-` and 12 hexadecimal digits that no other task has.")
+        return chosen
+
     def _is_free(self, name: str) -> bool:
         return name.lower() not in self._ids and name.lower() not in self._editor.held_names
 
@@ -201,7 +210,7 @@ class _Draft:
     def _id_of(self, reference: str, node: Node, field: str) -> str:
         if task_id := self._ids.get(reference.lower()):
             return task_id
-        if known := self._before.look_up(reference):
+        if known := self.nodes.get(reference) or self._before.look_up(reference):
             return known.id
         hint = did_you_mean(reference, (each.name for each in self.nodes.values()))
         raise BadField(node.name, field, f"there is no task {one_line(reference, 80)!r}.{hint}")

@@ -47,6 +47,10 @@ class Started:
     """`environment` is only for those that have none."""
     is_retry: bool = False
     hint: str | None = None
+    restarts: bool = False
+    """Also those that are running with the settings that they have."""
+    afresh: bool = False
+    """Their agents' conversations are dropped."""
 
 
 @dataclass(frozen=True, slots=True)

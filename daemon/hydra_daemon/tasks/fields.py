@@ -55,6 +55,8 @@ def checked(task: str, field: str, value: object) -> Any:
         plain = msgspec.to_builtins(msgspec.convert(value, TYPES[field]))
         if plain is None and field in ("name", "title"):
             raise HydraError("a task cannot do without one.")
+        if field == "cwd" and plain:
+            plain = os.path.expanduser(plain)
         if plain is not None:
             _check(field, plain)
     except (msgspec.ValidationError, UnicodeError) as error:

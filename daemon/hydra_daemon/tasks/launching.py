@@ -145,7 +145,7 @@ class Launcher:
             latest = await self.trunks.with_dependencies(graph, node, trunk, tip, env)
             catch_up = None if await Git.of(trunk.git_dir, env).contains(work, latest) else latest
         hint = "\n\n".join(node.news) or None
-        start = await self.starter.prepare_to_renew(record, plan, request, hint, catch_up)
+        start = await self.starter.prepare_to_renew(record, plan, request, hint, catch_up, afresh=node.afresh)
         await self.board.tell(launched, also=start)
 
     async def _can_go_on(self, record: Record, plan: Plan) -> bool:

@@ -94,6 +94,8 @@ class Node(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Its `Graph.signature`, if it got stuck in a way that its settings may have caused."""
     news: tuple[str, ...] = ()
     """What its agents have yet to be told."""
+    afresh: bool = False
+    """Its agents' conversations are to be dropped at its next launch."""
     returns: int = 0
     """Of its work, by the landing, since a person last started it."""
 

@@ -108,7 +108,11 @@ def pause_of(graph: Graph, node: Node, conditions: Conditions) -> str | None:
 def _started(graph: Graph, named: Node, wish: Started, now: float) -> Iterator[Node]:
     leaves = graph.leaves(named)
     meant = {each.id for each in leaves if _is_meant(graph, each, named, wish)}
-    if wish.is_retry and not meant and (wish.hint or named.status not in ("queued", "running", "stuck")):
+    if (
+        wish.is_retry
+        and not meant
+        and (wish.hint or wish.restarts or named.status not in ("queued", "running", "stuck"))
+    ):
         raise HydraError(f"{named.name} is {named.status}, and there is nothing to retry.")
     queued = [each for each in leaves if each.id in meant or each.status == "queued"]
     changed = {each.id: each for each in _acquitted(graph, queued)}
@@ -122,7 +126,7 @@ def _started(graph: Graph, named: Node, wish: Started, now: float) -> Iterator[N
     for node in (changed[each.id] for each in queued):
         if node.id in meant:
             news = (*node.news, wish.hint) if wish.hint else node.news
-            node = replace(_with_status(node, "queued"), returns=0, news=news)
+            node = replace(_with_status(node, "queued"), returns=0, news=news, afresh=wish.afresh)
         environment = (wish.keeps_environment and node.environment) or wish.environment
         changed[node.id] = replace(node, environment=environment)
     return iter(changed.values())
@@ -140,7 +144,8 @@ def _is_meant(graph: Graph, leaf: Node, named: Node, wish: Started) -> bool:
         case "done":
             return leaf is named and leaf.reason == ON_A_WORD
         case "running":  # its agents may be at an error that only the new settings mend
-            return wish.is_retry and leaf.duty == "follow" and leaf.launched_with != graph.signature(leaf)
+            is_outdated = wish.restarts or leaf.launched_with != graph.signature(leaf)
+            return wish.is_retry and leaf.duty == "follow" and is_outdated
         case _:
             return False
 
@@ -180,7 +185,7 @@ def _progressed(graph: Graph, node: Node, news: Progress, now: float) -> Node:
                 node = replace(node, earlier_usage=node.earlier_usage + node.usage, usage=NO_USAGE)
                 node = replace(node, earlier_runs=(*node.earlier_runs, node.run))
             launch = {"run": run, "site": site, "launches": node.launches + 1, "launched_with": signature}
-            return replace(node, duty="follow", news=node.news[told:], **launch)
+            return replace(node, duty="follow", news=node.news[told:], afresh=False, **launch)
         case Told(count=count):
             return replace(node, news=node.news[count:])
         case RunEnded():

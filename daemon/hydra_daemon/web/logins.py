@@ -1,6 +1,6 @@
 """Who may use the page.
 
-A one-time link buys a browser tab a key. The key is never sent again: each connection signs a fresh
+A one-time link buys a browser a key. The key is never sent again: each connection signs a fresh
 challenge with it. So whatever takes the port while the daemon is down learns nothing from a tab that
 keeps trying to reconnect. There is no cookie, since a cookie goes to every port of the host.
 """
@@ -82,7 +82,10 @@ class Logins:
         if login is None or not self._challenges.spend(challenge):
             return False
         expected = hmac.new(login.key.encode(), challenge.encode(), "sha256").hexdigest()
-        return hmac.compare_digest(to_blob(proof), expected.encode())
+        if is_proven := hmac.compare_digest(to_blob(proof), expected.encode()):
+            with suppress(StoreError):  # so that a browser in daily use is the last to be dropped
+                self._keep([*(each for each in self._logins if each != login), login])
+        return is_proven
 
     def log_out_all(self) -> None:
         self._links = _OneTimeCodes(LINK_LIFETIME)

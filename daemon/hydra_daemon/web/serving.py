@@ -14,6 +14,7 @@ from websockets.trio.server import ServerConnection
 from hydra_daemon.api import table
 from hydra_daemon.api.operation import Params
 from hydra_daemon.api.results import LoginLink, Nothing
+from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.web.logins import LINK_LIFETIME, Logins
@@ -37,7 +38,8 @@ _GUARDS = {
 
 
 class Page:
-    def __init__(self, logins: Logins, port: int) -> None:
+    def __init__(self, logins: Logins, port: int, config: LiveConfig) -> None:
+        self._config = config
         self._port = port
         self._logins = logins
         self._connections: WeakSet[ServerConnection] = WeakSet()
@@ -47,6 +49,9 @@ class Page:
             for file in _FOLDER.rglob("*")
             if file.suffix in _TYPES
         }
+
+    def outside_url(self) -> str:
+        return self._config.reload_quietly().web_url
 
     def answer(self, request: Request) -> Response | None:
         """None for a request that asks for a WebSocket."""
@@ -75,8 +80,9 @@ class Page:
 
     @handles(table.WEB)
     def link(self, _: Caller, __: Params) -> LoginLink:
-        url = f"http://127.0.0.1:{self._port}/#login={self._logins.new_link_code()}"
-        return LoginLink(url, self._port, LINK_LIFETIME)
+        outside, login = self.outside_url(), f"/#login={self._logins.new_link_code()}"
+        url = f"http://127.0.0.1:{self._port}{login}"
+        return LoginLink(url, self._port, LINK_LIFETIME, outside + login if outside else None)
 
     @handles(table.WEB_LOGOUT)
     async def log_out(self, _: Caller, __: Params) -> Nothing:

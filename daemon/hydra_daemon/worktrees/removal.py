@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import trio
 
-from hydra_daemon.base.text import counted, some_of
+from hydra_daemon.base.text import counted, some_of, well_formed
 from hydra_daemon.host.git import Git
 from hydra_daemon.store.worktrees import Worktree
 from hydra_daemon.worktrees.litter import Litter
@@ -37,6 +37,14 @@ async def work_in(worktree: Worktree, env: Mapping[str, str]) -> str | None:
         *([f"work in the submodule {some_of(submodules)}"] if submodules else ()),
     ]
     return f"it has {' and '.join(work)}" if work else None
+
+
+async def ignored_in(worktree: Worktree, env: Mapping[str, str]) -> list[str]:
+    """A folder stands for all that is in it."""
+    if not await trio.Path(worktree.path).exists():
+        return []
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    return list(map(well_formed, await Git.at_root(worktree.path, env).paths(*listing)))
 
 
 async def remove(worktree: Worktree, env: Mapping[str, str], *, force: bool) -> None:

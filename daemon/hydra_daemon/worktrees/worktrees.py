@@ -15,7 +15,7 @@ from hydra_daemon.agents.environment import inheritable
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.agents.planning import Planner
 from hydra_daemon.api.options import Options, WorktreeOptions
-from hydra_daemon.api.results import Release
+from hydra_daemon.api.results import Fate, Release
 from hydra_daemon.base.config import Config, LiveConfig
 from hydra_daemon.base.names import as_a_name, numbered
 from hydra_daemon.base.text import last_lines, one_line, well_formed
@@ -58,7 +58,9 @@ class Worktrees:
     # Making
 
     @asynccontextmanager
-    async def provide(self, options: W, name: str, base: LaunchSettings | None = None) -> AsyncIterator[W]:
+    async def provide(
+        self, options: W, name: str, base: LaunchSettings | None, once_reserved: Callable[[str], None]
+    ) -> AsyncIterator[W]:
         """The options, moved into a new worktree if they ask for one. It is taken back if the block fails."""
         check_options(options)
         if not options.worktree:
@@ -67,6 +69,7 @@ class Worktrees:
         options = await self.settle(options, base)
         worktree = await self.reserve(options, name)
         try:
+            once_reserved(name)
             yield await self.make(worktree, options)
         except BaseException:
             await self.take_back(worktree)
@@ -225,6 +228,19 @@ class Worktrees:
                 with suppress(HydraError):
                     self.records.save(replace(worktree, session=session or worktree.session, ready=True))
         return outcome(kept)
+
+    async def foresee(self, worktree: Worktree, *, without: Collection[TrackedSession]) -> Fate:
+        """What `release` would do once those sessions are gone."""
+        env, ignored = self._environment_for(worktree), []
+        users = [each.name for each in self.users(worktree) if each not in without]
+        try:
+            kept = f"it is also used by {', '.join(users)}" if users else await removal.work_in(worktree, env)
+            ignored = await removal.ignored_in(worktree, env)
+        except (GitError, OSError) as error:
+            kept = str(error).rstrip(".")
+        return Fate(
+            worktree.name, worktree.path, worktree.branch, kept, bool(users), worktree.into, ignored=ignored
+        )
 
     def _environment_for(self, worktree: Worktree) -> Mapping[str, str]:
         return next((each.launch.env for each in self.users(worktree) if each.launch), os.environ)

@@ -1,0 +1,60 @@
+"""Operations that say what a removal would take with it, and what earlier ones have left."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hydra_daemon.api import table
+from hydra_daemon.api.operation import Params
+from hydra_daemon.api.params import Named
+from hydra_daemon.api.results import KeptWorktree, RemovalPreview
+from hydra_daemon.operations.dispatch import Caller, handles
+from hydra_daemon.operations.results import ResultOperations
+from hydra_daemon.runs.record import Record
+from hydra_daemon.runs.results import RunResults
+from hydra_daemon.runs.runs import Runs
+from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.worktrees import Worktree
+from hydra_daemon.tasks.board import Board
+from hydra_daemon.tasks.node import Node
+from hydra_daemon.worktrees.worktrees import Worktrees
+
+
+@dataclass(frozen=True, slots=True)
+class RemovalOperations:
+    results: ResultOperations
+    runs: Runs
+    of_runs: RunResults
+    worktrees: Worktrees
+    board: Board
+
+    @handles(table.PREVIEW_REMOVAL)
+    async def preview(self, _: Caller, params: Named) -> RemovalPreview:
+        found = self.results.find(params.name)
+        sessions: list[TrackedSession] = []
+        if isinstance(found, Worktree):
+            worktrees: list[Worktree | None] = [found]
+        elif isinstance(found, TrackedSession):
+            sessions, worktrees = [found], [self.worktrees.of(found)]
+        else:
+            records = [found] if isinstance(found, Record) else list(self._runs_beneath(found))
+            sessions = [each for record in records for each in self.of_runs.sessions(record)]
+            worktrees = list(map(self.of_runs.own_worktree, records))
+        fates = [await self.worktrees.foresee(each, without=sessions) for each in worktrees if each]
+        return RemovalPreview([each.name for each in sessions], fates)
+
+    @handles(table.KEPT_WORKTREES)
+    def kept(self, _: Caller, __: Params) -> list[KeptWorktree]:
+        return [
+            KeptWorktree(each.name, each.path, each.branch, each.session, each.into)
+            for each in self.worktrees.records.all()
+            if each.ready and not self.worktrees.users(each) and not self._is_awaited(each)
+        ]
+
+    def _is_awaited(self, worktree: Worktree) -> bool:
+        """Its run can still be continued or landed, and shows it."""
+        record = self.runs.stored(worktree.run)
+        return record is not None and record.landed is None
+
+    def _runs_beneath(self, task: Node) -> Iterator[Record]:
+        for node in self.board.graph.family(task):
+            yield from filter(None, map(self.runs.stored, (*node.earlier_runs, node.run)))
