@@ -60,7 +60,8 @@ screenshot: need-tmux .venv/.dev
 	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null || { \
 		echo "The screenshot needs Chromium. Install it: 'sudo apt install chromium'." >&2; exit 1; }
 	pictures=$$(mktemp -d) && trap 'rm -rf "$$pictures"' EXIT && \
-		PYTHONPATH=tests $(BIN)/python -m web.screenshots "$$pictures" && cp "$$pictures/overview.png" docs/web.png
+		PYTHONPATH=tests $(BIN)/python -m web.screenshots "$$pictures" && \
+		cp "$$pictures/overview.png" docs/web.png && cp "$$pictures/board.png" docs/board.png
 
 manual: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python -m api.manual

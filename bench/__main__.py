@@ -3,7 +3,7 @@ import os
 import platform
 from pathlib import Path
 
-from bench import backlogs, bridges, claude, history, peers, scale
+from bench import backlogs, bridges, claude, history, page, peers, scale
 from support.network import links_beyond_loopback
 
 PARTS = {
@@ -19,6 +19,7 @@ PARTS = {
     "scale": scale.growth,
     "nights": backlogs.nights,
     "boards": backlogs.boards,
+    "page": page.board,
 }
 
 

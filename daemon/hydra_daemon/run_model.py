@@ -125,6 +125,8 @@ class RunBrief(Data):
     landed: Landed | None = None
     refused: bool = False
     """Its latest landing."""
+    title: str = ""
+    """The first line of its topic."""
     waiting_on: str | None = None
     task: str | None = None
 

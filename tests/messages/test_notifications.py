@@ -220,3 +220,13 @@ def test_a_question_is_told_once_and_with_its_text_only_if_asked(hydra, phone, c
     claude_like("api", "ask_to_run 'rm private s3cr3t-value'")
     phone.hears("api has a question. See: hydra questions api")
     assert phone.lines()[1:] == (["> rm private $API_KEY"] if asked == "1" else [])
+
+
+def test_with_an_outside_address_each_line_has_its_link(hydra, repo, phone):
+    hydra.env["HYDRA_WEB_URL"] = "https://box.example.net"
+    backlog = Backlog(hydra)
+    session = hydra.bash("broken", "exit 1", restart="never")
+    task = backlog.add("a", check="false", start=True)
+    run = hydra.request("start-run", protocol="solo", topic="t", agent="worker", cwd=str(repo))
+    for place in (f"session/{session['sessionId']}", f"board/{task['taskId']}", f"run/{run['runId']}"):
+        phone.hears(f"https://box.example.net/#/{place}")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from hydra_daemon.client import Client, EditConflict
-from hydra_daemon.errors import UsageError
+from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.operations.report import moment_of
 from runs.driving import built
 from support.hydra import eventually
@@ -350,3 +350,23 @@ def test_a_session_cannot_take_a_tasks_name(hydra, backlog):
     backlog.add("a")
     assert "is a task's" in hydra.cli("exec", "--name", "a", "true", code=1).stderr
     assert "hydra tasks a" in hydra.cli("why", "a", code=1).stderr
+
+
+def test_a_save_may_choose_ids_and_is_done_once_for_its_key(hydra, backlog):
+    first, second = (f"k-{digit * 12}" for digit in "12")
+    create = [
+        {"taskId": first, "title": "First", "cwd": str(hydra.work)},
+        {"taskId": second, "title": "Second", "parent": first},
+    ]
+    hydra.request("save-board", create=create, idempotencyKey="once")
+    for params, cause in [
+        ({"create": create, "idempotencyKey": "once"}, "already used"),
+        ({"create": create}, "no other task has"),
+        ({"create": [create[0] | {"taskId": "mine"}]}, "12 hexadecimal digits"),
+    ]:
+        with pytest.raises(HydraError, match=cause):
+            hydra.request("save-board", **params)
+    assert [(each["taskId"], each["parent"]) for each in hydra.request("tasks")] == [
+        (first, None),
+        (second, "first"),
+    ]

@@ -281,3 +281,14 @@ def test_failures_on_one_branch_hold_back_nothing_that_lands_on_another():
     night.start("other")
     night.end("a", BAD_SET_UP), night.end("b", BAD_SET_UP)
     assert night.having("running") == ["other"]
+
+
+def test_a_restart_reaches_what_runs_unchanged_and_drops_conversations_only_once():
+    night = Simulated().plan({"a": "", "b": "a"}).start()
+    night.launch("a")
+    night.start(is_retry=True, restarts=True, afresh=True)
+    assert (night["a"].status, night["a"].afresh, night["b"].afresh) == ("queued", True, False)
+    night.tell(Released, "a"), night.launch("a")
+    assert (night["a"].status, night["a"].afresh) == ("running", False)
+    with pytest.raises(HydraError, match="nothing to retry"):
+        night.start("b", is_retry=True, restarts=True)

@@ -1,21 +1,29 @@
 """Chromium, a stand-in for `ssh -L`, and scripted sessions worth looking at."""
 
+import json
 import select
+import shlex
 import shutil
 import socket
 import socketserver
 import threading
 from contextlib import contextmanager, suppress
+from itertools import count
 
 from playwright.sync_api import expect, sync_playwright
 
 from hydra_daemon.demo.stage import scripted_profile
-from support.hydra import PATIENCE
+from support.hydra import PATIENCE, eventually
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 
-_NO_OTHER_HOSTS = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+OUTSIDE_HOST = "box.hydra.test"
+
+_NO_OTHER_HOSTS = (
+    f"--host-resolver-rules=MAP {OUTSIDE_HOST} 127.0.0.1,"
+    " MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+)
 
 
 @contextmanager
@@ -38,13 +46,109 @@ def ask_permission(tool):
     return f"""hook PermissionRequest '"tool_name":"{tool}"'; status waiting"""
 
 
+def asking(event, **payload):
+    """For the stand-in: a question that waits for its answer, which is then in the file `told`."""
+    return f"ask {event} {shlex.quote(json.dumps(payload)[1:-1])}"
+
+
+def choice_of(text, *labels, multiple=False):
+    return {"question": text, "options": [{"label": each} for each in labels], "multiSelect": multiple}
+
+
 def row(page, name):
-    return page.locator("nav a").filter(has=page.get_by_text(name, exact=True))
+    return page.locator("a.row").filter(has=page.get_by_text(name, exact=True))
+
+
+def field(page, label):
+    """Of the open form, or else of the page."""
+    scope = page.locator("body:not(:has(dialog)), dialog")
+    return (
+        scope.locator("label")
+        .filter(has=page.get_by_text(label, exact=True))
+        .locator("input, select, textarea")
+    )
+
+
+def fill(page, values):
+    for label, value in values.items():
+        control = field(page, label)
+        is_select = control.evaluate("(element) => element.tagName") == "SELECT"
+        control.select_option(value) if is_select else control.fill(value)
+
+
+def submit(page, button):
+    press(page, button)
+    expect(page.locator("dialog")).to_have_count(0)
+
+
+def go_to(page, view):
+    page.get_by_role("navigation", name="Views").get_by_role("link", name=view).click()
+    return page
+
+
+def node(page, title):
+    return page.locator(".node").filter(has=page.get_by_text(title, exact=True))
+
+
+def middle_of(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def drag(page, start, end, *, drop=True):
+    """Each end is an element or a point."""
+    start, end = (each if isinstance(each, tuple) else middle_of(each) for each in (start, end))
+    page.mouse.move(*start)
+    page.mouse.down()
+    page.mouse.move(*end, steps=4)
+    if drop:
+        page.mouse.up()
+
+
+def port(page, title, kind):
+    return node(page, title).locator(f"[data-link={kind}]")
+
+
+def save(page):
+    page.keyboard.press("Control+s")
+    expect(page.locator(".tools .unsaved")).to_have_text("All saved")
 
 
 def press(page, button):
     scope = page.locator("dialog") if page.locator("dialog").count() else page
     scope.get_by_role("button", name=button, exact=True).click()
+
+
+class Relay:
+    """Stands in a tab's WebSocket, and holds back one answer to a command, or loses it with the line."""
+
+    def __init__(self, page, *, hold=None, lose=None, after=0):
+        self.caught, self._page, seen = [], page, count()
+
+        def relay(tab):
+            def from_daemon(text):
+                if (
+                    self.caught
+                    or json.loads(text).get("command", "") not in (hold, lose)
+                    or next(seen) < after
+                ):
+                    return tab.send(text)
+                self.caught.append((tab, text))
+                return lose and tab.close()
+
+            tab.connect_to_server().on_message(from_daemon)
+
+        expect(page.locator(".connection")).to_have_text("Live")
+        page.route_web_socket(lambda url: True, relay)
+        page.reload()
+
+    def wait(self):
+        eventually(lambda: self._page.title() and self.caught)  # Playwright relays only while it is called
+
+    def release(self):
+        self.wait()
+        tab, text = self.caught[0]
+        tab.send(text)
 
 
 class Tunnel(socketserver.ThreadingTCPServer):

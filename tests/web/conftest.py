@@ -3,6 +3,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from support.needs import missing
+from tasks.backlog import Backlog
 from web.browsing import CHROMIUM, DESKTOP, chromium, define_agents
 
 
@@ -24,7 +25,9 @@ def hydra(hydra):
 @pytest.fixture
 def visit(browser, hydra):
     """Opens a tab, by default with a new link. No tab may throw, break its policy, or load from elsewhere."""
-    context = browser.new_context(viewport=DESKTOP, permissions=["clipboard-read", "clipboard-write"])
+    permissions = ["clipboard-read", "clipboard-write"]
+    # The certificate of the tests' own proxy is signed by nobody.
+    context = browser.new_context(viewport=DESKTOP, permissions=permissions, ignore_https_errors=True)
     faults = []
 
     def visit(url=None):
@@ -43,6 +46,11 @@ def visit(browser, hydra):
     yield visit
     context.close()
     assert faults == []
+
+
+@pytest.fixture
+def backlog(hydra, repo):
+    return Backlog(hydra)
 
 
 def _host(url):

@@ -1,8 +1,10 @@
 import json
+import re
+import socket
 
 from playwright.sync_api import expect
 
-from web.browsing import Tunnel, press, row
+from web.browsing import Relay, Tunnel, press, row, submit
 
 
 def is_live(page):
@@ -54,7 +56,7 @@ def test_a_killed_daemon_is_shown_and_the_page_heals_with_its_draft(hydra, visit
     page.get_by_label("Message").fill("half a thought")
 
     hydra.kill_daemon()
-    expect(page.get_by_role("alert")).to_contain_text("The connection is lost")
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("The connection is lost.*run hydra web"))
     expect(page.get_by_role("button", name="Send")).to_be_disabled()
     hydra.up()
     hydra.bash("newcomer", "sleep 1000")
@@ -86,25 +88,81 @@ def test_it_works_through_a_tunnel_from_another_port_and_heals_when_that_hangs(h
 def test_a_message_whose_answer_was_lost_is_not_delivered_twice(hydra, visit):
     hydra.agent("it")
     page = visit()
-    lost = []
-
-    def relay(browser_side):
-        def from_daemon(text):
-            if json.loads(text).get("command") == "deliver" and not lost:
-                lost.append(text)
-                browser_side.close()
-            else:
-                browser_side.send(text)
-
-        browser_side.connect_to_server().on_message(from_daemon)
-
-    is_live(page)
-    page.route_web_socket(lambda url: True, relay)
-    page.reload()
+    relay = Relay(page, lose="deliver")
     row(page, "it").click()
     page.get_by_label("Message").fill("only once")
     press(page, "Send")
-    expect(page.get_by_role("status")).to_contain_text("may not have been done")
-    press(page, "Send")
-    expect(page.get_by_label("Message")).to_have_value("")
+    expect(page.locator(".message")).to_contain_text(["only once"])
+    expect(page.locator(".unsent")).to_have_count(0)
+    assert len(relay.caught) == 1
     assert [each["text"] for each in hydra.request("thread", name="it")] == ["only once"]
+
+
+def test_what_is_typed_while_a_message_is_on_its_way_is_another_message(hydra, visit):
+    hydra.agent("it")
+    page = visit()
+    relay = Relay(page, hold="deliver")
+    row(page, "it").click()
+    page.get_by_label("Message").press_sequentially("first\nsecond\nthi")
+    expect(page.locator(".unsent .gist")).to_have_text(["first", "second"])
+    relay.release()
+    expect(page.locator(".message p")).to_have_text(["first", "second"])
+    page.reload()
+    expect(page.get_by_label("Message")).to_have_value("thi")
+
+
+def test_a_message_that_is_refused_is_not_lost(hydra, visit):
+    hydra.agent("it")
+    page = visit()
+    relay = Relay(page, hold="deliver")
+    row(page, "it").click()
+    page.get_by_label("Message").press_sequentially("first\ntoo late\n")
+    expect(page.locator(".message p")).to_have_text(["first"])
+    hydra.request("kill", name="it")
+    relay.release()
+    expect(page.locator(".unsent")).to_contain_text("Not sent. it has ended")
+    press(page, "Edit")
+    expect(page.get_by_label("Message")).to_have_value("too late")
+
+
+def test_a_spawn_whose_answer_was_lost_starts_one_session(hydra, visit):
+    page = visit()
+    Relay(page, lose="spawn")
+    press(page, "New session")
+    page.get_by_label("Directory").fill(str(hydra.work))
+    page.locator("[name=agent]").select_option("scripted")
+    press(page, "Spawn")
+    expect(page.locator("dialog .problem")).to_contain_text("may not have been done")
+    is_live(page)
+    submit(page, "Spawn")
+    expect(page.get_by_role("heading", level=1)).to_have_text("scripted-1")
+    assert len(hydra.request("list")) == 1
+
+
+def test_a_remembered_browser_needs_no_link_until_it_is_logged_out(hydra, visit):
+    first = visit()
+    is_live(first)
+    address = first.url
+    second = visit(address)
+    expect(second.locator("main")).to_contain_text("This tab is not logged in")
+    first.get_by_label("Remember this browser").check()
+    is_live(second)
+    first.close(), second.close()
+    hydra.cli("restart")
+
+    is_live(morning := visit(address))
+
+    hydra.cli("web", "--logout")
+    for page in (morning, visit(address)):
+        expect(page.locator("main")).to_contain_text("This tab is not logged in")
+    assert morning.evaluate("() => localStorage.length") == 0
+
+
+def test_a_page_whose_daemon_has_moved_names_the_command_to_run(hydra, visit):
+    is_live(page := visit())
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        hydra.env["HYDRA_WS_PORT"] = str(spare.getsockname()[1])
+    hydra.cli("restart")
+    expect(page.get_by_role("alert").locator("code")).to_have_text("hydra web")
+    page.goto(hydra.json("web")["url"])
+    is_live(page)

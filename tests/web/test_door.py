@@ -104,3 +104,41 @@ async def test_only_the_latest_logins_are_kept(store):
     logins = Logins(store, port=1)
     made = [logins.log_in(logins.new_link_code()) for _ in range(LOGINS_KEPT + 1)]
     assert [bool(logins.challenge(login.id)) for login in made] == [False] + [True] * LOGINS_KEPT
+
+
+async def test_a_login_that_is_in_use_is_the_last_to_be_dropped(store):
+    logins = Logins(store, port=1)
+    daily, idle, *_ = [logins.log_in(logins.new_link_code()) for _ in range(LOGINS_KEPT)]
+    challenge = logins.challenge(daily.id)
+    assert logins.verify(
+        daily.id, challenge, hmac.new(daily.key.encode(), challenge.encode(), "sha256").hexdigest()
+    )
+    logins.log_in(logins.new_link_code())
+    assert logins.challenge(daily.id) and not logins.challenge(idle.id)
+
+
+def test_only_the_one_outside_address_is_accepted_and_only_while_it_is_set(hydra, visitor):
+    own, box = f"127.0.0.1:{visitor.port}", "box.example.net"
+    hydra.state.env_file.write_text("HYDRA_WEB_URL=https://Box.example.net:443/\n")
+    answers = {
+        (box, f"https://{box}"): 200,
+        (own, f"https://{box}"): 200,
+        (box, f"http://{box}"): 403,
+        (box, f"https://{box}:8443"): 403,
+        (box, f"http://{own}"): 403,
+        (f"evil.{box}", f"https://evil.{box}"): 403,
+        (f"{box}:8443", f"https://{box}"): 403,
+    }
+    assert {each: visitor.get("/", Host=each[0], Origin=each[1]).status for each in answers} == answers
+    assert f"https://{box}/#login=" in hydra.cli("web", "--no-open").stderr
+    hydra.state.env_file.unlink()
+    assert [visitor.get("/", Host=host, Origin=f"https://{box}").status for host in (box, own)] == [403, 403]
+    assert visitor.get("/", Host=own, Origin="").status == 403
+
+
+@pytest.mark.parametrize(
+    "address", ["http://box.example.net", "box.example.net", "https://box.example.net/hydra"]
+)
+def test_an_outside_address_must_be_https_and_have_no_path(hydra, address):
+    refusal = hydra.cli("web", env={"HYDRA_WEB_URL": address}, code=1).stderr
+    assert "HYDRA_WEB_URL" in refusal and "https address with no path" in refusal

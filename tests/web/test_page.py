@@ -1,13 +1,15 @@
+"""Sessions on the page, and what holds for all its views."""
+
 import json
 import re
 import socket
 
+import pytest
 from playwright.sync_api import expect
 
 from hydra_daemon.demo.stage import give_cue
-from support.hydra import alive, eventually
-from support.repository import make_repository
-from web.browsing import PHONE, ask_permission, press, row
+from support.hydra import eventually
+from web.browsing import PHONE, ask_permission, asking, choice_of, field, go_to, press, row, submit
 
 MARKUP = '<img src="/x" onerror="document.title=1"><b>bold</b>&amp;'
 THREE_LIVES = """echo "screen of life $HYDRA_LIFE"
@@ -80,44 +82,6 @@ def test_a_failed_session_opens_at_its_post_mortem_and_can_be_removed(hydra, vis
     assert hydra.request("list", ended=True) == []
 
 
-def test_a_refused_spawn_keeps_the_form_and_a_mended_one_starts(hydra, visit):
-    hydra.profiles(
-        "[agents.echo]\nstart = ['bash', '-c', 'echo $0 $1 $PWD; sleep 999', '{prompt}', '{model}']"
-    )
-    page = visit()
-    press(page, "New session")
-    for label, text in {
-        "Prompt": "Mend it",
-        "Name": "new",
-        "Model": "small",
-        "Directory": "/nowhere",
-    }.items():
-        page.get_by_label(label).fill(text)
-    page.get_by_label("Agent").select_option("echo")
-    press(page, "Spawn")
-    expect(page.get_by_role("alert")).to_contain_text("/nowhere does not exist")
-
-    page.get_by_label("Directory").fill(str(hydra.work))
-    press(page, "Spawn")
-
-    expect(page.get_by_role("heading", level=1)).to_have_text("new")
-    expect(page.get_by_label("Screen")).to_contain_text(f"Mend it small {hydra.work}")
-
-
-def test_a_session_can_be_spawned_in_a_worktree(hydra, visit):
-    make_repository(hydra.work)
-    page = visit()
-    press(page, "New session")
-    page.get_by_label("Directory").fill(str(hydra.work))
-    page.get_by_label("Agent").select_option("scripted")
-    page.get_by_label("git worktree").check()
-    page.get_by_label("Setup command").fill("touch prepared")
-    press(page, "Spawn")
-    expect(page.get_by_label("Screen")).to_contain_text("A scripted agent")
-    assert (hydra.work / hydra.session("scripted-1")["worktree"] / "prepared").exists()
-    assert not (hydra.work / "prepared").exists()
-
-
 def test_a_message_reaches_the_agent_and_shows_its_delivery(hydra, visit):
     hydra.agent("reader", "--acks")
     page = visit()
@@ -159,101 +123,6 @@ def test_an_agent_started_by_hand_has_a_thread_but_no_controls(hydra, visit):
         expect(page.locator("main button")).to_have_text(["Send"])
 
 
-def test_stop_asks_first(hydra, visit):
-    pid = hydra.agent("it")["pid"]
-    page = visit()
-    row(page, "it").click()
-    press(page, "Stop")
-    press(page, "Back")
-    expect(page.locator("dialog")).to_have_count(0)
-    assert hydra.session("it")["state"] == "running"
-    press(page, "Stop")
-    press(page, "Stop")
-    expect(page.locator(".heading .badge")).to_have_text("stopped")
-    assert not alive(pid)
-
-
-def test_respawn_takes_new_settings_and_keeps_or_drops_the_conversation(hydra, visit):
-    first = hydra.agent("it", "{model}", model="small")["conversationId"]
-    page = visit()
-    row(page, "it").click()
-
-    press(page, "Respawn")
-    page.get_by_label("Model").fill("large")
-    press(page, "Respawn")
-    expect(page.locator("dialog")).to_have_count(0)
-    assert hydra.until("it", life=1, bridge="connected")["conversationId"] == first
-
-    press(page, "Respawn")
-    page.get_by_label("Drop it").check()
-    press(page, "Respawn")
-    assert hydra.until("it", life=2, bridge="connected")["conversationId"] != first
-    assert [entry["argv"] for entry in hydra.agent_log("it")] == [["small"], ["large"], ["large"]]
-
-
-def test_a_run_is_started_and_followed_to_its_end(hydra, visit):
-    hydra.spawn("author", agent="scripted")
-    hydra.until("author", bridge="connected")
-    page = visit()
-    press(page, "New run")
-    page.get_by_label("Topic").fill("The parser")
-    page.get_by_role("combobox", name=re.compile("^Owner")).select_option(label="author")
-    page.get_by_label("Agent for the critic").select_option("scripted")
-    page.get_by_label("Rounds").fill("2")
-    page.get_by_label("Check command").fill("echo 12 passed")
-    press(page, "Start")
-    expect(page.locator(".facts")).to_contain_text("round 1 of 2")
-
-    give_cue(hydra.work, 1, "Off by one.", "request_changes")
-    expect(page.locator(".steps > *")).to_have_text(["critic: request changes", "owner turn"])
-    give_cue(hydra.work, 2, "Mended.")
-    give_cue(hydra.work, 3, "Sound.", "approve")
-    give_cue(hydra.work, 4, "One bug fewer.")
-
-    expect(page.locator(".heading .title .badge")).to_have_text("complete")
-    expect(page.locator(".message p")).to_have_text(["Off by one.", "Mended.", "Sound.", "One bug fewer."])
-    expect(page.locator(".message pre").last).to_contain_text("12 passed")
-    page.locator(".cast a", has_text="author").first.click()
-    expect(page.get_by_role("heading", level=1)).to_have_text("author")
-
-
-def start_long_critique(hydra):
-    """Its topic alone is taller than the window."""
-    topic = "\n".join(["The parser", *(f"line {number}" for number in range(100))])
-    hydra.request("start-run", protocol="critique", topic=topic, agent="scripted", cwd=str(hydra.work))
-
-
-def test_a_finished_run_opens_at_its_beginning(hydra, visit):
-    start_long_critique(hydra)
-    give_cue(hydra.work, 1, "Sound.", "approve")
-    eventually(lambda: hydra.request("runs")[0]["endedAt"])
-    page = visit()
-    page.get_by_role("button", name="Ended").click()
-    row(page, "The parser").click()
-    expect(page.locator(".callout")).to_contain_text("complete")
-    assert page.get_by_label("Transcript").evaluate("(panel) => panel.scrollTop") == 0
-    expect(page.locator(".callout")).not_to_be_in_viewport()
-
-
-def test_a_live_run_is_scrolled_along_as_far_as_its_outcome(hydra, visit):
-    start_long_critique(hydra)
-    page = visit()
-    row(page, "The parser").click()
-    expect(page.get_by_text("Waiting for the critic.")).to_be_in_viewport()
-    give_cue(hydra.work, 1, "A flaw.\n" * 100, "request_changes")
-    expect(page.locator(".callout")).to_be_in_viewport()
-
-
-def test_a_run_is_cancelled(hydra, visit):
-    hydra.request("start-run", protocol="critique", topic="The parser", agent="scripted", cwd=str(hydra.work))
-    page = visit()
-    row(page, "The parser").click()
-    press(page, "Cancel run")
-    press(page, "Cancel run")
-    expect(page.locator(".callout")).to_contain_text("cancelled on request")
-    assert hydra.request("list") == []
-
-
 def test_what_agents_write_stays_text(hydra, visit):
     hydra.spawn("loud", ["bash", "-c", 'echo "$0"; echo "$0" >&2; exit 1', MARKUP], restart="never")
     hydra.agent("reader")
@@ -265,7 +134,7 @@ def test_what_agents_write_stays_text(hydra, visit):
 
     def shown_as_text(selector):
         expect(page.locator(selector).first).to_contain_text(MARKUP)
-        assert page.locator("main img, nav img, b").count() == 0
+        assert page.locator(".columns img, b").count() == 0
 
     shown_as_text(".card pre")
     row(page, "loud").click()
@@ -278,6 +147,9 @@ def test_what_agents_write_stays_text(hydra, visit):
     row(page, MARKUP).click()
     shown_as_text("h1")
     shown_as_text(".transcript .message")
+    hydra.request("add-task", title=MARKUP, description=MARKUP, cwd=str(hydra.work))
+    go_to(page, "Board")
+    shown_as_text(".node")
     # And were a view to slip, the browser would refuse.
     assert page.evaluate("() => { try { document.body.innerHTML = '<b>' } catch (e) { return e.name } }")
 
@@ -288,7 +160,7 @@ def test_the_keyboard_is_enough(hydra, visit):
     keys = page.keyboard
     expect(row(page, "first")).to_be_visible()
 
-    keys.press("n")
+    keys.press("Alt+n")
     expect(page.get_by_label("Prompt")).to_be_focused()
     for _ in ("Directory", "worktree", "Name"):
         keys.press("Tab")
@@ -299,15 +171,16 @@ def test_the_keyboard_is_enough(hydra, visit):
     expect(page.get_by_role("heading", level=1)).to_have_text("second")
     keys.press("k")
     expect(page.get_by_role("heading", level=1)).to_have_text("first")
-    keys.press("a")
+    keys.press("Alt+a")
     expect(page.get_by_role("status")).to_contain_text("Copied")
-    keys.type("mjust text\n")
+    keys.press("Alt+m")
+    keys.type("just text\n")
     keys.press("Escape")
     eventually(lambda: any(entry.get("content") == "just text" for entry in hydra.agent_log("first")))
     keys.type("/sec\n")
     keys.press("Escape")
     expect(page.get_by_role("heading", level=1)).to_have_text("second")
-    for key in ("x", "Tab", "Enter"):
+    for key in ("Alt+x", "Tab", "Enter"):
         keys.press(key)
     hydra.until("second", state="stopped", agent="scripted")
 
@@ -326,16 +199,25 @@ def test_nothing_spills_over_at_phone_width(hydra, visit):
     hydra.bash(name, f"echo {'wide' * 40}; {THREE_LIVES}")
     hydra.request("deliver", session=name, message="long" * 100)
     hydra.request("start-run", protocol="critique", topic="t" * 150, agent="scripted", cwd=str(hydra.work))
+    hydra.request("add-task", title="b" * 150, cwd=str(hydra.work))
+    asks = {"questions": [choice_of("q" * 150, "o" * 150, "p")]}
+    hydra.spawn(
+        "asks",
+        agent="standin",
+        args=[f"start; turn; {asking('PermissionRequest', tool_name='AskUserQuestion', tool_input=asks)}"],
+    )
     hydra.until(name, life=2)
     page = visit()
     page.set_viewport_size(PHONE)
 
     def fits(selector):
         expect(page.locator(selector).first).to_be_visible()
-        boxes = page.locator("html, nav, main, dialog, .panel:not(pre)")
+        boxes = page.locator("html, nav, main, dialog, .panel:not(pre), .task-list, .inspector, .tools")
         spilt = "(all) => all.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.outerHTML)"
         assert boxes.evaluate_all(spilt) == []
 
+    fits(".question")
+    go_to(page, "Sessions")
     fits("nav .name")
     row(page, name).click()
     expect(page.locator("nav")).to_be_hidden()
@@ -345,9 +227,15 @@ def test_nothing_spills_over_at_phone_width(hydra, visit):
     press(page, "Respawn")
     fits("dialog")
     press(page, "Back")
-    page.get_by_role("link", name="All sessions").click()
+    go_to(page, "Sessions")
     row(page, "t" * 150).click()
     fits(".steps")
+    go_to(page, "Board")
+    fits(".node")
+    press(page, "List")
+    fits(".task-list")
+    row(page, "b" * 150).click()
+    fits(".inspector")
 
 
 def test_light_and_dark_follow_the_system_and_both_are_legible(hydra, visit):
@@ -368,3 +256,93 @@ def test_light_and_dark_follow_the_system_and_both_are_legible(hydra, visit):
             for ground in ("surface", "ground"):
                 darker, lighter = sorted((luminance(ink), luminance(ground)))
                 assert (lighter + 0.05) / (darker + 0.05) >= 4.5, f"{ink} on {ground}, {scheme}"
+
+
+def test_a_screen_has_its_colours_and_stderr_can_be_read(hydra, visit):
+    hydra.bash(
+        "it",
+        r"printf 'plain \e[31mred\e[m \e[1;38;2;1;2;3mexact\n'; printf '\e[33mwarned\e[m <b>' >&2; sleep 999",
+    )
+    page = visit()
+    row(page, "it").click()
+    expect(page.get_by_label("Screen")).to_have_text("plain red exact")
+    assert style(page.locator(".screen span"), "color") == ["rgb(242, 118, 110)", "rgb(1, 2, 3)"]
+    page.get_by_role("link", name="Stderr").click()
+    expect(page.get_by_label("Stderr")).to_have_text("warned <b>")
+
+
+@pytest.mark.parametrize(
+    "typed", ["sure\n", "yes please\n", "make it so\n\n", "x\n", "n\n", "ok r \n", "1 \n"]
+)
+def test_stray_typing_does_no_harm_even_with_the_focus_on_a_button(hydra, visit, typed):
+    hydra.agent("it")
+    page, asked = visit(), []
+    page.on(
+        "websocket",
+        lambda socket: socket.on("framesent", lambda text: asked.append(json.loads(text)["command"])),
+    )
+    row(page, "it").click()
+    page.reload()
+    expect(page.locator(".how")).to_contain_text("hydra attach it")
+    press(page, "Respawn")
+    submit(page, "Back")
+    expect(page.get_by_role("button", name="Respawn")).to_be_focused()
+    asked.clear()
+
+    page.keyboard.type(typed)
+
+    page.reload()  # after which all that was sent has been seen
+    expect(row(page, "it")).to_be_visible()
+    assert "list" in asked and not {"status", "respawn", "kill", "deliver", "spawn", "choices"} & set(asked)
+
+
+def test_typing_at_a_screen_is_told_how_to_answer_and_enter_alone_respawns_nothing(hydra, visit):
+    hydra.agent("it", "{model}")
+    page = visit()
+    row(page, "it").click()
+    page.get_by_label("Screen").click()
+    page.keyboard.type("sure")
+    expect(page.get_by_role("status")).to_contain_text("cannot be typed into")
+    press(page, "Respawn")
+    field(page, "Model").press("Enter")
+    expect(page.locator("dialog [aria-busy=false]")).to_be_visible()
+    assert hydra.events("session.respawning") == []
+
+
+def test_an_agent_without_a_bridge_says_that_nothing_will_read_a_message(hydra, visit):
+    hydra.profiles('[agents.deaf]\nstart = ["sleep", "999"]')
+    hydra.spawn("deaf", agent="deaf")
+    hydra.request("deliver", session="deaf", message="Hello?")
+    page = visit()
+    row(page, "deaf").click()
+    expect(page.locator(".how")).to_contain_text("nothing will read a message")
+    expect(page.get_by_label("Message")).to_have_count(0)
+    page.keyboard.press("2")
+    expect(page.locator(".delivery")).to_have_text("nothing will read it")
+
+
+def test_all_is_not_well_for_being_filtered_out_or_out_of_reach(hydra, visit):
+    hydra.bash("calm", "sleep 1000")
+    page, headline = (tab := visit()), tab.get_by_role("heading", level=1)
+    expect(headline).to_have_text("All is well")
+    hydra.kill_daemon()
+    expect(headline).to_have_text("Not connected")
+    hydra.up()
+    hydra.bash("broken", "exit 1", restart="never")
+    expect(row(page, "broken")).to_contain_text("failed")
+    page.get_by_label("Filter").fill("calm")
+    expect(page.locator("nav")).to_contain_text("The filter hides 1")
+    expect(headline).to_have_text("1 thing needs you")
+
+
+def test_the_filter_finds_states_and_a_stopped_session_stays_in_view(hydra, visit):
+    hydra.spawn("asks", agent="standin", args=[f"start; turn; {ask_permission('Edit')}; sit"])
+    hydra.bash("calm", "sleep 1000")
+    page = visit()
+    row(page, "calm").click()
+    press(page, "Stop")
+    submit(page, "Stop")
+    expect(row(page, "calm")).to_contain_text("stopped")
+    for text, found in {"needs input": "asks", "stopped": "calm", "NEEDS_INPUT work": "asks"}.items():
+        page.get_by_label("Filter").fill(text)
+        expect(page.locator("nav .name")).to_have_text([found])

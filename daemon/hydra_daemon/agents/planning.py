@@ -81,8 +81,11 @@ def fork_of(launch: LaunchSettings, conversation: str | None) -> LaunchSettings:
     return replace(_with_new_conversation(launch), fork_from=conversation, prompt="")
 
 
-def without(launch: LaunchSettings, names: Iterable[str]) -> LaunchSettings:
+def without(launch: LaunchSettings, names: Sequence[str], *, fresh: bool) -> LaunchSettings:
     """A base in which those settings, by their names on the wire, are left to the agent again."""
+    for name in () if fresh else (each for each in names if each in kind_of(launch).resumes_with):
+        flag = wire.snake(name).replace("_", "-")
+        raise UsageError(f"A conversation keeps the --{flag} that it has had. Give another, or add --fresh.")
     cleared: dict[str, Any] = dict.fromkeys(map(wire.snake, names))
     return replace(launch, choices=_chosen_anew(launch, cleared), **cleared) if cleared else launch
 

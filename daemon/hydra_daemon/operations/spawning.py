@@ -212,7 +212,9 @@ class SpawningOperations:
         checking: Sequence[TrackedSession] = (),
     ) -> Session:
         async def planned(base: LaunchSettings) -> LaunchSettings:
-            return await self.planner.plan(params, without(base, params.unset), fresh=params.fresh)
+            return await self.planner.plan(
+                params, without(base, params.unset, fresh=params.fresh), fresh=params.fresh
+            )
 
         async with caller.preparing():
             for other in checking:

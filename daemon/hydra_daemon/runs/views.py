@@ -86,6 +86,7 @@ def brief(record: Record, waiting_on: str | None = None) -> RunBrief:
         cost_usd=record.cost_usd,
         partial=record.partial,
         landed=record.landed,
+        title=one_line(state.plan.topic.partition("\n")[0]),
         refused=record.refusal is not None,
         waiting_on=waiting_on,
         task=record.task,

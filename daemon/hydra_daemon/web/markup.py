@@ -19,6 +19,8 @@ LONGEST_MARKDOWN = 200_000
 """Past this, parsing would take seconds."""
 
 _DEEPEST = 40
+_COMMANDS = re.compile(r"\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+"""Such as for a title or a link. Rich would show those that end with a bell."""
 _EFFECTS = ("bold", "dim", "italic", "underline", "strike", "reverse")
 
 
@@ -29,8 +31,8 @@ def markdown(text: str) -> list[Markup | str]:
 
     text = harmless(text)
     if len(text) <= LONGEST_MARKDOWN:
-        # The definition of a reference would vanish from the text.
-        parser = MarkdownIt("js-default", {"breaks": True}).disable("reference")
+        # The definition of a reference would vanish, and `&amp;` in a sentence about HTML would change.
+        parser = MarkdownIt("js-default", {"breaks": True}).disable(["reference", "entity"])
         tokens = parser.parse(text)
         inner = (child for token in tokens for child in token.children or ())
         if all(each.level < _DEEPEST for each in (*tokens, *inner)):
@@ -69,7 +71,7 @@ def spans(output: str) -> list[list[Span]]:
     from rich.ansi import AnsiDecoder
 
     decoder, lines = AnsiDecoder(), []
-    for written in well_formed(output).split("\n"):
+    for written in _COMMANDS.sub("", well_formed(output)).split("\n"):
         line, found, end = decoder.decode_line(written.rstrip("\r")), [], 0
         for span in line.spans:
             found += [

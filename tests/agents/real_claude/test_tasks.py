@@ -198,3 +198,18 @@ def test_start_warns_of_the_dialog_at_which_the_night_would_wait(hydra, home, ba
     backlog.add("a", agent="claude", cwd=str(stranger))
     assert f"does not trust {stranger} yet" in backlog.command("start", "a").stdout
     backlog.until("a", "running", lambda task: "trust this repository" in (task["reason"] or ""))
+
+
+def test_a_task_that_is_restarted_afresh_keeps_its_work_and_not_its_conversation(hydra, team, backlog, model):
+    team.turns = {("a", 1): [*team.add_module("a"), held := Held()]}
+    backlog.plan({"a": ""}, agent="claude", permissionMode="acceptEdits", check=CHECK)
+    backlog.start()
+    held.wait_until_asked()
+    team.turns = {}
+    backlog.command("retry", "a", "--fresh", "Begin again.")
+    request = model.wait_for("Begin again.")
+    assert (
+        "NAME = " not in request.text and "Make a" in request.text and "You are the builder" in request.system
+    )
+    backlog.until("night", "done")
+    assert "part_a.py" in backlog.made_on()

@@ -20,8 +20,10 @@ def texts(ntfy, *wanted):
 
 
 def test_a_tap_answers_that_question_once_and_no_other(hydra, ntfy, standin):
+    hydra.env["HYDRA_WEB_URL"] = "https://box.example.net"
     session = standin("api", TWO)
     (first,) = texts(ntfy, "first")
+    assert first["click"] == f"https://box.example.net/#/session/{session['sessionId']}"
     assert first["title"] == "api asks permission for Bash"
     ntfy.tap(first, "Deny", body="made up")
     ntfy.tap(first, "Deny", body=first["sequence_id"])

@@ -22,6 +22,17 @@ export function request(command, params = {}) {
   });
 }
 
+/** Sent again with the same key, it is not done again, and gives the ids of what the first one made. */
+export async function requestOnce(command, params, key) {
+  try {
+    return await request(command, { ...params, idempotencyKey: key });
+  } catch (error) {
+    const earlier = await request("check-key", { key });
+    if (earlier.status !== "completed") throw error;
+    return earlier;
+  }
+}
+
 /** Everything past `after`, of a list whose items have a `seq`. */
 export async function requestAll(command, params, after = 0) {
   const items = [];

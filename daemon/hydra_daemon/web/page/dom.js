@@ -1,6 +1,7 @@
 // Views describe elements with `h`, and `patch` makes the document match. Elements that stay are kept, and
 // with them the focus, a selection and the scroll position. A string only ever becomes a text node.
 
+const SVG = new Set(["svg", "g", "path", "marker"]);
 const shown = new WeakMap();
 
 /** `h("a.row.current", {href}, ...children)`. Children that are null, false or "" are left out. */
@@ -11,9 +12,14 @@ export function h(selector, ...children) {
   return new View(tag || "div", { ...props, class: className }, children);
 }
 
+/** An element that `describe` is asked about again only when one of its `inputs` is another. */
+export function memo(tag, key, inputs, describe) {
+  return Object.assign(new View(tag, { key }, []), { inputs, describe });
+}
+
 class View {
   constructor(tag, { key, ...props }, children) {
-    Object.assign(this, { tag, key, props, children });
+    Object.assign(this, { tag, props, children, identity: `${tag} ${key ?? props.class?.split(" ")[0]}` });
   }
 }
 
@@ -23,8 +29,8 @@ function isProps(value) {
 
 export function patch(parent, children) {
   const wanted = [children].flat(Infinity).filter((child) => child || child === 0);
-  const spare = Map.groupBy(parent.childNodes, (node) => identity(shown.get(node)));
-  const nodes = wanted.map((child) => spare.get(identity(child))?.shift() ?? create(child));
+  const spare = Map.groupBy(parent.childNodes, (node) => shown.get(node)?.identity);
+  const nodes = wanted.map((child) => spare.get(child.identity)?.shift() ?? create(child));
   for (const node of [...spare.values()].flat()) node.remove();
   let next = parent.firstChild;
   nodes.forEach((node, index) => {
@@ -34,12 +40,10 @@ export function patch(parent, children) {
   });
 }
 
-function identity(child) {
-  return child instanceof View ? `${child.tag} ${child.key ?? child.props.class?.split(" ")[0]}` : "text";
-}
-
 function create(child) {
-  return child instanceof View ? document.createElement(child.tag) : document.createTextNode("");
+  if (!(child instanceof View)) return document.createTextNode("");
+  if (SVG.has(child.tag)) return document.createElementNS("http://www.w3.org/2000/svg", child.tag);
+  return document.createElement(child.tag);
 }
 
 function update(node, child) {
@@ -47,13 +51,20 @@ function update(node, child) {
     if (node.data !== String(child)) node.data = child;
     return;
   }
-  const before = shown.get(node)?.props ?? {};
-  // The change that ends the following is the last to be followed: it brings a run's outcome.
-  const following = (child.props["data-follow"] || before["data-follow"]) && isAtEnd(node);
+  const earlier = shown.get(node);
+  if (child.describe) {
+    if (earlier?.inputs?.every((input, index) => input === child.inputs[index])) return;
+    const { props, children } = child.describe();
+    Object.assign(child, { props, children });
+  }
+  const before = earlier?.props ?? {};
+  const following = child.props["data-follow"] && (!before["data-follow"] || isAtEnd(node));
   shown.set(node, child);
   patch(node, child.children);
   for (const name of Object.keys({ ...before, ...child.props })) {
-    if (before[name] !== child.props[name]) set(node, name, child.props[name]);
+    const value = child.props[name];
+    if (name === "value" || name === "checked") setIfOther(node, name, value ?? "");
+    else if (before[name] !== value) set(node, name, value);
   }
   if (following) node.scrollTop = node.scrollHeight;
 }
@@ -62,10 +73,16 @@ function isAtEnd(element) {
   return element.scrollHeight - element.scrollTop - element.clientHeight < 24;
 }
 
+/** To set what a person has just typed would move the caret. */
+function setIfOther(element, name, value) {
+  if (element[name] !== value || element.tagName === "OPTION") element[name] = value;
+}
+
 function set(element, name, value) {
-  if (name.startsWith("on")) element[name] = (event) => void value?.(event); // `false` would cancel it
-  else if (name === "value") element.value = value ?? "";
-  else if (name === "style") element.style.cssText = value ?? ""; // the policy forbids the attribute
+  if (name.startsWith("on"))
+    element[name] = (event) => void value?.(event); // `false` would cancel it
+  else if (name === "style")
+    element.style.cssText = value ?? ""; // the policy forbids the attribute
   else if (value === false || value == null) element.removeAttribute(name);
   else element.setAttribute(name, value === true ? "" : value);
 }

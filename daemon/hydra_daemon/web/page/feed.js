@@ -1,11 +1,16 @@
 // Keeps the state in step with the daemon. An event only says that something is worth asking for again,
 // so there is one way to learn each fact, and nothing to replay after a lost connection.
 
-import { Lost, request, requestAll } from "./connection.js";
-import { changed, openSession, state, toast } from "./state.js";
-import { isSupervised, onOverview } from "./triage.js";
+import { fetchBoard, hasEdits } from "./board/editing.js";
+import { Lost, request } from "./connection.js";
+import { fetchDetail } from "./details.js";
+import { sendUnsent } from "./outbox.js";
+import { changed, state, toast } from "./state.js";
 
 const SHORTEST_PAUSE = 100;
+const LONGEST_REST = 1000;
+const LATEST_RUNS = 30;
+const TIME_TO_NOTICE_A_MOVE = 700;
 
 /** Runs a job every so often while the tab is seen, and sooner when woken. Never twice at once. */
 function repeat(interval, job) {
@@ -13,12 +18,14 @@ function repeat(interval, job) {
   (async () => {
     for (;;) {
       const woken = new Promise((resolve) => (wake = resolve));
+      const began = performance.now();
       try {
         if (state.connection === "live") await job();
       } catch (error) {
         if (!(error instanceof Lost)) toast(error.message);
       }
-      await sleep(SHORTEST_PAUSE);
+      // As long as it took, so that a stream of events cannot keep the daemon at it.
+      await sleep(SHORTEST_PAUSE + Math.min(performance.now() - began, LONGEST_REST));
       await (document.hidden ? woken : Promise.race([woken, sleep(interval())]));
     }
   })();
@@ -31,47 +38,84 @@ function sleep(milliseconds) {
 
 let allRunsStale = true;
 const staleRuns = new Set();
+let questionsTimer;
 
 const wakeLists = repeat(() => 2000, fetchLists);
-const wakeView = repeat(() => (state.route.session ? 700 : 2000), fetchView);
+const wakeReport = repeat(() => 10_000, fetchReport);
+const wakeBoard = repeat(
+  () => 5000,
+  () => (["board", "changes"].includes(state.route.view) || hasEdits()) && fetchBoard(),
+);
+const wakeDetail = repeat(() => (state.route.view === "session" ? 700 : 2000), fetchDetail);
 
 export function refresh() {
-  wakeLists();
-  wakeView();
+  for (const wake of [wakeLists, wakeReport, wakeBoard, wakeDetail]) wake();
 }
 
 export function onOpen() {
   allRunsStale = true;
+  if (state.board) state.board.revision = 0; // this daemon may have begun a new database
   request("subscribe").catch(() => {}); // a loss is dealt with where it is seen
   changed({ connection: "live" });
+  sendUnsent();
   refresh();
 }
 
 export function onEvent(event) {
   if (event.run) staleRuns.add(event.run);
   wakeLists();
-  if (event.sessionId && event.sessionId === state.route.session) wakeView();
+  if (!event.kind.startsWith("message.")) wakeReport();
+  if (event.task) wakeBoard();
+  if (state.route.id && [event.sessionId, event.run].includes(state.route.id)) wakeDetail();
 }
 
 async function fetchLists() {
-  const sessions = await request("list", { ended: true });
-  await Promise.all([fetchRuns(), ...sessions.map(fetchExits)]);
+  const asked = [request("list", { ended: true }), request("questions"), request("set-ups"), fetchRuns()];
+  const [sessions, questions, setUps] = await Promise.all(asked);
+  await Promise.all(sessions.map(fetchExits));
   const ids = new Set(sessions.map((session) => session.sessionId));
-  for (const known of [state.exits, state.screens, state.drafts]) {
+  for (const known of [state.exits, state.screens]) {
     for (const id of known.keys()) if (!ids.has(id)) known.delete(id);
   }
-  if (sessions.length !== state.sessions.length) wakeView();
-  changed({ sessions, loaded: true });
+  if (sessions.length !== state.sessions.length) wakeDetail();
+  noteMoves(questions);
+  changed({ sessions, questions, setUps, loaded: true });
+}
+
+/** A click that was meant for one question must not answer another that has just taken its place. */
+function noteMoves(questions) {
+  if (
+    state.questions.every(
+      (each, index) => !questions[index] || each.questionId === questions[index].questionId,
+    )
+  ) {
+    return;
+  }
+  clearTimeout(questionsTimer);
+  state.questionsMoved = true;
+  questionsTimer = setTimeout(() => changed({ questionsMoved: false }), TIME_TO_NOTICE_A_MOVE);
+}
+
+async function fetchReport() {
+  const asked = [request("report", { since: state.since }), request("kept-worktrees")];
+  const [report, keptWorktrees] = await Promise.all(asked);
+  changed({ report, keptWorktrees });
 }
 
 async function fetchRuns() {
-  const stale = [...staleRuns];
+  const stale = new Set(staleRuns);
   staleRuns.clear();
-  if (allRunsStale) {
-    state.runs = new Map((await requestAll("runs", {})).map((run) => [run.runId, run]));
-    allRunsStale = false;
+  for (const run of (await request("latest-runs", { limit: LATEST_RUNS })).runs) {
+    state.runs.set(run.runId, run);
+    stale.delete(run.runId);
   }
-  for (const runId of stale) state.runs.set(runId, await request("runs", { runId }));
+  if (!allRunsStale && !stale.size) return;
+  const runs = [];
+  for (let page = { earlier: true }; page.earlier; runs.push(...page.runs)) {
+    page = await request("latest-runs", { before: page.before, limit: 1000 });
+  }
+  state.runs = new Map(runs.map((run) => [run.runId, run]));
+  allRunsStale = false;
 }
 
 async function fetchExits({ sessionId, lastExit }) {
@@ -80,48 +124,4 @@ async function fetchExits({ sessionId, lastExit }) {
   // It may have been removed since it was listed.
   const exits = lastExit.life ? await request("why", { name: sessionId }).catch(() => []) : [lastExit];
   state.exits.set(sessionId, exits);
-}
-
-async function fetchView() {
-  const { route, detail } = state;
-  const session = openSession();
-  if (document.hidden || route.run) return;
-  if (!route.session) return fetchOverview();
-  if (!session) return;
-  try {
-    if (route.tab === "thread") await fetchThread(session, detail);
-    else if (route.tab === "why") await fetchReport(session, route.life, detail);
-    else await fetchScreen(session, 200);
-    detail.problem = null;
-  } catch (error) {
-    if (!(error instanceof Lost)) detail.problem = error.message;
-  }
-  changed();
-}
-
-async function fetchOverview() {
-  for (const session of onOverview(state.sessions, state.filter).filter(isSupervised)) {
-    if (state.route.session || state.route.run) return;
-    await fetchScreen(session, 0).catch(() => {}); // the session's own page says what went wrong
-    changed();
-  }
-}
-
-async function fetchScreen({ sessionId }, history) {
-  state.screens.set(sessionId, (await request("peek", { name: sessionId, history })).screen);
-}
-
-/** From the first message whose delivery may still change. */
-async function fetchThread({ sessionId }, detail) {
-  const known = detail.thread ?? [];
-  const open = known.findIndex((message) => !message.final);
-  const settled = open < 0 ? known : known.slice(0, open);
-  detail.thread = [...settled, ...(await requestAll("thread", { name: sessionId }, settled.at(-1)?.seq))];
-}
-
-async function fetchReport(session, life, detail) {
-  const basis = JSON.stringify([session.state, session.life, session.activityDetail, session.lastExit]);
-  if (detail.basis === basis) return;
-  detail.report = await request("postmortem", { name: session.sessionId, life });
-  detail.basis = basis;
 }

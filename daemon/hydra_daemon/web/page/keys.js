@@ -1,40 +1,80 @@
-// Single-key shortcuts. All that they do can also be reached with Tab and Enter.
+// Shortcuts. A key by itself only ever changes what is shown, since people type at a screen by mistake.
 
-import { openDialog } from "./dialogs.js";
+import { redo, save, undo } from "./board/editing.js";
+import { fit, zoomBy } from "./board/viewport.js";
 import { h } from "./dom.js";
-import { sessionAddress } from "./routes.js";
-import { openSession, state } from "./state.js";
+import { openDialog } from "./forms/dialog.js";
+import { go, sessionAddress } from "./routes.js";
+import { openSession, state, toast } from "./state.js";
 
-const showTab = (tab) => () => openSession() && (location.hash = sessionAddress(openSession(), tab));
+const PAUSE_IN_TYPING = 1500;
+
+const showTab = (tab) => () => openSession() && go(sessionAddress(openSession(), tab));
 // By the button, so that a key does only what is on offer.
 const press = (selector) => () => document.querySelector(selector)?.click();
+const focus = (selector) => () => document.querySelector(selector)?.focus();
+const onBoard = (act) => () => state.route.view === "board" && act();
 
 const KEYS = {
   j: ["Next in the list", () => step(1)],
   k: ["Previous in the list", () => step(-1)],
-  o: ["Overview", () => (location.hash = "#/")],
-  "/": ["Filter", () => document.querySelector("#filter").focus()],
+  o: ["Overview", () => go("#/")],
+  b: ["Board", () => go("#/board")],
+  "/": ["Filter", focus("#filter")],
   1: ["Screen", showTab("screen")],
   2: ["Thread", showTab("thread")],
   3: ["Post-mortem", showTab("why")],
-  m: ["Write a message", () => document.querySelector("#message")?.focus()],
-  a: ["Copy the attach command", press("#attach")],
-  r: ["Respawn", press("#respawn")],
-  x: ["Stop, remove, or cancel a run", press("#end")],
-  n: ["New session", press("#spawn")],
-  N: ["New run", press("#start-run")],
+  4: ["Stderr", showTab("stderr")],
+  f: ["Fit the board", onBoard(fit)],
+  "+": ["Zoom in", onBoard(() => zoomBy(1.25))],
+  "-": ["Zoom out", onBoard(() => zoomBy(0.8))],
   "?": ["These keys", showKeys],
+  "Alt+M": ["Write a message", focus("#message")],
+  "Alt+A": ["Copy the attach command", press("#attach")],
+  "Alt+R": ["Respawn", press("#respawn")],
+  "Alt+X": ["Stop, remove, or cancel", press("#end")],
+  "Alt+N": ["New session", press("#spawn")],
+  "Alt+U": ["New run", press("#start-run")],
+  "Alt+T": ["New task", press("#new-task")],
+  "Alt+I": ["Edit the chosen task", focus(".inspector input")],
+  "Ctrl+S": ["Save the board", save],
+  "Ctrl+Z": ["Undo on the board", onBoard(undo)],
+  "Ctrl+Shift+Z": ["Redo", onBoard(redo)],
 };
 
+let strayUntil = 0;
+
 export function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || !state.loaded) return;
-  if (document.querySelector("dialog[open]")) return;
-  if (event.target.matches("input, textarea")) {
-    if (event.key === "Escape") event.target.blur();
-  } else if (Object.hasOwn(KEYS, event.key)) {
+  if (!state.loaded || document.querySelector("dialog[open]")) return;
+  const name = nameOf(event);
+  if (isForAField(event, name)) {
+    if (name === "Escape") event.target.blur();
+  } else if (Object.hasOwn(KEYS, name) && (name.length > 1 || event.timeStamp > strayUntil)) {
     event.preventDefault();
-    KEYS[event.key][1]();
+    if (name.length === 1) leaveControl();
+    KEYS[name][1]();
+  } else if (name.length === 1 && name !== " ") {
+    strayUntil = event.timeStamp + PAUSE_IN_TYPING;
+    leaveControl();
+    if (state.route.tab === "screen")
+      toast("The screen cannot be typed into. The line below it says how to answer.");
   }
+}
+
+function nameOf({ key = "", code, altKey, ctrlKey, metaKey, shiftKey }) {
+  if (altKey && !ctrlKey) return `Alt+${code.replace("Key", "")}`; // on a Mac, `key` is then a symbol
+  return ctrlKey || metaKey ? `Ctrl+${shiftKey ? "Shift+" : ""}${key.toUpperCase()}` : key;
+}
+
+/** On a Mac, Alt and a letter write a character. */
+function isForAField({ target, key }, name) {
+  if (!target.matches("input:not([type=checkbox], [type=radio]), textarea, select")) return false;
+  return !(name === "Ctrl+S" || name === `Alt+${key.toUpperCase()}`);
+}
+
+/** Or the space or the Enter that follows would press a button that still has the focus. */
+function leaveControl() {
+  if (document.activeElement.matches("button, input")) document.activeElement.blur();
 }
 
 export function showKeys() {
@@ -43,7 +83,7 @@ export function showKeys() {
 }
 
 function step(by) {
-  const rows = [...document.querySelectorAll("nav a.row")];
+  const rows = [...document.querySelectorAll("a.row")];
   const row = rows[rows.findIndex((each) => each.hasAttribute("aria-current")) + by];
   row?.focus();
   row?.click();

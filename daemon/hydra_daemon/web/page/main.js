@@ -1,20 +1,24 @@
 // Starts the page: the address, the keys, the connection, and drawing.
 
+import { shownBoard } from "./board/editing.js";
 import { stayConnected } from "./connection.js";
 import { patch } from "./dom.js";
 import { onEvent, onOpen, refresh } from "./feed.js";
+import { isSubmitting } from "./forms/dialog.js";
 import { onKey } from "./keys.js";
 import { takeLink } from "./login.js";
-import { currentRoute } from "./routes.js";
+import { needs } from "./needs.js";
+import { hasUnsent } from "./outbox.js";
+import { followAddress } from "./routes.js";
 import { changed, onChange, state } from "./state.js";
-import { triage } from "./triage.js";
 import { frame } from "./views/frame.js";
+import { forgetMarkdown } from "./views/markdown.js";
 
 function draw() {
   const focused = document.activeElement;
   patch(document.querySelector("#page"), frame());
   if (document.activeElement === document.body) focused.focus(); // moving a row takes the focus from it
-  const waiting = triage(state.sessions).needy.length;
+  const waiting = state.loaded && needs().length;
   document.title = state.connection === "lost" ? "(offline) Hydra" : waiting ? `(${waiting}) Hydra` : "Hydra";
 }
 
@@ -23,19 +27,26 @@ async function connect() {
   try {
     await stayConnected({ onOpen, onEvent, onLost: () => changed({ connection: "lost" }) });
   } catch (error) {
+    document.querySelector("dialog")?.close();
     changed({ connection: "logged-out", loginProblem: error.message, loaded: false, sessions: [] });
   }
 }
 
 function navigate() {
   if (takeLink() && state.connection === "logged-out") connect();
-  changed({ route: currentRoute(), detail: {} });
+  forgetMarkdown();
+  followAddress();
   refresh();
 }
 
 onChange(draw);
 addEventListener("hashchange", navigate);
 addEventListener("keydown", onKey);
+addEventListener("beforeunload", (event) => {
+  if (shownBoard().unsaved || hasUnsent() || isSubmitting()) event.preventDefault();
+});
+// Another tab has logged in, and asked to be remembered.
+addEventListener("storage", () => (state.connection === "logged-out" ? connect() : changed()));
 document.addEventListener("visibilitychange", refresh);
 navigate();
 connect();

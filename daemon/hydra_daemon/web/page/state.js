@@ -6,17 +6,27 @@ export const state = {
   loaded: false,
   route: {},
   sessions: [],
-  runs: new Map(),
+  questions: [],
+  questionsMoved: false,
+  setUps: [],
+  keptWorktrees: [],
+  runs: new Map(), // in brief, by id
+  report: null,
+  since: "24h",
+  board: null, // as saved; board/editing.js has the unsaved edits
   // By session id:
   exits: new Map(),
   screens: new Map(),
-  drafts: new Map(),
-  // What the open tab has fetched: `thread`, `report`, or a `problem`.
+  visited: new Set(),
+  // What the open view has fetched, such as `thread` or `run`, or a `problem`.
   detail: {},
   filter: "",
   showEnded: false,
   toast: "",
+  notices: [],
 };
+
+const MOST_NOTICES = 3;
 
 let draw = () => {};
 let due = false;
@@ -35,18 +45,29 @@ export function changed(changes = {}) {
   });
 }
 
+/** Once what has changed is in the document. */
+export function afterDrawing(act) {
+  changed();
+  queueMicrotask(act);
+}
+
 let toastTimer;
 
+/** For what nobody need have read. */
 export function toast(text) {
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => changed({ toast: "" }), 6000);
   changed({ toast: text });
 }
 
-export function openSession() {
-  return state.sessions.find((session) => session.sessionId === state.route.session);
+/** It stays until it is dismissed. A problem is never pushed out by later news. */
+export function notify(text, { problem = false } = {}) {
+  const notices = [...state.notices.filter((each) => each.text !== text), { text, problem }];
+  if (text)
+    changed({ notices: notices.filter((each, at) => each.problem || at >= notices.length - MOST_NOTICES) });
 }
 
-export function openRun() {
-  return state.runs.get(state.route.run);
+export function openSession() {
+  const { view, id } = state.route;
+  return view === "session" ? state.sessions.find((session) => session.sessionId === id) : undefined;
 }

@@ -20,12 +20,43 @@ export function triage(sessions) {
 }
 
 export function matching(sessions, filter) {
-  const words = (session) => [session.name, session.role, session.cwd, session.description];
-  return sessions.filter((session) => mentions(words(session), filter));
+  const known = [
+    "name",
+    "sessionId",
+    "role",
+    "agent",
+    "cwd",
+    "description",
+    "state",
+    "branch",
+    "run",
+    "task",
+  ];
+  return sessions.filter((session) =>
+    mentions([standing(session), ...known.map((each) => session[each])], filter),
+  );
 }
 
+/** Every word of the filter, somewhere. */
 export function mentions(words, filter) {
-  return words.join(" ").toLowerCase().includes(filter.trim().toLowerCase());
+  const plain = (text) => text.toLowerCase().replaceAll("_", " ");
+  const text = plain(words.join(" "));
+  return plain(filter)
+    .split(/\s+/)
+    .every((word) => text.includes(word));
+}
+
+/** Of a run's live sessions, the one that says most about it. */
+export function foremost(sessions = []) {
+  const { needy, active } = triage(sessions.filter((session) => !session.endedAt));
+  return needy[0] ?? active.find((session) => session.activity === "working") ?? active[0];
+}
+
+/** Of a run in brief, or in full. */
+export function runStanding(run) {
+  if (run.landed) return "landed";
+  if (run.refused || run.refusal) return "not_landed";
+  return run.outcome ?? (run.phase === "setting_up" ? run.phase : run.waitingOn ? "waiting" : "running");
 }
 
 /** Those whose screens the overview shows. Each costs a call to tmux. */

@@ -23,7 +23,25 @@ export function duration(start, end) {
 export function clock(stamp) {
   const moment = new Date(stamp);
   const day = moment.toDateString() === new Date().toDateString() ? {} : { month: "short", day: "numeric" };
-  return moment.toLocaleString([], { ...day, hour: "2-digit", minute: "2-digit" });
+  const year = moment.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  return moment.toLocaleString([], { year, ...day, hour: "2-digit", minute: "2-digit" });
+}
+
+/** Of whatever has a `costUsd`. Where only the tokens are known, those. */
+export function cost({ costUsd, tokens, partial = [] }) {
+  const least = (figure) => (partial.includes(figure) ? "at least " : "");
+  if (costUsd == null) return tokens ? least("tokens") + count(tokens, "token") : null;
+  return `${least("costUsd")}$${costUsd >= 0.1 || !costUsd ? costUsd.toFixed(2) : costUsd.toPrecision(2)}`;
+}
+
+export function someOf(names, most = 12) {
+  return names.slice(0, most).join(", ") + (names.length > most ? `, and ${names.length - most} more` : "");
+}
+
+/** With each character that would not show, or would turn the text around, written out. */
+export function visible(text) {
+  const code = (character) => character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
+  return text.replace(/[^\P{C}\t\n]/gu, (character) => `<U+${code(character)}>`);
 }
 
 export function folderName(path) {

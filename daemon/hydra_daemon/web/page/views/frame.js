@@ -1,42 +1,78 @@
 // The whole page: the bar, the list, and whatever is open.
 
-import { spawn, startRun } from "../actions.js";
+import { shownBoard } from "../board/editing.js";
+import { boardView } from "../board/view.js";
 import { h } from "../dom.js";
+import { startRun } from "../forms/runs.js";
+import { spawn } from "../forms/sessions.js";
 import { showKeys } from "../keys.js";
-import { openRun, openSession, state } from "../state.js";
+import { needs } from "../needs.js";
+import { changed, openSession, state } from "../state.js";
+import { changesView } from "./changes.js";
 import { overview } from "./overview.js";
-import { action, empty } from "./parts.js";
+import { action, empty, withCode } from "./parts.js";
 import { runView } from "./run.js";
 import { sessionView } from "./session.js";
+import { setUpView } from "./set-up.js";
 import { sidebar } from "./sidebar.js";
 
 const CONNECTION = { connecting: "Connecting", live: "Live", lost: "Offline" };
+const LOST =
+  "The connection is lost; trying again. Agents do not depend on it. If it stays so, run `hydra web` on the daemon's" +
+  " machine: that starts the daemon, and gives its address if it has moved.";
 
 export function frame() {
   if (state.connection === "logged-out") {
-    const remedy = ["Run ", h("code", "hydra web"), " for a new link."];
+    const remedy = withCode("Run `hydra web` for a new link.");
     return h("main.gate", h("img", { src: "icon.svg", alt: "" }), empty(state.loginProblem, remedy));
   }
-  const open = state.route.session ?? state.route.run;
+  const { view } = state.route;
   return [
     bar(),
-    state.connection === "lost" &&
-      h("p.lost", { role: "alert" }, "The connection is lost; trying again. Agents do not depend on it."),
+    state.connection === "lost" && h("p.lost", { role: "alert" }, withCode(LOST)),
+    h(".notices", state.notices.map(notice)),
     state.loaded &&
       h(
         ".columns",
-        { class: open && "has-open", "data-connection": state.connection },
-        sidebar(),
-        h("main", { key: open }, open && h("a.back", { href: "#/" }, "‹ All sessions"), content(open)),
+        { "data-view": view, "data-connection": state.connection },
+        view === "board" ? boardView() : [sidebar(), main()],
       ),
     h("p.toast", { role: "status" }, state.toast),
   ];
 }
 
 function bar() {
+  const [waiting, { unsaved }] = [needs().length, shownBoard()];
+  const place = (text, view, tally) =>
+    h(
+      "a",
+      {
+        href: view === "overview" ? "#/" : `#/${view}`,
+        class: `to-${view}`,
+        "aria-current": state.route.view === view && "page",
+      },
+      text,
+      tally,
+    );
   return h(
     "header.bar",
-    h("a.brand", { href: "#/" }, h("img", { src: "icon.svg", alt: "" }), "Hydra"),
+    h(
+      "a.brand",
+      { href: "#/", "aria-label": "Hydra" },
+      h("img", { src: "icon.svg", alt: "" }),
+      h("span", "Hydra"),
+    ),
+    h(
+      ".places",
+      { role: "navigation", "aria-label": "Views" },
+      place("Overview", "overview", waiting > 0 && h("span.tally", { title: "These need you" }, waiting)),
+      place(
+        "Board",
+        "board",
+        state.board && unsaved > 0 && h("span.mark", { "data-is": "unsaved" }, `${unsaved} unsaved`),
+      ),
+      place("Sessions", "list"),
+    ),
     h("span.connection", { "data-is": state.connection }, CONNECTION[state.connection]),
     h("button.quiet.keys", { onclick: showKeys }, "Keys"),
     action("New run", startRun, { id: "start-run" }),
@@ -44,9 +80,31 @@ function bar() {
   );
 }
 
-function content(open) {
-  if (!open) return overview();
+function notice(shown) {
+  const onclick = () => changed({ notices: state.notices.filter((each) => each !== shown) });
+  const props = {
+    key: shown.text,
+    class: shown.problem && "problem",
+    role: shown.problem ? "alert" : "note",
+  };
+  return h(".notice", props, h("p.prose", withCode(shown.text)), h("button.quiet", { onclick }, "Dismiss"));
+}
+
+/** A run that ends is a new element, and so opens at its result. */
+function main() {
+  const { view, id } = state.route;
+  const { run } = state.detail;
+  const isUnderWay = Boolean(run && !run.outcome);
+  return h("main", { key: `${view} ${id} ${isUnderWay}`, "data-follow": isUnderWay }, content(view, id));
+}
+
+function content(view, id) {
+  const { run, problem } = state.detail;
+  if (view === "overview" || view === "list") return overview();
+  if (view === "changes") return changesView(id);
+  if (view === "set-up" && state.setUps.some((each) => each.key === id)) return setUpView(id);
+  if (view === "set-up" && !state.detail.hasNoSession) return null; // about to show its session
   if (openSession()) return sessionView(openSession());
-  if (openRun()) return runView(openRun());
+  if (view === "run" && (run || !problem)) return run && runView(run);
   return empty("Nothing here", "It may have been removed.");
 }

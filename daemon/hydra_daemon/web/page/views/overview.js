@@ -1,47 +1,69 @@
-// The end of every live screen, side by side.
+// The report, and the end of every live screen.
 
-import { h } from "../dom.js";
+import { h, memo } from "../dom.js";
 import { sessionAddress } from "../routes.js";
 import { state } from "../state.js";
 import { isSupervised, matching, onOverview, standing, triage } from "../triage.js";
-import { count, folderName } from "../words.js";
-import { badge, empty, facts, gist } from "./parts.js";
+import { folderName } from "../words.js";
+import { badge, empty, gist } from "./parts.js";
+import { report } from "./report.js";
+import { coloured } from "./terminal.js";
 import { smallTimeline } from "./timeline.js";
 
 const LINES = 7;
 
 export function overview() {
+  return [report(), screens()];
+}
+
+function screens() {
   const shown = onOverview(state.sessions, state.filter);
-  if (!shown.length) {
-    if (state.filter) return empty("No live session matches", "Clear the filter to see them all.");
-    return empty("No session is running", "Press ", h("kbd", "n"), ", or run ", h("code", "hydra spawn"), ".");
-  }
+  if (!shown.length && state.filter)
+    return empty("No live session matches", "Clear the filter to see them all.");
+  if (!shown.length)
+    return empty(
+      "No session is running",
+      "Plan a night's work on ",
+      h("a", { href: "#/board" }, "the board"),
+      ", or press New session.",
+    );
   const { needy, active } = triage(matching(state.sessions, state.filter));
   const total = needy.length + active.length;
-  const working = active.filter((session) => standing(session) === "working").length;
   return h(
-    ".overview",
-    h("h1", needy.length ? `${count(needy.length, "session needs", "sessions need")} you` : "All is well"),
-    facts(
-      count(total, "session"),
-      working && `${working} working`,
-      total > shown.length && `the first ${shown.length} are shown`,
+    "section.report",
+    { key: "screens" },
+    h(
+      "h2",
+      "Screens",
+      h("span.count", total > shown.length ? `the first ${shown.length} of ${total}` : total),
     ),
-    h(".cards", shown.map((session) => card(session, needy.includes(session)))),
+    h(
+      ".cards",
+      shown.map((session) => card(session, needy.includes(session))),
+    ),
   );
 }
 
 function card(session, needy) {
-  const screen = isSupervised(session) ? state.screens.get(session.sessionId) : "Started by hand: no pane.";
-  // Blank lines and the rules around an agent's input box would take up most of a card.
-  const lines = (screen ?? "").split("\n").filter((line) => /[\p{L}\p{N}]/u.test(line));
+  const screen = state.screens.get(session.sessionId);
   const word = standing(session);
+  const ending = () =>
+    h(
+      "pre.terminal.dark",
+      { "aria-hidden": "true" },
+      isSupervised(session) ? lastLines(screen) : "Started by hand: no pane.",
+    );
   return h(
     "a.card",
     { key: session.sessionId, href: sessionAddress(session), class: needy && "needy", "data-is": word },
     h("header", h("span.name", session.name), h("span.folder", folderName(session.cwd)), badge(word)),
     h("p.gist", gist(session)),
-    h("pre.terminal", { "aria-hidden": "true" }, lines.slice(-LINES).join("\n")),
+    memo("pre", "screen", [screen], ending),
     smallTimeline(session),
   );
+}
+
+/** Blank lines and the rules around an agent's input box would take up most of a card. */
+function lastLines(screen = []) {
+  return coloured(screen.filter((line) => line.some(({ text }) => /[\p{L}\p{N}]/u.test(text))).slice(-LINES));
 }

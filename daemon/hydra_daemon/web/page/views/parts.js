@@ -1,21 +1,25 @@
 // Small pieces that several views share.
 
 import { h } from "../dom.js";
+import { inFormWords } from "../forms/fields.js";
 import { state } from "../state.js";
 import { label } from "../words.js";
 
-export function badge(word) {
-  return h("span.badge", { "data-is": word }, label(word));
+export function badge(word, title) {
+  return h("span.badge", { "data-is": word, title }, label(word));
 }
 
 /** A button that needs the daemon. */
 export function action(text, onclick, props = {}) {
   const disabled = state.connection !== "live";
-  return h("button", { key: text, type: "button", onclick, disabled, ...props }, text);
+  return h("button", { key: text, type: "button", onclick: () => onclick(), disabled, ...props }, text);
 }
 
 export function facts(...items) {
-  return h("p.facts", items.filter(Boolean).map((item) => h("span", item)));
+  return h(
+    "p.facts",
+    items.filter(Boolean).map((item) => h("span", item)),
+  );
 }
 
 export function empty(heading, ...text) {
@@ -29,6 +33,15 @@ export function excerpt(heading, text) {
 /** Sets what stands between backticks as code. */
 export function withCode(text) {
   return text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+}
+
+/** A reason or a refusal. Its lines after the first are, as a rule, some command's output. */
+export function daemonsWords(text) {
+  const [first, ...rest] = inFormWords(text).split("\n");
+  return [
+    h("p.prose", withCode(first)),
+    rest.length > 0 && h("pre.terminal", { tabindex: 0 }, rest.join("\n")),
+  ];
 }
 
 /** What a session is doing, or why it no longer is. */

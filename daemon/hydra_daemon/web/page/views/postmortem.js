@@ -17,7 +17,10 @@ export function postmortem(session) {
       report.exit ? evidence(report) : h("p.note", "No exit is on record."),
       exits.length > 1 && [
         h("h2", "Every life"),
-        h(".exits", exits.toReversed().map((exit) => row(session, exit, exit.life === report.exit?.life))),
+        h(
+          ".exits",
+          exits.toReversed().map((exit) => row(session, exit, exit.life === report.exit?.life)),
+        ),
       ],
     ],
   );

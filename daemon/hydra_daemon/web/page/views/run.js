@@ -1,47 +1,73 @@
-// One run: how far it is, who takes part, and its transcript.
+// One run: its result once it has one, how far it is, who takes part, and its transcript.
 
-import { cancelRun } from "../actions.js";
 import { h } from "../dom.js";
-import { sessionAddress } from "../routes.js";
+import { cancelRun } from "../forms/runs.js";
+import { stopTask } from "../forms/tasks.js";
+import { addressOf, sessionAddress } from "../routes.js";
 import { state } from "../state.js";
-import { standing } from "../triage.js";
-import { count, duration, firstLine, label } from "../words.js";
-import { action, badge, excerpt, facts } from "./parts.js";
-
-export function progress(run) {
-  return run.outcome ? count(run.turns.length, "turn") : `round ${run.round} of ${run.rounds}`;
-}
+import { runStanding, standing } from "../triage.js";
+import { clock, cost, count, duration, firstLine, label } from "../words.js";
+import { markdown } from "./markdown.js";
+import { action, badge, excerpt, facts, withCode } from "./parts.js";
+import { questions } from "./questions.js";
+import { result } from "./result.js";
+import { composer } from "./thread.js";
 
 export function runView(run) {
   const checksAfter = (turn) => run.checks.filter((each) => each.afterTurn === turn).map(check);
+  const names = Object.values(run.participants);
+  const hasBegun = names.length > 0;
   return [
     heading(run),
-    h(".steps", { role: "list", "aria-label": "Progress" }, run.turns.map(step), !run.outcome && present(run)),
+    run.outcome && [result(run), h("h2", "Transcript")],
     h(
-      ".transcript.panel",
-      { "data-follow": !run.outcome, tabindex: 0, role: "log", "aria-label": "Transcript" },
+      ".steps",
+      { role: "list", "aria-label": "Progress" },
+      run.turns.map(step),
+      !run.outcome && present(run),
+    ),
+    h(
+      ".transcript",
+      { role: "log", "aria-label": "Transcript" },
       run.topic !== firstLine(run.topic) && entry([h("strong", "Topic")], h("p.prose", run.topic)),
       checksAfter(0),
       run.turns.map((each) => [turn(each), checksAfter(each.turn)]),
-      run.outcome ? ending(run) : h("p.note", run.actor ? `Waiting for the ${run.actor}.` : label(run.phase)),
+      !run.outcome && h("p.note", withCode(waitingFor(run))),
     ),
+    // At the end, since that is what is in view while the page follows the run.
+    !run.outcome && [
+      questions((question) => names.includes(question.session)),
+      hasBegun && composer(run.runId, "Add to the topic, for every role"),
+    ],
   ];
 }
 
+function waitingFor(run) {
+  if (run.phase === "setting_up") return "Its worktree is being set up. That goes on if you leave.";
+  if (run.waitingOn) return `Held up: ${run.waitingOn}.`;
+  return run.actor ? `Waiting for the ${run.actor}.` : label(run.phase);
+}
+
 function heading(run) {
+  const ending = run.task
+    ? ["Stop its task", () => stopTask({ taskId: run.task, name: run.task })]
+    : ["Cancel run", () => cancelRun(run)];
   return h(
     "header.heading",
-    h(".title", h("h1", firstLine(run.topic)), badge(run.outcome ?? "running")),
-    h(".buttons", !run.outcome && action("Cancel run", () => cancelRun(run), { id: "end" })),
+    h(".title", h("h1", firstLine(run.topic)), badge(runStanding(run))),
+    h(".buttons", !run.outcome && action(...ending, { id: "end" })),
     facts(
+      run.task ? h("a", { href: addressOf("board", run.task) }, `task ${run.task}`) : run.name,
       `${run.protocol} ${run.runId}`,
-      progress(run),
-      duration(run.startedAt, run.endedAt),
-      run.cwd,
-      run.branch,
-      run.tokens && count(run.tokens, "token"),
+      run.outcome ? count(run.turns.length, "turn") : `round ${run.round} of ${run.rounds}`,
+      `${clock(run.startedAt)}, for ${duration(run.startedAt, run.endedAt)}`,
+      run.branch ?? run.cwd,
+      !run.outcome && cost(run),
     ),
-    h(".cast", Object.entries(run.participants).map(([role, name]) => participant(run, role, name))),
+    h(
+      ".cast",
+      Object.entries(run.participants).map(([role, name]) => participant(run, role, name)),
+    ),
   );
 }
 
@@ -49,7 +75,9 @@ function heading(run) {
 function participant(run, role, name) {
   const session = state.sessions.findLast((each) => each.name === name && each.threadId === run.threadId);
   const text = [h("span.folder", role), h("span.name", name)];
-  return session ? h("a", { href: sessionAddress(session) }, text, badge(standing(session))) : h("span", text);
+  return session
+    ? h("a", { href: sessionAddress(session) }, text, badge(standing(session)))
+    : h("span", text);
 }
 
 function step({ role, verdict }) {
@@ -66,25 +94,15 @@ function entry(header, ...body) {
 }
 
 function turn({ role, phase, round, verdict, content }) {
-  const header = [h("strong", role), h("span", `round ${round} · ${label(phase)}`), verdict && badge(verdict)];
-  return entry(header, h("p.prose", content));
+  const header = [
+    h("strong", role),
+    h("span", `round ${round} · ${label(phase)}`),
+    verdict && badge(verdict),
+  ];
+  return entry(header, markdown(content));
 }
 
-function check({ passed, result, output }) {
-  const header = [h("strong", "check"), h("span", result), badge(passed ? "passed" : "failed")];
+function check({ of, passed, result, output }) {
+  const header = [h("strong", of), h("span", result), badge(passed ? "passed" : "failed")];
   return entry(header, excerpt("End of its output", output));
-}
-
-function ending(run) {
-  const denials = run.denials.map(({ role, tool, input }) => `${role}: ${tool} ${input}`);
-  const passage = (title, text) => text && [h("h3", title), h("p.prose", text)];
-  return h(
-    ".callout",
-    h(".title", badge(run.outcome), h("p.prose", run.reason)),
-    passage("Summary", run.summary),
-    passage("Open findings", run.findings),
-    excerpt("Changes", run.diffstat),
-    excerpt("Not committed", run.uncommitted.join("\n")),
-    excerpt("Refused, since nobody was there to ask", denials.join("\n")),
-  );
 }

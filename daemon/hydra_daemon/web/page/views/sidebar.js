@@ -1,79 +1,108 @@
-// Every session and run, those that need a person first. One flat list, so that a row survives a move.
+// Every session and run, what needs a person first. One flat list, so that a row survives a move.
 
 import { h } from "../dom.js";
-import { runAddress, sessionAddress } from "../routes.js";
+import { needs, ofRun, ofSession, ofSetUp } from "../needs.js";
 import { changed, state } from "../state.js";
-import { matching, mentions, standing, triage } from "../triage.js";
-import { firstLine, folderName } from "../words.js";
-import { badge, gist } from "./parts.js";
-import { progress } from "./run.js";
+import { matching, mentions, triage } from "../triage.js";
+import { clock, cost, firstLine, folderName } from "../words.js";
+import { badge } from "./parts.js";
+import { ofWorktree } from "./report.js";
 
 const RECENT_RUNS = 3;
+const MOST_ENDED = 300;
 
 export function sidebar() {
-  const { needy, active, ended } = triage(matching(state.sessions, state.filter));
-  const runs = [...state.runs.values()]
-    .filter((run) => mentions([run.protocol, run.topic, run.cwd], state.filter))
-    .sort((a, b) => Boolean(a.outcome) - Boolean(b.outcome) || b.seq - a.seq);
-  const olderRuns = runs.splice(runs.filter((run) => !run.outcome).length + RECENT_RUNS);
+  const waiting = needs();
+  const taken = new Set(waiting.map((entry) => entry.href));
+  const others = (entries) => entries.filter((entry) => !taken.has(entry.href) && matches(entry));
+  const { active, ended } = triage(state.sessions);
+  const runs = [...state.runs.values()].sort(
+    (a, b) => Boolean(a.outcome) - Boolean(b.outcome) || b.seq - a.seq,
+  );
+  const recent = runs.filter((run) => !run.outcome).length + RECENT_RUNS;
+  const isRecent = (run, index) => index < recent || run.runId === state.route.id;
+  // One that a person has had open does not vanish as it ends.
+  const wasVisited = (session) => state.visited.has(session.sessionId);
+  const needy = waiting.filter(matches);
   return h(
     "nav",
     { "aria-label": "Sessions and runs" },
-    h("input", {
-      id: "filter",
-      type: "search",
-      placeholder: "Filter",
-      "aria-label": "Filter",
-      value: state.filter,
-      oninput: (event) => changed({ filter: event.target.value }),
-      onkeydown: (event) => event.key === "Enter" && document.querySelector("nav a.row.item")?.click(),
-    }),
-    h("a.row.home", link("#/", !state.route.session && !state.route.run), "Overview"),
-    group("Needs you", needy.map(sessionRow)),
-    group("Active", active.map(sessionRow)),
-    group("Runs", runs.map(runRow)),
-    past(ended, olderRuns),
-    !needy.length && !active.length && !state.filter && h("p.note", "No session is running."),
+    filter(),
+    group("Needs you", needy),
+    needy.length < waiting.length &&
+      h("p.note.problem", `The filter hides ${waiting.length - needy.length} of what needs you.`),
+    group("Active", others([...state.setUps.map(ofSetUp), ...active.map(ofSession)])),
+    group("Just ended", others(ended.filter(wasVisited).map(ofSession))),
+    group("Runs", others(runs.filter(isRecent).map(ofRun))),
+    group("Kept worktrees", others(state.keptWorktrees.map(ofWorktree))),
+    past(
+      others([
+        ...ended.filter((each) => !wasVisited(each)).map(ofSession),
+        ...runs.filter((run, index) => !isRecent(run, index)).map(ofRun),
+      ]),
+    ),
+    !waiting.length && !active.length && !state.filter && h("p.note", "No session is running."),
   );
 }
 
-function group(title, rows) {
-  return rows.length > 0 && [h("h2", { key: title }, title, h("span.count", rows.length)), rows];
+function filter() {
+  return h("input", {
+    id: "filter",
+    type: "search",
+    placeholder: "Filter",
+    "aria-label": "Filter",
+    value: state.filter,
+    oninput: (event) => changed({ filter: event.target.value }),
+    onkeydown: (event) => event.key === "Enter" && document.querySelector("nav a.row")?.click(),
+  });
 }
 
-function past(sessions, runs) {
-  const total = sessions.length + runs.length;
+function matches({ session, run, name, word, text }) {
+  if (!state.filter) return true;
+  if (session) return matching([session], state.filter).length > 0;
+  const ofTheRun = ["runId", "name", "topic", "branch", "protocol", "task", "outcome"].map(
+    (each) => run?.[each],
+  );
+  return mentions([name, word, text, ...ofTheRun], state.filter);
+}
+
+function group(title, entries) {
+  return (
+    entries.length > 0 && [h("h2", { key: title }, title, h("span.count", entries.length)), entries.map(row)]
+  );
+}
+
+function past(entries) {
   const open = state.showEnded || Boolean(state.filter);
   const toggle = { "aria-expanded": String(open), onclick: () => changed({ showEnded: !state.showEnded }) };
   return (
-    total > 0 && [
-      h("h2", { key: "Ended" }, h("button.fold", toggle, "Ended", h("span.count", total))),
-      open && [sessions.map(sessionRow), runs.map(runRow)],
+    entries.length > 0 && [
+      h("h2", { key: "Ended" }, h("button.fold", toggle, "Ended", h("span.count", entries.length))),
+      open && entries.slice(0, MOST_ENDED).map(row),
+      open && entries.length > MOST_ENDED && h("p.note", "The filter finds the rest."),
     ]
   );
 }
 
-function link(href, current) {
-  return { href, "aria-current": current && "page" };
-}
-
-function sessionRow(session) {
-  const id = session.sessionId;
+function row(entry) {
+  const key = entry.href.split("/")[2];
+  const current = key === encodeURIComponent(state.route.id) && "page";
+  const about = details(entry).filter(Boolean).join(" · ");
   return h(
-    "a.row.item",
-    { key: id, ...link(sessionAddress(session), id === state.route.session) },
-    h("span.name", session.name),
-    badge(standing(session)),
-    h("span.gist", [folderName(session.cwd), gist(session)].filter(Boolean).join(" · ")),
+    "a.row",
+    { key, href: entry.href, "aria-current": current },
+    h("span.name", entry.name),
+    badge(entry.word),
+    h("span.gist", about),
   );
 }
 
-function runRow(run) {
-  return h(
-    "a.row.item",
-    { key: run.runId, ...link(runAddress(run), run.runId === state.route.run) },
-    h("span.name", firstLine(run.topic)),
-    badge(run.outcome ?? "running"),
-    h("span.gist", `${run.protocol} · ${progress(run)}`),
-  );
+function details({ session, run, text }) {
+  if (session) return [folderName(session.cwd), session.endedAt && clock(session.endedAt), text];
+  if (!run) return [text && firstLine(text)];
+  return [
+    run.name ?? run.protocol,
+    run.endedAt ? clock(run.endedAt) : `round ${run.round} of ${run.rounds}`,
+    cost(run),
+  ];
 }

@@ -23,14 +23,20 @@ export function timeline(session) {
     h(
       ".lives",
       { role: "group", "aria-label": "Lives" },
-      h(".timeline", lives.map((life) => h("a", link(life)))),
+      h(
+        ".timeline",
+        lives.map((life) => h("a", link(life))),
+      ),
       h("p.legend", [...causes].map(entry)),
     )
   );
 }
 
 export function smallTimeline(session) {
-  return h(".timeline.small", livesOf(session).map((life) => h("span", segment(life))));
+  return h(
+    ".timeline.small",
+    livesOf(session).map((life) => h("span", segment(life))),
+  );
 }
 
 function livesOf(session) {

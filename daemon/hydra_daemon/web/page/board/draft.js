@@ -1,0 +1,136 @@
+// Unsaved edits, and the board as it looks with them. Pure.
+//
+// The edits are a list of steps, each of which Undo takes back whole. A step is a list of changes:
+// `{task, field, base, value}`, where `base` is the saved value that the person began from. The field `exists`
+// creates or removes a task. Nothing is ever merged into the steps: the saved board is simply replaced, and
+// the two are laid over each other again. So somebody else's change shows at once in every field that has no
+// edit, and a field whose saved value is no longer its `base` is a conflict.
+
+import { parsed } from "../forms/fields.js";
+import { lineage } from "./links.js";
+
+const NEW_TASK = {
+  title: "",
+  description: "",
+  status: "draft",
+  parent: null,
+  after: [],
+  inherited: {},
+  notes: [],
+  denials: [],
+};
+
+/** The daemon's tasks by id, with their settings as fields, and naming each other by id. */
+export function byId(tasks) {
+  const ids = new Map(tasks.map((task) => [task.name, task.taskId]));
+  const linked = (task) => ({
+    parent: ids.get(task.parent) ?? null,
+    after: task.after.map((name) => ids.get(name)),
+  });
+  return new Map(
+    tasks.map((task) => [task.taskId, { ...task, ...task.settings, ...linked(task), exists: true }]),
+  );
+}
+
+export function same(field, one, other) {
+  const plain = (value) =>
+    JSON.stringify(field === "after" ? (value ?? []).toSorted() : parsed(field, value));
+  return plain(one) === plain(other);
+}
+
+/** For each task, the last change of each field. */
+function latest(steps) {
+  const byTask = Map.groupBy(steps.flat(), (change) => change.task);
+  return new Map(
+    [...byTask].map(([id, changes]) => [id, Object.fromEntries(changes.map((each) => [each.field, each]))]),
+  );
+}
+
+/**
+ * `tasks`, each with its pending `edits` and its `conflicts` by field; and how many changes are `unsaved`.
+ * `seen` has each edited task as it was, for when somebody else removes it.
+ */
+export function overlaid(saved, steps, seen) {
+  const changes = latest(steps);
+  const tasks = new Map();
+  for (const id of new Set([...saved.keys(), ...changes.keys()])) {
+    const own = changes.get(id) ?? {};
+    if (saved.has(id)) tasks.set(id, { ...saved.get(id) });
+    else if (own.exists?.value) tasks.set(id, { ...NEW_TASK, taskId: id, isNew: true });
+    else if (!own.exists && seen[id] && Object.values(own).some(isWorthKeeping)) {
+      tasks.set(id, { ...NEW_TASK, ...seen[id], taskId: id, isGone: true });
+    }
+  }
+  for (const task of tasks.values()) lay(Object.values(changes.get(task.taskId) ?? {}), task, tasks);
+  for (const task of tasks.values())
+    task.isRemoved = lineage(tasks, task.taskId).some((each) => each.exists === false);
+  for (const task of tasks.values()) if (task.isRemoved && task.isNew) tasks.delete(task.taskId);
+  for (const task of tasks.values()) {
+    task.after = task.after.filter((id) => tasks.has(id));
+    if (!tasks.has(task.parent)) task.parent = null;
+    if (task.isRemoved) task.conflicts = {};
+    task.unsaved = task.isNew || task.isRemoved ? 1 : Object.keys(task.edits).length;
+  }
+  return { tasks, unsaved: [...tasks.values()].reduce((sum, task) => sum + task.unsaved, 0) };
+}
+
+function isWorthKeeping({ field, base, value }) {
+  return field !== "position" && !same(field, base, value);
+}
+
+function lay(changes, task, tasks) {
+  Object.assign(task, { edits: {}, conflicts: task.isGone ? { exists: {} } : {} });
+  for (const { field, ...change } of changes) {
+    // A link to a task that has been removed is gone on both sides.
+    const [base, value] = [change.base, change.value].map((each) =>
+      field === "after" ? each?.filter((id) => tasks.has(id)) : each,
+    );
+    const theirs = task[field];
+    const differs = !same(field, value, theirs);
+    if (differs && same(field, value, base)) continue; // the edit was taken back, and theirs has come since
+    task[field] = value; // as it was typed, even if that means the same
+    if (differs) task.edits[field] = { base, value };
+    if (differs && !task.isNew && !same(field, base, theirs)) task.conflicts[field] = { mine: value, theirs };
+  }
+}
+
+/** The params of `save-board`. */
+export function asRequest(tasks) {
+  const fields = (task) => Object.keys(task.edits).filter((field) => field !== "exists");
+  const mine = (task) => Object.fromEntries(fields(task).map((field) => [field, parsed(field, task[field])]));
+  const bases = (task) =>
+    Object.fromEntries(fields(task).map((field) => [field, task.edits[field].base ?? null]));
+  const {
+    create = [],
+    remove = [],
+    edits = [],
+  } = Object.groupBy(
+    [...tasks.values()].filter((task) => task.unsaved),
+    (task) => (task.isRemoved ? "remove" : task.isNew ? "create" : "edits"),
+  );
+  return {
+    create: create.map((task) => ({ taskId: task.taskId, ...mine(task) })),
+    edits: edits.map((task) => ({ task: task.taskId, set: mine(task), expected: bases(task) })),
+    remove: remove.filter((task) => !task.isGone).map((task) => task.taskId),
+  };
+}
+
+/** The steps that are left once the first `count` have been saved. They now begin from what those saved. */
+export function afterSaving(steps, count, saved) {
+  const sent = latest(steps.slice(0, count));
+  const rebased = (change) =>
+    sent.get(change.task)?.[change.field]
+      ? { ...change, base: saved.get(change.task)?.[change.field] }
+      : change;
+  return steps.slice(count).map((step) => step.map(rebased));
+}
+
+/** Without the edits that the board has come to by itself, or they would come back with its next change. */
+export function withoutFulfilled(steps, saved) {
+  const changes = latest(steps);
+  function isFulfilled({ task, field }) {
+    const { base, value } = changes.get(task)[field];
+    return saved.has(task) && !same(field, base, value) && same(field, value, saved.get(task)[field]);
+  }
+  return steps.map((step) => step.filter((change) => !isFulfilled(change))).filter((step) => step.length);
+}

@@ -1,0 +1,97 @@
+// Which part of the board is in view. A point is `{x, y}`: on the screen as a pointer gives it, or on the board.
+
+import { changed } from "../state.js";
+import { selectedTask, shownBoard } from "./editing.js";
+import { NODE, layOut } from "./layout.js";
+
+const [SMALLEST, LARGEST] = [0.03, 2];
+const MARGIN = 40;
+
+export const viewport = { x: MARGIN, y: MARGIN, scale: 1 };
+
+let laidOut = {};
+
+/** Most changes of the board move nothing. */
+export function places() {
+  const { tasks } = shownBoard();
+  if (laidOut.tasks !== tasks) {
+    const shape = JSON.stringify(
+      [...tasks.values()].map((task) => [task.taskId, task.parent, task.after, task.position]),
+    );
+    laidOut = { tasks, shape, places: shape === laidOut.shape ? laidOut.places : layOut(tasks) };
+  }
+  return laidOut.places;
+}
+
+const frame = () => document.querySelector(".canvas")?.getBoundingClientRect();
+
+/** Where a task's corner must be for it to show, or nearly. It changes in steps, so most of a pan draws nothing new. */
+export function areaInView() {
+  const step = 200 / viewport.scale;
+  const edge = (screen, offset, round) => round((screen - offset) / viewport.scale / step) * step;
+  return {
+    left: edge(0, viewport.x, Math.floor) - NODE.width,
+    right: edge(innerWidth, viewport.x, Math.ceil),
+    top: edge(0, viewport.y, Math.floor) - 2 * NODE.height,
+    bottom: edge(innerHeight, viewport.y, Math.ceil) + NODE.height,
+  };
+}
+
+export function onBoard({ x, y }) {
+  const { left, top } = frame();
+  return { x: (x - left - viewport.x) / viewport.scale, y: (y - top - viewport.y) / viewport.scale };
+}
+
+export function panBy(x, y) {
+  viewport.x += x;
+  viewport.y += y;
+  changed();
+}
+
+/** What is at `centre` on the screen stays there. */
+export function zoomBy(factor, centre) {
+  if (!frame()) return;
+  const { left, top, width, height } = frame();
+  const fixed = onBoard(centre ?? { x: left + width / 2, y: top + height / 2 });
+  const before = viewport.scale;
+  viewport.scale = within(SMALLEST, before * factor, LARGEST);
+  panBy(fixed.x * (before - viewport.scale), fixed.y * (before - viewport.scale));
+}
+
+export function fit() {
+  if (!frame() || !places().size) return;
+  const { width, height } = frame();
+  const [across, down] = [extent("x", NODE.width), extent("y", NODE.height)];
+  const scale = within(
+    SMALLEST,
+    Math.min((width - 2 * MARGIN) / across.size, (height - 2 * MARGIN) / down.size),
+    1,
+  );
+  Object.assign(viewport, {
+    scale,
+    x: width / 2 - across.middle * scale,
+    y: height / 2 - down.middle * scale,
+  });
+  changed();
+}
+
+function extent(axis, length) {
+  const starts = [...places().values()].map((place) => place[axis]);
+  const [least, most] = [Math.min(...starts), Math.max(...starts) + length];
+  return { size: most - least, middle: (least + most) / 2 };
+}
+
+/** Pans no further than it takes to show the chosen task. */
+export function reveal() {
+  const place = places().get(selectedTask()?.taskId);
+  if (!frame() || !place) return;
+  const shift = (axis, length) => {
+    const start = viewport[axis] + place[axis] * viewport.scale;
+    return within(8, start, frame()[length] - NODE[length] * viewport.scale - 8) - start;
+  };
+  panBy(shift("x", "width"), shift("y", "height"));
+}
+
+function within(least, value, most) {
+  return Math.max(least, Math.min(value, most));
+}

@@ -1,0 +1,108 @@
+// Modal forms. A refusal is shown in the form, and what was typed stays until it is submitted or cleared.
+
+import { h, patch } from "../dom.js";
+import { refresh } from "../feed.js";
+import { keep, recall } from "../kept.js";
+import { go } from "../routes.js";
+import { notify } from "../state.js";
+import { withCode } from "../views/parts.js";
+import { fieldsOf, inFormWords, parsed } from "./fields.js";
+
+let submitting = 0;
+
+export const isSubmitting = () => submitting > 0;
+
+/**
+ * `body` gets the makers of fields, and `submit` the values of those that are shown and filled in, with an
+ * idempotency key. It may return an address to go to. Without `submit` the dialog only informs.
+ * What is typed over `initial` is kept under `id`. A `grave` form is never submitted by a bare Enter.
+ */
+export function openDialog({ id, title, initial = {}, body, verb, submit, danger = false, grave = danger }) {
+  if (document.querySelector("dialog")) return;
+  const dialog = document.body.appendChild(document.createElement("dialog"));
+  const kept = id ? recall(`form.1.${id}`, {}) : {};
+  let { typed = {}, key = crypto.randomUUID() } = kept;
+  let [busy, problem, fields] = [false, "", null];
+
+  function type(values) {
+    [typed, key] = [values, crypto.randomUUID()];
+    if (id) keep(`form.1.${id}`, { typed, key });
+    draw();
+  }
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (busy || !submit) return;
+    [busy, problem] = [true, ""];
+    submitting++;
+    draw();
+    try {
+      const address = await submit(filledIn(fields), key);
+      if (id && recall(`form.1.${id}`, {}).key === key) keep(`form.1.${id}`, null);
+      if (address && dialog.open) go(address); // otherwise the person has gone on to something else
+      dialog.close();
+    } catch (error) {
+      [busy, problem] = [false, inFormWords(error.message)];
+      if (!dialog.open) notify(`${title} — ${problem}`, { problem: true });
+      draw();
+      dialog.querySelector(".problem").scrollIntoView({ block: "nearest" });
+    }
+    submitting--;
+    refresh();
+  }
+
+  function onkeydown(event) {
+    if (event.key !== "Enter" || event.isComposing) return;
+    const isDeliberate = event.ctrlKey || event.metaKey;
+    if (isDeliberate || (grave && event.target.matches("input, select"))) event.preventDefault();
+    if (isDeliberate) event.currentTarget.requestSubmit();
+  }
+
+  function draw() {
+    fields = fieldsOf({ ...initial, ...typed }, (name, value) => type({ ...typed, [name]: value }));
+    const isTyped = id && Object.keys(typed).length > 0;
+    const buttons = [
+      isTyped && h("button.quiet", { type: "button", onclick: () => type({}) }, "Reset"),
+      h(
+        "button.back-out",
+        { type: "button", onclick: () => dialog.close() },
+        submit && !busy ? "Back" : "Close",
+      ),
+      submit && h("button", { class: danger ? "danger" : "primary", "aria-busy": String(busy) }, verb),
+    ];
+    const form = [
+      h("h2", { id: "dialog-title" }, title),
+      h("fieldset.fields", { disabled: busy }, body(fields)),
+      problem && h("p.problem.prose", { role: "alert" }, withCode(problem)),
+      busy && h("p.note", "It goes on if you close this, and you are told if it fails."),
+      h(".buttons", buttons),
+    ];
+    patch(dialog, h("form", { novalidate: true, onsubmit, onkeydown }, form));
+  }
+
+  dialog.setAttribute("aria-labelledby", "dialog-title");
+  dialog.onclose = () => dialog.remove();
+  draw();
+  dialog.showModal();
+  if (grave && !dialog.querySelector("textarea:focus")) dialog.querySelector(".back-out").focus();
+}
+
+function filledIn({ shown, values }) {
+  const given = {};
+  for (const [name, { label, required }] of shown) {
+    const value = parsed(name, values[name]);
+    if (value !== null) given[name] = value;
+    else if (required) throw new Error(`“${label}” is empty.`);
+  }
+  return given;
+}
+
+/** For what a form must know before it opens, and for a button that has no form. */
+export async function attempt(act) {
+  try {
+    await act();
+  } catch (error) {
+    notify(inFormWords(error.message), { problem: true });
+  }
+  refresh();
+}

@@ -1,0 +1,130 @@
+// Starting, respawning and stopping a session.
+
+import { request, requestOnce } from "../connection.js";
+import { addressOf, sessionAddress } from "../routes.js";
+import { state, toast } from "../state.js";
+import { attempt, openDialog } from "./dialog.js";
+import { fieldsOf, note, parsed } from "./fields.js";
+import {
+  agentSettings,
+  budget,
+  directory,
+  knownDirectories,
+  lookUpChoices,
+  refuseIgnored,
+  worktree,
+} from "./settings.js";
+
+const LISTS = ["allowedTools", "disallowedTools"];
+
+/** With a set-up that has failed, the form begins as that was, and replaces it. */
+export const spawn = (failed) =>
+  attempt(async () => {
+    const choices = await lookUpChoices();
+    const initial = {
+      cwd: knownDirectories()[0],
+      agent: choices.agent[0],
+      restart: choices.restart[0],
+      ...failed?.params,
+    };
+    const body = (form) => [
+      form.area("prompt", { rows: 4 }),
+      directory(form),
+      worktree(form),
+      form.text("name", { placeholder: "automatic" }),
+      form.choice("agent", choices.agent),
+      agentSettings(form, choices),
+      budget(form),
+      form.choice("restart", choices.restart),
+    ];
+    async function submit(values, key) {
+      refuseIgnored(values, [values.agent], choices);
+      const made = await requestOnce(values.worktree ? "set-up" : "spawn", values, key);
+      if (failed) await request("cancel-set-up", { key: failed.key });
+      if (!made.sessionId) state.setUps = [...state.setUps.filter((each) => each.key !== key), made];
+      else if (made.name && !state.sessions.some((each) => each.sessionId === made.sessionId))
+        state.sessions.push(made);
+      return made.sessionId ? sessionAddress(made) : addressOf("set-up", key);
+    }
+    openDialog({
+      id: `spawn${failed?.key ?? ""}`,
+      title: "New session",
+      initial,
+      body,
+      verb: "Spawn",
+      submit,
+    });
+  });
+
+export const respawn = ({ sessionId }) =>
+  attempt(async () => {
+    const [choices, session] = await Promise.all([lookUpChoices(), request("status", { name: sessionId })]);
+    const { prompt, cwd, agent, settings } = session;
+    const initial = { ...settings, prompt, cwd, agent, fresh: false };
+    const body = (form) => [
+      !session.endedAt && note("The running agent is stopped first."),
+      agent !== "command" && [
+        form.radio("fresh", false, "Keep the conversation"),
+        form.radio("fresh", true, "Drop it and start afresh"),
+        form.area("prompt"),
+        note(fateOfPrompt(form.values, prompt)),
+      ],
+      directory(form),
+      agent !== "command" && form.choice("agent", choices.agent),
+      form.choice("restart", choices.restart),
+      agent !== "command" && [agentSettings(form, choices), budget(form)],
+    ];
+    async function submit(values) {
+      const form = fieldsOf(initial);
+      body(form);
+      const changes = [...form.shown.keys()].filter(
+        (name) => asText(name, values[name]) !== asText(name, initial[name]),
+      );
+      const given = Object.fromEntries(changes.map((name) => [name, values[name] ?? cleared(name)]));
+      refuseIgnored(given, [values.agent], choices);
+      const unset = changes.filter((name) => given[name] === null);
+      await request("respawn", { ...given, unset, name: sessionId });
+      toast(`Respawned ${session.name}.`);
+    }
+    const title = `Respawn ${session.name}`;
+    openDialog({ id: `respawn${sessionId}`, title, initial, body, verb: "Respawn", submit, grave: true });
+  });
+
+function asText(name, value) {
+  return [parsed(name, value) ?? ""].flat().join(", ");
+}
+
+/** Null for a setting that `unset` takes away. */
+function cleared(name) {
+  return name === "prompt" ? "" : LISTS.includes(name) ? [] : null;
+}
+
+function fateOfPrompt({ fresh, prompt }, earlier) {
+  if (!prompt?.trim()) return "It is given no prompt.";
+  if (fresh) return "The new conversation begins with this prompt. Clear it to begin with none.";
+  return prompt === earlier
+    ? "It has had this prompt, and is not given it again."
+    : "It is given this prompt next.";
+}
+
+export function stop(session) {
+  const after = session.run ? "Its run cannot go on without it." : "A respawn takes up its conversation.";
+  openDialog({
+    title: `Stop ${session.name}?`,
+    body: () => note(`The agent and all that it started are ended. ${after}`),
+    verb: "Stop",
+    danger: true,
+    submit: async () => void (await request("kill", { name: session.sessionId })),
+  });
+}
+
+export async function copyAttach(session) {
+  const command = `hydra attach ${session.name}`;
+  try {
+    await navigator.clipboard.writeText(command);
+    toast(`Copied: ${command}`);
+  } catch {
+    const body = (form) => form.text("command", { label: "Copy this", wide: true, readonly: true });
+    openDialog({ title: `Attach to ${session.name}`, initial: { command }, body });
+  }
+}

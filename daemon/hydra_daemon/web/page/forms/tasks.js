@@ -1,0 +1,128 @@
+// What is done to a task at once, and not at the next Save. Whatever starts one saves the board first.
+
+import { edit, requireSaved, shownBoard } from "../board/editing.js";
+import { family } from "../board/links.js";
+import { request, requestOnce } from "../connection.js";
+import { notify, state, toast } from "../state.js";
+import { count } from "../words.js";
+import { attempt, openDialog } from "./dialog.js";
+import { LABELS, note } from "./fields.js";
+import { land, whatGoes } from "./results.js";
+import { EFFORTS, lookUpChoices } from "./settings.js";
+
+async function ask(command, { taskId }, params = {}) {
+  notify((await request(command, { task: taskId, ...params })).remarks.join("\n"));
+}
+
+function savingFirst() {
+  const { unsaved } = shownBoard();
+  return unsaved > 0 && note(`The board is saved first, with its ${count(unsaved, "unsaved change")}.`);
+}
+
+export const startTask = (task) =>
+  attempt(async () => {
+    await requireSaved();
+    await ask("start-task", task);
+  });
+
+export function stopTask(task) {
+  openDialog({
+    title: `Stop ${task.name}?`,
+    body: () => note("It and its parts go back to drafts, and their agents are stopped. Their work is kept."),
+    verb: "Stop",
+    danger: true,
+    submit: () => ask("stop-task", task),
+  });
+}
+
+export function retryTask(task) {
+  const body = (form) => [
+    form.area("hint"),
+    note("It goes on from its work, in its conversations."),
+    savingFirst(),
+  ];
+  async function submit(values) {
+    await requireSaved();
+    await ask("retry-task", task, values);
+  }
+  openDialog({
+    id: `retry${task.taskId}`,
+    title: `Retry ${task.name}`,
+    body,
+    verb: "Retry",
+    submit,
+    grave: true,
+  });
+}
+
+export const restartTask = (task) =>
+  attempt(async () => {
+    const choices = await lookUpChoices();
+    const inherited = (name) => task.inherited[name] ?? "the agent's own";
+    const body = (form) => [
+      note("Its agents are stopped and started again. The work that they have done is kept."),
+      form.radio("fresh", false, "Keep the conversation"),
+      form.radio("fresh", true, "Drop it and start afresh"),
+      form.text("model", { placeholder: inherited("model") }),
+      form.text("effort", { placeholder: inherited("effort"), suggestions: EFFORTS }),
+      form.choice("permissionMode", [["", inherited("permissionMode")], ...choices.permissionMode]),
+      form.area("hint", { rows: 2 }),
+      savingFirst(),
+    ];
+    async function submit({ fresh, hint, model = null, effort = null, permissionMode = null }) {
+      const given = { model, permissionMode };
+      const kept = Object.keys(given).find((name) => task[name] && !given[name] && !task.inherited[name]);
+      if (kept && !fresh)
+        throw new Error(
+          `A conversation keeps the “${LABELS[kept]}” that it has had. Give another, or add --fresh.`,
+        );
+      edit({ [task.taskId]: { model, effort, permissionMode } });
+      await requireSaved();
+      await ask("retry-task", task, { restart: true, fresh, hint });
+    }
+    const form = { id: `restart${task.taskId}`, initial: { ...task, fresh: false }, body, submit };
+    openDialog({ ...form, title: `Restart ${task.name}`, verb: "Restart", grave: true });
+  });
+
+export function messageTask(task) {
+  const body = (form) => [
+    form.area("message", { required: true }),
+    note("It is added to the task for all its agents."),
+  ];
+  async function submit({ message }, key) {
+    await requestOnce("deliver", { session: task.run, message }, key);
+    toast(`Sent to the agents of ${task.name}.`);
+  }
+  openDialog({ id: `message${task.taskId}`, title: `Message ${task.name}`, body, verb: "Send", submit });
+}
+
+/** A part's work has landed once it is done. It is the whole that goes on to the person's branch. */
+export function canLand({ taskId }) {
+  const { tasks } = state.board;
+  const [task, kin] = [tasks.get(taskId), family(tasks, taskId)];
+  if (
+    !task?.into ||
+    task.merged ||
+    kin.some((each) => ["queued", "running", "landing"].includes(each.status))
+  )
+    return false;
+  return task.parent ? Boolean(task.run) && task.status !== "done" : kin.some((each) => each.run);
+}
+
+export function landTask(task) {
+  const unfinished = task.status !== "done" && `is ${task.status}, not done`;
+  land({ id: task.taskId, name: task.name, check: task.check ?? task.inherited.check, unfinished });
+}
+
+/** Only marks it. One that has work says first what the next Save will take. */
+export const removeTask = (task) =>
+  attempt(async () => {
+    const mark = () => edit({ [task.taskId]: { exists: false } });
+    if (task.isNew || !family(shownBoard().tasks, task.taskId).some((each) => each.run)) return mark();
+    const preview = await request("preview-rm", { name: task.taskId });
+    const body = () => [
+      note("At the next Save it is forgotten, with its parts and their runs."),
+      whatGoes(preview),
+    ];
+    openDialog({ title: `Remove ${task.name}?`, body, verb: "Remove", danger: true, submit: mark });
+  });

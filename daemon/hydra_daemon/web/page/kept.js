@@ -1,0 +1,16 @@
+// What a person has typed, kept by this tab across a reload. The number in a key is its format's version.
+
+import { toast } from "./state.js";
+
+export function recall(key, otherwise) {
+  return JSON.parse(sessionStorage.getItem(`hydra.${key}`)) ?? otherwise;
+}
+
+export function keep(key, value) {
+  try {
+    sessionStorage.setItem(`hydra.${key}`, JSON.stringify(value));
+  } catch {
+    sessionStorage.removeItem(`hydra.${key}`); // an older state would come back as if it were the latest
+    toast("This is too large for the browser to keep, so a reload would lose it.");
+  }
+}
