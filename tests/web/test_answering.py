@@ -112,7 +112,7 @@ def test_the_thread_shows_a_final_answer_as_markdown(hydra, visit):
         "usage": {},
     }
     entry = {"type": "assistant", "timestamp": "2999-01-01T00:00:00.000Z", "message": said}
-    ask(hydra, f"entry '{json.dumps(entry)}'", "finish")
+    ask(hydra, f"entry '{json.dumps(entry, separators=(',', ':'))}'", "finish")
     page = visit()
     row(page, "api").click()
     page.get_by_role("link", name="Thread").click()

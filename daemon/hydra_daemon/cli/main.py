@@ -74,7 +74,7 @@ class _Hydra(click.Group):
 @click.group(cls=_Hydra, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, message="hydra %(version)s")
 def hydra() -> None:
-    """Keeps coding agents alive in tmux, and says why each one ended.
+    """Has coding agents work through your tasks, keeps them alive in tmux, and says why each one ended.
 
     \b
     Example:

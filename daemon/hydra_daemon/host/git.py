@@ -238,7 +238,8 @@ class Git:
         """While any git adds a worktree, its `commondir` is empty for a moment, and others die on it."""
         give_up_at = trio.current_time() + _TIME_TO_UNLOCK
         while (done := await self._run_once(arguments, stdin)).code not in fine:
-            if "/commondir" not in done.error or trio.current_time() > give_up_at:
+            died_on_it = done.code == 128 and "/commondir" in done.error  # a hook's refusal has another code
+            if not died_on_it or trio.current_time() > give_up_at:
                 said = one_line(done.error or done.out, 400)
                 raise GitError(f"git says: {said or f'exit code {done.code}'}")
             await trio.sleep(0.05)
