@@ -16,6 +16,7 @@ Delivery = Literal["queued", "sent", "received", "withdrawn"]
 RestartPolicy = Literal["on-failure", "always", "never"]
 Figure = Literal["tokens", "costUsd"]
 QuestionKind = Literal["permission", "choice", "plan", "form"]
+PromptOnResume = Literal["always", "if_new", "never"]
 Wanted = Literal["run", "stop", "respawn"]
 
 ENDED: tuple[State, ...] = ("finished", "stopped", "failed")
@@ -155,6 +156,8 @@ class Session(Data):
     """The oldest. Only `status` fills it in."""
     prompt: str | None = None
     """The latest that it was launched with. Likewise."""
+    prompt_on_resume: PromptOnResume | None = None
+    """Likewise. Whether a respawn that is not fresh gives it its prompt."""
     reads_messages: bool = True
     """False if it has no bridge and is not expected to get one."""
 

@@ -1,7 +1,6 @@
 """send_to_thread, and agents that delegate."""
 
 import json
-import os
 import re
 import sqlite3
 import time
@@ -208,8 +207,11 @@ def test_child_is_stopped_at_its_phase_budget(unix, hydra, family):
     assert "phase_budget" in parent.notification()["content"]
 
 
-def test_child_of_a_bridge_that_sends_no_directory_starts_where_that_bridge_runs(unix, hydra, family):
-    assert hydra.session(spawn(unix.bridge("by-hand")))["cwd"] == os.getcwd()
+def test_child_of_a_bridge_that_sends_no_directory_starts_where_that_bridge_runs(
+    unix, hydra, family, monkeypatch
+):
+    monkeypatch.chdir(hydra.work)
+    assert hydra.session(spawn(unix.bridge("by-hand")))["cwd"] == str(hydra.work)
 
 
 def test_child_on_a_profile_of_the_users_is_told_to_report(unix, hydra):

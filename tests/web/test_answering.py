@@ -8,6 +8,12 @@ from playwright.sync_api import expect
 from support.hydra import lines
 from web.browsing import Relay, asking, choice_of, press, row
 
+CLICK_AS_IT_COMES_FIRST = """() => new MutationObserver((_, observer) => {
+  if (document.querySelector('.asked')?.textContent !== 'two') return;
+  observer.disconnect();
+  document.querySelector('.question .primary').click();
+}).observe(document.body, {childList: true, subtree: true})"""
+
 
 def ask(hydra, *scripts, name="api"):
     hydra.spawn(name, agent="standin", args=[f"start; turn; {'; '.join(scripts)}; sit"])
@@ -35,20 +41,19 @@ def test_a_question_stands_first_is_shown_as_it_is_and_is_answered_in_place(hydr
     expect(page.locator(".question")).to_have_count(0)
 
 
-def test_a_question_that_takes_anothers_place_cannot_be_answered_at_once(hydra, visit):
-    for name in ("one", "two"):
-        ask(hydra, f"ask_to_run {name}", name=name)
-        hydra.until(name, lambda session: session["questions"])
+@pytest.mark.parametrize("second", ["is open already", "comes later"])
+def test_a_question_that_takes_anothers_place_cannot_be_answered_at_once(hydra, visit, second):
+    ask(hydra, "ask_to_run one", name="one")
+    hydra.until("one", lambda session: session["questions"])
+    ask(hydra, "cue go", "ask_to_run two", name="two")
     page = visit()
-    expect(page.locator(".question")).to_have_count(2)
-    click_as_it_moves = """() => new MutationObserver((_, observer) => {
-      if (document.querySelectorAll('.question').length > 1) return;
-      observer.disconnect();
-      document.querySelector('.question .primary').click();
-    }).observe(document.body, {childList: true, subtree: true})"""
-    page.evaluate(click_as_it_moves)
+    if second == "is open already":
+        (hydra.work / "go").touch()
+        expect(page.locator(".question .primary").nth(1)).to_be_enabled()
+    page.evaluate(CLICK_AS_IT_COMES_FIRST)
     hydra.request("deny", questionId="one")
-    expect(page.locator(".question")).to_have_count(1)
+    expect(page.locator(".asked", has_text="one")).to_have_count(0)
+    (hydra.work / "go").touch()
     press(page, "Deny")
     assert [each["decision"]["behavior"] for each in told(hydra, 2)] == ["deny", "deny"]
 

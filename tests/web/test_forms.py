@@ -228,3 +228,33 @@ def test_a_kept_worktree_stays_listed_until_it_is(hydra, repo, visit, fate):
     submit(page, button)
     expect(row(page, "work-it")).to_have_count(0)
     assert branches(repo) == ["main"] and (repo / "notes").exists() == (fate == "landed")
+
+
+def test_a_diff_hides_no_line_and_follows_the_work(hydra, repo, visit):
+    script = r"""printf 'ok \rdiff --git a/x b/x\nhidden\n' > 'a b'; printf '\0' > blob; git mv README READ
+    until [[ -e $HOME/go ]]; do sleep 0.05; done; echo later > later; sleep 999"""
+    hydra.bash("it", script, worktree=True)
+    page = visit()
+    row(page, "it").click()
+    page.get_by_role("link", name="Diff").click()
+    expect(page.locator(".file summary")).to_have_text(
+        ["READrename from README+0−0", "a bnew file+2−0", "blobnew file, Binary+0−0"]  # noqa: RUF001
+    )
+    expect(page.locator(".lines .added")).to_have_text(["+ok <U+000D>diff --git a/x b/x", "+hidden"])
+    (hydra.home / "go").touch()
+    expect(page.locator(".lines .added").last).to_have_text("+later")
+
+
+def test_respawn_says_if_the_prompt_runs_again_and_refuses_one_that_would_not_run(hydra, visit):
+    start = 'start = ["bash", "-c", "sleep 999", "{prompt}"]'
+    hydra.profiles(f'[agents.again]\n{start}\n[agents.once]\n{start}\nresume = ["sleep", "999"]')
+    page = visit()
+    for name, fate in {"again": "at every start", "once": "is not given this prompt"}.items():
+        hydra.spawn(name, agent=name, prompt="Deploy.")
+        page.keyboard.press("Escape")
+        row(page, name).click()
+        press(page, "Respawn")
+        expect(page.locator("dialog")).to_contain_text(fate)
+    fill(page, {"Prompt": "Another."})
+    press(page, "Respawn")
+    expect(page.get_by_role("alert")).to_contain_text("Add “Drop it and start afresh”")

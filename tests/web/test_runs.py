@@ -196,8 +196,10 @@ def test_on_a_phone_the_heading_scrolls_away_and_the_run_is_followed_to_its_resu
     page.get_by_label("Message").fill("And the lexer.")
     press(page, "Send")
     eventually(lambda: "And the lexer." in hydra.request("runs")[0]["topic"])
+    page.get_by_label("Message").fill("Half a thought")
     hydra.request("cancel-run", runId="review")
     expect(page.locator(".callout")).to_be_in_viewport()
+    expect(page.get_by_label("Message")).to_have_value("Half a thought")
 
 
 def test_markdown_makes_no_html_loads_nothing_and_can_be_read_as_written(hydra, visit):

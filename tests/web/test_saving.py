@@ -206,3 +206,70 @@ def test_a_removal_takes_the_parts_and_can_be_undone_and_redone(hydra, backlog, 
     page.keyboard.press("Control+Shift+z")
     save(page)
     assert [(each["name"], each["after"]) for each in hydra.request("tasks")] == [("b", [])]
+
+
+def test_what_was_typed_after_a_lost_save_does_not_overwrite_a_later_change(hydra, backlog, editing):
+    backlog.add("a")
+    page = editing("Make a")
+    relay = Relay(page, hold="check-key")
+    fill(page, {"Title": "Saved"})
+    page.keyboard.press("Control+s")
+    relay.wait()
+    fill(page, {"Title": "Typed on"})
+    page.on("dialog", lambda dialog: dialog.accept())
+    hydra.request("edit-task", task="a", title="Theirs")
+    page.reload()
+    expect(page.locator(".conflict")).to_contain_text("Theirs")
+    expect(field(page, "Title")).to_have_value("Typed on")
+
+
+def test_a_parent_that_is_made_again_keeps_its_new_part_and_can_run_again(hydra, backlog, editing):
+    backlog.add("top", start=True), backlog.until("top", "done")
+    page = editing("Make top")
+    fill(page, {"Description": "Mine"})
+    press(page, "Add a task after it")
+    fill(page, {"Title": "Next"})
+    hydra.request("remove-task", task="top", force=True)
+    node(page, "Make top").click()
+    press(page, "Keep mine")
+    press(page, "Save and start")
+    expect(node(page, "Make top").locator(".badge")).to_have_text(["done"])
+    assert backlog["next"]["after"] == ["top"] and len(backlog.turns("top")) == 2
+
+
+def test_a_new_parent_that_is_removed_takes_its_new_parts(hydra, backlog, editing):
+    backlog.add("a")
+    page = editing("Make a")
+    press(page, "New task")
+    fill(page, {"Title": "Parent"})
+    press(page, "Add a part")
+    node(page, "Parent").click()
+    press(page, "Remove")
+    expect(page.locator(".node")).to_have_count(1)
+    unsaved(page, "All saved")
+
+
+@pytest.mark.parametrize("has_seen_it", [True, False])
+def test_a_removal_does_not_take_a_part_that_came_later_unasked(hydra, backlog, editing, has_seen_it):
+    backlog.plan({"a": ""})
+    page = editing("Make night")
+    if not has_seen_it:
+        Relay(page, hold="board", after=1).wait()
+    press(page, "Remove")
+    backlog.add("late", parent="night")
+    if has_seen_it:
+        expect(page.locator(".conflict")).to_be_visible()
+    page.keyboard.press("Control+s")
+    expect(page.locator("p.refused")).to_contain_text("Nothing was saved")
+    press(page, "Keep mine")
+    save(page)
+    assert hydra.request("tasks") == []
+
+
+def test_a_check_of_several_lines_keeps_them(hydra, backlog, editing):
+    backlog.add("a", check="make lint\nmake test")
+    page = editing("Make a")
+    field(page, "Check command").press("Control+End")
+    page.keyboard.type("s")
+    save(page)
+    assert backlog["a"]["settings"]["check"] == "make lint\nmake tests"

@@ -21,7 +21,7 @@ from hydra_daemon.agents.transcript import Transcript
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.tmux import Pane, Tmux
-from hydra_daemon.model import Figure
+from hydra_daemon.model import Figure, PromptOnResume
 from hydra_shell.files import SessionFiles
 from hydra_shell.records import Ledger
 from hydra_shell.script import Value
@@ -184,6 +184,9 @@ class Kind(ABC):
     def ignores(self, profile: Profile) -> list[str]:
         """The params that `check` lets pass although the agent never hears of them."""
         return []
+
+    def prompt_on_resume(self, profile: Profile) -> PromptOnResume:
+        return "if_new"
 
     def cannot_measure(self, launch: LaunchSettings, figure: Figure) -> str | None:
         """Why not, if so. It may look at the user's files."""

@@ -6,6 +6,7 @@ from hydra_daemon.agents.kind import Kind
 from hydra_daemon.agents.launch import COMMAND, LaunchSettings, Profile, require_program
 from hydra_daemon.agents.prompts import PROMPT_FILE, prompt_argument
 from hydra_daemon.errors import HydraError
+from hydra_daemon.model import PromptOnResume
 from hydra_shell.files import SessionFiles
 from hydra_shell.script import Value
 
@@ -34,6 +35,10 @@ class Plain(Kind):
         words = " ".join((*profile.start, *(profile.resume or ()), *profile.args))
         words = words.replace("{prompt_file}", "{prompt}")
         return [name for name in ("prompt", "model", "effort") if f"{{{name}}}" not in words]
+
+    def prompt_on_resume(self, profile: Profile) -> PromptOnResume:
+        words = " ".join((*(profile.resume or profile.start), *profile.args))
+        return "always" if re.search(r"\{prompt(_file)?\}", words) else "never"
 
     def prepare(self, launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
         profile = launch.profile

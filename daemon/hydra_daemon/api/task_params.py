@@ -114,6 +114,7 @@ class SaveBoard(Params):
     edits: list[Edit] = []  # noqa: RUF012
     create: list[dict[str, Any]] = []  # noqa: RUF012
     remove: list[str] = []  # noqa: RUF012
+    only_named: bool = False
     env: dict[str, str] | None = None
     idempotency_key: Key | None = None
 

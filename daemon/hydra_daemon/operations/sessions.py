@@ -63,7 +63,9 @@ class SessionOperations:
         self.inquiries.catch_up(session)
         question = next(iter(self.inquiries.open(session)), None)
         [view] = await self._placed([session])
-        view.question, view.prompt = question, session.launch.prompt if session.launch else None
+        view.question = question
+        if launch := session.launch:
+            view.prompt, view.prompt_on_resume = launch.prompt, session.kind.prompt_on_resume(launch.profile)
         await self.usage.fill_in([view])
         return view
 

@@ -115,6 +115,8 @@ class TaskOperations:
             after, created = edited(
                 graph, Edits(list(map(_without_status, create)), plain, call.remove, ids), editor
             )
+            if call.only_named:
+                _require_named(graph, after, call.remove)
             asked = zip((*created, *changed), (*create, *(each.values for each in changes)), strict=True)
             wanted = ((after.nodes.get(task_id), values.get("status")) for task_id, values in asked)
             return after, [
@@ -258,6 +260,14 @@ def _values_of(call: params.EditTask, graph: Graph) -> dict[str, Any]:
     if not (values or call.start):
         raise UsageError("Nothing is to be changed. Give a field, such as --title.")
     return values
+
+
+def _require_named(before: Graph, after: Graph, names: list[str]) -> None:
+    named = {before.find(name).id for name in names}
+    if others := [each.name for each in before if each.id not in after.nodes and each.id not in named]:
+        raise HydraError(
+            f"That would also remove {some_of(others)}, which you did not name. Nothing was saved."
+        )
 
 
 def _change_of(edit: params.Edit) -> Change:

@@ -122,7 +122,8 @@ class Launcher:
             earlier = node.site and node.has_begun and await Git.of(trunk.git_dir, env).tip(node.site.branch)
             base = await self.trunks.with_dependencies(self.board.graph, node, trunk, earlier or tip, env)
             request = replace(request, base=base)
-        request = replace(request, idempotency_key=f"task:{node.id}:{node.launches}")
+        # With its time, since a task that was removed can be made again under its id.
+        request = replace(request, idempotency_key=f"task:{node.id}:{node.created_at}:{node.launches}")
         assignment = Assignment(node.name, env[WORKSPACE_VARIABLE], trunk.branch if trunk else None)
         start = await self.starter.prepare(plan, request, None, assignment)
         site = Site(trunk.git_dir, start.record.branch or "", trunk.branch) if trunk else None

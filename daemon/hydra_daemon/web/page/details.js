@@ -12,7 +12,7 @@ const FETCHERS = {
   run: fetchRun,
   board: fetchHistory,
   "set-up": followSetUp,
-  changes: (route, detail) => when(detail, "changes", "opened", () => request("diff", { name: route.id })),
+  changes: fetchChanges,
 };
 
 export async function fetchDetail() {
@@ -76,6 +76,22 @@ async function fetchRun({ id }, detail) {
   const { outcome, commit, runId } = detail.run;
   changed();
   if (outcome && commit) await when(detail, "changes", commit, () => request("diff", { name: runId }));
+}
+
+/** Again while the work may be changing, so that what is landed is what was read. */
+async function fetchChanges({ id }, detail) {
+  const session = state.sessions.find((each) => each.sessionId === id);
+  const isAtWork = session ? !session.endedAt : state.board?.tasks.get(id)?.status === "running";
+  const inputs = [
+    session?.state,
+    session?.activitySince,
+    state.board?.revision,
+    isAtWork && Math.floor(Date.now() / 5000),
+  ];
+  await when(detail, "changes", inputs, async () => {
+    const changes = await request("diff", { name: id });
+    return changes.patch === detail.changes?.patch ? detail.changes : changes;
+  });
 }
 
 async function fetchHistory(_, detail) {

@@ -38,7 +38,6 @@ function sleep(milliseconds) {
 
 let allRunsStale = true;
 const staleRuns = new Set();
-let questionsTimer;
 
 const wakeLists = repeat(() => 2000, fetchLists);
 const wakeReport = repeat(() => 10_000, fetchReport);
@@ -82,18 +81,14 @@ async function fetchLists() {
   changed({ sessions, questions, setUps, loaded: true });
 }
 
-/** A click that was meant for one question must not answer another that has just taken its place. */
+/** A click that was meant for something else must not answer a question that has just come to that place. */
 function noteMoves(questions) {
-  if (
-    state.questions.every(
-      (each, index) => !questions[index] || each.questionId === questions[index].questionId,
-    )
-  ) {
-    return;
-  }
-  clearTimeout(questionsTimer);
-  state.questionsMoved = true;
-  questionsTimer = setTimeout(() => changed({ questionsMoved: false }), TIME_TO_NOTICE_A_MOVE);
+  questions.forEach(({ questionId }, index) => {
+    if (state.questions[index]?.questionId === questionId) return;
+    clearTimeout(state.justMoved.get(questionId));
+    const release = () => state.justMoved.delete(questionId) && changed();
+    state.justMoved.set(questionId, setTimeout(release, TIME_TO_NOTICE_A_MOVE));
+  });
 }
 
 async function fetchReport() {

@@ -1,6 +1,6 @@
 // All that needs a person, whatever the filter says. The title, the list and the Overview count the same.
 
-import { inFormWords } from "./forms/fields.js";
+import { inReasonWords } from "./forms/fields.js";
 import { addressOf, sessionAddress } from "./routes.js";
 import { state } from "./state.js";
 import { runStanding, standing, triage } from "./triage.js";
@@ -17,7 +17,7 @@ export function needs() {
     ...state.questions.map(sessionOf).filter(Boolean).map(ofSession),
     ...triage(state.sessions).needy.map(ofSession),
     ...state.setUps.filter((setUp) => setUp.failure).map(ofSetUp),
-    ...reported.map((item) => ofItem({ ...item, text: inFormWords(item.text ?? "") }, "needs_you")),
+    ...reported.map((item) => ofItem({ ...item, text: inReasonWords(item.text ?? "") }, "needs_you")),
     ...runs.map(ofRun),
   ];
   return [...Map.groupBy(all, (entry) => entry.href).values()].map(([first]) => first);
@@ -55,7 +55,7 @@ export function ofSetUp({ key, name, params, failure }) {
     name,
     href: addressOf("set-up", key),
     word,
-    text: failure ? inFormWords(failure) : (params.setup ?? params.cwd),
+    text: failure ? inReasonWords(failure) : (params.setup ?? params.cwd),
   };
 }
 

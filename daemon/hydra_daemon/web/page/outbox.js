@@ -4,7 +4,7 @@
 import { Lost, requestOnce } from "./connection.js";
 import { refresh } from "./feed.js";
 import { keep, recall } from "./kept.js";
-import { changed } from "./state.js";
+import { changed, notify } from "./state.js";
 
 const KEPT = "messages.1";
 
@@ -45,6 +45,8 @@ export async function sendUnsent() {
     } catch (error) {
       if (error instanceof Lost) break;
       message.refusal = error.message;
+      // Its session may be gone, and with it the only other place where the text is shown.
+      notify(`Not sent. ${error.message}\n${message.text}`, { problem: true });
     }
     noteChange();
     refresh();

@@ -7,7 +7,7 @@ export const state = {
   route: {},
   sessions: [],
   questions: [],
-  questionsMoved: false,
+  justMoved: new Map(), // of those questions, by id
   setUps: [],
   keptWorktrees: [],
   runs: new Map(), // in brief, by id

@@ -2,12 +2,14 @@
 //
 // The edits are a list of steps, each of which Undo takes back whole. A step is a list of changes:
 // `{task, field, base, value}`, where `base` is the saved value that the person began from. The field `exists`
-// creates or removes a task. Nothing is ever merged into the steps: the saved board is simply replaced, and
-// the two are laid over each other again. So somebody else's change shows at once in every field that has no
-// edit, and a field whose saved value is no longer its `base` is a conflict.
+// creates or removes a task, and with null gives up one that somebody else has removed.
+//
+// Nothing is ever merged into the steps: the saved board is simply replaced, and the two are laid over each
+// other again. So somebody else's change shows at once in every field that has no edit, and a field whose
+// saved value is no longer its `base` is a conflict.
 
 import { parsed } from "../forms/fields.js";
-import { lineage } from "./links.js";
+import { family, lineage } from "./links.js";
 
 const NEW_TASK = {
   title: "",
@@ -19,6 +21,9 @@ const NEW_TASK = {
   notes: [],
   denials: [],
 };
+
+/** The fields to which the daemon gives a value if a new task has none. */
+const FILLED_IN = ["name", "status", "priority", "cwd", "into"];
 
 /** The daemon's tasks by id, with their settings as fields, and naming each other by id. */
 export function byId(tasks) {
@@ -56,7 +61,8 @@ export function overlaid(saved, steps, seen) {
   for (const id of new Set([...saved.keys(), ...changes.keys()])) {
     const own = changes.get(id) ?? {};
     if (saved.has(id)) tasks.set(id, { ...saved.get(id) });
-    else if (own.exists?.value) tasks.set(id, { ...NEW_TASK, taskId: id, isNew: true });
+    else if (own.exists?.base === null && own.exists.value !== null)
+      tasks.set(id, { ...NEW_TASK, taskId: id, isNew: true });
     else if (!own.exists && seen[id] && Object.values(own).some(isWorthKeeping)) {
       tasks.set(id, { ...NEW_TASK, ...seen[id], taskId: id, isGone: true });
     }
@@ -69,9 +75,19 @@ export function overlaid(saved, steps, seen) {
     task.after = task.after.filter((id) => tasks.has(id));
     if (!tasks.has(task.parent)) task.parent = null;
     if (task.isRemoved) task.conflicts = {};
+    const contents = task.exists === false && changes.get(task.taskId).exists.contents;
+    if (contents && contents !== contentsOf(saved, task.taskId))
+      task.conflicts.exists = { mine: false, theirs: true };
     task.unsaved = task.isNew || task.isRemoved ? 1 : Object.keys(task.edits).length;
   }
   return { tasks, unsaved: [...tasks.values()].reduce((sum, task) => sum + task.unsaved, 0) };
+}
+
+/** What a person takes to be removing. If it changes before the Save, they are asked again. */
+export function contentsOf(saved, id) {
+  return JSON.stringify(
+    family(saved, id).map((task) => [task.taskId, task.title, task.description, task.run]),
+  );
 }
 
 function isWorthKeeping({ field, base, value }) {
@@ -79,7 +95,7 @@ function isWorthKeeping({ field, base, value }) {
 }
 
 function lay(changes, task, tasks) {
-  Object.assign(task, { edits: {}, conflicts: task.isGone ? { exists: {} } : {} });
+  Object.assign(task, { edits: {}, conflicts: task.isGone ? { exists: { mine: true, theirs: null } } : {} });
   for (const { field, ...change } of changes) {
     // A link to a task that has been removed is gone on both sides.
     const [base, value] = [change.base, change.value].map((each) =>
@@ -111,6 +127,7 @@ export function asRequest(tasks) {
   return {
     create: create.map((task) => ({ taskId: task.taskId, ...mine(task) })),
     edits: edits.map((task) => ({ task: task.taskId, set: mine(task), expected: bases(task) })),
+    onlyNamed: true,
     remove: remove.filter((task) => !task.isGone).map((task) => task.taskId),
   };
 }
@@ -118,10 +135,12 @@ export function asRequest(tasks) {
 /** The steps that are left once the first `count` have been saved. They now begin from what those saved. */
 export function afterSaving(steps, count, saved) {
   const sent = latest(steps.slice(0, count));
-  const rebased = (change) =>
-    sent.get(change.task)?.[change.field]
-      ? { ...change, base: saved.get(change.task)?.[change.field] }
-      : change;
+  function rebased(change) {
+    const { task, field } = change;
+    const own = sent.get(task) ?? {};
+    if (own[field]) return { ...change, base: parsed(field, own[field].value) };
+    return own.exists && FILLED_IN.includes(field) ? { ...change, base: saved.get(task)?.[field] } : change;
+  }
   return steps.slice(count).map((step) => step.map(rebased));
 }
 

@@ -5,7 +5,7 @@ import { LABELS, inFormWords } from "../forms/fields.js";
 import { keep, recall } from "../kept.js";
 import { addressOf, go } from "../routes.js";
 import { changed, notify, state } from "../state.js";
-import { afterSaving, asRequest, byId, overlaid, same, withoutFulfilled } from "./draft.js";
+import { afterSaving, asRequest, byId, contentsOf, overlaid, same, withoutFulfilled } from "./draft.js";
 
 const KEPT = "board.1";
 
@@ -46,7 +46,9 @@ export function edit(valuesByTask, { typing = false, afresh = false } = {}) {
     if (saved.has(task)) seen[task] = editable(saved.get(task));
     return Object.entries(values).map(([field, value]) => {
       const pending = !afresh && tasks.get(task)?.edits[field];
-      return { task, field, value, base: (pending ? pending.base : saved.get(task)?.[field]) ?? null };
+      const base = (pending ? pending.base : saved.get(task)?.[field]) ?? null;
+      const isRemoval = field === "exists" && base && !value;
+      return { task, field, value, base, ...(isRemoval && { contents: contentsOf(saved, task) }) };
     });
   });
   // Undo takes back all that was typed into one field, and not a letter.
@@ -60,7 +62,7 @@ export function edit(valuesByTask, { typing = false, afresh = false } = {}) {
 }
 
 /** What it takes to make the task again. */
-export function editable(task) {
+function editable(task) {
   const fields = Object.keys(LABELS).filter(
     (field) => task[field] != null && !["status", "into"].includes(field),
   );
@@ -68,19 +70,16 @@ export function editable(task) {
 }
 
 /** The page chooses the id, so that a task is the same one before and after its Save. */
-export function create(values, others = {}) {
+export function create(values) {
   const id = `k-${crypto.randomUUID().slice(-12)}`;
-  edit({ ...others, [id]: { ...values, exists: true } });
+  edit({ [id]: { ...values, exists: true } });
   select(id);
 }
 
 export function resolve(task, field, keepMine) {
   const { mine, theirs } = task.conflicts[field];
-  if (field !== "exists")
-    return edit({ [task.taskId]: { [field]: keepMine ? mine : theirs } }, { afresh: true });
-  const dropped = { [task.taskId]: { exists: false } };
-  if (keepMine) create(editable(task), dropped);
-  else edit(dropped);
+  const again = task.isGone && keepMine && editable(task);
+  edit({ [task.taskId]: { ...again, [field]: keepMine ? mine : theirs } }, { afresh: true });
 }
 
 export function undo() {

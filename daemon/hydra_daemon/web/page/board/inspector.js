@@ -39,6 +39,13 @@ export function inspector(task, choices) {
         "exists",
         "Somebody else has removed this task. Keeping yours makes it again, as a draft.",
       ),
+    task.isRemoved &&
+      task.conflicts.exists &&
+      choose(
+        task,
+        "exists",
+        "Since you removed it, somebody has changed it or its parts. Keeping yours removes them as they are now.",
+      ),
     !task.isNew && !task.isGone && present(task, sessions),
     h(".buttons", task.isRemoved ? whileRemoved(task) : !task.isGone && actions(task, kin, sessions)),
     taskFields(task, tasks, choices),

@@ -60,8 +60,6 @@ export function parsed(name, value) {
 
 /** The daemon's message, with fields where it names flags or params. What it quotes is left alone. */
 export function inFormWords(message) {
-  const labelOf = (name) => LABELS[name.replace(/-(\w)/g, (_, letter) => letter.toUpperCase())];
-  const quoted = (found, name) => (name && labelOf(name) ? `“${labelOf(name)}”` : found);
   const [first, ...output] = message.split("\n");
   const reworded = first
     .replace(
@@ -73,6 +71,20 @@ export function inFormWords(message) {
     )
     .replace(/`[^`]*`|'[^' ][^']*'(?!\w)|(?<![^\s(])--([a-z][a-z-]*)/g, quoted);
   return [reworded, ...output].join("\n");
+}
+
+/** For a reason, which may quote an agent's command with flags of its own. */
+export function inReasonWords(reason) {
+  return reason.replace(/(?<=^|Check |Check --[a-z-]+ and )--([a-z-]+)/g, quoted);
+}
+
+function labelOf(name) {
+  const param = name.replace(/-(\w)/g, (_, letter) => letter.toUpperCase());
+  return Object.hasOwn(LABELS, param) ? LABELS[param] : null;
+}
+
+function quoted(found, name) {
+  return name && labelOf(name) ? `“${labelOf(name)}”` : found;
 }
 
 function inWords(problem) {
@@ -121,7 +133,8 @@ export function fieldsOf(values, onChange) {
           { key: list, id: list },
           suggestions.map((value) => h("option", { value })),
         );
-      return [control("input", name, { ...plain, list, ...props }), options];
+      const tag = /\S\s*\n/.test(values[name]) ? "textarea" : "input"; // which would join the lines
+      return [control(tag, name, { ...plain, list, ...props }), options];
     },
     area: (name, props) => control("textarea", name, { wide: true, rows: 3, ...props }),
     /** Each option is a value, or a value and its text. A present value that is not among them is added. */

@@ -67,7 +67,7 @@ export const respawn = ({ sessionId }) =>
         form.radio("fresh", false, "Keep the conversation"),
         form.radio("fresh", true, "Drop it and start afresh"),
         form.area("prompt"),
-        note(fateOfPrompt(form.values, prompt)),
+        note(fateOfPrompt(form.values, session)),
       ],
       directory(form),
       agent !== "command" && form.choice("agent", choices.agent),
@@ -82,6 +82,9 @@ export const respawn = ({ sessionId }) =>
       );
       const given = Object.fromEntries(changes.map((name) => [name, values[name] ?? cleared(name)]));
       refuseIgnored(given, [values.agent], choices);
+      if (given.prompt && !given.fresh && session.promptOnResume === "never") {
+        throw new Error("This agent takes a “Prompt” only in a new conversation. Add --fresh.");
+      }
       const unset = changes.filter((name) => given[name] === null);
       await request("respawn", { ...given, unset, name: sessionId });
       toast(`Respawned ${session.name}.`);
@@ -99,12 +102,13 @@ function cleared(name) {
   return name === "prompt" ? "" : LISTS.includes(name) ? [] : null;
 }
 
-function fateOfPrompt({ fresh, prompt }, earlier) {
+function fateOfPrompt({ fresh, prompt }, { prompt: earlier, promptOnResume }) {
   if (!prompt?.trim()) return "It is given no prompt.";
   if (fresh) return "The new conversation begins with this prompt. Clear it to begin with none.";
-  return prompt === earlier
-    ? "It has had this prompt, and is not given it again."
-    : "It is given this prompt next.";
+  if (promptOnResume === "always")
+    return "This agent is given its prompt at every start. Clear it to give none.";
+  if (prompt !== earlier && promptOnResume === "if_new") return "It is given this prompt next.";
+  return "A conversation that has begun is not given this prompt.";
 }
 
 export function stop(session) {

@@ -1,5 +1,6 @@
 // What is done to a task at once, and not at the next Save. Whatever starts one saves the board first.
 
+import { same } from "../board/draft.js";
 import { edit, requireSaved, shownBoard } from "../board/editing.js";
 import { family } from "../board/links.js";
 import { request, requestOnce } from "../connection.js";
@@ -69,14 +70,18 @@ export const restartTask = (task) =>
       form.area("hint", { rows: 2 }),
       savingFirst(),
     ];
-    async function submit({ fresh, hint, model = null, effort = null, permissionMode = null }) {
-      const given = { model, permissionMode };
-      const kept = Object.keys(given).find((name) => task[name] && !given[name] && !task.inherited[name]);
-      if (kept && !fresh)
+    async function submit({ fresh, hint, ...values }) {
+      const changes = ["model", "effort", "permissionMode"].filter(
+        (name) => !same(name, values[name], task[name]),
+      );
+      const kept = changes.find((name) => name !== "effort" && !values[name] && !task.inherited[name]);
+      if (kept && !fresh) {
         throw new Error(
           `A conversation keeps the “${LABELS[kept]}” that it has had. Give another, or add --fresh.`,
         );
-      edit({ [task.taskId]: { model, effort, permissionMode } });
+      }
+      if (changes.length)
+        edit({ [task.taskId]: Object.fromEntries(changes.map((name) => [name, values[name] ?? null])) });
       await requireSaved();
       await ask("retry-task", task, { restart: true, fresh, hint });
     }

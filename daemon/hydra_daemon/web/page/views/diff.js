@@ -11,8 +11,9 @@ const SIGNS = { "+": "added", "-": "removed", " ": "kept" };
 export function diff(changes) {
   const opened = (state.detail.opened ??= new Set());
   return memo("section", "diff", [changes, opened.size], () => {
+    // Not by `^`, which also matches after a carriage return inside a file.
     const files = changes.patch
-      .split(/^(?=diff --git )/m)
+      .split(/(?<=\n)(?=diff --git )/)
       .filter((text) => text.trim())
       .map(parsed);
     let room = LINES_AT_FIRST;
@@ -37,7 +38,8 @@ function parsed(text) {
   const [head, body] = firstHunk < 0 ? [all, []] : [all.slice(0, firstHunk), all.slice(firstHunk)];
   const after = (start) => head.find((line) => line.startsWith(start))?.slice(start.length);
   const [, path] = head[0].match(/ "?b\/(.*?)"?$/) ?? [];
-  const name = after("rename to ") ?? after("+++ b/")?.trimEnd() ?? after("--- a/")?.trimEnd() ?? path;
+  const name =
+    after("rename to ") ?? after("+++ b/")?.trimEnd() ?? after("--- a/")?.trimEnd() ?? path ?? head[0];
   const remarks = head.filter((line) => /^(new file|deleted file|rename from|new mode|Binary)/.test(line));
   let [before, now] = [0, 0];
   const lines = body.map((line) => {

@@ -1,7 +1,7 @@
 // Small pieces that several views share.
 
 import { h } from "../dom.js";
-import { inFormWords } from "../forms/fields.js";
+import { inReasonWords } from "../forms/fields.js";
 import { state } from "../state.js";
 import { label } from "../words.js";
 
@@ -37,7 +37,7 @@ export function withCode(text) {
 
 /** A reason or a refusal. Its lines after the first are, as a rule, some command's output. */
 export function daemonsWords(text) {
-  const [first, ...rest] = inFormWords(text).split("\n");
+  const [first, ...rest] = inReasonWords(text).split("\n");
   return [
     h("p.prose", withCode(first)),
     rest.length > 0 && h("pre.terminal", { tabindex: 0 }, rest.join("\n")),

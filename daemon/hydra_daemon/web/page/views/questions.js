@@ -93,9 +93,11 @@ function optionsOf(part) {
 
 function replies(question, values) {
   const { questionId, parts, kind } = question;
-  const isHeld = state.questionsMoved || underWay.has(questionId);
+  const isHeld = state.justMoved.has(questionId) || underWay.has(questionId);
   const button = (text, command, params, props = {}) =>
-    action(text, () => isHeld || reply(question, command, params), {
+    action(text, null, {
+      // The second half of a double click may have been meant for the view before.
+      onclick: ({ detail: clicks }) => isHeld || clicks > 1 || reply(question, command, params),
       "aria-disabled": String(isHeld),
       ...props,
     });

@@ -23,7 +23,7 @@ const AT_FIRST = 6;
 export function report() {
   const waiting = needs();
   const items = (section, word) => (state.report?.[section] ?? []).map((item) => ofItem(item, word));
-  const finished = (section) => items(section, "done").map((entry) => ({ ...entry, isSummary: true }));
+  const finished = (section, word) => items(section, word).map((entry) => ({ ...entry, isSummary: true }));
   const asking = new Set(state.questions.map((question) => question.sessionId));
   const setUps = state.setUps.filter((setUp) => !setUp.failure).map(ofSetUp);
   return [
@@ -33,9 +33,9 @@ export function report() {
       "Needs you",
       waiting.filter((entry) => !asking.has(entry.session?.sessionId)),
     ),
-    section("Ready to land", finished("readyToLand")),
+    section("Ready to land", finished("readyToLand", "to_land")),
     section("Under way", [...setUps, ...items("underWay", "under_way")]),
-    section("Done", finished("landed")),
+    section("Done", finished("landed", "done")),
     section("Drafts that agents left", items("drafts", "draft")),
     section("Kept worktrees", state.keptWorktrees.map(ofWorktree)),
   ];

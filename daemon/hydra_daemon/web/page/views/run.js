@@ -19,7 +19,7 @@ export function runView(run) {
   const hasBegun = names.length > 0;
   return [
     heading(run),
-    run.outcome && [result(run), h("h2", "Transcript")],
+    run.outcome && [composer(run.runId), result(run), h("h2", "Transcript")],
     h(
       ".steps",
       { role: "list", "aria-label": "Progress" },
@@ -35,10 +35,8 @@ export function runView(run) {
       !run.outcome && h("p.note", withCode(waitingFor(run))),
     ),
     // At the end, since that is what is in view while the page follows the run.
-    !run.outcome && [
-      questions((question) => names.includes(question.session)),
-      hasBegun && composer(run.runId, "Add to the topic, for every role"),
-    ],
+    !run.outcome && questions((question) => names.includes(question.session)),
+    !run.outcome && composer(run.runId, hasBegun && "Add to the topic, for every role"),
   ];
 }
 
