@@ -51,6 +51,8 @@ class Task(Data, kw_only=True):
     """Where `into` stood once the task had landed."""
     merged: Landed | None
     """Where `hydra land` took it from there."""
+    refusal: str | None = None
+    """Why the latest `hydra land` did not."""
     counts: dict[Status, int] | None
     """Of the tasks beneath it that do work."""
     cost_usd: float | None

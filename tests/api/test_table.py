@@ -31,6 +31,7 @@ def test_the_page_is_offered_them_too_but_for_the_alias_of_manual(hydra):
     hydra.define_agent("mine")
     choices = hydra.request("choices")
     assert [*choices.pop("permissionMode"), "default"] == list(get_args(PermissionMode))
+    assert "high" in choices.pop("effort")
     assert choices == {"agent": ["claude", "codex", "mine"], "restart": list(get_args(RestartPolicy))}
 
 

@@ -76,8 +76,17 @@ def fill(page, values):
         control.select_option(value) if is_select else control.fill(value)
 
 
-def submit(page, button):
+def open_form(page, button):
     press(page, button)
+    expect(page.locator("dialog")).to_be_visible()
+
+
+def confirm(page, button):
+    page.locator("dialog").get_by_role("button", name=button, exact=True).click()
+
+
+def submit(page, button):
+    confirm(page, button)
     expect(page.locator("dialog")).to_have_count(0)
 
 
@@ -115,27 +124,30 @@ def save(page):
 
 
 def press(page, button):
-    scope = page.locator("dialog") if page.locator("dialog").count() else page
+    scope = page.locator("body:not(:has(dialog)), dialog")
     scope.get_by_role("button", name=button, exact=True).click()
 
 
 class Relay:
     """Stands in a tab's WebSocket, and holds back one answer to a command, or loses it with the line."""
 
-    def __init__(self, page, *, hold=None, lose=None, after=0):
-        self.caught, self._page, seen = [], page, count()
+    def __init__(self, page, *, hold=None, lose=None, after=0, with_the_rest=False):
+        self.caught, self.connections, self._page, self._is_released = [], 0, page, False
+        seen = count()
+
+        def is_caught(text):
+            if self.caught:
+                return with_the_rest and not self._is_released
+            return json.loads(text).get("command", "") in (hold, lose) and next(seen) >= after
 
         def relay(tab):
             def from_daemon(text):
-                if (
-                    self.caught
-                    or json.loads(text).get("command", "") not in (hold, lose)
-                    or next(seen) < after
-                ):
+                if not is_caught(text):
                     return tab.send(text)
                 self.caught.append((tab, text))
                 return lose and tab.close()
 
+            self.connections += 1
             tab.connect_to_server().on_message(from_daemon)
 
         expect(page.locator(".connection")).to_have_text("Live")
@@ -147,8 +159,9 @@ class Relay:
 
     def release(self):
         self.wait()
-        tab, text = self.caught[0]
-        tab.send(text)
+        self._is_released = True
+        for tab, text in self.caught:
+            tab.send(text)
 
 
 class Tunnel(socketserver.ThreadingTCPServer):

@@ -33,7 +33,7 @@ def visit(browser, hydra):
     def visit(url=None):
         url = url or hydra.request("web")["url"]
         page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("pageerror", lambda error: faults.append(error.stack or error.message))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda sent: _host(sent.url) == _host(page.url) or note_stray(sent))
         page.goto(url)

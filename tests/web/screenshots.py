@@ -13,7 +13,7 @@ from hydra_daemon.demo.stage import scripted_profile
 from support.hydra import Hydra, eventually
 from support.repository import commit, make_repository
 from tasks.backlog import Backlog
-from web.browsing import DESKTOP, PHONE, asking, choice_of, chromium, define_agents, fill, press
+from web.browsing import DESKTOP, PHONE, asking, choice_of, chromium, define_agents, fill, open_form
 
 FLAKY = """case $HYDRA_LIFE in
 0|2) echo "listening on :3000"; sleep 1; echo "Error: connection pool exhausted" >&2; exit 1 ;;
@@ -101,7 +101,7 @@ def take_pictures(page, folder, views):
             expect(page.locator(selector).last).to_be_attached()
             page.wait_for_timeout(700)  # for what is fetched second, such as screens
             page.screenshot(path=folder / f"{name}{look}.png")
-        press(page, "New run")
+        open_form(page, "New run")
         fill(page, {"Protocol": "build"})
         page.screenshot(path=folder / f"new-run{look}.png")
 

@@ -33,6 +33,9 @@ def test_a_question_stands_first_is_shown_as_it_is_and_is_answered_in_place(hydr
     row(page, "api").click()
     expect(page.locator(".how")).to_contain_text("A message does not answer its question")
     page.get_by_label("If you deny it").fill("Not that.\n")
+    page.reload()
+    press(page, "Approve")
+    expect(page.get_by_role("alert")).to_contain_text("only if you deny it")
     press(page, "Deny")
     assert [each["decision"] for each in told(hydra, 2)] == [
         {"behavior": "allow"},

@@ -6,7 +6,23 @@ import pytest
 from playwright.sync_api import expect
 
 from support.hydra import eventually
-from web.browsing import PHONE, drag, field, fill, go_to, middle_of, node, port, press, row, save, submit
+from support.repository import commit, git
+from web.browsing import (
+    PHONE,
+    confirm,
+    drag,
+    field,
+    fill,
+    go_to,
+    middle_of,
+    node,
+    open_form,
+    port,
+    press,
+    row,
+    save,
+    submit,
+)
 
 OUT_OF_PLACE = """(nodes) => {
   const boxes = nodes.map((node) => node.getBoundingClientRect());
@@ -50,7 +66,7 @@ def test_a_plan_is_drawn_started_read_and_landed(hydra, repo, backlog, board):
     node(page, "Night").click()
     press(page, "Save and start")
 
-    expect(page.locator(".node .badge")).to_have_text(["done"] * 3)
+    expect(page.locator(".node .badge")).to_have_text(["done", "to land", "done", "done"])
     assert links(hydra) == {"Night": (None, []), "Rows": ("night", []), "CSV": ("night", ["rows"])}
     page.get_by_role("link", name="Diff").click()
     expect(page.locator(".file .path")).to_have_text(["csv.txt", "rows.txt"])
@@ -148,10 +164,10 @@ def test_a_stuck_task_needs_a_person_and_is_retried_with_a_hint(hydra, backlog, 
     page = visit()
     page.get_by_role("region", name="Needs you").get_by_role("link").click()
     expect(page.locator(".standing")).to_contain_text("the check failed")
-    press(page, "Retry")
+    open_form(page, "Retry")
     fill(page, {"Hint": "Make ok"})
     submit(page, "Retry")
-    expect(node(page, "Make a").locator(".badge")).to_have_text(["done"])
+    expect(node(page, "Make a").locator(".badge")).to_have_text(["done", "to land"])
 
 
 def test_a_running_task_is_messaged_restarted_and_stopped(hydra, backlog, board):
@@ -170,7 +186,7 @@ def test_a_running_task_is_messaged_restarted_and_stopped(hydra, backlog, board)
     assert "Mind the dates." in hydra.request("runs")[0]["topic"]
 
     for turns, (model, keeps) in enumerate([("large", True), ("large", False)], start=2):
-        press(page, "Restart")
+        open_form(page, "Restart")
         fill(page, {"Model": model})
         page.get_by_label("Keep the conversation" if keeps else "Drop it").check()
         submit(page, "Restart")
@@ -235,3 +251,27 @@ def test_on_a_board_of_500_nothing_overlaps_and_a_change_touches_only_its_own_el
     field(page, "Title").press_sequentially("x")
     expect(page.locator(".tools .unsaved")).to_have_text("1 unsaved")
     assert page.evaluate("() => touched.size") == 1
+
+
+def test_a_refused_landing_needs_a_person_until_the_plan_has_landed(hydra, repo, backlog, board):
+    backlog.plan({"a": ""}, check=f"test ! -e mine || until test -e {hydra.root}/go; do sleep 0.05; done")
+    backlog.start(), backlog.until("night", "done")
+    commit(repo, {"a.txt": "mine\n"})
+    page = board()
+    node(page, "Make night").click()
+    press(page, "Land")
+    expect(page.locator("dialog h2")).to_have_text("Land night on main")
+    press(page, "Land")
+    expect(page.locator("dialog .problem")).to_contain_text("a.txt")
+    submit(page, "Back")
+    expect(page).to_have_title("(1) Hydra")
+    assert "git merge main" in hydra.cli("report").stdout
+
+    git(repo, "rm", "a.txt"), commit(repo, {"mine": ""})
+    press(page, "Land")
+    confirm(page, "Land")
+    submit(page, "Close")
+    expect(page.get_by_role("note")).to_have_text("Land night on main — It is under way.")
+    (hydra.root / "go").touch()
+    expect(node(page, "Make night").locator(".badge")).to_have_text(["done", "merged"])
+    expect(page).to_have_title("Hydra")

@@ -4,7 +4,7 @@ import socket
 
 from playwright.sync_api import expect
 
-from web.browsing import Relay, Tunnel, press, row, submit
+from web.browsing import Relay, Tunnel, open_form, press, row, submit
 
 
 def is_live(page):
@@ -128,7 +128,7 @@ def test_a_message_that_is_refused_is_not_lost(hydra, visit):
 def test_a_spawn_whose_answer_was_lost_starts_one_session(hydra, visit):
     page = visit()
     Relay(page, lose="spawn")
-    press(page, "New session")
+    open_form(page, "New session")
     page.get_by_label("Directory").fill(str(hydra.work))
     page.locator("[name=agent]").select_option("scripted")
     press(page, "Spawn")
@@ -166,3 +166,18 @@ def test_a_page_whose_daemon_has_moved_names_the_command_to_run(hydra, visit):
     expect(page.get_by_role("alert").locator("code")).to_have_text("hydra web")
     page.goto(hydra.json("web")["url"])
     is_live(page)
+
+
+def test_a_diff_that_is_slow_to_arrive_is_not_taken_for_a_lost_connection(hydra, repo, visit):
+    session = hydra.bash("it", "echo new > file", worktree=True)
+    hydra.until("it", state="finished")
+    page = visit()
+    page.clock.install()
+    relay = Relay(page, hold="diff", after=1, with_the_rest=True)
+    page.evaluate("(id) => location.hash = `#/changes/${id}`", session["sessionId"])
+    relay.wait()
+    page.clock.run_for(60_000)
+    expect(page.locator("main")).to_contain_text("Loading the diff")
+    relay.release()
+    expect(page.locator(".lines .added")).to_have_text(["+new"])
+    assert relay.connections == 1

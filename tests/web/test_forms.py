@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from support.hydra import alive, eventually
 from support.repository import branches, commit, make_repository, write
-from web.browsing import field, fill, go_to, press, row, submit
+from web.browsing import confirm, field, fill, go_to, open_form, press, row, submit
 
 SLOW = "until [[ -e {0}/go ]]; do sleep 0.05; done; echo no such package; test -e {0}/sound"
 
@@ -15,7 +15,7 @@ def test_a_refused_spawn_keeps_the_form_and_a_mended_one_starts(hydra, visit):
         "[agents.echo]\nstart = ['bash', '-c', 'echo $0 $1 $PWD; sleep 999', '{prompt}', '{model}']"
     )
     page = visit()
-    press(page, "New session")
+    open_form(page, "New session")
     fill(page, {"Prompt": "Mend it", "Name": "new", "Model": "small", "Directory": "/nowhere"})
     field(page, "Agent").select_option("echo")
     press(page, "Spawn")
@@ -33,7 +33,7 @@ def test_a_refused_spawn_keeps_the_form_and_a_mended_one_starts(hydra, visit):
 def test_a_session_can_be_spawned_in_a_worktree(hydra, visit):
     make_repository(hydra.work)
     page = visit()
-    press(page, "New session")
+    open_form(page, "New session")
     page.get_by_label("Directory").fill(str(hydra.work))
     field(page, "Agent").select_option("scripted")
     page.get_by_label("git worktree").check()
@@ -53,7 +53,7 @@ def test_stop_asks_first(hydra, visit):
     expect(page.locator("dialog")).to_have_count(0)
     assert hydra.session("it")["state"] == "running"
     press(page, "Stop")
-    press(page, "Stop")
+    confirm(page, "Stop")
     expect(page.locator(".heading .badge")).to_have_text("stopped")
     assert not alive(pid)
 
@@ -79,7 +79,7 @@ def test_respawn_takes_new_settings_and_keeps_or_drops_the_conversation(hydra, v
 def test_a_directory_is_taken_as_people_type_it(hydra, visit):
     (hydra.home / "proj").mkdir()
     page = visit()
-    press(page, "New session")
+    open_form(page, "New session")
     fill(page, {"Agent": "scripted", "Directory": " ", "Name": " mine "})
     press(page, "Spawn")
     expect(page.get_by_role("alert")).to_have_text("“Directory” is empty.")
@@ -100,7 +100,7 @@ def test_a_directory_is_taken_as_people_type_it(hydra, visit):
 )
 def test_input_that_cannot_be_heeded_is_refused_by_the_name_of_its_field(hydra, visit, values, refusal):
     page = visit()
-    press(page, "New session")
+    open_form(page, "New session")
     fill(page, {"Agent": "scripted", "Directory": str(hydra.work), **values})
     press(page, "Spawn")
     expect(page.get_by_role("alert")).to_contain_text(refusal)
@@ -111,12 +111,12 @@ def test_a_written_form_outlasts_escape_a_reload_and_a_choice_that_hides_a_field
     owner = hydra.agent("author")["sessionId"]
     page = visit()
     expect(row(page, "author")).to_be_visible()
-    press(page, "New run")
+    open_form(page, "New run")
     fill(page, {"Topic": "A long thought", "Directory": "/somewhere", "Owner": owner})
     expect(field(page, "Directory")).to_have_count(0)
     page.keyboard.press("Escape")
     page.reload()
-    press(page, "New run")
+    open_form(page, "New run")
     fill(page, {"Owner": ""})
     expect(field(page, "Topic")).to_have_value("A long thought")
     expect(field(page, "Directory")).to_have_value("/somewhere")
@@ -142,7 +142,7 @@ def test_respawn_shows_the_prompt_and_the_settings_and_each_can_be_cleared(hydra
 
 
 def begin_a_slow_set_up(hydra, page):
-    press(page, "New session")
+    open_form(page, "New session")
     field(page, "In a git worktree of its own").check()
     setup = SLOW.format(hydra.root)
     fill(
@@ -185,7 +185,7 @@ def test_a_set_up_that_fails_while_nobody_looks_is_shown_and_can_be_tried_again(
     row(page, "slow").click()
     expect(page.locator(".callout")).to_contain_text("“Setup command” exited with code 1")
     expect(page.locator(".callout pre")).to_contain_text("no such package")
-    press(page, "Edit and try again")
+    open_form(page, "Edit and try again")
     fill(page, {"Setup command": "true"})
     submit(page, "Spawn")
     expect(page.get_by_label("Screen")).to_contain_text("A scripted agent")
@@ -231,14 +231,14 @@ def test_a_kept_worktree_stays_listed_until_it_is(hydra, repo, visit, fate):
 
 
 def test_a_diff_hides_no_line_and_follows_the_work(hydra, repo, visit):
-    script = r"""printf 'ok \rdiff --git a/x b/x\nhidden\n' > 'a b'; printf '\0' > blob; git mv README READ
+    script = r"""printf 'ok \rdiff --git a/x b/x\nhidden\n' > 'a b'; printf '\0' > 'é"b'; git mv README READ
     until [[ -e $HOME/go ]]; do sleep 0.05; done; echo later > later; sleep 999"""
     hydra.bash("it", script, worktree=True)
     page = visit()
     row(page, "it").click()
     page.get_by_role("link", name="Diff").click()
     expect(page.locator(".file summary")).to_have_text(
-        ["READrename from README+0−0", "a bnew file+2−0", "blobnew file, Binary+0−0"]  # noqa: RUF001
+        ["READrename from README+0−0", "a bnew file+2−0", 'é"bnew file, Binary+0−0']  # noqa: RUF001
     )
     expect(page.locator(".lines .added")).to_have_text(["+ok <U+000D>diff --git a/x b/x", "+hidden"])
     (hydra.home / "go").touch()

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from hydra_daemon.demo.stage import give_cue
 from support.hydra import eventually
-from web.browsing import PHONE, ask_permission, asking, choice_of, field, go_to, press, row, submit
+from web.browsing import PHONE, ask_permission, asking, choice_of, confirm, field, go_to, press, row, submit
 
 MARKUP = '<img src="/x" onerror="document.title=1"><b>bold</b>&amp;'
 THREE_LIVES = """echo "screen of life $HYDRA_LIFE"
@@ -77,7 +77,7 @@ def test_a_failed_session_opens_at_its_post_mortem_and_can_be_removed(hydra, vis
     expect(page.locator(".excerpt")).to_contain_text(["Last screen"])
     expect(page.locator(".postmortem")).not_to_contain_text("k" * 30)
     press(page, "Remove")
-    press(page, "Remove")
+    confirm(page, "Remove")
     expect(row(page, "broken")).to_have_count(0)
     assert hydra.request("list", ended=True) == []
 
@@ -346,3 +346,24 @@ def test_the_filter_finds_states_and_a_stopped_session_stays_in_view(hydra, visi
     for text, found in {"needs input": "asks", "stopped": "calm", "NEEDS_INPUT work": "asks"}.items():
         page.get_by_label("Filter").fill(text)
         expect(page.locator("nav .name")).to_have_text([found])
+
+
+def test_a_word_that_begins_with_a_shortcut_leaves_the_screen_where_it_is(hydra, visit):
+    hydra.bash("first", "sleep 1000"), hydra.bash("second", "sleep 1000")
+    page = visit()
+    row(page, "second").click()
+    page.keyboard.type("keep going\n")
+    expect(page.get_by_role("status")).to_contain_text("cannot be typed into")
+    expect(page.get_by_role("heading", level=1)).to_have_text("second")
+
+
+def test_a_screen_opens_at_its_end_and_stays_there_as_a_question_takes_its_room(hydra, visit):
+    hydra.spawn("it", agent="standin", args=["seq 300; start; turn; cue go; ask_to_run ls; sit"])
+    page = visit()
+    expect(page.locator(".card pre")).to_contain_text("300")
+    row(page, "it").click()
+    screen = page.get_by_label("Screen")
+    expect(screen).to_contain_text("\n150\n")
+    (hydra.work / "go").touch()
+    expect(page.locator(".question")).to_be_visible()
+    assert screen.evaluate("(box) => box.scrollHeight - box.scrollTop - box.clientHeight") < 2

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from hydra_daemon.demo.stage import give_cue, scripted_profile
 from support.hydra import eventually
 from support.repository import branches, commit
-from web.browsing import field, fill, go_to, press, row, submit
+from web.browsing import confirm, field, fill, go_to, open_form, press, row, submit
 
 BUILDER = r"""case $1 in
 implementing) if grep -q '<<<<' README; then echo both > README; else echo second > README; fi; echo Done. ;;
@@ -34,7 +34,7 @@ def test_a_run_is_started_and_followed_to_its_end(hydra, visit):
     hydra.until("author", bridge="connected")
     page = visit()
     expect(row(page, "author")).to_be_visible()
-    press(page, "New run")
+    open_form(page, "New run")
     page.get_by_label("Topic").fill("The parser")
     field(page, "Owner").select_option(label="author")
     page.get_by_label("Agent for the critic").select_option("scripted")
@@ -61,14 +61,14 @@ def test_a_run_is_cancelled(hydra, visit):
     page = visit()
     row(page, "The parser").click()
     press(page, "Cancel run")
-    press(page, "Cancel run")
+    confirm(page, "Cancel run")
     expect(page.locator(".callout")).to_contain_text("cancelled on request")
     assert hydra.request("list") == []
 
 
 def test_the_form_has_all_that_a_night_alone_needs(hydra, repo, visit):
     page = visit()
-    press(page, "New run")
+    open_form(page, "New run")
     fill(page, {"Topic": "Export", "Protocol": "solo", "Agent for the builder": "standin", "Name": "night"})
     fill(
         page, {"Directory": str(repo), "Model": "large", "Permission mode": "acceptEdits", "Deadline": "8 h"}
@@ -79,7 +79,7 @@ def test_the_form_has_all_that_a_night_alone_needs(hydra, repo, visit):
     sent = []
     page.on("websocket", lambda socket: socket.on("framesent", sent.append))
     page.reload()
-    press(page, "New run")
+    open_form(page, "New run")
     submit(page, "Start")
     session = hydra.until("night-builder")
     wanted = {"model": "large", "permissionMode": "acceptEdits", "unattended": True, "tools": ["Read,Edit"]}
@@ -122,11 +122,11 @@ def test_a_refused_landing_needs_a_person_and_the_run_is_continued(hydra, repo, 
     page = visit()
     row(page, "Mend it").click()
     press(page, "Land")
-    press(page, "Land")
+    confirm(page, "Land")
     expect(page.locator("dialog .problem")).to_contain_text("README")
     submit(page, "Back")
     expect(page).to_have_title("(1) Hydra")
-    press(page, "Continue")
+    open_form(page, "Continue")
     fill(page, {"Hint": "Keep both."})
     submit(page, "Continue")
     expect(page.locator(".lines .added")).to_have_text(["+both"])
@@ -145,7 +145,7 @@ def test_an_unresolved_run_is_never_all_is_well_however_old_and_lands_only_by_fo
     expect(page.get_by_role("heading", level=1)).to_have_text("1 thing needs you")
     row(page, "Mend it").click()
     press(page, "Land")
-    press(page, "Land")
+    confirm(page, "Land")
     expect(page.get_by_role("alert")).to_contain_text(
         "not complete. To land it as it is, tick “Do it anyway”."
     )
@@ -164,7 +164,7 @@ def test_a_run_is_found_by_its_id_branch_or_outcome_and_has_its_date(hydra, repo
 
 def test_a_slow_set_up_is_listed_and_its_failure_shown(hydra, repo, visit):
     page = visit()
-    press(page, "New run")
+    open_form(page, "New run")
     page.get_by_label("git worktree").check()
     setup = f"until test -e {hydra.root}/go; do sleep 0.05; done; echo no such package; exit 1"
     fill(

@@ -83,7 +83,7 @@ def test_two_tabs_and_an_agent_edit_one_board(hydra, backlog, editing, agent):
 def test_a_change_that_the_tab_has_not_yet_seen_is_not_overwritten(hydra, backlog, editing):
     backlog.add("a")
     page = editing("Make a")
-    Relay(page, hold="board", after=1).wait()
+    Relay(page, hold="board", after=1)
     fill(page, {"Title": "Mine"})
     hydra.request("edit-task", task="a", title="Theirs")
     page.keyboard.press("Control+s")
@@ -96,7 +96,7 @@ def test_the_scheduler_changes_a_status_beneath_an_unsaved_edit(hydra, backlog, 
     page = editing("Make a")
     fill(page, {"Colour": "red"})
     backlog.start("a")
-    expect(node(page, "Make a").locator(".badges > *")).to_have_text(["done", "unsaved"])
+    expect(node(page, "Make a").locator(".badges > *")).to_have_text(["done", "to land", "unsaved"])
     save(page)
     assert (backlog["a"]["status"], backlog["a"]["colour"]) == ("done", "red")
 
@@ -108,12 +108,12 @@ def test_edits_and_their_undo_outlast_a_reload_and_a_lost_daemon_and_leaving_is_
     page, warnings = editing("Make a"), []
     page.on("dialog", lambda dialog: (warnings.append(dialog.type), dialog.accept()))
     field(page, "Model").press_sequentially("large")
-    field(page, "Effort").press_sequentially("high")
+    field(page, "Check command").press_sequentially("make")
     page.reload()
     unsaved(page, "2 unsaved")
     hydra.kill_daemon()
     press(page, "Undo")
-    expect(field(page, "Effort")).to_have_value("")
+    expect(field(page, "Check command")).to_have_value("")
     page.keyboard.press("Control+s")
     expect(page.locator("p.refused")).to_contain_text("Your edits are kept")
     hydra.up()
@@ -194,6 +194,9 @@ def test_links_that_form_a_cycle_only_together_are_shown_and_refused(hydra, back
     expect(page.locator("p.refused")).to_contain_text("cycle")
     press(page, "Discard")
     expect(page.locator(".wires .parent")).to_have_count(1)
+    unsaved(page, "All saved")
+    press(page, "Undo")
+    unsaved(page, "1 unsaved")
 
 
 def test_a_removal_takes_the_parts_and_can_be_undone_and_redone(hydra, backlog, editing):
@@ -233,7 +236,7 @@ def test_a_parent_that_is_made_again_keeps_its_new_part_and_can_run_again(hydra,
     node(page, "Make top").click()
     press(page, "Keep mine")
     press(page, "Save and start")
-    expect(node(page, "Make top").locator(".badge")).to_have_text(["done"])
+    expect(node(page, "Make top").locator(".badge")).to_have_text(["done", "to land"])
     assert backlog["next"]["after"] == ["top"] and len(backlog.turns("top")) == 2
 
 
@@ -254,7 +257,7 @@ def test_a_removal_does_not_take_a_part_that_came_later_unasked(hydra, backlog, 
     backlog.plan({"a": ""})
     page = editing("Make night")
     if not has_seen_it:
-        Relay(page, hold="board", after=1).wait()
+        Relay(page, hold="board", after=1)
     press(page, "Remove")
     backlog.add("late", parent="night")
     if has_seen_it:
@@ -273,3 +276,15 @@ def test_a_check_of_several_lines_keeps_them(hydra, backlog, editing):
     page.keyboard.type("s")
     save(page)
     assert backlog["a"]["settings"]["check"] == "make lint\nmake tests"
+
+
+def test_a_parent_that_is_removed_beneath_a_new_part_can_be_kept(hydra, backlog, editing):
+    backlog.add("night", check="make")
+    page = editing("Make night")
+    press(page, "Add a part")
+    fill(page, {"Title": "Part"})
+    hydra.request("remove-task", task="night")
+    press(page, "1 conflict")
+    press(page, "Keep mine")
+    save(page)
+    assert backlog["part"]["inherited"]["check"] == "make"

@@ -164,6 +164,8 @@ class Kind(ABC):
     """Its `prepare` passes a launch's instructions on."""
     keeps_instructions: ClassVar[bool] = False
     """A launch's instructions are in its system prompt, and need not be said again."""
+    efforts: ClassVar[tuple[str, ...]] = ()
+    """For a form to offer. Any other is passed on too, although the agent may ignore it."""
     resumes_with: ClassVar[tuple[str, ...]] = ()
     """The settings, by their params, that a conversation brings back unless others are given."""
     reply_caution: ClassVar[str] = ""

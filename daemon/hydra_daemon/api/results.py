@@ -135,6 +135,8 @@ class Changes(Data):
     patch: str | None
     """None with `stat`."""
     truncated: bool
+    into: str | None = None
+    """Where `land` would take it by default."""
 
 
 class Arrival(Data):

@@ -116,7 +116,8 @@ class SpawningOperations:
 
     @handles(table.CHOICES)
     def choices(self, _: Caller, __: Params) -> dict[str, list[str]]:
-        return {"agent": list(load_profiles(self.profiles))} | {
+        efforts = dict.fromkeys(each for kind in KINDS.values() for each in kind.efforts)
+        return {"agent": list(load_profiles(self.profiles)), "effort": list(efforts)} | {
             param.wire_name: [choice for choice in param.choices if choice not in SYNONYMS]
             for param in params_of(Spawn).values()
             if param.choices

@@ -40,7 +40,8 @@ class RunResults:
         env, work = self.runs.environment_for(record, params.env), record.state.commit
         if work is None or (record.state.untaken and not record.ended_at):
             work = await Work(record, self.folder, self.config.current).files.tree()
-        return await changes(params, record.place.git_dir, env, record.base, work)
+        into = worktree.into if (worktree := self._worktree(record)) else None
+        return await changes(params, record.place.git_dir, env, record.base, work, into)
 
     async def land(self, run_id: str, params: Land) -> Arrival:
         async with self.runs.ended(run_id) as record:

@@ -78,6 +78,14 @@ class Merged:
     landed: Landed
 
 
+@dataclass(frozen=True, slots=True)
+class NotMerged:
+    """By `hydra land`, for a conflict or a failed check."""
+
+    task: str
+    why: str
+
+
 # From the driver
 
 
@@ -148,6 +156,6 @@ class Released:
     task: str
 
 
-Wish = Started | Stopped | Cancelled | DeclaredDone | Merged
+Wish = Started | Stopped | Cancelled | DeclaredDone | Merged | NotMerged
 Progress = Launched | Told | RunEnded | HasLanded | Returned | Failed | Released
 Event = Looked | Wish | Progress

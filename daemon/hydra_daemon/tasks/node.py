@@ -114,6 +114,8 @@ class Node(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The first few, each a tool and what it was asked to do."""
     landed: Landed | None = None
     merged: Landed | None = None
+    refusal: str | None = None
+    """Of the latest `hydra land`, until one succeeds or the task is started again."""
     usage: Usage = NO_USAGE
     """Of its run, when that last ended."""
     earlier_usage: Usage = NO_USAGE

@@ -56,7 +56,8 @@ def _places_of_a_top(viewer: Viewer, node: Node) -> Iterator[tuple[Section, str 
     if node.status not in UNDER_WAY and (branches := _unmerged(viewer, node)):
         force = "" if node.status == "done" else " --force"
         text = f"{counts or 'done'}, on {some_of(branches)}"
-        yield "ready_to_land", text, f"hydra diff {name} && hydra land {name}{force}"
+        section: Section = "needs_person" if node.refusal else "ready_to_land"
+        yield section, node.refusal or text, f"hydra diff {name} && hydra land {name}{force}"
 
 
 def _places_of_a_leaf(

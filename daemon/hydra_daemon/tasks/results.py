@@ -16,7 +16,7 @@ from hydra_daemon.runs.runs import Runs
 from hydra_daemon.store.landings import Landing
 from hydra_daemon.tasks.board import Board
 from hydra_daemon.tasks.clearing import Clearer
-from hydra_daemon.tasks.events import HasLanded, Merged
+from hydra_daemon.tasks.events import HasLanded, Merged, NotMerged
 from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.node import Node
 from hydra_daemon.tasks.revisions import USER, counts_of, in_words
@@ -41,14 +41,16 @@ class TaskResults:
         graph, env = self.board.graph, self._environment(node, params.env)
         record = self.runs.stored(node.run)
         if record and (node.parent or not node.landed):
-            return await self.of_runs.diff(record, params)
+            return replace(await self.of_runs.diff(record, params), into=await self._target(graph, node, env))
         trunk, work, _ = await self._landed_work(graph, node, env)
         repository, base = Git.of(trunk.git_dir, env), trunk.base
         if trunk.is_new and trunk.origin and (origin := await repository.tip(trunk.origin)):
             # The origin may have been merged into it since, and it into the origin.
             fork = await repository.run("merge-base", origin, work, fine=(0, 1))
             base = fork if fork not in ("", work) else base
-        return await changes(params, trunk.git_dir, env, base, work)
+        return await changes(
+            params, trunk.git_dir, env, base, work, trunk.branch if node.parent else trunk.origin
+        )
 
     async def land(self, node: Node, params: Land) -> Arrival:
         graph, env = self.board.graph, self._environment(node, params.env)
@@ -136,9 +138,9 @@ class TaskResults:
                 remedy = f"Mend it on {trunk.branch}, or change the check"
             else:
                 remedy = f"Run `git switch {trunk.branch} && git merge {params.into}`, and mend it there"
-            raise LandingRefused(
-                f"{error}\nNothing was changed. {remedy}. Then give this command again."
-            ) from None
+            why = f"{error}\nNothing was changed. {remedy}. Then land it again."
+            await self.board.tell(NotMerged(node.id, why), by=USER)
+            raise LandingRefused(why) from None
 
     async def _passed_tree(self, last: Node, landing: Landing, env: dict[str, str]) -> str | None:
         """The files on which the run of the task that landed last has seen this very check pass."""
@@ -158,9 +160,7 @@ class TaskResults:
         assert node.site and node.run
         if node.status in ("queued", "running", "landing") or node.duty:
             raise HydraError(f"{node.name} is under way. First `hydra task stop {node.name}`.")
-        origins = (each.origin for each in self.trunks.of(graph.top(node)) if each.branch == node.site.into)
-        has_trunk = node.parent and await Git.of(node.site.git_dir, env).tip(node.site.into)
-        into = params.into or (None if has_trunk else next(origins, None)) or node.site.into
+        into = params.into or await self._target(graph, node, env)
         self.of_runs.change_set_up(self.runs.record(node.run), graph.settings(node).get("setup"))
         params = replace(params, into=into, check=params.check or graph.settings(node).get("check"), env=env)
         try:
@@ -171,6 +171,14 @@ class TaskResults:
         if into != node.site.into:
             await self.board.tell(Merged(frozenset([node.id]), arrival.landed), by=USER)
         return arrival
+
+    async def _target(self, graph: Graph, node: Node, env: dict[str, str]) -> str | None:
+        """For the work in a task's own worktree."""
+        if (site := node.site) is None:
+            return None
+        origins = (each.origin for each in self.trunks.of(graph.top(node)) if each.branch == site.into)
+        has_trunk = node.parent and await Git.of(site.git_dir, env).tip(site.into)
+        return (None if has_trunk else next(origins, None)) or site.into
 
     def _environment(self, node: Node, given: dict[str, str] | None) -> dict[str, str]:
         return without_locators(environment(self.board.environment(node) if given is None else given, None))

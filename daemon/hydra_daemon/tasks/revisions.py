@@ -104,4 +104,6 @@ def _lesser_news(old: Node, node: Node) -> tuple[str, str]:
         return "noted", f"a note: {one_line(node.notes[-1].text)}"
     if node.merged and node.merged != old.merged:
         return "merged", f"merged into {node.merged.into}"
+    if node.refusal and node.refusal != old.refusal:
+        return "landing_refused", one_line(node.refusal)
     return "updated", _DUTIES[node.duty] if node.duty != old.duty else node.spent or "its record has changed"

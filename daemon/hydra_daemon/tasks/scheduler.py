@@ -34,6 +34,7 @@ from hydra_daemon.tasks.events import (
     Launched,
     Looked,
     Merged,
+    NotMerged,
     Progress,
     Released,
     Returned,
@@ -71,9 +72,13 @@ def take(graph: Graph, event: Event, now: float) -> Graph:
         case DeclaredDone(task=task):
             return graph.updated(_declared_done(graph, graph[task]))
         case Merged(tasks=tasks, landed=landed):
-            return graph.updated(replace(graph[each], merged=landed) for each in tasks & graph.nodes.keys())
+            return graph.updated(
+                replace(graph[each], merged=landed, refusal=None) for each in tasks & graph.nodes.keys()
+            )
         case _ if event.task not in graph.nodes:  # it was removed while a person landed it
             return graph
+        case NotMerged(task=task, why=why):
+            return graph.updated([replace(graph[task], refusal=why)])
         case _:
             node = graph[event.task]
             progressed = _progressed(graph, node, event, now)
@@ -122,7 +127,9 @@ def _started(graph: Graph, named: Node, wish: Started, now: float) -> Iterator[N
         is_at_rest = not any(each.status in UNDER_WAY for each in graph.leaves(node))
         clock = now if is_at_rest or (node.id in beneath and node.spent) else node.clock
         node = changed.get(node.id, node)
-        changed[node.id] = replace(node, started=True, proposed=False, given_up=False, clock=clock)
+        changed[node.id] = replace(
+            node, started=True, proposed=False, given_up=False, clock=clock, refusal=None
+        )
     for node in (changed[each.id] for each in queued):
         if node.id in meant:
             news = (*node.news, wish.hint) if wish.hint else node.news

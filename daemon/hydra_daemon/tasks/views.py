@@ -69,6 +69,7 @@ class Viewer:
             notes=list(node.notes),
             commit=landed.commit if landed else None,
             merged=node.merged,
+            refusal=node.refusal,
             counts=None if graph.is_leaf(node) else dict(self._counts[node.id]),
             cost_usd=usage.cost_usd,
             tokens=usage.tokens,

@@ -33,9 +33,8 @@ class WorktreeResults:
         )
         origin = (worktree.into and await repository.tip(worktree.into)) or worktree.base or "HEAD"
         base = await repository.run("merge-base", origin, head or origin)
-        return await changes(
-            params, worktree.git_dir, env, base, await files.tree() if is_there else str(head)
-        )
+        work = await files.tree() if is_there else str(head)
+        return await changes(params, worktree.git_dir, env, base, work, worktree.into)
 
     async def land(
         self, worktree: Worktree, params: Land, check: str | None = None, run: str | None = None
@@ -107,7 +106,9 @@ async def target_of(worktree: Worktree, params: Land, repository: Git) -> str:
     return into
 
 
-async def changes(params: Diff, git_dir: str, env: dict[str, str], base: str | None, work: str) -> Changes:
+async def changes(
+    params: Diff, git_dir: str, env: dict[str, str], base: str | None, work: str, into: str | None
+) -> Changes:
     """`work` is a commit or a tree."""
     git = Git.of(git_dir, env)
     base = base or await git.tree(None)
@@ -115,4 +116,4 @@ async def changes(params: Diff, git_dir: str, env: dict[str, str], base: str | N
     patch = None if params.stat else await git.run("diff-tree", "-r", "-M", "--patch", base, work)
     is_long = patch is not None and len(patch) > wire.MAX_TEXT
     patch = patch and well_formed(f"{patch}\n"[: wire.MAX_TEXT])
-    return Changes(params.name, git_dir, base, work, well_formed(stat), patch, is_long)
+    return Changes(params.name, git_dir, base, work, well_formed(stat), patch, is_long, into)

@@ -41,7 +41,7 @@ def test_three_tasks_are_drawn_and_started_a_question_answered_and_the_diff_read
     expect(page.locator(".inspector .asked")).to_contain_text("npm test")
     page.get_by_label("If you deny it").fill("This is Python.")
     press(page, "Deny")
-    expect(page.locator(".node .badge")).to_have_text(["done"] * 3, timeout=LONG)
+    expect(page.locator(".node .badge")).to_have_text(["done", "to land", "done", "done"], timeout=LONG)
     assert "This is Python." in model.wait_for("This is Python.").text
 
     go_to(page, "Overview")

@@ -43,6 +43,7 @@ class Claude(Kind):
     has_conversations = forks = takes_permissions = takes_answers = takes_instructions = (
         keeps_instructions
     ) = True
+    efforts = ("low", "medium", "high", "xhigh", "max")
     resumes_with = ("model", "permissionMode")
     reply_caution = ", not with SendMessage"
 

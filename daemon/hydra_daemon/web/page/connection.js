@@ -4,6 +4,9 @@ import { LoggedOut, socketAddress } from "./login.js";
 
 const PING_EVERY = 5000;
 const PATIENCE = 10_000;
+const PATIENCE_FOR_A_DIFF = 120_000;
+const LONGEST_PATIENCE = 160_000;
+const SOON = 300_000;
 const LONGEST_PAUSE = 3000;
 
 export class Lost extends Error {
@@ -13,11 +16,12 @@ export class Lost extends Error {
 const pending = new Map();
 let socket = null;
 let lastId = 0;
+let patience = PATIENCE;
 
 export function request(command, params = {}) {
   return new Promise((resolve, reject) => {
     if (socket?.readyState !== WebSocket.OPEN) throw new Lost();
-    pending.set(++lastId, { resolve, reject });
+    pending.set(++lastId, { command, resolve, reject });
     socket.send(JSON.stringify({ type: "cli", id: lastId, command, params }));
   });
 }
@@ -60,18 +64,28 @@ export async function stayConnected({ onOpen, onEvent, onLost }) {
   }
 }
 
-/** A tunnel can hang without closing, so silence counts as a loss too. */
+/**
+ * A tunnel can hang without closing, so silence counts as a loss too. But one large answer on a slow link is
+ * silence as well. So a diff gets more time, and so does a connection whose forerunner fell silent soon.
+ */
 function converse(address, onOpen, onEvent) {
   return new Promise((resolve) => {
+    const began = Date.now();
     let deadline = setTimeout(end, PATIENCE);
     const pings = setInterval(() => {
-      deadline ??= setTimeout(end, PATIENCE);
+      const awaitsADiff = [...pending.values()].some(({ command }) => command === "diff");
+      deadline ??= setTimeout(giveUp, Math.max(patience, awaitsADiff ? PATIENCE_FOR_A_DIFF : 0));
       request("ping").catch(() => {});
     }, PING_EVERY);
 
     function heard() {
       clearTimeout(deadline);
       deadline = null;
+    }
+
+    function giveUp() {
+      patience = Date.now() - began < SOON ? Math.min(patience * 2, LONGEST_PATIENCE) : PATIENCE;
+      end();
     }
 
     function end() {

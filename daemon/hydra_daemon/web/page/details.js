@@ -88,10 +88,10 @@ async function fetchChanges({ id }, detail) {
     state.board?.revision,
     isAtWork && Math.floor(Date.now() / 5000),
   ];
-  await when(detail, "changes", inputs, async () => {
-    const changes = await request("diff", { name: id });
-    return changes.patch === detail.changes?.patch ? detail.changes : changes;
-  });
+  await when(detail, "outline", inputs, () => request("diff", { name: id, stat: true }));
+  changed();
+  const { base, commit } = detail.outline;
+  await when(detail, "changes", [base, commit], () => request("diff", { name: id }));
 }
 
 async function fetchHistory(_, detail) {

@@ -1,4 +1,4 @@
-// Views describe elements with `h`, and `patch` makes the document match. Elements that stay are kept, and
+// Views describe elements with `h`, and `render` makes the document match. Elements that stay are kept, and
 // with them the focus, a selection and the scroll position. A string only ever becomes a text node.
 
 const SVG = new Set(["svg", "g", "path", "marker"]);
@@ -27,7 +27,15 @@ function isProps(value) {
   return value?.constructor === Object;
 }
 
-export function patch(parent, children) {
+/** An element with `data-follow` stays at its end if it was there, whatever grows in it or around it. */
+export function render(parent, children) {
+  const followers = () => [...parent.querySelectorAll("[data-follow]")];
+  const scrolledAway = new Set(followers().filter((element) => !isAtEnd(element)));
+  patch(parent, children);
+  for (const element of followers()) if (!scrolledAway.has(element)) element.scrollTop = element.scrollHeight;
+}
+
+function patch(parent, children) {
   const wanted = [children].flat(Infinity).filter((child) => child || child === 0);
   const spare = Map.groupBy(parent.childNodes, (node) => shown.get(node)?.identity);
   const nodes = wanted.map((child) => spare.get(child.identity)?.shift() ?? create(child));
@@ -58,7 +66,6 @@ function update(node, child) {
     Object.assign(child, { props, children });
   }
   const before = earlier?.props ?? {};
-  const following = child.props["data-follow"] && (!before["data-follow"] || isAtEnd(node));
   shown.set(node, child);
   patch(node, child.children);
   for (const name of Object.keys({ ...before, ...child.props })) {
@@ -66,7 +73,6 @@ function update(node, child) {
     if (name === "value" || name === "checked") setIfOther(node, name, value ?? "");
     else if (before[name] !== value) set(node, name, value);
   }
-  if (following) node.scrollTop = node.scrollHeight;
 }
 
 function isAtEnd(element) {

@@ -1,7 +1,7 @@
 // Keeps the state in step with the daemon. An event only says that something is worth asking for again,
 // so there is one way to learn each fact, and nothing to replay after a lost connection.
 
-import { fetchBoard, hasEdits } from "./board/editing.js";
+import { fetchBoard, hasEdits, saving } from "./board/editing.js";
 import { Lost, request } from "./connection.js";
 import { fetchDetail } from "./details.js";
 import { sendUnsent } from "./outbox.js";
@@ -41,8 +41,9 @@ const staleRuns = new Set();
 
 const wakeLists = repeat(() => 2000, fetchLists);
 const wakeReport = repeat(() => 10_000, fetchReport);
+// Without an event, only what is at work changes: its cost and its time.
 const wakeBoard = repeat(
-  () => 5000,
+  () => (state.sessions.some((each) => each.task && !each.endedAt) ? 5000 : 60_000),
   () => (["board", "changes"].includes(state.route.view) || hasEdits()) && fetchBoard(),
 );
 const wakeDetail = repeat(() => (state.route.view === "session" ? 700 : 2000), fetchDetail);
@@ -56,6 +57,7 @@ export function onOpen() {
   if (state.board) state.board.revision = 0; // this daemon may have begun a new database
   request("subscribe").catch(() => {}); // a loss is dealt with where it is seen
   changed({ connection: "live" });
+  saving.problem = "";
   sendUnsent();
   refresh();
 }

@@ -43,6 +43,8 @@ const KEYS = {
 };
 
 let strayUntil = 0;
+/** Where a run of single keys began, in case they turn out to be the beginning of a word. */
+let origin = { until: 0 };
 
 export function onKey(event) {
   if (!state.loaded || document.querySelector("dialog[open]")) return;
@@ -51,11 +53,16 @@ export function onKey(event) {
     if (name === "Escape") event.target.blur();
   } else if (Object.hasOwn(KEYS, name) && (name.length > 1 || event.timeStamp > strayUntil)) {
     event.preventDefault();
-    if (name.length === 1) leaveControl();
+    if (name.length === 1) {
+      leaveControl();
+      const address = event.timeStamp < origin.until ? origin.address : location.hash;
+      origin = { address, until: event.timeStamp + PAUSE_IN_TYPING };
+    }
     KEYS[name][1]();
   } else if (name.length === 1 && name !== " ") {
     strayUntil = event.timeStamp + PAUSE_IN_TYPING;
     leaveControl();
+    if (event.timeStamp < origin.until && origin.address.endsWith("/screen")) go(origin.address);
     if (state.route.tab === "screen")
       toast("The screen cannot be typed into. The line below it says how to answer.");
   }
@@ -74,7 +81,7 @@ function isForAField({ target, key }, name) {
 
 /** Or the space or the Enter that follows would press a button that still has the focus. */
 function leaveControl() {
-  if (document.activeElement.matches("button, input")) document.activeElement.blur();
+  if (document.activeElement.matches("a, button, input")) document.activeElement.blur();
 }
 
 export function showKeys() {

@@ -2,9 +2,9 @@
 
 import { shownBoard } from "./board/editing.js";
 import { stayConnected } from "./connection.js";
-import { patch } from "./dom.js";
+import { render } from "./dom.js";
 import { onEvent, onOpen, refresh } from "./feed.js";
-import { isSubmitting } from "./forms/dialog.js";
+import { submitted, tellOfInterruptions } from "./forms/dialog.js";
 import { onKey } from "./keys.js";
 import { takeLink } from "./login.js";
 import { needs } from "./needs.js";
@@ -16,7 +16,7 @@ import { forgetMarkdown } from "./views/markdown.js";
 
 function draw() {
   const focused = document.activeElement;
-  patch(document.querySelector("#page"), frame());
+  render(document.querySelector("#page"), frame());
   if (document.activeElement === document.body) focused.focus(); // moving a row takes the focus from it
   const waiting = state.loaded && needs().length;
   document.title = state.connection === "lost" ? "(offline) Hydra" : waiting ? `(${waiting}) Hydra` : "Hydra";
@@ -43,10 +43,11 @@ onChange(draw);
 addEventListener("hashchange", navigate);
 addEventListener("keydown", onKey);
 addEventListener("beforeunload", (event) => {
-  if (shownBoard().unsaved || hasUnsent() || isSubmitting()) event.preventDefault();
+  if (shownBoard().unsaved || hasUnsent() || submitted.length) event.preventDefault();
 });
 // Another tab has logged in, and asked to be remembered.
 addEventListener("storage", () => (state.connection === "logged-out" ? connect() : changed()));
 document.addEventListener("visibilitychange", refresh);
+tellOfInterruptions();
 navigate();
 connect();

@@ -54,7 +54,7 @@ export function foremost(sessions = []) {
 
 /** Of a run in brief, or in full. */
 export function runStanding(run) {
-  if (run.landed) return "landed";
+  if (run.landed && !run.task) return "landed"; // a task's is then only on its plan's branch
   if (run.refused || run.refusal) return "not_landed";
   return run.outcome ?? (run.phase === "setting_up" ? run.phase : run.waitingOn ? "waiting" : "running");
 }

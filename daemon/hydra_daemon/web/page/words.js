@@ -30,8 +30,8 @@ export function clock(stamp) {
 /** Of whatever has a `costUsd`. Where only the tokens are known, those. */
 export function cost({ costUsd, tokens, partial = [] }) {
   const least = (figure) => (partial.includes(figure) ? "at least " : "");
-  if (costUsd == null) return tokens ? least("tokens") + count(tokens, "token") : null;
-  return `${least("costUsd")}$${costUsd >= 0.1 || !costUsd ? costUsd.toFixed(2) : costUsd.toPrecision(2)}`;
+  if (!costUsd) return tokens ? least("tokens") + count(tokens, "token") : null;
+  return `${least("costUsd")}$${costUsd >= 0.01 ? costUsd.toFixed(2) : costUsd.toPrecision(1)}`;
 }
 
 export function someOf(names, most = 12) {
@@ -49,5 +49,8 @@ export function folderName(path) {
 }
 
 export function firstLine(text) {
-  return text.trim().split("\n", 1)[0].slice(0, 200);
+  return text
+    .trim()
+    .split("\n", 1)[0]
+    .replace(/(?<=^.{200}).+/su, "…");
 }

@@ -58,12 +58,14 @@ function latest(steps) {
 export function overlaid(saved, steps, seen) {
   const changes = latest(steps);
   const tasks = new Map();
-  for (const id of new Set([...saved.keys(), ...changes.keys()])) {
+  const stays = (own) => own.parent?.value && own.exists?.value !== false;
+  const parents = new Set([...changes.values()].filter(stays).map((own) => own.parent.value));
+  for (const id of new Set([...saved.keys(), ...changes.keys(), ...parents])) {
     const own = changes.get(id) ?? {};
     if (saved.has(id)) tasks.set(id, { ...saved.get(id) });
     else if (own.exists?.base === null && own.exists.value !== null)
       tasks.set(id, { ...NEW_TASK, taskId: id, isNew: true });
-    else if (!own.exists && seen[id] && Object.values(own).some(isWorthKeeping)) {
+    else if (!own.exists && seen[id] && (parents.has(id) || Object.values(own).some(isWorthKeeping))) {
       tasks.set(id, { ...NEW_TASK, ...seen[id], taskId: id, isGone: true });
     }
   }
@@ -78,7 +80,7 @@ export function overlaid(saved, steps, seen) {
     const contents = task.exists === false && changes.get(task.taskId).exists.contents;
     if (contents && contents !== contentsOf(saved, task.taskId))
       task.conflicts.exists = { mine: false, theirs: true };
-    task.unsaved = task.isNew || task.isRemoved ? 1 : Object.keys(task.edits).length;
+    task.unsaved = task.isNew || task.isRemoved || task.isGone ? 1 : Object.keys(task.edits).length;
   }
   return { tasks, unsaved: [...tasks.values()].reduce((sum, task) => sum + task.unsaved, 0) };
 }

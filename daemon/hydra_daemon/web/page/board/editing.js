@@ -43,7 +43,8 @@ export function edit(valuesByTask, { typing = false, afresh = false } = {}) {
   const { tasks, saved } = shownBoard();
   const seen = { ...draft.seen };
   const step = Object.entries(valuesByTask).flatMap(([task, values]) => {
-    if (saved.has(task)) seen[task] = editable(saved.get(task));
+    const concerned = Object.keys(values).length ? [task, values.parent] : [];
+    for (const id of concerned) if (saved.has(id)) seen[id] = editable(saved.get(id));
     return Object.entries(values).map(([field, value]) => {
       const pending = !afresh && tasks.get(task)?.edits[field];
       const base = (pending ? pending.base : saved.get(task)?.[field]) ?? null;
@@ -94,8 +95,14 @@ export function redo() {
   if (undone.length) update({ steps: [...draft.steps, undone.pop()] });
 }
 
+/** A step like any other, so that Undo brings the edits back. */
 export function discard() {
-  while (canUndo()) undo();
+  const { tasks, saved } = shownBoard();
+  function asSaved({ taskId, isNew, edits }) {
+    if (!saved.has(taskId)) return { exists: isNew ? false : null };
+    return Object.fromEntries(Object.keys(edits).map((field) => [field, saved.get(taskId)[field] ?? null]));
+  }
+  edit(Object.fromEntries([...tasks.values()].map((task) => [task.taskId, asSaved(task)])), { afresh: true });
 }
 
 export async function save() {
@@ -142,8 +149,19 @@ async function send() {
     if (error instanceof Lost)
       throw new Error("The connection is lost. Your edits are kept here: save them once it is back.");
     update({ sent: null });
+    const named = [...tasks.values()].find((task) =>
+      error.message.startsWith(`${task.name ?? likelyName(task)}: `),
+    );
+    if (named) select(named.taskId);
     throw error;
   }
+}
+
+function likelyName({ title }) {
+  return title
+    .toLowerCase()
+    .match(/[a-z0-9]+/g)
+    ?.join("-");
 }
 
 function refuse(tasks, isAtFault, why) {

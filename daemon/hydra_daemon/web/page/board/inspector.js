@@ -66,6 +66,7 @@ function present(task, sessions) {
     "header.standing",
     h(".title", h("h2.name", task.name), badge(status)),
     task.reason && daemonsWords(task.reason),
+    task.refusal && [h("h3.problem", "Its landing was refused"), daemonsWords(task.refusal)],
     facts(
       cost(task),
       Object.entries(task.counts ?? {})

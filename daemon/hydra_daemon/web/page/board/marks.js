@@ -19,7 +19,8 @@ export function looks() {
   const sessions = Map.groupBy(state.sessions, (session) => session.run ?? "");
   return (task) => {
     const session = foremost(sessions.get(task.run));
-    const live = session && standing(session).replace(/^running$/, "alive"); // or it would repeat the status
+    // "running" would only repeat the status.
+    const live = session ? standing(session).replace(/^running$/, "alive") : whereItsWorkIs(task);
     const total = Object.values(task.counts ?? {}).reduce((sum, number) => sum + number, 0);
     return {
       title: titleOf(task),
@@ -31,6 +32,11 @@ export function looks() {
       matches: !search.text || mentions([task.title, task.name, task.status, live, task.colour], search.text),
     };
   };
+}
+
+function whereItsWorkIs({ parent, name, status, into, commit, merged, refusal }) {
+  if (parent || status !== "done" || !commit) return null;
+  return merged ? "merged" : refusal ? "not_landed" : into === `hydra/${name}` ? "to_land" : null;
 }
 
 function colourOf({ colour }) {
@@ -45,5 +51,5 @@ function markOf(task) {
 
 export function badges({ status, live, figure, mark }) {
   const last = mark ? h("span.mark", { "data-is": mark }, mark) : figure && h("span.figure", figure);
-  return h("span.badges", badge(status), live && badge(live, "Its agent"), last);
+  return h("span.badges", badge(status), live && badge(live), last);
 }

@@ -2,7 +2,7 @@
 
 import { h, memo } from "../dom.js";
 import { LABELS, fieldsOf } from "../forms/fields.js";
-import { EFFORTS, knownDirectories } from "../forms/settings.js";
+import { knownDirectories } from "../forms/settings.js";
 import { addressOf } from "../routes.js";
 import { changed, state } from "../state.js";
 import { clock, count } from "../words.js";
@@ -62,7 +62,7 @@ export function taskFields(task, tasks, choices) {
     task.edits.status && h("p.note.wide", MEANINGS[task.status]),
     !task.parent && directory(),
     text("check", "none", { wide: true }),
-    choice("permissionMode", "the agent's own", choices?.permissionMode),
+    choice("permissionMode", "default", choices?.permissionMode),
     framed(
       "unattended",
       form.choice("unattended", [
@@ -70,8 +70,8 @@ export function taskFields(task, tasks, choices) {
         ...Object.entries(UNATTENDED),
       ]),
     ),
-    text("model", "the agent's own"),
-    text("effort", "the agent's own", { suggestions: EFFORTS }),
+    text("model", "default"),
+    choice("effort", "default", choices?.effort),
     framed("colour", form.choice("colour", [["", "none"], ...COLOURS])),
     framed("parent", parentField(task, tasks)),
     framed("after", afterField(task, tasks), true),

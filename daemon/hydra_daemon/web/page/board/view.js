@@ -90,8 +90,7 @@ function tools(tasks) {
         unsaved ? `${unsaved} unsaved` : "All saved",
       ),
       button("Undo", undo, { disabled: !canUndo() }),
-      unsaved > 0 &&
-        button("Discard", discard, { disabled: saving.busy, title: "Ctrl+Shift+Z brings them back" }),
+      unsaved > 0 && button("Discard", discard, { disabled: saving.busy, title: "Undo brings them back" }),
       unsaved > 0 && action("Save", save, { class: "primary", "aria-busy": String(saving.busy) }),
     ),
   );

@@ -1,16 +1,33 @@
 // Modal forms. A refusal is shown in the form, and what was typed stays until it is submitted or cleared.
 
-import { h, patch } from "../dom.js";
+import { h, render } from "../dom.js";
 import { refresh } from "../feed.js";
 import { keep, recall } from "../kept.js";
 import { go } from "../routes.js";
-import { notify } from "../state.js";
+import { changed, notify } from "../state.js";
 import { withCode } from "../views/parts.js";
 import { fieldsOf, inFormWords, parsed } from "./fields.js";
 
-let submitting = 0;
+const KEPT = "submitted.1";
 
-export const isSubmitting = () => submitting > 0;
+/** The titles of the forms that the daemon has not answered yet. */
+export const submitted = [];
+
+export function tellOfInterruptions() {
+  for (const title of recall(KEPT, [])) {
+    notify(`${title} — The page was left before the answer came. Look whether it was done.`, {
+      problem: true,
+    });
+  }
+  keep(KEPT, []);
+}
+
+function noteSubmitted(title, isAwaited) {
+  if (isAwaited) submitted.push(title);
+  else submitted.splice(submitted.indexOf(title), 1);
+  keep(KEPT, submitted);
+  changed();
+}
 
 /**
  * `body` gets the makers of fields, and `submit` the values of those that are shown and filled in, with an
@@ -34,7 +51,7 @@ export function openDialog({ id, title, initial = {}, body, verb, submit, danger
     event.preventDefault();
     if (busy || !submit) return;
     [busy, problem] = [true, ""];
-    submitting++;
+    noteSubmitted(title, true);
     draw();
     try {
       const address = await submit(filledIn(fields), key);
@@ -47,7 +64,7 @@ export function openDialog({ id, title, initial = {}, body, verb, submit, danger
       draw();
       dialog.querySelector(".problem").scrollIntoView({ block: "nearest" });
     }
-    submitting--;
+    noteSubmitted(title, false);
     refresh();
   }
 
@@ -77,11 +94,14 @@ export function openDialog({ id, title, initial = {}, body, verb, submit, danger
       busy && h("p.note", "It goes on if you close this, and you are told if it fails."),
       h(".buttons", buttons),
     ];
-    patch(dialog, h("form", { novalidate: true, onsubmit, onkeydown }, form));
+    render(dialog, h("form", { novalidate: true, onsubmit, onkeydown }, form));
   }
 
   dialog.setAttribute("aria-labelledby", "dialog-title");
-  dialog.onclose = () => dialog.remove();
+  dialog.onclose = () => {
+    dialog.remove();
+    changed();
+  };
   draw();
   dialog.showModal();
   if (grave && !dialog.querySelector("textarea:focus")) dialog.querySelector(".back-out").focus();

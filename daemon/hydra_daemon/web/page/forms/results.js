@@ -8,28 +8,38 @@ import { attempt, openDialog } from "./dialog.js";
 import { note } from "./fields.js";
 
 /** `unfinished` says why it takes force, if it does. */
-export function land({ id, name, check, unfinished, then }) {
-  const body = (form) => [
-    note(
-      "Its work is merged and checked in a private worktree, and only then does the branch move. Nothing is pushed.",
-    ),
-    form.text("into", { placeholder: "the branch that it began from" }),
-    form.text("check", { placeholder: check ?? "none" }),
-    form.tick("squash"),
-    unfinished && [note(`It ${unfinished}.`), form.tick("force")],
-  ];
-  async function submit(values) {
-    if (unfinished && !values.force)
-      throw new Error(`${name} ${unfinished}. To land it as it is, tick --force.`);
-    const { landed, moved, worktree, remarks } = await request("land", { ...values, name: id });
-    const news = moved
-      ? `Landed ${name} on ${landed.into}, at`
-      : `${landed.into} had all of ${name} already, at`;
-    notify([`${news} ${landed.commit.slice(0, 10)}.`, ...whatIsKept(worktree), ...remarks].join(" "));
-    return then;
-  }
-  openDialog({ id: `land${id}`, title: `Land ${name}`, body, verb: "Land", submit, grave: true });
-}
+export const land = ({ id, name, check, unfinished, then }) =>
+  attempt(async () => {
+    const { into, stat } = await request("diff", { name: id, stat: true });
+    const body = (form) => [
+      note(
+        "Its work is merged and checked in a private worktree, and only then does the branch move. Nothing is pushed.",
+      ),
+      h("p.wide", stat.split("\n").at(-1) || "No file has changed."),
+      form.text("into", { placeholder: into }),
+      form.text("check", { placeholder: check ?? "none" }),
+      form.tick("squash"),
+      unfinished && [note(`It ${unfinished}.`), form.tick("force")],
+    ];
+    async function submit(values) {
+      if (unfinished && !values.force)
+        throw new Error(`${name} ${unfinished}. To land it as it is, tick --force.`);
+      const { landed, moved, worktree, remarks } = await request("land", { ...values, name: id });
+      const news = moved
+        ? `Landed ${name} on ${landed.into}, at`
+        : `${landed.into} had all of ${name} already, at`;
+      notify([`${news} ${landed.commit.slice(0, 10)}.`, ...whatIsKept(worktree), ...remarks].join(" "));
+      return then;
+    }
+    openDialog({
+      id: `land${id}`,
+      title: `Land ${name}${into ? ` on ${into}` : ""}`,
+      body,
+      verb: "Land",
+      submit,
+      grave: true,
+    });
+  });
 
 export const remove = ({ id, name, what }) =>
   attempt(async () => {

@@ -23,10 +23,10 @@ export function refuseIgnored(values, agents, { ignored }) {
 }
 
 export function agentSettings(form, choices) {
-  const placeholder = "the agent's own";
+  const placeholder = "default";
   return [
     form.text("model", { placeholder }),
-    form.text("effort", { placeholder, suggestions: EFFORTS }),
+    form.choice("effort", [["", placeholder], ...choices.effort]),
     form.choice("permissionMode", [["", placeholder], ...choices.permissionMode]),
     form.text("tools", { placeholder: "all" }),
     form.text("allowedTools", { placeholder: "as in Bash(git diff:*)" }),
@@ -34,8 +34,6 @@ export function agentSettings(form, choices) {
     form.tick("unattended", "Unattended: deny a permission request at once, and do not wait for me"),
   ];
 }
-
-export const EFFORTS = ["low", "medium", "high"];
 
 export function budget(form) {
   return [

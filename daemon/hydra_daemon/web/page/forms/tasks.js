@@ -9,7 +9,7 @@ import { count } from "../words.js";
 import { attempt, openDialog } from "./dialog.js";
 import { LABELS, note } from "./fields.js";
 import { land, whatGoes } from "./results.js";
-import { EFFORTS, lookUpChoices } from "./settings.js";
+import { lookUpChoices } from "./settings.js";
 
 async function ask(command, { taskId }, params = {}) {
   notify((await request(command, { task: taskId, ...params })).remarks.join("\n"));
@@ -59,13 +59,13 @@ export function retryTask(task) {
 export const restartTask = (task) =>
   attempt(async () => {
     const choices = await lookUpChoices();
-    const inherited = (name) => task.inherited[name] ?? "the agent's own";
+    const inherited = (name) => task.inherited[name] ?? "default";
     const body = (form) => [
       note("Its agents are stopped and started again. The work that they have done is kept."),
       form.radio("fresh", false, "Keep the conversation"),
       form.radio("fresh", true, "Drop it and start afresh"),
       form.text("model", { placeholder: inherited("model") }),
-      form.text("effort", { placeholder: inherited("effort"), suggestions: EFFORTS }),
+      form.choice("effort", [["", inherited("effort")], ...choices.effort]),
       form.choice("permissionMode", [["", inherited("permissionMode")], ...choices.permissionMode]),
       form.area("hint", { rows: 2 }),
       savingFirst(),

@@ -6,10 +6,10 @@ import { canLand, landTask } from "../forms/tasks.js";
 import { addressOf, sessionAddress } from "../routes.js";
 import { state } from "../state.js";
 import { diff } from "./diff.js";
-import { action, daemonsWords, facts } from "./parts.js";
+import { action, daemonsWords, excerpt, facts } from "./parts.js";
 
 export function changesView(id) {
-  const { changes, problem } = state.detail;
+  const { changes, outline, problem } = state.detail;
   const { title, where, back, buttons } = subject(id);
   return [
     h(
@@ -18,7 +18,11 @@ export function changesView(id) {
       h(".buttons", back && h("a.button", { href: back }, "Back"), buttons),
       facts(where, changes && `from ${changes.base.slice(0, 10)}`),
     ),
-    problem ? h(".callout", daemonsWords(problem)) : changes && diff(changes),
+    problem
+      ? h(".callout", daemonsWords(problem))
+      : changes
+        ? diff(changes)
+        : [h("p.note", "Loading the diff…"), excerpt("Its files", outline?.stat)],
   ];
 }
 

@@ -37,9 +37,9 @@ function parsed(text) {
   const firstHunk = all.findIndex((line) => line.startsWith("@@"));
   const [head, body] = firstHunk < 0 ? [all, []] : [all.slice(0, firstHunk), all.slice(firstHunk)];
   const after = (start) => head.find((line) => line.startsWith(start))?.slice(start.length);
-  const [, path] = head[0].match(/ "?b\/(.*?)"?$/) ?? [];
-  const name =
-    after("rename to ") ?? after("+++ b/")?.trimEnd() ?? after("--- a/")?.trimEnd() ?? path ?? head[0];
+  const paths = [after("+++ "), after("--- "), head[0].match(/ ("?b\/.*)$/)?.[1]];
+  const path = paths.find((each) => each && each !== "/dev/null");
+  const name = unquoted(after("rename to ") ?? path?.trimEnd().replace(/[ab]\//, "") ?? head[0]);
   const remarks = head.filter((line) => /^(new file|deleted file|rename from|new mode|Binary)/.test(line));
   let [before, now] = [0, 0];
   const lines = body.map((line) => {
@@ -58,6 +58,15 @@ function parsed(text) {
     lines,
     remark: remarks.map((line) => line.replace(/ mode 100644| files .*/, "")).join(", "),
   };
+}
+
+/** git writes an unusual name as a string of C, with its bytes in octal. */
+function unquoted(name) {
+  if (!name.startsWith('"')) return name;
+  const bytes = (escapes) => Uint8Array.from(escapes.match(/\d+/g), (octal) => parseInt(octal, 8));
+  return name
+    .slice(1, -1)
+    .replace(/\\(["\\])|(?:\\[0-7]{3})+/g, (found, plain) => plain ?? new TextDecoder().decode(bytes(found)));
 }
 
 function fileView({ name, remark, lines }, open, opened) {

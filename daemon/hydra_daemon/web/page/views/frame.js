@@ -3,6 +3,7 @@
 import { shownBoard } from "../board/editing.js";
 import { boardView } from "../board/view.js";
 import { h } from "../dom.js";
+import { submitted } from "../forms/dialog.js";
 import { startRun } from "../forms/runs.js";
 import { spawn } from "../forms/sessions.js";
 import { showKeys } from "../keys.js";
@@ -30,7 +31,7 @@ export function frame() {
   return [
     bar(),
     state.connection === "lost" && h("p.lost", { role: "alert" }, withCode(LOST)),
-    h(".notices", state.notices.map(notice)),
+    h(".notices", state.notices.map(notice), !document.querySelector("dialog") && submitted.map(stillAtIt)),
     state.loaded &&
       h(
         ".columns",
@@ -78,6 +79,10 @@ function bar() {
     action("New run", startRun, { id: "start-run" }),
     action("New session", spawn, { id: "spawn", class: "primary" }),
   );
+}
+
+function stillAtIt(title) {
+  return h(".notice", { key: title, role: "note" }, h("p", `${title} — It is under way.`));
 }
 
 function notice(shown) {

@@ -5,8 +5,8 @@ import { inReasonWords } from "../forms/fields.js";
 import { state } from "../state.js";
 import { label } from "../words.js";
 
-export function badge(word, title) {
-  return h("span.badge", { "data-is": word, title }, label(word));
+export function badge(word) {
+  return h("span.badge", { "data-is": word }, label(word));
 }
 
 /** A button that needs the daemon. */

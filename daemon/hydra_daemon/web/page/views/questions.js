@@ -4,12 +4,15 @@ import { request } from "../connection.js";
 import { h } from "../dom.js";
 import { attempt } from "../forms/dialog.js";
 import { fieldsOf } from "../forms/fields.js";
+import { keep, recall } from "../kept.js";
 import { addressOf, sessionAddress } from "../routes.js";
 import { changed, state, toast } from "../state.js";
 import { clock, visible } from "../words.js";
 import { action, facts } from "./parts.js";
 
-const typed = new Map();
+const KEPT = "answers.1";
+
+let typed = recall(KEPT, {});
 const underWay = new Set();
 
 export function questions(isWanted = () => true) {
@@ -19,9 +22,11 @@ export function questions(isWanted = () => true) {
 
 function card(question) {
   const { questionId: id, kind, parts, task } = question;
-  const values = typed.get(id) ?? {};
+  const values = typed[id] ?? {};
   const set = (changes) => {
-    typed.set(id, { ...values, ...changes });
+    const stillOpen = state.questions.map(({ questionId }) => [questionId, typed[questionId]]);
+    typed = { ...Object.fromEntries(stillOpen), [id]: { ...values, ...changes } };
+    keep(KEPT, typed);
     changed();
   };
   const form = fieldsOf(values, (name, value) => set({ [name]: value }));
@@ -72,12 +77,15 @@ function partView(part, key, takesAnyText, values, set) {
     );
   };
   const oninput = ({ target }) => set({ [textKey]: target.value, ...(!part.multiple && { [key]: [] }) });
+  const onkeydown = ({ key, isComposing, target }) =>
+    key === "Enter" && !isComposing && target.closest(".question").querySelector(".primary").click();
   const name = options.length ? "Another answer" : part.text;
   const text = h("input", {
     "aria-label": name,
     placeholder: options.length > 0 && name,
     value: values[textKey] ?? "",
     oninput,
+    onkeydown,
   });
   return h(
     "fieldset.part",
@@ -135,12 +143,16 @@ async function reply({ questionId, session }, command, params) {
   changed();
   await attempt(async () => {
     try {
+      if (command !== "deny" && typed[questionId]?.why?.trim()) {
+        throw new Error(
+          "The agent is told what you wrote only if you deny it. Clear that, and send it as a message.",
+        );
+      }
       await request(command, { questionId, ...params });
     } catch (error) {
       underWay.delete(questionId); // after an answer it stays held, until it is no longer listed
       throw error;
     }
-    typed.delete(questionId);
     toast(`Answered ${session}.`);
   });
 }

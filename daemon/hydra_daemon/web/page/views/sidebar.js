@@ -23,7 +23,7 @@ export function sidebar() {
   const isRecent = (run, index) => index < recent || run.runId === state.route.id;
   // One that a person has had open does not vanish as it ends.
   const wasVisited = (session) => state.visited.has(session.sessionId);
-  const needy = waiting.filter(matches);
+  const needy = mentions(["needs you"], state.filter) ? waiting : waiting.filter(matches);
   return h(
     "nav",
     { "aria-label": "Sessions and runs" },
