@@ -275,3 +275,20 @@ def test_a_refused_landing_needs_a_person_until_the_plan_has_landed(hydra, repo,
     (hydra.root / "go").touch()
     expect(node(page, "Make night").locator(".badge")).to_have_text(["done", "merged"])
     expect(page).to_have_title("Hydra")
+
+
+def test_fingers_draw_a_link_and_pinch(hydra, backlog, board):
+    backlog.plan({"a": "", "b": ""})
+    page = board()
+    device = page.context.new_cdp_session(page)
+
+    def swipe(*moments):
+        """Each moment has the point of each finger."""
+        for kind, points in zip(("touchStart", "touchMove", "touchEnd"), (*moments, ()), strict=True):
+            fingers = [{"id": number, "x": x, "y": y} for number, (x, y) in enumerate(points)]
+            device.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+
+    swipe([middle_of(port(page, "Make a", "after"))], [middle_of(node(page, "Make b"))])
+    expect(page.locator(".wires .after")).to_have_count(1)
+    swipe([(250, 700), (650, 700)], [(350, 700), (550, 700)])
+    eventually(lambda: round(node(page, "Make night").bounding_box()["width"]) == 112)

@@ -83,6 +83,10 @@ def test_a_directory_is_taken_as_people_type_it(hydra, visit):
     fill(page, {"Agent": "scripted", "Directory": " ", "Name": " mine "})
     press(page, "Spawn")
     expect(page.get_by_role("alert")).to_have_text("“Directory” is empty.")
+    fill(page, {"Directory": "~/pro"})
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text(f"{hydra.home}/pro does not exist")
+    expect(field(page, "Directory")).to_be_focused()
     fill(page, {"Directory": "~/proj "})
     submit(page, "Spawn")
     assert [(each["name"], each["cwd"]) for each in hydra.request("list")] == [("mine", f"{hydra.home}/proj")]

@@ -50,6 +50,7 @@ export function openDialog({ id, title, initial = {}, body, verb, submit, danger
   async function onsubmit(event) {
     event.preventDefault();
     if (busy || !submit) return;
+    const focused = document.activeElement;
     [busy, problem] = [true, ""];
     noteSubmitted(title, true);
     draw();
@@ -62,6 +63,7 @@ export function openDialog({ id, title, initial = {}, body, verb, submit, danger
       [busy, problem] = [false, inFormWords(error.message)];
       if (!dialog.open) notify(`${title} — ${problem}`, { problem: true });
       draw();
+      if (dialog.open) focused.focus(); // which a disabled field has lost
       dialog.querySelector(".problem").scrollIntoView({ block: "nearest" });
     }
     noteSubmitted(title, false);

@@ -110,6 +110,6 @@ function content(view, id) {
   if (view === "set-up" && state.setUps.some((each) => each.key === id)) return setUpView(id);
   if (view === "set-up" && !state.detail.hasNoSession) return null; // about to show its session
   if (openSession()) return sessionView(openSession());
-  if (view === "run" && (run || !problem)) return run && runView(run);
+  if (view === "run" && (!problem || (run && state.runs.has(run.runId)))) return run && runView(run);
   return empty("Nothing here", "It may have been removed.");
 }
