@@ -10,6 +10,9 @@ from support.hydra import eventually
 from support.repository import branches, git
 from tasks.backlog import Backlog
 
+# A test here does its work again for each step, and every wait within that has its own limit.
+pytestmark = pytest.mark.timeout(1200)
+
 STRIDE = 6
 
 

@@ -21,6 +21,9 @@ from support.repository import (
     leave_work_lying_about,
 )
 
+# A test here does its work again for each step, and every wait within that has its own limit.
+pytestmark = pytest.mark.timeout(1200)
+
 
 @pytest.fixture
 def mortal(hydra):
