@@ -37,6 +37,8 @@ def doing(since_progress=0, **signs):
         ({"hook": hook("Stop"), "status": BUSY}, "working"),
         ({"hook": hook("Stop"), "status": IDLE}, "idle"),
         ({"hook": hook("Stop"), "background": ("subagent",)}, "working"),
+        ({"hook": hook("Stop"), "background": ("subagent",), "status": IDLE, "since_hook": 1}, "working"),
+        ({"hook": hook("Stop"), "background": ("subagent",), "status": IDLE, "since_hook": 5}, "idle"),
         ({"hook": hook("Stop"), "background": ("shell",)}, "idle"),
         ({"hook": hook("PreToolUse"), "status": WAITING, "since_hook": 1, "unattended": True}, "working"),
         ({"hook": hook("SessionStart"), "forgot": True}, "needs_input"),

@@ -13,6 +13,8 @@ from hydra_shell.records import HookRecord
 
 STATUS_LAG = 0.5
 """The status file and the transcript follow a hook by a moment. For this long the hook alone counts."""
+_TIME_TO_SHOW_A_SUBAGENT = 5.0
+"""On a busy machine the status may still be at rest when a short turn has ended and left one at work."""
 _TIME_TO_DENY = 5.0
 """A dialog shows for as long as the hook takes to deny it."""
 
@@ -96,6 +98,9 @@ def _once_started(signs: Signs) -> Doing:
         return FORGOT
     by_hook = _by_hook(hook, signs)
     if hook.event in ("SessionStart", "StopFailure"):
+        return by_hook
+    has_delegated = hook.event == "Stop" and "subagent" in signs.background
+    if has_delegated and status and status.is_at_rest and signs.since_hook < _TIME_TO_SHOW_A_SUBAGENT:
         return by_hook
     # No hook tells of Esc, or of a person's answer at a permission prompt. And Stop fires while subagents
     # work, and before the user's own Stop hooks have had their say.
