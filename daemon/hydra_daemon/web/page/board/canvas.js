@@ -20,15 +20,19 @@ export function canvas(tasks, chosen) {
     hasBeenFitted = true;
     afterDrawing(fit);
   }
-  const { x, y, scale } = viewport;
+  const { x, y, scale, drawnAt } = viewport;
   const moving = drag?.moving ?? NOBODY;
   const area = areaInView();
   // By `zoom`, since the browser would keep a scaled layer as an image of its full size.
   const layer = (name, content) =>
     h(
       ".layer",
-      { key: name, class: name, style: `translate: ${Math.round(x)}px ${Math.round(y)}px` },
-      h("div", { style: `zoom: ${scale}` }, content),
+      {
+        key: name,
+        class: name,
+        style: `translate: ${Math.round(x)}px ${Math.round(y)}px; scale: ${scale / drawnAt}`,
+      },
+      h("div", { style: `zoom: ${drawnAt}` }, content),
     );
   const inputs = [tasks, chosen, moving, state.sessions, search.text, ...Object.values(area)];
   const props = {
@@ -38,7 +42,7 @@ export function canvas(tasks, chosen) {
   };
   return h(
     ".canvas",
-    { ...props, ...gestures, class: scale < TOO_SMALL_TO_READ && "far" },
+    { ...props, ...gestures, class: drawnAt < TOO_SMALL_TO_READ && "far" },
     layer(
       "still",
       memo("div", "still", inputs, () => still(tasks, chosen, moving, area)),

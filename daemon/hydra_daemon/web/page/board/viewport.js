@@ -6,8 +6,12 @@ import { NODE, layOut } from "./layout.js";
 
 const [SMALLEST, LARGEST] = [0.03, 2];
 const MARGIN = 40;
+const PAUSE_IN_ZOOMING = 200;
 
-export const viewport = { x: MARGIN, y: MARGIN, scale: 1 };
+/** While a person zooms, the picture that was drawn at `drawnAt` is stretched, which is quicker than to draw it. */
+export const viewport = { x: MARGIN, y: MARGIN, scale: 1, drawnAt: 1 };
+
+let sharpening;
 
 let laidOut = {};
 
@@ -27,7 +31,7 @@ const frame = () => document.querySelector(".canvas")?.getBoundingClientRect();
 
 /** Where a task's corner must be for it to show, or nearly. It changes in steps, so most of a pan draws nothing new. */
 export function areaInView() {
-  const step = 200 / viewport.scale;
+  const step = 200 / viewport.drawnAt;
   const edge = (screen, offset, round) => round((screen - offset) / viewport.scale / step) * step;
   return {
     left: edge(0, viewport.x, Math.floor) - NODE.width,
@@ -55,7 +59,15 @@ export function zoomBy(factor, centre) {
   const fixed = onBoard(centre ?? { x: left + width / 2, y: top + height / 2 });
   const before = viewport.scale;
   viewport.scale = within(SMALLEST, before * factor, LARGEST);
+  clearTimeout(sharpening);
+  if (Math.abs(Math.log2(viewport.scale / viewport.drawnAt)) > 1) sharpen();
+  else sharpening = setTimeout(sharpen, PAUSE_IN_ZOOMING);
   panBy(fixed.x * (before - viewport.scale), fixed.y * (before - viewport.scale));
+}
+
+function sharpen() {
+  viewport.drawnAt = viewport.scale;
+  changed();
 }
 
 export function fit() {
@@ -72,7 +84,7 @@ export function fit() {
     x: width / 2 - across.middle * scale,
     y: height / 2 - down.middle * scale,
   });
-  changed();
+  sharpen();
 }
 
 function extent(axis, length) {
