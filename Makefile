@@ -11,6 +11,8 @@ OLD_BASH := .tools/bash-4.4.18
 NTFY := .tools/ntfy-2.21
 RELEASE := 78119f0
 PYTEST_ARGS ?=
+# Two for each of two cores. More only slow each other, and each may have a Chromium.
+WORKERS ?= 4
 
 .PHONY: bench soak mutants screenshot manual demo test test-quick test-like-a-mac test-claude test-codex test-ntfy test-upgrade lint need-tmux need-node
 
@@ -18,13 +20,13 @@ demo: need-tmux .venv/.run
 	$(BIN)/hydra demo
 
 test: need-tmux .venv/.dev $(if $(shell command -v npm),.tools/ws/.installed)
-	$(BIN)/pytest -n 6 --dist worksteal $(PYTEST_ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(PYTEST_ARGS)
 
 test-quick: need-tmux .venv/.dev
 	$(BIN)/pytest -n 2 --dist worksteal --quick $(PYTEST_ARGS)
 
 test-like-a-mac: need-tmux .venv/.dev $(OLD_BASH)/.installed
-	tests/support/like_a_mac.sh $(BIN)/python $(OLD_BASH)/bin/bash $(BIN)/pytest -n 6 --dist worksteal --like-a-mac \
+	tests/support/like_a_mac.sh $(BIN)/python $(OLD_BASH)/bin/bash $(BIN)/pytest -n $(WORKERS) --dist worksteal --like-a-mac \
 		tests/shell tests/sessions tests/host/test_host.py tests/runs/test_checks.py tests/chaos/test_lost_state.py \
 		$(PYTEST_ARGS)
 

@@ -13,8 +13,9 @@ from support.fork_server import ForkServer
 from support.hydra import Hydra
 from support.peers import bridges, door, inbox, unix
 from support.repository import make_repository
+from support.rounds import each_step, pytest_timeout_set_timer, rounds
 
-__all__ = ["bridges", "door", "inbox", "unix"]
+__all__ = ["bridges", "door", "each_step", "inbox", "pytest_timeout_set_timer", "rounds", "unix"]
 
 
 def pytest_addoption(parser):

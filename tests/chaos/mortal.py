@@ -18,9 +18,8 @@ class Mortal:
         self.hydra = hydra
         self.last_steps = []
         command = [sys.executable, Path(__file__).with_name("mortal_daemon.py"), *flags]
-        self.parent = subprocess.Popen(
-            command, stdin=subprocess.PIPE, cwd=hydra.root, env=hydra.env, bufsize=0
-        )
+        env = hydra.env | {"TMPDIR": str(hydra.root)}  # a killed daemon cannot remove its temporary files
+        self.parent = subprocess.Popen(command, stdin=subprocess.PIPE, cwd=hydra.root, env=env, bufsize=0)
         self.start()
 
     def start(self):

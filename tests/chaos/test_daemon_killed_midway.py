@@ -1,6 +1,5 @@
 """Spawn, kill and respawn are each cut off before their first step, then before their second, and so on."""
 
-import itertools
 from contextlib import suppress
 
 import pytest
@@ -58,9 +57,9 @@ def assert_stops_cleanly(hydra, name):
     assert [exit["life"] for exit in hydra.request("why", name=name)] == list(range(session["life"] + 1))
 
 
-def test_spawn_is_undone_or_carried_out_once(hydra, mortal):
+def test_spawn_is_undone_or_carried_out_once(hydra, each_step, mortal):
     outcomes = set()
-    for steps in itertools.count():
+    for steps in each_step():
         name = f"a{steps}"
 
         def spawn(name=name):
@@ -83,9 +82,9 @@ def test_spawn_is_undone_or_carried_out_once(hydra, mortal):
     assert mortal.died_before("COMMIT", "loop.sh", "launch", "new-session")
 
 
-def test_kill_is_undone_or_carried_out(hydra, mortal):
+def test_kill_is_undone_or_carried_out(hydra, each_step, mortal):
     outcomes = set()
-    for steps in itertools.count():
+    for steps in each_step():
         name = f"a{steps}"
         pid = start(hydra, name)
         answered = mortal.cut_off(steps, lambda name=name: hydra.request("kill", name=name))
@@ -104,9 +103,9 @@ def test_kill_is_undone_or_carried_out(hydra, mortal):
 
 
 @pytest.mark.parametrize("ended", [False, True], ids=["running", "ended"])
-def test_respawn_is_undone_or_carried_out_once(hydra, mortal, ended):
+def test_respawn_is_undone_or_carried_out_once(hydra, each_step, mortal, ended):
     outcomes = set()
-    for steps in itertools.count():
+    for steps in each_step():
         name = f"a{steps}"
         old = start(hydra, name)
         if ended:

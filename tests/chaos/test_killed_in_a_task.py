@@ -1,6 +1,5 @@
 """The daemon is cut off before one step after another of a task's way from its start to its landing."""
 
-import itertools
 from contextlib import closing
 
 import pytest
@@ -10,18 +9,15 @@ from support.hydra import eventually
 from support.repository import branches, git
 from tasks.backlog import Backlog
 
-# A test here does its work again for each step, and every wait within that has its own limit.
-pytestmark = pytest.mark.timeout(1200)
-
 STRIDE = 6
 
 
 @pytest.mark.parametrize("first", range(STRIDE // 2))
-def test_a_task_is_run_once_and_lands_once_wherever_the_daemon_dies(hydra, repo, first):
+def test_a_task_is_run_once_and_lands_once_wherever_the_daemon_dies(hydra, each_step, repo, first):
     backlog = Backlog(hydra)
     with closing(Mortal(hydra, "--coarse")) as mortal:
         backlog.add("night", check="true")
-        for steps in itertools.count(first * 2, STRIDE):
+        for steps in each_step(first * 2, STRIDE):
             name = backlog.add(f"t{steps}", parent="night")["name"]
             backlog.script(**{name: f"echo {name} > {name}"})
 

@@ -1,6 +1,5 @@
 """Taking the work, holding it to its commit and landing it are each cut off before every step."""
 
-import itertools
 from contextlib import closing
 from functools import partial
 
@@ -21,9 +20,6 @@ from support.repository import (
     leave_work_lying_about,
 )
 
-# A test here does its work again for each step, and every wait within that has its own limit.
-pytestmark = pytest.mark.timeout(1200)
-
 
 @pytest.fixture
 def mortal(hydra):
@@ -37,11 +33,11 @@ def turn_and_wait(run, role, files, verdict=None):
 
 
 @pytest.mark.parametrize("worktree", [True, False])
-def test_work_is_taken_once_wherever_the_daemon_dies(hydra, mortal, unix, repo, worktree):
+def test_work_is_taken_once_wherever_the_daemon_dies(hydra, each_step, mortal, unix, repo, worktree):
     leave_work_lying_about(repo)
     before = as_it_stands(repo)
     run = Played(unix, rounds=1000, worktree=worktree)
-    for steps in itertools.count():
+    for steps in each_step():
         turn = partial(turn_and_wait, run, "builder", {"work": str(steps)})
         survived = mortal.cut_off(steps, turn)
         if run.until(lambda it: it["actor"])["actor"] == "builder":
@@ -56,9 +52,9 @@ def test_work_is_taken_once_wherever_the_daemon_dies(hydra, mortal, unix, repo, 
         assert git(repo, "rev-list", "--count", "main..hydra/build") == str(steps + 1)
 
 
-def test_changes_are_set_aside_and_never_lost_wherever_the_daemon_dies(hydra, mortal, unix, repo):
+def test_changes_are_set_aside_and_never_lost_wherever_the_daemon_dies(hydra, each_step, mortal, unix, repo):
     run = Played(unix, rounds=1000)
-    for steps in itertools.count():
+    for steps in each_step():
         turn_and_wait(run, "builder", {"work": str(steps)})
         taken = run.now()["commit"]
         turn = partial(turn_and_wait, run, "critic", {"work": f"meddled {steps}"}, "request_changes")
@@ -73,10 +69,12 @@ def test_changes_are_set_aside_and_never_lost_wherever_the_daemon_dies(hydra, mo
 
 
 @pytest.mark.parametrize(("squash", "first"), [(False, 0), (False, 1), (True, 0), (True, 1)])
-def test_work_lands_once_or_not_at_all_wherever_the_daemon_dies(hydra, mortal, unix, repo, squash, first):
+def test_work_lands_once_or_not_at_all_wherever_the_daemon_dies(
+    hydra, each_step, mortal, unix, repo, squash, first
+):
     leave_work_lying_about(repo)
     stash, run, landings = git(repo, "rev-parse", "stash"), None, 0
-    for steps in itertools.count(first, 2):  # in two halves, for the time limit of one test
+    for steps in each_step(first, 2):  # in two halves, which can run side by side
         if run is None:
             run = built(unix, {f"work-{landings}": ""}, check="true")
             (repo / f"theirs-{landings}").touch()

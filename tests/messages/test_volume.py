@@ -9,12 +9,12 @@ from support.hydra import eventually
 SESSIONS, EACH, ROUND = 20, 500, 10
 
 
-def test_none_is_lost_and_first_sightings_are_in_order(hydra, unix):
+def test_none_is_lost_and_first_sightings_are_in_order(hydra, unix, rounds):
     chance = random.Random(3)
     names = [f"agent-{number}" for number in range(SESSIONS)]
     pids = [hydra.agent(name, "--acks")["pid"] for name in names]
     sender = unix.open()
-    for first in range(0, EACH, ROUND):
+    for first in rounds(0, EACH, ROUND):
         for name in names:
             for number in range(first, first + ROUND):
                 params = {"session": name, "message": f"{name} {number}"}
