@@ -216,9 +216,11 @@ class Worktrees:
                 return outcome(None)  # another request has removed it
             worktree = latest
             try:
-                kept = None if force else await removal.work_in(worktree, env)
-                if users := [e.name for e in self.users(worktree) if not (e.ended and e in despite)]:
-                    return outcome(f"it is also used by {', '.join(users)}", in_use=True)
+                kept, in_use = await self._why_kept(
+                    worktree, env, lambda e: e.ended and e in despite, force=force
+                )
+                if in_use:
+                    return outcome(kept, in_use=True)
                 if kept is None:
                     await removal.remove(worktree, env, force=force)
                     self.records.delete(worktree)
@@ -231,16 +233,28 @@ class Worktrees:
 
     async def foresee(self, worktree: Worktree, *, without: Collection[TrackedSession]) -> Fate:
         """What `release` would do once those sessions are gone."""
-        env, ignored = self._environment_for(worktree), []
-        users = [each.name for each in self.users(worktree) if each not in without]
+        env, in_use, ignored = self._environment_for(worktree), False, []
         try:
-            kept = f"it is also used by {', '.join(users)}" if users else await removal.work_in(worktree, env)
+            kept, in_use = await self._why_kept(worktree, env, lambda each: each in without, force=False)
             ignored = await removal.ignored_in(worktree, env)
         except (GitError, OSError) as error:
             kept = str(error).rstrip(".")
         return Fate(
-            worktree.name, worktree.path, worktree.branch, kept, bool(users), worktree.into, ignored=ignored
+            worktree.name, worktree.path, worktree.branch, kept, in_use, worktree.into, ignored=ignored
         )
+
+    async def _why_kept(
+        self,
+        worktree: Worktree,
+        env: Mapping[str, str],
+        is_leaving: Callable[[TrackedSession], bool],
+        *,
+        force: bool,
+    ) -> tuple[str | None, bool]:
+        """And whether it is in use. That is looked at last, since a session may come while git is asked."""
+        work = None if force else await removal.work_in(worktree, env)
+        users = [each.name for each in self.users(worktree) if not is_leaving(each)]
+        return f"it is also used by {', '.join(users)}" if users else work, bool(users)
 
     def _environment_for(self, worktree: Worktree) -> Mapping[str, str]:
         return next((each.launch.env for each in self.users(worktree) if each.launch), os.environ)
