@@ -26,7 +26,7 @@ from hydra_daemon.server.frames import FrameHandler
 from hydra_daemon.server.link import Link
 from hydra_daemon.store.database import StoreError, to_blob
 from hydra_daemon.store.store import Store
-from hydra_daemon.web.addresses import is_addressed_to_us
+from hydra_daemon.web.addresses import is_local, is_through_proxy
 from hydra_daemon.web.serving import Page
 
 log = logging.getLogger(__name__)
@@ -87,7 +87,7 @@ async def serve_websocket(frames: FrameHandler, port: Port, page: Page) -> None:
 
 def _screen(token: bytes, page: Page, connection: ServerConnection, request: Request) -> Response | None:
     """The answer to a request that is not to become a WebSocket."""
-    if not is_addressed_to_us(request, page.outside_url()):
+    if not (is_local(request) or is_through_proxy(request, page.outside_url())):
         text = "A foreign Host or Origin is refused. Name your own proxy's address in HYDRA_WEB_URL.\n"
         return connection.respond(HTTPStatus.FORBIDDEN, text)
     if response := page.answer(request):
