@@ -10,6 +10,8 @@ from hydra_daemon.model import PromptOnResume
 from hydra_shell.files import SessionFiles
 from hydra_shell.script import Value
 
+_PLACEHOLDER = re.compile(r"\{(prompt|prompt_file|conversation|model|effort)\}")
+
 
 class Plain(Kind):
     name = "plain"
@@ -32,13 +34,13 @@ class Plain(Kind):
                 require_program(command[0], launch)
 
     def ignores(self, profile: Profile) -> list[str]:
-        words = " ".join((*profile.start, *(profile.resume or ()), *profile.args))
-        words = words.replace("{prompt_file}", "{prompt}")
-        return [name for name in ("prompt", "model", "effort") if f"{{{name}}}" not in words]
+        used = _used_by(*profile.start, *(profile.resume or ()), *profile.args)
+        return [name for name in ("prompt", "model", "effort") if name not in used]
 
     def prompt_on_resume(self, profile: Profile) -> PromptOnResume:
-        words = " ".join((*(profile.resume or profile.start), *profile.args))
-        return "always" if re.search(r"\{prompt(_file)?\}", words) else "never"
+        return (
+            "always" if "prompt" in _used_by(*(profile.resume or profile.start), *profile.args) else "never"
+        )
 
     def prepare(self, launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
         profile = launch.profile
@@ -49,13 +51,17 @@ class Plain(Kind):
             "model": launch.model or "",
             "effort": launch.effort or "",
         }
-        placeholder = re.compile(r"\{(" + "|".join(values) + r")\}")
 
         def fill(template: tuple[str, ...]) -> list[str]:
             if launch.agent == COMMAND:
                 return [*template, *launch.args]
             words = (word for word in (*template, *profile.args) if launch.prompt or word != "{prompt}")
-            return [*(placeholder.sub(lambda match: values[match[1]], word) for word in words), *launch.args]
+            return [*(_PLACEHOLDER.sub(lambda match: values[match[1]], word) for word in words), *launch.args]
 
         resume = fill(profile.resume or profile.start)
         return {"start_command": resume if launch.resumed else fill(profile.start), "resume_command": resume}
+
+
+def _used_by(*words: str) -> set[str]:
+    """The settings that these words of a profile pass on."""
+    return {name.removesuffix("_file") for word in words for name in _PLACEHOLDER.findall(word)}

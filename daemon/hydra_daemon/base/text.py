@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+TERMINAL_COMMANDS = re.compile(r"\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+"""Such as for a title or a link."""
+_ESCAPES = re.compile(rf"\x1b\[[0-?]*[ -/]*[@-~]|{TERMINAL_COMMANDS.pattern}")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from hydra_daemon.api.results import Markup, Span
-from hydra_daemon.base.text import harmless, well_formed
+from hydra_daemon.base.text import TERMINAL_COMMANDS, harmless, well_formed
 
 if TYPE_CHECKING:
     from markdown_it.tree import SyntaxTreeNode
@@ -19,8 +19,6 @@ LONGEST_MARKDOWN = 200_000
 """Past this, parsing would take seconds."""
 
 _DEEPEST = 40
-_COMMANDS = re.compile(r"\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
-"""Such as for a title or a link. Rich would show those that end with a bell."""
 _EFFECTS = ("bold", "dim", "italic", "underline", "strike", "reverse")
 
 
@@ -71,7 +69,8 @@ def spans(output: str) -> list[list[Span]]:
     from rich.ansi import AnsiDecoder
 
     decoder, lines = AnsiDecoder(), []
-    for written in _COMMANDS.sub("", well_formed(output)).split("\n"):
+    # Rich would show the commands that end with a bell.
+    for written in TERMINAL_COMMANDS.sub("", well_formed(output)).split("\n"):
         line, found, end = decoder.decode_line(written.rstrip("\r")), [], 0
         for span in line.spans:
             found += [
