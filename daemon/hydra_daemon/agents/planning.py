@@ -83,9 +83,8 @@ def fork_of(launch: LaunchSettings, conversation: str | None) -> LaunchSettings:
 
 def without(launch: LaunchSettings, names: Sequence[str], *, fresh: bool) -> LaunchSettings:
     """A base in which those settings, by their names on the wire, are left to the agent again."""
-    for name in () if fresh else (each for each in names if each in kind_of(launch).resumes_with):
-        flag = wire.snake(name).replace("_", "-")
-        raise UsageError(f"A conversation keeps the --{flag} that it has had. Give another, or add --fresh.")
+    if not fresh and (kept := [each for each in names if each in kind_of(launch).resumes_with]):
+        raise _kept_by_conversation(kept[0], "add --fresh")
     cleared: dict[str, Any] = dict.fromkeys(map(wire.snake, names))
     return replace(launch, choices=_chosen_anew(launch, cleared), **cleared) if cleared else launch
 
@@ -94,6 +93,18 @@ def in_conversation_of(earlier: LaunchSettings, launch: LaunchSettings) -> Launc
     """Settings that were planned afresh, for a session that is to go on where it was."""
     kept = ("conversation", "request", "resumed", "fork_from")
     return replace(launch, **{name: getattr(earlier, name) for name in kept})
+
+
+def require_resumable(earlier: LaunchSettings, launch: LaunchSettings) -> None:
+    """Before `in_conversation_of`: a setting that was taken away must not live on unseen."""
+    for name in kind_of(launch).resumes_with if earlier.profile.kind == launch.profile.kind else ():
+        if getattr(earlier, wire.snake(name)) and not getattr(launch, wire.snake(name)):
+            raise _kept_by_conversation(name, "retry it with --fresh")
+
+
+def _kept_by_conversation(name: str, remedy: str) -> UsageError:
+    flag = wire.snake(name).replace("_", "-")
+    return UsageError(f"A conversation keeps the --{flag} that it has had. Give another, or {remedy}.")
 
 
 def inheritance(launch: LaunchSettings | None) -> LaunchSettings | None:

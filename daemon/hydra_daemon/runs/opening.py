@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hydra_daemon.agents.environment import inheritable
 from hydra_daemon.agents.launch import LaunchSettings
-from hydra_daemon.agents.planning import Planner, in_conversation_of
+from hydra_daemon.agents.planning import Planner, in_conversation_of, require_resumable
 from hydra_daemon.api.options import Options
 from hydra_daemon.api.params import ContinueRun, StartRun
 from hydra_daemon.base.config import LiveConfig
@@ -70,6 +70,12 @@ class Opener:
         sessions |= {role: self._create(record, role, launch, named) for role, launch in launches.items()}
         members = {role: _member(sessions[role], spawned=role in launches) for role in protocol.roles}
         return replace(record, members=members, request=None)
+
+    def check_restaffing(self, record: Record, launches: Launches) -> None:
+        """Raises if its sessions could not take these settings in the conversations that they have."""
+        for role, member in record.members.items():
+            if role in launches and (session := self.fleet.get(member.session_id)):
+                require_resumable(session.require_launch(), launches[role])
 
     def restaff(self, record: Record, launches: Launches, *, afresh: bool) -> Record:
         """In the open transaction: respawns its sessions with new settings, and replaces any that is gone."""

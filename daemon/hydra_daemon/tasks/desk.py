@@ -1,7 +1,7 @@
 """Where people and agents bring their changes to the board, and read it."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -107,14 +107,24 @@ class Desk:
         rehearsals: list[tuple[Rehearsal, list[str]]] = []
         for alike in await trio.to_thread.run_sync(_started_alike, graph, wishes):
             variables = self.board.environment(alike[0]) or env.variables
-            try:
+            with _blaming(alike[0]):
                 rehearsal = await self.launcher.rehearse(graph, alike[0], variables)
-            except StoreError:
-                raise
-            except HydraError as error:
-                raise type(error)(f"{alike[0].name} could not run, so nothing was started. {error}") from None
+            for node in alike:
+                if node.run and self.board.graph[node.id].status != "queued":
+                    with _blaming(node):
+                        self.launcher.check_conversations(node, rehearsal)
             rehearsals.append((rehearsal, [each.name for each in alike]))
         return list(remarks.on_what_is_allowed(rehearsals))
+
+
+@contextmanager
+def _blaming(node: Node) -> Iterator[None]:
+    try:
+        yield
+    except StoreError:
+        raise
+    except HydraError as error:
+        raise type(error)(f"{node.name} could not run, so nothing was started. {error}") from None
 
 
 def _decided(decide: Decision, graph: Graph, editor: Editor, now: float) -> tuple[Graph, Sequence[Wish]]:

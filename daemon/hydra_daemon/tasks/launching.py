@@ -93,6 +93,10 @@ class Launcher:
             cwd, launches, settings.get("check"), trunk, list(dict.fromkeys(filter(None, cautions)))
         )
 
+    def check_conversations(self, node: Node, rehearsal: Rehearsal) -> None:
+        if not node.afresh and (record := self.runs.stored(node.run)):
+            self.opener.check_restaffing(record, rehearsal.launches)
+
     async def launch(self, node: Node) -> None:
         graph, workspace = self.board.graph, workspace_of(node, self.workspaces)
         env = environment(self.board.environment(node), None) | {WORKSPACE_VARIABLE: str(workspace)}

@@ -5,12 +5,12 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from agents.real_claude.test_tasks import CHECK, repo, team
-from support.mock_model import ToolCall
-from web.browsing import drag, field, fill, go_to, node, port, press, row, submit
+from agents.real_claude.test_tasks import CHECK, backlog, repo, team
+from support.mock_model import Held, ToolCall
+from web.browsing import confirm, drag, field, fill, go_to, node, open_form, port, press, row, submit
 from web.conftest import browser, visit
 
-__all__ = ["browser", "repo", "team", "visit"]
+__all__ = ["backlog", "browser", "repo", "team", "visit"]
 
 LONG = 180_000
 
@@ -83,3 +83,20 @@ def test_its_screen_has_colours_its_answer_is_markdown_and_cleared_settings_are_
     page.get_by_label("Drop it").check()
     submit(page, "Respawn")
     assert model.wait_for("The third job.").body["model"] != first["model"]
+
+
+def test_a_stopped_task_whose_model_is_emptied_starts_only_in_a_new_conversation(backlog, team, model, visit):
+    team.turns = {("a", 1): [held := Held()]}
+    backlog.add("a", agent="claude", model="haiku", start=True)
+    held.wait_until_asked()
+    backlog.command("stop", "a")
+    team.turns = {}
+    page = go_to(visit(), "Board")
+    node(page, "Make a").click()
+    open_form(page, "Restart")
+    fill(page, {"Model": "", "Hint": "Once more."})
+    confirm(page, "Restart")
+    expect(page.get_by_role("alert")).to_contain_text("A conversation keeps the “Model” that it has had")
+    page.get_by_label("Drop it").check()
+    submit(page, "Restart")
+    assert "haiku" not in model.wait_for("Once more.").body["model"]

@@ -213,3 +213,27 @@ def test_a_task_that_is_restarted_afresh_keeps_its_work_and_not_its_conversation
     )
     backlog.until("night", "done")
     assert "part_a.py" in backlog.made_on()
+
+
+@pytest.mark.parametrize("command", ["start", "retry"])
+def test_a_permission_mode_that_was_unset_does_not_live_on_in_the_conversation(hydra, team, backlog, command):
+    def screen():
+        return hydra.request("peek", name="a-builder")["screen"]
+
+    team.turns = {("a", 1): [first := Held()], ("a", 2): [afterwards := Held()]}
+    backlog.plan({"a": ""}, agent="claude", permissionMode="acceptEdits")
+    backlog.start()
+    first.wait_until_asked()
+    eventually(lambda: "accept edits on" in screen())
+    if command == "start":
+        backlog.command("stop", "night")
+    backlog.command("edit", "night", "--unset", "permission-mode")
+    status = backlog["a"]["status"]
+
+    refusal = backlog.command(command, "night", code=2).stderr
+    assert "a could not run" in refusal and "keeps the --permission-mode" in " ".join(refusal.split())
+    assert backlog["a"]["status"] == status
+
+    backlog.command("retry", "a", "--fresh")
+    afterwards.wait_until_asked()
+    assert "accept edits on" not in eventually(lambda: "esc to interrupt" in (now := screen()) and now)

@@ -59,6 +59,10 @@ export function ofSetUp({ key, name, params, failure }) {
   };
 }
 
+export function ofWorktree({ name, branch, keptFrom }) {
+  return { name, word: "kept", href: addressOf("changes", name), text: `from ${keptFrom}, on ${branch}` };
+}
+
 /** Of the report, which knows things by their names. */
 export function ofItem({ kind, name, title, text, costUsd }, word) {
   const run =

@@ -85,6 +85,7 @@ function actions(task, kin, sessions) {
   const any = (...statuses) => leaves.some((each) => statuses.includes(each.status));
   const session = foremost(sessions);
   const [hasWork, isUnderWay] = [leaves.some((each) => each.run), any("queued", "running", "landing")];
+  const canRestart = (hasWork && any("running", "stuck")) || (task.run && any("draft"));
   const start = shownBoard().unsaved ? "Save and start" : "Start";
   return [
     (any("draft") || task.status === "cancelled") &&
@@ -92,7 +93,7 @@ function actions(task, kin, sessions) {
     any("stuck") && action("Retry", () => retryTask(task), { class: "primary" }),
     canLand(task) && action("Land", () => landTask(task), { class: task.status === "done" && "primary" }),
     isUnderWay && action("Stop", () => stopTask(task), { id: "end" }),
-    hasWork && any("running", "stuck") && action("Restart", () => restartTask(task), { id: "respawn" }),
+    canRestart && action("Restart", () => restartTask(task), { id: "respawn" }),
     task.run && any("running") && action("Message", () => messageTask(task)),
     session && h("button", { id: "attach", onclick: () => copyAttach(session) }, "Copy attach command"),
     hasWork && task.into && h("a.button", { href: addressOf("changes", task.taskId) }, "Diff"),

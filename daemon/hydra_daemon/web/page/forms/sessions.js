@@ -8,6 +8,7 @@ import { fieldsOf, note, parsed } from "./fields.js";
 import {
   agentSettings,
   budget,
+  conversation,
   directory,
   knownDirectories,
   lookUpChoices,
@@ -64,8 +65,7 @@ export const respawn = ({ sessionId }) =>
     const body = (form) => [
       !session.endedAt && note("The running agent is stopped first."),
       agent !== "command" && [
-        form.radio("fresh", false, "Keep the conversation"),
-        form.radio("fresh", true, "Drop it and start afresh"),
+        conversation(form),
         form.area("prompt"),
         note(fateOfPrompt(form.values, session)),
       ],

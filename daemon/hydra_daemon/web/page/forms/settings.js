@@ -35,6 +35,10 @@ export function agentSettings(form, choices) {
   ];
 }
 
+export function conversation(form) {
+  return [form.radio("fresh", false, "Keep the conversation"), form.radio("fresh", true, LABELS.fresh)];
+}
+
 export function budget(form) {
   return [
     form.text("maxCost", { placeholder: "none", inputmode: "decimal" }),

@@ -7,9 +7,9 @@ import { request, requestOnce } from "../connection.js";
 import { notify, state, toast } from "../state.js";
 import { count } from "../words.js";
 import { attempt, openDialog } from "./dialog.js";
-import { LABELS, note } from "./fields.js";
+import { note } from "./fields.js";
 import { land, whatGoes } from "./results.js";
-import { lookUpChoices } from "./settings.js";
+import { conversation, lookUpChoices } from "./settings.js";
 
 async function ask(command, { taskId }, params = {}) {
   notify((await request(command, { task: taskId, ...params })).remarks.join("\n"));
@@ -62,8 +62,7 @@ export const restartTask = (task) =>
     const inherited = (name) => task.inherited[name] ?? "default";
     const body = (form) => [
       note("Its agents are stopped and started again. The work that they have done is kept."),
-      form.radio("fresh", false, "Keep the conversation"),
-      form.radio("fresh", true, "Drop it and start afresh"),
+      conversation(form),
       form.text("model", { placeholder: inherited("model") }),
       form.choice("effort", [["", inherited("effort")], ...choices.effort]),
       form.choice("permissionMode", [["", inherited("permissionMode")], ...choices.permissionMode]),
@@ -74,12 +73,7 @@ export const restartTask = (task) =>
       const changes = ["model", "effort", "permissionMode"].filter(
         (name) => !same(name, values[name], task[name]),
       );
-      const kept = changes.find((name) => name !== "effort" && !values[name] && !task.inherited[name]);
-      if (kept && !fresh) {
-        throw new Error(
-          `A conversation keeps the “${LABELS[kept]}” that it has had. Give another, or add --fresh.`,
-        );
-      }
+
       if (changes.length)
         edit({ [task.taskId]: Object.fromEntries(changes.map((name) => [name, values[name] ?? null])) });
       await requireSaved();

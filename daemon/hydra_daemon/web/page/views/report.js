@@ -4,8 +4,7 @@ import { h } from "../dom.js";
 import { refresh } from "../feed.js";
 import { fieldsOf } from "../forms/fields.js";
 import { isRemembered, remember } from "../login.js";
-import { needs, ofItem, ofSetUp } from "../needs.js";
-import { addressOf } from "../routes.js";
+import { needs, ofItem, ofSetUp, ofWorktree } from "../needs.js";
 import { changed, state } from "../state.js";
 import { cost, count } from "../words.js";
 import { withoutMarkup } from "./markdown.js";
@@ -75,10 +74,6 @@ function preferences() {
     form.tick("remembered", "Remember this browser"),
     form.choice("since", PERIODS, { label: "Period" }),
   );
-}
-
-export function ofWorktree({ name, branch, keptFrom }) {
-  return { name, word: "kept", href: addressOf("changes", name), text: `from ${keptFrom}, on ${branch}` };
 }
 
 function section(title, entries) {

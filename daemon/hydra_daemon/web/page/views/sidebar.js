@@ -1,12 +1,11 @@
 // Every session and run, what needs a person first. One flat list, so that a row survives a move.
 
 import { h } from "../dom.js";
-import { needs, ofRun, ofSession, ofSetUp } from "../needs.js";
+import { needs, ofRun, ofSession, ofSetUp, ofWorktree } from "../needs.js";
 import { changed, state } from "../state.js";
 import { matching, mentions, triage } from "../triage.js";
 import { clock, cost, firstLine, folderName } from "../words.js";
 import { badge } from "./parts.js";
-import { ofWorktree } from "./report.js";
 
 const RECENT_RUNS = 3;
 const MOST_ENDED = 300;
