@@ -43,17 +43,17 @@ def test_reply_of_1_mib_is_stored_and_one_byte_more_is_refused(door):
     assert [len(message["text"]) for message in bridge.request("thread", name="a")] == [MIB]
 
 
-def test_full_queue_that_is_larger_than_the_cap_arrives_in_order(hydra, unix):
+def test_full_queue_that_is_larger_than_the_cap_arrives_in_order(hydra, unix, rounds):
     def text(number):
         return f"{number:04}".ljust(300_000, "x")
 
     unix.sleeper("a")
     sender = unix.open()
-    for number in range(1000):
+    for number in rounds(1000):
         sender.request("deliver", session="a", message=text(number))
     assert "1,000 undelivered" in sender.refusal("deliver", session="a", message="one too many")
     bridge = unix.bridge("a", acks=True)
-    for number in range(1000):
+    for number in rounds(1000):
         frame = bridge.expect("notification")
         assert (frame["content"] == text(number)) is True, number  # spares pytest a diff of that size
         bridge.ack(frame)
