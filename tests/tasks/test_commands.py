@@ -96,6 +96,48 @@ def test_start_refuses_what_could_not_run_and_queues_nothing(repo, backlog, fiel
     assert set(backlog.statuses().values()) == {"draft"}
 
 
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["a", "--agent", "wroker"], "Did you mean worker"),
+        (["night", "--protocol", "biuld"], "Did you mean build"),
+        (["night", "--max-cost", "5"], "--max-cost cannot be kept"),
+        (["night", "--name", "taken"], "already a branch hydra/taken"),
+        (["a", "--into", "a..b"], "not the name of a branch"),
+        (["a", "--parent", "odd"], "Did you mean worker"),
+    ],
+)
+def test_an_edit_with_which_a_queued_task_could_not_run_is_refused(hydra, repo, backlog, arguments, words):
+    hydra.env["HYDRA_MAX_TASKS"] = "0"
+    git(repo, "branch", "hydra/taken")
+    backlog.plan({"a": ""}), backlog.add("odd", agent="wroker"), backlog.start()
+    before = hydra.request("board")
+    refusal = " ".join(backlog.command("edit", *arguments, code=1).stderr.split())
+    assert words in refusal and "a is queued and could not run" in refusal
+    assert hydra.request("board") == before
+
+    backlog.command("stop", "a"), backlog.command("edit", *arguments)
+
+
+def test_an_import_with_which_a_queued_task_could_not_run_is_refused(hydra, backlog):
+    hydra.env["HYDRA_MAX_TASKS"] = "0"
+    (plan := hydra.work / "night.toml").write_text('agent = "worker"\nprotocol = "solo"\n[tasks.a]\n')
+    backlog.command("import", plan), backlog.start()
+    plan.write_text('agent = "worker"\nprotocol = "sollo"\n[tasks.a]\n[tasks.b]\n')
+    assert "Did you mean solo" in backlog.command("import", plan, code=1).stderr
+    assert backlog.statuses() == {"night": "queued", "a": "queued"}
+
+
+def test_an_edit_of_a_queued_plan_leaves_it_on_the_branch_that_it_was_started_from(hydra, repo, backlog):
+    backlog.script(first="gate first")
+    backlog.add("first"), backlog.plan({"a": ""}, after=["first"])
+    backlog.start("first"), backlog.start(), backlog.at_work("first")
+    git(repo, "switch", "--create", "other"), commit(repo, {"elsewhere": ""})
+    backlog.command("edit", "night", "--check", "test -e a.txt")
+    backlog.open("first"), backlog.until("night", "done")
+    assert backlog.made_on() == ["a.txt"]
+
+
 def test_start_says_what_the_agents_may_do(hydra, standin, backlog):
     hydra.env["HYDRA_MAX_TASKS"] = "0"
     settings = {"agent": "standin", "protocol": "build", "check": "make", "allowedTools": ["Bash(ls:*)"]}

@@ -199,6 +199,18 @@ def test_links_that_form_a_cycle_only_together_are_shown_and_refused(hydra, back
     unsaved(page, "1 unsaved")
 
 
+def test_a_setting_with_which_a_queued_task_could_not_run_is_saved_only_once_it_is_stopped(backlog, editing):
+    backlog.add("draft"), backlog.add("a", after=["draft"]), backlog.start("a")
+    page = editing("Make a")
+    fill(page, {"Permission mode": "plan"})
+    page.keyboard.press("Control+s")
+    expect(page.locator("p.refused")).to_contain_text("a is queued and could not run with that")
+    unsaved(page, "1 unsaved")
+    backlog.command("stop", "a")
+    save(page)
+    assert backlog["a"]["settings"]["permissionMode"] == "plan"
+
+
 def test_a_removal_takes_the_parts_and_can_be_undone_and_redone(hydra, backlog, editing):
     backlog.plan({"a": ""}), backlog.add("b", after=["a"])
     page = editing("Make night")

@@ -1,9 +1,10 @@
 """Where people and agents bring their changes to the board, and read it."""
 
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,7 +18,7 @@ from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.runs import RunStore
 from hydra_daemon.tasks import remarks, scheduler
 from hydra_daemon.tasks.board import Board, key_of
-from hydra_daemon.tasks.editing import Editor
+from hydra_daemon.tasks.editing import ROOTS, Editor
 from hydra_daemon.tasks.events import Started, Wish
 from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.launching import Launcher, Rehearsal
@@ -30,6 +31,12 @@ T = TypeVar("T")
 
 Decision = Callable[[Graph, Editor], tuple[Graph, Sequence[Wish]]]
 """Pure: the graph with its edits, and what is asked of the scheduler."""
+
+_NOT_STARTED = "{task} could not run, so nothing was started. {error}"
+_NOT_CHANGED = (
+    "{task} is queued and could not run with that, so nothing was changed. {error}"
+    " To change it all the same, stop the task first."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +93,8 @@ class Desk:
             graph, wishes = await trio.to_thread.run_sync(
                 _decided, decide, before, editor, self.lookout.now()
             )
-            said = await self._rehearse(graph, wishes, env) if env else []
+            said = await self._rehearse_starts(graph, wishes, env) if env else []
+            await self._rehearse_edits(before, graph, env)
             revision = await self.board.prepare(graph, editor.name)
             commit = partial(self.board.commit, revision, env.variables if env else None)
             yield Pending(before, revision.graph, wishes, said, commit)
@@ -103,28 +111,39 @@ class Desk:
 
         await self.board.changes.until(holds)
 
-    async def _rehearse(self, graph: Graph, wishes: Sequence[Wish], env: Environment) -> list[str]:
+    async def _rehearse_starts(self, graph: Graph, wishes: Sequence[Wish], env: Environment) -> list[str]:
+        started = [graph[wish.task] for wish in wishes if isinstance(wish, Started)]
         rehearsals: list[tuple[Rehearsal, list[str]]] = []
-        for alike in await trio.to_thread.run_sync(_started_alike, graph, wishes):
+        for alike in await trio.to_thread.run_sync(_queued_alike, graph, started):
             variables = self.board.environment(alike[0]) or env.variables
-            with _blaming(alike[0]):
-                rehearsal = await self.launcher.rehearse(graph, alike[0], variables)
+            with _blaming(alike[0], _NOT_STARTED):
+                rehearsal = await self.launcher.rehearse(graph, alike[0], variables, is_start=True)
             for node in alike:
                 if node.run and self.board.graph[node.id].status != "queued":
-                    with _blaming(node):
+                    with _blaming(node, _NOT_STARTED):
                         self.launcher.check_conversations(node, rehearsal)
             rehearsals.append((rehearsal, [each.name for each in alike]))
         return list(remarks.on_what_is_allowed(rehearsals))
 
+    async def _rehearse_edits(self, before: Graph, graph: Graph, env: Environment | None) -> None:
+        """A task that is queued already takes its new settings with no further start."""
+        for alike in await trio.to_thread.run_sync(lambda: _queued_alike(graph, _set_anew(before, graph))):
+            variables = self.board.environment(alike[0]) or (env or Environment.of(None)).variables
+            with _blaming(alike[0], _NOT_CHANGED):
+                rehearsal = await self.launcher.rehearse(graph, alike[0], variables, is_start=False)
+            for node in alike:
+                with _blaming(node, _NOT_CHANGED):
+                    self.launcher.check_conversations(node, rehearsal)
+
 
 @contextmanager
-def _blaming(node: Node) -> Iterator[None]:
+def _blaming(node: Node, wording: str) -> Iterator[None]:
     try:
         yield
     except StoreError:
         raise
     except HydraError as error:
-        raise type(error)(f"{node.name} could not run, so nothing was started. {error}") from None
+        raise type(error)(wording.format(task=node.name, error=error)) from None
 
 
 def _decided(decide: Decision, graph: Graph, editor: Editor, now: float) -> tuple[Graph, Sequence[Wish]]:
@@ -134,11 +153,19 @@ def _decided(decide: Decision, graph: Graph, editor: Editor, now: float) -> tupl
     return graph, wishes
 
 
-def _started_alike(graph: Graph, wishes: Sequence[Wish]) -> list[list[Node]]:
-    """The tasks that have been queued, in groups of which one can stand for all."""
-    started = (graph[wish.task] for wish in wishes if isinstance(wish, Started))
+def _set_anew(before: Graph, graph: Graph) -> Iterator[Node]:
+    """The tasks that were queued, and whose launch an edit of theirs or of a parent's has changed."""
+    launch_of = attrgetter("settings", *ROOTS)
+    for node in graph:
+        if (old := before.nodes.get(node.id)) and launch_of(old) != launch_of(node):
+            leaves = (each for each in graph.leaves(node) if each.id in before.nodes)
+            yield from (each for each in leaves if before[each.id].status == "queued")
+
+
+def _queued_alike(graph: Graph, tasks: Iterable[Node]) -> list[list[Node]]:
+    """Those that are queued beneath these, in groups of which one can stand for all."""
     groups: dict[object, list[Node]] = {}
-    for node in {leaf.id: leaf for each in started for leaf in graph.leaves(each)}.values():
+    for node in {leaf.id: leaf for each in tasks for leaf in graph.leaves(each)}.values():
         if node.status == "queued":
             limits = tuple(
                 each.id for each in graph.lineage(node) if each.settings.keys() & {"maxCost", "maxTokens"}

@@ -21,10 +21,10 @@ from hydra_daemon.tasks.node import FINISHED, Node
 MOST_TASKS = 10_000
 MOST_LEVELS = 20
 NO_LONGER_AFTER = "which was removed or moved away"
+ROOTS = ("name", "parent", "cwd", "into")
+"""What a task's branch and worktree depend on."""
 
 _LONGEST_MADE_NAME = 32
-_ROOTS = ("name", "parent", "cwd", "into")
-"""What a task's branch and worktree depend on."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -269,7 +269,7 @@ def _require_free_to_change(before: Graph, node: Node, editor: Editor) -> None:
         raise BadField(node.name, "parent", f"a person has started {parent.name}, so you cannot split it up.")
     if old is None:
         return
-    moved = [name for name in _ROOTS if getattr(old, name) != getattr(node, name)]
+    moved = [name for name in ROOTS if getattr(old, name) != getattr(node, name)]
     if moved and (rooted := next((each for each in before.leaves(old) if each.is_rooted), None)):
         raise BadField(old.name, moved[0], f"it cannot change, since work on {rooted.name} has begun.")
     waits_for_more = not set(node.after) <= set(old.after)

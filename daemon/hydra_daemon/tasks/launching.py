@@ -63,12 +63,12 @@ class Launcher:
     protocols: Path
     workspaces: Path
 
-    async def rehearse(self, graph: Graph, node: Node, env: dict[str, str]) -> Rehearsal:
+    async def rehearse(self, graph: Graph, node: Node, env: dict[str, str], *, is_start: bool) -> Rehearsal:
         """Raises now, while a person is there, what would otherwise be met in the night."""
         cwd, settings = graph.nearest(node, "cwd"), graph.settings(node)
         if not await off_the_loop(lambda: os.path.isdir(cwd)):
             raise HydraError(f"The directory {one_line(cwd)} does not exist. Check --cwd.")
-        trunk = await self.trunks.choose(graph, node, env)
+        trunk = await self.trunks.choose(graph, node, env, anew=is_start)
         # A task with a directory of its own may be outside the repository, or in a folder that another makes.
         if cwd == graph.top(node).cwd:
             await _require_place(trunk, cwd, settings | {"into": graph.nearest(node, "into")}, env)

@@ -7,7 +7,7 @@ from typing import Literal
 from hydra_daemon.base.text import some_of
 from hydra_daemon.task_model import ReportItem
 from hydra_daemon.tasks.limits import budgets_of
-from hydra_daemon.tasks.node import NO_USAGE, UNDER_WAY, Node, Usage
+from hydra_daemon.tasks.node import FINISHED, NO_USAGE, UNDER_WAY, Node, Usage
 from hydra_daemon.tasks.revisions import USER, counts_of, in_words
 from hydra_daemon.tasks.views import Viewer
 
@@ -29,7 +29,7 @@ def usage_since(viewer: Viewer, since: str) -> Usage:
 
 def _places_of(viewer: Viewer, node: Node, since: str) -> Iterator[tuple[Section, str | None, str | None]]:
     graph, name = viewer.graph, node.name
-    if node.spent and node.status != "done" and node.status != "cancelled" and not graph.is_leaf(node):
+    if node.spent and node.status not in FINISHED and not graph.is_leaf(node):
         yield "needs_person", node.spent, _after_a_limit(viewer, node)
     elif graph.is_leaf(node):
         yield from _places_of_a_leaf(viewer, node, since)

@@ -18,7 +18,7 @@ from hydra_daemon.tasks.board import Board
 from hydra_daemon.tasks.clearing import Clearer
 from hydra_daemon.tasks.events import HasLanded, Merged, NotMerged
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import Node
+from hydra_daemon.tasks.node import UNDER_WAY, Node
 from hydra_daemon.tasks.revisions import USER, counts_of, in_words
 from hydra_daemon.tasks.scheduler import LANDED_BY_HAND
 from hydra_daemon.tasks.trunks import Trunk, Trunks
@@ -158,7 +158,7 @@ class TaskResults:
     async def _land_unfinished(self, graph: Graph, node: Node, params: Land, env: dict[str, str]) -> Arrival:
         """Its worktree as it stands, with whatever a person has mended there."""
         assert node.site and node.run
-        if node.status in ("queued", "running", "landing") or node.duty:
+        if node.status in UNDER_WAY or node.duty:
             raise HydraError(f"{node.name} is under way. First `hydra task stop {node.name}`.")
         into = params.into or await self._target(graph, node, env)
         self.of_runs.change_set_up(self.runs.record(node.run), graph.settings(node).get("setup"))

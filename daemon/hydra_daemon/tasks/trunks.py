@@ -78,11 +78,11 @@ class Trunks:
     def forget(self, top: Node) -> None:
         self._store.drop_trunks(top.id)
 
-    async def choose(self, graph: Graph, node: Node, env: Environment) -> Trunk | None:
-        """When a person starts the task: the branch that they are on then is the origin. None outside git."""
+    async def choose(self, graph: Graph, node: Node, env: Environment, *, anew: bool) -> Trunk | None:
+        """None outside git. `anew` when a person starts the task: the branch they are on is the origin."""
         async with self._changing:
-            trunk = await self._find(graph, node, env, anew=True)
-            return trunk and await self._caught_up(trunk, env)
+            trunk = await self._find(graph, node, env, anew=anew)
+            return await self._caught_up(trunk, env) if trunk and anew else trunk
 
     async def open(self, graph: Graph, node: Node, env: Environment) -> tuple[Trunk, str] | None:
         """With its tip. It makes the branch if that is not there."""

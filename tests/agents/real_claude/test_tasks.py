@@ -237,3 +237,15 @@ def test_a_permission_mode_that_was_unset_does_not_live_on_in_the_conversation(h
     backlog.command("retry", "a", "--fresh")
     afterwards.wait_until_asked()
     assert "accept edits on" not in eventually(lambda: "esc to interrupt" in (now := screen()) and now)
+
+
+def test_a_permission_mode_cannot_be_unset_while_its_conversation_waits_for_its_turn(team, backlog):
+    team.turns = {("a", 1): [held := Held()]}
+    backlog.plan({"a": ""}, agent="claude", permissionMode="acceptEdits"), backlog.add("draft")
+    backlog.start()
+    held.wait_until_asked()
+    backlog.command("stop", "a"), backlog.command("edit", "a", "--after", "draft", "--start")
+
+    refusal = backlog.command("edit", "night", "--unset", "permission-mode", code=2).stderr
+    assert "a is queued" in refusal and "keeps the --permission-mode" in " ".join(refusal.split())
+    assert backlog["night"]["settings"]["permissionMode"] == "acceptEdits"
