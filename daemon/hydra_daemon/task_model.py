@@ -1,11 +1,18 @@
 """What Hydra reports of tasks. One task names another by its name."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from hydra_daemon.model import Data, Figure
 from hydra_daemon.run_model import Landed
 
 Status = Literal["draft", "queued", "running", "landing", "done", "stuck", "cancelled"]
+
+_IN_COUNTS: tuple[Status, ...] = ("done", "landing", "running", "queued", "stuck", "cancelled", "draft")
+
+
+def in_words(counts: Mapping[Status, int]) -> str:
+    return ", ".join(f"{counts[status]:,} {status}" for status in _IN_COUNTS if status in counts)
 
 
 class Position(Data):

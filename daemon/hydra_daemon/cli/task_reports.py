@@ -25,8 +25,7 @@ from hydra_daemon.cli.output import (
     say,
 )
 from hydra_daemon.cli.redrawing import watch_table
-
-_ORDER = ("done", "landing", "running", "queued", "stuck", "cancelled", "draft")
+from hydra_daemon.task_model import in_words
 
 
 @click.command(epilog="Example: hydra tasks --watch")
@@ -50,9 +49,7 @@ def tasks(name: str | None, watch: bool, as_json: bool) -> None:
 
 def counts_in_words(task: Frame) -> str:
     counts = task["counts"]
-    if list(counts) == ["draft"]:
-        return counted(counts["draft"], "part")
-    return ", ".join(f"{counts[status]:,} {status}" for status in _ORDER if status in counts)
+    return counted(counts["draft"], "part") if list(counts) == ["draft"] else in_words(counts)
 
 
 def _family(connection: Connection, name: str | None) -> list[Frame]:

@@ -22,6 +22,7 @@ from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.messages import HYDRA
 from hydra_daemon.store.store import Store
+from hydra_daemon.task_model import in_words
 
 log = logging.getLogger(__name__)
 
@@ -93,8 +94,7 @@ class Notifier:
         if event.kind == "task.stuck" and not event.data["parts"]:
             return f"The task {event.task} is stuck. See: hydra tasks {event.task}"
         if event.kind == "task.ended" and event.data["by"] == HYDRA:
-            counts = ", ".join(f"{count:,} {status}" for status, count in event.data["counts"].items())
-            return f"The task {event.task} has ended: {counts}. See: hydra report"
+            return f"The task {event.task} has ended: {in_words(event.data['counts'])}. See: hydra report"
         if (session := self._fleet.get(event.session_id)) is None:
             return None
         name, who = session.name, self._introduced(session)

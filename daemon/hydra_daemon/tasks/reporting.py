@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Literal
 
 from hydra_daemon.base.text import some_of
-from hydra_daemon.task_model import ReportItem
+from hydra_daemon.task_model import ReportItem, in_words
 from hydra_daemon.tasks.limits import budgets_of
 from hydra_daemon.tasks.node import FINISHED, NO_USAGE, UNDER_WAY, Node, Usage
-from hydra_daemon.tasks.revisions import USER, counts_of, in_words
+from hydra_daemon.tasks.revisions import USER, counts_of
 from hydra_daemon.tasks.views import Viewer
 
 Section = Literal["needs_person", "ready_to_land", "landed", "under_way", "drafts"]

@@ -14,12 +14,13 @@ from hydra_daemon.runs.opening import environment
 from hydra_daemon.runs.results import RunResults
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.store.landings import Landing
+from hydra_daemon.task_model import in_words
 from hydra_daemon.tasks.board import Board
 from hydra_daemon.tasks.clearing import Clearer
 from hydra_daemon.tasks.events import HasLanded, Merged, NotMerged
 from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.node import UNDER_WAY, Node
-from hydra_daemon.tasks.revisions import USER, counts_of, in_words
+from hydra_daemon.tasks.revisions import USER, counts_of
 from hydra_daemon.tasks.scheduler import LANDED_BY_HAND
 from hydra_daemon.tasks.trunks import Trunk, Trunks
 from hydra_daemon.worktrees.landing import Lander

@@ -10,7 +10,7 @@ from hydra_daemon.base.text import one_line
 from hydra_daemon.model import Event
 from hydra_daemon.store.database import dump
 from hydra_daemon.store.messages import HYDRA
-from hydra_daemon.task_model import FieldChange, Status
+from hydra_daemon.task_model import FieldChange, Status, in_words
 from hydra_daemon.tasks import fields
 from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.node import UNDER_WAY, Node
@@ -18,7 +18,6 @@ from hydra_daemon.tasks.node import UNDER_WAY, Node
 USER = "user"
 """Who made a change, if neither Hydra nor an agent did."""
 
-_IN_COUNTS: tuple[Status, ...] = ("done", "landing", "running", "queued", "stuck", "cancelled", "draft")
 _DUTIES = {
     "launch": "its run is to go on",
     "follow": "its run is under way",
@@ -84,12 +83,7 @@ def revision_of(before: Graph, asked: Graph, after: Graph, number: int, by: str,
 
 
 def counts_of(graph: Graph, node: Node) -> dict[Status, int]:
-    counts = Counter(each.status for each in graph.leaves(node))
-    return {status: counts[status] for status in _IN_COUNTS if counts[status]}
-
-
-def in_words(counts: dict[Status, int]) -> str:
-    return ", ".join(f"{count:,} {status}" for status, count in counts.items())
+    return dict(Counter(each.status for each in graph.leaves(node)))
 
 
 def edited_fields(old: Node, node: Node) -> list[str]:
