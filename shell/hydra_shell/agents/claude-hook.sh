@@ -47,6 +47,13 @@ await_meter() {
   rm -f metered
 }
 
+# Only a rise between two readings counts, so a turn must not begin before its conversation's first in this life.
+await_first_reading() {
+  local tries=60
+  field session_id
+  until [[ $(<reading) == "$life $value "* ]] || ((tries-- == 0)); do sleep 0.05; done
+}
+
 begin_turn() {
   echo "$life $HYDRA_AGENT_PID" >turn
   echo '[hydra] turn began' >>"$life.debug"
@@ -108,6 +115,7 @@ case $event in
   UserPromptSubmit)
     begin_turn
     rm -f "$life.asked"
+    [[ -e reading ]] && await_first_reading
     if [[ -s background && $payload =~ \<task-notification\>..\<task-id\>([A-Za-z0-9_-]+) ]]; then
       grep -vF -e " ${BASH_REMATCH[1]} " background >background.new
       mv -f background.new background

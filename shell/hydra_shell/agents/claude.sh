@@ -67,12 +67,17 @@ add_settings_as_left() {
   done
 }
 
-# Shift+Tab fires no hook, so until the next turn only the foot of the screen shows the mode.
 note_how_it_was_left() {
+  [[ -e reading ]] && "$BASH" ./final-cost.sh "$life"
+  note_permission_mode
+} 2>/dev/null
+
+# Shift+Tab fires no hook, so until the next turn only the foot of the screen shows the mode.
+note_permission_mode() {
   local foot='^ *(⏸|⏵⏵) (plan|manual|auto|accept edits)( mode)? on'
   [[ -e $life.ready && $(grep -a '[^ ]' "$life.screen" | tail -n 1) =~ $foot ]] || return 0
   echo "${BASH_REMATCH[2]/accept edits/acceptEdits}" >left-permission-mode
-} 2>/dev/null
+}
 
 # Sets `status`: idle, shell (idle, with a job in the background), busy or waiting. A clean shutdown leaves none.
 read_status() {

@@ -3,6 +3,7 @@
 import pytest
 
 from hydra_daemon.agents.prompts import CARRY_ON
+from support.claude import INPUT_LINE
 from support.hydra import eventually
 from support.mock_model import Held, ToolCall
 
@@ -26,9 +27,9 @@ def test_cost_is_summed_across_lives_and_the_users_status_line_still_shows(hydra
     # Claude Code's own total is restored after the first of these, and falls back after the other two.
     changes = (lambda: hydra.cli("respawn", "agent"), agent.kill, lambda: agent.enter("/clear"))
     for turns, change in enumerate(changes, start=2):
-        reading = agent.files.word("reading")
+        before = agent.pid, agent.conversation
         change()
-        eventually(lambda reading=reading: agent.files.word("reading") != reading)
+        eventually(lambda before=before: (agent.pid, agent.conversation) != before)
         agent.enter(f"Turn {turns}.")
         assert costs(hydra, one * (turns - 0.5))["costUsd"] == pytest.approx(one * turns, rel=0.01)
 
@@ -38,6 +39,37 @@ def test_cost_is_summed_across_lives_and_the_users_status_line_still_shows(hydra
     agent.kill()
     hydra.until("agent", partial=["costUsd"])
     assert "at least $" in hydra.cli("status", "agent").stdout
+
+
+def test_turns_that_come_just_before_and_after_a_clear_count(hydra, spawn, model):
+    model.input_tokens = 50_000
+    agent = spawn("Do the job.")
+    one, conversation = costs(hydra, 0)["costUsd"], agent.conversation
+    model.script(held := Held(), "The third.")
+    agent.enter("Turn 2.")
+    held.wait_until_asked()
+    for queued in ("/clear", "Turn 3."):
+        agent.draft(queued)
+        agent.press("Enter")
+        eventually(lambda queued=queued: f"{INPUT_LINE}{queued}" not in agent.screen(), agent.screen)
+
+    held.release()
+
+    assert hydra.until("agent", lastAnswer="The third.")["conversationId"] != conversation
+    assert costs(hydra, one * 2.5)["costUsd"] == pytest.approx(one * 3, rel=0.01)
+
+
+def test_last_turn_of_an_agent_that_is_stopped_at_once_counts(hydra, spawn, model):
+    model.input_tokens = 50_000
+    agent = spawn("Do the job.")
+    one = costs(hydra, 0)["costUsd"]
+    model.script("The second.")
+    agent.enter("Turn 2.")
+    hydra.until("agent", activity="idle", lastAnswer="The second.")
+
+    stopped = hydra.request("kill", name="agent")
+
+    assert (stopped["costUsd"], stopped["partial"]) == (pytest.approx(one * 2, rel=0.01), [])
 
 
 @pytest.mark.parametrize(

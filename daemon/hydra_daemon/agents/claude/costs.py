@@ -2,6 +2,9 @@
 
 A line is the format's version, the life, the conversation, Claude Code's total in dollars, and the context's
 percentage. That total starts afresh after a kill and is restored after a clean exit, so only its rises count.
+
+With `final` in place of the percentage, the total is the last one in the transcript when the agent left the
+conversation. After a kill that is an earlier life's, so such a line can raise the total but not lower it.
 """
 
 from contextlib import suppress
@@ -24,7 +27,11 @@ class Costs(Transcript):
         if version != "1":
             return
         total = float(dollars)
-        self.usd = (self.usd or 0) + max(0, total - self._totals.get(conversation, total))
+        before = self._totals.get(conversation, total)
+        self.usd = (self.usd or 0) + max(0, total - before)
+        if percent == "final":
+            self._totals[conversation] = max(before, total)
+            return
         self._totals[conversation] = total
         self.lives.add(int(life))
         self.context_percent = None

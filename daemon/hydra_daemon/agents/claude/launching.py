@@ -70,6 +70,7 @@ def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     files.write("hook.sh", script("agents/claude-hook.sh"))
     files.write("ask.sh", script("agents/claude-ask.sh"))
     files.write("status.sh", script("agents/claude-status.sh"))
+    files.write("final-cost.sh", script("agents/claude-final-cost.sh"))
     files.write("mcp.json", json.dumps(_mcp_config(launch)).encode())
     files.replace(arguments.SETTINGS_FILE, json.dumps(settings).encode())
     notes = {
