@@ -24,7 +24,7 @@ class SessionFiles:
         return self.root / name
 
     def of_life(self, life: int, kind: str) -> Path:
-        """`kind` is stderr, debug, screen, descendants or hook, or a marker such as ready or quit."""
+        """`kind` is stderr, debug, screen, colours, descendants or hook, or a marker such as ready."""
         return self.root / f"{life}.{kind}"
 
     def write(self, name: str, content: bytes) -> None:

@@ -147,11 +147,12 @@ resume_group() {
   kill -CONT 0
 }
 
-# A hung tmux gets one second.
+# As plain text, and again with its colours. A hung tmux gets one second.
+# shellcheck disable=SC2153 # tmux sets TMUX and TMUX_PANE
 save_screen() {
-  local client
-  # shellcheck disable=SC2153 # tmux sets it
-  "$tmux" -u -N -S "${TMUX%,*,*}" capture-pane -p -J -S -200 -t "$TMUX_PANE" >"$life.screen" &
+  local client capture=(capture-pane -J -S -200 -t "$TMUX_PANE") buffer=screen$TMUX_PANE
+  "$tmux" -u -N -S "${TMUX%,*,*}" "${capture[@]}" -p \; "${capture[@]}" -e -b "$buffer" \; \
+    save-buffer -b "$buffer" "$life.colours" \; delete-buffer -b "$buffer" >"$life.screen" &
   client=$!
   set -m
   { sleep 1 && kill -KILL "$client"; } &

@@ -275,6 +275,13 @@ def test_screen_is_saved_whatever_sequence_the_agent_left_open(rig):
     assert saved_screen(rig) == "last words"
 
 
+def test_screen_is_saved_with_and_without_its_colours_and_leaves_nothing_to_paste(rig):
+    rig.run(r"printf '\e[31mlast words'")
+    assert saved_screen(rig) == "last words"
+    assert rig.files.of_life(0, "colours").read_text().startswith("\x1b[31mlast words")
+    assert rig.tmux("list-buffers") == ""
+
+
 def test_no_title_of_an_agents_choosing_overwrites_a_screen(rig):
     overwrite = r"""printf 'forged\e]2;%s\a' "${HYDRA_LIFE_MARK%.*}/0.screen" """
     rig.start(f"((HYDRA_LIFE)) || {{ echo last words; exit 1; }}; {overwrite}; read -r")
@@ -370,7 +377,7 @@ def test_life_that_is_fenced_as_it_starts_never_runs_and_has_not_finished(rig):
 
 def test_logs_that_cannot_be_written_do_not_stop_the_restarts(rig):
     rig.write("exit 3", max_restarts=1)
-    for kind in ("stderr", "debug", "screen"):
+    for kind in ("stderr", "debug", "screen", "colours"):
         rig.files.of_life(0, kind).mkdir()
     rig.launch()
     assert [exit.code for exit in rig.exits_at_end()] == [3, 3]

@@ -271,6 +271,22 @@ def test_a_screen_has_its_colours_and_stderr_can_be_read(hydra, visit):
     expect(page.get_by_label("Stderr")).to_have_text("warned <b>")
 
 
+def test_the_last_screen_of_an_ended_session_has_its_colours_if_they_were_saved(hydra, visit):
+    hydra.bash("it", r"printf 'plain \e[31mred\e[m'; read -r")
+    page = visit()
+    row(page, "it").click()
+    expect(page.get_by_label("Screen")).to_have_text("plain red")
+    hydra.request("kill", name="it")
+    page.reload()
+    expect(page.get_by_label("Screen")).to_have_text("plain red")
+    assert style(page.locator(".screen span"), "color") == ["rgb(242, 118, 110)"]
+    assert hydra.request("peek", name="it")["screen"] == "plain red"
+
+    (hydra.files("it") / "0.colours").unlink()
+    [[span]] = hydra.request("output", name="it")
+    assert (span["text"], span.get("colour")) == ("plain red", None)
+
+
 @pytest.mark.parametrize(
     "typed", ["sure\n", "yes please\n", "make it so\n\n", "x\n", "n\n", "ok r \n", "1 \n"]
 )

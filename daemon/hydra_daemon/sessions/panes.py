@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 _TIME_TO_RECORD = 3.0
 """What a loop gets after its agent's death; a hung tmux may take a second of it."""
+_SAVED_SCREEN = 1 << 18
 
 
 class Hindrance(Exception):
@@ -133,14 +134,14 @@ class Panes:
         session.found_pane(None)
 
     async def screen(self, session: TrackedSession, history: int = 0, *, colours: bool = False) -> str:
-        """The pane's text, or for an ended session the last that was saved, which has no colours."""
+        """The pane's text, or for an ended session the last that was saved."""
         session.require_launch()
         try:
             pane = None if session.ended else await self._tmux.pane_of(session.id)
             text = await self._tmux.capture(pane, history, colours=colours) if pane else ""
         except Unanswered as error:
             raise HydraError(f"Cannot read the screen of {session.name}: {error}") from None
-        return (text if pane else tail(session.files.of_life(session.life, "screen"), 1 << 18)).rstrip()
+        return (text if pane else _saved_screen(session, colours)).rstrip()
 
     async def attach_command(self, session: TrackedSession) -> list[str]:
         session.require_launch()
@@ -219,6 +220,12 @@ class Panes:
             "HYDRA_THREAD_ID": session.row.thread_id,
             **({"HYDRA_SESSION_TYPE": "thread_guest"} if session.row.guest else {}),  # for the Node bridge
         }
+
+
+def _saved_screen(session: TrackedSession, colours: bool) -> str:
+    """A loop that was killed, or one of version 0.1, saved no colours."""
+    plain, coloured = (session.files.of_life(session.life, kind) for kind in ("screen", "colours"))
+    return (colours and tail(coloured, _SAVED_SCREEN)) or tail(plain, _SAVED_SCREEN)
 
 
 async def _kill(processes: Collection[Process]) -> None:
