@@ -20,7 +20,7 @@ note_reading() {
   value_of '"effort": *\{"level": *"([a-z]+)"' && echo "$value" >"$folder/left-effort"
   [[ -e $folder/reading ]] && read -r before <"$folder/reading"
   [[ $reading == "$before" ]] && return
-  [[ $before && ${before% * *} != "${reading% * *}" ]] && "$BASH" "$folder/final-cost.sh" "$HYDRA_LIFE"
+  [[ $before && ${before% * *} != "${reading% * *}" ]] && "$BASH" "$folder/final-cost.sh" "$HYDRA_LIFE" wait
   # The next run may end this one at any point, and does again whatever `reading` does not show as done.
   printf '\n1 %s\n' "$reading" >>"$folder/costs" && echo $$ >"$folder/activity" && echo "$reading" >"$folder/reading"
 }
