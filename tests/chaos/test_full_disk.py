@@ -71,7 +71,8 @@ def hydra():
     with OnSmallDisk() as instance:
         instance.mount()
         yield instance
-        assert "Traceback" not in instance.log()  # the disk goes before `Hydra` can look
+        log = instance.log()  # the disk goes before `Hydra` can look
+        assert "Traceback" not in log, log[log.find("Traceback") - 200 :][:4000]
 
 
 def texts_seen(hydra, name):

@@ -15,6 +15,7 @@ from hydra_daemon.host.tmux import Tmux
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.sessions.policy import doubled
 from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.containment import contained
 from hydra_daemon.store.messages import HYDRA
 from hydra_daemon.store.store import Store
 
@@ -50,11 +51,10 @@ class Unblocker:
             if session.doing.activity == "blocked" and session.doing.fault in _PASSING:
                 tokens, before = session.tokens, tokens
                 attempts = 0 if tokens > before else attempts  # the model has answered since
-                try:
+                with contained(f"unblocking {session.name}"):
                     attempts += await self._see_through(session, attempts)
-                except Exception:
-                    log.exception("A fault in unblocking %s", session.name)
-                    await trio.sleep(self._config.current.retry_delay)
+                    continue
+                await trio.sleep(self._config.current.retry_delay)
                 continue
             if session.doing.activity == "idle" or session.ended:
                 attempts = 0

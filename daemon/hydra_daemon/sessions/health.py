@@ -1,6 +1,5 @@
 """The health poller: one `list-panes -a` each interval, as a backstop for whatever nothing else noticed."""
 
-import logging
 from contextlib import suppress
 
 import trio
@@ -10,20 +9,17 @@ from hydra_daemon.host.tmux import Tmux, Unanswered
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.housekeeping import Housekeeper
 from hydra_daemon.sessions.lifecycle import Doubted
-
-log = logging.getLogger(__name__)
+from hydra_daemon.store.containment import contained
 
 
 async def poll_health(fleet: Fleet, tmux: Tmux, config: LiveConfig, housekeeper: Housekeeper) -> None:
     while True:
         await trio.sleep(config.current.health_interval)
-        try:
+        with contained("the health poll"):
             config.reload_quietly()
             await _compare_with_tmux(fleet, tmux)
             fleet.save_ends()
             await housekeeper.tidy()
-        except Exception:
-            log.exception("A fault in the health poll")
 
 
 async def _compare_with_tmux(fleet: Fleet, tmux: Tmux) -> None:

@@ -1,6 +1,5 @@
 """The task that owns a supervised session: it feeds events to the lifecycle and carries out the effects."""
 
-import logging
 import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -22,10 +21,9 @@ from hydra_daemon.sessions.pacing import Pacing
 from hydra_daemon.sessions.panes import Hindrance, Panes
 from hydra_daemon.sessions.policy import Policy
 from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.containment import contained
 from hydra_daemon.store.store import Store
 from hydra_shell.files import STOP, tail
-
-log = logging.getLogger(__name__)
 
 _TIME_TO_RESTART = 0.03
 _FIRST_LAUNCH_TRIES = 3
@@ -234,12 +232,10 @@ class Supervisor:
         self._nursery.start_soon(persist, self._job)
 
     async def _contained(self, work: Callable[..., Awaitable[object]], *arguments: object) -> bool:
-        try:
+        with contained(f"the supervision of {self._session.name}"):
             await work(*arguments)
-        except Exception:
-            log.exception("A fault in the supervision of %s", self._session.name)
-            return False
-        return True
+            return True
+        return False
 
     async def _probe(self, generation: int) -> lc.Probed:
         session = self._session
