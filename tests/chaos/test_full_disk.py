@@ -14,7 +14,7 @@ import pytest
 
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import HydraError
-from support.hydra import Hydra, alive, eventually
+from support.hydra import Hydra, alive, assert_no_fault_in, eventually
 from support.needs import missing
 from support.repository import as_it_stands, make_repository
 
@@ -71,8 +71,7 @@ def hydra():
     with OnSmallDisk() as instance:
         instance.mount()
         yield instance
-        log = instance.log()  # the disk goes before `Hydra` can look
-        assert "Traceback" not in log, log[log.find("Traceback") - 200 :][:4000]
+        assert_no_fault_in(instance.log())  # the disk goes before `Hydra` can look
 
 
 def texts_seen(hydra, name):

@@ -58,6 +58,10 @@ def lines(path, count):
     return eventually(read)
 
 
+def assert_no_fault_in(log):
+    assert "Traceback" not in log, log[log.find("Traceback") - 200 :][:4000]
+
+
 class Hydra:
     """Change `env` before the daemon starts to change its settings.
 
@@ -99,7 +103,8 @@ class Hydra:
             print(log[-8000:])  # pytest shows it when the test has failed
         eventually(lambda: not self._kill_everything(), "the test's processes would not die")
         shutil.rmtree(self.root, ignore_errors=True)
-        assert self.expect_faults or "Traceback" not in log, log[log.find("Traceback") - 200 :][:4000]
+        if not self.expect_faults:
+            assert_no_fault_in(log)
 
     # The command line
 
