@@ -9,7 +9,7 @@ CLAUDE_BIN = TEST_CLAUDE_BIN="$(CURDIR)/$(CLAUDE_DIR)/node_modules/.bin"
 CODEX_BIN = TEST_CODEX_BIN="$(CURDIR)/$(CODEX_DIR)/node_modules/.bin"
 OLD_BASH := .tools/bash-4.4.18
 NTFY := .tools/ntfy-2.21
-RELEASE := 78119f0
+RELEASES := 78119f0 e8dfe29
 PYTEST_ARGS ?=
 # Two for each of two cores. More only slow each other, and each may have a Chromium.
 WORKERS ?= 4
@@ -39,11 +39,10 @@ test-codex: need-tmux .venv/.dev $(CODEX_DIR)/.installed
 test-ntfy: need-tmux .venv/.dev $(NTFY)/.installed
 	TEST_NTFY="$(CURDIR)/$(NTFY)/bin/ntfy" $(BIN)/pytest -n 4 tests/messages/real_ntfy $(PYTEST_ARGS)
 
-test-upgrade: need-tmux .venv/.dev $(CLAUDE_DIR)/.installed $(CODEX_DIR)/.installed .tools/wheels-$(RELEASE)/.built
+test-upgrade: need-tmux .venv/.dev $(CLAUDE_DIR)/.installed $(CODEX_DIR)/.installed $(RELEASES:%=.tools/wheels-%/.built)
 	rm -f .tools/wheels-checkout/hydra_daemon-*
 	$(BIN)/pip wheel --quiet -c constraints.txt --wheel-dir .tools/wheels-checkout '.[notify]'
-	tests/support/offline.sh env $(CLAUDE_BIN) $(CODEX_BIN) \
-		TEST_RELEASE="$(CURDIR)/.tools/wheels-$(RELEASE)" TEST_CHECKOUT="$(CURDIR)/.tools/wheels-checkout" \
+	tests/support/offline.sh env $(CLAUDE_BIN) $(CODEX_BIN) TEST_WHEELS="$(CURDIR)/.tools" \
 		$(BIN)/pytest -n 2 tests/upgrade $(PYTEST_ARGS)
 
 soak: need-tmux .venv/.dev
@@ -110,10 +109,10 @@ $(CODEX_DIR)/.installed: | need-node
 	$(NPM_INSTALL) @openai/codex@$(CODEX_VERSION)
 	@touch $@
 
-.tools/wheels-$(RELEASE)/.built: | $(BIN)/pip
-	@git cat-file -e $(RELEASE) || { \
+.tools/wheels-%/.built: | $(BIN)/pip
+	@git cat-file -e $* || { \
 		echo "The upgrade test needs the repository's history. Fetch it: 'git fetch --unshallow'." >&2; exit 1; }
-	source=$$(mktemp -d) && trap 'rm -rf "$$source"' EXIT && git archive $(RELEASE) | tar -x -C "$$source" && \
+	source=$$(mktemp -d) && trap 'rm -rf "$$source"' EXIT && git archive $* | tar -x -C "$$source" && \
 		$(BIN)/pip wheel --quiet -c "$$source/constraints.txt" --wheel-dir $(@D) "$$source[notify]"
 	@touch $@
 

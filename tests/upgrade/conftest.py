@@ -1,6 +1,7 @@
 """An installed release, and the checkout installed over it. Run these with `make test-upgrade`.
 
 hydra           drives the release, in an environment where the real Claude Code and Codex can start
+release         the commit of that release: the first, unless a module overrides the fixture
 installation    `.upgrade()` replaces the package on disk, and nothing else
 models          `.claude(name)` and `.codex` are what the agents talk to
 """
@@ -22,14 +23,14 @@ from support.repository import make_repository
 
 
 class Installation:
-    def __init__(self, folder):
+    def __init__(self, folder, release):
         self.python = folder / "bin/python"
-        self.released_wheel = self._wheel("TEST_RELEASE")
+        self.released_wheel = self._wheel(release)
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
         self._install(self.released_wheel)
 
     def upgrade(self):
-        wheel = self._wheel("TEST_CHECKOUT")
+        wheel = self._wheel("checkout")
         self._pip("uninstall", "--yes", "hydra-daemon")
         self._install(wheel)
 
@@ -46,8 +47,8 @@ class Installation:
         pip = [sys.executable, "-m", "pip", "--isolated", "--quiet", "--python", self.python]
         subprocess.run([*pip, *arguments], check=True)
 
-    def _wheel(self, variable):
-        [wheel] = Path(os.environ[variable]).glob("hydra_daemon-*.whl")
+    def _wheel(self, version):
+        [wheel] = Path(os.environ["TEST_WHEELS"], f"wheels-{version}").glob("hydra_daemon-*.whl")
         return wheel
 
 
@@ -57,8 +58,13 @@ class Models:
 
 
 @pytest.fixture
-def installation(tmp_path):
-    return Installation(tmp_path / "venv")
+def release():
+    return "78119f0"
+
+
+@pytest.fixture
+def installation(tmp_path, release):
+    return Installation(tmp_path / "venv", release)
 
 
 @pytest.fixture
