@@ -18,6 +18,11 @@ from hydra_daemon.agents.planning import Planner
 from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.paths import StateDir
+from hydra_daemon.changes.gate import Gate
+from hydra_daemon.changes.landing import Lander
+from hydra_daemon.changes.plans import PlanBranches
+from hydra_daemon.changes.results import Results
+from hydra_daemon.changes.worktrees import Worktrees, environment_in
 from hydra_daemon.diagnosis.exits import ExitRecorder
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import descriptors
@@ -50,12 +55,13 @@ from hydra_daemon.operations.talking import TalkingOperations
 from hydra_daemon.operations.task_tools import TaskTools
 from hydra_daemon.operations.tasks import TaskOperations
 from hydra_daemon.operations.toolbox import Toolbox
+from hydra_daemon.runs.ended import EndedRuns
 from hydra_daemon.runs.opening import Opener
 from hydra_daemon.runs.record import call_site
-from hydra_daemon.runs.results import RunResults
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.runs.starting import Starter
+from hydra_daemon.runs.work import Work
 from hydra_daemon.server.frames import FrameHandler
 from hydra_daemon.server.unix import listening_at, serve_unix
 from hydra_daemon.server.websocket import Port, open_port, serve_websocket
@@ -72,21 +78,17 @@ from hydra_daemon.sessions.supervisor import Supervisor
 from hydra_daemon.sessions.usage import UsageMeter
 from hydra_daemon.sessions.wakefulness import Wakefulness
 from hydra_daemon.store.store import Store
-from hydra_daemon.store.worktrees import WorktreeStore
 from hydra_daemon.tasks.board import Board
 from hydra_daemon.tasks.clearing import Clearer
 from hydra_daemon.tasks.desk import Desk
 from hydra_daemon.tasks.driver import Driver
 from hydra_daemon.tasks.launching import Launcher
 from hydra_daemon.tasks.lookout import Lookout, notice_changes
-from hydra_daemon.tasks.results import TaskResults
-from hydra_daemon.tasks.trunks import Trunks
+from hydra_daemon.tasks.merging import TaskMerger
+from hydra_daemon.upgrading import upgrade
 from hydra_daemon.web.logins import Logins
 from hydra_daemon.web.rendering import RenderingOperations
 from hydra_daemon.web.serving import Page
-from hydra_daemon.worktrees.landing import Lander
-from hydra_daemon.worktrees.results import WorktreeResults
-from hydra_daemon.worktrees.worktrees import Worktrees
 from hydra_shell.script import MARK_VARIABLE
 
 _CONFIRM_TENURE_EVERY = 3  # besides before each request and each act
@@ -138,6 +140,7 @@ async def _serve(
     state: StateDir, config: LiveConfig, store: Store, listener: socket.socket, tenure: Tenure
 ) -> None:
     rebuild_sessions(store, state.sessions)  # first, so that damage is met before anything is written
+    await upgrade(store)
     stopping = trio.Event()
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
 
@@ -170,8 +173,9 @@ def _build_and_start(
     stopping: trio.Event,
 ) -> None:
     """Every part is made here, and given only parts that were made before it."""
-    tmux, watcher, worktree_records = Tmux(state, config, tenure), FileWatcher(), WorktreeStore(state)
-    planner, panes = Planner(config, state.profiles), Panes(tmux, state, tenure)
+    tmux, watcher = Tmux(state, config, tenure), FileWatcher()
+    planner = Planner(config, state.profiles, partial(environment_in, store.changes))
+    panes = Panes(tmux, state, tenure)
     mailbox, connections = Mailbox(store), Connections()
     census, wakefulness = Census(config), Wakefulness(config)
     conditions, inquiries = Changes(), Inquiries(store)
@@ -184,7 +188,6 @@ def _build_and_start(
     fleet: Fleet = Fleet(
         store,
         state.sessions,
-        worktree_records,
         nursery,
         supervisor=partial(
             Supervisor,
@@ -208,8 +211,9 @@ def _build_and_start(
         ),
         on_end=on_end,
     )
-    worktrees = Worktrees(worktree_records, fleet, planner, config, store.holds_name)
-    opener = Opener(fleet, planner, worktrees, config, state.runs)
+    worktrees = Worktrees(store.changes, fleet, state, config, store.holds_name)
+    gate = Gate(store.gate, state.landings, config, worktrees.changing, worktrees.has_busy_neighbours)
+    opener = Opener(fleet, planner, worktrees, Work(worktrees, gate, config))
     runner = partial(
         Runner,
         store=store,
@@ -220,22 +224,24 @@ def _build_and_start(
         opener=opener,
         transcripts=state.runs,
     )
-    runs = Runs(store, state.runs, fleet, worktree_records.root, runner, nursery)
-    lander = Lander(store, state.landings, worktrees, config, runs.note_landed)
-    of_worktrees = WorktreeResults(worktrees, lander, config)
-    of_runs = RunResults(runs, fleet, worktrees, of_worktrees, lander, config, state.runs)
+    runs = Runs(store, state.runs, fleet, worktrees, runner, nursery)
+    lander = Lander(store, gate, config, runs.note_landed)
+    of_changes, plans = Results(worktrees, lander), PlanBranches(store.changes)
+    ended = EndedRuns(runs, fleet, worktrees, of_changes)
     starter = Starter(store, fleet, runs, opener, runner)
-    lookout, trunks = Lookout(fleet, runs, config, state.profiles), Trunks(store.tasks, lander)
+    lookout = Lookout(fleet, runs, config, state.profiles)
     board = Board(store, lookout)
-    launcher = Launcher(board, lookout, runs, starter, opener, trunks, state.protocols, state.workspaces)
-    driver = Driver(board, lookout, launcher, runs, of_runs, lander, fleet, config)
+    launcher = Launcher(
+        board, lookout, runs, starter, opener, plans, lander, state.protocols, state.workspaces
+    )
+    driver = Driver(board, lookout, launcher, runs, ended, gate, lander, fleet, config)
     desk = Desk(board, lookout, launcher, fleet, store.runs, state.workspaces)
-    clearer = Clearer(board, trunks, runs, of_runs, state.workspaces)
-    of_tasks = TaskResults(board, trunks, runs, of_runs, lander, clearer)
+    clearer = Clearer(board, plans, runs, ended, state.workspaces)
+    merger = TaskMerger(board, store.changes, runs, ended, lander, clearer)
     tasks = TaskOperations(desk, clearer, store.repeats)
     page = Page(Logins(store, port.number), port.number, config)
     spawning = SpawningOperations(store, config, state.profiles, planner, worktrees, fleet)
-    results = ResultOperations(fleet, runs, worktrees, of_runs, of_worktrees, board, of_tasks, tasks)
+    results = ResultOperations(fleet, runs, worktrees, ended, of_changes, board, merger, tasks)
     dispatcher = Dispatcher(
         DaemonOperations(state, port.url, store.journal, fleet, runs, driver, tmux, stopping),
         spawning,
@@ -245,12 +251,12 @@ def _build_and_start(
         MessageOperations(store, fleet, mailbox, runs, answers),
         QuestionOperations(store, fleet, inquiries, answers, mailbox),
         TalkingOperations(store.messages, fleet, mailbox),
-        RunOperations(runs, starter, state.protocols, board),
+        RunOperations(runs, starter, state.protocols, board, store.changes),
         results,
-        RemovalOperations(results, runs, of_runs, worktrees, board),
+        RemovalOperations(results, runs, ended, worktrees, board),
         tasks,
-        TaskTools(desk, fleet, worktree_records),
-        ReportOperations(desk, runs, fleet),
+        TaskTools(desk, fleet, store.changes),
+        ReportOperations(desk, runs, fleet, store.changes),
         page,
         RenderingOperations(fleet, panes),
     )

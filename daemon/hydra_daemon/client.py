@@ -213,8 +213,8 @@ class Client:
     def continue_run(self, run: str, hint: str | None = None, **params: object) -> Run:
         return self._typed(table.CONTINUE_RUN, run_id=run, hint=hint, **params)
 
-    def diff(self, name: str, *, stat: bool = False) -> Changes:
-        return self._typed(table.DIFF, name=name, stat=stat)
+    def diff(self, name: str, *, stat: bool = False, into: str | None = None) -> Changes:
+        return self._typed(table.DIFF, name=name, stat=stat, into=into)
 
     def land(self, name: str, **params: object) -> Arrival:
         """Raises LandingRefused for a conflict or a failed check."""

@@ -25,6 +25,10 @@ class Check(Data):
     """Only its end."""
     of: Literal["check", "commit"] = "check"
     """`commit` where the work could not be committed, as when a hook refused it."""
+    flaky: bool = False
+    """Whether the check has both passed and failed on these files."""
+    remark: str | None = None
+    """What Hydra noticed of a failure."""
 
 
 class Landed(Data):
@@ -101,6 +105,10 @@ class Run(Data):
     next: str | None = None
     """The command that most likely comes next."""
     task: str | None = None
+    left_out: tuple[str, ...] = ()
+    """What the agents made that is in no commit, such as ignored files. A folder ends in a slash."""
+    notes: tuple[str, ...] = ()
+    """What a person should know before they land it, in sentences."""
 
 
 class RunBrief(Data):

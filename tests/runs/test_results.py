@@ -33,7 +33,7 @@ def test_what_the_builder_did_not_commit_is_on_the_branch_on_top_of_what_it_did(
     assert (ended["outcome"], ended["reason"], ended["base"]) == ("complete", None, base)
     assert git(repo, "rev-parse", "hydra/build", "hydra/build^").split() == [ended["commit"], own]
     assert files_at(repo, "hydra/build") == [".gitignore", "new/file", "own", "src/app.py"]
-    assert git(repo, "log", "-1", "--format=%an|%s|%b", "hydra/build").startswith("Ann|Add export|Done.")
+    assert git(repo, "log", "-1", "--format=%an|%s|%b", "hydra/build") == "Ann|Add export|"
     report = hydra.cli("runs", "build").stdout
     for fact in ("It exports now.", "I could not try Windows.", f"{own[:7]} A change", "hydra land build"):
         assert fact in report
@@ -92,11 +92,11 @@ def test_what_a_set_up_a_check_or_a_critic_leaves_is_not_work(hydra, unix, repo)
     assert hydra.json("land", "build")["worktree"]["kept"] is None
 
 
-def test_check_that_passed_only_because_files_changed_under_it_does_not_count(hydra, unix, repo):
-    once = hydra.root / "once"
-    run = Played(unix, "solo", check=f"test -e {once} || {{ touch {once}; echo good >new; }}; grep good new")
+def test_file_that_is_mended_in_the_worktree_during_the_check_does_not_pass_the_commit(hydra, unix, repo):
+    run = Played(unix, "solo", check=f"echo good >{hydra.state.root}/worktrees/work-solo/new; grep good new")
     run.turn("builder", {"new": "bad"})
     assert not run.until(lambda it: it["checks"])["checks"][0]["passed"]
+    assert git(repo, "show", f"refs/hydra/{run.id}/set-aside:new") == "good"
 
 
 def test_agent_that_left_the_branch_still_has_its_work_on_it(unix, repo):

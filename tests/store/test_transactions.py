@@ -23,7 +23,6 @@ from hydra_daemon.sessions.panes import Panes
 from hydra_daemon.sessions.supervisor import Supervisor
 from hydra_daemon.store.database import StoreError, load
 from hydra_daemon.store.store import Store
-from hydra_daemon.store.worktrees import WorktreeStore
 from hydra_shell.files import STOP
 
 LAUNCH = LaunchSettings(profile=Profile(("x",)), cwd="/", env={}, conversation="")
@@ -58,9 +57,7 @@ def fleet(state, store, tasks):
     supervisor = partial(
         Supervisor, store=store, config=LiveConfig(state), panes=Panes(None, state, Tenure()), **unused
     )
-    return Fleet(
-        store, state.sessions, WorktreeStore(state), tasks, supervisor=supervisor, attendants=(), on_end=None
-    )
+    return Fleet(store, state.sessions, tasks, supervisor=supervisor, attendants=(), on_end=None)
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ from hydra_daemon.run_model import Landed
 from hydra_daemon.tasks import events, scheduler
 from hydra_daemon.tasks.editing import Change, Editor, Edits, edited
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import Site
 from hydra_daemon.tasks.standing import Standing
 
 PERSON, AGENT = Editor("user", "then"), Editor("planner", "then", is_agent=True)
@@ -52,9 +51,14 @@ class Simulated:
 
     def launch(self, name):
         assert self[name].duty == "launch", self[name]
-        site = Site("/project/.git", f"hydra/{name}-work", "hydra/night")
+        in_git = ("w-night", f"hydra/{name}-work", "hydra/night")
         self.tell(
-            events.Launched, name, f"r-{name}", site, len(self[name].news), self.graph.signature(self[name])
+            events.Launched,
+            name,
+            f"r-{name}",
+            len(self[name].news),
+            self.graph.signature(self[name]),
+            *in_git,
         )
 
     def end(self, name, trouble=None, **more):

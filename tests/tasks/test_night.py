@@ -97,7 +97,7 @@ def test_after_two_returns_the_task_is_stuck_and_stays_so_through_a_restart(hydr
     assert (backlog["a"]["status"], len(backlog.turns())) == ("stuck", 3)
 
 
-def test_a_dependency_in_another_tree_is_merged_in_also_after_a_squash(hydra, repo, backlog):
+def test_a_dependency_in_another_tree_is_brought_in_also_after_a_squash(hydra, repo, backlog):
     backlog.add("first"), backlog.add("second")
     backlog.plan({"own": "", "a": "own first second"})
     (
@@ -110,7 +110,8 @@ def test_a_dependency_in_another_tree_is_merged_in_also_after_a_squash(hydra, re
     backlog.start("second")
     backlog.until("night", "done")
     assert backlog.turns("a") == [["a", "README", "first.txt", "own.txt", "second.txt", "src"]]
-    git(repo, "merge-base", "--is-ancestor", backlog["second"]["commit"], "hydra/night")
+    subjects = git(repo, "log", "--format=%s", "hydra/night").split("\n")
+    assert sorted(subjects) == ["A change", "Make a", "Make first", "Make own", "Make second"]
 
 
 def test_a_dependency_that_cannot_be_merged_in_starts_no_agent(backlog):

@@ -1,4 +1,4 @@
-"""The plans, runs and worktrees that a user left under the second release finish and land after an upgrade."""
+"""What a user left under the second release finishes and lands after an upgrade."""
 
 from pathlib import Path
 

@@ -153,6 +153,8 @@ class Kind(ABC):
     profile: ClassVar[Profile | None] = None
     identity_variables: ClassVar[tuple[str, ...]] = ()
     """What the agent sets for its own children, and no other agent must inherit. `*` matches any text."""
+    own_files: ClassVar[tuple[str, ...]] = ()
+    """What the agent leaves in a project for itself, which is never work. `*` matches any text."""
     has_conversations: ClassVar[bool] = False
     """Hydra resumes them itself, and keeps two sessions from being in the same one."""
     forks: ClassVar[bool] = False

@@ -2,10 +2,10 @@
 
 import os
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -20,6 +20,8 @@ from hydra_daemon.base.documents import read_text
 from hydra_daemon.base.times import positive_duration
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.host.threads import off_the_loop
+
+AnyOptions = TypeVar("AnyOptions", bound=Options)
 
 _LONGEST_ARGUMENT = 128 * 1024 - 1
 _CHANGEABLE = ("model", "effort", "permission_mode", "args", "agent")
@@ -40,7 +42,14 @@ class Brief:
 class Planner:
     """Nothing here stores or starts anything."""
 
-    def __init__(self, config: LiveConfig, profiles: Path) -> None:
+    def __init__(
+        self,
+        config: LiveConfig,
+        profiles: Path,
+        environment_in: Callable[[str, dict[str, str]], Awaitable[dict[str, str]]],
+    ) -> None:
+        """`environment_in` fits an environment to the directory that an agent is to work in."""
+        self._environment_in = environment_in
         self._config = config
         self._profiles = profiles
 
@@ -73,7 +82,17 @@ class Planner:
             # A fork keeps the system prompt that its conversation began with.
             if launch.prompt and (launch.fork_from or not kind_of(launch).takes_instructions):
                 launch = replace(launch, prompt=f"{launch.prompt}\n\n{brief.instructions}")
-        return await off_the_loop(lambda: _checked(launch)) if checked else launch
+        if not checked:
+            return launch
+        launch = await off_the_loop(lambda: _checked(launch))
+        return replace(launch, env=await self._environment_in(launch.cwd, launch.env))
+
+    async def settle(self, options: AnyOptions, base: LaunchSettings | None) -> AnyOptions:
+        """Fills in the directory and the environment that an agent would get."""
+        cwd = options.cwd or (base.cwd if base else None)
+        env = base.env if base and options.env is None else options.env
+        place = await self.plan(Options(command=["/bin/sh"], cwd=cwd, env=env))  # Any command would do.
+        return replace(options, cwd=place.cwd, env=place.env)
 
 
 def fork_of(launch: LaunchSettings, conversation: str | None) -> LaunchSettings:

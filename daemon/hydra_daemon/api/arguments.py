@@ -13,6 +13,9 @@ _Worktree = Annotated[
 ]
 _Time = Annotated[str | float, Meta(description="Stop it after this long, such as 20m. It is warned first.")]
 _Verdict = Annotated[str, Meta(description="One of those that your turn's message lists, if any.")]
+_CommitMessage = Annotated[
+    str, Meta(description="For your changes: a subject and a body, in the style of the project's history.")
+]
 _Protocol = Annotated[str, Meta(description="review, critique, build, spike, or one of the user's.")]
 
 
@@ -69,6 +72,7 @@ class Advance(Struct):
     content: Annotated[str, Meta(description="Your whole answer. The others see nothing else of your turn.")]
     verdict: _Verdict | None = None
     turn: Annotated[int, Meta(description="The number in your turn's message.")] | None = None
+    commit_message: _CommitMessage | None = None
 
 
 class ExtendPhase(Struct):

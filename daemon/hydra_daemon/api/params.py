@@ -201,13 +201,15 @@ class ContinueRun(OfRun):
 
 class Diff(Named):
     stat: Annotated[bool, about("Only the files, and how much of each.")] = False
+    into: Annotated[str | None, about("What `land --into` that branch would bring.", "BRANCH")] = None
     env: dict[str, str] | None = None
 
 
 class Land(Named):
     into: Annotated[str | None, about("Default: the branch that it began from.", "BRANCH")] = None
     squash: Annotated[bool, about("As one commit.")] = False
-    check: Annotated[str | None, about("Must pass on the merge. Default: the run's.", "COMMAND")] = None
+    message: Annotated[str | None, about("For a commit that the landing has to make.", "TEXT")] = None
+    check: Annotated[str | None, about("Must pass on the merge. Default: the work's own.", "COMMAND")] = None
     force: Annotated[bool, about("Even a run that is not complete, or an agent that is at work.")] = False
     env: dict[str, str] | None = None
 

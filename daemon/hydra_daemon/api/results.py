@@ -88,6 +88,8 @@ class Release(Data):
     in_use: bool = False
     into: str | None = None
     """The branch that it began from."""
+    saved: str | None = None
+    """The folder to which the files that no commit has were copied."""
 
 
 class Fate(Release, kw_only=True):
@@ -149,7 +151,7 @@ class Arrival(Data):
     worktree: Release | None
     set_aside: str | None
     remarks: list[str] = []  # noqa: RUF012
-    """For a task: what became of its branch."""
+    """What a person should know of the work, and what became of a plan's branch."""
 
 
 class Postmortem(Data):

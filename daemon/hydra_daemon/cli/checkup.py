@@ -30,8 +30,8 @@ from hydra_daemon.host.commands import bash
 from hydra_daemon.host.instance import running_pid
 from hydra_daemon.host.service import has_user_manager, lingers, login_scope, service_for
 from hydra_daemon.runs.catalogue import list_protocols
+from hydra_daemon.store.changes import read_copies
 from hydra_daemon.store.store import Store
-from hydra_daemon.store.worktrees import WorktreeStore
 
 _PATIENCE = 10
 _LITTLE_SPACE = 100 << 20
@@ -40,7 +40,7 @@ _LITTLE_SPACE = 100 << 20
 def examine(state: StateDir, *, notify: bool) -> Iterator[Finding]:
     yield _program("tmux", "tmux", "-V", (3, 2), "problem")
     yield _program("bash", bash(), "--version", (3, 2), "problem")
-    yield _program("git", "git", "--version", (2, 30), "warning")
+    yield _program("git", "git", "--version", (2, 38), "warning")
     for check, findings in {
         "agents": _agents(state),
         **{name: kind.advise() for name, kind in KINDS.items()},
@@ -196,10 +196,11 @@ def _database(state: StateDir) -> Iterator[Finding]:
     if state.database.exists():
         with closing(Store(state.database, read_only=True)) as store:
             used = {row.worktree for row, _ in store.sessions.all() if not (row.guest and row.ended)}
-    for worktree in WorktreeStore(state).all():
-        if worktree.ready and worktree.path not in used:
-            detail = f"{worktree.path}, on {worktree.branch}, has no session"
-            remedy = f"`hydra land {worktree.name}`, or if it holds no work: hydra rm {worktree.name}"
+    for path, stored in read_copies(state.root.resolve() / "worktrees"):
+        change, name = stored.get("change", stored), os.path.basename(path)
+        if change.get("ready") and path not in used:
+            detail = f"{path}, on {change.get('branch')}, has no session"
+            remedy = f"`hydra land {name}`, or if it holds no work: hydra rm {name}"
             yield Finding("worktree", "warning", detail, remedy)
 
 

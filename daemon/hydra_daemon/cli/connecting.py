@@ -70,7 +70,10 @@ def connections(deadline: float | None = None) -> Iterator[Connection]:
 
 def caller_environment() -> dict[str, str]:
     """What an agent is started with."""
-    return umask.added_to(with_lasting_ssh_agent(os.environ, StateDir()))
+    here = {}
+    with suppress(OSError):  # The directory may have been removed.
+        here["PWD"] = os.getcwd()
+    return umask.added_to(with_lasting_ssh_agent(os.environ, StateDir())) | here
 
 
 def start_service(service: "Service", state: StateDir) -> Connection:

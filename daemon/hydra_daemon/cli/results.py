@@ -17,11 +17,11 @@ from hydra_daemon.errors import DaemonUnavailable, HydraError
 
 @click.command(epilog="Example: hydra diff build --stat")
 @name_argument
-@flag(table.DIFF, "stat")
+@flags(table.DIFF, "stat", "into")
 @json_option
-def diff(name: str, stat: bool, as_json: bool) -> None:
+def diff(name: str, stat: bool, into: str | None, as_json: bool) -> None:
     """Show what a task, a run or a session's worktree changed, new files included."""
-    found = request(table.DIFF, name=name, stat=stat or not as_json, env=caller_environment())
+    found = request(table.DIFF, name=name, stat=stat or not as_json, into=into, env=caller_environment())
     if as_json:
         print_json(found)
     elif not found["stat"]:
@@ -36,13 +36,13 @@ def diff(name: str, stat: bool, as_json: bool) -> None:
 
 @click.command(epilog="Example: hydra land build --squash")
 @name_argument
-@flags(table.LAND, "into", "squash", "check", "force")
+@flags(table.LAND, "into", "squash", "message", "check", "force")
 @json_option
 def land(name: str, as_json: bool, **options: object) -> None:
     """Merge a task, a run or a session's worktree into a branch, and clear it away.
 
-    The check runs on the merge, unless those very files have passed it. Exits 3, with nothing changed, at a
-    conflict or a failed check.
+    The check runs on a fresh checkout of the result, unless those very files have passed it. Exits 3, with
+    nothing changed, at a conflict or a failed check.
     """
     with connect() as connection:
         try:
@@ -111,7 +111,12 @@ def _fate_of(worktree: Frame | None, forced: bool) -> list[str]:
     if worktree is None:
         return []
     if not worktree["kept"]:
-        return [f"Removed its worktree and the branch {worktree['branch']}."]
+        saved = (
+            [f"The files that no commit has are saved in {folder}."]
+            if (folder := worktree.get("saved"))
+            else []
+        )
+        return [f"Removed its worktree and the branch {worktree['branch']}.", *saved]
     name = worktree["name"]
     kept = f"Kept {worktree['path']} and the branch {worktree['branch']}: {worktree['kept']}."
     if forced or worktree["inUse"]:

@@ -130,6 +130,7 @@ def print_run(found: Frame) -> None:
         "The critic's last words": found.get("approval") != found["summary"] and found.get("approval"),
         "Open findings": found["findings"],
         failure: last and not last["passed"] and last_lines(last["output"], 20),
+        "Notes": "\n".join(filter(None, (last and last.get("remark"), *found.get("notes", ())))),
         "Why it could not be landed": found.get("refusal"),
         "Commits": found.get("worktree") and "\n".join(found["commits"]),
         "Changes during the run": found["diffstat"],

@@ -7,9 +7,9 @@ from collections.abc import Callable
 import trio
 
 from hydra_daemon.base.wire import Frame
+from hydra_daemon.changes.git import Git
 from hydra_daemon.demo.stage import Audience, Stage, scripted_profile, wait_until
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.git import Git
 
 _PLAN = """
 title = "Export"

@@ -1,19 +1,24 @@
-"""Running the user's check command, and leaving nothing of it behind."""
+"""Running the user's check, set-up or hook, and leaving nothing of it behind."""
 
+import re
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import trio
 
 from hydra_daemon.base import umask
 from hydra_daemon.base.config import Config
+from hydra_daemon.base.redaction import redact
 from hydra_daemon.base.text import harmless, last_lines
 from hydra_daemon.base.times import spoken
 from hydra_daemon.host.commands import bash
 from hydra_daemon.host.leftovers import Claim, end_leftovers
 from hydra_shell.script import MARK_VARIABLE
 
+_BYTES_READ = 65536
+"""This is more than is kept, so that the cut falls in no secret before it is redacted."""
 _BYTES_KEPT = 8192
 _LINES_KEPT = 60
 
@@ -23,16 +28,28 @@ class CheckResult:
     passed: bool
     result: str
     output: str
+    flaky: bool = False
+    remark: str | None = None
 
 
 async def run_check(
-    command: str, *, owner: str, cwd: str, env: Mapping[str, str], config: Config
+    command: str,
+    *,
+    owner: str,
+    cwd: str,
+    env: Mapping[str, str],
+    config: Config,
+    secrets: Mapping[str, str] | None = None,
 ) -> CheckResult:
-    """Its processes carry the mark of `owner`, so those that a killed daemon left are ended first."""
+    """Its processes carry the mark of `owner`, so those that a killed daemon left are ended first.
+
+    The output has neither the secrets of `env`, nor the `secrets` that it may have read from files.
+    """
     await end_check(owner, config)
+    script = await trio.to_thread.run_sync(_strict, command)
     try:
         process = await trio.lowlevel.open_process(
-            [bash(), "-c", command],
+            [bash(), "-e", "-o", "pipefail", "-c", script],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -56,7 +73,10 @@ async def run_check(
                 await end_leftovers(Claim(owner, config.spare, group=process.pid), config.stop_grace)
                 await process.wait()
         nursery.cancel_scope.relative_deadline = 1  # something that escaped may still hold the pipe
-    output = last_lines(harmless(tail.decode(errors="replace")), _LINES_KEPT)
+    output = harmless(tail.decode(errors="replace"))
+    for known in (env, secrets or {}):
+        output = redact(output, known, only_secrets=True)
+    output = last_lines(output.encode()[-_BYTES_KEPT:].decode(errors="ignore"), _LINES_KEPT)
     return CheckResult(code == 0, _ending(code, config.check_timeout), output)
 
 
@@ -69,10 +89,29 @@ async def end_check(owner: str, config: Config) -> None:
     await end_leftovers(Claim(owner, config.spare), config.stop_grace)
 
 
+@lru_cache(maxsize=64)
+def _strict(script: str) -> str:
+    """Adds a test of the exit code after each command, since `bash -e` passes over `a && b` and `! a`.
+
+    bash itself says where a command ends: there, what has been read so far can stand between braces.
+    """
+    commands, start = [], 0
+    for end in (found.end() for found in re.finditer(r"[;\n]", script.rstrip())):
+        parse = [bash(), "-n", "-O", "extglob", "-c", f"{{ {script[start:end]} }}"]
+        if subprocess.run(parse, stdin=subprocess.DEVNULL, capture_output=True, env={}).returncode == 0:
+            commands.append(script[start:end])
+            start = end
+    # With pipefail, `! lint | grep error` would pass whenever `lint` failed.
+    return " (exit $?); ".join(
+        f"set {'+' if each.lstrip().startswith('! ') else '-'}o pipefail; {each}" if "! " in script else each
+        for each in (*commands, script[start:])
+    )
+
+
 async def _keep_tail(stream: trio.abc.ReceiveStream, tail: bytearray) -> None:
     async for data in stream:
         tail += data
-        del tail[:-_BYTES_KEPT]
+        del tail[:-_BYTES_READ]
 
 
 def _ending(code: int | None, limit: float) -> str:

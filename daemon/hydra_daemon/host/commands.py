@@ -3,13 +3,16 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import trio
 
+_MOST_ERRORS = 1 << 16
 _BASH_FOLDERS = ("/opt/homebrew/bin", "/usr/local/bin", "/opt/local/bin")
 """Homebrew's and MacPorts', which a login service does not have on its PATH."""
 
@@ -31,10 +34,12 @@ async def run(
     umask: int = -1,
     errors: str = "replace",
     grace: float = 0,
+    leaves_jobs: bool = False,
 ) -> Output | None:
     """None if it did not finish in time. It may have had its effect all the same.
 
     It has no terminal to ask a person at. Called off, it has `grace` in which to tidy up.
+    One that `leaves_jobs` gets a file for its errors, since a pipe would stay open for as long as they run.
     """
 
     async def kill(process: trio.Process) -> None:
@@ -43,25 +48,26 @@ async def run(
             await trio.sleep(grace)
         process.kill()
 
-    with trio.move_on_after(within):
+    with trio.move_on_after(within), ExitStack() as files:
         try:
+            log = files.enter_context(tempfile.TemporaryFile()) if leaves_jobs else None
+            errors_to: dict[str, Any] = {"stderr": log} if log else {"capture_stderr": True}
             done = await trio.run_process(
                 command,
                 stdin=subprocess.DEVNULL if stdin is None else stdin,
                 capture_stdout=True,
-                capture_stderr=True,
                 check=False,
                 deliver_cancel=kill,
                 env=env,
                 cwd=cwd,
                 umask=umask,
                 start_new_session=True,
+                **errors_to,
             )
         except OSError as error:
             return Output(127, "", f"cannot run {command[0]}: {error.strerror}")
-        return Output(
-            done.returncode, done.stdout.decode(errors=errors), done.stderr.decode(errors="replace")
-        )
+        said = os.pread(log.fileno(), _MOST_ERRORS, 0) if log else done.stderr
+        return Output(done.returncode, done.stdout.decode(errors=errors), said.decode(errors="replace"))
     return None
 
 

@@ -10,7 +10,7 @@ from hydra_daemon.host.process_table import mark_of
 @dataclass(frozen=True, slots=True)
 class Origin:
     owner: str
-    """The id of the session or the run whose mark it carries, if any."""
+    """Whose mark it carries, if any: a session's, a run's, a check's or git's."""
     lineage: list[int]
     """Its own pid, and its ancestors'."""
 

@@ -1,5 +1,6 @@
 """Operations on agents' questions and final answers. An agent has no tool to answer with."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -148,13 +149,9 @@ class QuestionOperations:
             )
         own = (each for each in self.fleet if not each.ended)
         pids = {process.pid for each in own for process in (each.agent, each.loop) if process}
-        if (
-            self.fleet.get(origin.owner)
-            or self.store.runs.get(origin.owner)
-            or pids.intersection(origin.lineage)
-        ):
+        if origin.owner or not {os.getpid(), *pids}.isdisjoint(origin.lineage):
             raise HydraError(
-                "Only a person answers a question, and this came from a process of a session or a run."
+                "Only a person answers a question, and this came from a process that Hydra started."
             )
 
 

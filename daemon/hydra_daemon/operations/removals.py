@@ -7,23 +7,23 @@ from hydra_daemon.api import table
 from hydra_daemon.api.operation import Params
 from hydra_daemon.api.params import Named
 from hydra_daemon.api.results import KeptWorktree, RemovalPreview
+from hydra_daemon.changes.worktrees import Worktrees
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.operations.results import ResultOperations
+from hydra_daemon.runs.ended import EndedRuns
 from hydra_daemon.runs.record import Record
-from hydra_daemon.runs.results import RunResults
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.store.worktrees import Worktree
+from hydra_daemon.store.changes import Change
 from hydra_daemon.tasks.board import Board
 from hydra_daemon.tasks.node import Node
-from hydra_daemon.worktrees.worktrees import Worktrees
 
 
 @dataclass(frozen=True, slots=True)
 class RemovalOperations:
     results: ResultOperations
     runs: Runs
-    of_runs: RunResults
+    ended: EndedRuns
     worktrees: Worktrees
     board: Board
 
@@ -31,28 +31,28 @@ class RemovalOperations:
     async def preview(self, _: Caller, params: Named) -> RemovalPreview:
         found = self.results.find(params.name)
         sessions: list[TrackedSession] = []
-        if isinstance(found, Worktree):
-            worktrees: list[Worktree | None] = [found]
+        if isinstance(found, Change):
+            worktrees: list[Change | None] = [found]
         elif isinstance(found, TrackedSession):
             sessions, worktrees = [found], [self.worktrees.of(found)]
         else:
             records = [found] if isinstance(found, Record) else list(self._runs_beneath(found))
-            sessions = [each for record in records for each in self.of_runs.sessions(record)]
-            worktrees = list(map(self.of_runs.own_worktree, records))
+            sessions = [each for record in records for each in self.ended.sessions(record)]
+            worktrees = [self.worktrees.made_for(each.id, each.cwd) for each in records]
         fates = [await self.worktrees.foresee(each, without=sessions) for each in worktrees if each]
         return RemovalPreview([each.name for each in sessions], fates)
 
     @handles(table.KEPT_WORKTREES)
     def kept(self, _: Caller, __: Params) -> list[KeptWorktree]:
         return [
-            KeptWorktree(each.name, each.path, each.branch, each.session, each.into)
-            for each in self.worktrees.records.all()
+            KeptWorktree(each.worktree_name, each.worktree or "", each.branch or "", each.name, each.target)
+            for each in self.worktrees.records.with_worktrees()
             if each.ready and not self.worktrees.users(each) and not self._is_awaited(each)
         ]
 
-    def _is_awaited(self, worktree: Worktree) -> bool:
+    def _is_awaited(self, change: Change) -> bool:
         """Its run can still be continued or landed, and shows it."""
-        record = self.runs.stored(worktree.run)
+        record = self.runs.stored(change.run)
         return record is not None and record.landed is None
 
     def _runs_beneath(self, task: Node) -> Iterator[Record]:

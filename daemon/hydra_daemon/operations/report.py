@@ -1,5 +1,6 @@
 """The morning's page: what needs a person, what has landed, what it cost, and what to do next."""
 
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -15,12 +16,14 @@ from hydra_daemon.api import table
 from hydra_daemon.api.task_params import AskForReport
 from hydra_daemon.base.text import activity_in_words, one_line
 from hydra_daemon.base.times import iso, parse_duration
+from hydra_daemon.changes.plans import notes_on
 from hydra_daemon.errors import UsageError
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.run_model import Run
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.changes import ChangeStore
 from hydra_daemon.task_model import Report, ReportItem
 from hydra_daemon.tasks.desk import Desk
 from hydra_daemon.tasks.node import Usage
@@ -34,12 +37,13 @@ class ReportOperations:
     desk: Desk
     runs: Runs
     fleet: Fleet
+    changes: ChangeStore
 
     @handles(table.REPORT)
     async def report(self, _: Caller, params: AskForReport) -> Report:
         since = iso(moment_of("24h" if params.since is None else params.since, time.time()))
         items, usage = await self.desk.read(lambda it: (list(items_of(it, since)), usage_since(it, since)))
-        items += (*await self._of_runs(since), *self._of_sessions(since))
+        items += (*await self._of_plans(), *await self._of_runs(since), *self._of_sessions(since))
         for session in self.fleet:
             if (session.row.ended_at or since) >= since and not self._is_a_tasks(session):
                 usage += Usage(session.row.cost_usd, session.tokens or None, session.row.partial)
@@ -53,6 +57,17 @@ class ReportOperations:
     def _is_a_tasks(self, session: TrackedSession) -> bool:
         parent = self.fleet.get(session.row.parent)
         return bool(session.row.task) or (parent is not None and self._is_a_tasks(parent))
+
+    async def _of_plans(self) -> list[tuple[Section, ReportItem]]:
+        items: list[tuple[Section, ReportItem]] = []
+        for plan in self.changes.plan_branches():
+            task = self.desk.board.graph.nodes.get(plan.plan or "")
+            if task and plan.ready and (notes := await notes_on(plan, os.environ)):
+                look = f"git log {plan.branch}"
+                items.append(
+                    ("needs_person", ReportItem("task", task.name, task.title, "\n".join(notes), None, look))
+                )
+        return items
 
     async def _of_runs(self, since: str) -> list[tuple[Section, ReportItem]]:
         items: list[tuple[Section, ReportItem]] = []
@@ -91,7 +106,7 @@ def _place_of(run: Run) -> tuple[Section, str | None]:
     if run.landed or (run.outcome == "complete" and not run.worktree):
         return "landed", run.summary
     if run.outcome == "complete" and not run.refusal:
-        return "ready_to_land", run.summary
+        return "ready_to_land", "\n".join(filter(None, (*run.notes, run.summary)))
     return "needs_person", run.refusal or f"{run.outcome}: {run.reason}"
 
 

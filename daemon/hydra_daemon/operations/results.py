@@ -2,24 +2,25 @@
 
 from dataclasses import dataclass
 
+from hydra_daemon.agents.environment import inheritable
 from hydra_daemon.api import table
 from hydra_daemon.api.params import Diff, Land, Remove
 from hydra_daemon.api.results import Arrival, Changes, Removal
-from hydra_daemon.errors import HydraError
+from hydra_daemon.changes.results import Results
+from hydra_daemon.changes.worktrees import Worktrees, follow_move
+from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.operations.tasks import TaskOperations
+from hydra_daemon.runs.ended import EndedRuns
 from hydra_daemon.runs.record import Record
 from hydra_daemon.runs.request import check_command
-from hydra_daemon.runs.results import RunResults
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.store.worktrees import Worktree
+from hydra_daemon.store.changes import Change
 from hydra_daemon.tasks.board import Board
+from hydra_daemon.tasks.merging import TaskMerger
 from hydra_daemon.tasks.node import FINISHED, Node
-from hydra_daemon.tasks.results import TaskResults
-from hydra_daemon.worktrees.results import WorktreeResults
-from hydra_daemon.worktrees.worktrees import Worktrees
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,38 +28,34 @@ class ResultOperations:
     fleet: Fleet
     runs: Runs
     worktrees: Worktrees
-    of_runs: RunResults
-    of_worktrees: WorktreeResults
+    ended: EndedRuns
+    results: Results
     board: Board
-    of_tasks: TaskResults
+    merger: TaskMerger
     tasks: TaskOperations
 
     @handles(table.DIFF)
     async def diff(self, _: Caller, params: Diff) -> Changes:
-        work = self._work_of(params.name)
+        work = await self._work_of(params)
         if isinstance(work, Node):
-            return await self.of_tasks.diff(work, params)
+            return await self.merger.diff(work, params)
         if isinstance(work, Record):
-            return await self.of_runs.diff(work, params)
-        return await self.of_worktrees.diff(work, params)
+            return await self.ended.diff(work, params)
+        return await self.results.diff(work, params, self._environment(work, params))
 
     @handles(table.LAND)
     async def land(self, caller: Caller, params: Land) -> Arrival:
         if params.check is not None:
             check_command(params.check)
-        work = self._work_of(params.name)
+        if params.message is not None and not params.message.strip():
+            raise UsageError("The message is empty. Give one, or leave --message out.")
         async with caller.preparing(slow=True):
-            if task := work if isinstance(work, Node) else self._task_of(work):
-                return await self.of_tasks.land(task, params)
+            work = await self._work_of(params)
+            if isinstance(work, Node):
+                return await self.merger.land(work, params)
             if isinstance(work, Record):
-                return await self.of_runs.land(work.id, params)
-            assert isinstance(work, Worktree)
-            of_its_run = (
-                self.runs.record(work.run).state.plan.check
-                if work.run and self.runs.look_up(work.run)
-                else None
-            )
-            return await self.of_worktrees.land(work, params, of_its_run)
+                return await self.ended.land(work.id, params)
+            return (await self.results.land_as_it_stands(work, params, self._environment(work, params)))[1]
 
     @handles(table.REMOVE)
     async def remove(self, caller: Caller, params: Remove) -> Removal:
@@ -71,44 +68,50 @@ class ResultOperations:
                 raise HydraError(
                     f"That is the run of the task {task.name}. Remove that: `hydra task rm {task.name}`."
                 )
-            return await self.of_runs.remove(found.id, force=params.force)
-        if isinstance(found, Worktree):
+            return await self.ended.remove(found.id, force=params.force)
+        if isinstance(found, Change):
             if users := self.worktrees.users(found):
                 raise HydraError(
-                    f"{found.name} is used by {users[0].name}. Remove that: `hydra rm {users[0].name}`."
+                    f"{found.worktree_name} is used by {users[0].name}. Remove that: `hydra rm"
+                    f" {users[0].name}`."
                 )
             return Removal(None, params.name, 0, await self.worktrees.release(found, force=params.force))
         removal = Removal(found.id, found.name, withdrawn=await self.fleet.remove(found), worktree=None)
         if worktree := self.worktrees.of(found):
-            removal.worktree = await self.worktrees.release(worktree, force=params.force, session=found.name)
+            removal.worktree = await self.worktrees.release(worktree, force=params.force, name=found.name)
         return removal
 
-    def _task_of(self, work: Record | Worktree) -> Node | None:
-        return self.board.graph.task_of(work.task, work.id) if isinstance(work, Record) else None
+    def _task_of(self, record: Record) -> Node | None:
+        return self.board.graph.task_of(record.task, record.id)
 
-    def find(self, name: str) -> TrackedSession | Node | Record | Worktree:
+    def find(self, name: str) -> TrackedSession | Node | Record | Change:
         if found := self.fleet.named(name) or self.board.graph.look_up(name):
             return found
         if run_id := self.runs.look_up(name):
             return self.runs.record(run_id)
         return self.worktrees.named(name) or self.fleet.find(name)
 
-    def _work_of(self, name: str) -> Node | Record | Worktree:
-        """What a run is making is that run's, by whatever name, so that its rules hold."""
-        found = self.find(name)
-        if isinstance(found, Node | Record):
-            return found
-        worktree = found if isinstance(found, Worktree) else self.worktrees.of(found)
-        if worktree and (record := self.runs.at_work_in(worktree.path)):
+    async def _work_of(self, params: Diff | Land) -> Node | Record | Change:
+        """What a run or a task is making is theirs, by whatever name, so that their rules hold."""
+        await follow_move(self.worktrees.records, (params.env or {}).get("PWD"), params.env or {})
+        found = self.find(params.name)
+        work = found if isinstance(found, Node | Record) else self._behind(found)
+        return (self._task_of(work) if isinstance(work, Record) else None) or work
+
+    def _behind(self, found: TrackedSession | Change) -> Record | Change:
+        change = found if isinstance(found, Change) else self.worktrees.of(found)
+        if change and change.worktree and (record := self.runs.at_work_in(change.worktree)):
             return record
         run_id = found.row.run if isinstance(found, TrackedSession) else None
-        if run_id := run_id or (worktree.run if worktree else None):
-            record = self.runs.record(run_id) if self.runs.look_up(run_id) else None
-            # What is left in its worktree after the landing goes by the worktree's own name.
-            if record and not (record.landed and isinstance(found, Worktree)):
-                return record
-        if worktree is None:
+        record = self.runs.stored(run_id or (change.run if change else None))
+        # What is left in its worktree after the landing goes by the worktree's own name.
+        if record and not (record.landed and isinstance(found, Change)):
+            return record
+        if change is None:
             raise HydraError(
-                f"{name} has no worktree of Hydra's. Its changes are in its directory: use git there."
+                f"{found.name} has no worktree of Hydra's. Its changes are in its directory: use git there."
             )
-        return worktree
+        return change
+
+    def _environment(self, change: Change, params: Diff | Land) -> dict[str, str]:
+        return inheritable(self.worktrees.environment_for(change) if params.env is None else params.env)

@@ -12,6 +12,7 @@ from hydra_daemon.api.operation import Params, R
 from hydra_daemon.api.params import ContinueRun, LatestRuns, OfRun, RunListing, StartRun
 from hydra_daemon.base import wire
 from hydra_daemon.base.times import spoken
+from hydra_daemon.changes.worktrees import follow_move
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.threads import off_the_loop
 from hydra_daemon.operations.dispatch import Caller, handles
@@ -23,6 +24,7 @@ from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.runs.starting import Starter
 from hydra_daemon.runs.step import standing
+from hydra_daemon.store.changes import ChangeStore
 from hydra_daemon.tasks.board import Board
 
 
@@ -32,6 +34,7 @@ class RunOperations:
     starter: Starter
     protocols: Path
     board: Board
+    changes: ChangeStore
 
     @handles(table.START_RUN)
     async def start(self, caller: Caller, params: StartRun) -> Run:
@@ -44,6 +47,7 @@ class RunOperations:
     @handles(table.CONTINUE_RUN)
     async def go_on(self, caller: Caller, params: ContinueRun) -> Run:
         wire.check_size(params.hint or "", "hint")
+        await follow_move(self.changes, (params.env or {}).get("PWD"), params.env or {})
         async with self.runs.ended(params.run_id) as record:
             if task := self.board.graph.task_of(record.task, record.id):
                 raise HydraError(f"That is the run of a task. Go on with it: `hydra task retry {task.name}`.")
@@ -88,7 +92,7 @@ class RunOperations:
             return "\n\n".join(
                 ("Your turn is not over yet.", *additions, "See to it, and call `advance` again.")
             )
-        state = runner.apply(Advanced(role, call.content, call.verdict, call.turn))
+        state = runner.apply(Advanced(role, call.content, call.verdict, call.turn, call.commit_message))
         verdict = state.turns[-1].verdict
         what_next = "" if state.outcome else " Stop here: a message will tell you when it is your turn."
         return f"advanced{f' (verdict: {verdict})' if verdict else ''}. {standing(state)}{what_next}"
@@ -104,5 +108,5 @@ class RunOperations:
     ) -> R:
         async with caller.preparing():
             plan = await off_the_loop(lambda: plan_run(params, self.protocols))
-            start = await self.starter.prepare(plan, params, base)
-            return caller.accept(lambda: answer(start()))
+            async with self.starter.preparing(plan, params, base) as start:
+                return caller.accept(lambda: answer(start()))

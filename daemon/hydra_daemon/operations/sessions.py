@@ -12,8 +12,8 @@ from hydra_daemon.api.arguments import Describe, KillChild, ListSessions, PeekAt
 from hydra_daemon.api.params import Named, Peek, SessionListing, Wait
 from hydra_daemon.api.results import Attachment, Screen
 from hydra_daemon.base.text import harmless, last_lines, one_line
+from hydra_daemon.changes.repository import place_of
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.git import place_of
 from hydra_daemon.host.threads import Stuck, off_the_loop
 from hydra_daemon.messages.questions import Inquiries
 from hydra_daemon.model import Session

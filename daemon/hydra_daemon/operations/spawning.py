@@ -3,9 +3,11 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 from hydra_daemon.agents.kinds import KINDS
 from hydra_daemon.agents.launch import LaunchSettings
@@ -19,8 +21,9 @@ from hydra_daemon.api.params import Respawn, Spawn
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import positive_duration
+from hydra_daemon.changes.repository import place_of
+from hydra_daemon.changes.worktrees import Worktrees, check_options
 from hydra_daemon.errors import HydraError, UsageError
-from hydra_daemon.host.git import place_of
 from hydra_daemon.host.threads import off_the_loop
 from hydra_daemon.messages.limiting import require_room
 from hydra_daemon.model import Session
@@ -28,7 +31,6 @@ from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.store import Store
-from hydra_daemon.worktrees.worktrees import Worktrees
 
 _TIME_TO_START = 15.0
 _MOST_QUOTED = 100
@@ -140,11 +142,20 @@ class SpawningOperations:
         """Checked settings, in a new worktree if one is asked for. That is taken back if the block fails."""
         if params.name is not None:  # before a set-up that may take minutes
             self.fleet.check_available(params.name)
-        async with (
-            caller.preparing(slow=params.worktree),
-            self.worktrees.provide(params, label, base, once_reserved) as placed,
-        ):
-            yield await self.planner.plan(placed, base, fresh=not params.fork, brief=brief)
+        check_options(params)
+        plan = partial(self.planner.plan, base=base, fresh=not params.fork, brief=brief)
+        async with caller.preparing(slow=params.worktree):
+            if not params.worktree:
+                yield await plan(params)
+                return
+            params = await self.planner.settle(params, base)
+            change = await self.worktrees.reserve(params, label)
+            try:
+                once_reserved(label)
+                yield await plan(replace(params, cwd=await self.worktrees.make(change, params.env or {})))
+            except BaseException:
+                await self.worktrees.take_back(change)
+                raise
 
     def _fork(self, params: Spawn) -> LaunchSettings | None:
         if not params.fork:

@@ -14,7 +14,7 @@ from hydra_daemon.errors import HydraError
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.store.worktrees import WorktreeStore
+from hydra_daemon.store.changes import ChangeStore
 from hydra_daemon.task_model import Note
 from hydra_daemon.tasks import fields
 from hydra_daemon.tasks.desk import Decision, Desk
@@ -35,7 +35,7 @@ _NOT_FOR_AGENTS = ("settings", "inherited", "position")
 class TaskTools:
     desk: Desk
     fleet: Fleet
-    worktrees: WorktreeStore
+    changes: ChangeStore
 
     @handles(table.LIST_TASKS)
     async def listing(self, _: Caller, call: arguments.ListTasks) -> list[dict[str, Any]]:
@@ -142,8 +142,9 @@ class TaskTools:
 
     def _directory_of(self, agent: TrackedSession) -> str | None:
         """A worktree of Hydra's may be gone before the draft is started."""
-        worktree = self.worktrees.holding(agent.row.cwd)
-        return str(Path(worktree.source, worktree.inner)) if worktree and worktree.source else agent.row.cwd
+        if (change := self.changes.holding(agent.row.cwd)) and change.repository.root:
+            return str(Path(change.repository.root, change.repository.inner))
+        return agent.row.cwd
 
 
 def _given(call: msgspec.Struct) -> dict[str, Any]:

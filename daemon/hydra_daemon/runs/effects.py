@@ -75,7 +75,7 @@ class Effects:
             transcript,
             briefed=record.members[role].briefed,
             again=again,
-            commits=record.commits_work,
+            commits=bool(record.worktree),
             base=record.base,
         )
         # An addition stays due, since a call of `advance` that knows nothing of it may be on its way.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from hydra_daemon.runs.state import Seen
+from hydra_daemon.runs.state import Plan, Seen
 
 # Events
 
@@ -27,6 +27,7 @@ class Advanced:
     content: str
     verdict: str | None = None
     turn: int | None = None
+    commit_message: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,8 @@ class Tended:
     littered: bool = False
     """There, files were added that are not work, and might still sway the check."""
     refusal: str | None = None
+    refuses_message: bool = False
+    left_out: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,11 +54,15 @@ class Checked:
     passed: bool
     result: str
     output: str
+    flaky: bool = False
+    remark: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Amended:
     text: str
+    title: str | None = None
+    """That of its task, which may have been edited."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +73,16 @@ class Continued:
     rounds: int | None = None
     """How many more."""
     deadline: float | None = None
+    plan: Plan | None = None
+    """The settings that its task has now."""
+
+
+@dataclass(frozen=True, slots=True)
+class Concluded:
+    """The last of an ended run's work has been taken."""
+
+    commit: str | None
+    trouble: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +90,9 @@ class Cancelled:
     reason: str
 
 
-Event = Observed | Resumed | Advanced | Extended | Tended | Checked | Amended | Continued | Cancelled
+Event = (
+    Observed | Resumed | Advanced | Extended | Tended | Checked | Amended | Continued | Concluded | Cancelled
+)
 
 
 # Effects. Each is about the state that is returned with it.

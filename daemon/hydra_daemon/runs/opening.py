@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -11,21 +11,19 @@ from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.agents.planning import Planner, in_conversation_of, require_resumable
 from hydra_daemon.api.options import Options
 from hydra_daemon.api.params import ContinueRun, StartRun
-from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.changes.hooks import CommitRefused, own_messages
+from hydra_daemon.changes.repository import survey
+from hydra_daemon.changes.worktree import Worktree
+from hydra_daemon.changes.worktrees import Worktrees
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.git import Git, GitError
 from hydra_daemon.runs import wording
 from hydra_daemon.runs.cast import Cast
-from hydra_daemon.runs.record import Baseline, Member, Place, Record
+from hydra_daemon.runs.record import Baseline, Member, Record
 from hydra_daemon.runs.request import plan_launches
-from hydra_daemon.runs.work import Work, commit_message
+from hydra_daemon.runs.work import Work
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.store.worktrees import Worktree
-from hydra_daemon.worktrees.checking_out import checkout_of
-from hydra_daemon.worktrees.committing import CommitRefused
-from hydra_daemon.worktrees.landing import require_branch
-from hydra_daemon.worktrees.worktrees import Worktrees
+from hydra_daemon.store.changes import Change
 from hydra_shell.records import denials
 
 Launches = dict[str, LaunchSettings]
@@ -37,19 +35,21 @@ class Opener:
     fleet: Fleet
     planner: Planner
     worktrees: Worktrees
-    config: LiveConfig
-    folder: Path
+    work: Work
 
     async def prepare(
         self, record: Record, request: StartRun, base: LaunchSettings | None = None
-    ) -> tuple[Record, Launches]:
-        """All that takes time. What the request leaves open, spawned roles take from `base`."""
+    ) -> tuple[Record, str | None, Launches]:
+        """Does all that takes time, and also returns the first commit.
+
+        What the request leaves open, spawned roles take from `base`.
+        """
         if request.worktree:
-            if (worktree := self.worktree_of(record)) is None:
+            if (change := self.worktrees.made_for(record.id, record.cwd)) is None:
                 raise HydraError("Its worktree was removed before it was set up.")
-            request = await self.worktrees.make(worktree, request)
+            request = replace(request, cwd=await self.worktrees.make(change, request.env or {}))
         owner, plan = self.fleet.get(record.given_owner), record.state.plan
-        launches = await plan_launches(request, plan, owner, self.planner, base, assignment=record.assignment)
+        launches = await plan_launches(request, plan, owner, self.planner, base, workspace=record.workspace)
         launch = launches.get(plan.protocol.owner or "") or next(iter(launches.values()), None)
         in_a_role = owner is not None and plan.protocol.owner is not None
         cwd = (owner.row.cwd if owner and in_a_role else launch and launch.cwd) or request.cwd
@@ -61,7 +61,7 @@ class Opener:
             max_cost=request.max_cost or next((each.max_cost for each in launches.values()), None),
             max_tokens=request.max_tokens or next((each.max_tokens for each in launches.values()), None),
         )
-        return await self.survey(record, plan.protocol.start), launches
+        return *await self.take_stock(record, plan.protocol.start), launches
 
     def staff(self, record: Record, launches: Launches, *, named: bool) -> Record:
         """Creates its sessions, in the open transaction."""
@@ -104,49 +104,35 @@ class Opener:
         row = {"run": record.id, "task": record.task, "thread_id": record.thread_id}
         return self.fleet.create(launch, name, role, guest=role != record.state.plan.protocol.owner, **row)
 
-    def worktree_of(self, record: Record) -> Worktree | None:
-        return self.worktrees.records.owned(record.cwd, record.worktree_id, record.started_at)
-
-    async def survey(self, record: Record, first_phase: str | None) -> Record:
-        """Finds its place in git. With the phase that comes first, it takes the work as it stands."""
-        git = Git.at(record.cwd, record.check_env)
-        record = replace(record, version=2, baseline=record.baseline or await self._baseline(record))
-        try:
-            checkout = await checkout_of(git)
-        except GitError as error:
-            is_outside = "not a git repository" in str(error)
-            return _without_commit(record, "it works outside a git repository" if is_outside else str(error))
-        if checkout.root is None:
-            return _without_commit(record, "it works in a bare repository")
-        worktree = self.worktrees.records.holding(checkout.root)
-        if record.place is None:
-            own = (
-                worktree.branch if worktree and self._may_commit_in(worktree, checkout.root, record) else None
+    async def take_stock(self, record: Record, first_phase: str) -> tuple[Record, str | None]:
+        """Finds the run's change, and returns the work as it stands as a commit, if there can be one."""
+        baseline, name = record.baseline or await self._baseline(record), record.name or record.id
+        record = replace(record, baseline=baseline)
+        if not (record.change and record.state.tracks_work):
+            found = await self.worktrees.join(
+                record.id, name, record.cwd, record.check_env, partial(self._may_commit, record)
             )
-            place = Place(checkout.root, checkout.git_dir, checkout.inner, own)
-            record = replace(
-                record, place=place, worktree_id=worktree.id if worktree else None, no_commit=None
-            )
-        assert record.place and record.baseline
-        work = Work(record, self.folder, self.config.current)
+            if isinstance(found, str):
+                return replace(record, no_commit=found), None
+            record = replace(record, change=found.id, worktree=found.worktree, no_commit=None)
+        change = self.work.change_of(record)
+        if record.worktree and change.run == record.id:
+            self.worktrees.records.update(change, check=record.state.plan.check)
         try:
-            head, commit = await git.commit("HEAD"), await self._first_commit(record, work, first_phase)
+            head, commit, tree = await self.work.begin(record, first_phase)
         except CommitRefused as error:
             raise HydraError(
-                f"The work in {checkout.root} cannot be committed for its review. {error}"
+                f"The work in {record.worktree} cannot be committed for its review. {error}"
             ) from None
-        except GitError as error:
-            if record.commits_work:
+        except HydraError as error:
+            if record.worktree:
                 raise
-            return _without_commit(record, str(error))
-        place = replace(record.place, first_tree=record.place.first_tree or await git.tree(commit or head))
-        return replace(
-            record,
-            place=place,
-            state=replace(record.state, tracks_work=True, commit=commit),
-            baseline=record.baseline if record.state.turn else replace(record.baseline, commit=head),
-            branch=place.own_branch or await git.branch(),
-        )
+            self.worktrees.records.let_go(record.change, record.id)
+            return replace(record, change=None, no_commit=str(error).rstrip(".")), None
+        if not record.state.turn:
+            baseline = replace(baseline, commit=change.base if change.run == record.id else head)
+        branch = change.branch or (await survey(record.cwd, record.check_env))[0]
+        return replace(record, baseline=replace(baseline, tree=baseline.tree or tree), branch=branch), commit
 
     async def plan_return(self, record: Record, wish: ContinueRun) -> dict[TrackedSession, LaunchSettings]:
         """For each of an ended run's sessions that has to be respawned."""
@@ -154,65 +140,50 @@ class Opener:
         launches = {}
         for role, member in record.members.items():
             if (session := self.fleet.get(member.session_id)) is None:
-                start = f" with --worktree --base {record.branch}" if record.commits_work else ""
+                start = f" with --worktree --base {record.branch}" if record.worktree else ""
                 raise HydraError(f"The {role}, {member.name}, was removed. Start a new run{start}.")
             if session.ended and session.id != record.given_owner:
                 launches[session] = await self.planner.plan(options, session.require_launch(), fresh=False)
         return launches
 
     async def reopen(self, record: Record, catch_up: str | None = None) -> tuple[Record, str | None]:
-        """Merges in `catch_up`, or a refused landing's target. Returns what to tell the author."""
-        bench = Work(record, self.folder, self.config.current).bench if record.place else None
-        if bench and (worktree := self.worktree_of(record)) and (others := self._outsiders(worktree, record)):
+        """Merges in the branch `catch_up`, or a refused landing's target. Returns what to tell the author."""
+        if (worktree := await self.worktree_of(record)) is None or record.baseline is None:
+            return record, None
+        if others := self._outsiders(worktree.change, record):
             raise HydraError(
                 f"{others[0].name} is running in its worktree. First `hydra kill {others[0].name}`."
             )
-        if not (bench and record.baseline):
-            return record, None
-        git, refusal = bench.files.git, record.refusal
-        tip = catch_up or (await require_branch(git, refusal.into) if refusal else None)
-        if tip is None:
+        if (into := catch_up or (record.refusal.into if record.refusal else None)) is None:
             if record.unfinished:
-                await bench.reopen(record.unfinished)
+                await worktree.reopen(record.unfinished)
             return record, None
-        if not await git.under_way():
-            await bench.keep_unfinished(commit_message(record, None, "Changes made by hand: "))
-        conflicts = await bench.bring_in(tip)
-        baseline = replace(record.baseline, commit=await git.commit("MERGE_HEAD") or tip)
-        record = replace(record, baseline=baseline, conflicted=tuple(conflicts))
-        return record, wording.about_a_merge(refusal, conflicts)
+        base, conflicts = await worktree.catch_up(into)
+        record = replace(record, baseline=replace(record.baseline, commit=base), conflicted=tuple(conflicts))
+        return record, wording.about_a_merge(record.refusal, conflicts)
 
-    async def is_changed(self, record: Record) -> bool:
-        """Whether somebody has changed an ended run's worktree since its commit."""
-        if not record.commits_work:
-            return False
-        work = Work(record, self.folder, self.config.current)
-        return await work.files.tree() != await work.git.tree(record.state.commit)
+    async def worktree_of(self, record: Record) -> Worktree | None:
+        """Returns the one that the run commits in, if that is still there."""
+        change = self.worktrees.records.get(record.change) if record.worktree else None
+        found = change and await self.worktrees.checkout_of(change, record.check_env, record.id)
+        return found if isinstance(found, Worktree) else None
 
-    async def keep_changes_by_hand(self, record: Record) -> None:
-        """On its branch, for a run that is to take its place."""
-        bench = Work(record, self.folder, self.config.current).bench if record.place else None
-        if bench and self.worktree_of(record) and await bench.files.git.is_there():
-            await bench.keep_unfinished(commit_message(record, None, "Changes made by hand: "))
-
-    async def _first_commit(self, record: Record, work: Work, phase: str | None) -> str | None:
-        if phase is None:  # a run of version 0.1, in mid-turn: the end of that turn takes the work
+    async def last_commit(self, record: Record) -> str | None:
+        """Commits what a person has changed since, for a run that is to take this one's place."""
+        if (worktree := await self.worktree_of(record)) is None:
             return None
-        if record.commits_work and record.state.plan.protocol.edits(phase):
-            return await work.git.commit("HEAD")
-        return await work.take(commit_message(record, None, "For review: "))
+        return (await worktree.keep_unfinished(own_messages(f"Changes made by hand: {record.subject}")))[0]
 
-    def _may_commit_in(self, worktree: Worktree, root: str, record: Record) -> bool:
-        """Not for a run that only looks, nor under the feet of an agent that has no part in it."""
-        edits = record.state.plan.protocol.working_phase is not None
-        return root == worktree.path and edits and not self._outsiders(worktree, record)
+    def _may_commit(self, record: Record, change: Change) -> bool:
+        """A run that only looks may not, and none may under the feet of an agent that has no part in it."""
+        return record.state.plan.protocol.working_phase is not None and not self._outsiders(change, record)
 
-    def _outsiders(self, worktree: Worktree, record: Record) -> list[TrackedSession]:
+    def _outsiders(self, change: Change, record: Record) -> list[TrackedSession]:
         ids = (record.given_owner, *(member.session_id for member in record.members.values()))
         cast = [
             each for member in filter(None, map(self.fleet.get, ids)) for each in self.fleet.family(member)
         ]
-        return [each for each in self.worktrees.users(worktree) if not each.ended and each not in cast]
+        return [each for each in self.worktrees.users(change) if not each.ended and each not in cast]
 
     async def _baseline(self, record: Record) -> Baseline:
         owner = self.fleet.get(record.given_owner)
@@ -227,11 +198,6 @@ def environment(given: dict[str, str] | None, launch: LaunchSettings | None) -> 
     if given is not None:
         return inheritable(given)
     return launch.env if launch else inheritable(os.environ)
-
-
-def _without_commit(record: Record, why: str) -> Record:
-    state = replace(record.state, tracks_work=False, commit=None)
-    return replace(record, place=None, no_commit=why.rstrip("."), state=state)
 
 
 def _member(session: TrackedSession, *, spawned: bool) -> Member:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hydra_daemon.api.params import StartRun
+from hydra_daemon.changes.results import subject_of
 from hydra_daemon.model import Figure
 from hydra_daemon.run_model import Denied, Landed, Lines
 from hydra_daemon.runs.protocol import CHECK, COMMITTING, SETTING_UP, WINDING_UP
@@ -32,18 +33,8 @@ class Baseline(msgspec.Struct, frozen=True):
     commit: str | None
     tokens: int
     cost_usd: float = 0
-
-
-class Place(msgspec.Struct, frozen=True):
-    """The git checkout that a run works in."""
-
-    root: str
-    git_dir: str
-    inner: str
-    """The way from `root` to the run's directory."""
-    own_branch: str | None
-    """In a worktree that Hydra may commit in. Anywhere else it only takes snapshots."""
-    first_tree: str = ""
+    tree: str = ""
+    """The files as they stood, which need not be those of `commit`."""
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -54,6 +45,10 @@ class Result(msgspec.Struct, frozen=True):
     set_aside: str | None = None
     changed_since: tuple[str, ...] = ()
     is_unchanged: bool = False
+    left_out: tuple[str, ...] = ()
+    changed_outside: bool = False
+    """Whether the user's own checkout changed during the run."""
+    notes: tuple[str, ...] = ()
 
 
 class Refusal(msgspec.Struct, frozen=True):
@@ -61,21 +56,13 @@ class Refusal(msgspec.Struct, frozen=True):
     text: str
 
 
-class Assignment(msgspec.Struct, frozen=True):
-    """What makes a run a task's."""
-
-    task: str
-    """Its name, which is the run's too."""
-    workspace: str
-    into: str | None
-
-
 class Record(msgspec.Struct, frozen=True, kw_only=True):
-    version: Literal[1, 2] = 2
-    """Version 1 knows nothing of commits."""
+    version: Literal[3] = 3
     id: str
     name: str | None = None
-    assignment: Assignment | None = None
+    task: str | None = None
+    """The name of its task, which is the run's too."""
+    workspace: str | None = None
     seq: int
     state: RunState
     members: dict[str, Member]
@@ -87,13 +74,13 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """For git too. It may hold secrets, and is dropped at the end."""
     request: StartRun | None = None
     """Until its worktree is set up and its sessions exist."""
-    worktree_id: str | None = None
-    place: Place | None = None
+    change: str | None = None
+    """The id of its change, in a git repository."""
+    worktree: str | None = None
+    """The worktree of Hydra's in which it commits. Anywhere else it only takes snapshots."""
     no_commit: str | None = None
-    passed_commit: str | None = None
-    """The latest on whose very files the check has passed."""
     unfinished: str | None = None
-    """A commit that was made at its end, past no hook."""
+    """A commit that was made at its end, past only the message hook."""
     conflicted: tuple[str, ...] = ()
     """The files that conflicted when a landing's target was brought in."""
     result: Result = Result()
@@ -122,8 +109,14 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
         return self.baseline.commit if self.baseline else None
 
     @property
-    def task(self) -> str | None:
-        return self.assignment.task if self.assignment else None
+    def subject(self) -> str:
+        plan = self.state.plan
+        return subject_of(plan.title or plan.topic)
+
+    @property
+    def message(self) -> str:
+        """The message for its commits is the one that its author gave, or else its title."""
+        return self.state.message or self.subject
 
     @property
     def phase(self) -> str:
@@ -137,10 +130,6 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def budgets(self) -> list[Budget]:
         return budgets(self.cost_usd or 0, self.tokens or 0, self.max_cost, self.max_tokens)
-
-    @property
-    def commits_work(self) -> bool:
-        return bool(self.place and self.place.own_branch)
 
 
 def save_record(runs: RunStore, record: Record) -> None:

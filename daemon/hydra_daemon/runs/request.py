@@ -14,15 +14,15 @@ from hydra_daemon.api.params import StartRun
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import did_you_mean, one_line, well_formed
 from hydra_daemon.base.times import positive_duration
+from hydra_daemon.changes.worktrees import check_options
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.host.threads import off_the_loop
 from hydra_daemon.runs import wording
 from hydra_daemon.runs.catalogue import find_protocol
 from hydra_daemon.runs.protocol import Protocol
-from hydra_daemon.runs.record import Assignment, Record
+from hydra_daemon.runs.record import Record
 from hydra_daemon.runs.state import Plan
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.worktrees.worktrees import check_options
 
 _LONGEST_CHECK = 8192
 _PERMISSIONS = ("permission_mode", "tools", "allowed_tools", "disallowed_tools")
@@ -64,7 +64,7 @@ async def plan_launches(
     base: LaunchSettings | None,
     *,
     checked: bool = True,
-    assignment: Assignment | None = None,
+    workspace: str | None = None,
 ) -> dict[str, LaunchSettings]:
     """For each role that has to be spawned."""
     protocol = plan.protocol
@@ -90,7 +90,6 @@ async def plan_launches(
         if name not in able:
             each = _without_permissions(each, name, drafts[name].agent, request, able)
         instructions = wording.instructions(well_formed(protocol.name), name, role.prompt)
-        workspace = assignment.workspace if assignment else None
         brief = Brief(instructions, role.read_only, allowed_command=plan.check, workspace=workspace)
         launches[name] = await planner.plan(each, base, brief=brief, checked=checked)
     return launches

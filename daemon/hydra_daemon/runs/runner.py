@@ -6,7 +6,6 @@ stored state, so a new daemon simply does it again.
 """
 
 import logging
-from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -16,9 +15,9 @@ from hydra_daemon.api.params import StartRun
 from hydra_daemon.base.changes import Changes, any_of
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.times import iso
+from hydra_daemon.changes.repository import survey
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host import git
-from hydra_daemon.host.checks import CheckResult, end_check, run_check
+from hydra_daemon.host.checks import end_check
 from hydra_daemon.messages.connections import Connections
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.run_model import Run, RunBrief
@@ -26,13 +25,13 @@ from hydra_daemon.runs import events, limits, views
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.cast import Cast, observe
 from hydra_daemon.runs.effects import Effects
-from hydra_daemon.runs.opening import Launches, Opener, environment
+from hydra_daemon.runs.opening import Launches, Opener
 from hydra_daemon.runs.record import Record, save_record
 from hydra_daemon.runs.state import RunState, Seen, next_due
 from hydra_daemon.runs.transcript import write_transcript
-from hydra_daemon.runs.work import Work
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.containment import MOST_FAULTS, contained, in_words
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.store import Store
 
@@ -76,6 +75,7 @@ class Runner:
         self._adopted = True
         self._observed_at = self._saved_at = trio.current_time()
         self._expected_wait = 0.0
+        self._faults = 0
 
     @property
     def state(self) -> RunState:
@@ -89,11 +89,11 @@ class Runner:
     def brief(self) -> RunBrief:
         return views.brief(self.cast.with_spending(self.record), self.cast.waiting_on())
 
-    def begin(self, record: Record, launches: Launches, request: StartRun) -> None:
+    def begin(self, record: Record, commit: str | None, launches: Launches, request: StartRun) -> None:
         """Creates its sessions, and gives the first turn."""
         with self._store.transaction():
             record = self._opener.staff(record, launches, named=request.name is not None)
-            self.go_on(record, steps.begin(self.state.plan, record.state.commit))
+            self.go_on(record, steps.begin(self.state.plan, commit))
 
     def go_on(self, record: Record, step: steps.Step) -> None:
         """In the transaction that creates or respawns its sessions."""
@@ -142,14 +142,16 @@ class Runner:
                 await self._wind_up()
             except* StoreError as errors:
                 log.error("Run %s waits for the database. %s", self.record.id, errors.exceptions[0])
-            except* Exception:
+            except* Exception as errors:
                 log.exception("A fault in run %s", self.record.id)
+                self._faults += 1
+                if self._faults >= MOST_FAULTS and not self.state.outcome:
+                    with contained(f"the end of run {self.record.id}"):
+                        self.apply(events.Cancelled(in_words(errors)))
             if not self.record.ended_at:
                 await trio.sleep(_RETRY)
 
     async def _set_up(self) -> None:
-        if self.record.version == 1:
-            await self._learn_of_git()
         if (request := self.record.request) is None or self.state.outcome:
             return
 
@@ -160,9 +162,9 @@ class Runner:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(call_off)
             try:
-                record, launches = await self._opener.prepare(self.record, request)
+                record, commit, launches = await self._opener.prepare(self.record, request)
                 if not self.state.outcome:
-                    self.begin(record, launches, request)
+                    self.begin(record, commit, launches, request)
             except StoreError:
                 raise
             except HydraError as error:
@@ -170,17 +172,6 @@ class Runner:
                     self.failed_set_up = error
                     self.apply(events.Cancelled(str(error)))
             nursery.cancel_scope.cancel()
-
-    async def _learn_of_git(self) -> None:
-        """For a run that version 0.1 began. Its turns go on meanwhile."""
-        lead = next(iter(self.cast.sessions()), None)
-        env = self.record.check_env or environment(None, lead.launch if lead else None)
-        with suppress(HydraError):
-            found = await self._opener.survey(replace(self.record, check_env=env), first_phase=None)
-            learnt = ("version", "check_env", "baseline", "place", "worktree_id", "no_commit")
-            untaken = self.state.actor is not None and self.state.plan.protocol.edits(self.state.phase)
-            state = replace(self.state, tracks_work=found.state.tracks_work, untaken=untaken)
-            self._save(replace(self.record, state=state, **{name: getattr(found, name) for name in learnt}))
 
     # While it is under way
 
@@ -232,34 +223,16 @@ class Runner:
                     await _until_it_rests(author)
                 with trio.move_on_after(self.state.current.window):
                     await _until_its_subagents_rest(author)
-            self.apply(await self._work().tend())
+            self.apply(await self._opener.work.tend(self.record))
 
     async def _run_checks(self) -> None:
         while True:
             await self.changes.until(lambda: self.state.checking and not self._adopted)
-            if self.state.commit:
-                done, on_the_commit = await self._work().around(self._check, self.cast.is_anyone_working)
-            else:
-                done, on_the_commit = await self._check(), False
-            with self._store.transaction():
-                if done.passed and on_the_commit:
-                    self._take(replace(self.record, passed_commit=self.state.commit))
-                self.apply(events.Checked(done.passed, done.result, done.output))
-
-    async def _check(self) -> CheckResult:
-        record, plan = self.record, self.state.plan
-        assert plan.check
-        owner = None if record.place else self.cast.get(plan.protocol.owner)
-        return await run_check(
-            plan.check,
-            owner=record.id,
-            cwd=(owner and owner.row.cwd) or record.cwd,
-            env=record.check_env,
-            config=self._config.reload_quietly(),
-        )
-
-    def _work(self) -> Work:
-        return Work(self.record, self._transcripts, self._config.reload_quietly())
+            record = self.record
+            owner = None if record.change else self.cast.get(self.state.plan.protocol.owner)
+            cwd = (owner and owner.row.cwd) or record.cwd
+            done = await self._opener.work.check(record, cwd, lambda: not self.cast.is_anyone_working())
+            self.apply(events.Checked(done.passed, done.result, done.output, done.flaky, done.remark))
 
     async def _keep_alive(self) -> None:
         while True:
@@ -280,7 +253,7 @@ class Runner:
     # Its end
 
     async def _wind_up(self) -> None:
-        config = self._config.current
+        config, worktrees = self._config.current, self._opener.worktrees
         spawned = [each for each in self.cast.sessions() if each.id != self.record.given_owner]
         if self.state.outcome != "cancelled":
             with trio.move_on_after(_LAST_WORDS):  # so that a conversation does not end inside a tool call
@@ -289,10 +262,10 @@ class Runner:
         for session in spawned:
             if self._fleet.get(session.id):
                 self._fleet.stop(session, f"stopped because its run ended ({self.state.outcome})")
-        if self.state.plan.check or self.record.place:
+        if self.state.plan.check or self.record.change:
             await end_check(self.record.id, config)
-        if self.record.request and (worktree := self._opener.worktree_of(self.record)):
-            await self._opener.worktrees.take_back(worktree)
+        if self.record.request and (change := worktrees.made_for(self.record.id, self.record.cwd)):
+            await worktrees.take_back(change)
         with trio.move_on_after(config.stop_grace + _TIME_TO_STOP):
             for session in spawned:
                 await session.stopped()
@@ -311,10 +284,13 @@ class Runner:
         if not self.record.members:
             return replace(self.record, branch=None)
         self._save(self.cast.with_usage(self.record))
-        record = await self._work().conclude() if self.record.place else self.record
-        survey = await git.survey(record.cwd, None if record.place else record.base)
-        diffstat = record.diffstat or survey.diffstat
-        return replace(record, branch=survey.branch, diffstat=diffstat, uncommitted=tuple(survey.uncommitted))
+        record, work = self.record, self._opener.work
+        if self.state.tracks_work and self._faults < MOST_FAULTS:
+            concluded, unfinished = await work.conclude(record)
+            state, _ = steps.step(record.state, concluded)
+            record = await work.described(replace(record, state=state, unfinished=unfinished))
+        branch, uncommitted = await survey(record.cwd, record.check_env)
+        return replace(record, branch=branch, uncommitted=uncommitted)
 
     def _view(self, record: Record) -> Run:
         return views.view(record, self._transcripts, views.handle(record, self._fleet), self.cast)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from hydra_daemon.base import wire
 from hydra_daemon.base.names import begun_by
 from hydra_daemon.base.text import one_line
+from hydra_daemon.changes.worktrees import Worktrees
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.run_model import Landed, Run, RunList
 from hydra_daemon.runs import events, views
@@ -19,7 +20,6 @@ from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.opening import environment
 from hydra_daemon.runs.record import Record, load_record, save_record, transcript_path
 from hydra_daemon.runs.runner import Runner
-from hydra_daemon.runs.work import litter_path
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.database import StoreError
@@ -35,7 +35,7 @@ class Runs:
         store: Store,
         transcripts: Path,
         fleet: Fleet,
-        worktrees: Path,
+        worktrees: Worktrees,
         runner: Callable[[Record], Runner],
         nursery: trio.Nursery,
     ) -> None:
@@ -49,19 +49,8 @@ class Runs:
         self._locks: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
 
     def adopt_all(self) -> None:
-        released = []
         for record in map(self._load, self._store.runs.unfinished()):
-            if record.version == 1 or record.ended_at:
-                released.append((views.brief(record), record.cwd))
-            if not record.ended_at:
-                self.admit(self._new_runner(record))
-        if released:
-            with self._store.transaction(durable=False):
-                for brief, cwd in released:
-                    if brief.ended_at:
-                        self._store.runs.mark_ended(brief)
-                    if brief.branch and Path(cwd).is_relative_to(self._worktrees):
-                        self._store.runs.hold_name(brief.branch.removeprefix("hydra/"), brief.run_id)
+            self.admit(self._new_runner(record))
 
     @property
     def under_way(self) -> bool:
@@ -92,9 +81,7 @@ class Runs:
 
     def at_work_in(self, root: str) -> Record | None:
         records = (runner.record for runner in self._runners.values())
-        return next(
-            (each for each in records if each.commits_work and each.place and each.place.root == root), None
-        )
+        return next((each for each in records if each.worktree == root), None)
 
     def get(self, name: str) -> Run:
         return self._view(self.record(name))
@@ -131,7 +118,7 @@ class Runs:
 
     # Under way
 
-    def amend(self, name: str, text: str) -> Run:
+    def amend(self, name: str, text: str, title: str | None = None) -> Run:
         """Joins the open transaction."""
         record = self.record(name)
         if not text.strip():
@@ -145,7 +132,7 @@ class Runs:
             )
             remedy = f"`hydra {command} TEXT` goes on with it."
             raise steps.Refused(f"{steps.standing(record.state)} {remedy}")
-        self._runners[record.id].apply(events.Amended(text))
+        self._runners[record.id].apply(events.Amended(text, title))
         return self._runners[record.id].view()
 
     async def cancel(self, name: str) -> Run:
@@ -204,7 +191,7 @@ class Runs:
 
     async def forget(self, record: Record) -> None:
         with self._store.transaction():
-            self._store.runs.delete(record.id, record.seq)
+            self._delete(record)
             self._store.journal.add("run.removed", "forgotten", run=record.id)
         await self._delete_files(record.id)
 
@@ -232,11 +219,17 @@ class Runs:
 
     async def _forget_old_runs(self) -> None:
         with suppress(StoreError, OSError):  # the end of the next run comes back to it
-            while run_id := self._store.runs.drop_one_too_many():
+            while run_id := self._store.runs.one_too_many():
+                with self._store.transaction(durable=False):
+                    self._delete(self.record(run_id))
                 await self._delete_files(run_id)
 
+    def _delete(self, record: Record) -> None:
+        self._store.runs.delete(record.id, record.seq)
+        self._store.changes.let_go(record.change, record.id)
+
     async def _delete_files(self, run_id: str) -> None:
-        for path in (transcript_path(run_id, self._transcripts), litter_path(run_id, self._transcripts)):
+        for path in (transcript_path(run_id, self._transcripts), self._worktrees.inventory_of_run(run_id)):
             await trio.Path(path).unlink(missing_ok=True)
 
     def admit(self, runner: Runner) -> None:

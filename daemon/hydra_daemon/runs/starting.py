@@ -1,7 +1,8 @@
 """Starting or continuing a run. Each prepares, and returns what to do in the caller's transaction."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,13 +19,23 @@ from hydra_daemon.errors import HydraError
 from hydra_daemon.runs import events
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.opening import Opener
-from hydra_daemon.runs.record import Assignment, Record, Result, save_record
+from hydra_daemon.runs.record import Record, Result, save_record
 from hydra_daemon.runs.request import duration, plan_launches, require_budget
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.runs.state import Plan, RunState
 from hydra_daemon.sessions.fleet import Fleet, new_thread
+from hydra_daemon.store.changes import Change
+from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class ForTask:
+    name: str
+    workspace: str
+    start: Change | None
+    """In a repository, this has the commits and the target that the run's change is to begin with."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,16 +59,19 @@ class Starter:
         self._opener = opener
         self._new_runner = runner
 
-    async def prepare(
-        self, plan: Plan, request: StartRun, base: LaunchSettings | None, assignment: Assignment | None = None
-    ) -> Prepared:
+    @asynccontextmanager
+    async def preparing(
+        self, plan: Plan, request: StartRun, base: LaunchSettings | None, task: ForTask | None = None
+    ) -> AsyncIterator[Prepared]:
+        """The change that it opens for the run is taken back if the block fails."""
         self._store.repeats.refuse_if_used(request.idempotency_key)
-        self._require_free(request.name, assignment)
+        self._require_free(request.name, task.name if task else None)
         owner = self._runs.free_owner(request.owner) if request.owner is not None else None
         record = Record(
             id=f"r-{secrets.token_hex(4)}",
             name=request.name,
-            assignment=assignment,
+            task=task.name if task else None,
+            workspace=task.workspace if task else None,
             seq=0,
             state=RunState(plan, plan.protocol.start),
             members={},
@@ -66,41 +80,54 @@ class Starter:
             cwd="/",
             started_at=iso(),
         )
-        if request.worktree:
-            return await self._prepare_a_set_up(record, request)
-        record, launches = await self._opener.prepare(record, request, base)
+        worktrees = self._opener.worktrees
+        prepared = await (
+            self._with_a_set_up(record, request, task)
+            if request.worktree
+            else self._at_once(record, request, base)
+        )
+        try:
+            yield prepared
+        except BaseException:
+            with suppress(StoreError):
+                if not self._runs.look_up(record.id):
+                    worktrees.records.let_go(prepared.record.change, record.id)
+                    if change := worktrees.made_for(record.id, prepared.record.cwd):
+                        await worktrees.take_back(change)
+            raise
+
+    async def _at_once(self, record: Record, request: StartRun, base: LaunchSettings | None) -> Prepared:
+        record, commit, launches = await self._opener.prepare(record, request, base)
 
         def start() -> Runner:
-            if owner:
-                self._runs.free_owner(owner.id)
+            if record.given_owner:
+                self._runs.free_owner(record.given_owner)
             runner = self._enter(record, request)
-            runner.begin(runner.record, launches, request)
+            runner.begin(runner.record, commit, launches, request)
             return runner
 
         return Prepared(record, start)
 
-    async def _prepare_a_set_up(self, record: Record, request: StartRun) -> Prepared:
+    async def _with_a_set_up(self, record: Record, request: StartRun, task: ForTask | None) -> Prepared:
         """The run is stored at once, and its runner does the rest."""
-        plan, worktrees = record.state.plan, self._opener.worktrees
-        request = await worktrees.settle(request, None)
+        plan, planner = record.state.plan, self._opener.planner
+        request = await planner.settle(request, None)
         # The set-up may bring the agent's program or its files.
-        await plan_launches(request, plan, None, self._opener.planner, None, checked=not request.setup)
-        if task := record.assignment:  # `hydra/NAME` may be where that task's work lands
-            worktree = await worktrees.reserve(request, f"{task.task}-work", run=record.id, into=task.into)
+        await plan_launches(request, plan, None, planner, None, checked=not request.setup)
+        reserve = partial(self._opener.worktrees.reserve, request, run=record.id)
+        if task:  # `hydra/NAME` may be where that task's work lands.
+            change = await reserve(
+                f"{task.name}-work", like=task.start and replace(task.start, workspace=task.workspace)
+            )
         else:
-            wish = request.name or plan.protocol.name
-            worktree = await worktrees.reserve(request, wish, run=record.id, exactly=request.name is not None)
-        name = record.task or worktree.branch[len("hydra/") :]
-        cwd = str(Path(worktree.path, worktree.inner))
-        record = replace(
-            record, name=name, cwd=cwd, branch=worktree.branch, worktree_id=worktree.id, request=request
+            change = await reserve(request.name or plan.protocol.name, exactly=request.name is not None)
+        assert change.worktree and change.branch
+        name, cwd = (
+            record.task or change.branch[len("hydra/") :],
+            str(Path(change.worktree, change.repository.inner)),
         )
-
-        def start() -> Runner:
-            self._store.on_rollback(lambda: worktrees.records.delete(worktree))
-            return self._enter(record, request)
-
-        return Prepared(record, start)
+        record = replace(record, name=name, cwd=cwd, branch=change.branch, request=request)
+        return Prepared(record, partial(self._enter, record, request))
 
     async def prepare_to_continue(self, record: Record, wish: ContinueRun) -> Callable[[], Runner]:
         """Only within `Runs.ended`."""
@@ -113,7 +140,7 @@ class Starter:
                 self._fleet.respawn(session, launch, fresh=False)
             return record
 
-        return await self._prepare_to_go_on(record, wish, deadline, None, bring_back)
+        return await self._prepare_to_go_on(record, wish, None, deadline, None, bring_back)
 
     async def prepare_to_renew(
         self,
@@ -126,31 +153,27 @@ class Starter:
         afresh: bool,
     ) -> Callable[[], Runner]:
         """Continues a task's run, with the settings that the task has now. Only within `Runs.ended`."""
-        earlier = record.state.plan
-        plan = replace(plan, topic=earlier.topic, rounds=earlier.rounds)
-        limits = {"max_cost": request.max_cost, "max_tokens": request.max_tokens}
-        record = replace(record, state=replace(record.state, plan=plan), **limits)
-        if plan.check != earlier.check:
-            record = replace(record, passed_commit=None)
+        record = replace(record, max_cost=request.max_cost, max_tokens=request.max_tokens)
         wish = ContinueRun(run_id=record.id, hint=hint, rounds=request.rounds, env=request.env)
         record = await self._with_what_it_needs(record, wish)
         request, planner = replace(request, cwd=record.cwd), self._opener.planner
-        launches = await plan_launches(request, plan, None, planner, None, assignment=record.assignment)
+        launches = await plan_launches(request, plan, None, planner, None, workspace=record.workspace)
         bring_back = partial(self._opener.restaff, launches=launches, afresh=afresh)
-        return await self._prepare_to_go_on(record, wish, plan.deadline, catch_up, bring_back)
+        return await self._prepare_to_go_on(record, wish, plan, plan.deadline, catch_up, bring_back)
 
     async def _prepare_to_go_on(
         self,
         record: Record,
         wish: ContinueRun,
+        plan: Plan | None,
         deadline: float | None,
         catch_up: str | None,
         bring_back: Callable[[Record], Record],
     ) -> Callable[[], Runner]:
         record, briefing = await self._opener.reopen(record, catch_up)
         protocol = record.state.plan.protocol
-        record = await self._opener.survey(record, protocol.working_phase or protocol.start)
-        event = events.Continued(record.state.commit, wish.hint, briefing, wish.rounds, deadline)
+        record, commit = await self._opener.take_stock(record, protocol.working_phase or protocol.start)
+        event = events.Continued(commit, wish.hint, briefing, wish.rounds, deadline, plan)
         record = replace(
             record, ended_at=None, result=Result(), diffstat=None, uncommitted=(), refusal=None, landed=None
         )
@@ -168,7 +191,8 @@ class Starter:
     async def _with_what_it_needs(self, record: Record, wish: ContinueRun) -> Record:
         if not record.members:
             raise HydraError("That run never started, so there is nothing to go on with. Start a new one.")
-        is_gone = record.commits_work and self._opener.worktree_of(record) is None
+        record = replace(record, check_env=self._runs.environment_for(record, wish.env))
+        is_gone = record.worktree and await self._opener.worktree_of(record) is None
         if is_gone or not await trio.Path(record.cwd).is_dir():
             fate = f"It has landed on {record.landed.into}" if record.landed else f"{record.cwd} is gone"
             raise HydraError(f"{fate}, so there is nothing to go on with. Start a new run.")
@@ -178,12 +202,12 @@ class Starter:
             "max_cost": wish.max_cost or record.max_cost,
             "max_tokens": wish.max_tokens or record.max_tokens,
         }
-        record = replace(record, check_env=self._runs.environment_for(record, wish.env), **limits)
+        record = replace(record, **limits)
         require_budget(record)
         return record
 
     def _enter(self, record: Record, request: StartRun) -> Runner:
-        self._require_free(request.name, record.assignment)
+        self._require_free(request.name, record.task)
         plan = record.state.plan
         name = record.name or next(
             each for each in numbered(as_a_name(plan.protocol.name)) if self._is_free(each)
@@ -201,8 +225,8 @@ class Starter:
     def _is_free(self, name: str) -> bool:
         return not (self._store.holds_name(name) or self._fleet.named(name))
 
-    def _require_free(self, name: str | None, assignment: Assignment | None) -> None:
-        if name is not None and assignment is None:
+    def _require_free(self, name: str | None, task: str | None) -> None:
+        if name is not None and task is None:
             check_name(name)
             if not self._is_free(name):
                 raise HydraError(f"The name {name!r} is taken. Choose another, or `hydra rm {name}` first.")

@@ -51,6 +51,8 @@ class Plan(msgspec.Struct, frozen=True):
     rounds: int
     check: str | None = None
     deadline: float | None = None
+    title: str | None = None
+    """That of its task."""
 
 
 class Clock(msgspec.Struct, frozen=True):
@@ -90,6 +92,10 @@ class RunState(msgspec.Struct, frozen=True):
     tracks_work: bool = False
     """It works in a git repository."""
     commit: str | None = None
+    message: str | None = None
+    """The commit message that an author has given, unless a hook has refused it since."""
+    left_out: tuple[str, ...] = ()
+    """What the authors have made that `commit` does not have."""
     untaken: bool = False
     """A turn that may edit has begun since `commit`."""
     disturbed: bool = False

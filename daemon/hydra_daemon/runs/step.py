@@ -28,6 +28,7 @@ from hydra_daemon.runs.events import (
     Amended,
     Cancelled,
     Checked,
+    Concluded,
     Continued,
     Effect,
     End,
@@ -60,6 +61,7 @@ from hydra_daemon.runs.state import (
 MOST_EXTENSIONS = 2
 MOST_FAILURES = 3
 
+_LONGEST_MESSAGE = 10_000
 _ROUNDING = 1e-6
 _CHANGED_IN_REVIEW = (
     "Files changed while the critic was at work, so they are to be checked and reviewed again. Look at what"
@@ -84,6 +86,9 @@ def step(state: RunState, event: Event) -> Step:
     if state.outcome:
         if isinstance(event, Continued):
             return _continued(state, event)
+        if isinstance(event, Concluded):
+            reason = "; ".join(filter(None, (state.reason, event.trouble))) or None
+            return replace(state, commit=event.commit, untaken=False, reason=reason), []
         if isinstance(event, Advanced | Extended | Amended | Cancelled):
             raise Refused(standing(state))
         return state, []
@@ -97,9 +102,9 @@ def step(state: RunState, event: Event) -> Step:
             return _advanced(state, event)
         case Extended():
             return _extended(state, event)
-        case Amended(text):
-            return _amended(state, text)
-        case Continued():
+        case Amended(text, title):
+            return _amended(_with_title(state, title), text)
+        case Continued() | Concluded():
             raise Refused(f"The run has not ended. {standing(state)}")
         case Tended():
             return _tended(state, event) if state.tending else (state, [])
@@ -137,6 +142,10 @@ def _advanced(state: RunState, call: Advanced) -> Step:
         if phase.verdicts:
             raise Refused(f"In {state.phase}, `verdict` must be one of: {', '.join(phase.verdicts)}.")
         raise Refused(f"{state.phase} takes no verdict. Call again with `content` alone.")
+    if message := (call.commit_message or "").strip():
+        if len(message) > _LONGEST_MESSAGE:
+            raise Refused(f"`commit_message` may have at most {_LONGEST_MESSAGE:,} characters.")
+        state = state if state.plan.protocol.roles[call.role].read_only else replace(state, message=message)
     turn = Turn(state.turn, state.phase, call.role, state.round, verdict, content)
     said = f"the {call.role} ended {state.phase}" + (f" with {verdict}" if verdict else "")
     state = replace(state, turns=(*state.turns, turn))
@@ -221,7 +230,8 @@ def _tended(before: RunState, done: Tended) -> Step:
         return _end(state, "unresolved", f"the work could not be held to its commit: {done.refusal}")
     if done.refusal:
         refused = Check(state.turn, False, "could not be committed", done.refusal, of="commit")
-        state = replace(state, checks=(*state.checks, refused))
+        message = None if done.refuses_message else state.message
+        state = replace(state, checks=(*state.checks, refused), message=message)
         text = f"the work could not be committed: {one_line(done.refusal)}"
         return _reporting("refused", text, _failed(state, text))
     verified = state.verified and done.commit == state.commit
@@ -230,6 +240,7 @@ def _tended(before: RunState, done: Tended) -> Step:
     state = replace(
         state, commit=done.commit, verified=verified, failures=failures, untaken=False, disturbed=disturbed
     )
+    state = replace(state, left_out=done.left_out) if before.tending == "take" else state
     protocol = state.plan.protocol
     if state.plan.check and done.drifted and not verified and _is_past_the_work(protocol, there.name):
         # The check would run on other files than the commit's.
@@ -245,7 +256,10 @@ def _tended(before: RunState, done: Tended) -> Step:
 def _checked(before: RunState, done: Checked) -> Step:
     there = before.after_check
     assert there
-    checks = (*before.checks, Check(before.turn, done.passed, done.result, done.output))
+    checks = (
+        *before.checks,
+        Check(before.turn, done.passed, done.result, done.output, flaky=done.flaky, remark=done.remark),
+    )
     state = replace(before, after_check=None, rechecking=False, verified=done.passed, checks=checks)
     if done.passed:
         return _reporting("checked", "the check passed", _head_for(replace(state, failures=0), there))
@@ -282,6 +296,9 @@ def _amended(state: RunState, text: str) -> Step:
 
 
 def _continued(state: RunState, wish: Continued) -> Step:
+    if wish.plan:
+        state = _with_title(state, wish.plan.title)
+        state = replace(state, plan=replace(wish.plan, topic=state.plan.topic))
     plan, protocol = state.plan, state.plan.protocol
     rounds = state.round + (wish.rounds or protocol.rounds)
     state = replace(
@@ -318,6 +335,15 @@ def _with_a_round_left(state: RunState) -> RunState:
     """For the review of work that is taken up again."""
     needed = state.round + _work_ends_a_round(state.plan.protocol)
     return replace(state, plan=replace(state.plan, rounds=max(state.plan.rounds, needed)))
+
+
+def _with_title(state: RunState, title: str | None) -> RunState:
+    """A person's new title outranks a message that was written for the old one."""
+    if title in (None, state.plan.title):
+        return state
+    return replace(
+        state, plan=replace(state.plan, title=title), message=None if state.plan.title else state.message
+    )
 
 
 def _with_addition(state: RunState, text: str) -> RunState:

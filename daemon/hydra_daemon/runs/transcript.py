@@ -52,7 +52,7 @@ def _sections(run: Run) -> Iterator[str]:
             check.after_turn,
             check.of.capitalize(),
             "passed" if check.passed else "failed",
-            f"{check.output}\n[{check.result}]",
+            f"{check.output}\n[{check.result}]" + (f"\n{check.remark}" if check.remark else ""),
         )
         for check in run.checks
     ]
@@ -61,6 +61,7 @@ def _sections(run: Run) -> Iterator[str]:
     closing = {
         "Changes during the run": run.diffstat,
         "Changed since the commit": "\n".join(run.changed_since),
+        "Notes": "\n".join(run.notes),
         "Uncommitted files": "" if run.worktree else "\n".join(run.uncommitted),
         "Permissions denied": "\n".join(f"{each.role}: {each.tool} {each.input}" for each in run.denials),
     }

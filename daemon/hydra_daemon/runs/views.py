@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hydra_daemon.base.text import one_line
+from hydra_daemon.base.text import one_line, some_of
 from hydra_daemon.run_model import Run, RunBrief, Turn
 from hydra_daemon.runs.cast import Cast
 from hydra_daemon.runs.record import Record, transcript_path
@@ -49,7 +49,7 @@ def view(record: Record, folder: Path, name: str, cast: Cast | None = None) -> R
         ended_at=record.ended_at,
         transcript=str(transcript_path(record.id, folder)),
         name=record.name,
-        worktree=record.place.root if record.place and record.commits_work else None,
+        worktree=record.worktree,
         base=record.base,
         commit=state.commit,
         no_commit=record.no_commit,
@@ -63,6 +63,8 @@ def view(record: Record, folder: Path, name: str, cast: Cast | None = None) -> R
         waiting_on=cast.waiting_on() if cast and not state.outcome else None,
         continued_seq=record.continued_seq,
         next=_next_command(record, name, cast),
+        left_out=result.left_out,
+        notes=tuple(notes(record)),
         task=record.task,
     )
 
@@ -122,6 +124,14 @@ def reason(record: Record) -> str | None:
     return state.reason
 
 
+def notes(record: Record) -> list[str]:
+    """Returns what a person should know of its work before they land it."""
+    said, left_out = list(record.result.notes), record.result.left_out
+    if left_out:
+        said.append(f"Left out of the commit, as ignored or local to this machine: {some_of(left_out, 10)}.")
+    return said
+
+
 def _next_command(record: Record, name: str, cast: Cast | None) -> str | None:
     if record.ended_at is None:
         asking = [each for each in (cast.sessions() if cast else ()) if each.doing.activity == "needs_input"]
@@ -133,7 +143,7 @@ def _next_command(record: Record, name: str, cast: Cast | None) -> str | None:
     if record.state.outcome != "complete" or record.refusal:
         more = (f" {each.flag} {math.ceil(each.used * 2)}" for each in record.budgets if each.is_spent)
         return f"hydra continue {name}{''.join(more)}"
-    if record.commits_work:
+    if record.worktree:
         is_empty = record.result.is_unchanged and not record.given_owner
         return f"hydra rm {name}" if is_empty else f"hydra diff {name} && hydra land {name}"
     return f"hydra diff {name}" if record.result.lines else None

@@ -8,10 +8,19 @@ from hydra_daemon.runs.step import MOST_EXTENSIONS, MOST_FAILURES, standing
 
 _ROOM_FOR_QUOTATIONS = wire.MAX_TEXT - (200 << 10)
 _ADDED = "This has been added to the run's topic, and holds for your present turn too:"
-_ABOUT_HOOKS = "Mend the cause, and bypass no hook. If one wants another message, commit with your own"
+_ABOUT_HOOKS = (
+    "Mend the cause, and bypass no hook. If one wants another message, give `advance` a `commit_message`"
+)
 _ABOUT_COMMITS = (
     "When your turn ends, Hydra commits every file that git does not ignore. So you need not commit, and"
-    " should leave no scratch files."
+    " should leave no scratch files. Give `advance` a `commit_message` for the whole of the work, in the"
+    " style"
+    " of the project's history. Stay in this directory and on this branch, and leave `git stash` alone: the"
+    " user shares it."
+)
+_LEFT_OUT = (
+    "These are in no commit, since git ignores them or they make sense only on this machine. A fresh checkout"
+    " lacks them, so the work must not need them"
 )
 
 
@@ -60,7 +69,8 @@ def turn_message(
         f"The work is committed. See it with: git diff {base[:12]} HEAD"
         if commits and base and plan.protocol.roles[phase.actor].read_only
         else "",
-        f"Hydra runs this check itself, and the run cannot complete until it passes: {plan.check}"
+        f"Hydra runs this check itself{', on a fresh checkout of the commit' * commits}, and the run cannot"
+        f" complete until it passes: {plan.check}"
         if plan.check and not state.verified
         else "",
         f"{_how_to_advance(state)} You have {spoken(state.time_left)}.{_how_to_extend(state)}",
@@ -131,6 +141,9 @@ def _news(state: RunState, since: int) -> list[tuple[str, str]]:
         else:
             heading = f"The check {verdict}{count}: it {check.result}. The end of its output"
         news.append((heading, check.output or "(none)"))
+        news += [("About that check", check.remark)] if check.remark else []
+    if state.left_out and not state.plan.protocol.is_closing(state.phase):
+        news.append((_LEFT_OUT, "\n".join(state.left_out)))
     return news
 
 

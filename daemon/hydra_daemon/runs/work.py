@@ -1,214 +1,178 @@
-"""A run's work in git: taking it as a commit, holding it to that commit, and saying what it came to.
+"""What a run does with its change between turns: it takes the work, holds it to a commit, and checks it.
 
 In a worktree of Hydra's the commits are on its branch, and later changes are set aside. Anywhere else they
 are snapshots under a ref, and nothing of the user's is changed.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass
 
-import trio
 from msgspec.structs import replace
 
-from hydra_daemon.base.config import Config
-from hydra_daemon.base.text import harmless, one_line, well_formed
+from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.text import some_of
+from hydra_daemon.changes.files import shown
+from hydra_daemon.changes.gate import Gate, Recipe
+from hydra_daemon.changes.hooks import CommitRefused, MessageRefused, own_messages
+from hydra_daemon.changes.in_place import InPlace
+from hydra_daemon.changes.landing import FLAKY
+from hydra_daemon.changes.results import describe
+from hydra_daemon.changes.worktree import Worktree
+from hydra_daemon.changes.worktrees import Worktrees, environment_in
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.checks import CheckResult, end_check, marked
-from hydra_daemon.host.git import Git
-from hydra_daemon.run_model import Lines
-from hydra_daemon.runs.events import Tended
+from hydra_daemon.host.checks import CheckResult, end_check, run_check
+from hydra_daemon.runs.events import Concluded, Tended
 from hydra_daemon.runs.record import Record, Result
-from hydra_daemon.worktrees.committing import Shelves, Workbench
-from hydra_daemon.worktrees.litter import Litter
-from hydra_daemon.worktrees.snapshots import Files
-
-_MOST_LISTED = 200
-_LONGEST_BODY = 4000
+from hydra_daemon.store.changes import Change
+from hydra_daemon.store.database import StoreError
 
 
-def ref_of(run_id: str, what: str) -> str:
-    """`work`, `set-aside` or `leftovers`."""
-    return f"refs/hydra/{run_id}/{what}"
-
-
-def litter_path(run_id: str, folder: Path) -> Path:
-    return folder / f"{run_id}.litter"
-
-
-def commit_message(record: Record, body: str | None, prefix: str = "") -> str:
-    subject = one_line(prefix + record.state.plan.topic.partition("\n")[0], 72)
-    body = harmless(body or "").strip()
-    body = body if len(body) <= _LONGEST_BODY else f"{body[:_LONGEST_BODY]}…"
-    return "\n\n".join(part for part in (subject, body, f"Hydra-Run: {record.id}") if part)
-
-
+@dataclass(frozen=True, slots=True)
 class Work:
-    def __init__(self, record: Record, folder: Path, config: Config) -> None:
-        assert record.place
-        self._record, self._config = record, config
-        root, branch = record.place.root, record.place.own_branch
-        litter = Path(f"{root}.litter") if branch else litter_path(record.id, folder)
-        self.git = Git.at_root(root, marked(record.check_env, record.id))
-        self.files = Files(self.git, Litter(root, litter))
-        shelves = Shelves(ref_of(record.id, "set-aside"), ref_of(record.id, "leftovers"))
-        self.bench = Workbench(self.files, branch, shelves, record.id) if branch else None
+    worktrees: Worktrees
+    gate: Gate
+    config: LiveConfig
 
-    async def tend(self) -> Tended:
-        state = self._record.state
-        await end_check(self._record.id, self._config)  # the git of a killed daemon
+    def change_of(self, record: Record) -> Change:
+        if (change := self.worktrees.records.get(record.change)) is None:
+            raise HydraError("Hydra no longer has a record of its work in git.")
+        return change
+
+    def checkout_of(self, record: Record) -> Worktree | InPlace:
+        change, env = self.change_of(record), record.check_env
+        return (
+            self.worktrees.open(change, env, record.id)
+            if record.worktree
+            else self.worktrees.in_place(change, env)
+        )
+
+    async def begin(self, record: Record, phase: str) -> tuple[str | None, str, str]:
+        """Returns HEAD as it was, the commit that the first phase begins from, and that commit's tree."""
+        checkout, subject = self.checkout_of(record), f"For review: {record.subject}"
+        head = await checkout.git.commit("HEAD")
+        if isinstance(checkout, InPlace):
+            commit = await checkout.snapshot(subject, record.state.commit)
+        else:
+            await checkout.watch()
+            edits = record.state.plan.protocol.edits(phase)
+            commit = await (checkout.head() if edits else checkout.commit(own_messages(subject)))
+        return head, commit, await checkout.git.tree(commit)
+
+    async def tend(self, record: Record) -> Tended:
+        await end_check(record.id, self.config.current)  # This ends the git of a killed daemon.
         try:
-            if state.tending == "take":
-                return Tended(await self.take(await self._message()))
-            return await self._hold()
+            return await (self._take(record) if record.state.tending == "take" else self._hold(record))
+        except StoreError:
+            raise
         except HydraError as error:
-            return Tended(None, refusal=str(error))
+            return Tended(None, refusal=str(error), refuses_message=isinstance(error, MessageRefused))
 
-    async def take(self, message: str) -> str:
-        if self.bench:
-            return await self.bench.commit(message, self._config, self._record.conflicted)
-        return await self.snapshot(message)
+    async def check(self, record: Record, cwd: str, is_alone: Callable[[], bool]) -> CheckResult:
+        """`cwd` is where it runs, unless the run has a worktree."""
+        state, config = record.state, self.config.reload_quietly()
+        command = state.plan.check or ""
 
-    async def snapshot(self, message: str) -> str:
-        commit = await self.files.snapshot(message, self._record.state.commit)
-        await self.git.run("update-ref", ref_of(self._record.id, "work"), commit)
-        return commit
+        async def in_place() -> CheckResult:
+            env = await environment_in(self.worktrees.records, cwd, record.check_env)
+            return await run_check(command, owner=record.id, cwd=cwd, env=env, config=config)
 
-    async def around(
-        self, check: Callable[[], Awaitable[CheckResult]], is_anyone_working: Callable[[], bool]
-    ) -> tuple[CheckResult, bool]:
-        """Runs the check, and says whether the files were those of the commit throughout."""
-
-        async def attempt() -> tuple[CheckResult, bool]:
-            was_alone, done = not is_anyone_working(), await check()
-            return done, await self._tidy(later_work, alone=was_alone and not is_anyone_working())
-
-        later_work = []
-        with suppress(HydraError):
-            later_work = await self.files.untracked() if self._record.state.rechecking else []
-        done, unchanged = await attempt()
-        if self.bench and not unchanged:  # they have been put back, so try those themselves
-            done, unchanged = await attempt()
-        return done, unchanged
-
-    async def _tidy(self, later_work: list[str], *, alone: bool) -> bool:
-        """Returns whether the files were still the commit's. Only a check that ran `alone` leaves litter."""
-        commit = self._record.state.commit
-        assert commit
-        with suppress(HydraError):
-            if alone:
-                await self.files.call_litter(beyond=commit, but_for=later_work)
-            if self.bench:
-                return not await self.bench.hold_to(commit, new_files_are_work=True)
-            return not await self._changed_since(commit)
-        return False
-
-    async def conclude(self) -> Record:
-        """Once its sessions are stopped. What could not be done is added to the reason."""
-        record, state = self._record, self._record.state
         try:
-            head, commit = await self.git.commit("HEAD"), await self._settle()
-            is_new = self.bench and commit not in (head, state.commit) and not await self.git.under_way()
-            record = replace(record, unfinished=commit if is_new else None)
-            state = replace(state, commit=commit, untaken=False)
+            if state.commit is None:
+                return await in_place()
+            if isinstance(checkout := self.checkout_of(record), InPlace):
+                return await checkout.check(state.commit, in_place, is_alone, again=state.rechecking)
+            recipe = Recipe(command, checkout.change.setup, await checkout.way_to(cwd))
+            done = await self.gate.check(checkout.change, state.commit, recipe, record.check_env)
+        except StoreError:
+            raise
         except HydraError as error:
-            trouble = f"the last changes in {self.git.directory} are not recorded: {error}"
-            state = replace(state, reason=f"{state.reason}; {trouble}" if state.reason else trouble)
-        record = replace(record, state=state)
+            return CheckResult(False, "could not run", str(error))
+        with suppress(HydraError):  # What was written meanwhile must not pass for a critic's leftovers.
+            await checkout.hold_to(state.commit, new_files_are_work=True)
+        return done
+
+    async def conclude(self, record: Record) -> tuple[Concluded, str | None]:
+        """Takes the last of the work once the sessions are stopped. Also returns an unfinished commit."""
+        state = record.state
+        try:
+            checkout = self.checkout_of(record)
+            if state.outcome != "complete" and (state.untaken or state.commit is None):
+                subject = f"Unfinished: {record.subject}"
+                if isinstance(checkout, InPlace):
+                    return Concluded(await checkout.snapshot(subject, state.commit)), None
+                commit, is_new = await checkout.keep_unfinished(
+                    [subject, record.message, *own_messages(subject)]
+                )
+                return Concluded(commit), commit if is_new else None
+            # An owner that outlives the run has been told the result, and may be at its next task.
+            if state.commit and not record.given_owner:
+                await self._hold(record)
+        except HydraError as error:
+            return Concluded(
+                state.commit, f"the last changes in {record.cwd} are not recorded: {error}"
+            ), None
+        return Concluded(state.commit), None
+
+    async def described(self, record: Record) -> Record:
+        """Adds what git says of the work."""
         with suppress(HydraError):
-            record = await self._described(record)
+            if (commit := record.state.commit) and record.baseline:
+                checkout, change = self.checkout_of(record), self.change_of(record)
+                found = await describe(change, record.base, commit, record.id, record.check_env)
+                result = Result(tuple(found.commits), found.lines, found.set_aside)
+                # Its own change is empty if it equals its base, whatever was merged in on the way.
+                is_own = record.worktree and change.run == record.id
+                is_empty = (
+                    not found.lines if is_own else await checkout.git.tree(commit) == record.baseline.tree
+                )
+                record = replace(
+                    record, result=replace(result, is_unchanged=is_empty), diffstat=found.diffstat or None
+                )
+                return replace(record, result=await _with_surroundings(record, checkout, commit))
         return record
 
-    async def _message(self) -> str:
-        state = self._record.state
-        report = next((turn.content for turn in state.turns if turn.turn == state.turn), None)
-        if self.bench and await self.git.commit("MERGE_HEAD"):
-            prefix = "Bring up to date: "
-        elif state.failures and state.checks[-1].of == "check":
-            prefix = "Make the check pass: "
-        else:
-            prefix = "Answer the review: " if state.findings else ""
-        return commit_message(self._record, report, prefix)
+    async def _take(self, record: Record) -> Tended:
+        if isinstance(checkout := self.checkout_of(record), InPlace):
+            return Tended(await checkout.snapshot(record.message, record.state.commit))
+        if edited := await checkout.files.edited_copies():
+            raise CommitRefused(
+                f"{some_of(edited)} is a copy of a private file of the user's, so no edit to it can land."
+                " Undo the"
+                " edit, and say in your report what the user should change there."
+            )
+        commit = await checkout.commit([record.message], record.conflicted)
+        return Tended(commit, left_out=shown(await checkout.files.left_out()))
 
-    async def _hold(self) -> Tended:
-        """A file that only a critic or the check added is no work."""
-        state = self._record.state
+    async def _hold(self, record: Record) -> Tended:
+        """A file that only a critic added is no work."""
+        state, checkout = record.state, self.checkout_of(record)
         assert state.commit
         protocol = state.plan.protocol
         is_authors = protocol.is_closing(state.phase) and not protocol.roles[state.current.actor].read_only
-        if self.bench:
-            await self.bench.hold_to(state.commit, new_files_are_work=is_authors)
+        if isinstance(checkout, Worktree):
+            await checkout.hold_to(state.commit, new_files_are_work=is_authors)
             return Tended(state.commit)
-        changes = await self.git.differences(state.commit, await self.files.tree())
+        changed = await checkout.changed_since(state.commit)
         if not is_authors:
-            await self.files.call_litter(beyond=state.commit)
-        drifted = any(is_authors or kind != "A" for kind in changes.values())
-        return Tended(state.commit, drifted=drifted, littered=bool(changes))
+            await checkout.files.note_generated(state.commit)
+        drifted = any(is_authors or kind != "A" for kind in changed.values())
+        return Tended(state.commit, drifted=drifted, littered=bool(changed))
 
-    async def _settle(self) -> str | None:
-        record, state = self._record, self._record.state
-        if state.outcome != "complete" and (state.untaken or state.commit is None):
-            body = f"The run ended ({state.outcome}) before this was checked: {state.reason}."
-            message = commit_message(record, body, "Unfinished: ")
-            return await (self.bench.keep_unfinished(message) if self.bench else self.snapshot(message))
-        # An owner that outlives the run has been told the result, and may be at its next task.
-        if state.commit and not record.given_owner:
-            await self._hold()
-        return state.commit
 
-    async def _changed_since(self, commit: str) -> list[str]:
-        return list(await self.git.differences(commit, await self.files.tree()))
-
-    async def _described(self, record: Record) -> Record:
-        git, commit = self.git, record.state.commit
-        if not (commit and record.place):
-            return record
-        span = (await git.tree(record.base), commit)
-        counts = [
-            line.split()[:2]
-            for line in await git.paths("diff-tree", "-r", "-z", "--no-renames", "--numstat", *span)
-        ]
-        added, removed = (sum(int(each[side]) for each in counts if each[side] != "-") for side in (0, 1))
-        listing = ("rev-list", "--oneline", "--first-parent", f"--max-count={_MOST_LISTED}", commit)
-        commits = await git.run(*listing, *([f"^{record.base}"] if record.base else ()), "--")
-        set_aside = ref_of(record.id, "set-aside")
-        changed = [] if self.bench else await self._changed_since(commit)
-        result = Result(
-            commits=tuple(one_line(line) for line in commits.split("\n") if line),
-            lines=Lines(added, removed) if counts else None,
-            set_aside=set_aside if await git.commit(set_aside) else None,
-            changed_since=tuple(map(well_formed, changed[:_MOST_LISTED])),
-            is_unchanged=await git.tree(commit) == record.place.first_tree,
+async def _with_surroundings(record: Record, checkout: Worktree | InPlace, commit: str) -> Result:
+    result = record.result
+    if isinstance(checkout, InPlace):
+        return replace(result, changed_since=shown(await checkout.changed_since(commit)))
+    outside = await checkout.changed_outside(is_empty=result.is_unchanged)
+    notes = [*checkout.change.notes, *[FLAKY] * any(each.flaky for each in record.state.checks)]
+    if outside:
+        root = checkout.change.repository.root
+        notes.append(
+            f"{some_of(outside, 10)} changed in your own checkout, {root}, during the run: by you, or by"
+            " an agent."
         )
-        diffstat = await git.run("diff-tree", "-r", "-M", f"--stat=100,60,{_MOST_LISTED}", *span)
-        return replace(record, result=result, diffstat=well_formed(diffstat) or None)
-
-
-async def drop_refs(record: Record, folder: Path, env: dict[str, str], *, force: bool) -> list[str]:
-    """Of a run that is being forgotten. Returns those that are kept, which hold what exists nowhere else."""
-    if record.place is None or not await trio.Path(record.place.git_dir).exists():
-        return []
-    repository, kept = Git.of(record.place.git_dir, env), []
-    for what in ("work", "set-aside", "leftovers"):
-        if commit := await repository.commit(ref := ref_of(record.id, what)):
-            if force or await _exists_elsewhere(record, commit, folder, env):
-                await repository.run("update-ref", "-d", ref)
-            else:
-                kept.append(ref)
-    return kept
-
-
-async def _exists_elsewhere(record: Record, commit: str, folder: Path, env: dict[str, str]) -> bool:
-    """On a branch or, for a snapshot, as the very files of its checkout or of a commit there."""
-    assert record.place
-    repository = Git.of(record.place.git_dir, env)
-    if not await repository.run("rev-list", "-n", "1", commit, "--not", "--branches", "--"):
-        return True
-    if record.commits_work:
-        return False
-    with suppress(HydraError):
-        git = Git.at_root(record.place.root, env)
-        trees = (await git.run("rev-list", "-n", "200", "--format=%T", "--branches")).split()
-        files = Files(git, Litter(record.place.root, litter_path(record.id, folder)))
-        return await git.tree(commit) in (*trees, await files.tree())
-    return False
+    left_out = shown(await checkout.files.left_out())
+    return replace(
+        result, left_out=left_out, changed_outside=bool(outside), notes=tuple(dict.fromkeys(notes))
+    )

@@ -28,7 +28,6 @@ from hydra_daemon.sessions.views import view_of
 from hydra_daemon.store.database import StoreError, load
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
-from hydra_daemon.store.worktrees import WorktreeStore
 from hydra_shell.files import SessionFiles
 
 log = logging.getLogger(__name__)
@@ -50,7 +49,6 @@ class Fleet:
         self,
         store: Store,
         folder: Path,
-        worktrees: WorktreeStore,
         nursery: trio.Nursery,
         *,
         supervisor: Callable[[TrackedSession, Callable[[TrackedSession], None]], Supervisor],
@@ -59,7 +57,6 @@ class Fleet:
     ) -> None:
         self._store = store
         self._folder = folder
-        self._worktrees = worktrees
         self._nursery = nursery
         self._new_supervisor = supervisor
         self._attendants = attendants
@@ -312,9 +309,9 @@ class Fleet:
         self._note_worktree(session)
 
     def _note_worktree(self, session: TrackedSession) -> None:
-        worktree = self._worktrees.holding(session.row.cwd)
-        if worktree and (worktree.path, worktree.id) != (session.row.worktree, session.row.worktree_id):
-            session.update_regardless(worktree=worktree.path, worktree_id=worktree.id)
+        change = self._store.changes.holding(session.row.cwd)
+        if change and (change.worktree, change.id) != (session.row.worktree, session.row.worktree_id):
+            session.update_regardless(worktree=change.worktree, worktree_id=change.id)
 
     def _end_external(self, session: TrackedSession) -> None:
         session.show("finished")

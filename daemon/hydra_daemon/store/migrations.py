@@ -65,4 +65,13 @@ MIGRATIONS = (
     );
     CREATE INDEX questions_by_session ON questions (session, seq);
     """,
+    # upgrading.py then turns the rows of `trunks` and `landings` into changes, and rewrites runs and tasks.
+    """
+    CREATE TABLE IF NOT EXISTS changes (id TEXT PRIMARY KEY, worktree TEXT, plan TEXT, data TEXT NOT NULL);
+    CREATE UNIQUE INDEX IF NOT EXISTS changes_by_worktree ON changes (worktree);
+    CREATE INDEX IF NOT EXISTS changes_by_plan ON changes (plan);
+    CREATE TABLE IF NOT EXISTS gate_results (key TEXT PRIMARY KEY, passed INTEGER, flaky INTEGER);
+    CREATE TABLE IF NOT EXISTS gate_checkouts (name TEXT PRIMARY KEY, git_dir TEXT NOT NULL);
+    DELETE FROM ended_runs;
+    """,
 )

@@ -93,11 +93,8 @@ class RunStore:
         count: int = self._database.value("SELECT count(*) FROM ended_runs WHERE seq < ?", seq)
         return count
 
-    def drop_one_too_many(self) -> str | None:
-        """Returns its id."""
+    def one_too_many(self) -> str | None:
+        """Returns the id of an ended run that is too old to be kept."""
         query = "SELECT brief FROM ended_runs ORDER BY seq DESC LIMIT 1 OFFSET ?"
-        if (stored := self._database.value(query, ENDED_RUNS_KEPT)) is None:
-            return None
-        brief = load(stored, RunBrief)
-        self.delete(brief.run_id, brief.seq)
-        return brief.run_id
+        stored = self._database.value(query, ENDED_RUNS_KEPT)
+        return load(stored, RunBrief).run_id if stored else None

@@ -19,6 +19,7 @@ class SessionRow(msgspec.Struct, frozen=True, omit_defaults=True):
     worktree: str | None = None
     """The path of the one that it works in, which others may share."""
     worktree_id: str | None = None
+    """The id of the change that has that worktree."""
     description: str | None = None
     wanted: Wanted = "run"
     stop_reason: str = ""

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from hydra_daemon.store.changes import ChangeStore, GateStore
 from hydra_daemon.store.database import Database
 from hydra_daemon.store.journal import Journal
-from hydra_daemon.store.landings import LandingStore
 from hydra_daemon.store.messages import MessageStore
 from hydra_daemon.store.questions import QuestionStore
 from hydra_daemon.store.repeats import Repeats
@@ -21,7 +21,8 @@ class Store(Database):
         self.messages = MessageStore(self)
         self.repeats = Repeats(self)
         self.runs = RunStore(self)
-        self.landings = LandingStore(self)
+        self.changes = ChangeStore(self)
+        self.gate = GateStore(self)
         self.questions = QuestionStore(self)
         self.tasks = TaskStore(self)
 

@@ -1,4 +1,4 @@
-"""Stored tasks, with their fields' history, their environments and their trunks. Each arrives dumped."""
+"""Stored tasks, with their fields' history and their environments. Each arrives dumped."""
 
 from collections.abc import Collection, Iterable
 
@@ -49,13 +49,3 @@ class TaskStore:
 
     def drop_environments(self, keys: Iterable[str]) -> None:
         self._database.execute_each("DELETE FROM task_environments WHERE id = ?", zip(keys))
-
-    def trunks(self, task_id: str) -> list[str]:
-        return [data for (data,) in self._database.rows("SELECT data FROM trunks WHERE task = ?", task_id)]
-
-    def save_trunk(self, task_id: str, place: str, data: str) -> None:
-        with self._database.transaction():
-            self._database.execute("REPLACE INTO trunks VALUES (?, ?, ?)", task_id, place, data)
-
-    def drop_trunks(self, task_id: str) -> None:
-        self._database.execute("DELETE FROM trunks WHERE task = ?", task_id)

@@ -1,5 +1,6 @@
 """Where people and agents bring their changes to the board, and read it."""
 
+import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
@@ -89,7 +90,10 @@ class Desk:
         """Nothing is changed unless the block commits."""
         async with self.board.turn:
             held = {name.lower() for name in (*self.runs.names(), *(each.name for each in self.fleet))}
-            editor, before = Editor(agent or USER, iso(), held, is_agent=agent is not None), self.board.graph
+            editor = Editor(
+                agent or USER, iso(), held, is_agent=agent is not None, is_directory=os.path.isdir
+            )
+            before = self.board.graph
             graph, wishes = await trio.to_thread.run_sync(
                 _decided, decide, before, editor, self.lookout.now()
             )

@@ -16,28 +16,38 @@ import trio
 from hydra_daemon.api.params import Land
 from hydra_daemon.base.changes import Changes, any_of
 from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.changes.gate import Gate, recipes_of
+from hydra_daemon.changes.landing import Lander
+from hydra_daemon.changes.moving import FilesInTheWay
 from hydra_daemon.errors import HydraError, LandingRefused
-from hydra_daemon.host.git import without_locators
 from hydra_daemon.runs import events as run_events
-from hydra_daemon.runs import views
+from hydra_daemon.runs.ended import EndedRuns
 from hydra_daemon.runs.opening import environment
 from hydra_daemon.runs.record import Record
-from hydra_daemon.runs.results import RunResults
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.changes import Change
+from hydra_daemon.store.containment import contained, in_words
 from hydra_daemon.store.database import StoreError
-from hydra_daemon.tasks import endings, limits
+from hydra_daemon.tasks import duties, endings, limits
 from hydra_daemon.tasks.board import Board
-from hydra_daemon.tasks.events import Failed, HasLanded, Looked, Released, Returned, Stopped, Told, Trouble
-from hydra_daemon.tasks.launching import Launcher
+from hydra_daemon.tasks.events import (
+    Failed,
+    Faulted,
+    HasLanded,
+    Looked,
+    Released,
+    Returned,
+    Stopped,
+    Told,
+    Trouble,
+)
+from hydra_daemon.tasks.launching import CannotMerge, Launcher
 from hydra_daemon.tasks.lookout import Lookout
 from hydra_daemon.tasks.node import FINISHED, UNDER_WAY, Node
 from hydra_daemon.tasks.scheduler import LANDED_BY_HAND
-from hydra_daemon.tasks.trunks import CannotMerge
-from hydra_daemon.worktrees.landing import Lander
-from hydra_daemon.worktrees.moving import FilesInTheWay
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +64,8 @@ class Driver:
         lookout: Lookout,
         launcher: Launcher,
         runs: Runs,
-        results: RunResults,
+        ended: EndedRuns,
+        gate: Gate,
         lander: Lander,
         fleet: Fleet,
         config: LiveConfig,
@@ -63,7 +74,8 @@ class Driver:
         self._lookout = lookout
         self._launcher = launcher
         self._runs = runs
-        self._results = results
+        self._ended = ended
+        self._gate = gate
         self._lander = lander
         self._fleet = fleet
         self._config = config
@@ -99,7 +111,7 @@ class Driver:
         for node in (each for each in self._board.graph if each.run and not (each.landed or each.duty)):
             if (record := self._runs.stored(node.run)) and record.landed:
                 with suppress(StoreError):  # a retry finds it too
-                    await self._board.tell(HasLanded(node.id, record.landed, LANDED_BY_HAND))
+                    await self._note_landing(node, record, LANDED_BY_HAND)
             await trio.lowlevel.checkpoint()
 
     async def _keep_looking(self, conditions: Changes) -> None:
@@ -133,25 +145,41 @@ class Driver:
                 continue
             except* StoreError as errors:
                 log.error("The task %s waits for the database. %s", node.name, errors.exceptions[0])
-            except* Exception:
+            except* Exception as errors:
                 log.exception("A fault in the task %s", node.name)
+                await self._count_fault(node, errors)
             await trio.sleep(_RETRY)
         self._workers.remove(task_id)
 
     async def _act(self, node: Node) -> None:
         record = self._runs.stored(node.run)
-        if node.duty == "tidy":
-            await self._tidy(node)
-        elif record and record.landed:
-            await self._board.tell(HasLanded(node.id, record.landed, views.reason(record)))
-        elif node.duty == "follow" and record:
-            await self._follow(node.id, record)
-        elif node.status not in ("running", "landing"):
-            await self._board.tell(Released(node.id))
-        elif node.duty != "launch" and record is None:
-            await self._board.tell(Failed(node.id, Trouble("its run was removed")))
-        else:
-            await self._launch_or_land(node)
+        match act := duties.next_act(node, record):
+            case "tidy":
+                await self._tidy(node)
+            case "launch" | "land":
+                await self._launch_or_land(node)
+            case "follow":
+                assert record
+                await self._follow(node.id, record)
+            case "note_landing":
+                assert record
+                await self._note_landing(node, record, None)
+            case _:
+                await self._board.tell(act)
+
+    async def _note_landing(self, node: Node, record: Record, remark: str | None) -> None:
+        change = self._ended.change_of(record)
+        landing = next(each for each in reversed(change.landings) if each.run == record.id)
+        remark = remark or endings.remark_on(record, change.notes)
+        await self._board.tell(HasLanded(node.id, landing.landed, remark, landing.before))
+
+    async def _count_fault(self, node: Node, errors: BaseExceptionGroup[Exception]) -> None:
+        """Once the scheduler has given the task up, nobody would follow its run."""
+        with contained(f"the task {node.name}"):
+            await self._board.tell(Faulted(node.id, in_words(errors)))
+            runner = self._runs.runner(node.run)
+            if self._board.graph[node.id].duty is None and runner and not runner.state.outcome:
+                runner.apply(run_events.Cancelled(in_words(errors)))
 
     async def _launch_or_land(self, node: Node) -> None:
         try:
@@ -190,7 +218,8 @@ class Driver:
             ):  # the run has just ended, and the scheduler will continue it with the news
                 text = "\n\n".join(node.news)
                 await self._board.tell(
-                    Told(node.id, len(node.news)), also=lambda: self._runs.amend(runner.record.id, text)
+                    Told(node.id, len(node.news)),
+                    also=lambda: self._runs.amend(runner.record.id, text, node.title),
                 )
 
     async def _stop_children(self, record: Record) -> None:
@@ -204,27 +233,33 @@ class Driver:
         """If it also fails without the task's work, the next task would fare no better."""
         if not endings.ended_at_the_check(record):
             return False
-        if not (record.base and record.commits_work):
+        if not (record.base and record.worktree):
             return record.state.checks[-1].result in _NOT_RUNNABLE
         with suppress(HydraError):
-            self._results.change_set_up(record, self._board.graph.settings(node).get("setup"))
-            trial = partial(self._results.passed_before, record, self._environment(node))
-            return await self._unless_called_off(node, trial) is False
+            change = self._with_present_set_up(node, record)
+            for recipe in recipes_of(change, record.state.plan.check):
+                trial = partial(self._gate.check, change, record.base, recipe, self._environment(node))
+                done = await self._unless_called_off(node, trial)
+                return done is not None and not done.passed
         return False
 
     async def _land(self, node: Node) -> None:
-        assert node.site and node.run
-        settings = self._board.graph.settings(node)
-        params = Land(name=node.name, into=node.site.into, check=settings.get("check"))
+        assert node.run
+        check, env = self._board.graph.settings(node).get("check"), self._environment(node)
+        params = Land(name=node.name, into=node.target, squash=True, check=check)
         try:
             async with self._runs.ended(node.run) as record:
-                self._results.change_set_up(record, settings.get("setup"))
+                self._with_present_set_up(node, record)
                 await self._unless_called_off(
-                    node, partial(self._results.merge, record, params, self._environment(node))
+                    node, partial(self._ended.merge, record, params, env, is_attended=False)
                 )
         except LandingRefused as error:
             refusal = self._runs.record(node.run).refusal
             await self._board.tell(Returned(node.id, refusal.text if refusal else str(error)))
+
+    def _with_present_set_up(self, node: Node, record: Record) -> Change:
+        setup = self._board.graph.settings(node).get("setup")
+        return self._ended.worktrees.records.update(self._ended.change_of(record), setup=setup)
 
     async def _unless_called_off(self, node: Node, work: Callable[[], Awaitable[T]]) -> T | None:
         """None if the task's status changes first."""
@@ -246,9 +281,11 @@ class Driver:
         return result
 
     async def _tidy(self, node: Node) -> None:
-        for record in filter(None, map(self._runs.stored, (node.run, *node.earlier_runs))):
-            await self._results.release(record, force=False, env=self._environment(node))
+        records = list(filter(None, map(self._runs.stored, (*node.earlier_runs, node.run))))
+        landed = records[-1].state.commit if records and records[-1].landed else None
+        for record in records:
+            await self._ended.release(record, force=False, env=self._environment(node), landed=landed)
         await self._board.tell(Released(node.id))
 
     def _environment(self, node: Node) -> dict[str, str]:
-        return without_locators(environment(self._board.environment(node), None))
+        return environment(self._board.environment(node), None)

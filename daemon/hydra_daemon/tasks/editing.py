@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,6 +50,7 @@ class Editor:
     held_names: Collection[str] = ()
     """In small letters, those of runs and sessions."""
     is_agent: bool = False
+    is_directory: Callable[[str], bool] = lambda _: True
 
 
 def edited(graph: Graph, edits: Edits, editor: Editor) -> tuple[Graph, list[str]]:
@@ -131,7 +132,7 @@ class _Draft:
             self._take_name(task_id, name)
             title = fields.checked(name, "title", values.get("title"))
             self.nodes[task_id] = Node(
-                version=1,
+                version=2,
                 id=task_id,
                 seq=seq,
                 name=name,
@@ -270,6 +271,8 @@ def _require_free_to_change(before: Graph, node: Node, editor: Editor) -> None:
     if old is None:
         return
     moved = [name for name in ROOTS if getattr(old, name) != getattr(node, name)]
+    if moved == ["cwd"] and not editor.is_directory(before.nearest(old, "cwd")):
+        moved = []  # The repository has been moved, and its tasks have to follow it.
     if moved and (rooted := next((each for each in before.leaves(old) if each.is_rooted), None)):
         raise BadField(old.name, moved[0], f"it cannot change, since work on {rooted.name} has begun.")
     waits_for_more = not set(node.after) <= set(old.after)

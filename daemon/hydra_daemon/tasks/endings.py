@@ -1,5 +1,7 @@
 """What the end of a run means for its task."""
 
+from collections.abc import Sequence
+
 from hydra_daemon.base.text import one_line, some_of
 from hydra_daemon.runs import views
 from hydra_daemon.runs.record import Record
@@ -15,8 +17,8 @@ def end_of(task_id: str, record: Record, *, check_is_broken: bool) -> RunEnded:
         task_id,
         _trouble(record, check_is_broken),
         has_begun=bool(record.members),
-        must_land=record.commits_work,
-        remark=views.reason(record),
+        must_land=bool(record.worktree),
+        remark=remark_on(record),
         summary=state.summary
         or (state.turns[-1].content if state.turns and state.outcome == "complete" else None),
         usage=usage_of(record),
@@ -36,18 +38,36 @@ def ended_at_the_check(record: Record) -> bool:
     )
 
 
-def was_only_denied(record: Record) -> bool:
-    """An agent that may not edit can still hand in a polite report."""
-    return views.changed_nothing(record) and bool(record.denials)
-
-
-def _trouble(record: Record, check_is_broken: bool) -> Trouble | None:
-    state = record.state
-    if was_only_denied(record):
+def why_nothing_was_made(record: Record) -> Trouble | None:
+    """An agent that may not edit, or edits where no commit looks, can still hand in a polite report."""
+    if not views.changed_nothing(record):
+        return None
+    if record.denials:
         tools = some_of(sorted({each.tool for each in record.denials}), 5)
         return Trouble(
             f"it changed nothing, and was denied {tools}. Check --permission-mode and --allowed-tools", True
         )
+    result = record.result
+    if result.changed_outside or result.set_aside or any(not each.endswith("/") for each in result.left_out):
+        return Trouble(" ".join(("its commit is empty.", *_notes(record))))
+    return None
+
+
+def remark_on(record: Record, later_notes: Sequence[str] = ()) -> str | None:
+    """Returns what a person should know of a task that is done."""
+    reason, notes = views.reason(record), list(dict.fromkeys((*_notes(record), *later_notes)))
+    return " ".join((f"{reason}.", *notes) if reason else notes) if notes else reason
+
+
+def _notes(record: Record) -> list[str]:
+    ref = record.result.set_aside
+    return [*views.notes(record), *([f"Later changes were set aside: `git show {ref}`."] if ref else ())]
+
+
+def _trouble(record: Record, check_is_broken: bool) -> Trouble | None:
+    state = record.state
+    if empty := why_nothing_was_made(record):
+        return empty
     if state.outcome == "complete":
         return None
     if not record.members:
@@ -55,6 +75,11 @@ def _trouble(record: Record, check_is_broken: bool) -> Trouble | None:
     if ended_at_the_check(record):
         last_words = one_line(state.checks[-1].output.rpartition("\n")[2])
         also = ", and it fails without this task's work too" if check_is_broken else ""
-        return Trouble(f"{state.reason}{also}" + (f": {last_words}" if last_words else ""), check_is_broken)
+        lines = (
+            f"{state.reason}{also}" + (f": {last_words}" if last_words else ""),
+            state.checks[-1].remark,
+            *_notes(record),
+        )
+        return Trouble("\n".join(filter(None, lines)), check_is_broken)
     agent_failed = state.outcome == "cancelled" and any(each.trouble for each in state.seen.values())
     return Trouble(state.reason or str(state.outcome), agent_failed, before_any_turn=not state.turns)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from hydra_daemon.run_model import Landed
-from hydra_daemon.tasks.node import NO_USAGE, Site, Usage
+from hydra_daemon.tasks.node import NO_USAGE, Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,10 +93,12 @@ class NotMerged:
 class Launched:
     task: str
     run: str
-    site: Site | None
     told: int = 0
     """How much of its news went with the launch."""
     signature: str | None = None
+    plan_branch: str | None = None
+    branch: str | None = None
+    target: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +133,8 @@ class HasLanded:
     task: str
     landed: Landed
     remark: str | None = None
+    before: str | None = None
+    """Where the branch stood before."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,6 +154,14 @@ class Failed:
 
 
 @dataclass(frozen=True, slots=True)
+class Faulted:
+    """Its duty met an error that Hydra does not expect."""
+
+    task: str
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
 class Released:
     """Its duty was carried out to the end, or dropped since the task is no longer under way."""
 
@@ -157,5 +169,5 @@ class Released:
 
 
 Wish = Started | Stopped | Cancelled | DeclaredDone | Merged | NotMerged
-Progress = Launched | Told | RunEnded | HasLanded | Returned | Failed | Released
+Progress = Launched | Told | RunEnded | HasLanded | Returned | Failed | Faulted | Released
 Event = Looked | Wish | Progress

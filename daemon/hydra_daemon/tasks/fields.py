@@ -14,11 +14,11 @@ from hydra_daemon.base import wire
 from hydra_daemon.base.names import check_name
 from hydra_daemon.base.text import did_you_mean, one_line
 from hydra_daemon.base.wire import snake
+from hydra_daemon.changes.worktrees import check_options
 from hydra_daemon.errors import HydraError
 from hydra_daemon.runs.request import check_command, duration
 from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.node import Node
-from hydra_daemon.worktrees.worktrees import check_options
 
 MOST_DEPENDENCIES = 1000
 
@@ -94,8 +94,8 @@ def shown_value(graph: Graph, node: Node, field: str) -> Any:
             return graph.nearest(node, field) or 0
         case "cwd":
             return graph.nearest(node, field)
-        case "into" if node.has_begun or node.site:
-            return node.site and node.site.into
+        case "into" if node.has_begun or node.target:
+            return node.target
         case "into":
             return graph.nearest(node, field) or f"hydra/{graph.top(node).name}"
         case _:

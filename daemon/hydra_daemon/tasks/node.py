@@ -6,6 +6,7 @@ import msgspec
 
 from hydra_daemon.model import Figure
 from hydra_daemon.run_model import Landed
+from hydra_daemon.store.changes import Span
 from hydra_daemon.task_model import Note, Position, Status
 
 Duty = Literal["launch", "follow", "land", "tidy"]
@@ -37,16 +38,8 @@ class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
 NO_USAGE = Usage()
 
 
-class Site(msgspec.Struct, frozen=True):
-    """Where in git a task is worked on."""
-
-    git_dir: str
-    branch: str
-    into: str
-
-
 class Node(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    version: Literal[1]
+    version: Literal[2]
     id: str
     seq: int
     """Rises with each new task."""
@@ -96,6 +89,8 @@ class Node(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What its agents have yet to be told."""
     afresh: bool = False
     """Its agents' conversations are to be dropped at its next launch."""
+    faults: int = 0
+    """How many unexpected errors its duties have met since a person last started it."""
     returns: int = 0
     """Of its work, by the landing, since a person last started it."""
 
@@ -106,13 +101,19 @@ class Node(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     run: str | None = None
     earlier_runs: tuple[str, ...] = ()
     """Those that could not be continued."""
-    site: Site | None = None
+    plan_branch: str | None = None
+    """The id of the change that is its plan's branch. Outside a repository it has none, nor the next two."""
+    branch: str | None = None
+    target: str | None = None
+    """Its own branch, and the plan's."""
     has_begun: bool = False
     """Agents have been at it."""
     summary: str | None = None
     denials: tuple[str, ...] = ()
     """The first few, each a tool and what it was asked to do."""
     landed: Landed | None = None
+    landed_from: str | None = None
+    """Where that branch stood before."""
     merged: Landed | None = None
     refusal: str | None = None
     """Of the latest `hydra land`, until one succeeds or the task is started again."""
@@ -127,9 +128,14 @@ class Node(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.duty not in (None, "tidy")
 
     @property
+    def span(self) -> Span | None:
+        """What it has landed."""
+        return Span(self.landed_from, self.landed.commit) if self.landed and self.landed_from else None
+
+    @property
     def is_done_in_place(self) -> bool:
         """Outside a repository, where there is nothing to land."""
-        return self.status == "done" and self.has_begun and self.site is None
+        return self.status == "done" and self.has_begun and self.branch is None
 
     @property
     def is_rooted(self) -> bool:

@@ -61,11 +61,11 @@ def on_the_work(graph: Graph, named: Node) -> Iterator[str]:
     leaves = graph.leaves(named)
     unlanded = [each for each in leaves if each.has_begun and not each.landed and not each.is_done_in_place]
     for each in unlanded[:_MOST_NAMED]:
-        if each.site is None:
+        if each.branch is None:
             yield f"What the agents of {each.name} did stays in {graph.nearest(each, 'cwd')}."
         else:
             to_land = f" To land it as it is: `hydra land {each.name} --force`." * (each.status in FINISHED)
-            yield f"The work of {each.name} has not landed, and is kept on {each.site.branch}.{to_land}"
+            yield f"The work of {each.name} has not landed, and is kept on {each.branch}.{to_land}"
     if len(unlanded) > _MOST_NAMED:
         yield f"So is that of {len(unlanded) - _MOST_NAMED:,} more."
     if landed := [each for each in leaves if each.landed and not each.merged and each is not named]:
@@ -152,13 +152,10 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _rehearsed(rehearsal: Rehearsal) -> Iterator[str]:
-    if trunk := rehearsal.trunk:
-        origin = (
-            f", a new branch from {trunk.origin or trunk.start[:12]}"
-            if trunk.is_new and not trunk.base
-            else ""
-        )
-        yield f"It works on {rehearsal.cwd}, and lands on {trunk.branch}{origin}."
+    if plan := rehearsal.plan_branch:
+        is_new = not (plan.ready or plan.branch_existed)
+        origin = f", a new branch from {plan.target or str(plan.base)[:12]}" if is_new else ""
+        yield f"It works on {rehearsal.cwd}, and lands on {plan.branch}{origin}."
     else:
         yield f"It works in {rehearsal.cwd} itself, which is in no git repository, so nothing is landed."
     if rehearsal.check:

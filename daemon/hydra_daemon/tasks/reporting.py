@@ -87,8 +87,8 @@ def _places_of_a_leaf(
 
 def _about_a_stuck_one(viewer: Viewer, node: Node) -> tuple[str, str]:
     graph, lines = viewer.graph, [str(viewer.reason(node))]
-    if node.site and node.has_begun:
-        lines.append(f"Its work is on {node.site.branch}.")
+    if node.branch and node.has_begun:
+        lines.append(f"Its work is on {node.branch}.")
     if behind := [each.name for each in graph.dependents([node]) if each.status == "queued"]:
         lines.append(f"Waiting for it: {some_of(behind, 10)}")
     if node.suspect:

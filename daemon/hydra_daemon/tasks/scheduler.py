@@ -22,6 +22,7 @@ from msgspec.structs import replace
 
 from hydra_daemon.api.options import DEFAULT_AGENT
 from hydra_daemon.errors import HydraError
+from hydra_daemon.store.containment import MOST_FAULTS
 from hydra_daemon.task_model import Status
 from hydra_daemon.tasks import limits
 from hydra_daemon.tasks.events import (
@@ -30,6 +31,7 @@ from hydra_daemon.tasks.events import (
     DeclaredDone,
     Event,
     Failed,
+    Faulted,
     HasLanded,
     Launched,
     Looked,
@@ -133,7 +135,7 @@ def _started(graph: Graph, named: Node, wish: Started, now: float) -> Iterator[N
     for node in (changed[each.id] for each in queued):
         if node.id in meant:
             news = (*node.news, wish.hint) if wish.hint else node.news
-            node = replace(_with_status(node, "queued"), returns=0, news=news, afresh=wish.afresh)
+            node = replace(_with_status(node, "queued"), returns=0, faults=0, news=news, afresh=wish.afresh)
         environment = (wish.keeps_environment and node.environment) or wish.environment
         changed[node.id] = replace(node, environment=environment)
     return iter(changed.values())
@@ -187,11 +189,12 @@ def _declared_done(graph: Graph, named: Node) -> Iterator[Node]:
 
 def _progressed(graph: Graph, node: Node, news: Progress, now: float) -> Node:
     match news:
-        case Launched(run=run, site=site, told=told, signature=signature):
+        case Launched(run=run, told=told, signature=signature):
             if node.run not in (None, run):
                 node = replace(node, earlier_usage=node.earlier_usage + node.usage, usage=NO_USAGE)
                 node = replace(node, earlier_runs=(*node.earlier_runs, node.run))
-            launch = {"run": run, "site": site, "launches": node.launches + 1, "launched_with": signature}
+            node = replace(node, plan_branch=news.plan_branch, branch=news.branch, target=news.target)
+            launch = {"run": run, "launches": node.launches + 1, "launched_with": signature}
             return replace(node, duty="follow", news=node.news[told:], afresh=False, **launch)
         case Told(count=count):
             return replace(node, news=node.news[count:])
@@ -201,8 +204,8 @@ def _progressed(graph: Graph, node: Node, news: Progress, now: float) -> Node:
                 node, usage=news.usage, summary=news.summary, denials=news.denials, has_begun=begun
             )
             return _run_ended(graph, node, news, now)
-        case HasLanded(landed=landed, remark=remark):  # it is so, whatever a person has asked for meanwhile
-            return _done(replace(node, landed=landed), remark, now)
+        case HasLanded():  # It is so, whatever a person has asked for meanwhile
+            return _done(replace(node, landed=news.landed, landed_from=news.before), news.remark, now)
         case Returned(why=why) if node.status == "landing" and node.returns < MOST_RETURNS:
             text = f"it went back to its builder: {why}"
             return replace(_with_status(node, "running", text), duty="launch", returns=node.returns + 1)
@@ -212,6 +215,10 @@ def _progressed(graph: Graph, node: Node, news: Progress, now: float) -> Node:
             )
         case Failed(trouble=trouble):
             return _failed(graph, node, trouble, now)
+        case Faulted() if node.faults + 1 < MOST_FAULTS:
+            return replace(node, faults=node.faults + 1)
+        case Faulted(why=why):
+            return _failed(graph, node, Trouble(why), now)
         case Released():
             return _released(node, now)
         case _:

@@ -62,7 +62,7 @@ class Viewer:
                 name: value for name, value in graph.settings(node).items() if name not in node.settings
             },
             run=node.run,
-            branch=node.site.branch if node.site and node.is_rooted and not node.landed else None,
+            branch=node.branch if node.is_rooted and not node.landed else None,
             workspace=str(workspace_of(node, self._workspaces)) if node.run else None,
             summary=node.summary,
             denials=list(node.denials),

@@ -12,7 +12,6 @@ _MOST_DEPENDENCIES = 50
 
 
 def topic(graph: Graph, node: Node, workspace: Path) -> str:
-    """Its first line is the subject of the task's commits."""
     parts = (
         node.title,
         node.description,
@@ -44,9 +43,9 @@ def _dependencies(graph: Graph, node: Node) -> Iterator[str]:
         each.id: each for it in graph.dependencies(node) for each in graph.leaves(it) if each.status == "done"
     }
     for each in list(done.values())[-_MOST_DEPENDENCIES:]:
-        if each.site and each.has_begun and not each.landed:
+        if each.branch and each.has_begun and not each.landed:
             outcome = (
-                f"A person called it done. What its agents made has not landed, and is on {each.site.branch}."
+                f"A person called it done. What its agents made has not landed, and is on {each.branch}."
             )
         else:
             outcome = _clipped(each.summary or "", _LONGEST_SUMMARY, each)

@@ -34,6 +34,7 @@ class _Said(msgspec.Struct, rename="camel"):
 class Claude(Kind):
     name = "claude"
     profile = Profile(start=("claude",), bridge=True, kind=name)
+    own_files = (".claude/settings.local.json", ".claude/*.lock", ".claude/worktrees/*")
     identity_variables = (
         *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_EFFORT"),
         *("CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_EXECPATH"),

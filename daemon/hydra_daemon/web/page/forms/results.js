@@ -19,6 +19,7 @@ export const land = ({ id, name, check, unfinished, then }) =>
       form.text("into", { placeholder: into }),
       form.text("check", { placeholder: check ?? "none" }),
       form.tick("squash"),
+      form.text("message", { placeholder: "that of the work" }),
       unfinished && [note(`It ${unfinished}.`), form.tick("force")],
     ];
     async function submit(values) {
@@ -83,5 +84,6 @@ export function whatGoes({ sessions, worktrees }, force = false) {
 }
 
 function whatIsKept(worktree) {
+  if (worktree?.saved) return [`The files that no commit has are saved in \`${worktree.saved}\`.`];
   return worktree?.kept ? [`The worktree \`${worktree.path}\` is kept: ${worktree.kept}.`] : [];
 }

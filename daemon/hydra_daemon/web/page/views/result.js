@@ -23,6 +23,7 @@ export function result(run) {
     passage("The critic's last words", run.findings ?? run.approval),
     run.check && lastCheck(run),
     excerpt("Refused, since nobody was there to ask", denials.join("\n")),
+    run.notes.map((each) => h(".callout", daemonsWords(each))),
     excerpt("Changed since its commit", run.changedSince.join("\n")),
     excerpt("Not committed", run.uncommitted.join("\n")),
     run.setAside && h("p.note", "Later changes were set aside, under ", h("code", run.setAside), "."),

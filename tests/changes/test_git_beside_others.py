@@ -3,7 +3,7 @@ import os
 import pytest
 import trio
 
-from hydra_daemon.host.git import Git, GitError
+from hydra_daemon.changes.git import Git, GitError
 from support.repository import git, hook, make_repository
 
 

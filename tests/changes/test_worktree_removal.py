@@ -1,5 +1,3 @@
-import json
-import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -94,7 +92,7 @@ def test_a_branch_outlives_its_deleted_directory(hydra, repo, tree):
 
 def test_where_git_cannot_tell_the_worktree_is_kept(hydra, repo, tree):
     shutil.rmtree(repo / ".git")
-    assert kept(hydra).startswith("git says") and (tree / "README").exists()
+    assert kept(hydra).startswith("The repository is no longer at") and (tree / "README").exists()
     assert kept(hydra, force=True) is None and not tree.exists()
 
 
@@ -114,7 +112,8 @@ def test_a_shared_worktree_goes_with_the_last_of_its_sessions(hydra, tree):
 def test_a_name_that_left_two_worktrees_removes_neither(hydra, tree):
     write(tree, {"new": ""})
     assert kept(hydra)
-    second = finished(hydra, "fix", worktree=True, setup="touch new")
+    second = finished(hydra, "fix", worktree=True)
+    write(second, {"new": ""})
     assert kept(hydra)
     assert "several worktrees" in hydra.cli("rm", "--force", "fix", code=1).stderr
     assert tree.exists() and second.exists()
@@ -169,15 +168,11 @@ def test_critic_of_an_earlier_run_takes_nothing_of_a_later_one(hydra, unix, repo
     assert git(repo, "rev-parse", later.first["branch"]) == tip and later.cwd.exists()
 
 
-def test_nor_where_the_release_gave_both_the_same_path_and_branch(hydra, repo, tree):
-    tip = commit(tree, {"done": ""})
+def test_a_worktree_outlives_a_lost_database(hydra, repo, tree):
+    commit(tree, {"done": ""})
     hydra.cli("down")
-    record = Path(f"{tree}.json")
-    released = ("path", "git_dir", "branch", "session", "ready", "v")
-    record.write_text(json.dumps({key: json.loads(record.read_text())[key] for key in released}))
-    os.utime(tree / ".git")  # as if it had been made after the session
-    with closing(sqlite3.connect(hydra.state.database)) as database, database:
-        database.execute("UPDATE sessions SET data = json_remove(data, '$.worktree_id')")
+    for file in hydra.state.root.glob("hydra.db*"):
+        file.unlink()
     hydra.cli("up")
-    assert hydra.json("rm", "--force", "fix")["worktree"] is None
-    assert git(repo, "rev-parse", "hydra/fix") == tip
+    hydra.cli("land", "fix")
+    assert (repo / "done").exists() and not tree.exists()

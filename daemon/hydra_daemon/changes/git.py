@@ -1,94 +1,52 @@
-"""Running git, and the questions that every part asks of it. What Hydra does with git is in worktrees/."""
+"""Running git so that no setting of the user's changes an answer, and the questions that all parts ask."""
 
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import trio
 
 from hydra_daemon.base import umask
+from hydra_daemon.base.redaction import redact
 from hydra_daemon.base.text import one_line
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import commands
-from hydra_shell.files import tail
+from hydra_shell.script import MARK_VARIABLE
 
-_TIME_TO_LOOK = 10
-_MOST_FILES = 200
-_LOOK_SETTINGS = ("core.fsmonitor=false", "core.quotePath=false", "diff.autoRefreshIndex=false")
+GITLINK = "160000"
+
 _PATIENCE = 600  # a large checkout, or one that downloads files
 _TIME_TO_UNLOCK = 3.0
 # Inside a git hook these are set, and would send every command to that hook's checkout.
 _LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_HABITS = ("GIT_DIFF_OPTS", *(f"GIT_{each}_PATHSPECS" for each in ("LITERAL", "GLOB", "NOGLOB", "ICASE")))
 _NOBODY_TO_ASK = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "never", "GIT_EDITOR": "true"}
 _SETTINGS = (
-    "commit.gpgSign=false",  # a passphrase would be waited for all night
-    *("rerere.enabled=false", "merge.autoStash=false", "core.quotePath=false", "core.splitIndex=false"),
+    *("rerere.enabled=false", "merge.autoStash=false", "merge.verifySignatures=false"),
+    *("core.quotePath=false", "core.splitIndex=false", "core.ignoreStat=false", "core.safecrlf=false"),
+    *("log.showSignature=false", "i18n.commitEncoding=UTF-8", "i18n.logOutputEncoding=UTF-8"),
     *("gc.auto=0", "maintenance.auto=false", "core.fsmonitor=false"),  # each would leave a process behind
 )
 _OWN_IDENTITY = {"NAME": "Hydra", "EMAIL": "hydra@localhost"}
-_UNDER_WAY = {
+_FOLDERS_UNDER_WAY = {
     "rebase-merge": "a rebase",
     "rebase-apply": "a rebase",
-    "MERGE_HEAD": "a merge",
-    "CHERRY_PICK_HEAD": "a cherry-pick",
-    "REVERT_HEAD": "a revert",
+    "sequencer": "a cherry-pick or revert",
 }
+_REFS_UNDER_WAY = {"MERGE_HEAD": "a merge", "CHERRY_PICK_HEAD": "a cherry-pick", "REVERT_HEAD": "a revert"}
 
 
 class GitError(HydraError):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class Survey:
-    branch: str | None
-    diffstat: str | None
-    uncommitted: list[str]
-    """Lines of `git status --short`."""
+class Difference(NamedTuple):
+    """How one path differs. Each side is a mode and an object's id, and all zeros where there is none."""
 
-
-def place_of(directory: str) -> tuple[str | None, str | None]:
-    """The repository's name and the branch. From two files, since a list must not start git for each row."""
-    for folder in (Path(directory), *Path(directory).parents):
-        link = tail(folder / ".git", 4096).strip()
-        git_dir = folder / link.removeprefix("gitdir: ") if link else folder / ".git"
-        if head := tail(git_dir / "HEAD", 4096).strip():
-            common = Path(os.path.normpath(git_dir / tail(git_dir / "commondir", 4096).strip()))
-            name = (
-                common.parent.name if common.name in (".git", ".bare") else common.name.removesuffix(".git")
-            )
-            # With a detached HEAD there is none, and the reftable format keeps it elsewhere.
-            on_a_branch = head.startswith("ref: refs/heads/") and not head.endswith("/.invalid")
-            return name, head.removeprefix("ref: refs/heads/") if on_a_branch else None
-    return None, None
-
-
-async def branch(directory: str) -> str | None:
-    return await _look(directory, "symbolic-ref", "--short", "HEAD")
-
-
-async def survey(directory: str, since: str | None) -> Survey:
-    """The diffstat is from the commit `since` to the files as they are. Empty outside a repository."""
-    stat = f"--stat=100,60,{_MOST_FILES}"
-    diffstat = (
-        await _look(directory, "diff", "--no-color", "--no-ext-diff", stat, since, "--") if since else None
-    )
-    status = await _look(directory, "status", "--porcelain")
-    files = status.split("\n") if status else []
-    if len(files) > _MOST_FILES:
-        files[_MOST_FILES:] = [f"and {len(files) - _MOST_FILES} more"]
-    return Survey(await branch(directory), diffstat, files)
-
-
-async def _look(directory: str, *arguments: str) -> str | None:
-    # A daemon that was started from a git hook has that repository's GIT_DIR.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    settings = (word for setting in _LOOK_SETTINGS for word in ("-c", setting))
-    command = ("git", "--no-optional-locks", *settings, *arguments)
-    done = await commands.run(command, within=_TIME_TO_LOOK, env=env, cwd=directory)
-    return done.out.rstrip() or None if done and done.code == 0 else None
+    kind: str
+    old: str
+    new: str
 
 
 def without_locators(environment: Mapping[str, str]) -> dict[str, str]:
@@ -105,7 +63,9 @@ class Git:
 
     @classmethod
     def at(cls, directory: str, env: Mapping[str, str]) -> Self:
-        return cls(directory, without_locators(env) | _NOBODY_TO_ASK)
+        kept = {name: value for name, value in env.items() if name not in (*_LOCATORS, *_HABITS)}
+        # The mark shows that a job which a hook leaves behind is no person.
+        return cls(directory, {MARK_VARIABLE: "git.hook"} | kept | _NOBODY_TO_ASK | {"LC_ALL": "C"})
 
     @classmethod
     def at_root(cls, root: str, env: Mapping[str, str]) -> Self:
@@ -113,9 +73,9 @@ class Git:
         return cls.at(root, {**env, "GIT_CEILING_DIRECTORIES": os.path.dirname(root)})
 
     @classmethod
-    def of(cls, git_dir: str, env: Mapping[str, str]) -> Self:
+    def of(cls, git_dir: str, env: Mapping[str, str], inside: str | None = None) -> Self:
         """For refs and objects alone. With `safe.bareRepository`, git refuses to find this by itself."""
-        return replace(cls.at(git_dir, env), options=(f"--git-dir={git_dir}",))
+        return replace(cls.at(inside or git_dir, env), options=(f"--git-dir={git_dir}",))
 
     def with_env(self, **variables: str) -> Self:
         return replace(self, env={**self.env, **variables})
@@ -127,7 +87,10 @@ class Git:
             for who in ("AUTHOR", "COMMITTER")
             if not await self.run("-c", "user.useConfigOnly=true", "var", f"GIT_{who}_IDENT", fine=(0, 128))
         ]
-        return self.with_env(**{f"GIT_{who}_{k}": v for who in missing for k, v in _OWN_IDENTITY.items()})
+        return self.as_hydra(missing)
+
+    def as_hydra(self, roles: Iterable[str] = ("AUTHOR", "COMMITTER")) -> Self:
+        return self.with_env(**{f"GIT_{who}_{k}": v for who in roles for k, v in _OWN_IDENTITY.items()})
 
     def command(self, *arguments: str) -> list[str]:
         settings = (word for setting in _SETTINGS for word in ("-c", setting))
@@ -147,6 +110,12 @@ class Git:
         """For a command with `-z`. `given` are the paths for its `--stdin`."""
         stdin = None if given is None else "".join(f"{path}\0" for path in given)
         return (await self._run(arguments, stdin, fine)).out.split("\0")[:-1]
+
+    async def output(self, *arguments: str, stdin: str | None = None) -> str:
+        return (await self._run(arguments, stdin, (0,))).out
+
+    async def lines(self, *arguments: str, stdin: str | None = None) -> list[str]:
+        return (await self.output(*arguments, stdin=stdin)).split("\n")[:-1]
 
     async def is_there(self) -> bool:
         return await trio.Path(self.directory, ".git").exists()
@@ -177,10 +146,39 @@ class Git:
     async def contains(self, commit: str, ancestor: str) -> bool:
         return await self.succeeds("merge-base", "--is-ancestor", ancestor, commit)
 
-    async def differences(self, before: str, after: str) -> dict[str, str]:
-        """From each path to `A`, `D`, `M` or `T`."""
-        words = await self.paths("diff-tree", "-r", "-z", "--no-renames", "--name-status", before, after)
-        return dict(zip(words[1::2], words[::2], strict=True))
+    async def differences(self, before: str, after: str | None) -> dict[str, Difference]:
+        """Compares two trees by path or, without `after`, a tree with the index."""
+        sides = ("diff-tree", before, after) if after else ("diff-index", "--cached", before)
+        words = await self.paths(
+            *sides, "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none", "--"
+        )
+        facts = (each[1:].split() for each in words[::2])
+        return {
+            path: Difference(kind, f"{old_mode} {old}", f"{new_mode} {new}")
+            for path, (old_mode, new_mode, old, new, kind) in zip(words[1::2], facts, strict=True)
+        }
+
+    async def set_entries(self, entries: Mapping[str, str]) -> None:
+        """Gives each path of the index that side of a Difference."""
+        if entries:
+            await self.paths(
+                "update-index", "-z", "--index-info", given=map("{0[1]}\t{0[0]}".format, entries.items())
+            )
+
+    async def commit_tree(self, tree: str, parents: Iterable[str | None], message: str, *flags: str) -> str:
+        """Makes a commit that is on no branch and has passed no hook. git needs an identity for it."""
+        options = (word for parent in dict.fromkeys(parents) if parent for word in ("-p", parent))
+        return await self.run("commit-tree", *flags, *options, tree, stdin=f"{message.rstrip()}\n")
+
+    async def subjects(self, *commits: str, most: int = 200) -> list[str]:
+        """Returns the short id and the subject of each commit in that range, newest first."""
+        listed = await self.lines(
+            "rev-list", "--oneline", "--first-parent", f"--max-count={most}", *commits, "--"
+        )
+        return list(map(one_line, listed))
+
+    async def is_set(self, setting: str) -> bool:
+        return await self.run("config", "--type=bool", setting, fine=(0, 1)) == "true"
 
     async def uncommitted(self) -> list[str]:
         """Spelt out, because the user's settings may hide new files and changed submodules."""
@@ -193,7 +191,7 @@ class Git:
     async def gitlinks(self) -> list[str]:
         """Where the index holds another repository's commit in place of files."""
         entries = await self.paths("ls-files", "-z", "--stage")
-        return [entry.split("\t", 1)[1] for entry in entries if entry.startswith("160000")]
+        return [entry.split("\t", 1)[1] for entry in entries if entry.startswith(GITLINK)]
 
     async def submodules(self) -> dict[str, str]:
         """From each path that .gitmodules names to its section there."""
@@ -216,11 +214,16 @@ class Git:
 
     async def under_way(self) -> str | None:
         """As in "a merge"."""
-        folder = trio.Path(await self.run("rev-parse", "--absolute-git-dir"))
-        for name, what in _UNDER_WAY.items():
-            if await (folder / name).exists():
-                return what
-        return None
+        folder = await self.run("rev-parse", "--absolute-git-dir")
+        # These are asked for as refs, since a reftable keeps them in no file.
+        found = await self.lines("cat-file", "--batch-check", stdin="\n".join(_REFS_UNDER_WAY) + "\n")
+        refs = [
+            what for what, line in zip(_REFS_UNDER_WAY.values(), found, strict=True) if " commit " in line
+        ]
+        folders = [
+            what for name, what in _FOLDERS_UNDER_WAY.items() if await trio.Path(folder, name).exists()
+        ]
+        return "a rebase" if "a rebase" in folders else next(iter((*refs, *folders)), None)
 
     async def await_unlocked(self, *names: str, within: float = _TIME_TO_UNLOCK) -> None:
         """An editor holds a lock for a moment. One that stays is never removed, since it may be in use."""
@@ -240,7 +243,7 @@ class Git:
         while (done := await self._run_once(arguments, stdin)).code not in fine:
             died_on_it = done.code == 128 and "/commondir" in done.error  # a hook's refusal has another code
             if not died_on_it or trio.current_time() > give_up_at:
-                said = one_line(done.error or done.out, 400)
+                said = one_line(redact(done.error or done.out, self.env, only_secrets=True), 400)
                 raise GitError(f"git says: {said or f'exit code {done.code}'}")
             await trio.sleep(0.05)
         return done
@@ -254,6 +257,7 @@ class Git:
             umask=umask.of(self.env),
             errors="surrogateescape",
             grace=_TIME_TO_UNLOCK,
+            leaves_jobs=True,
         )
         if done is None:
             raise GitError(f"git did not finish within {_PATIENCE}s.")

@@ -8,9 +8,9 @@ from contextlib import suppress
 import trio
 
 from hydra_daemon.base.text import some_of
+from hydra_daemon.changes.files import spare_index
+from hydra_daemon.changes.git import GITLINK, Difference, Git, GitError
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.git import Git, GitError
-from hydra_daemon.worktrees.snapshots import spare_index
 
 _SPARE_BYTES = 1 << 20
 
@@ -45,7 +45,7 @@ async def _locate(repository: Git, path: str, known: str | None) -> Git | None:
     if await (git := Git.at_root(path, repository.env)).is_there():
         return git
     configured = await repository.run("config", "core.worktree", fine=(0, 1))
-    root = await trio.Path(repository.directory, configured).resolve() if configured else known
+    root = await trio.Path(path, configured).resolve() if configured else known
     if root and await (git := Git.at_root(str(root), repository.env)).is_there():
         return git if await git.run("rev-parse", "--absolute-git-dir") == path else None
     return None
@@ -58,7 +58,7 @@ async def require_room(checkout: Git, old: str, new: str) -> None:
     if files := sorted(in_the_way | (changes.keys() & await checkout.uncommitted())):
         raise FilesInTheWay(
             f"Landing would touch uncommitted changes in {checkout.directory}: {some_of(files)}."
-            " Commit them or put them aside first."
+            " Put them aside first."
         )
 
 
@@ -101,18 +101,18 @@ async def _is_rebasing(git: Git, branch: str) -> bool:
     return False
 
 
-def _in_the_way(root: str, changes: Mapping[str, str]) -> set[str]:
+def _in_the_way(root: str, changes: Mapping[str, Difference]) -> set[str]:
     """Files that stand where new ones are to go. On some disks a name in another case is the same file."""
-    leaving = {path.lower() for path, kind in changes.items() if kind == "D"}
-    new = (path for path, kind in changes.items() if kind == "A" and path.lower() not in leaving)
+    leaving = {path.lower() for path, each in changes.items() if each.kind == "D"}
+    new = (path for path, each in changes.items() if each.kind == "A" and path.lower() not in leaving)
     return {path for path in new if os.path.isfile(f"{root}/{path}") or os.path.islink(f"{root}/{path}")}
 
 
 async def _require_space(checkout: Git, old: str, new: str) -> None:
     """git deletes a file before it writes the next version, and would leave it half written."""
-    changed = await checkout.differences(old, new)
-    entries = (line.split("\t", 1) for line in await checkout.paths("ls-tree", "-r", "-z", "--long", new))
-    sizes = [facts.split()[3] for facts, path in entries if path in changed]
+    sides = (each.new.split() for each in (await checkout.differences(old, new)).values() if each.kind != "D")
+    blobs = "".join(f"{blob}\n" for mode, blob in sides if mode != GITLINK)
+    sizes = await checkout.lines("cat-file", "--batch-check=%(objectsize)", stdin=blobs)
     needed = _SPARE_BYTES + sum(int(size) + 4096 for size in sizes if size.isdigit())
     if (await trio.to_thread.run_sync(shutil.disk_usage, checkout.directory)).free < needed:
         raise HydraError(f"The disk of {checkout.directory} is full: landing needs {needed / 2**20:.0f} MiB.")
@@ -121,16 +121,16 @@ async def _require_space(checkout: Git, old: str, new: str) -> None:
 async def _undo(checkout: Git, old: str, new: str) -> None:
     """Of a fast-forward that failed half way. It touches only files that are missing or as in `new`."""
     changes = await checkout.differences(old, new)
-    staged = await checkout.paths("diff-index", "--cached", "-z", "--name-only", old)
-    if changes.keys() & staged:  # it failed only at moving the branch
+    staged = await checkout.differences(old, None)
+    if changes.keys() & staged.keys():  # it failed only at moving the branch
         await checkout.run("read-tree", "-m", "-u", new, old)
         return
     async with spare_index(checkout, copy=False) as git:
-        await git.run("read-tree", new)
+        await git.set_entries({path: each.new for path, each in changes.items()})
         await git.run("update-index", "-q", "--refresh", fine=(0, 1))
         unlike_new = set(await git.paths("diff-files", "-z", "--name-only"))
-    for path, kind in changes.items():
-        if kind != "D" and path not in unlike_new:
+    for path, each in changes.items():
+        if each.kind != "D" and path not in unlike_new:
             await trio.Path(checkout.directory, path).unlink()
-    earlier = [path for path, kind in changes.items() if kind != "A"]
+    earlier = [path for path, each in changes.items() if each.kind != "A"]
     await checkout.paths("checkout-index", "--quiet", "-z", "--stdin", given=earlier, fine=(0, 1))

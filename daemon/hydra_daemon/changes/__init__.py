@@ -1,0 +1,1 @@
+"""All work in git: a change is opened, committed, shown, checked, updated, landed and discarded here."""

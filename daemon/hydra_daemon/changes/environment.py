@@ -1,0 +1,110 @@
+"""The environment for a checkout of Hydra's, in which nothing leads back to the user's own."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import trio
+
+from hydra_daemon.base import umask
+from hydra_daemon.base.text import last_lines
+from hydra_daemon.changes.git import Git, without_locators
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host import commands
+from hydra_daemon.store.changes import Repository
+
+_ORIGINALS = "HYDRA_ORIGINAL_ENV"
+"""This holds the user's own value of each variable that was changed, for a checkout made from this one."""
+_LAYER_SCRIPT = Path(__file__).with_name("python_layer.py").read_text()
+_PYTHON_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt")
+_TIME_FOR_A_LAYER = 120
+
+
+def layers_of(checkout: str) -> str:
+    return f"{checkout}.python"
+
+
+def as_given(env: Mapping[str, str]) -> dict[str, str]:
+    """Undoes `isolated`."""
+    try:
+        restored = {**env, **json.loads(env.get(_ORIGINALS, "{}")), _ORIGINALS: None}
+    except (ValueError, TypeError):
+        raise HydraError(f"{_ORIGINALS} is Hydra's own variable, and has been changed. Unset it.") from None
+    return {name: value for name, value in restored.items() if value is not None}
+
+
+async def isolated(
+    env: Mapping[str, str], repository: Repository, checkout: str, setup: str | None
+) -> dict[str, str]:
+    env, source = without_locators(as_given(env)), repository.root
+    if source is None or not await trio.Path(source).is_dir():
+        return env
+    changed = await _moved_paths(env, source, checkout)
+    if python := await trio.to_thread.run_sync(_python_in_use, env, source, repository.inner, setup):
+        layer = f"{layers_of(checkout)}/{hashlib.sha256(os.fsencode(python)).hexdigest()[:8]}"
+        if await add_layer(python, layer, source, checkout, env):
+            changed |= {
+                "VIRTUAL_ENV": layer,
+                "PATH": f"{layer}/bin:{(env | changed).get('PATH', os.defpath)}",
+            }
+            if env.get("UV_PROJECT_ENVIRONMENT", "").startswith("/"):
+                changed["UV_PROJECT_ENVIRONMENT"] = layer
+    return (
+        env | changed | {_ORIGINALS: json.dumps({name: env.get(name) for name in changed})}
+        if changed
+        else env
+    )
+
+
+async def add_layer(python: str, layer: str, source: str, checkout: str, env: Mapping[str, str]) -> bool:
+    """Returns False if that Python cannot start at all, as with a shim that has no version behind it."""
+    # The checkout is where pyenv looks for its version, but no module of the project may hide a standard one.
+    opening = (
+        "import sys; print('started'); sys.path.remove('') if '' in sys.path else None; exec(sys.argv.pop())"
+    )
+    command = (python, "-c", opening, layer, source, checkout, _LAYER_SCRIPT)
+    env = {name: value for name, value in env.items() if name != "PYTHONPATH"}
+    done = await commands.run(command, within=_TIME_FOR_A_LAYER, env=env, cwd=source, umask=umask.of(env))
+    if done is None or (done.code and done.out):
+        why = last_lines(done.error, 1) if done else "it did not finish"
+        raise HydraError(
+            f"Cannot make a virtual environment over {python}, for the checkout {checkout}: {why}"
+        )
+    return done.code == 0
+
+
+async def _moved_paths(env: Mapping[str, str], source: str, checkout: str) -> dict[str, str]:
+    """Moves each path to the user's tracked files. What git does not track is only in their checkout."""
+    if (await trio.Path(env.get("HOME", "/")).resolve()).is_relative_to(source):
+        return {}  # In a repository of dotfiles, such paths are the user's settings.
+
+    async def moved(entry: str) -> str:
+        path = await trio.Path(entry).resolve() if os.path.isabs(entry) and "\0" not in entry else None
+        if path is None or not path.is_relative_to(source):
+            return entry
+        inner = str(path.relative_to(source))
+        question = ("--literal-pathspecs", "ls-files", "--", inner)
+        is_tracked = await Git.at_root(source, env).run(*question, fine=(0, 128))
+        return str(Path(checkout, inner)) if is_tracked else entry
+
+    paths = {name: value for name, value in env.items() if "/" in value and not name.startswith("HYDRA_")}
+    values = {
+        name: ":".join([await moved(each) for each in value.split(":")]) for name, value in paths.items()
+    }
+    return {name: value for name, value in values.items() if value != env[name]}
+
+
+def _python_in_use(env: Mapping[str, str], source: str, inner: str, setup: str | None) -> str | None:
+    """Returns the interpreter that the project may be installed in, or that its set-up may install into."""
+    if active := env.get("VIRTUAL_ENV"):
+        return shutil.which("python", path=f"{active}/bin") or _python_in_use(
+            {**env, "VIRTUAL_ENV": ""}, source, inner, setup
+        )
+    patterns = (f"{depth}{name}" for name in _PYTHON_FILES for depth in ("", "*/"))
+    files = (file for each in patterns for folder in {"", inner} for file in Path(source, folder).glob(each))
+    if "pip" in (setup or "") or any(files):
+        return shutil.which("python3", path=env.get("PATH")) or shutil.which("python", path=env.get("PATH"))
+    return None

@@ -1,0 +1,236 @@
+"""The files of a checkout as git objects, less all that is not work.
+
+Work is what the agents changed after the set-up. `stage` puts everything into an index, and then takes out
+what the inventory accounts for. Nothing here touches a branch, and only `write` touches a file.
+"""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import trio
+
+from hydra_daemon.base.text import some_of, well_formed
+from hydra_daemon.changes.git import GITLINK, Difference, Git, GitError
+from hydra_daemon.changes.inventory import Inventory, dependencies_of, digest, leads_to, spelt_out, stamp
+
+_MOST_NEW_FILES = 20_000
+_OTHERS = ("ls-files", "-z", "--others", "--exclude-standard")
+
+
+class Files:
+    def __init__(self, git: Git, inventory_file: Path, source: str | None = None) -> None:
+        """`git` is at the checkout's root. `source` is the user's checkout, if this is another."""
+        self.git, self.root = git, git.directory
+        self.inventory = Inventory.read(inventory_file)
+        self._inventory_file = inventory_file
+        self._local_places = (self.root, source, git.env.get("HOME"))
+
+    # Taking stock
+
+    def save_inventory(self) -> None:
+        self.inventory.write(self._inventory_file)
+
+    async def note_prepared(self, copied: list[str]) -> None:
+        """Records that all which differs from HEAD came before the agents."""
+        private = await trio.to_thread.run_sync(lambda: {each: digest(self.root, each) for each in copied})
+        self.inventory = Inventory(private=private)
+        async with spare_index(self.git, copy=True) as git:
+            await git.run("add", "--update")
+            self.inventory.rewritten = await git.differences("HEAD", None)
+        await self.note_generated("HEAD", also=await self._ignored())
+
+    async def note_generated(
+        self, beyond: str, but_for: Iterable[str] = (), also: Iterable[str] = ()
+    ) -> None:
+        """Records that no untracked file is work, unless the commit `beyond` has it."""
+        found = [path for each in ("", *await self._inner("")) for path in await self._new_in(each)]
+        held = (
+            {*await self.git.paths("ls-tree", "-r", "-z", "--name-only", beyond), *but_for} if found else ()
+        )
+        paths = [*(path for path in found if path not in held), *also]
+        self.inventory.files |= await trio.to_thread.run_sync(lambda: {e: stamp(self.root, e) for e in paths})
+        self.save_inventory()
+
+    async def note_ignored_as_private(self) -> None:
+        """What git ignores now stays out of every snapshot, whatever .gitignore says by then."""
+        self.inventory.private |= dict.fromkeys(await self._ignored(), "")
+        self.save_inventory()
+
+    # Looking
+
+    async def edited_copies(self) -> list[str]:
+        return await trio.to_thread.run_sync(self.inventory.edited_copies, self.root)
+
+    async def untracked(self) -> list[str]:
+        """Returns the new files that are work. A repository inside this one ends in a slash."""
+        found = await self._new_in("")
+        return await trio.to_thread.run_sync(lambda: [each for each in found if not self._local_part(each)])
+
+    async def left_out(self) -> list[str]:
+        """Returns what agents made that no commit has. Dependencies and build products end in a slash."""
+        ignored, untracked = await self._ignored(), await self._new_in("")
+
+        def sift() -> list[str]:
+            made = (each for each in ignored if not self.inventory.explains(self.root, each))
+            local = filter(None, map(self._local_part, untracked))
+            return sorted({*made, *local, *self.inventory.edited_copies(self.root)})
+
+        return await trio.to_thread.run_sync(sift)
+
+    async def repositories_with_work(self) -> list[str]:
+        """Returns those inside this one with work that its commits cannot hold, or nobody could fetch."""
+        found = []
+        for path in await self._inner(""):
+            git = self._at(path)
+            if (
+                await git.run("status", "--porcelain", "--untracked-files=no")
+                or await git.run("rev-list", "-n", "1", "HEAD", "--branches", "--not", "--remotes", "--")
+                or await self._new_in(path)
+                or (
+                    await trio.Path(git.directory, ".git").is_dir()
+                    and path not in await self.git.submodules()
+                )
+            ):
+                found.append(path)
+        return found
+
+    # Staging
+
+    async def stage(self, git: Git, base: str) -> str:
+        """Puts the work since `base` into the index of `git`, and returns its tree."""
+        new = [path for path in await self.untracked() if not path.endswith("/")]
+        if len(new) > _MOST_NEW_FILES:
+            folders = some_of(sorted({path.partition("/")[0] for path in new}), 5)
+            raise GitError(
+                f"There are {len(new):,} new files, in {folders}. Name what is not work in .gitignore."
+            )
+        await git.run("add", "--update")
+        if new:
+            await git.paths("update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=new)
+        staged = await git.differences(base, None)
+        corrections = await trio.to_thread.run_sync(self._not_work, staged)
+        for path, by_setup in self.inventory.rewritten.items():
+            if (now := staged.get(path)) and now.old == by_setup.old:
+                corrections[path] = now.old if now == by_setup else await _less_setup(git, by_setup, now)
+        await git.set_entries(corrections)
+        return await git.run("write-tree", "--missing-ok")
+
+    async def tree(self, base: str) -> str:
+        async with spare_index(self.git, copy=True) as git:
+            return await self.stage(git, base)
+
+    async def write(self, git: Git, differences: Mapping[str, Difference]) -> None:
+        """Changes only those paths, in the index of `git` and on disk, so that the set-up's changes stay."""
+        await git.set_entries({path: each.new for path, each in differences.items()})
+        for path in (Path(self.root, path) for path, each in differences.items() if each.kind == "D"):
+            with suppress(OSError):
+                await trio.Path(path).unlink()
+                await trio.to_thread.run_sync(os.removedirs, path.parent)
+        written = [path for path, each in differences.items() if each.kind != "D"]
+        await git.paths("checkout-index", "--force", "--index", "-z", "--stdin", given=written)
+
+    def _not_work(self, staged: Mapping[str, Difference]) -> dict[str, str]:
+        """This covers what an agent has staged or committed itself."""
+        has_new_rules = any(path.endswith(".gitattributes") for path in staged)
+        return {
+            path: each.old
+            for path, each in staged.items()
+            if (each.kind == "A" and (self.inventory.explains(self.root, path) or self._is_local_link(path)))
+            or (each.kind == "M" and not has_new_rules and _is_only_normalised(Path(self.root, path), each))
+        }
+
+    def _local_part(self, path: str) -> str | None:
+        """Returns the link or the folder of dependencies that ties the path to this machine."""
+        return path if self._is_local_link(path) else dependencies_of(self.root, path)
+
+    def _is_local_link(self, path: str) -> bool:
+        return leads_to(self.root, path, self._local_places)
+
+    async def _ignored(self) -> list[str]:
+        listed = await self.git.paths(*_OTHERS, "--ignored", "--directory")
+        # git also lists a folder that merely holds nothing but ignored files.
+        inmost = [
+            each
+            for each, following in zip(listed, [*listed[1:], ""], strict=False)
+            if not (each.endswith("/") and following.startswith(each))
+        ]
+        return await trio.to_thread.run_sync(lambda: list(spelt_out(self.root, inmost)))
+
+    def _at(self, path: str) -> Git:
+        return Git.at_root(os.path.join(self.root, path), self.git.env) if path else self.git
+
+    async def _inner(self, folder: str) -> list[str]:
+        paths = [os.path.join(folder, link) for link in await self._at(folder).gitlinks()]
+        present = [path for path in paths if await self._at(path).is_there()]
+        for path in list(present):
+            present += await self._inner(path)
+        return present
+
+    async def _new_in(self, folder: str) -> list[str]:
+        paths = [os.path.join(folder, path) for path in await self._at(folder).paths(*_OTHERS)]
+        return await trio.to_thread.run_sync(
+            lambda: [e for e in paths if not self.inventory.explains(self.root, e)]
+        )
+
+
+@asynccontextmanager
+async def spare_index(git: Git, *, copy: bool) -> AsyncIterator[Git]:
+    """A copy knows which files are unchanged, and which ignored ones were added by force."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="hydra-index-") as folder:
+            index = os.path.join(folder, "index")
+            if copy:
+                with suppress(FileNotFoundError):  # git goes by the index's own time, which copy2 keeps
+                    await trio.to_thread.run_sync(shutil.copy2, await git.file("index"), index)
+            yield git.with_env(GIT_INDEX_FILE=index)
+    except OSError as error:
+        raise GitError(f"Cannot write in {tempfile.gettempdir()}: {error.strerror}.") from None
+
+
+async def keep_under(git: Git, ref: str, commit: str) -> None:
+    """What the ref held before stays within its reach."""
+    before = await git.commit(ref)
+    if before and not await git.contains(commit, before):
+        commit = await git.as_hydra().commit_tree(await git.tree(commit), [commit, before], "Kept by Hydra")
+    await git.run("update-ref", ref, commit)
+
+
+def shown(paths: Iterable[str], most: int = 200) -> tuple[str, ...]:
+    return tuple(map(well_formed, list(paths)[:most]))
+
+
+def _is_only_normalised(file: Path, difference: Difference) -> bool:
+    """Whether the file has the very bytes that were committed, and only line-ending rules make it differ."""
+    (mode, blob), new_mode = difference.old.split(), difference.new.split()[0]
+    with suppress(OSError):
+        if mode == new_mode and mode.startswith("100"):
+            with file.open("rb") as content:
+                digest = hashlib.new(
+                    "sha1" if len(blob) == 40 else "sha256", b"blob %d\0" % file.stat().st_size
+                )
+                return hashlib.file_digest(content, lambda: digest).hexdigest() == blob
+    return False
+
+
+async def _less_setup(git: Git, by_setup: Difference, now: Difference) -> str:
+    """Returns the committed file with only the agent's edits.
+
+    Where both changed a line, the agent's stands.
+    """
+    if by_setup.kind != "M" or now.kind != "M" or now.new.startswith(GITLINK):
+        return now.new
+    with suppress(GitError, OSError), tempfile.TemporaryDirectory(prefix="hydra-merge-") as folder:
+        sides = {f"{folder}/{n}": side for n, side in enumerate((now.old, by_setup.new, now.new))}
+        for file, side in sides.items():
+            content = await git.output("cat-file", "blob", side.split()[1])
+            await trio.Path(file).write_bytes(content.encode(errors="surrogateescape"))
+        await git.run(
+            "merge-file", "--theirs", *sides
+        )  # It refuses a binary file, which is then taken whole.
+        return f"{now.new.split()[0]} {await git.run('hash-object', '-w', '--no-filters', f'{folder}/0')}"
+    return now.new

@@ -1,0 +1,157 @@
+"""The gate: a check passes a commit only on a fresh checkout of it, prepared as any worktree is.
+
+A result is recorded for the tree, the set-up and the check, and only such a record lets a landing skip it.
+
+Checks run side by side. One that fails in company runs again with no other check beside it, since the two may
+have wanted the same port or database.
+"""
+
+import hashlib
+import secrets
+import shutil
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import trio
+from msgspec import structs
+
+from hydra_daemon.base import changes as waking
+from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.text import some_of
+from hydra_daemon.changes.environment import layers_of
+from hydra_daemon.changes.git import Git, GitError
+from hydra_daemon.changes.inventory import Inventory
+from hydra_daemon.changes.preparing import SetUpFailed, check_out, directory_in, prepare, secrets_in
+from hydra_daemon.changes.repository import git_of
+from hydra_daemon.host.checks import CheckResult, end_check, marked, run_check
+from hydra_daemon.store.changes import Change, GateStore
+from hydra_daemon.store.database import dump
+
+_UNTRACKED = ("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    check: str
+    setup: str | None
+    inner: str
+    """The way from the checkout's root to where both run."""
+
+
+def recipes_of(change: Change, check: str | None = None) -> list[Recipe]:
+    """`check` takes the place of the change's own."""
+    check = check or change.check
+    return [Recipe(check, change.setup, change.repository.inner)] if check else []
+
+
+@dataclass(slots=True)
+class _Traffic:
+    """The checks of one repository. The one that runs alone holds `entrance` throughout."""
+
+    entrance: trio.Lock = field(default_factory=trio.Lock)
+    left: waking.Changes = field(default_factory=waking.Changes)
+    running: int = 0
+    entered: int = 0
+
+
+class Gate:
+    def __init__(
+        self,
+        store: GateStore,
+        folder: Path,
+        config: LiveConfig,
+        changing: trio.Lock,
+        has_busy_neighbours: Callable[[Change], bool],
+    ) -> None:
+        """`changing` is held to add or remove any worktree."""
+        self._store = store
+        self._folder = folder.resolve()
+        self._config = config
+        self._changing = changing
+        self._has_busy_neighbours = has_busy_neighbours
+        self._traffic: defaultdict[str, _Traffic] = defaultdict(_Traffic)
+        self._interrupted = store.checkouts()
+        self._recovered = trio.Event()
+
+    async def recover(self, env: Mapping[str, str]) -> None:
+        """Ends the checks that a killed daemon left, and removes their checkouts."""
+        for name, git_dir in self._interrupted.items():
+            await self._clear(name, git_dir, env)
+        self._recovered.set()
+
+    async def check(
+        self, change: Change, commit: str, recipe: Recipe, env: Mapping[str, str], *, may_skip: bool = False
+    ) -> CheckResult:
+        await self._recovered.wait()
+        git_dir, tree = change.repository.git_dir, await (await git_of(change, env)).tree(commit)
+        key = hashlib.sha256(dump([git_dir, tree, recipe]).encode()).hexdigest()
+        if may_skip and self._store.has_passed(key):
+            return CheckResult(True, "has passed on these very files", "")
+
+        async def attempt() -> CheckResult:
+            done = await self._on_a_fresh_checkout(change, commit, recipe, env)
+            return replace(done, flaky=self._store.record(key, done.passed))
+
+        traffic = self._traffic[git_dir]
+        async with traffic.entrance:
+            had_company = traffic.running or self._has_busy_neighbours(change)
+            traffic.running += 1
+            traffic.entered = number = traffic.entered + 1
+        try:
+            done = await attempt()
+        finally:
+            traffic.running -= 1
+            traffic.left.announce()
+        if done.passed or not (had_company or traffic.entered != number or self._has_busy_neighbours(change)):
+            return done
+        async with traffic.entrance:
+            await traffic.left.until(lambda: not traffic.running)
+            return await attempt()
+
+    async def _on_a_fresh_checkout(
+        self, change: Change, commit: str, recipe: Recipe, env: Mapping[str, str]
+    ) -> CheckResult:
+        name, config = f"l-{secrets.token_hex(6)}", self._config.reload_quietly()
+        path, repository = str(self._folder / name), structs.replace(change.repository, inner=recipe.inner)
+        self._store.add_checkout(name, repository.git_dir)
+        try:
+            async with self._changing:
+                await check_out(repository.git_dir, path, commit, marked(env, name))
+            copied, own_env = await prepare(path, repository, recipe.setup, marked(env, name), name, config)
+            git, cwd = Git.at_root(path, env), directory_in(path, recipe.inner)
+            before, known = set(await git.paths(*_UNTRACKED)), await secrets_in(repository.root, copied)
+            done = await run_check(
+                recipe.check, owner=name, cwd=cwd, env=own_env, config=config, secrets=known
+            )
+            return done if done.passed else replace(done, remark=await _on_what_it_wrote(git, before))
+        except SetUpFailed as failure:
+            return CheckResult(False, f"could not run, since the set-up {failure.result}", failure.output)
+        finally:
+            with trio.CancelScope(shield=True):
+                await self._clear(name, repository.git_dir, env)
+
+    async def _clear(self, name: str, git_dir: str, env: Mapping[str, str]) -> None:
+        path = str(self._folder / name)
+        await end_check(name, self._config.current)
+        for folder in (layers_of(path), path):
+            await trio.to_thread.run_sync(partial(shutil.rmtree, folder, ignore_errors=True))
+        async with self._changing:
+            with suppress(
+                GitError
+            ):  # It may never have been made. A half-made one is locked, so force twice.
+                await Git.of(git_dir, env).run("worktree", "remove", "--force", "--force", path)
+        self._store.drop_checkout(name)
+
+
+async def _on_what_it_wrote(git: Git, before: set[str]) -> str | None:
+    """A check that writes a golden file on its first run would pass a second time, and never on a clone."""
+    with suppress(GitError):
+        new = [each for each in await git.paths(*_UNTRACKED) if each not in before]
+        if written := [each for each in new if not Inventory().explains(git.directory, each)]:
+            names = some_of(written, 10)
+            return f"It wrote {names}, which went with its checkout. What it needs must be committed."
+    return None

@@ -1,0 +1,72 @@
+"""Work in a checkout that Hydra may not change.
+
+It is kept as snapshots under a ref, and checked where it is.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from hydra_daemon.changes.files import Files
+from hydra_daemon.changes.git import Git
+from hydra_daemon.changes.worktree import ref_of
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host.checks import CheckResult, marked
+from hydra_daemon.store.changes import Change
+
+_COMMITS_TRIED = 200
+
+
+class InPlace:
+    def __init__(self, change: Change, env: Mapping[str, str], inventory_file: Path) -> None:
+        assert change.repository.root and change.run
+        self._ref = ref_of(change.run, "work")
+        self.git = Git.at_root(change.repository.root, marked(env, change.run))
+        self.files = Files(self.git, inventory_file)
+
+    async def tree(self) -> str:
+        return await self.files.tree(await self.git.commit("HEAD") or await self.git.tree(None))
+
+    async def snapshot(self, message: str, earlier: str | None) -> str:
+        """Returns a commit of the files as they stand: `earlier` or HEAD if one will do, or a new one."""
+        tree, head = await self.tree(), await self.git.commit("HEAD")
+        alike = [each for each in (earlier, head) if each and await self.git.tree(each) == tree]
+        commit = (
+            alike[0] if alike else await (await self.git.with_identity()).commit_tree(tree, [head], message)
+        )
+        await self.git.run("update-ref", self._ref, commit)
+        return commit
+
+    async def changed_since(self, commit: str) -> dict[str, str]:
+        """Returns `A`, `D`, `M` or `T` for each path."""
+        return {
+            path: each.kind for path, each in (await self.git.differences(commit, await self.tree())).items()
+        }
+
+    async def check(
+        self,
+        commit: str,
+        check: Callable[[], Awaitable[CheckResult]],
+        is_alone: Callable[[], bool],
+        *,
+        again: bool,
+    ) -> CheckResult:
+        """What a check leaves while no agent is at work is not work.
+
+        Run `again`, it finds later work there.
+        """
+        later_work = []
+        with suppress(HydraError):
+            later_work = await self.files.untracked() if again else []
+        was_alone, done = is_alone(), await check()
+        if was_alone and is_alone():
+            with suppress(HydraError):
+                await self.files.note_generated(commit, but_for=later_work)
+        return done
+
+    async def has_the_files_of(self, commit: str) -> bool:
+        """Whether the checkout, or a recent commit on a branch, has those very files."""
+        with suppress(HydraError):
+            trees = await self.git.lines("rev-list", f"-n{_COMMITS_TRIED}", "--format=%T", "--branches")
+            return await self.git.tree(commit) in (*trees, await self.tree())
+        return False

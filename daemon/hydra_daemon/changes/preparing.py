@@ -1,0 +1,160 @@
+"""From a user's repository to a new checkout of it that can run the tests."""
+
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+from dotenv import dotenv_values
+
+from hydra_daemon.agents.environment import inheritable
+from hydra_daemon.base.config import Config
+from hydra_daemon.base.text import last_lines, one_line
+from hydra_daemon.changes.environment import add_layer, isolated
+from hydra_daemon.changes.git import Git, GitError
+from hydra_daemon.errors import HydraError
+from hydra_daemon.host.checks import run_check
+from hydra_daemon.store.changes import Repository
+
+INCLUDE_FILE = ".worktreeinclude"
+SUBMODULE_START = "refs/remotes/hydra/start"
+"""In a submodule's copy, so that the commit it began at does not look like new work."""
+
+
+class SetUpFailed(HydraError):
+    def __init__(self, result: str, output: str) -> None:
+        super().__init__(f"--setup {result}, so nothing was started.\n{output}".rstrip())
+        self.result, self.output = result, output
+
+
+async def check_out(git_dir: str, path: str, start: str, env: Mapping[str, str]) -> None:
+    """`start` is a branch, or a commit for a checkout on none."""
+    repository, keys = Git.of(git_dir, env), trio.Path(git_dir, "git-crypt")
+    encrypted = await keys.is_dir()
+    try:
+        with trio.CancelScope(shield=True):  # killed half way, git leaves the worktree locked
+            await repository.run("worktree", "add", "--quiet", *["--no-checkout"] * encrypted, path, start)
+        if encrypted:  # git-crypt looks for its keys in each worktree's own folder
+            git = Git.at_root(path, env)
+            await (await git.file("git-crypt")).symlink_to(keys)
+            await git.run("checkout", "--quiet", "--force")
+    except GitError as error:
+        if "filter" not in str(error):
+            raise
+        raise HydraError(
+            "A filter that .gitattributes names, such as git-crypt or Git LFS, failed in the new worktree."
+            f" Check that it is installed, on PATH, and unlocked in this repository. {error}"
+        ) from None
+
+
+async def prepare(
+    path: str, repository: Repository, setup: str | None, env: Mapping[str, str], owner: str, config: Config
+) -> tuple[list[str], dict[str, str]]:
+    """Makes a new checkout able to run the tests. Returns what was copied in, and its environment."""
+    copied: list[str] = []
+    if repository.root and await (source := Git.at_root(repository.root, env)).is_there():
+        await copy_submodules(source, Git.at_root(path, env))
+        copied = await _copy_in(source, path, [*await included_in(source), *await _own_hooks(source)])
+    cwd, env = directory_in(path, repository.inner), await isolated(env, repository, path, setup)
+    if setup:
+        given = inheritable({**env, "HYDRA_REPOSITORY": repository.root or repository.git_dir})
+        secrets = await secrets_in(repository.root, copied)
+        done = await run_check(setup, owner=owner, cwd=cwd, env=given, config=config, secrets=secrets)
+        if not done.passed:
+            raise SetUpFailed(done.result, last_lines(done.output, 20))
+    return copied, env
+
+
+def directory_in(path: str, inner: str) -> str:
+    directory = os.path.realpath(os.path.join(path, inner))
+    if not (os.path.isdir(directory) and f"{directory}/".startswith(f"{path}/")):
+        raise HydraError(f"{inner} is not in the commit that the worktree starts from. Check --cwd.")
+    return directory
+
+
+async def secrets_in(root: str | None, names: Iterable[str]) -> dict[str, str]:
+    """Returns the variables of the dotenv files among those, which a command may load and print."""
+    found: dict[str, str] = {}
+    for name in (
+        each for each in names if os.path.basename(each).startswith(".env") or each.endswith(".env")
+    ):
+        with suppress(OSError, ValueError):
+            values = await trio.to_thread.run_sync(dotenv_values, Path(root or "/", name))
+            found |= {key: value for key, value in values.items() if value}
+    return found
+
+
+async def copy_submodules(source: Git, target: Git) -> None:
+    """Those that the user has checked out, from the user's copies: no network, and no passphrase."""
+    if not await trio.Path(target.directory, ".gitmodules").is_file():
+        return
+    linked = await target.gitlinks()
+    for path, section in (await target.submodules()).items():
+        theirs, ours = (Git.at_root(f"{each.directory}/{path}", each.env) for each in (source, target))
+        if path not in linked or not await theirs.is_there():
+            continue
+        settings = (
+            f"{section}.url={theirs.directory}",
+            f"{section}.active=true",
+            "protocol.file.allow=always",
+        )
+        try:
+            options = (word for setting in settings for word in ("-c", setting))
+            await target.run(*options, "submodule", "--quiet", "update", "--checkout", "--", path)
+        except GitError as error:
+            raise HydraError(
+                f"The submodule {one_line(path)} cannot be copied from {theirs.directory}. It may lack the"
+                f" commit that is wanted: run `git fetch` there. {error}"
+            ) from None
+        await ours.run("update-ref", SUBMODULE_START, "HEAD")
+        await copy_submodules(theirs, ours)
+
+
+async def included_in(source: Git) -> list[str]:
+    """Returns the files that the include file names and git ignores."""
+    if not await trio.Path(source.directory, INCLUDE_FILE).is_file():
+        return []
+    named = await source.paths("ls-files", "-z", "--others", "--ignored", f"--exclude-from={INCLUDE_FILE}")
+    return await source.paths("check-ignore", "-z", "--stdin", given=named, fine=(0, 1))
+
+
+async def _own_hooks(source: Git) -> list[str]:
+    """A relative core.hooksPath, such as husky's, is a folder in each checkout, which may be ignored."""
+    folder = await source.run("config", "--type=path", "core.hooksPath", fine=(0, 1))
+    if not folder or os.path.isabs(folder) or ".." in Path(folder).parts:
+        return []
+    return await source.paths("--literal-pathspecs", "ls-files", "-z", "--others", "--", folder)
+
+
+async def _copy_in(source: Git, path: str, names: list[str]) -> list[str]:
+    """A virtual environment is layered over, since a copy's programs would still run the original."""
+    venvs = tuple(name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg"))
+    names = [name for name in names if not name.startswith(venvs)]
+    for venv in venvs:
+        await add_layer(
+            f"{source.directory}/{venv}bin/python", f"{path}/{venv}", source.directory, path, source.env
+        )
+    try:
+        return [*venvs, *await trio.to_thread.run_sync(_copy, Path(source.directory), Path(path), names)]
+    except OSError as error:
+        raise HydraError(f"Cannot copy what {INCLUDE_FILE} names: {one_line(str(error), 400)}.") from None
+
+
+def _copy(source: Path, target: Path, names: list[str]) -> list[str]:
+    copied = []
+    for given, name in zip(names, map(Path, names), strict=True):
+        # On another base, a tracked file or a link that leads outside may stand in the way.
+        if os.path.lexists(target / name) or not (target / name).parent.resolve().is_relative_to(target):
+            continue
+        for folder in reversed(name.parents):
+            if not (target / folder).exists():
+                (target / folder).mkdir()
+                shutil.copymode(source / folder, target / folder)
+        if (source / name).is_dir() and not (source / name).is_symlink():  # a repository inside this one
+            shutil.copytree(source / name, target / name, symlinks=True)
+        else:
+            shutil.copy2(source / name, target / name, follow_symlinks=False)
+        copied.append(given)
+    return copied

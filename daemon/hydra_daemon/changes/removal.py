@@ -1,0 +1,166 @@
+"""Whether a change holds work that exists nowhere else, and removing its worktree, branch and refs."""
+
+import shutil
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from hydra_daemon.base.text import counted, some_of, well_formed
+from hydra_daemon.changes.environment import layers_of
+from hydra_daemon.changes.files import Files
+from hydra_daemon.changes.git import Git
+from hydra_daemon.changes.in_place import InPlace
+from hydra_daemon.changes.repository import git_of
+from hydra_daemon.changes.worktree import inventory_of, ref_of
+from hydra_daemon.store.changes import Change, copy_of
+
+MADE_FOR = "hydra: made for "
+"""With a change's id, this is the first entry in the reflog of its branch."""
+
+_OWN_BRANCHES = "hydra/*"
+_PATHS_FOLLOWED = 100
+_COMMITS_TRIED = 200
+
+
+async def work_in(change: Change, env: Mapping[str, str], landed: str | None = None) -> str | None:
+    """Says what would be lost, as in "it has 2 uncommitted files"."""
+    git, count, submodules = await git_of(change, env), 0, []
+    tips = [await git.tip(change.branch or "")] if await _owns_branch(git, change) else []
+    if files := await _files_of(change, env):
+        tips.append(head := await files.git.run("rev-parse", "HEAD"))  # The agent may have left its branch.
+        inner = [each for each in await files.untracked() if each.endswith("/")]
+        # What is staged may be in no file any more.
+        staged = {
+            e for e in await files.git.differences(head, None) if not files.inventory.explains(files.root, e)
+        }
+        count = len({*await git.differences(head, await files.tree(head)), *inner, *staged})
+        submodules = await files.repositories_with_work()
+    commits = await count_unmerged(git, change, {tip for tip in tips if tip}, landed)
+    work = [
+        *([counted(count, "uncommitted file")] if count else ()),
+        *([counted(commits, "unmerged commit")] if commits else ()),
+        *([f"work in the submodule {some_of(submodules)}"] if submodules else ()),
+    ]
+    return f"it has {' and '.join(work)}" if work else None
+
+
+async def ignored_in(change: Change, env: Mapping[str, str]) -> list[str]:
+    """A folder stands for all that is in it."""
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    return (
+        list(map(well_formed, await files.git.paths(*listing)))
+        if (files := await _files_of(change, env))
+        else []
+    )
+
+
+async def save_left_out(change: Change, workspace: Path, env: Mapping[str, str]) -> str | None:
+    """Copies what agents made and no commit has, but for dependencies and build products.
+
+    Returns where to.
+    """
+    if (files := await _files_of(change, env)) is None:
+        return None
+
+    def copy(names: list[str]) -> str | None:
+        sources = {name: Path(files.root, name) for name in names}
+        saved = [name for name, file in sources.items() if file.is_file() or file.is_symlink()]
+        for name in saved:
+            (target := workspace / "left-out" / name).parent.mkdir(parents=True, exist_ok=True)
+            target.unlink(missing_ok=True)
+            shutil.copy2(sources[name], target, follow_symlinks=False)
+        return str(workspace / "left-out") if saved else None
+
+    return await trio.to_thread.run_sync(copy, await files.left_out())
+
+
+async def remove(change: Change, env: Mapping[str, str], *, force: bool) -> None:
+    assert change.worktree and change.branch
+    if await trio.Path(change.repository.git_dir).exists():
+        git = await git_of(change, env)
+        if change.worktree in await git.checkouts():  # git still refuses a locked one.
+            await git.run("worktree", "remove", "--force", change.worktree)
+        if await _owns_branch(git, change):
+            await git.run("branch", "--quiet", "-D", change.branch)
+    if force and await trio.Path(change.worktree).exists():  # Its repository no longer knows it.
+        await trio.to_thread.run_sync(shutil.rmtree, change.worktree)
+    await trio.to_thread.run_sync(partial(shutil.rmtree, layers_of(change.worktree), ignore_errors=True))
+    for file in (inventory_of(change.worktree), copy_of(change.worktree)):
+        await trio.Path(file).unlink(missing_ok=True)
+
+
+async def drop_refs(git: Git, run: str, in_place: InPlace | None, *, force: bool) -> list[str]:
+    kept = []
+    for ref in (ref_of(run, what) for what in ("work", "set-aside", "leftovers")):
+        if commit := await git.commit(ref):
+            is_on_a_branch = not await git.run("rev-list", "-n1", commit, "--not", "--branches", "--")
+            if force or is_on_a_branch or (in_place and await in_place.has_the_files_of(commit)):
+                await git.run("update-ref", "-d", ref)
+            else:
+                kept.append(ref)
+    return kept
+
+
+async def count_unmerged(git: Git, change: Change, tips: set[str], landed: str | None = None) -> int:
+    """Counts the commits of `tips` whose work no other branch holds. Hydra's own branches do not count."""
+    patterns = (change.branch, _OWN_BRANCHES)
+    others = [
+        *(*(f"--exclude={pattern}" for pattern in patterns), "--branches"),
+        *(*(f"--exclude=*/{pattern}" for pattern in patterns), "--remotes"),
+    ]
+    whole = (
+        span.head
+        for each in change.landings
+        for span in each.spans
+        if not change.plan or span.base == change.base
+    )
+    safe = [change.base, *change.updates, *whole, landed, None if await git.branch() else "HEAD"]
+    # What it took in from another of Hydra's branches is that branch's work, for as long as it is there.
+    if change.target and change.target != change.branch:
+        safe.append(f"refs/heads/{change.target}")
+    elsewhere = [*others, *[found for each in safe if each and (found := await git.commit(each))]]
+
+    async def only_in(*commits: str) -> list[str]:
+        return await git.lines("rev-list", *commits, "--not", *elsewhere, "--")
+
+    open_tips = [
+        tip for tip in tips if (own := await only_in(tip)) and not await _was_copied(git, own, others)
+    ]
+    return len(await only_in(*open_tips)) if open_tips else 0
+
+
+async def _files_of(change: Change, env: Mapping[str, str]) -> Files | None:
+    if not (change.worktree and await trio.Path(change.worktree).exists()):
+        return None
+    return Files(Git.at_root(change.worktree, env), inventory_of(change.worktree), change.repository.root)
+
+
+async def _owns_branch(git: Git, change: Change) -> bool:
+    """It does not if the branch was deleted and another took its name.
+
+    A reflog that has expired tells nothing.
+    """
+    if not (change.branch and await git.tip(change.branch)):
+        return False
+    entries = await git.run("log", "--walk-reflogs", "--format=%gs", f"refs/heads/{change.branch}", "--")
+    first = entries.rpartition("\n")[2]
+    if first.startswith(MADE_FOR):
+        return first == f"{MADE_FOR}{change.id}"
+    return change.branch_existed or not first.startswith("branch: Created")
+
+
+async def _was_copied(git: Git, commits: list[str], branches: list[str]) -> bool:
+    """After a squash or a rebase, there is a commit somewhere to which merging these would add nothing."""
+    tip, start = commits[0], await git.commit(f"{commits[-1]}^")
+    paths = list(await git.differences(await git.tree(start), tip))[:_PATHS_FOLLOWED]
+    if not paths:
+        return False
+    question = ("--literal-pathspecs", "rev-list", "--reverse", "--full-history", *branches, "--not", tip)
+    for commit in (await git.lines(*question, "--", *paths))[-_COMMITS_TRIED:]:
+        if await git.run("merge-tree", "--write-tree", commit, tip, fine=(0, 1, 128, 129)) == await git.tree(
+            commit
+        ):
+            return True
+    return False

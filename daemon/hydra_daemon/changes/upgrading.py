@@ -1,0 +1,33 @@
+"""What git can tell of a worktree whose record an earlier release wrote."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from hydra_daemon.changes.git import Git
+from hydra_daemon.changes.inventory import Inventory
+from hydra_daemon.changes.preparing import included_in
+from hydra_daemon.changes.repository import git_of
+from hydra_daemon.changes.worktree import inventory_of
+from hydra_daemon.errors import HydraError
+from hydra_daemon.store.changes import Change
+
+
+async def with_facts_from_git(change: Change, env: Mapping[str, str]) -> Change:
+    """Finds the files that were copied in and, for the first release, the checkout, target and base."""
+    with suppress(HydraError):
+        git = await git_of(change, env)
+        if change.base is None:
+            repository = replace(change.repository, root=next(iter(await git.checkouts()), None))
+            base = await git.run("merge-base", "HEAD", f"refs/heads/{change.branch}", fine=(0, 1, 128))
+            change = replace(
+                change, repository=repository, target=await git.branch(), base=base or None, head=base or None
+            )
+        if change.repository.root:
+            inventory = Inventory.read(file := inventory_of(change.worktree or ""))
+            inventory.private |= dict.fromkeys(
+                await included_in(Git.at_root(change.repository.root, env)), ""
+            )
+            inventory.write(file)
+    return change

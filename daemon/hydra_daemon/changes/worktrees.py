@@ -1,0 +1,365 @@
+"""Opening and discarding the changes of sessions and runs.
+
+Whoever works in a worktree's directory shares it.
+"""
+
+import logging
+import os
+import secrets
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from hydra_daemon.api.options import WorktreeOptions
+from hydra_daemon.api.results import Fate, Release
+from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.names import as_a_name, numbered
+from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.text import well_formed
+from hydra_daemon.changes import removal
+from hydra_daemon.changes.environment import as_given, isolated
+from hydra_daemon.changes.files import Files
+from hydra_daemon.changes.git import Git, GitError
+from hydra_daemon.changes.in_place import InPlace
+from hydra_daemon.changes.inventory import Inventory
+from hydra_daemon.changes.preparing import check_out, directory_in, prepare
+from hydra_daemon.changes.repository import branch_prefix, git_of, repository_at, starting_point
+from hydra_daemon.changes.worktree import Worktree, inventory_of
+from hydra_daemon.errors import HydraError, UsageError
+from hydra_daemon.host.checks import end_check, marked
+from hydra_daemon.sessions.session import TrackedSession
+from hydra_daemon.store.changes import Change, ChangeStore, Repository, copy_of
+
+log = logging.getLogger(__name__)
+
+_LONGEST_OPTION = 8192
+
+
+def new_id() -> str:
+    return f"w-{secrets.token_hex(6)}"
+
+
+class Worktrees:
+    def __init__(
+        self,
+        records: ChangeStore,
+        sessions: Iterable[TrackedSession],
+        state: StateDir,
+        config: LiveConfig,
+        is_name_held: Callable[[str], bool],
+    ) -> None:
+        self.records = records
+        self.changing = trio.Lock()
+        """Held to add or remove a worktree: git fails if it meets another that is half made."""
+        self._sessions = sessions
+        self._state = state
+        self._config = config
+        self._is_name_held = is_name_held
+        self._interrupted = [each for each in records.with_worktrees() if not each.ready]
+
+    # Opening
+
+    async def reserve(
+        self,
+        options: WorktreeOptions,
+        wish: str,
+        *,
+        exactly: bool = False,
+        like: Change | None = None,
+        run: str | None = None,
+    ) -> Change:
+        """Stores a new change, and alters nothing in the repository.
+
+        It takes its commits and target from `like`.
+        """
+        git = Git.at(options.cwd or "/", options.env or {})
+        if (repository := await repository_at(git)) is None:
+            raise HydraError(f"--worktree needs a git checkout, and {git.directory} is none.")
+        if like is None:
+            base, target = await starting_point(git, options.base)
+            like = Change(
+                version=1, id="", name="", repository=repository, base=base, head=base, target=target
+            )
+        project = as_a_name(os.path.basename(repository.root or git.directory))
+        if holder := self.records.holding(repository.root):
+            repository = replace(repository, root=holder.repository.root)
+        elif repository.root is None:  # A bare repository has no files of its own to copy.
+            roots = (path for path, on in (await git.checkouts()).items() if on and on == like.target)
+            repository = replace(repository, root=next(roots, None))
+        prefix = branch_prefix(branches := await git.branches())
+        others = [
+            each for each in self.records.with_worktrees() if each.repository.git_dir == repository.git_dir
+        ]
+        # A file system may not tell cases apart.
+        taken = {branch.lower() for branch in (*branches, *(each.branch or "" for each in others))}
+        paths = {session.row.worktree for session in self._sessions}
+
+        def is_free(name: str) -> bool:
+            is_held = self._is_name_held(name) or (run and any(e.name == name for e in self._sessions))
+            return f"{prefix}{name}".lower() not in taken and not is_held
+
+        def has_a_place(name: str) -> bool:
+            path = str(self.records.folder / name)
+            return not (
+                path in paths or self.records.holding(path) or os.path.lexists(path) or copy_of(path).exists()
+            )
+
+        if exactly and not is_free(wish):
+            raise HydraError(f"There is already a branch {prefix}{wish}. Choose another --name.")
+        name = (
+            wish
+            if exactly
+            else next(n for n in numbered(as_a_name(wish)) if is_free(n) and has_a_place(f"{project}-{n}"))
+        )
+        path = self.records.folder / next(filter(has_a_place, numbered(f"{project}-{name}")))
+        own = {"branch": prefix + name, "worktree": str(path), "setup": options.setup}
+        return self.records.save(replace(like, id=new_id(), name=wish, repository=repository, run=run, **own))
+
+    async def make(self, change: Change, env: Mapping[str, str]) -> str:
+        """Makes its worktree, or takes up what a killed daemon had begun.
+
+        Returns the directory to work in.
+        """
+        assert change.worktree and change.branch and change.head
+        if not change.ready:
+            git, path = await git_of(change, env := marked(env, change.id)), change.worktree
+            async with self.changing:
+                if not await git.tip(change.branch):
+                    reason = ("--create-reflog", "-m", f"{removal.MADE_FOR}{change.id}")
+                    await git.run("update-ref", *reason, f"refs/heads/{change.branch}", change.head, "")
+                if path not in await git.checkouts():
+                    await check_out(change.repository.git_dir, path, change.branch, env)
+            copied, _ = await prepare(
+                path, change.repository, change.setup, env, change.id, self._config.current
+            )
+            worktree = self.open(change, env)
+            await worktree.files.note_prepared(copied)
+            await worktree.watch(is_first=True)
+            self.records.update(change, ready=True)
+        return directory_in(change.worktree, change.repository.inner)
+
+    async def join(
+        self, run: str, name: str, cwd: str, env: Mapping[str, str], may_commit: Callable[[Change], bool]
+    ) -> Change | str:
+        """Returns the change that a run in that directory works on, or why there can be none."""
+        git = Git.at(cwd, env)
+        try:
+            if (repository := await repository_at(git)) is None or repository.root is None:
+                return "it works in a bare repository" if repository else "it works outside a git repository"
+            holder = self.records.holding(repository.root)
+            if holder and holder.worktree == repository.root and may_commit(holder):
+                return self.records.update(holder, holders=tuple({*holder.holders, run}))
+            files = Files(Git.at_root(repository.root, env), self.inventory_of_run(run))
+            files.inventory = (
+                Inventory.read(inventory_of(holder.worktree)) if holder and holder.worktree else Inventory()
+            )
+            await files.note_ignored_as_private()
+            base = await git.commit("HEAD")
+        except GitError as error:
+            return str(error).rstrip(".")
+        return self.records.save(
+            Change(
+                version=1, id=new_id(), name=name, repository=repository, base=base, run=run, holders=(run,)
+            )
+        )
+
+    async def take_back(self, change: Change) -> None:
+        """Discards one in which no agent has started."""
+        if not self.users(change):
+            with trio.CancelScope(shield=True):
+                await self.release(change, force=True)
+
+    async def clear_interrupted(self, still_wanted: Callable[[str], bool]) -> None:
+        """Discards those that a daemon was making when it died, but for a run's.
+
+        One may have been worked in.
+        """
+        for change in [each for each in self._interrupted if not (each.run and still_wanted(each.run))]:
+            await end_check(change.id, self._config.current)
+            if kept := (await self.release(change, force=False)).kept:
+                log.warning("Kept the unfinished worktree %s: %s", change.worktree, kept)
+
+    # Finding
+
+    def open(self, change: Change, env: Mapping[str, str], run: str | None = None) -> Worktree:
+        if change.worktree is None:
+            raise HydraError(f"The worktree of {change.name} was removed.")
+        return Worktree(change, self.records, env, self._config.reload_quietly(), run)
+
+    def in_place(self, change: Change, env: Mapping[str, str]) -> InPlace:
+        return InPlace(change, env, self.inventory_of_run(change.run or ""))
+
+    async def checkout_of(
+        self, change: Change, env: Mapping[str, str], run: str | None = None
+    ) -> Worktree | InPlace | None:
+        """Returns where its files are, if they are still there."""
+        if change.branch is None:
+            return self.in_place(change, env)
+        return (
+            found if change.worktree and await (found := self.open(change, env, run)).git.is_there() else None
+        )
+
+    def inventory_of_run(self, run: str) -> Path:
+        return self._state.runs / f"{run}.litter"
+
+    def of(self, session: TrackedSession) -> Change | None:
+        return found if (found := self.records.get(session.row.worktree_id)) and found.worktree else None
+
+    def made_for(self, run: str, cwd: str) -> Change | None:
+        return found if (found := self.records.holding(cwd)) and found.run == run else None
+
+    def named(self, name: str) -> Change | None:
+        """Finds a worktree by its own name or, once it has no session, by that of its last session."""
+        ready = [each for each in self.records.with_worktrees() if each.ready]
+        found = [each for each in ready if each.worktree_name == name] or [
+            each for each in ready if each.name == name and not self.users(each)
+        ]
+        if len(found) > 1:
+            raise HydraError(
+                f"{name} left several worktrees. Name one: {', '.join(e.worktree_name for e in found)}."
+            )
+        return found[0] if found else None
+
+    def users(self, change: Change) -> list[TrackedSession]:
+        """An ended session counts, since it can be respawned. The guest of a run that is over does not."""
+        present = (each for each in self._sessions if change.worktree and not (each.ended and each.row.guest))
+        return [e for e in present if e.row.worktree == change.worktree or _is_in(e.row.cwd, change.worktree)]
+
+    def has_busy_neighbours(self, change: Change) -> bool:
+        """Whether an agent may be running something in another checkout of the same repository."""
+        alike = (
+            e for e in self.records.with_worktrees() if e.repository.git_dir == change.repository.git_dir
+        )
+        places = [change.repository.root, *(each.worktree for each in alike if each.id != change.id)]
+        busy = (
+            each
+            for each in self._sessions
+            if not each.ended and each.doing.activity in ("working", "unknown")
+        )
+        return any(_is_in(each.row.cwd, place) for each in busy for place in places)
+
+    def environment_for(self, change: Change) -> Mapping[str, str]:
+        return next((each.launch.env for each in self.users(change) if each.launch), os.environ)
+
+    # Discarding
+
+    async def release(
+        self,
+        change: Change,
+        *,
+        force: bool,
+        name: str | None = None,
+        despite: Collection[TrackedSession] = (),
+        env: Mapping[str, str] | None = None,
+        landed: str | None = None,
+    ) -> Release:
+        """Removes its worktree and branch, unless a session uses them or, without `force`, they hold work.
+
+        The sessions in `despite` do not count while they are ended. `landed` has landed as another change.
+        """
+        outcome = partial(
+            Release, change.worktree_name, change.worktree or "", change.branch or "", into=change.target
+        )
+        env, saved = env or self.environment_for(change), None
+        async with self.changing:
+            if (latest := self.records.get(change.id)) is None or latest.worktree is None:
+                return outcome(None)  # Another request has removed it.
+            try:
+                work = None if force else await removal.work_in(latest, env, landed)
+                # This is looked at last, since a session may come while git is asked.
+                if users := [e.name for e in self.users(latest) if not (e.ended and e in despite)]:
+                    return outcome(f"it is also used by {', '.join(users)}", in_use=True)
+                if (kept := work) is None:
+                    if latest.ready and not force:
+                        saved = await removal.save_left_out(latest, self._workspace_of(latest), env)
+                    await removal.remove(latest, env, force=force)
+                    self.records.update(latest, worktree=None)
+                    self.records.let_go(latest.id)
+            except (HydraError, OSError) as error:
+                kept = str(error).rstrip(".")
+            if kept:
+                with suppress(HydraError):
+                    self.records.update(latest, name=name or latest.name, ready=True)
+        return outcome(kept, saved=saved)
+
+    async def foresee(self, change: Change, *, without: Collection[TrackedSession]) -> Fate:
+        """Says what `release` would do once those sessions are gone."""
+        env, ignored = self.environment_for(change), []
+        try:
+            kept, ignored = await removal.work_in(change, env), await removal.ignored_in(change, env)
+        except (HydraError, OSError) as error:
+            kept = str(error).rstrip(".")
+        if users := [each.name for each in self.users(change) if each not in without]:
+            kept = f"it is also used by {', '.join(users)}"
+        return Fate(
+            change.worktree_name,
+            change.worktree or "",
+            change.branch or "",
+            kept,
+            bool(users),
+            change.target,
+            ignored=ignored,
+        )
+
+    async def drop_refs(self, change: Change, run: str, env: Mapping[str, str], *, force: bool) -> list[str]:
+        """Drops the refs of a run that is being forgotten.
+
+        Returns those that hold what exists nowhere else.
+        """
+        if not await trio.Path(change.repository.git_dir).exists():
+            return []
+        in_place = None if change.branch else self.in_place(change, env)
+        return await removal.drop_refs(await git_of(change, env), run, in_place, force=force)
+
+    def _workspace_of(self, change: Change) -> Path:
+        return Path(change.workspace or self._state.workspaces / f"{change.worktree_name}-{change.id[2:6]}")
+
+
+async def environment_in(records: ChangeStore, cwd: str, env: Mapping[str, str]) -> dict[str, str]:
+    """Returns the environment for an agent that is to work in that directory."""
+    if (change := records.holding(cwd)) and change.worktree:
+        return await isolated(env, change.repository, change.worktree, change.setup)
+    return as_given(env)
+
+
+async def follow_move(records: ChangeStore, cwd: str | None, env: Mapping[str, str]) -> None:
+    """If the repository at `cwd` is one that has gone from its recorded place, records its new one."""
+    lost = [
+        e
+        for e in (*records.with_worktrees(), *records.plan_branches())
+        if not await trio.Path(e.repository.git_dir).exists()
+    ]
+    with suppress(GitError):
+        if not (lost and cwd and (here := await repository_at(Git.at(cwd, env)))):
+            return
+        git = Git.of(here.git_dir, env)
+        known, branches = await git.checkouts(), await git.branches()
+        found = [
+            e
+            for e in lost
+            if e.worktree in known
+            or (e.plan and e.branch in branches and e.head and await git.commit(e.head))
+        ]
+        moved = {each.repository.git_dir for each in found}
+        if paths := [e.worktree for e in found if e.worktree and await trio.Path(e.worktree).exists()]:
+            await git.run("worktree", "repair", *paths)
+        for change in (each for each in records.all() if each.repository.git_dir in moved) if moved else ():
+            records.update(change, repository=Repository(here.git_dir, here.root, change.repository.inner))
+
+
+def check_options(options: WorktreeOptions) -> None:
+    for flag, text in (("--base", options.base), ("--setup", options.setup)):
+        if text is None:
+            continue
+        if not options.worktree:
+            raise UsageError(f"{flag} is for a worktree. Add --worktree.")
+        if not text.strip() or len(text) > _LONGEST_OPTION or "\0" in text or text != well_formed(text):
+            raise UsageError(f"{flag} must be text of 1 to {_LONGEST_OPTION} characters.")
+
+
+def _is_in(directory: str | None, folder: str | None) -> bool:
+    return bool(folder) and f"{directory}/".startswith(f"{folder}/")

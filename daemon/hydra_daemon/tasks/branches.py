@@ -1,0 +1,52 @@
+"""The landed work of tasks as spans of their plans' branches, and the checks that go with it."""
+
+from collections.abc import Iterable, Mapping
+
+from hydra_daemon.changes import plans
+from hydra_daemon.changes.gate import Recipe
+from hydra_daemon.changes.plans import BranchWanted
+from hydra_daemon.store.changes import Change, Span
+from hydra_daemon.tasks.graph import Graph
+from hydra_daemon.tasks.node import Node
+
+
+def branch_wanted(graph: Graph, node: Node) -> BranchWanted:
+    top, base = graph.top(node), graph.settings(node).get("base")
+    return BranchWanted(top.id, top.name, graph.nearest(node, "cwd"), graph.nearest(node, "into"), base)
+
+
+def landed_among(nodes: Iterable[Node]) -> list[Node]:
+    """Returns those that have landed, in the order in which they did."""
+    return sorted(
+        {each.id: each for each in nodes if each.span}.values(), key=lambda e: e.landed.at if e.landed else ""
+    )
+
+
+def needed_by(graph: Graph, node: Node) -> list[Node]:
+    return landed_among(each for it in graph.dependencies(node) for each in graph.leaves(it))
+
+
+def with_all_before(graph: Graph, nodes: Iterable[Node]) -> list[Node]:
+    """Adds the landed tasks that these come after, however indirectly."""
+    found = {each.id: each for each in nodes}
+    waiting = list(found.values())
+    while waiting:
+        new = [each for each in needed_by(graph, waiting.pop()) if each.id not in found]
+        found |= {each.id: each for each in new}
+        waiting += new
+    return landed_among(found.values())
+
+
+def spans_of(nodes: Iterable[Node]) -> list[Span]:
+    return [each.span for each in nodes if each.span]
+
+
+async def recipes_of(
+    graph: Graph, nodes: Iterable[Node], plan: Change, env: Mapping[str, str], check: str | None = None
+) -> list[Recipe]:
+    """Returns each distinct check of those tasks. `check` takes the place of theirs."""
+    settings = ((graph.settings(each), graph.nearest(each, "cwd")) for each in nodes)
+    wanted = dict.fromkeys((check or each.get("check"), each.get("setup"), cwd) for each, cwd in settings)
+    return [
+        Recipe(check, setup, await plans.inner_of(plan, cwd, env)) for check, setup, cwd in wanted if check
+    ]

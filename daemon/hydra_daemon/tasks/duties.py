@@ -1,0 +1,111 @@
+"""What to do next for a task, as pure functions of the task, its run and a few facts about its work.
+
+The scheduler gives a task a duty. `next_act` says what that duty calls for now: an act of the driver's, or
+just an event for the scheduler. Where the act is a launch, `way_to_launch` says how.
+"""
+
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from hydra_daemon.api.task_params import DEFAULT_PROTOCOL
+from hydra_daemon.errors import HydraError
+from hydra_daemon.runs.protocol import Protocol
+from hydra_daemon.runs.record import Record
+from hydra_daemon.tasks import endings, limits
+from hydra_daemon.tasks.events import Failed, Released, Trouble
+from hydra_daemon.tasks.graph import Graph
+from hydra_daemon.tasks.node import Node, Usage
+
+Act = Literal["launch", "follow", "land", "note_landing", "tidy"]
+Way = Literal["begin", "only_land", "continue", "catch_up"]
+Limits = tuple[float | None, int | None]
+"""A run's limits on cost and on tokens."""
+
+
+@dataclass(frozen=True, slots=True)
+class WorkFacts:
+    """How the work of a task's ended run stands."""
+
+    has_its_directory: bool
+    is_changed_by_hand: bool = False
+    is_behind: bool = False
+    """The plan's branch has commits that the work lacks."""
+    lacks_a_dependency: bool = False
+
+
+def next_act(node: Node, record: Record | None) -> Act | Released | Failed:
+    if node.duty == "tidy":
+        return "tidy"
+    if record and record.landed:
+        return "note_landing"
+    if node.duty == "follow" and record:
+        return "follow"
+    if node.status not in ("running", "landing"):
+        return Released(node.id)
+    if node.duty == "launch":
+        return "launch"
+    return "land" if record else Failed(node.id, Trouble("its run was removed"))
+
+
+def way_to_launch(node: Node, record: Record, protocol: Protocol, facts: WorkFacts) -> Way:
+    before = record.state.plan.protocol
+    is_alike = (before.roles.keys(), before.phases.keys()) == (protocol.roles.keys(), protocol.phases.keys())
+    if not (record.members and is_alike and facts.has_its_directory):
+        return "begin"
+    is_complete = record.state.outcome == "complete" and not endings.why_nothing_was_made(record)
+    if is_complete and not (
+        record.refusal or node.news or facts.lacks_a_dependency or facts.is_changed_by_hand
+    ):
+        return "only_land"
+    # Otherwise unfinished work is left as it is, to be committed past the repository's hooks.
+    if facts.is_behind and (facts.lacks_a_dependency or record.refusal or not record.unfinished):
+        return "catch_up"
+    return "continue"
+
+
+def settings_of(graph: Graph, node: Node) -> dict[str, Any]:
+    """Returns the task's settings with the defaults of a task's run."""
+    settings: dict[str, Any] = {"protocol": DEFAULT_PROTOCOL} | graph.settings(node)
+    if settings.setdefault("unattended", "answerWithin" not in settings):
+        settings.pop("answerWithin", None)
+    return settings
+
+
+def run_params(graph: Graph, node: Node, protocol: Protocol, *, in_git: bool) -> dict[str, Any]:
+    settings = settings_of(graph, node)
+    if settings["protocol"] != graph.top(node).settings.get("protocol", DEFAULT_PROTOCOL):
+        # A `solo` task beneath a `build` has no critic to take the critic's settings.
+        for name, known in (("roles", protocol.roles), ("windows", protocol.phases)):
+            if name in settings and name not in node.settings:
+                settings[name] = {key: value for key, value in settings[name].items() if key in known}
+    return settings | {
+        "topic": node.title,
+        "name": node.name,
+        "cwd": graph.nearest(node, "cwd"),
+        "worktree": in_git,
+        "base": None,
+        "setup": settings.get("setup") if in_git else None,
+        "check": settings.get("check") if protocol.check else None,  # The landing runs it all the same.
+    }
+
+
+def nearest_limits(graph: Graph, node: Node) -> Limits:
+    above = ChainMap(*(each.settings for each in graph.lineage(node)))
+    return above.get("maxCost"), above.get("maxTokens")
+
+
+def limits_left(graph: Graph, node: Node, usage: Mapping[str, Usage], *, anew: bool) -> Limits:
+    """The run may use all that is left, so that its agents are warned. The scheduler adds the runs up."""
+    left: dict[str, float] = {}
+    for holder in graph.lineage(node):
+        for budget in limits.budgets_of(holder, usage[holder.id]):
+            if budget.is_spent:
+                raise HydraError(f"{holder.name} cannot go on: {budget.reason}.")
+            left[budget.flag] = min(left.get(budget.flag, budget.limit), budget.limit - budget.used)
+    cost, tokens = (0, 0) if anew else (node.usage.cost_usd or 0, node.usage.tokens or 0)
+    return (
+        cost + left["--max-cost"] if "--max-cost" in left else None,
+        tokens + int(left["--max-tokens"]) if "--max-tokens" in left else None,
+    )

@@ -1,1 +1,0 @@
-"""A git worktree and a branch for a session or a run."""
