@@ -9,12 +9,14 @@ CLAUDE_BIN = TEST_CLAUDE_BIN="$(CURDIR)/$(CLAUDE_DIR)/node_modules/.bin"
 CODEX_BIN = TEST_CODEX_BIN="$(CURDIR)/$(CODEX_DIR)/node_modules/.bin"
 OLD_BASH := .tools/bash-4.4.18
 NTFY := .tools/ntfy-2.21
+NEW_GIT := .tools/git-2.56
+PACKAGES := .tools/projects
 RELEASES := 78119f0 e8dfe29
 PYTEST_ARGS ?=
 # Two for each of two cores. More only slow each other, and each may have a Chromium.
 WORKERS ?= 4
 
-.PHONY: bench soak mutants screenshot manual demo test test-quick test-like-a-mac test-claude test-codex test-ntfy test-upgrade lint need-tmux need-node
+.PHONY: bench soak mutants screenshot manual demo test test-quick test-like-a-mac test-claude test-codex test-ntfy test-projects test-upgrade lint need-tmux need-node
 
 demo: need-tmux .venv/.run
 	$(BIN)/hydra demo
@@ -38,6 +40,10 @@ test-codex: need-tmux .venv/.dev $(CODEX_DIR)/.installed
 
 test-ntfy: need-tmux .venv/.dev $(NTFY)/.installed
 	TEST_NTFY="$(CURDIR)/$(NTFY)/bin/ntfy" $(BIN)/pytest -n 4 tests/messages/real_ntfy $(PYTEST_ARGS)
+
+test-projects: need-tmux .venv/.dev $(CLAUDE_DIR)/.installed $(NEW_GIT)/.installed $(PACKAGES)/.installed
+	tests/support/offline.sh env $(CLAUDE_BIN) TEST_NEW_GIT="$(CURDIR)/$(NEW_GIT)/bin" TEST_PACKAGES="$(CURDIR)/$(PACKAGES)" \
+		$(BIN)/pytest -n 2 --dist worksteal tests/real_projects $(PYTEST_ARGS)
 
 test-upgrade: need-tmux .venv/.dev $(CLAUDE_DIR)/.installed $(CODEX_DIR)/.installed $(RELEASES:%=.tools/wheels-%/.built)
 	rm -f .tools/wheels-checkout/hydra_daemon-*
@@ -116,10 +122,19 @@ $(CODEX_DIR)/.installed: | need-node
 		$(BIN)/pip wheel --quiet -c "$$source/constraints.txt" --wheel-dir $(@D) "$$source[notify]"
 	@touch $@
 
-$(OLD_BASH)/.installed $(NTFY)/.installed:
+$(OLD_BASH)/.installed $(NTFY)/.installed $(NEW_GIT)/.installed:
 	@command -v micromamba >/dev/null || { echo "This needs micromamba, to install $(notdir $(@D))." >&2; exit 1; }
 	rm -rf $(@D)
 	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --channel conda-forge $(subst -,=,$(notdir $(@D)))
+	@touch $@
+
+# The projects are installed where there is no network, so what they need is fetched first.
+$(PACKAGES)/.installed: | need-node $(BIN)/pip
+	$(BIN)/pip download --quiet -c constraints.txt --dest $(@D)/wheels pytest setuptools hatchling editables
+	npm install --silent --no-audit --no-fund --prefix $(@D)/npm --cache $(@D)/npm-cache --save-dev --save-exact \
+		husky@9.1.7 @commitlint/cli@19.8.1 @commitlint/config-conventional@19.8.1
+	npm ci --silent --no-audit --no-fund --prefix $(@D)/npm --cache $(@D)/npm-cache
+	npm config get registry >$(@D)/registry
 	@touch $@
 
 .tools/peers/.installed: | need-node

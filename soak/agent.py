@@ -12,6 +12,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 import threading
 import time
@@ -172,11 +173,22 @@ class Agent:
             self.rewrite(Path("steps", f"{max(taken, default=0) + 1}-{name}"), lambda _: [name])
         elif name in steps and int(steps[name].name.partition("-")[0]) in taken:
             steps[name].rename(f"steps/{max(taken) + 1}-{name}")
+        if orders["hides"]:  # Its worktree passes the check at once, and a clone only after the second turn.
+            self.rewrite(Path("needs", name), lambda _: [f"{'ignored' if turn == 1 else 'helpers'}/{name}"])
+            self.rewrite(Path("ignored" if turn == 1 else "helpers", name), lambda _: [name])
         if orders["hopeless"] or turn <= orders["failures"]:
             self.rewrite(Path("broken", name), lambda _: [name])
         else:
             Path("broken", name).unlink(missing_ok=True)
+        if orders["amends"]:
+            self.amend()
         time.sleep(orders["pace"])
+
+    def amend(self):
+        """It amends whatever is at HEAD, which may be the commit that its task began from."""
+        git = "git -c user.name=Agent -c user.email=agent@example.invalid"
+        script = f"{git} add --all && {git} commit --quiet --amend --allow-empty --no-edit"
+        subprocess.run(["sh", "-c", script], capture_output=True, start_new_session=True)
 
     def rewrite(self, path, change):
         path.parent.mkdir(exist_ok=True)

@@ -19,7 +19,8 @@ TRUNK = "hydra/night"
 
 _CHECK = """
 ! ls broken/* 2>/dev/null && ! grep -rs '^<<<<<<<' shared &&
-  ! ls steps 2>/dev/null | cut -d- -f1 | uniq -d | grep .
+  ! ls steps 2>/dev/null | cut -d- -f1 | uniq -d | grep . &&
+  for need in $(cat needs/* 2>/dev/null); do test -e "$need" || exit 1; done
 """
 _MOST_RETRIES = 8
 _OWN_FAULTS = ("the check failed 3 times in a row", "it could not be landed, after 2 returns")
@@ -37,7 +38,7 @@ class Backlog:
         if not self._tasks:
             return
         hydra = self._world.hydra
-        commit(make_repository(self._repository), {"check.sh": _CHECK})
+        commit(make_repository(self._repository), {"check.sh": _CHECK, ".gitignore": "ignored/\n"})
         lines = ['check = "bash check.sh"', 'restart = "always"', f"max_restarts = {UNENDING['maxRestarts']}"]
         for number, (name, task) in enumerate(self._tasks.items()):
             (hydra.work / f"{name}.json").write_text(json.dumps(task | {"pace": self._pace}))
@@ -101,12 +102,15 @@ class Backlog:
                 ),
                 work=_text_at(repository, branch, f"tasks/{name}").split() if branch else [],
             )
-        tips = git(repository, "log", "--walk-reflogs", "--format=%H", TRUNK).split()
+        tips = _tips_of(repository, TRUNK)
         shared = [_text_at(repository, TRUNK, f"shared/{number}") for number in range(2)]
         steps = [
             path.partition("-")[2]
             for path in git(repository, "ls-tree", "--name-only", TRUNK, "steps/").split()
         ]
+        with suppress(HydraError):  # A broken branch is refused, and counted by its own tips.
+            world.ask("land", name="night", force=True)
+        tips += _tips_of(repository, "main")[:-1]  # Its first commit has no check yet.
         return Night(
             SLOTS, tasks, {tip: _passes(repository, tip) for tip in tips}, "\n".join(shared).split(), steps
         )
@@ -124,6 +128,8 @@ def _random_graph(count, chance):
             "protocol": chance.choice(["solo", "solo", "build"]),
             "shares": chance.choice([None, None, 0, 1]),
             "takes_a_step": chance.random() < 0.5,
+            "hides": number % 4 == 2,
+            "amends": number % 3 == 0,
             "failures": 3 if number % 10 == 1 else chance.choice([0, 0, 0, 1]),
             "hopeless": number == count - 2,
         }
@@ -136,8 +142,13 @@ def _text_at(repository, branch, path):
     return ""
 
 
+def _tips_of(repository, branch):
+    return git(repository, "log", "--walk-reflogs", "--format=%H", branch).split()
+
+
 def _passes(repository, tip):
     with tempfile.TemporaryDirectory() as folder:
-        git(repository, "archive", "--output", f"{folder}/.tar", tip)
-        done = subprocess.run(["bash", "-c", "tar xf .tar && bash check.sh"], cwd=folder, capture_output=True)
+        git(folder, "clone", "--shared", "--no-checkout", repository, ".")
+        git(folder, "checkout", "--detach", tip)
+        done = subprocess.run(["bash", "check.sh"], cwd=folder, capture_output=True)
     return done.returncode == 0

@@ -64,7 +64,7 @@ class Night:
     slots: int
     tasks: dict[str, TaskFacts]
     tips: dict[str, bool]
-    """Each commit that the trunk has pointed at, and whether it passes the check."""
+    """Each commit that the trunk or main has pointed at, and whether a clone of it passes the check."""
     shared_lines: list[str]
     steps: list[str]
     """Both hold the names of tasks, as the trunk has them."""

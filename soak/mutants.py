@@ -25,6 +25,7 @@ _LIFECYCLE = "daemon/hydra_daemon/sessions/lifecycle.py"
 _SOAK = ("soak", "--faults", "100", "--sessions", "6", "--runs", "1", "--rate", "2")
 _TASKS = 16
 _TASKS_IN = "daemon/hydra_daemon/tasks/"
+_CHANGES_IN = "daemon/hydra_daemon/changes/"
 _SEEDS = (1, 2, 3)
 """So short a soak may by chance hold no fault that meets the missing guard."""
 
@@ -86,8 +87,21 @@ MUTANTS = {
         task_checker.NOT_LANDED_ONCE,
     ),
     "check-the-merge": Mutant(
-        "daemon/hydra_daemon/worktrees/landing.py",
-        {"if candidate != tip and landing.check and": "if False and"},
+        f"{_CHANGES_IN}landing.py",
+        {"request.recipes if candidate != tip else ()": "()"},
+        task_checker.BROKEN_BRANCH,
+    ),
+    "a-fresh-checkout": Mutant(
+        f"{_CHANGES_IN}gate.py",
+        {"directory_in(path, recipe.inner)": "change.worktree or path"},
+        task_checker.BROKEN_BRANCH,
+    ),
+    "a-pass-is-of-one-tree": Mutant(
+        f"{_CHANGES_IN}gate.py", {"[git_dir, tree, recipe]": "[git_dir, recipe]"}, task_checker.BROKEN_BRANCH
+    ),
+    "a-failure-is-no-pass": Mutant(
+        f"{_CHANGES_IN}gate.py",
+        {"return done if done.passed else": "return replace(done, passed=True) if done else"},
         task_checker.BROKEN_BRANCH,
     ),
     "count-the-slots": Mutant(
@@ -96,13 +110,14 @@ MUTANTS = {
         task_checker.OVER_THE_LIMIT,
     ),
     "one-run": Mutant(
-        f"{_TASKS_IN}launching.py",
-        {"if await self._can_go_on(record, plan):": "if False:"},
-        task_checker.RUN_TWICE,
+        f"{_TASKS_IN}duties.py", {"if not (record.members and": "if not (False and"}, task_checker.RUN_TWICE
     ),
     "go-on-from-the-work": Mutant(
         f"{_TASKS_IN}launching.py",
-        {"if await self._can_go_on(record, plan):": "if False:", "earlier or tip": "tip"},
+        {
+            "await self._go_on(node, record, branch)": "False",
+            "(branch, earlier, work, env)": "(branch, None, None, env)",
+        },
         task_checker.WORK_LOST,
     ),
 }

@@ -21,7 +21,7 @@ def judge(night, logs):
     for name, task in night.tasks.items():
         yield from _judge_task(name, task, work[name], night)
     for tip in (each for each, passes in night.tips.items() if not passes):
-        yield BROKEN_BRANCH, f"the branch pointed at {tip}"
+        yield BROKEN_BRANCH, f"a branch pointed at {tip}"
     yield from _judge_overlaps(logs, night.slots)
 
 

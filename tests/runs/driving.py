@@ -150,7 +150,7 @@ class Played(Watched):
         )
         self.door, self.name, self.cwd = door, self.first.get("name"), Path(self.first["cwd"])
 
-    def turn(self, role, files=None, verdict=None, content="Done."):
+    def turn(self, role, files=None, verdict=None, content="Done.", **more):
         """A file whose text is None is deleted."""
         self.until(actor=role)
         for name, text in (files or {}).items():
@@ -158,7 +158,7 @@ class Played(Watched):
         self.hydra.until(self.names[role], lambda session: session["pid"])
         bridge = self.door.bridge(self.names[role])
         advance = partial(
-            bridge.call, "advance", content=content, **({"verdict": verdict} if verdict else {})
+            bridge.call, "advance", content=content, **more, **({"verdict": verdict} if verdict else {})
         )
         if advance().startswith("Your turn is not over"):
             advance()

@@ -189,8 +189,8 @@ def take_turns(model, turns):
     model.otherwise = reply
 
 
-def advance(turn, content, **verdict):
-    return ToolCall("mcp__hydra__advance", turn=turn, content=content, **verdict)
+def advance(turn, content, **more):
+    return ToolCall("mcp__hydra__advance", turn=turn, content=content, **more)
 
 
 def _block(reply, index):

@@ -2,9 +2,10 @@
 
 import subprocess
 
-_ENVIRONMENT = {
+ENVIRONMENT = {
     "PATH": "/usr/bin:/bin:/usr/local/bin",
     "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_EDITOR": "true",
     **{f"GIT_{who}_NAME": "Tester" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_EMAIL": "tester@example.invalid" for who in ("AUTHOR", "COMMITTER")},
 }
@@ -12,9 +13,7 @@ _ENVIRONMENT = {
 
 def git(directory, *arguments):
     command = ["git", "-C", directory, *arguments]
-    return subprocess.run(
-        command, env=_ENVIRONMENT, check=True, capture_output=True, text=True
-    ).stdout.strip()
+    return subprocess.run(command, env=ENVIRONMENT, check=True, capture_output=True, text=True).stdout.strip()
 
 
 def write(directory, files):

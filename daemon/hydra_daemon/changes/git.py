@@ -23,7 +23,7 @@ _LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GI
 _HABITS = ("GIT_DIFF_OPTS", *(f"GIT_{each}_PATHSPECS" for each in ("LITERAL", "GLOB", "NOGLOB", "ICASE")))
 _NOBODY_TO_ASK = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "never", "GIT_EDITOR": "true"}
 _SETTINGS = (
-    *("rerere.enabled=false", "merge.autoStash=false", "merge.verifySignatures=false"),
+    *("rerere.enabled=false", "merge.autoStash=false"),
     *("core.quotePath=false", "core.splitIndex=false", "core.ignoreStat=false", "core.safecrlf=false"),
     *("log.showSignature=false", "i18n.commitEncoding=UTF-8", "i18n.logOutputEncoding=UTF-8"),
     *("gc.auto=0", "maintenance.auto=false", "core.fsmonitor=false"),  # each would leave a process behind

@@ -77,7 +77,7 @@ async def move(repository: Git, branch: str, old: str, new: str, known: str | No
         elif await checkout.branch() != branch:
             return False
         else:
-            options = ("--quiet", "--ff-only", "--no-overwrite-ignore")
+            options = ("--quiet", "--ff-only", "--no-overwrite-ignore", "--no-verify-signatures")
             git = checkout.with_env(GIT_REFLOG_ACTION="hydra: land")
             await git.run("-c", f"branch.{branch}.mergeOptions=", "merge", *options, new)
     except GitError:

@@ -56,7 +56,7 @@ async def prepare(
     copied: list[str] = []
     if repository.root and await (source := Git.at_root(repository.root, env)).is_there():
         await copy_submodules(source, Git.at_root(path, env))
-        copied = await _copy_in(source, path, [*await included_in(source), *await _own_hooks(source)])
+        copied = await _copy_in(source, path, await included_in(source)) + await copy_hooks(source, path)
     cwd, env = directory_in(path, repository.inner), await isolated(env, repository, path, setup)
     if setup:
         given = inheritable({**env, "HYDRA_REPOSITORY": repository.root or repository.git_dir})
@@ -120,12 +120,13 @@ async def included_in(source: Git) -> list[str]:
     return await source.paths("check-ignore", "-z", "--stdin", given=named, fine=(0, 1))
 
 
-async def _own_hooks(source: Git) -> list[str]:
+async def copy_hooks(source: Git, path: str) -> list[str]:
     """A relative core.hooksPath, such as husky's, is a folder in each checkout, which may be ignored."""
     folder = await source.run("config", "--type=path", "core.hooksPath", fine=(0, 1))
     if not folder or os.path.isabs(folder) or ".." in Path(folder).parts:
         return []
-    return await source.paths("--literal-pathspecs", "ls-files", "-z", "--others", "--", folder)
+    names = await source.paths("--literal-pathspecs", "ls-files", "-z", "--others", "--", folder)
+    return await _copy_in(source, path, names)
 
 
 async def _copy_in(source: Git, path: str, names: list[str]) -> list[str]:
@@ -139,7 +140,9 @@ async def _copy_in(source: Git, path: str, names: list[str]) -> list[str]:
     try:
         return [*venvs, *await trio.to_thread.run_sync(_copy, Path(source.directory), Path(path), names)]
     except OSError as error:
-        raise HydraError(f"Cannot copy what {INCLUDE_FILE} names: {one_line(str(error), 400)}.") from None
+        raise HydraError(
+            f"Cannot copy a file from {source.directory}: {one_line(str(error), 400)}."
+        ) from None
 
 
 def _copy(source: Path, target: Path, names: list[str]) -> list[str]:

@@ -13,6 +13,7 @@ from hydra_daemon.changes.files import Files
 from hydra_daemon.changes.git import Git
 from hydra_daemon.changes.in_place import InPlace
 from hydra_daemon.changes.repository import git_of
+from hydra_daemon.changes.spans import span_of
 from hydra_daemon.changes.worktree import inventory_of, ref_of
 from hydra_daemon.store.changes import Change, copy_of
 
@@ -35,7 +36,8 @@ async def work_in(change: Change, env: Mapping[str, str], landed: str | None = N
         staged = {
             e for e in await files.git.differences(head, None) if not files.inventory.explains(files.root, e)
         }
-        count = len({*await git.differences(head, await files.tree(head)), *inner, *staged})
+        tree = await files.tree((await span_of(git, change, head)).base)
+        count = len({*await git.differences(head, tree), *inner, *staged})
         submodules = await files.repositories_with_work()
     commits = await count_unmerged(git, change, {tip for tip in tips if tip}, landed)
     work = [

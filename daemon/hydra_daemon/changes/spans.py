@@ -99,11 +99,11 @@ async def show(
     left = await pending(git, change, spans, into, tip) if into and tip else []
     if files and files != await git.tree(spans[-1].head):
         left = [Span(left[-1].base if left else spans[-1].head if tip else spans[-1].base, files)]
-    left = left or _joined(spans)
-    base, work = (
-        left[0].base,
-        left[0].head if len(left) == 1 else (await apply_all(git, left, left[0].base)).tree,
-    )
+    shown = left or _joined(spans)
+    base, work = shown[0].base, shown[0].head
+    if len(shown) > 1:  # No two commits differ by just these.
+        base = tip if tip and left else base
+        work = (await apply_all(git, shown, base)).tree
     patch = None if params.stat else await git.output("diff-tree", "-r", "-M", "--patch", base, work)
     is_long, patch = len(patch or "") > wire.MAX_TEXT, patch and well_formed(patch[: wire.MAX_TEXT])
     stat = await diffstat(git, Span(base, work), 1000)

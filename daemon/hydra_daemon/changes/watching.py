@@ -35,7 +35,7 @@ def branch_of(entry_message: str) -> str | None:
 async def guard_stash(
     git: Git, users: Git | None, known: dict[str, str], base: str, tree: str
 ) -> tuple[list[str], list[str]]:
-    """Sees that none of the user's `known` entries is lost.
+    """Sees that none of the user's `known` entries is lost, and forgets those that have gone.
 
     Returns a sentence for each that the work has taken in, and one for each that has merely gone.
     """
@@ -54,9 +54,10 @@ async def guard_stash(
             taken.append(
                 f"The changes of the user's stash entry {name} are in {files}. It is still in their stash."
             )
-        elif entry not in present and not (
-            users and _is_mostly_in(edits, await _edits(users, "diff-index", f"{entry}^"))
-        ):
+        elif entry not in present:
+            del known[entry]
+            if users and _is_mostly_in(edits, await _edits(users, "diff-index", f"{entry}^")):
+                continue  # The user has taken it back.
             await git.run("update-ref", ref := f"refs/hydra/stash/{entry[:12]}", entry)
             gone.append(
                 f"The stash entry {name} went during the run. If not by your hand: `git stash apply {ref}`."

@@ -17,7 +17,7 @@ from hydra_daemon.changes.environment import isolated
 from hydra_daemon.changes.files import Files, keep_under, spare_index
 from hydra_daemon.changes.git import GITLINK, Git, GitError
 from hydra_daemon.changes.hooks import CommitRefused, Hooks, MessageRefused
-from hydra_daemon.changes.preparing import copy_submodules, secrets_in
+from hydra_daemon.changes.preparing import copy_hooks, copy_submodules, secrets_in
 from hydra_daemon.changes.repository import require_branch
 from hydra_daemon.host.checks import marked
 from hydra_daemon.store.changes import Change, ChangeStore, Span
@@ -52,6 +52,8 @@ class Worktree:
         self.files = Files(self.git, inventory_of(change.worktree), change.repository.root)
 
     async def hooks(self) -> Hooks:
+        if users := await self._users():  # An agent's `git clean` must not switch them off.
+            await copy_hooks(users, self.files.root)
         env = await isolated(self._env, self.change.repository, self.files.root, self.change.setup)
         return Hooks(
             self.git,
@@ -230,10 +232,10 @@ class Worktree:
         if not (present or inventory.stash):
             return
         inventory.stash |= self._users_entries(present)
-        self.files.save_inventory()
         taken, gone = await watching.guard_stash(
             git, await self._users(), inventory.stash, await self._base(), await self.tree()
         )
+        self.files.save_inventory()
         for note in gone:
             self._changes.add_note(self.change, note)
         if taken:

@@ -19,10 +19,13 @@ CHECK = "pytest -q"
 
 
 class Team:
-    """One model for all agents. `turns` is from a task and a turn of its builder to that turn's replies."""
+    """One model for all agents. `turns` is from a task and a turn of its builder to that turn's replies.
+
+    `messages` is from the same to the commit message with which that turn ends.
+    """
 
     def __init__(self, hydra, model):
-        self.turns, self._hydra, self._replies = {}, hydra, {}
+        self.turns, self.messages, self._hydra, self._replies = {}, {}, hydra, {}
         model.otherwise = self._reply
 
     def write(self, task, path, text):
@@ -44,7 +47,8 @@ class Team:
             return "Waiting."
         (phase, turn), task = given[-1], re.search(r"This is Hydra's task `(\w+)`", request.text)[1]
         verdict = {"verdict": "approve"} if phase == "reviewing" else {}
-        ending = advance(int(turn), f"{phase} of {task} is over.", **verdict)
+        message = {"commit_message": text} if (text := self.messages.get((task, int(turn)))) else {}
+        ending = advance(int(turn), f"{phase} of {task} is over.", **verdict, **message)
         replies = self._replies.setdefault((task, turn), [*self.turns.get((task, int(turn)), ()), ending])
         return replies.pop(0) if replies else "Waiting."
 
