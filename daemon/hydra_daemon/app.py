@@ -18,11 +18,12 @@ from hydra_daemon.agents.planning import Planner
 from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.paths import StateDir
+from hydra_daemon.changes.environment import environment_in
 from hydra_daemon.changes.gate import Gate
 from hydra_daemon.changes.landing import Lander
 from hydra_daemon.changes.plans import PlanBranches
 from hydra_daemon.changes.results import Results
-from hydra_daemon.changes.worktrees import Worktrees, environment_in
+from hydra_daemon.changes.worktrees import Worktrees
 from hydra_daemon.diagnosis.exits import ExitRecorder
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import descriptors

@@ -21,10 +21,9 @@ from msgspec.structs import replace
 
 from hydra_daemon.base.times import from_iso, iso
 from hydra_daemon.changes.upgrading import with_facts_from_git
-from hydra_daemon.changes.worktrees import new_id
 from hydra_daemon.runs.record import Record
 from hydra_daemon.runs.views import brief
-from hydra_daemon.store.changes import Change, Landing, Repository, Span, read_copies
+from hydra_daemon.store.changes import Change, Landing, Repository, Span, new_id, read_copies
 from hydra_daemon.store.database import dump, load
 from hydra_daemon.store.store import Store
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import trio
 
-from hydra_daemon.changes.worktrees import environment_in
+from hydra_daemon.changes.environment import environment_in
 from support.repository import commit, git, write
 
 

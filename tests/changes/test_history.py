@@ -50,6 +50,17 @@ async def test_nor_when_the_work_is_brought_up_to_date(project):
     )
 
 
+async def test_nor_when_the_user_has_reset_the_target_to_before_the_base(project):
+    commit(project.repo, {"secret": "made-up-key", "README": "second\n"})
+    work = await project.open()
+    await work.commit({"README": "ours\n"}), git(project.repo, "reset", "--hard", "HEAD^")
+    assert (await work.worktree.catch_up("main"))[1] == ["README"]
+    await work.commit({"README": "both\n"}), await work.land()
+    assert git(project.repo, "log", "main", "--", "secret") == "" and "secret" not in files_at(
+        project.repo, "main"
+    )
+
+
 async def test_an_agent_that_amends_the_base_brings_none_of_it_again(project):
     commit(project.repo, {"old": ""})
     work = await project.open()

@@ -175,7 +175,7 @@ async def test_work_that_is_still_in_the_stash_is_not_committed_as_nothing(proje
     for _ in range(2):
         with pytest.raises(CommitRefused, match=r"git stash pop stash@\{0\}"):
             await work.commit()
-        await work.worktree.watch()  # A retry must not take the entry for the user's.
+        await work.worktree.surroundings.record()  # A retry must not take the entry for the user's.
     git(work.path, "stash", "pop")
     await work.commit()
     assert work.changed() == ["src/app.py"]

@@ -14,7 +14,7 @@ from hydra_daemon.base.text import last_lines
 from hydra_daemon.changes.git import Git, without_locators
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import commands
-from hydra_daemon.store.changes import Repository
+from hydra_daemon.store.changes import ChangeStore, Repository
 
 _ORIGINALS = "HYDRA_ORIGINAL_ENV"
 """This holds the user's own value of each variable that was changed, for a checkout made from this one."""
@@ -34,6 +34,13 @@ def as_given(env: Mapping[str, str]) -> dict[str, str]:
     except (ValueError, TypeError):
         raise HydraError(f"{_ORIGINALS} is Hydra's own variable, and has been changed. Unset it.") from None
     return {name: value for name, value in restored.items() if value is not None}
+
+
+async def environment_in(records: ChangeStore, cwd: str, env: Mapping[str, str]) -> dict[str, str]:
+    """Returns the environment for an agent or a check that is to work in that directory."""
+    if (change := records.holding(cwd)) and change.worktree:
+        return await isolated(env, change.repository, change.worktree, change.setup)
+    return as_given(env)
 
 
 async def isolated(

@@ -177,6 +177,13 @@ class Git:
         )
         return list(map(one_line, listed))
 
+    async def reflog(self, ref: str, most: int = -1) -> list[tuple[str, str]]:
+        """Returns the commit and the message of each entry, newest first. No plumbing reads a reflog."""
+        entries = await self.lines(
+            "log", "--walk-reflogs", f"--max-count={most}", "--format=%H %gs", ref, "--"
+        )
+        return [each.partition(" ")[::2] for each in entries]
+
     async def is_set(self, setting: str) -> bool:
         return await self.run("config", "--type=bool", setting, fine=(0, 1)) == "true"
 

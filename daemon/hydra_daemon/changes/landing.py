@@ -26,7 +26,7 @@ from hydra_daemon.changes.git import Git, GitError
 from hydra_daemon.changes.history import History, Style
 from hydra_daemon.changes.hooks import Hooks, MessageRefused
 from hydra_daemon.changes.repository import git_of, require_branch
-from hydra_daemon.changes.watching import on_foreign_commits, plan_on
+from hydra_daemon.changes.surroundings import on_foreign_commits
 from hydra_daemon.changes.worktree import Worktree
 from hydra_daemon.errors import HydraError, LandingRefused
 from hydra_daemon.run_model import Landed
@@ -110,7 +110,7 @@ class Lander:
             return self._finish(
                 change, Landing(tuple(request.spans), into, tip, tip, iso(), request.run)
             ), False
-        plan = plan_on(self._store.changes, change, into)
+        plan = self._store.changes.plan_on(change, into)
         foreign = await on_foreign_commits(git, plan, tip) if plan else None
         checkout = await moving.checkout_with(git, into, source)
         candidate = await self._candidate(git, change, request, pending, tip, env)
@@ -186,7 +186,7 @@ class Lander:
         with self._store.transaction():
             change = changes.update(change, candidate=None)
             changes.update(change, landings=(*change.landings, landing))
-            if (plan := plan_on(changes, change, landing.into)) and landing.commit != landing.before:
+            if (plan := changes.plan_on(change, landing.into)) and landing.commit != landing.before:
                 changes.update(plan, head=landing.commit)
             if landing.run:
                 self._on_landed(landing.run, landing.landed)

@@ -17,15 +17,15 @@ from hydra_daemon.changes import moving, removal, spans
 from hydra_daemon.changes.git import Git, GitError
 from hydra_daemon.changes.repository import (
     branch_prefix,
+    follow_move,
     git_of,
     repository_at,
     require_branch,
     starting_point,
 )
-from hydra_daemon.changes.watching import on_foreign_commits
-from hydra_daemon.changes.worktrees import follow_move, new_id
+from hydra_daemon.changes.surroundings import on_foreign_commits
 from hydra_daemon.errors import HydraError
-from hydra_daemon.store.changes import Change, ChangeStore, Span
+from hydra_daemon.store.changes import Change, ChangeStore, Span, new_id
 
 Environment = Mapping[str, str]
 
@@ -194,11 +194,13 @@ async def how_to_update(plan: Change, into: str, env: Environment) -> str | None
     """Returns the commands that bring the branch up to date with `into`, unless it is so already."""
     git, branch = await git_of(plan, env), plan.branch or ""
     tip, head = await require_branch(git, into), await git.tip(branch)
-    if head is None or await git.contains(head, tip):
+    if head is None:
         return None
     [first, *_] = await spans.pending(git, plan, [Span(plan.base or head, head)], into, tip) or [
         Span(head, head)
     ]
+    if first.base == tip:
+        return None
     if await git.contains(tip, first.base):
         return f"git switch {branch} && git merge {into}"
     return (

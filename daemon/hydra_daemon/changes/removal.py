@@ -146,8 +146,8 @@ async def _owns_branch(git: Git, change: Change) -> bool:
     """
     if not (change.branch and await git.tip(change.branch)):
         return False
-    entries = await git.run("log", "--walk-reflogs", "--format=%gs", f"refs/heads/{change.branch}", "--")
-    first = entries.rpartition("\n")[2]
+    entries = await git.reflog(f"refs/heads/{change.branch}")
+    first = entries[-1][1] if entries else ""
     if first.startswith(MADE_FOR):
         return first == f"{MADE_FOR}{change.id}"
     return change.branch_existed or not first.startswith("branch: Created")

@@ -1,4 +1,4 @@
-"""Finding the repository of a directory, and the commit that work there starts from."""
+"""Finding the repository of a directory or a change, and the commit that work there starts from."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -10,7 +10,7 @@ import trio
 from hydra_daemon.base.text import did_you_mean, one_line, well_formed
 from hydra_daemon.changes.git import Git, GitError
 from hydra_daemon.errors import HydraError
-from hydra_daemon.store.changes import Change, Repository
+from hydra_daemon.store.changes import Change, ChangeStore, Repository
 from hydra_shell.files import tail
 
 _MOST_LISTED = 200
@@ -44,6 +44,32 @@ async def git_of(change: Change, env: Mapping[str, str]) -> Git:
             f" `hydra diff {change.name}` in its new place, and Hydra follows it."
         )
     return Git.of(git_dir, env, root if root and await trio.Path(root).is_dir() else None)
+
+
+async def follow_move(records: ChangeStore, cwd: str | None, env: Mapping[str, str]) -> None:
+    """If the repository at `cwd` is one that has gone from its recorded place, records its new one."""
+    in_use = (*records.with_worktrees(), *records.plan_branches())
+    places = {each.repository.git_dir for each in in_use}
+    gone = {each for each in places if not await trio.Path(each).exists()}
+    with suppress(GitError):
+        if not (gone and cwd and (here := await repository_at(Git.at(cwd, env)))):
+            return
+        git = Git.of(here.git_dir, env)
+        checkouts, branches = await git.checkouts(), await git.branches()
+
+        async def is_here(change: Change) -> bool:
+            is_plans = change.plan and change.branch in branches and await git.commit(change.head or "")
+            return change.worktree in checkouts or bool(is_plans)
+
+        found = [each for each in in_use if each.repository.git_dir in gone and await is_here(each)]
+        if paths := [e.worktree for e in found if e.worktree and await trio.Path(e.worktree).exists()]:
+            await git.run("worktree", "repair", *paths)
+        moved = {each.repository.git_dir for each in found}
+        for change in records.all() if moved else ():
+            if change.repository.git_dir in moved:
+                records.update(
+                    change, repository=Repository(here.git_dir, here.root, change.repository.inner)
+                )
 
 
 async def starting_point(git: Git, base: str | None) -> tuple[str, str | None]:

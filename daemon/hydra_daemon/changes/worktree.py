@@ -12,13 +12,14 @@ import trio
 
 from hydra_daemon.base.config import Config
 from hydra_daemon.base.text import some_of
-from hydra_daemon.changes import spans, watching
+from hydra_daemon.changes import spans
 from hydra_daemon.changes.environment import isolated
 from hydra_daemon.changes.files import Files, keep_under, spare_index
 from hydra_daemon.changes.git import GITLINK, Git, GitError
 from hydra_daemon.changes.hooks import CommitRefused, Hooks, MessageRefused
 from hydra_daemon.changes.preparing import copy_hooks, copy_submodules, secrets_in
 from hydra_daemon.changes.repository import require_branch
+from hydra_daemon.changes.surroundings import Surroundings
 from hydra_daemon.host.checks import marked
 from hydra_daemon.store.changes import Change, ChangeStore, Span
 from hydra_shell.files import open_regular
@@ -48,20 +49,16 @@ class Worktree:
         assert change.worktree and change.branch
         self.change, self._changes, self._env, self._config = change, changes, env, config
         self._branch, self._mark, self._owner = change.branch, run or change.id, run or change.worktree_name
-        self.git = Git.at_root(change.worktree, marked(env, self._mark))
+        self.git = Git.at_root(change.worktree, marked(env, run) if run else env)
         self.files = Files(self.git, inventory_of(change.worktree), change.repository.root)
+        self.surroundings = Surroundings(change, changes, self.files)
 
     async def hooks(self) -> Hooks:
-        if users := await self._users():  # An agent's `git clean` must not switch them off.
+        if users := await self.surroundings.users():  # An agent's `git clean` must not switch them off.
             await copy_hooks(users, self.files.root)
         env = await isolated(self._env, self.change.repository, self.files.root, self.change.setup)
-        return Hooks(
-            self.git,
-            env,
-            self._mark,
-            self._config,
-            await secrets_in(self.files.root, self.files.inventory.private),
-        )
+        secrets = await secrets_in(self.files.root, self.files.inventory.private)
+        return Hooks(self.git, env, self._mark, self._config, secrets)
 
     async def tree(self) -> str:
         """Returns the work as it stands."""
@@ -83,9 +80,9 @@ class Worktree:
         `conflicted` are files that must hold no markers, even if the agent has committed them.
         """
         git, head = self.git, await self._return_to_branch()
-        await self._guard_plan_branch(head)
+        await self.surroundings.guard_plan_branch(head, ref_of(self._owner, "set-aside"))
         if is_guarded:
-            await self._guard_stash()
+            await self.surroundings.guard_stash(self._work)
         await self._require_committable(conflicted)
         await git.await_unlocked("index")
         base, merging = await self._base(), await git.commit("MERGE_HEAD")
@@ -114,7 +111,7 @@ class Worktree:
         commit, and whether it is a new one.
         """
         with suppress(CommitRefused):
-            await self._guard_stash()
+            await self.surroundings.guard_stash(self._work)
         git, tree = await self.git.with_identity(), await self.tree()
         if await git.under_way():
             kept = await git.commit_tree(tree, [await self.head()], messages[0])
@@ -125,11 +122,8 @@ class Worktree:
         try:
             commit = await git.commit_tree(tree, [head], await (await self.hooks()).accepted(messages))
         except MessageRefused:
-            await git.run(
-                "update-ref",
-                ref_of(self._owner, "work"),
-                commit := await git.commit_tree(tree, [head], messages[0]),
-            )
+            commit = await git.commit_tree(tree, [head], messages[0])
+            await git.run("update-ref", ref_of(self._owner, "work"), commit)
             return commit, True
         await git.run("update-ref", "-m", "hydra: unfinished", "HEAD", commit)
         await git.run("reset", "--quiet", fine=(0, 128))  # A stale lock must not lose the commit.
@@ -169,119 +163,26 @@ class Worktree:
         git, tip = self.git, await require_branch(self.git, into)
         if merging := await git.commit("MERGE_HEAD"):
             return merging, await git.conflicts()
-        if await git.contains(head := await self._return_to_branch(), tip):
-            return tip, []
+        head = await self._return_to_branch()
         await git.await_unlocked("index")
         tree = await self.files.stage(git, await self._base())
         work = await git.as_hydra().commit_tree(tree, [head], "The work before it was brought up to date")
+        whole = await spans.span_of(git, self.change, work)
+        [span, *_] = await spans.pending(git, self.change, [whole], into, tip)
+        if span.base == tip:
+            return tip, []
         await git.run("update-ref", ref := ref_of(self._owner, "work"), work)
-        [span, *_] = await spans.pending(
-            git, self.change, [await spans.span_of(git, self.change, work)], into, tip
-        )
         merged = await spans.apply(git, Span(span.base, work), tip, as_ours=True)
         self.change = self._changes.update(self.change, updates=(*self.change.updates, tip))
         await self.files.write(git, differences := await git.differences(tree, merged.tree))
         removals = (f"0 {'0' * len(tip)}\t{path}" for path in merged.conflicts)
         await git.paths("update-index", "-z", "--index-info", given=[*removals, *merged.entries])
-        if (users := await self._users()) and any(
-            each.new.startswith(GITLINK) for each in differences.values()
-        ):
+        has_new_submodule = any(each.new.startswith(GITLINK) for each in differences.values())
+        if has_new_submodule and (users := await self.surroundings.users()):
             await copy_submodules(users, git)
         await self._begin_merge(tip)
         await git.run("update-ref", "-d", ref)
         return tip, merged.conflicts
-
-    # What lies outside it
-
-    async def watch(self, *, is_first: bool = False) -> None:
-        """Records the stash and the user's checkout as they stand before the agents begin."""
-        inventory = self.files.inventory
-        present = await watching.stash_of(self.git)
-        # An entry that has its branch's name, and is older than the worktree, is not its agent's.
-        earlier = {entry: text for entry, text in present.items() if is_first or entry in inventory.stash}
-        inventory.stash = self._users_entries(present) | {
-            e: t for e, t in earlier.items() if watching.branch_of(t) == self._branch
-        }
-        if users := await self._users():
-            inventory.users_files = await watching.uncommitted_stamps(users)
-            inventory.users_head, inventory.users_branch = await users.commit("HEAD"), await users.branch()
-        self.files.save_inventory()
-        self.change = self._changes.update(self.change, notes=())
-
-    async def changed_outside(self, *, is_empty: bool) -> list[str]:
-        users, inventory = await self._users(), self.files.inventory
-        return (
-            await watching.changed_in(users, self.git, inventory, is_empty=is_empty)
-            if users and inventory.users_head
-            else []
-        )
-
-    async def _users(self) -> Git | None:
-        users = Git.at_root(self.change.repository.root or "/nowhere", self._env)
-        return users if await users.is_there() else None
-
-    def _users_entries(self, stash: dict[str, str]) -> dict[str, str]:
-        """An entry that was made on one of Hydra's branches is an agent's, and comes and goes."""
-        agents = {each.branch for each in self._changes.with_worktrees()}
-        return {
-            entry: text for entry, text in stash.items() if watching.branch_of(text) not in (None, *agents)
-        }
-
-    async def _guard_stash(self) -> None:
-        git, inventory, present = self.git, self.files.inventory, await watching.stash_of(self.git)
-        if not (present or inventory.stash):
-            return
-        inventory.stash |= self._users_entries(present)
-        taken, gone = await watching.guard_stash(
-            git, await self._users(), inventory.stash, await self._base(), await self.tree()
-        )
-        self.files.save_inventory()
-        for note in gone:
-            self._changes.add_note(self.change, note)
-        if taken:
-            raise CommitRefused(
-                f"{taken[0]} All worktrees share one stash. Undo those changes, which are not yours."
-            )
-        for number, (entry, text) in enumerate(present.items()):
-            if watching.branch_of(text) == self._branch and entry not in inventory.stash:
-                raise CommitRefused(
-                    "Some of the work is still in the stash, where no commit has it. Take it back with"
-                    " `git stash pop"
-                    f" stash@{{{number}}}`, or drop that entry if it is not wanted."
-                )
-
-    async def _guard_plan_branch(self, head: str) -> None:
-        """Takes the agent's own commits off its plan's branch, where they would have passed no check."""
-        git, plan = self.git, watching.plan_on(self._changes, self.change, self.change.target)
-        if (
-            not (plan and plan.branch and plan.head)
-            or plan.branch_existed
-            or (tip := await git.tip(plan.branch)) in (None, plan.head)
-        ):
-            return
-        assert tip
-        added = await git.lines("rev-list", tip, f"^{plan.head}", "--")
-        if (
-            not added
-            or not set(added) <= await watching.commits_made_in(git)
-            or plan.branch in (await git.checkouts()).values()
-        ):
-            return
-        is_work, commits = await git.contains(head, tip), some_of(await git.subjects(tip, f"^{plan.head}"), 5)
-        if not is_work:
-            await keep_under(git, ref_of(self._owner, "set-aside"), tip)
-        self._changes.add_note(
-            self.change,
-            f"Its agent committed on {plan.branch} ({commits}), and Hydra moved that branch back.",
-        )
-        await git.run(
-            "update-ref", "-m", "hydra: an agent's commits", f"refs/heads/{plan.branch}", plan.head, tip
-        )
-        if not is_work:
-            raise CommitRefused(
-                f"You committed on {plan.branch} ({commits}), which only Hydra may move. That is undone."
-                " Make those changes here."
-            )
 
     # Its branch
 
@@ -307,6 +208,9 @@ class Worktree:
                 f"The submodule or inner repository {some_of(changed)} has files or commits that a commit of"
                 " this repository cannot hold. Move them out of it, or undo them and say what is needed."
             )
+
+    async def _work(self) -> Span:
+        return Span(await self._base(), await self.tree())
 
     async def _base(self) -> str:
         merging = await self.git.commit("MERGE_HEAD") if self.change.updates else None

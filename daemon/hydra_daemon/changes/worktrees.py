@@ -5,7 +5,6 @@ Whoever works in a worktree's directory shares it.
 
 import logging
 import os
-import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -21,7 +20,6 @@ from hydra_daemon.base.names import as_a_name, numbered
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.text import well_formed
 from hydra_daemon.changes import removal
-from hydra_daemon.changes.environment import as_given, isolated
 from hydra_daemon.changes.files import Files
 from hydra_daemon.changes.git import Git, GitError
 from hydra_daemon.changes.in_place import InPlace
@@ -32,15 +30,11 @@ from hydra_daemon.changes.worktree import Worktree, inventory_of
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.host.checks import end_check, marked
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.store.changes import Change, ChangeStore, Repository, copy_of
+from hydra_daemon.store.changes import Change, ChangeStore, copy_of, new_id
 
 log = logging.getLogger(__name__)
 
 _LONGEST_OPTION = 8192
-
-
-def new_id() -> str:
-    return f"w-{secrets.token_hex(6)}"
 
 
 class Worktrees:
@@ -138,7 +132,7 @@ class Worktrees:
             )
             worktree = self.open(change, env)
             await worktree.files.note_prepared(copied)
-            await worktree.watch(is_first=True)
+            await worktree.surroundings.record(is_first=True)
             self.records.update(change, ready=True)
         return directory_in(change.worktree, change.repository.inner)
 
@@ -317,38 +311,6 @@ class Worktrees:
 
     def _workspace_of(self, change: Change) -> Path:
         return Path(change.workspace or self._state.workspaces / f"{change.worktree_name}-{change.id[2:6]}")
-
-
-async def environment_in(records: ChangeStore, cwd: str, env: Mapping[str, str]) -> dict[str, str]:
-    """Returns the environment for an agent that is to work in that directory."""
-    if (change := records.holding(cwd)) and change.worktree:
-        return await isolated(env, change.repository, change.worktree, change.setup)
-    return as_given(env)
-
-
-async def follow_move(records: ChangeStore, cwd: str | None, env: Mapping[str, str]) -> None:
-    """If the repository at `cwd` is one that has gone from its recorded place, records its new one."""
-    lost = [
-        e
-        for e in (*records.with_worktrees(), *records.plan_branches())
-        if not await trio.Path(e.repository.git_dir).exists()
-    ]
-    with suppress(GitError):
-        if not (lost and cwd and (here := await repository_at(Git.at(cwd, env)))):
-            return
-        git = Git.of(here.git_dir, env)
-        known, branches = await git.checkouts(), await git.branches()
-        found = [
-            e
-            for e in lost
-            if e.worktree in known
-            or (e.plan and e.branch in branches and e.head and await git.commit(e.head))
-        ]
-        moved = {each.repository.git_dir for each in found}
-        if paths := [e.worktree for e in found if e.worktree and await trio.Path(e.worktree).exists()]:
-            await git.run("worktree", "repair", *paths)
-        for change in (each for each in records.all() if each.repository.git_dir in moved) if moved else ():
-            records.update(change, repository=Repository(here.git_dir, here.root, change.repository.inner))
 
 
 def check_options(options: WorktreeOptions) -> None:

@@ -6,8 +6,9 @@ from hydra_daemon.agents.environment import inheritable
 from hydra_daemon.api import table
 from hydra_daemon.api.params import Diff, Land, Remove
 from hydra_daemon.api.results import Arrival, Changes, Removal
+from hydra_daemon.changes.repository import follow_move
 from hydra_daemon.changes.results import Results
-from hydra_daemon.changes.worktrees import Worktrees, follow_move
+from hydra_daemon.changes.worktrees import Worktrees
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.operations.tasks import TaskOperations

@@ -12,7 +12,7 @@ from hydra_daemon.api.operation import Params, R
 from hydra_daemon.api.params import ContinueRun, LatestRuns, OfRun, RunListing, StartRun
 from hydra_daemon.base import wire
 from hydra_daemon.base.times import spoken
-from hydra_daemon.changes.worktrees import follow_move
+from hydra_daemon.changes.repository import follow_move
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.threads import off_the_loop
 from hydra_daemon.operations.dispatch import Caller, handles

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.text import some_of
+from hydra_daemon.changes.environment import environment_in
 from hydra_daemon.changes.files import shown
 from hydra_daemon.changes.gate import Gate, Recipe
 from hydra_daemon.changes.hooks import CommitRefused, MessageRefused, own_messages
@@ -19,7 +20,7 @@ from hydra_daemon.changes.in_place import InPlace
 from hydra_daemon.changes.landing import FLAKY
 from hydra_daemon.changes.results import describe
 from hydra_daemon.changes.worktree import Worktree
-from hydra_daemon.changes.worktrees import Worktrees, environment_in
+from hydra_daemon.changes.worktrees import Worktrees
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.checks import CheckResult, end_check, run_check
 from hydra_daemon.runs.events import Concluded, Tended
@@ -54,7 +55,7 @@ class Work:
         if isinstance(checkout, InPlace):
             commit = await checkout.snapshot(subject, record.state.commit)
         else:
-            await checkout.watch()
+            await checkout.surroundings.record()
             edits = record.state.plan.protocol.edits(phase)
             commit = await (checkout.head() if edits else checkout.commit(own_messages(subject)))
         return head, commit, await checkout.git.tree(commit)
@@ -164,7 +165,7 @@ async def _with_surroundings(record: Record, checkout: Worktree | InPlace, commi
     result = record.result
     if isinstance(checkout, InPlace):
         return replace(result, changed_since=shown(await checkout.changed_since(commit)))
-    outside = await checkout.changed_outside(is_empty=result.is_unchanged)
+    outside = await checkout.surroundings.changed_in_users_checkout(is_empty=result.is_unchanged)
     notes = [*checkout.change.notes, *[FLAKY] * any(each.flaky for each in record.state.checks)]
     if outside:
         root = checkout.change.repository.root

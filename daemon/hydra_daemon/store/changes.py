@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -111,6 +112,12 @@ class ChangeStore:
     def plan_branches(self, plan: str | None = None) -> list[Change]:
         return self._where("plan = ?", plan) if plan else self._where("plan IS NOT NULL")
 
+    def plan_on(self, change: Change, branch: str | None) -> Change | None:
+        """Returns the change of the plan that made, or else uses, that branch of the same repository."""
+        plans = (each for each in self.plan_branches() if each.ready and each.branch == branch)
+        alike = (each for each in plans if each.repository.git_dir == change.repository.git_dir)
+        return min(alike, key=lambda each: each.branch_existed, default=None)
+
     def holding(self, directory: str | None) -> Change | None:
         """Returns the change whose worktree that directory is in."""
         with suppress(ValueError, IndexError):
@@ -182,6 +189,10 @@ class GateStore:
     def drop_checkout(self, name: str) -> None:
         with self._database.transaction(durable=False):
             self._database.execute("DELETE FROM gate_checkouts WHERE name = ?", name)
+
+
+def new_id() -> str:
+    return f"w-{secrets.token_hex(6)}"
 
 
 def copy_of(worktree: str) -> Path:

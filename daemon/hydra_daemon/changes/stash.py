@@ -1,0 +1,81 @@
+"""Guarding the stash, which all worktrees of a repository share.
+
+git cannot say who popped an entry. So the user's entries are recorded, and known again by their lines.
+"""
+
+import re
+from collections.abc import Collection
+
+from hydra_daemon.base.text import some_of
+from hydra_daemon.changes.git import Git
+from hydra_daemon.store.changes import Span
+
+_ENTRIES_WATCHED = 10
+
+Entries = dict[str, str]
+"""The message of each entry by its commit, newest first."""
+Edits = set[tuple[str, str]]
+"""Each line that a patch adds or removes, with the heading of its file."""
+
+
+async def read(git: Git) -> Entries:
+    return dict(await git.reflog("refs/stash")) if await git.commit("refs/stash") else {}
+
+
+def made_on(branch: str | None, entries: Entries) -> Entries:
+    return {entry: text for entry, text in entries.items() if _branch_of(text) == branch}
+
+
+def made_elsewhere(branches: Collection[str | None], entries: Entries) -> Entries:
+    """An entry that names no branch is a tool's, such as lint-staged's, and is left out too."""
+    return {entry: text for entry, text in entries.items() if _branch_of(text) not in (None, *branches)}
+
+
+async def guard(
+    git: Git, users: Git | None, known: Entries, present: Entries, work: Span
+) -> tuple[list[str], list[str]]:
+    """Sees that none of the user's `known` entries is lost, and forgets those that have gone.
+
+    Returns a sentence for each that the work has taken in, and one for each that has merely gone.
+    """
+    watched = [*list(present)[:_ENTRIES_WATCHED], *(known.keys() - present.keys())]
+    entries, taken, gone = [each for each in watched if each in known and await git.commit(each)], [], []
+    in_work = await _edits(git, "diff-tree", "-r", work.base, work.head) if entries else set()
+    for entry in entries:
+        edits, name = await _edits(git, "diff-tree", "-r", f"{entry}^", entry), repr(known[entry])
+        if untracked := await git.commit(f"{entry}^3"):
+            edits |= await _edits(git, "diff-tree", "-r", "--root", "--no-commit-id", untracked)
+        if _is_mostly_in(edits, in_work):
+            if entry not in present:
+                await git.as_hydra().run("stash", "store", "--message", known[entry], entry)
+            files = some_of(sorted({heading.rpartition(" b/")[2] for heading, _ in edits}))
+            taken.append(
+                f"The user's stash entry {name} has been applied here, to {files}. They still have it."
+            )
+        elif entry not in present:
+            del known[entry]
+            if not (users and _is_mostly_in(edits, await _edits(users, "diff-index", f"{entry}^"))):
+                await git.run("update-ref", ref := f"refs/hydra/stash/{entry[:12]}", entry)
+                gone.append(f"The stash entry {name} was dropped. If not by you: `git stash apply {ref}`.")
+    return taken, gone
+
+
+def _branch_of(message: str) -> str | None:
+    found = re.match(r"(?:WIP on|On) ([^:]+):", message)
+    return found[1] if found else None
+
+
+async def _edits(git: Git, *command: str) -> Edits:
+    found, heading = set(), ""
+    for line in await git.lines(*command, "-p", "-U0", "--binary", "--no-renames", "--"):
+        if line.startswith("diff --git "):
+            heading = line
+        elif not line.startswith(("index ", "@@ ", "--- ", "+++ ", "\\ ")):
+            found.add((heading, line))
+    return found
+
+
+def _is_mostly_in(edits: Edits, others: Edits) -> bool:
+    """An agent may have edited some of those lines since. Two edits of one line share only its removal."""
+    added = {each for each in edits if not each[1].startswith("-")} or edits
+    return 2 * len(added & others) > len(added)
