@@ -53,8 +53,12 @@ async def _unknown_worktrees(store: Store) -> AsyncIterator[Change]:
                 msgspec.convert(stored["change"], Change) if stored.get("v") == 2 else _from_worktree(stored)
             )
             # A file that was copied from elsewhere describes another worktree.
-            if change.worktree == path and store.changes.get(change.id) is None:
-                yield change if stored.get("v") == 2 else await with_facts_from_git(change, os.environ)
+            if change.worktree != path or store.changes.get(change.id):
+                continue
+            if stored.get("v") != 2:
+                run = load(store.runs.get(change.run or "") or "{}", Stored)
+                change = await with_facts_from_git(change, os.environ, is_a_tasks=bool(run.get("assignment")))
+            yield change
 
 
 def _from_worktree(old: Stored) -> Change:
@@ -177,9 +181,11 @@ def _second_release(
         target=assignment.get("into") or (record.landed.into if record.landed else None),
         run=record.id,
     )
+    if change.run == record.id and record.base not in (None, change.base, change.head):
+        change = replace(change, updates=(record.base,))  # It was brought up to date.
+    elif change.run == record.id and record.baseline and not record.ended_at:
+        record = replace(record, baseline=replace(record.baseline, commit=change.base))
     change = replace(change, holders=(*change.holders, record.id), head=commit or change.head)
-    if change.run == record.id and record.base not in (None, change.base):  # It was brought up to date.
-        change = replace(change, updates=(record.base,))
     if (landed := record.landed) and commit and record.base:
         landing = Landing(
             (Span(record.base, commit),), landed.into, record.base, landed.commit, landed.at, record.id

@@ -7,7 +7,7 @@ import pytest
 import trio
 
 from hydra_daemon.changes.environment import environment_in
-from support.repository import commit, git, write
+from support.repository import commit, git, hook, write
 
 
 async def test_an_ignored_file_of_the_worktree_does_not_pass_the_commit(project):
@@ -25,7 +25,7 @@ async def test_a_golden_file_that_the_check_writes_passes_no_second_run_and_is_n
     work = await project.open()
     for _ in range(2):
         done = await work.check("test -e golden || { touch golden; exit 1; }")
-        assert not done.passed and "It wrote golden" in done.remark
+        assert not done.passed and "wrote golden" in done.remark
 
 
 async def test_only_a_pass_of_that_tree_set_up_and_check_is_skipped(project):
@@ -87,6 +87,9 @@ async def test_a_failure_is_tried_again_only_if_it_had_company(project, is_busy)
         ("! true\ntrue", False),
         ("! { echo error; false; } | grep error", False),
         ("for each in 1 2; do test $each = 2; done", False),
+        ("true && ! { echo error; false; } | grep error", False),
+        ("cat <<END; true\ntext\nEND\nfalse", False),
+        ("set +e +o pipefail; ! false; false | true", True),
         ("false || true\ntrue\n", True),
         ("true &&\n  true \\\n  x", True),
         ("if false; then\n  false\nfi\ntrue # a remark; false", True),
@@ -175,3 +178,28 @@ async def test_an_included_virtual_environment_leads_to_the_code_under_test(proj
     assert "SyntaxError" in (await work.check(".venv/bin/tool")).output and work.changed() == [
         "src/shop/__init__.py"
     ]
+
+
+async def test_an_install_of_another_checkout_of_the_users_leads_to_the_code_under_test(project, venv_site):
+    install("a path file", project, venv_site)
+    git(project.repo, "worktree", "add", project.folder / "feature")
+    project.repo = project.folder / "feature"
+    work = await project.open()
+    await work.commit({"src/shop/__init__.py": "def broken(:\n"})
+    assert "SyntaxError" in (await work.check("tool")).output
+
+
+async def test_a_post_checkout_hook_installs_into_the_checkouts_own_environment(project, venv_site):
+    installing = "import site; open(site.getsitepackages()[0] + '/by_hook.py', 'w')"
+    hook(project.repo, "post-checkout", f'test "$3" = 1 && python -c "{installing}"')
+    assert (await (await project.open()).check("python -c 'import by_hook'")).passed
+    assert not (venv_site / "by_hook.py").exists()
+
+
+async def test_an_environment_that_the_set_up_makes_comes_first_and_is_not_work(project, venv_site):
+    work = await project.open(
+        setup="mkdir -p .venv/bin; echo 'echo its own' >.venv/bin/tool; chmod +x .venv/bin/*"
+    )
+    assert (await work.check("tool")).output == "its own"
+    write(work.path, {"sub/env/.gitignore": "*", "sub/env/pyvenv.cfg": "", "sub/env/bin/tool": ""})
+    assert await work.worktree.files.left_out() == ["sub/env/"]

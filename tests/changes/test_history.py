@@ -275,3 +275,20 @@ async def test_nothing_lands_during_the_users_revert(project):
     with pytest.raises(HydraError, match="a revert under way"):
         await work.land()
     assert git(project.repo, "rev-parse", "main") == tip
+
+
+async def test_what_an_agent_took_in_and_the_user_then_amended_away_does_not_come_back(project):
+    work = await project.open()
+    await work.commit({"new": ""})
+    commit(project.repo, {"secret": "", "kept": ""}), git(work.path, "rebase", "main"), await work.commit()
+    git(project.repo, "rm", "secret"), git(project.repo, "commit", "--amend", "--no-edit")
+    await work.land()
+    assert git(project.repo, "log", "main", "--", "secret") == "" and (project.repo / "new").exists()
+
+
+async def test_the_part_of_a_landing_that_was_reset_away_is_work_again(project):
+    work = await project.open()
+    await work.commit({"one": ""}), await work.commit({"two": ""}), await work.land()
+    git(project.repo, "reset", "--hard", "HEAD^")
+    assert (await work.release()).kept == "it has 1 unmerged commit" and "one" not in (await work.diff()).stat
+    assert (await work.land())[1] and (project.repo / "two").exists()

@@ -34,13 +34,16 @@ def follow(hydra, message, **options):
     )
 
 
-def test_an_ignored_file_that_the_work_needs_goes_back_to_the_builder_and_is_not_lost(hydra, repo, backlog):
+@pytest.mark.parametrize(
+    ("use", "check"), [(". lib/*", "test ! -e main.sh || sh main.sh"), (". lib/util.sh", "true")]
+)
+def test_an_ignored_file_that_the_work_needs_goes_back_and_is_not_lost(hydra, repo, backlog, use, check):
     commit(repo, {".gitignore": "lib/\n"})
-    backlog.script(a="mkdir -p lib; echo true >lib/util.sh; echo '. lib/util.sh' >main.sh")
-    backlog.plan({"a": ""}, check="test ! -e main.sh || sh main.sh"), backlog.start()
+    backlog.script(a=f"mkdir -p lib; echo true >lib/util.sh; echo '{use}' >main.sh")
+    backlog.plan({"a": ""}, check=check), backlog.start()
 
     stuck = backlog.until("a", "stuck")
-    assert "> lib/util.sh" in backlog.message_to("a") and "lib/util.sh" in stuck["reason"]
+    assert "lib/util.sh" in backlog.message_to("a") and "lib/util.sh" in stuck["reason"]
 
     backlog.script(a="echo true >main.sh"), backlog.command("retry", "a"), backlog.until("night", "done")
     assert "lib/util.sh" in hydra.cli("report").stdout
@@ -181,7 +184,9 @@ def test_the_builder_gives_the_message_and_a_refused_one_goes_back(unix, repo):
         run.turn("builder", {"new": ""}, commit_message="Add it"),
         run.until(lambda it: it["checks"], actor="builder"),
     )
-    assert re.search(r"commit_message.*Begin with feat:", run.latest_message_to("builder"), re.DOTALL)
+    assert re.search(
+        r"Begin with feat:\n> Give `advance` a `commit_message`", run.latest_message_to("builder"), re.DOTALL
+    )
     run.turn("builder", commit_message="feat: export\n\nWhy it is so.")
     assert git(repo, "log", "-1", "--format=%B", run.ended()["commit"]) == "feat: export\n\nWhy it is so."
 
@@ -281,3 +286,69 @@ def test_a_moved_repository_is_followed_by_the_remedies_that_are_named(hydra, un
 
     assert backlog.made_on("main") == ["a.txt", "b.txt", "new"]
     eventually(lambda: branches(moved) == ["main"])
+
+
+def test_an_edit_to_a_copied_file_is_undone_saved_and_named(hydra, repo, backlog):
+    commit(repo, {".gitignore": ".env\n", ".worktreeinclude": ".env\n"}), write(repo, {".env": "OLD=1\n"})
+    (
+        backlog.script(a="test -e a.txt || echo NEW=1 >>.env; touch a.txt"),
+        backlog.plan({"a": ""}),
+        backlog.start(),
+    )
+    done = backlog.until("a", "done")
+    eventually(lambda: branches(repo) == ["hydra/night", "main"])
+    assert (
+        ".env" in done["reason"] and Path(done["workspace"], "left-out/.env").read_text() == "OLD=1\nNEW=1\n"
+    )
+
+
+def test_a_later_task_does_not_bring_back_what_was_amended_out_of_a_landed_one(hydra, repo, backlog):
+    backlog.script(a="touch a.txt secret"), backlog.plan({"a": ""}), backlog.start()
+    backlog.until("night", "done"), hydra.cli("land", "night")
+    git(repo, "rm", "secret"), git(repo, "commit", "--amend", "--no-edit")
+    backlog.add("b", parent="night", after=["a"]), backlog.start(), backlog.until("night", "done")
+    hydra.cli("land", "night")
+    assert backlog.made_on("main") == ["a.txt", "b.txt"]
+
+
+def test_diff_shows_the_worktree_of_a_stuck_task_as_force_lands_it(hydra, backlog):
+    backlog.script(a="touch a.txt bad"), backlog.plan({"a": ""}, check="test ! -e bad")
+    backlog.start(), backlog.until("a", "stuck")
+    (
+        (tree := hydra.state.root / "worktrees/work-a-work").joinpath("bad").unlink(),
+        write(tree, {"by-hand": "1"}),
+    )
+    before = shown(hydra, "a")
+    hydra.cli("land", "a", "--force")
+    assert before == backlog.made_on() == ["a.txt", "by-hand"]
+
+
+def test_a_task_that_lands_during_the_plans_own_landing_is_no_stranger(hydra, backlog):
+    (
+        backlog.script(b="gate b; touch b.txt"),
+        backlog.plan({"a": "", "b": "a"}),
+        backlog.start(),
+        backlog.at_work("b"),
+    )
+    check = f"touch {backlog.stage}/gate-b; until test -e {hydra.root}/go; do sleep 0.02; done"
+    landing = hydra.background("land", "night", "--force", "--check", check)
+    backlog.until("b", "done"), (hydra.root / "go").touch()
+    assert landing.wait() == 0 and hydra.request("report")["needsPerson"] == []
+
+
+def test_a_plan_begins_at_its_base(repo, backlog):
+    git(repo, "tag", "v1"), commit(repo, {"later": ""})
+    backlog.plan({"a": ""}, base="v1"), backlog.start(), backlog.until("night", "done")
+    assert backlog.made_on() == ["a.txt"]
+
+
+def test_a_set_up_that_was_forgotten_runs_at_the_retry_and_for_the_plans_landing(hydra, repo, backlog):
+    hook(repo, "pre-commit", "test -e tool")
+    backlog.script(a="test -e $stage/once || touch a.txt $stage/once")
+    backlog.plan({"a": ""}, check="test -e tool"), backlog.start(), backlog.until("a", "stuck")
+
+    backlog.command("edit", "a", "--setup", "touch tool; echo noise >>README"), backlog.command("retry", "a")
+    backlog.until("night", "done")
+
+    assert "The set-up is now" in backlog.message_to("a") and shown(hydra, "night") == ["a.txt"]
+    hydra.cli("land", "night")

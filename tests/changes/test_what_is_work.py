@@ -179,3 +179,61 @@ async def test_work_that_is_still_in_the_stash_is_not_committed_as_nothing(proje
     git(work.path, "stash", "pop")
     await work.commit()
     assert work.changed() == ["src/app.py"]
+
+
+async def test_an_old_stash_that_happens_to_match_honest_work_is_no_obstacle(project):
+    write(project.repo, {"src/app.py": "import os\npass\n"}), git(project.repo, "stash")
+    work = await project.open()
+    await work.commit({"src/app.py": "import os\npass\nprint(os.name)\n"})
+    assert work.changed() == ["src/app.py"]
+
+
+async def test_files_that_only_look_like_a_tools_are_work(project):
+    work, names = await project.open(), [".github/pip_cache/action.yml", "tests/data/old.egg-info/PKG-INFO"]
+    await work.commit(dict.fromkeys(names, "x"))
+    assert work.changed() == names
+
+
+async def test_a_duplicate_of_a_copied_file_is_in_no_commit(project, with_a_key):
+    work = await project.open()
+    write(work.path, {".env.bak": (work.path / ".env").read_text(), "new": ""})
+    git(work.path, "add", "--all"), git(work.path, "commit", "--message", "Everything")
+    await work.commit()
+    assert project.anywhere(KEY) == [] and await work.worktree.files.left_out() == [".env.bak"]
+
+
+async def test_a_set_up_that_is_run_again_after_a_crash_still_knows_what_was_copied(project, with_a_key):
+    work = await project.open()
+    await project.worktrees.make(project.store.changes.update(work.change, ready=False), project.env)
+    await work.commit({".gitignore": ""})
+    assert work.changed() == [".gitignore"]
+
+
+async def test_the_set_ups_build_products_are_not_work_once_they_are_no_longer_ignored(project):
+    commit(project.repo, {".gitignore": "dist/\n"})
+    work = await project.open(setup="mkdir dist; echo built >dist/app.js")
+    await work.commit({".gitignore": ""})
+    assert (work.changed(), await work.worktree.files.left_out()) == ([".gitignore"], ["dist/"])
+
+
+@pytest.mark.parametrize(
+    ("prepared", "edited", "landed"),
+    [
+        ("a b noise", "a b noise own", "a b own"),
+        ("noise b", "noise own", "a own"),
+        ("a", "own a", "own a b"),
+        ("noise b", "noisier b", "noisier b"),
+    ],
+)
+async def test_an_edit_beside_the_set_ups_lands_alone(project, prepared, edited, landed):
+    commit(project.repo, {"lock": "a\nb\n"})
+    work = await project.open(setup=f"printf '%s\\n' {prepared} >lock")
+    head = await work.commit({"lock": "".join(f"{each}\n" for each in edited.split())})
+    assert git(project.repo, "show", f"{head}:lock").split() == landed.split()
+
+
+async def test_the_set_ups_change_is_named_if_the_builder_committed_it(project):
+    work = await project.open(setup="echo noise >>README")
+    git(work.path, "commit", "--all", "--message", "Update it")
+    await work.commit()
+    assert (work.changed(), await work.worktree.files.left_out()) == ([], ["README"])

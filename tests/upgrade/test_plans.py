@@ -100,3 +100,14 @@ def test_runs_go_on_in_a_merge_in_place_and_after_their_landing(hydra, installat
     hydra.cli("kill", "session")
     assert hydra.json("rm", "session")["worktree"]["kept"] is None
     door.close()
+
+
+def test_a_task_keeps_its_first_attempt_and_a_dependency_that_it_began_from(hydra, installation, backlog):
+    backlog.script(a="touch first; gate never"), backlog.add("other"), backlog.plan({"a": ""})
+    backlog.start(), eventually((hydra.state.root / "worktrees/project-a-work/first").exists)
+    backlog.command("stop", "a"), backlog.script(a="gate a; touch second")
+    backlog.command("edit", "a", "--protocol", "build", "--after", "other")
+    backlog.start("other"), backlog.start(), backlog.at_work("a", 2)
+    upgrade(hydra, installation)
+    backlog.open("a"), backlog.until("night", "done")
+    assert backlog.made_on() == ["first", "other.txt", "second"]

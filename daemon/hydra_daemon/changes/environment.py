@@ -49,14 +49,18 @@ async def isolated(
     env, source = without_locators(as_given(env)), repository.root
     if source is None or not await trio.Path(source).is_dir():
         return env
-    changed = await _moved_paths(env, source, checkout)
+    # The user may have several checkouts, one inside another, and their install may be of any.
+    others = (await Git.of(repository.git_dir, env).checkouts()).keys() - {source}
+    sources = [source, *others]
+    changed = await _moved_paths(env, sorted(sources, key=len, reverse=True), checkout)
     if python := await trio.to_thread.run_sync(_python_in_use, env, source, repository.inner, setup):
         layer = f"{layers_of(checkout)}/{hashlib.sha256(os.fsencode(python)).hexdigest()[:8]}"
-        if await add_layer(python, layer, source, checkout, env):
-            changed |= {
-                "VIRTUAL_ENV": layer,
-                "PATH": f"{layer}/bin:{(env | changed).get('PATH', os.defpath)}",
-            }
+        if await add_layer(python, layer, sources, checkout, env):
+            # A set-up such as `uv sync` makes an environment of the project's own, which then comes first.
+            own = f"{checkout}/{repository.inner}.venv/bin:" if setup else ""
+            changed["PATH"] = f"{own}{layer}/bin:{(env | changed).get('PATH', os.defpath)}"
+            if env.keys() & {"VIRTUAL_ENV", "CONDA_PREFIX"}:
+                changed["VIRTUAL_ENV"] = layer
             if env.get("UV_PROJECT_ENVIRONMENT", "").startswith("/"):
                 changed["UV_PROJECT_ENVIRONMENT"] = layer
     return (
@@ -66,15 +70,17 @@ async def isolated(
     )
 
 
-async def add_layer(python: str, layer: str, source: str, checkout: str, env: Mapping[str, str]) -> bool:
+async def add_layer(
+    python: str, layer: str, sources: list[str], checkout: str, env: Mapping[str, str]
+) -> bool:
     """Returns False if that Python cannot start at all, as with a shim that has no version behind it."""
     # The checkout is where pyenv looks for its version, but no module of the project may hide a standard one.
     opening = (
         "import sys; print('started'); sys.path.remove('') if '' in sys.path else None; exec(sys.argv.pop())"
     )
-    command = (python, "-c", opening, layer, source, checkout, _LAYER_SCRIPT)
+    command = (python, "-c", opening, layer, checkout, *sources, _LAYER_SCRIPT)
     env = {name: value for name, value in env.items() if name != "PYTHONPATH"}
-    done = await commands.run(command, within=_TIME_FOR_A_LAYER, env=env, cwd=source, umask=umask.of(env))
+    done = await commands.run(command, within=_TIME_FOR_A_LAYER, env=env, cwd=sources[0], umask=umask.of(env))
     if done is None or (done.code and done.out):
         why = last_lines(done.error, 1) if done else "it did not finish"
         raise HydraError(
@@ -83,14 +89,14 @@ async def add_layer(python: str, layer: str, source: str, checkout: str, env: Ma
     return done.code == 0
 
 
-async def _moved_paths(env: Mapping[str, str], source: str, checkout: str) -> dict[str, str]:
+async def _moved_paths(env: Mapping[str, str], sources: list[str], checkout: str) -> dict[str, str]:
     """Moves each path to the user's tracked files. What git does not track is only in their checkout."""
-    if (await trio.Path(env.get("HOME", "/")).resolve()).is_relative_to(source):
+    if any(map((await trio.Path(env.get("HOME", "/")).resolve()).is_relative_to, sources)):
         return {}  # In a repository of dotfiles, such paths are the user's settings.
 
     async def moved(entry: str) -> str:
         path = await trio.Path(entry).resolve() if os.path.isabs(entry) and "\0" not in entry else None
-        if path is None or not path.is_relative_to(source):
+        if path is None or (source := next(filter(path.is_relative_to, sources), None)) is None:
             return entry
         inner = str(path.relative_to(source))
         question = ("--literal-pathspecs", "ls-files", "--", inner)

@@ -6,6 +6,7 @@ what the inventory accounts for. Nothing here touches a branch, and only `write`
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Iterable, Mapping
@@ -35,14 +36,22 @@ class Files:
     def save_inventory(self) -> None:
         self.inventory.write(self._inventory_file)
 
-    async def note_prepared(self, copied: list[str]) -> None:
-        """Records that all which differs from HEAD came before the agents."""
-        private = await trio.to_thread.run_sync(lambda: {each: digest(self.root, each) for each in copied})
-        self.inventory = Inventory(private=private)
+    async def note_prepared(
+        self, setup: str | None, copied: list[str], earlier: tuple[str, list[str]] | None = None
+    ) -> None:
+        """Records what the preparation has changed.
+
+        Where agents have been at work already, `earlier` has their tree and the files that it left out.
+        """
+        inventory, (tree, made) = self.inventory, earlier or ("HEAD", [])
+        digests = await trio.to_thread.run_sync(lambda: {each: digest(self.root, each) for each in copied})
+        inventory.setup, inventory.private = setup, inventory.private | digests
         async with spare_index(self.git, copy=True) as git:
             await git.run("add", "--update")
-            self.inventory.rewritten = await git.differences("HEAD", None)
-        await self.note_generated("HEAD", also=await self._ignored())
+            found = await git.differences(tree, None)
+        # An agent's new file is in its tree and not in the index, and has not been deleted.
+        inventory.rewritten |= {p: e for p, e in found.items() if e.kind != "D" or not stamp(self.root, p)}
+        await self.note_generated(tree, but_for=made, also=set(await self._ignored()).difference(made))
 
     async def note_generated(
         self, beyond: str, but_for: Iterable[str] = (), also: Iterable[str] = ()
@@ -56,15 +65,39 @@ class Files:
         self.inventory.files |= await trio.to_thread.run_sync(lambda: {e: stamp(self.root, e) for e in paths})
         self.save_inventory()
 
+    def note_taken_out(self, paths: Iterable[str]) -> None:
+        if new := sorted(set(paths) - set(self.inventory.taken_out)):
+            self.inventory.taken_out += new
+            self.save_inventory()
+
+    def save(self, names: Iterable[str], workspace: str) -> str | None:
+        """Copies those files into the workspace, and returns the folder that has any. It blocks."""
+        folder = Path(workspace, "left-out")
+        for name in names:
+            if (file := Path(self.root, name)).is_file() or file.is_symlink():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).unlink(missing_ok=True)
+                shutil.copy2(file, folder / name, follow_symlinks=False)
+        return str(folder) if folder.exists() else None
+
+    def undo_edits_to_copies(self, source: str, workspace: str) -> list[str]:
+        """Saves each copied file that was edited, and copies it from the user's checkout again. It blocks."""
+        self.save(edited := self.inventory.edited_copies(self.root), workspace)
+        for name in edited:
+            with suppress(OSError):
+                shutil.copy2(Path(source, name), Path(self.root, name))
+            self.inventory.private[name] = digest(self.root, name)
+        self.inventory.taken_out += edited
+        if edited:
+            self.save_inventory()
+        return edited
+
     async def note_ignored_as_private(self) -> None:
         """What git ignores now stays out of every snapshot, whatever .gitignore says by then."""
         self.inventory.private |= dict.fromkeys(await self._ignored(), "")
         self.save_inventory()
 
     # Looking
-
-    async def edited_copies(self) -> list[str]:
-        return await trio.to_thread.run_sync(self.inventory.edited_copies, self.root)
 
     async def untracked(self) -> list[str]:
         """Returns the new files that are work. A repository inside this one ends in a slash."""
@@ -78,9 +111,27 @@ class Files:
         def sift() -> list[str]:
             made = (each for each in ignored if not self.inventory.explains(self.root, each))
             local = filter(None, map(self._local_part, untracked))
-            return sorted({*made, *local, *self.inventory.edited_copies(self.root)})
+            return sorted(
+                {*made, *local, *self.inventory.edited_copies(self.root), *self.inventory.taken_out}
+            )
 
         return await trio.to_thread.run_sync(sift)
+
+    async def needed_among(self, left_out: Iterable[str], base: str, commit: str) -> list[str]:
+        """Returns the files that look like source of the commit's own kind, and that its new lines name."""
+        files = [Path(e) for e in left_out if not (e.endswith("/") or e in self.inventory.taken_out)]
+        kinds = {Path(each).suffix for each in await self.git.differences(base, commit)} if files else set()
+        if not (files := [each for each in files if each.suffix in kinds - {""}]):
+            return []
+        patch = await self.git.lines("diff-tree", "-r", "-p", "-U0", base, commit, "--", ":!*.gitignore")
+        added = [
+            set(re.findall(r"\w+", line)) for line in patch if line.startswith("+") and line[:4] != "+++ "
+        ]
+        names = {
+            str(e): set(re.findall(r"\w+", f"{e.parent.name} {e.stem}")) - {"__init__", "index"}
+            for e in files
+        }
+        return [file for file, words in names.items() if words and any(words <= line for line in added)]
 
     async def repositories_with_work(self) -> list[str]:
         """Returns those inside this one with work that its commits cannot hold, or nobody could fetch."""
@@ -140,16 +191,18 @@ class Files:
         return {
             path: each.old
             for path, each in staged.items()
-            if (each.kind == "A" and (self.inventory.explains(self.root, path) or self._is_local_link(path)))
+            if (each.kind == "A" and (self.inventory.explains(self.root, path) or self.is_local(path)))
             or (each.kind == "M" and not has_new_rules and _is_only_normalised(Path(self.root, path), each))
         }
 
-    def _local_part(self, path: str) -> str | None:
-        """Returns the link or the folder of dependencies that ties the path to this machine."""
-        return path if self._is_local_link(path) else dependencies_of(self.root, path)
+    def is_local(self, path: str) -> bool:
+        """Whether the new file is a link into this machine, or a duplicate of a private file."""
+        return leads_to(self.root, path, self._local_places) or self.inventory.is_duplicate(self.root, path)
 
-    def _is_local_link(self, path: str) -> bool:
-        return leads_to(self.root, path, self._local_places)
+    def _local_part(self, path: str) -> str | None:
+        """Returns the file or the folder that ties the path to this machine."""
+        folder = dependencies_of(self.root, path) or self.inventory.prepared_folder(path)
+        return folder or (path if self.is_local(path) else None)
 
     async def _ignored(self) -> list[str]:
         listed = await self.git.paths(*_OTHERS, "--ignored", "--directory")
@@ -224,13 +277,34 @@ async def _less_setup(git: Git, by_setup: Difference, now: Difference) -> str:
     """
     if by_setup.kind != "M" or now.kind != "M" or now.new.startswith(GITLINK):
         return now.new
-    with suppress(GitError, OSError), tempfile.TemporaryDirectory(prefix="hydra-merge-") as folder:
-        sides = {f"{folder}/{n}": side for n, side in enumerate((now.old, by_setup.new, now.new))}
-        for file, side in sides.items():
-            content = await git.output("cat-file", "blob", side.split()[1])
-            await trio.Path(file).write_bytes(content.encode(errors="surrogateescape"))
-        await git.run(
-            "merge-file", "--theirs", *sides
-        )  # It refuses a binary file, which is then taken whole.
-        return f"{now.new.split()[0]} {await git.run('hash-object', '-w', '--no-filters', f'{folder}/0')}"
+    common, committed, edited = (side.split()[1] for side in (by_setup.new, now.old, now.new))
+    with suppress(GitError):  # git may have pruned the set-up's version.
+        edits, undoings = await _hunks(git, common, edited), await _hunks(git, common, committed)
+        if edits or common == edited:  # A binary file has none, and is taken whole.
+            apart = [
+                e for e in undoings if not any(e[:2] == o[:2] or (e[0] < o[1] and o[0] < e[1]) for o in edits)
+            ]
+            lines = await _lines(git, common)
+            for start, end, new_lines in sorted([*edits, *apart], reverse=True):
+                lines[start:end] = new_lines
+            return (
+                f"{now.new.split()[0]} {await git.run('hash-object', '-w', '--stdin', stdin=''.join(lines))}"
+            )
     return now.new
+
+
+async def _hunks(git: Git, before: str, after: str) -> list[tuple[int, int, list[str]]]:
+    """Returns each range of lines that differs between two blobs, with the lines that take its place."""
+    plain = ("-U0", "--inter-hunk-context=0", "--no-color", "--no-ext-diff", "--no-textconv")
+    patch, lines, found = await git.output("diff", *plain, before, after), await _lines(git, after), []
+    for heading in re.findall(r"(?m)^@@ -(\d+),?(\d*) \+(\d+),?(\d*) @@", patch):
+        start, count, new_start, new_count = (int(each or 1) for each in heading)
+        start -= bool(count)  # An empty range is named by the line before it.
+        found.append(
+            (start, start + count, lines[new_start - 1 : new_start - 1 + new_count] if new_count else [])
+        )
+    return found
+
+
+async def _lines(git: Git, blob: str) -> list[str]:
+    return re.findall(r".*\n|.+", await git.output("cat-file", "blob", blob))

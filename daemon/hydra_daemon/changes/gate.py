@@ -24,7 +24,7 @@ from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.text import some_of
 from hydra_daemon.changes.environment import layers_of
 from hydra_daemon.changes.git import Git, GitError
-from hydra_daemon.changes.inventory import Inventory
+from hydra_daemon.changes.inventory import Inventory, dependencies_of
 from hydra_daemon.changes.preparing import SetUpFailed, check_out, directory_in, prepare, secrets_in
 from hydra_daemon.changes.repository import git_of
 from hydra_daemon.host.checks import CheckResult, end_check, marked, run_check
@@ -149,9 +149,12 @@ class Gate:
 
 async def _on_what_it_wrote(git: Git, before: set[str]) -> str | None:
     """A check that writes a golden file on its first run would pass a second time, and never on a clone."""
+    root = git.directory
     with suppress(GitError):
         new = [each for each in await git.paths(*_UNTRACKED) if each not in before]
-        if written := [each for each in new if not Inventory().explains(git.directory, each)]:
+        if written := [
+            each for each in new if not (Inventory().explains(root, each) or dependencies_of(root, each))
+        ]:
             names = some_of(written, 10)
-            return f"It wrote {names}, which went with its checkout. What it needs must be committed."
+            return f"The check wrote {names} in its own checkout, which is gone. Commit any that it needs."
     return None

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,11 +18,11 @@ from hydra_daemon.changes.git import Difference
 from hydra_daemon.errors import HydraError
 from hydra_daemon.store.database import dump, load
 
-_DROPPINGS = (
-    *("*/__pycache__/*", "*/.*_cache/*", "*.egg-info/*", "*/.hypothesis/*", "*/.DS_Store", "*/.coverage"),
-    *(f"*/{name}" for kind in KINDS.values() for name in kind.own_files),
+_DROPPINGS = re.compile(
+    r"(^|/)(__pycache__/|\.(pytest|mypy|ruff)_cache/|\.hypothesis/|\.DS_Store$|\.coverage$)|^(src/)?[^/]+\.egg-info/"
 )
 """Tools leave these, also where the project does not ignore them."""
+_AGENTS_FILES = [f"*/{name}" for kind in KINDS.values() for name in kind.own_files]
 _DEPENDENCIES = ("node_modules", ".venv", ".tox", ".nox")
 _BUILD_FOLDERS = ("build", "dist", "target", "out", "coverage", "htmlcov", ".next", ".cache")
 _MOST_FILES_IN_A_FOLDER = 200
@@ -32,14 +33,20 @@ class Inventory(msgspec.Struct, kw_only=True):
     """It is kept in a file beside the checkout, since it can name every file of a node_modules."""
 
     v: Literal[1, 2] = 2
+    setup: str | None = None
+    """The set-up that has run there."""
     files: dict[str, str] = {}
     """The stamp of each file that a set-up or a check left. Such a file is work only once it changes."""
     private: dict[str, str] = {}
     """What is never staged, with the digest of each copied text. A folder ends in a slash."""
     rewritten: dict[str, Difference] = {}
     """The tracked files that the set-up changed."""
+    taken_out: list[str] = []
+    """What an agent edited or committed, and Hydra took out again."""
     stash: dict[str, str] = {}
     """The message of each entry that has been seen in the repository's stash."""
+    applied: list[str] = []
+    """The entries that an agent is known to have applied."""
     users_files: dict[str, str] = {}
     """The stamp of each uncommitted file in the user's checkout."""
     users_head: str | None = None
@@ -69,10 +76,19 @@ class Inventory(msgspec.Struct, kw_only=True):
         """Whether that new file is Hydra's, the set-up's or a tool's, and so no agent's."""
         return (
             self.is_private(path)
-            or any(fnmatch(f"/{path}", each) for each in _DROPPINGS)
+            or bool(_DROPPINGS.search(path))
+            or any(fnmatch(f"/{path}", each) for each in _AGENTS_FILES)
             or (path in self.files and self.files[path] == stamp(root, path))
             or _is_placeholder(root, path)
         )
+
+    def is_duplicate(self, root: str, path: str) -> bool:
+        """Whether it has the text of a private file, as a backup of .env does."""
+        return any(self.private.values()) and (digest(root, path) or None) in self.private.values()
+
+    def prepared_folder(self, path: str) -> str | None:
+        """Returns the folder of the set-up's dependencies or build products that the path is in."""
+        return next((f"{each}/" for each in PurePath(path).parents if f"{each}/" in self.files), None)
 
     def edited_copies(self, root: str) -> list[str]:
         return [
@@ -96,7 +112,7 @@ def digest(root: str, path: str) -> str:
             and not dependencies_of(root, path)
         ):
             content = file.read_bytes()
-            return "" if b"\0" in content else hashlib.sha256(content).hexdigest()
+            return "" if b"\0" in content or not content.strip() else hashlib.sha256(content).hexdigest()
     return ""
 
 
@@ -124,7 +140,7 @@ def spelt_out(root: str, paths: Iterable[str]) -> Iterator[str]:
     """Yields the files of each folder among `paths`. One of dependencies or build products stays a folder."""
     for path in paths:
         if not path.endswith("/") or dependencies_of(root, path) or path[:-1] in _BUILD_FOLDERS:
-            yield path
+            yield dependencies_of(root, path) or path
             continue
         found = (
             os.path.join(folder, name) for folder, _, names in os.walk(f"{root}/{path}") for name in names

@@ -21,6 +21,7 @@ from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.text import last_lines, one_line
 from hydra_daemon.base.times import iso
 from hydra_daemon.changes import moving, spans
+from hydra_daemon.changes.environment import as_given
 from hydra_daemon.changes.gate import Gate, Recipe
 from hydra_daemon.changes.git import Git, GitError
 from hydra_daemon.changes.history import History, Style
@@ -74,6 +75,7 @@ class Lander:
     async def land(self, change: Change, request: Request, env: Mapping[str, str]) -> tuple[Landing, bool]:
         """Lands the spans. Returns where they landed, and whether the branch moved."""
         await self.recovered.wait()
+        env = as_given(env)  # The hooks of the user's own checkout get the user's own environment.
         async with self._turns[change.repository.git_dir, request.into], self._turns[change.id]:
             for _ in range(_MOST_TRIES):
                 if landed := await self._try(self._store.changes.get(change.id) or change, request, env):

@@ -55,7 +55,11 @@ class PlanBranches:
         """
         async with self._changing:
             plan = await self._find(wanted, env, anew=anew)
-            return await self._caught_up(plan, env) if plan and anew else plan
+            return (
+                await self._caught_up(plan, env)
+                if plan and anew and wanted.base in (None, plan.target)
+                else plan
+            )
 
     async def open(self, wanted: BranchWanted, env: Environment) -> Change | None:
         """Makes the branch, if it is not there."""
@@ -65,7 +69,8 @@ class PlanBranches:
             git, branch = await git_of(plan, env), plan.branch or ""
             if (tip := await git.tip(branch)) and plan.ready:
                 return plan
-            start = tip or (plan.target and await git.tip(plan.target)) or plan.base or ""
+            follows = plan.target if plan.ready or wanted.base in (None, plan.target) else None
+            start = tip or (follows and await git.tip(follows)) or plan.base or ""
             opened = self.records.update(plan, base=start, head=start, ready=True, notes=())
             if tip is None:
                 reason = ("--create-reflog", "-m", f"hydra: for the task {wanted.plan_name}")

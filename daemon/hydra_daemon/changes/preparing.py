@@ -21,6 +21,8 @@ from hydra_daemon.store.changes import Repository
 INCLUDE_FILE = ".worktreeinclude"
 SUBMODULE_START = "refs/remotes/hydra/start"
 """In a submodule's copy, so that the commit it began at does not look like new work."""
+_NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
+"""The post-checkout hook may install things, so it runs later, in the checkout's own environment."""
 
 
 class SetUpFailed(HydraError):
@@ -35,11 +37,13 @@ async def check_out(git_dir: str, path: str, start: str, env: Mapping[str, str])
     encrypted = await keys.is_dir()
     try:
         with trio.CancelScope(shield=True):  # killed half way, git leaves the worktree locked
-            await repository.run("worktree", "add", "--quiet", *["--no-checkout"] * encrypted, path, start)
+            await repository.run(
+                *_NO_HOOKS, "worktree", "add", "--quiet", *["--no-checkout"] * encrypted, path, start
+            )
         if encrypted:  # git-crypt looks for its keys in each worktree's own folder
             git = Git.at_root(path, env)
             await (await git.file("git-crypt")).symlink_to(keys)
-            await git.run("checkout", "--quiet", "--force")
+            await git.run(*_NO_HOOKS, "checkout", "--quiet", "--force")
     except GitError as error:
         if "filter" not in str(error):
             raise
@@ -58,6 +62,9 @@ async def prepare(
         await copy_submodules(source, Git.at_root(path, env))
         copied = await _copy_in(source, path, await included_in(source)) + await copy_hooks(source, path)
     cwd, env = directory_in(path, repository.inner), await isolated(env, repository, path, setup)
+    git = Git.at_root(path, env)
+    head = await git.run("rev-parse", "HEAD")
+    await git.run("hook", "run", "--ignore-missing", "post-checkout", "--", "0" * len(head), head, "1")
     if setup:
         given = inheritable({**env, "HYDRA_REPOSITORY": repository.root or repository.git_dir})
         secrets = await secrets_in(repository.root, copied)
@@ -132,22 +139,24 @@ async def copy_hooks(source: Git, path: str) -> list[str]:
 async def _copy_in(source: Git, path: str, names: list[str]) -> list[str]:
     """A virtual environment is layered over, since a copy's programs would still run the original."""
     venvs = tuple(name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg"))
-    names = [name for name in names if not name.startswith(venvs)]
+    # On another base a file of that name may be tracked.
+    tracked = set(await Git.at_root(path, source.env).paths("ls-files", "-z")) if names else set()
+    names = [name for name in names if not name.startswith(venvs) and name not in tracked]
     for venv in venvs:
         await add_layer(
-            f"{source.directory}/{venv}bin/python", f"{path}/{venv}", source.directory, path, source.env
+            f"{source.directory}/{venv}bin/python", f"{path}/{venv}", [source.directory], path, source.env
         )
     try:
-        return [*venvs, *await trio.to_thread.run_sync(_copy, Path(source.directory), Path(path), names)]
+        await trio.to_thread.run_sync(_copy, Path(source.directory), Path(path), names)
     except OSError as error:
         raise HydraError(
             f"Cannot copy a file from {source.directory}: {one_line(str(error), 400)}."
         ) from None
+    return [*venvs, *names]
 
 
-def _copy(source: Path, target: Path, names: list[str]) -> list[str]:
-    copied = []
-    for given, name in zip(names, map(Path, names), strict=True):
+def _copy(source: Path, target: Path, names: list[str]) -> None:
+    for name in map(Path, names):
         # On another base, a tracked file or a link that leads outside may stand in the way.
         if os.path.lexists(target / name) or not (target / name).parent.resolve().is_relative_to(target):
             continue
@@ -159,5 +168,3 @@ def _copy(source: Path, target: Path, names: list[str]) -> list[str]:
             shutil.copytree(source / name, target / name, symlinks=True)
         else:
             shutil.copy2(source / name, target / name, follow_symlinks=False)
-        copied.append(given)
-    return copied

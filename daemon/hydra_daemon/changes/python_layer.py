@@ -1,6 +1,6 @@
 """Makes a thin virtual environment over the Python that runs this script, for one checkout of a project.
 
-    python -c SCRIPT LAYER USERS_CHECKOUT CHECKOUT
+    python -c SCRIPT LAYER CHECKOUT USERS_CHECKOUT...
 
 The layer finds every package of the user's, but an install of the project itself leads to CHECKOUT, and what
 pip installs stays in the layer. Running it again adds what is missing. That Python may be as old as 3.7.
@@ -20,7 +20,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 
-def main(layer: Path, source: str, checkout: str) -> None:
+def main(layer: Path, checkout: str, sources: list[str]) -> None:
     if not (layer / "bin/python").exists():
         venv.create(layer, symlinks=True)
     own_site = Path(sysconfig.get_path("purelib", "posix_prefix", {"base": str(layer)}))
@@ -33,10 +33,10 @@ def main(layer: Path, source: str, checkout: str) -> None:
 
         def in_checkout(found: re.Match[str]) -> str:
             path = os.path.realpath(found[0]) + "/"
-            is_projects = path.startswith(source + "/") and not path.startswith(
-                os.path.realpath(sys.prefix) + "/"
-            )
-            return (checkout + path[len(source) :]).rstrip("/") if is_projects else found[0]
+            source = next((each for each in sources if path.startswith(each + "/")), None)
+            if source is None or path.startswith(os.path.realpath(sys.prefix) + "/"):
+                return found[0]
+            return (checkout + path[len(source) :]).rstrip("/")
 
         return re.sub(r"""(?m)^/.*$|(?<=')/[^'\n]*(?=')|(?<=")/[^"\n]*(?=")""", in_checkout, text)
 
@@ -85,4 +85,4 @@ def _add(path: Path, text: str, mode: int = 0o666) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], sys.argv[3])
+    main(Path(sys.argv[1]), sys.argv[2], sorted(sys.argv[3:], key=len, reverse=True))

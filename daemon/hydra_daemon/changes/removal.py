@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 
 import trio
 
@@ -13,7 +12,7 @@ from hydra_daemon.changes.files import Files
 from hydra_daemon.changes.git import Git
 from hydra_daemon.changes.in_place import InPlace
 from hydra_daemon.changes.repository import git_of
-from hydra_daemon.changes.spans import span_of
+from hydra_daemon.changes.spans import span_of, stands
 from hydra_daemon.changes.worktree import inventory_of, ref_of
 from hydra_daemon.store.changes import Change, copy_of
 
@@ -58,24 +57,18 @@ async def ignored_in(change: Change, env: Mapping[str, str]) -> list[str]:
     )
 
 
-async def save_left_out(change: Change, workspace: Path, env: Mapping[str, str]) -> str | None:
+async def save_left_out(change: Change, workspace: str, env: Mapping[str, str]) -> str | None:
     """Copies what agents made and no commit has, but for dependencies and build products.
 
     Returns where to.
     """
     if (files := await _files_of(change, env)) is None:
         return None
-
-    def copy(names: list[str]) -> str | None:
-        sources = {name: Path(files.root, name) for name in names}
-        saved = [name for name, file in sources.items() if file.is_file() or file.is_symlink()]
-        for name in saved:
-            (target := workspace / "left-out" / name).parent.mkdir(parents=True, exist_ok=True)
-            target.unlink(missing_ok=True)
-            shutil.copy2(sources[name], target, follow_symlinks=False)
-        return str(workspace / "left-out") if saved else None
-
-    return await trio.to_thread.run_sync(copy, await files.left_out())
+    undone = files.inventory.private.keys() & files.inventory.taken_out  # These were saved at the time.
+    names = [each for each in await files.left_out() if each not in undone]
+    return await trio.to_thread.run_sync(
+        files.save, [*names, *files.inventory.edited_copies(files.root)], workspace
+    )
 
 
 async def remove(change: Change, env: Mapping[str, str], *, force: bool) -> None:
@@ -112,12 +105,11 @@ async def count_unmerged(git: Git, change: Change, tips: set[str], landed: str |
         *(*(f"--exclude={pattern}" for pattern in patterns), "--branches"),
         *(*(f"--exclude=*/{pattern}" for pattern in patterns), "--remotes"),
     ]
-    whole = (
-        span.head
-        for each in change.landings
-        for span in each.spans
-        if not change.plan or span.base == change.base
-    )
+    whole = []
+    for landing in change.landings:
+        tip = await git.tip(landing.into)
+        if tip is None or await stands(git, landing, landing.into, tip):
+            whole += [span.head for span in landing.spans if not change.plan or span.base == change.base]
     safe = [change.base, *change.updates, *whole, landed, None if await git.branch() else "HEAD"]
     # What it took in from another of Hydra's branches is that branch's work, for as long as it is there.
     if change.target and change.target != change.branch:

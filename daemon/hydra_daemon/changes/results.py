@@ -41,6 +41,8 @@ class Results:
         git, files = await git_of(change, env), None
         if head is None and (checkout := await self.worktrees.checkout_of(change, env)):
             head, files = await checkout.git.commit("HEAD"), await checkout.tree()
+            if merging := change.updates and await checkout.git.commit("MERGE_HEAD"):
+                head = merging  # The files have all of that already.
         elif head is None:
             head = await require_branch(git, change.branch or "")
         span = await spans.span_of(git, change, head or await git.tree(None))

@@ -53,15 +53,22 @@ async def pending(git: Git, change: Change, spans: Iterable[Span], into: str, ti
 
 
 async def stands(git: Git, landing: Landing, into: str, tip: str) -> bool:
-    """Whether the branch has that landing. It may have been amended since, but not reset to before it."""
+    """Whether the branch has that landing. It may have been amended or rebased since, but not reset away."""
     if not await git.commit(landing.commit):  # git has pruned it, so it was rewritten long ago.
         return landing.into == into
     if await git.contains(tip, landing.commit):
         return True
-    if landing.into != into:
+    if landing.into != into:  # Only what it shares with the branch of that landing can hold a rewritten one.
+        tip = await git.run("merge-base", tip, f"refs/heads/{landing.into}", fine=(0, 1, 128))
+    if not (tip and (fork := await git.run("merge-base", tip, landing.commit, fine=(0, 1)))):
         return False
-    brought, kept = [await git.differences(landing.before, each) for each in (landing.commit, tip)]
-    return any(kept[path].new == each.new for path, each in brought.items() if path in kept)
+    dropped, added = [await git.differences(fork, each) for each in (landing.commit, tip)]
+    if not (paths := dropped.keys() & added):
+        return False
+    # A rewritten commit keeps its author and its date.
+    question = ("rev-list", "--no-commit-header", "--format=%ae %at")
+    old, new = [set(await git.lines(*question, each, f"^{fork}", "--")) for each in (landing.commit, tip)]
+    return bool(old & new) or any(dropped[path].new == added[path].new for path in paths)
 
 
 async def apply(git: Git, span: Span, onto: str, *, as_ours: bool = False) -> Merge:

@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 from hydra_daemon.base.text import some_of
 from hydra_daemon.changes.git import Git
+from hydra_daemon.changes.inventory import Inventory
 from hydra_daemon.store.changes import Span
 
 _ENTRIES_WATCHED = 10
@@ -32,31 +33,38 @@ def made_elsewhere(branches: Collection[str | None], entries: Entries) -> Entrie
 
 
 async def guard(
-    git: Git, users: Git | None, known: Entries, present: Entries, work: Span
+    git: Git, users: Git | None, inventory: Inventory, present: Entries, work: Span
 ) -> tuple[list[str], list[str]]:
-    """Sees that none of the user's `known` entries is lost, and forgets those that have gone.
+    """Sees that none of the user's entries is lost, and brings the inventory up to date with them.
 
     Returns a sentence for each that the work has taken in, and one for each that has merely gone.
     """
-    watched = [*list(present)[:_ENTRIES_WATCHED], *(known.keys() - present.keys())]
-    entries, taken, gone = [each for each in watched if each in known and await git.commit(each)], [], []
-    in_work = await _edits(git, "diff-tree", "-r", work.base, work.head) if entries else set()
-    for entry in entries:
-        edits, name = await _edits(git, "diff-tree", "-r", f"{entry}^", entry), repr(known[entry])
+    known, taken, gone = inventory.stash, [], []
+    # An entry that is still there may match honest work, so it counts only if git has lately merged it here.
+    merged = await git.run("rev-parse", "--quiet", "--verify", "AUTO_MERGE", fine=(0, 1))
+    watched = [each for each in known if each not in present or each in inventory.applied]
+    watched += [each for each in list(present)[:_ENTRIES_WATCHED] if merged and each in known]
+    in_work = await _edits(git, "diff-tree", "-r", work.base, work.head) if watched else set()
+    for entry in [each for each in dict.fromkeys(watched) if await git.commit(each)]:
+        edits, text = await _edits(git, "diff-tree", "-r", f"{entry}^", entry), known[entry]
         if untracked := await git.commit(f"{entry}^3"):
             edits |= await _edits(git, "diff-tree", "-r", "--root", "--no-commit-id", untracked)
-        if _is_mostly_in(edits, in_work):
+        if (
+            entry not in present
+            and users
+            and _is_mostly_in(edits, await _edits(users, "diff-index", f"{entry}^"))
+        ):
+            del known[entry]  # The user has taken it back.
+        elif _is_mostly_in(edits, in_work):
             if entry not in present:
-                await git.as_hydra().run("stash", "store", "--message", known[entry], entry)
+                await git.as_hydra().run("stash", "store", "--message", text, entry)
+            inventory.applied = sorted({*inventory.applied, entry})
             files = some_of(sorted({heading.rpartition(" b/")[2] for heading, _ in edits}))
-            taken.append(
-                f"The user's stash entry {name} has been applied here, to {files}. They still have it."
-            )
+            taken.append(f"The user's stash entry {text!r} was applied here, to {files}. They still have it.")
         elif entry not in present:
             del known[entry]
-            if not (users and _is_mostly_in(edits, await _edits(users, "diff-index", f"{entry}^"))):
-                await git.run("update-ref", ref := f"refs/hydra/stash/{entry[:12]}", entry)
-                gone.append(f"The stash entry {name} was dropped. If not by you: `git stash apply {ref}`.")
+            await git.run("update-ref", ref := f"refs/hydra/stash/{entry[:12]}", entry)
+            gone.append(f"The stash entry {text!r} was dropped. If not by you: `git stash apply {ref}`.")
     return taken, gone
 
 

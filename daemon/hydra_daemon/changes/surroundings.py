@@ -43,16 +43,19 @@ class Surroundings:
         if not ((present := await stash.read(git)) or known):
             return
         known |= self._users_entries(present)
-        taken, gone = await stash.guard(git, await self.users(), known, present, await work())
+        taken, gone = await stash.guard(git, await self.users(), self.files.inventory, present, await work())
         self.files.save_inventory()
         for note in gone:
             self.changes.add_note(self.change, note)
         if taken:
-            raise CommitRefused(f"{taken[0]} All worktrees share one stash. Undo those changes here.")
+            raise CommitRefused(
+                f"{taken[0]} All worktrees share one stash. Undo those changes here, by editing the files."
+            )
         if own := [each for each in stash.made_on(self.change.branch, present) if each not in known]:
             raise CommitRefused(
                 "Some of the work is still in the stash, where no commit has it. Take it back with"
-                f" `git stash pop stash@{{{list(present).index(own[0])}}}`, or drop that entry."
+                f" `git stash pop stash@{{{list(present).index(own[0])}}}` (the entry"
+                f" {present[own[0]]!r}), or drop it."
             )
 
     async def guard_plan_branch(self, head: str, set_aside: str) -> None:

@@ -14,7 +14,7 @@ from hydra_daemon.errors import HydraError
 from hydra_daemon.store.changes import Change
 
 
-async def with_facts_from_git(change: Change, env: Mapping[str, str]) -> Change:
+async def with_facts_from_git(change: Change, env: Mapping[str, str], *, is_a_tasks: bool) -> Change:
     """Finds the files that were copied in and, for the first release, the checkout, target and base."""
     with suppress(HydraError):
         git = await git_of(change, env)
@@ -24,10 +24,14 @@ async def with_facts_from_git(change: Change, env: Mapping[str, str]) -> Change:
             change = replace(
                 change, repository=repository, target=await git.branch(), base=base or None, head=base or None
             )
+        elif is_a_tasks:  # Its base may have held an earlier attempt or a dependency, which has yet to land.
+            shared = await git.run("merge-base", change.base, f"refs/heads/{change.target}", fine=(0, 1, 128))
+            change = replace(change, base=shared or change.base)
         if change.repository.root:
             inventory = Inventory.read(file := inventory_of(change.worktree or ""))
             inventory.private |= dict.fromkeys(
                 await included_in(Git.at_root(change.repository.root, env)), ""
             )
+            inventory.setup = change.setup
             inventory.write(file)
     return change

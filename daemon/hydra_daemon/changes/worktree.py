@@ -62,7 +62,7 @@ class Worktree:
 
     async def tree(self) -> str:
         """Returns the work as it stands."""
-        return await self.files.tree(await self._base())
+        return await self.files.tree(await self.base())
 
     async def way_to(self, directory: str) -> str:
         return f"{await trio.Path(directory).resolve()}/".removeprefix(f"{self.files.root}/")
@@ -85,8 +85,13 @@ class Worktree:
             await self.surroundings.guard_stash(self._work)
         await self._require_committable(conflicted)
         await git.await_unlocked("index")
-        base, merging = await self._base(), await git.commit("MERGE_HEAD")
+        await self._note_new_base(head)
+        base, merging = await self.base(), await git.commit("MERGE_HEAD")
         tree, parents = await self.files.stage(git, base), [head, merging]
+        if head != self.change.head:
+            by_setup = self.files.inventory.files.keys() | self.files.inventory.rewritten
+            undone = (await git.differences(base, head)).keys() - await git.differences(base, tree)
+            self.files.note_taken_out(undone & by_setup)
         if (merging and not await git.contains(head, merging)) or tree != await git.tree(head):
             hooks = await self.hooks()
             present = await hooks.among("pre-commit", "post-commit")
@@ -140,7 +145,7 @@ class Worktree:
         git = self.git
         head, tip = await git.commit("HEAD"), await git.tip(self._branch)
         async with spare_index(git, copy=True) as staged:
-            tree = await self.files.stage(staged, await self._base())
+            tree = await self.files.stage(staged, await self.base())
             undoing, moved = await git.differences(tree, commit), head != commit or tip != commit
             if not (undoing or moved or await git.branch() != self._branch):
                 return
@@ -165,7 +170,7 @@ class Worktree:
             return merging, await git.conflicts()
         head = await self._return_to_branch()
         await git.await_unlocked("index")
-        tree = await self.files.stage(git, await self._base())
+        tree = await self.files.stage(git, await self.base())
         work = await git.as_hydra().commit_tree(tree, [head], "The work before it was brought up to date")
         whole = await spans.span_of(git, self.change, work)
         [span, *_] = await spans.pending(git, self.change, [whole], into, tip)
@@ -209,17 +214,27 @@ class Worktree:
                 " this repository cannot hold. Move them out of it, or undo them and say what is needed."
             )
 
-    async def _work(self) -> Span:
-        return Span(await self._base(), await self.tree())
+    async def _note_new_base(self, head: str) -> None:
+        """If the agent has merged its target or rebased onto it, what it took in is a base from now on."""
+        taken, target = self.change.head, self.change.target
+        if not (taken and target) or head == taken or (tip := await self.git.tip(target)) is None:
+            return
+        shared = await self.git.run("merge-base", tip, head, fine=(0, 1))
+        if shared and not await self.git.contains(taken, shared):
+            self.change = self._changes.update(self.change, updates=(*self.change.updates, shared))
 
-    async def _base(self) -> str:
+    async def _work(self) -> Span:
+        return Span(await self.base(), await self.tree())
+
+    async def base(self) -> str:
         merging = await self.git.commit("MERGE_HEAD") if self.change.updates else None
         return merging or (await spans.span_of(self.git, self.change, "HEAD")).base
 
     async def head(self) -> str:
         """Returns HEAD or, if an agent has committed a private file, the last commit that Hydra took."""
         head, taken = await self.git.run("rev-parse", "HEAD"), self.change.head or self.change.base
-        if taken in (head, None) or not self.files.inventory.private:
+        files = self.files
+        if taken in (head, None) or not files.inventory.private:
             return head
         commits = await self.git.output("rev-list", head, "--not", str(taken), *self.change.updates, "--")
         listing = (
@@ -233,7 +248,13 @@ class Worktree:
             "--diff-filter=A",
         )
         added = (await self.git.output(*listing, stdin=commits)).split("\0")
-        return str(taken) if any(map(self.files.inventory.is_private, added)) else head
+        return (
+            str(taken)
+            if any(
+                files.inventory.is_private(e) or files.inventory.is_duplicate(files.root, e) for e in added
+            )
+            else head
+        )
 
     async def _return_to_branch(self) -> str:
         """The agent may have made a branch of its own. The work is where HEAD is, which is returned."""
@@ -241,7 +262,7 @@ class Worktree:
         if (what := await git.under_way()) not in (None, "a merge"):
             raise CommitRefused(f"There is {what} under way. Finish it or abort it.")
         head, clean = await git.run("rev-parse", "HEAD"), await self.head()
-        if clean != head and (base := await self._base()) in self.change.updates:
+        if clean != head and (base := await self.base()) in self.change.updates:
             await self._begin_merge(base)
         if (
             await git.branch() != self._branch

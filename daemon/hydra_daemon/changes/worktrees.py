@@ -131,10 +131,22 @@ class Worktrees:
                 path, change.repository, change.setup, env, change.id, self._config.current
             )
             worktree = self.open(change, env)
-            await worktree.files.note_prepared(copied)
+            await worktree.files.note_prepared(change.setup, copied)
             await worktree.surroundings.record(is_first=True)
             self.records.update(change, ready=True)
         return directory_in(change.worktree, change.repository.inner)
+
+    async def set_up_again(self, change: Change, env: Mapping[str, str]) -> bool:
+        """Runs a set-up that has changed since the worktree was made. Returns whether there was one."""
+        worktree = self.open(change, env := marked(env, change.id))
+        if change.setup in (None, (files := worktree.files).inventory.setup):
+            return False
+        earlier = await worktree.tree(), await files.left_out()
+        copied, _ = await prepare(
+            files.root, change.repository, change.setup, env, change.id, self._config.current
+        )
+        await files.note_prepared(change.setup, copied, earlier)
+        return True
 
     async def join(
         self, run: str, name: str, cwd: str, env: Mapping[str, str], may_commit: Callable[[Change], bool]
@@ -269,7 +281,7 @@ class Worktrees:
                     return outcome(f"it is also used by {', '.join(users)}", in_use=True)
                 if (kept := work) is None:
                     if latest.ready and not force:
-                        saved = await removal.save_left_out(latest, self._workspace_of(latest), env)
+                        saved = await removal.save_left_out(latest, self.workspace_of(latest), env)
                     await removal.remove(latest, env, force=force)
                     self.records.update(latest, worktree=None)
                     self.records.let_go(latest.id)
@@ -309,8 +321,8 @@ class Worktrees:
         in_place = None if change.branch else self.in_place(change, env)
         return await removal.drop_refs(await git_of(change, env), run, in_place, force=force)
 
-    def _workspace_of(self, change: Change) -> Path:
-        return Path(change.workspace or self._state.workspaces / f"{change.worktree_name}-{change.id[2:6]}")
+    def workspace_of(self, change: Change) -> str:
+        return change.workspace or f"{self._state.workspaces}/{change.worktree_name}-{change.id[2:6]}"
 
 
 def check_options(options: WorktreeOptions) -> None:

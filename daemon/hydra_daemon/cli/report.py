@@ -19,7 +19,7 @@ _SECTIONS = {
     "drafts": "Drafts that agents left",
 }
 _MOST_ITEMS = 50
-_MOST_LINES = {"needsPerson": 12}
+_MOST_LINES = {"needsPerson": 12, "landed": 4}
 
 
 @click.command("report", epilog="Example: hydra report --since 22:00")

@@ -21,6 +21,7 @@ _BYTES_READ = 65536
 """This is more than is kept, so that the cut falls in no secret before it is redacted."""
 _BYTES_KEPT = 8192
 _LINES_KEPT = 60
+_NEGATION = re.compile(r"(^|[\n;&|({]|\b(if|then|else|do))\s*! ")
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,14 +99,15 @@ def _strict(script: str) -> str:
     commands, start = [], 0
     for end in (found.end() for found in re.finditer(r"[;\n]", script.rstrip())):
         parse = [bash(), "-n", "-O", "extglob", "-c", f"{{ {script[start:end]} }}"]
-        if subprocess.run(parse, stdin=subprocess.DEVNULL, capture_output=True, env={}).returncode == 0:
+        parsed = subprocess.run(parse, stdin=subprocess.DEVNULL, capture_output=True, env={})
+        if not (parsed.returncode or parsed.stderr):  # An open here-document gets only a warning.
             commands.append(script[start:end])
             start = end
-    # With pipefail, `! lint | grep error` would pass whenever `lint` failed.
-    return " (exit $?); ".join(
-        f"set {'+' if each.lstrip().startswith('! ') else '-'}o pipefail; {each}" if "! " in script else each
-        for each in (*commands, script[start:])
-    )
+    commands.append(script[start:])
+    if "pipefail" not in script and any(map(_NEGATION.search, commands)):
+        # With pipefail, `! lint | grep error` would pass whenever `lint` failed.
+        commands = [f"set {'+' if _NEGATION.search(each) else '-'}o pipefail; {each}" for each in commands]
+    return " (exit $?); ".join(commands)
 
 
 async def _keep_tail(stream: trio.abc.ReceiveStream, tail: bytearray) -> None:

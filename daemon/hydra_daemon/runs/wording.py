@@ -1,6 +1,7 @@
 """What Hydra says to a run's participants."""
 
 from hydra_daemon.base import wire
+from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import spoken
 from hydra_daemon.runs.record import Refusal
 from hydra_daemon.runs.state import RunState
@@ -8,19 +9,15 @@ from hydra_daemon.runs.step import MOST_EXTENSIONS, MOST_FAILURES, standing
 
 _ROOM_FOR_QUOTATIONS = wire.MAX_TEXT - (200 << 10)
 _ADDED = "This has been added to the run's topic, and holds for your present turn too:"
-_ABOUT_HOOKS = (
-    "Mend the cause, and bypass no hook. If one wants another message, give `advance` a `commit_message`"
-)
 _ABOUT_COMMITS = (
     "When your turn ends, Hydra commits every file that git does not ignore. So you need not commit, and"
-    " should leave no scratch files. Give `advance` a `commit_message` for the whole of the work, in the"
-    " style"
-    " of the project's history. Stay in this directory and on this branch, and leave `git stash` alone: the"
-    " user shares it."
+    " should leave no scratch files. Stay in this directory and on this branch, and stash nothing: the user"
+    " shares the stash. Give `advance` a `commit_message` for the whole of the work, in the style of the"
+    " project's history."
 )
 _LEFT_OUT = (
-    "These are in no commit, since git ignores them or they make sense only on this machine. A fresh checkout"
-    " lacks them, so the work must not need them"
+    "These are in no commit, so a fresh checkout lacks them. If the work needs one that git ignores, it must"
+    " be written elsewhere, or have an exception in .gitignore"
 )
 
 
@@ -65,7 +62,7 @@ def turn_message(
         role if not briefed and (again or not own_turns) else "",
         *(f"{heading}:\n{_quoted(text, share, transcript)}" for heading, text in quotations),
         phase.prompt,
-        _ABOUT_COMMITS if commits and plan.protocol.edits(state.phase) else "",
+        _about_commits(state) if commits and plan.protocol.edits(state.phase) else "",
         f"The work is committed. See it with: git diff {base[:12]} HEAD"
         if commits and base and plan.protocol.roles[phase.actor].read_only
         else "",
@@ -98,7 +95,7 @@ def about_a_merge(refusal: Refusal | None, conflicts: list[str]) -> str:
     what = refusal.into if refusal else "that work"
     merged = f"{why}\n\nHydra has begun to merge {what} into your files, and will commit that merge."
     if not conflicts:
-        return f"{merged} Make the two work together."
+        return f"{merged} Nothing conflicts. See that the two work together."
     return f"{merged} Resolve the conflicts, keeping what both sides meant:\n" + "\n".join(conflicts)
 
 
@@ -127,6 +124,12 @@ def result(run_id: str, state: RunState, transcript: str) -> str:
     return "\n\n".join(part for part in parts if part)
 
 
+def _about_commits(state: RunState) -> str:
+    if state.message is None:
+        return _ABOUT_COMMITS
+    return f"{_ABOUT_COMMITS} Unless you give another, it stays as you gave it: {one_line(state.message)}"
+
+
 def _news(state: RunState, since: int) -> list[tuple[str, str]]:
     news = [
         (f"The {turn.role}, in {turn.phase}" + (f" ({turn.verdict})" if turn.verdict else ""), turn.content)
@@ -137,7 +140,7 @@ def _news(state: RunState, since: int) -> list[tuple[str, str]]:
         verdict = "passed" if check.passed else "failed"
         count = f" (failure {state.failures}; {MOST_FAILURES} in a row end the run)" if state.failures else ""
         if check.of == "commit":
-            heading = f"Your work could not be committed{count}. {_ABOUT_HOOKS}"
+            heading = f"Your work could not be committed{count}. Mend the cause, and do not bypass it"
         else:
             heading = f"The check {verdict}{count}: it {check.result}. The end of its output"
         news.append((heading, check.output or "(none)"))

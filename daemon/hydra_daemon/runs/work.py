@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+import trio
 from msgspec.structs import replace
 
 from hydra_daemon.base.config import LiveConfig
@@ -67,7 +68,9 @@ class Work:
         except StoreError:
             raise
         except HydraError as error:
-            return Tended(None, refusal=str(error), refuses_message=isinstance(error, MessageRefused))
+            is_message = isinstance(error, MessageRefused)
+            remedy = "\nGive `advance` a `commit_message` that the hook accepts." * is_message
+            return Tended(None, refusal=f"{error}{remedy}", refuses_message=is_message)
 
     async def check(self, record: Record, cwd: str, is_alone: Callable[[], bool]) -> CheckResult:
         """`cwd` is where it runs, unless the run has a worktree."""
@@ -136,14 +139,23 @@ class Work:
     async def _take(self, record: Record) -> Tended:
         if isinstance(checkout := self.checkout_of(record), InPlace):
             return Tended(await checkout.snapshot(record.message, record.state.commit))
-        if edited := await checkout.files.edited_copies():
+        files, change = checkout.files, checkout.change
+        places = (change.repository.root or "", self.worktrees.workspace_of(change))
+        if edited := await trio.to_thread.run_sync(files.undo_edits_to_copies, *places):
             raise CommitRefused(
                 f"{some_of(edited)} is a copy of a private file of the user's, so no edit to it can land."
-                " Undo the"
-                " edit, and say in your report what the user should change there."
+                " Hydra"
+                " has undone the edit. Do without it, and say in your report what the user should change"
+                " there."
             )
         commit = await checkout.commit([record.message], record.conflicted)
-        return Tended(commit, left_out=shown(await checkout.files.left_out()))
+        left_out = await files.left_out()
+        if left_out and (needed := await files.needed_among(left_out, await checkout.base(), commit)):
+            raise CommitRefused(
+                f"The work refers to {some_of(needed)}, which git ignores, so a clone would lack it. Move it,"
+                " or make an exception in .gitignore. If it is only scratch or generated, delete it."
+            )
+        return Tended(commit, left_out=shown(left_out))
 
     async def _hold(self, record: Record) -> Tended:
         """A file that only a critic added is no work."""

@@ -5,13 +5,15 @@ ten thousand tasks would hold up the event loop. Then it is stored in one transa
 """
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TypeVar
 
 import trio
 
 from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.times import iso
+from hydra_daemon.errors import HydraError
 from hydra_daemon.store.database import dump, load
 from hydra_daemon.store.messages import HYDRA
 from hydra_daemon.store.store import Store
@@ -22,6 +24,8 @@ from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.lookout import Lookout
 from hydra_daemon.tasks.node import Node
 from hydra_daemon.tasks.revisions import Revision, revision_of
+
+T = TypeVar("T")
 
 
 def key_of(environment: dict[str, str]) -> str:
@@ -58,6 +62,25 @@ class Board:
                     self.commit(revision)
                     if also:
                         also()
+
+    async def unless_called_off(self, node: Node, work: Callable[[], Awaitable[T]]) -> T | None:
+        """Does the work, or returns None if the task's status changes first."""
+
+        async def watch() -> None:
+            await self.changes.until(lambda: self.graph[node.id].status != node.status)
+            nursery.cancel_scope.cancel()
+
+        result, failure = None, None
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(watch)
+            try:
+                result = await work()
+            except HydraError as error:  # It is raised below, so that it is not wrapped in a group.
+                failure = error
+            nursery.cancel_scope.cancel()
+        if failure:
+            raise failure
+        return result
 
     async def prepare(self, graph: Graph, by: str) -> Revision:
         """Only under `turn`. The scheduler draws the consequences first."""

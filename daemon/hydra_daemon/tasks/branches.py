@@ -44,9 +44,20 @@ def spans_of(nodes: Iterable[Node]) -> list[Span]:
 async def recipes_of(
     graph: Graph, nodes: Iterable[Node], plan: Change, env: Mapping[str, str], check: str | None = None
 ) -> list[Recipe]:
-    """Returns each distinct check of those tasks. `check` takes the place of theirs."""
-    settings = ((graph.settings(each), graph.nearest(each, "cwd")) for each in nodes)
-    wanted = dict.fromkeys((check or each.get("check"), each.get("setup"), cwd) for each, cwd in settings)
+    """Returns each distinct check of those tasks. `check` takes the place of all, where the first task works.
+
+    A part's own set-up takes the place of the first task's, since the work may need what only it installs.
+    """
+    wanted = [
+        (check or graph.settings(e).get("check"), graph.settings(e).get("setup"), graph.nearest(e, "cwd"))
+        for e in nodes
+    ]
+    _, common_setup, first_cwd = wanted[0]
+    has_its_own = {(command, cwd) for command, setup, cwd in wanted if setup != common_setup}
     return [
-        Recipe(check, setup, await plans.inner_of(plan, cwd, env)) for check, setup, cwd in wanted if check
+        Recipe(command, setup, await plans.inner_of(plan, cwd, env))
+        for command, setup, cwd in dict.fromkeys(wanted)
+        if command
+        and not (check and cwd != first_cwd)
+        and (setup != common_setup or (command, cwd) not in has_its_own)
     ]

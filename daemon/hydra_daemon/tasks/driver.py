@@ -6,10 +6,8 @@ its own, so that a new daemon takes up any duty where the last one was cut off.
 
 import logging
 import math
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 import trio
 
@@ -50,8 +48,6 @@ from hydra_daemon.tasks.node import FINISHED, UNDER_WAY, Node
 from hydra_daemon.tasks.scheduler import LANDED_BY_HAND
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 _RETRY = 2.0
 _NOT_RUNNABLE = ("exited with code 126", "exited with code 127")
@@ -239,7 +235,7 @@ class Driver:
             change = self._with_present_set_up(node, record)
             for recipe in recipes_of(change, record.state.plan.check):
                 trial = partial(self._gate.check, change, record.base, recipe, self._environment(node))
-                done = await self._unless_called_off(node, trial)
+                done = await self._board.unless_called_off(node, trial)
                 return done is not None and not done.passed
         return False
 
@@ -250,7 +246,7 @@ class Driver:
         try:
             async with self._runs.ended(node.run) as record:
                 self._with_present_set_up(node, record)
-                await self._unless_called_off(
+                await self._board.unless_called_off(
                     node, partial(self._ended.merge, record, params, env, is_attended=False)
                 )
         except LandingRefused as error:
@@ -260,25 +256,6 @@ class Driver:
     def _with_present_set_up(self, node: Node, record: Record) -> Change:
         setup = self._board.graph.settings(node).get("setup")
         return self._ended.worktrees.records.update(self._ended.change_of(record), setup=setup)
-
-    async def _unless_called_off(self, node: Node, work: Callable[[], Awaitable[T]]) -> T | None:
-        """None if the task's status changes first."""
-
-        async def watch() -> None:
-            await self._board.changes.until(lambda: self._board.graph[node.id].status != node.status)
-            nursery.cancel_scope.cancel()
-
-        result, failure = None, None
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(watch)
-            try:
-                result = await work()
-            except HydraError as error:  # raised below, so that it is not wrapped in a group
-                failure = error
-            nursery.cancel_scope.cancel()
-        if failure:
-            raise failure
-        return result
 
     async def _tidy(self, node: Node) -> None:
         records = list(filter(None, map(self._runs.stored, (*node.earlier_runs, node.run))))

@@ -1,5 +1,6 @@
 """What the end of a run means for its task."""
 
+import re
 from collections.abc import Sequence
 
 from hydra_daemon.base.text import one_line, some_of
@@ -72,14 +73,25 @@ def _trouble(record: Record, check_is_broken: bool) -> Trouble | None:
         return None
     if not record.members:
         return Trouble(f"it could not be started: {state.reason}", is_suspect=True, before_any_turn=True)
-    if ended_at_the_check(record):
-        last_words = one_line(state.checks[-1].output.rpartition("\n")[2])
+    if state.outcome == "unresolved" and state.checks and not state.checks[-1].passed:
         also = ", and it fails without this task's work too" if check_is_broken else ""
-        lines = (
-            f"{state.reason}{also}" + (f": {last_words}" if last_words else ""),
-            state.checks[-1].remark,
-            *_notes(record),
-        )
-        return Trouble("\n".join(filter(None, lines)), check_is_broken)
+        return Trouble("\n".join((f"{state.reason}{also}", *_about_the_failure(record))), check_is_broken)
     agent_failed = state.outcome == "cancelled" and any(each.trouble for each in state.seen.values())
     return Trouble(state.reason or str(state.outcome), agent_failed, before_any_turn=not state.turns)
+
+
+def _about_the_failure(record: Record) -> list[str]:
+    """The last line of a test run seldom names the cause, so the first line with an error comes too."""
+    last = record.state.checks[-1]
+    lines = [one_line(each) for each in last.output.split("\n") if each.strip()]
+    errors = [each for each in lines if re.search(r"(?i)error\b.*:|\bfailed\b", each)]
+    tools = some_of([f"{each.tool} {each.input}" for each in record.denials], _MOST_DENIALS)
+    said = (
+        f"It {last.result}." if last.of == "check" else None,
+        *dict.fromkeys((*errors[:1], *lines[-1:])),
+        last.remark,
+        *_notes(record),
+        tools and f"Its agents were denied: {tools}",
+        f"More: `hydra runs {record.task}`.",
+    )
+    return list(filter(None, said))

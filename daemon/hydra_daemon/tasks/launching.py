@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -137,12 +138,14 @@ class Launcher:
         if way == "only_land":
             await self.board.tell(_launched(graph, node, record, branch))
         elif way != "begin":
+            news, catch_up = list(node.news), branch.branch if branch and way == "catch_up" else None
             if record.worktree:
-                self.plans.records.update(self.opener.work.change_of(record), setup=request.setup)
-            hint, catch_up = (
-                "\n\n".join(node.news) or None,
-                branch.branch if branch and way == "catch_up" else None,
-            )
+                change = self.plans.records.update(self.opener.work.change_of(record), setup=request.setup)
+                set_up = partial(self.opener.worktrees.set_up_again, change, env)
+                if (is_new := await self.board.unless_called_off(node, set_up)) is None:
+                    return True
+                news += [wording.new_set_up(request.setup or "")] * is_new
+            hint = "\n\n".join(news) or None
             start = await self.starter.prepare_to_renew(
                 record, plan, request, hint, catch_up, afresh=node.afresh
             )

@@ -50,8 +50,10 @@ class TaskMerger:
     async def diff(self, node: Node, params: Diff) -> Changes:
         env = self._environment(node, params.env)
         if (record := self.runs.stored(node.run)) and not node.landed:
-            into = params.into or await self._target(node, env)
-            return await self.ended.diff(record, replace(params, into=into))
+            params = replace(params, into=params.into or await self._target(node, env))
+            if (change := self.ended.change_of(record)).worktree:  # `land --force` takes it as it stands.
+                return await self.ended.results.diff(change, params, env)
+            return await self.ended.diff(record, params)
         work = await self._landed_work(self.board.graph, node, params.into, env)
         return await plans.show(work.plan, work.spans, params, work.into, env)
 
@@ -70,9 +72,7 @@ class TaskMerger:
             name=node.name,
             spans=work.spans,
             into=into,
-            recipes=await branches.recipes_of(
-                graph, [node, *work.tasks * (not params.check)], plan, env, params.check
-            ),
+            recipes=await branches.recipes_of(graph, [node, *work.tasks], plan, env, params.check),
             style="squash" if params.squash else "merge",
             message=params.message or _message(node, work.tasks),
         )
@@ -91,7 +91,10 @@ class TaskMerger:
         if absent:
             remarks.append(f"{plan.branch} no longer had the work of {some_of([e.name for e in absent])}.")
         if work.is_whole_branch and into == plan.target and node.id in self.board.graph.nodes:
-            self.changes.update(plan, notes=(), head=work.spans[-1].head)
+            if (
+                latest := self.changes.get(plan.id)
+            ) and latest.head == plan.head:  # No task has landed since.
+                self.changes.update(plan, notes=(), head=work.spans[-1].head)
             remarks += await self.clearer.retire(self.board.graph[node.id], plan, work.spans[-1].head, env)
         return Arrival(node.name, landing.landed, moved, None, None, remarks)
 
@@ -183,7 +186,7 @@ async def _remedy(graph: Graph, node: Node, work: LandedWork, into: str, env: di
         return f"It may need more of the plan's work: `{command}` takes it all."
     if commands := await plans.how_to_update(work.plan, into, env):
         return f"Run `{commands}`, and mend it there. Then land it again."
-    return f"Mend it on {work.plan.branch}, or change the check. Then land it again."
+    return f"Mend it on {work.plan.branch}, or change the plan's check or set-up. Then land it again."
 
 
 def _require_force(graph: Graph, node: Node, params: Land) -> None:

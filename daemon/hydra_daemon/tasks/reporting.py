@@ -88,7 +88,7 @@ def _places_of_a_leaf(
 def _about_a_stuck_one(viewer: Viewer, node: Node) -> tuple[str, str]:
     graph, lines = viewer.graph, [str(viewer.reason(node))]
     if node.branch and node.has_begun:
-        lines.append(f"Its work is on {node.branch}.")
+        lines.append(f"Its work is kept, with the branch {node.branch}: `hydra diff {node.name}`.")
     if behind := [each.name for each in graph.dependents([node]) if each.status == "queued"]:
         lines.append(f"Waiting for it: {some_of(behind, 10)}")
     if node.suspect:

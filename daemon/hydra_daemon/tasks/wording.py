@@ -38,6 +38,12 @@ def amendment(edited: Node, *, is_own: bool) -> str:
     return f"{whose} has been edited, and now reads:\n\n{edited.title}\n\n{edited.description}".strip()
 
 
+def new_set_up(setup: str) -> str:
+    return (
+        f"The set-up is now `{setup}`, and has run in your directory. That may have cured an earlier failure."
+    )
+
+
 def _dependencies(graph: Graph, node: Node) -> Iterator[str]:
     done = {
         each.id: each for it in graph.dependencies(node) for each in graph.leaves(it) if each.status == "done"
