@@ -87,8 +87,8 @@ class Files:
             with suppress(OSError):
                 shutil.copy2(Path(source, name), Path(self.root, name))
             self.inventory.private[name] = digest(self.root, name)
-        self.inventory.taken_out += edited
         if edited:
+            self.inventory.taken_out = sorted({*self.inventory.taken_out, *edited})
             self.save_inventory()
         return edited
 
