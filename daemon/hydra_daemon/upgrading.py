@@ -33,6 +33,7 @@ _ROUNDING = 0.002
 
 
 async def upgrade(store: Store) -> None:
+    """With nothing to rewrite it writes nothing, so that a daemon can start on a full disk."""
     found = [change async for change in _unknown_worktrees(store)]
     with store.transaction():
         for change in found:
@@ -207,11 +208,11 @@ def _upgrade_tasks(store: Store) -> None:
             if "site" in e and (_top_of(e, by_id), e["site"]["git_dir"], e["site"]["into"]) == place
         ]
         store.changes.save(_from_trunk(trunk, by_id.get(trunk["top"], {}).get("name", ""), own))
+        store.execute("DELETE FROM trunks WHERE data = ?", data)
     for seq, task in tasks.items():
         site = task.pop("site", {})
         task |= {"version": 2, "branch": site.get("branch"), "target": site.get("into")}
         store.execute("UPDATE tasks SET data = ? WHERE seq = ?", dump(task), seq)
-    store.execute("DELETE FROM trunks")
 
 
 def _top_of(task: Stored, by_id: dict[str, Stored]) -> str:
@@ -253,6 +254,7 @@ def _from_trunk(trunk: Stored, name: str, tasks: list[Stored]) -> Change:
 def _upgrade_landings(store: Store) -> None:
     for (data,) in store.rows("SELECT data FROM landings"):
         old = load(data, Stored)
+        store.execute("DELETE FROM landings WHERE data = ?", data)
         store.gate.add_checkout(old["id"], old["worktree"]["git_dir"])
         change = store.changes.get(old["worktree"].get("id"))
         if change and change.base and old["candidate"]:
@@ -261,4 +263,3 @@ def _upgrade_landings(store: Store) -> None:
                 change,
                 candidate=Landing(spans, old["into"], change.base, old["candidate"], iso(), old["run"]),
             )
-    store.execute("DELETE FROM landings")

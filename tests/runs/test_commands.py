@@ -84,13 +84,15 @@ def test_morning_report_has_all_that_the_night_left(hydra, scripted):
     assert re.search(rf"{run.id} +review +unresolved +1/3", hydra.cli("runs").stdout)
 
 
-def test_participants_and_the_check_share_one_worktree(hydra, scripted):
+def test_participants_share_one_worktree_and_the_check_has_its_own(hydra, scripted):
     begin_repository(hydra)
     setup = (
         """echo '{"content": "x", "verdict": "approve"}' > cue-1.json; echo '{"content": "y"}' > cue-2.json"""
     )
-    ended = hydra.json(*RUN, "review", "t", "--worktree", "--setup", setup, "--check", "touch checked")
-    assert (ended["branch"], ended["uncommitted"]) == ("hydra/review", ["?? checked"])
+    check = "touch checked; pwd"
+    ended = hydra.json(*RUN, "review", "t", "--worktree", "--setup", setup, "--check", check)
+    assert (ended["branch"], ended["uncommitted"]) == ("hydra/review", [])
+    assert ended["checks"][-1]["output"].strip() not in ("", ended["cwd"], str(hydra.work))
     assert [each["worktree"] for each in hydra.request("list", ended=True)] == [ended["cwd"]] * 2
     assert not (hydra.work / "checked").exists()
 
