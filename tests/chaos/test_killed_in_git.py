@@ -76,15 +76,16 @@ def test_work_lands_once_or_not_at_all_wherever_the_daemon_dies(
     stash, run, landings = git(repo, "rev-parse", "stash"), None, 0
     for steps in each_step(first, 2):  # in two halves, which can run side by side
         if run is None:
-            run = built(unix, {f"work-{landings}": ""}, check="true")
-            (repo / f"theirs-{landings}").touch()
-            git(repo, "add", f"theirs-{landings}")
-            git(repo, "commit", "--message", "Theirs", f"theirs-{landings}")
+            # Removing each file of the check's checkout is a step, so the tree must not grow.
+            run = built(unix, {"work": f"landing {landings}"}, check="true")
+            (repo / "theirs").write_text(str(landings))
+            git(repo, "add", "theirs")
+            git(repo, "commit", "--message", "Theirs", "theirs")
             before, status = as_it_stands(repo), git(repo, "--no-optional-locks", "status", "--porcelain")
         land = partial(hydra.request, "land", name=run.name, squash=squash)
         survived = mortal.cut_off(steps, land)
         eventually(lambda: not list(hydra.state.landings.glob("*")))
-        if f"work-{landings}" not in files_at(repo, "main"):
+        if "work" not in files_at(repo, "main") or git(repo, "show", "main:work") != f"landing {landings}":
             assert as_it_stands(repo) == before and run.now()["landed"] is None
             continue
         tip = run.until(lambda it: it["landed"])["landed"]["commit"]
