@@ -164,8 +164,16 @@ class Claude:
         eventually(reached, lambda: f"{status}:\n{self.screen()}")
 
     def wait_until_saved(self, text):
-        """The transcript is written a moment after the model is asked."""
-        eventually(lambda: text in self.home.transcript(self.conversation), f"{text!r} in the transcript")
+        """The transcript is written a moment after the model is asked.
+
+        A `call-started` entry can name a command before any message has been written, so it does not count.
+        """
+
+        def is_saved():
+            entries = self.home.transcript(self.conversation).split("\n")
+            return any(text in each and '"type":"call-started"' not in each for each in entries)
+
+        eventually(is_saved, f"{text!r} in the transcript")
 
     def kill(self, how=signal.SIGKILL):
         """Returns the life's exit record, once the next life has begun."""
