@@ -333,3 +333,19 @@ def test_a_stop_does_not_wait_for_the_trial_of_the_check_without_the_work(hydra,
     eventually((hydra.root / "trying").exists)
     backlog.command("stop", "a")
     assert ["sleep", "600"] not in hydra.command_lines()
+
+
+def test_error_that_keeps_coming_ends_in_a_stuck_task_that_can_be_retried(hydra, repo, backlog):
+    hydra.expect_faults = True
+    backlog.plan({"a": ""}, check="true")
+    with closing(sqlite3.connect(hydra.state.database, isolation_level=None)) as database:
+        database.execute(
+            "CREATE TRIGGER odd BEFORE INSERT ON gate_checkouts BEGIN SELECT RAISE(FAIL, 'a surprise'); END"
+        )
+        backlog.start()
+        reason = backlog.until("a", "stuck")["reason"]
+        assert "3 unexpected errors" in reason and "a surprise" in reason
+        database.execute("DROP TRIGGER odd")
+
+    backlog.command("retry", "a"), backlog.until("night", "done")
+    assert backlog.made_on() == ["a.txt"]

@@ -82,13 +82,13 @@ def _trouble(record: Record, check_is_broken: bool) -> Trouble | None:
 
 def _about_the_failure(record: Record) -> list[str]:
     """The last line of a test run seldom names the cause, so the first line with an error comes too."""
-    last = record.state.checks[-1]
+    last, reason = record.state.checks[-1], record.state.reason or ""
     lines = [one_line(each) for each in last.output.split("\n") if each.strip()]
     errors = [each for each in lines if re.search(r"(?i)error\b.*:|\bfailed\b", each)]
     tools = some_of([f"{each.tool} {each.input}" for each in record.denials], _MOST_DENIALS)
     said = (
         f"It {last.result}." if last.of == "check" else None,
-        *dict.fromkeys((*errors[:1], *lines[-1:])),
+        *(each for each in dict.fromkeys((*errors[:1], *lines[-1:])) if not reason.endswith(each)),
         last.remark,
         *_notes(record),
         tools and f"Its agents were denied: {tools}",
