@@ -84,7 +84,8 @@ def test_work_lands_once_or_not_at_all_wherever_the_daemon_dies(
             before, status = as_it_stands(repo), git(repo, "--no-optional-locks", "status", "--porcelain")
         land = partial(hydra.request, "land", name=run.name, squash=squash)
         survived = mortal.cut_off(steps, land)
-        eventually(lambda: not list(hydra.state.landings.glob("*")))
+        # A check's checkout goes in two steps: its files, and then git's record of it.
+        eventually(lambda: not [*hydra.state.landings.glob("*"), *repo.glob(".git/worktrees/l-*")])
         if "work" not in files_at(repo, "main") or git(repo, "show", "main:work") != f"landing {landings}":
             assert as_it_stands(repo) == before and run.now()["landed"] is None
             continue

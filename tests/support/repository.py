@@ -51,7 +51,10 @@ def hook(directory, name, script):
 
 def as_it_stands(directory):
     """All that is the user's: files, index and stash, byte for byte, and where HEAD and main are."""
-    files = [path for path in directory.rglob("*") if ".git" not in path.parts and path.is_file()]
+    # Folders come and go under .git while a daemon is at work, so the walk stays out of it.
+    tops = [each for each in directory.iterdir() if each.name != ".git"]
+    found = (path for top in tops for path in (top, *top.rglob("*")))
+    files = [path for path in found if ".git" not in path.parts and path.is_file()]
     own = [directory / ".git" / name for name in ("index", "HEAD", "refs/stash", "logs/refs/stash", "config")]
     contents = {str(path): path.read_bytes() for path in (*files, *own) if path.exists()}
     return contents | {"main": (directory / ".git/refs/heads/main").read_text().strip()}
