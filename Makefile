@@ -78,7 +78,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/shellcheck -x -P SCRIPTDIR .ci/run $$(find bench shell tests -name '*.sh')
+	$(BIN)/shellcheck -x -P SCRIPTDIR .ci/run $$(find shell tests -name '*.sh')
 
 need-tmux:
 	@command -v tmux >/dev/null || { \

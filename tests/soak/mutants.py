@@ -12,7 +12,7 @@ from pathlib import Path
 
 from soak import checker, task_checker
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 _STATE_MACHINE = (
     "pytest",
     "-x",
@@ -40,7 +40,7 @@ class Mutant:
     def apply(self, source):
         for old, new in self.edits.items():
             if source.count(old) != 1:
-                raise SystemExit(f"{self.path} no longer holds {old!r} once. Update soak/mutants.py.")
+                raise SystemExit(f"{self.path} no longer holds {old!r} once. Update tests/soak/mutants.py.")
             source = source.replace(old, new)
         return source
 
@@ -141,7 +141,7 @@ def hunt(mutant):
     """Only the expected breach is a catch: a mutant that merely fails to start shows nothing."""
     with tempfile.TemporaryDirectory(prefix="hydra-mutant-") as folder:
         copy = Path(folder)
-        for part in ("daemon", "shell", "soak", "tests"):
+        for part in ("daemon", "shell", "tests"):
             shutil.copytree(ROOT / part, copy / part, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(ROOT / "pyproject.toml", copy)
         (copy / mutant.path).write_text(mutant.apply((copy / mutant.path).read_text()))

@@ -1,1 +1,0 @@
-"""`make bench`: Hydra beside supervisord, pm2 and runit. docs/benchmarks.md has the method."""

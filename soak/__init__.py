@@ -1,1 +1,0 @@
-"""The chaos soak. docs/soak.md has its method."""

@@ -1,0 +1,1 @@
+"""The chaos soak. docs/contributing/soak.md has its method."""
