@@ -15,9 +15,9 @@ import trio
 from hydra_daemon import __version__
 from hydra_daemon.agents.environment import daemon_environment
 from hydra_daemon.agents.planning import Planner
-from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.paths import StateDir
+from hydra_daemon.base.wakeup import Wakeup
 from hydra_daemon.changes.environment import environment_in
 from hydra_daemon.changes.gate import Gate
 from hydra_daemon.changes.landing import Lander
@@ -27,7 +27,7 @@ from hydra_daemon.changes.worktrees import Worktrees
 from hydra_daemon.diagnosis.exits import ExitRecorder
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import descriptors
-from hydra_daemon.host.instance import Tenure, replace_self, sole_daemon
+from hydra_daemon.host.instance import StateLock, replace_self, sole_daemon
 from hydra_daemon.host.tmux import Tmux, find_tmux
 from hydra_daemon.host.watcher import FileWatcher
 from hydra_daemon.messages.answers import Answers
@@ -38,7 +38,7 @@ from hydra_daemon.messages.limiting import Limiter
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.messages.notifications import Notifier
 from hydra_daemon.messages.phone import Phone
-from hydra_daemon.messages.questions import Inquiries
+from hydra_daemon.messages.questions import OpenQuestions
 from hydra_daemon.messages.unblocking import Unblocker
 from hydra_daemon.operations.daemon import DaemonOperations
 from hydra_daemon.operations.diagnosis import DiagnosisOperations
@@ -79,12 +79,12 @@ from hydra_daemon.sessions.supervisor import Supervisor
 from hydra_daemon.sessions.usage import UsageMeter
 from hydra_daemon.sessions.wakefulness import Wakefulness
 from hydra_daemon.store.store import Store
-from hydra_daemon.tasks.board import Board
+from hydra_daemon.tasks.board import LiveBoard
 from hydra_daemon.tasks.clearing import Clearer
-from hydra_daemon.tasks.desk import Desk
+from hydra_daemon.tasks.conditions import ConditionReader, notice_changes
 from hydra_daemon.tasks.driver import Driver
+from hydra_daemon.tasks.editor import TaskEditor
 from hydra_daemon.tasks.launching import Launcher
-from hydra_daemon.tasks.lookout import Lookout, notice_changes
 from hydra_daemon.tasks.merging import TaskMerger
 from hydra_daemon.upgrading import upgrade
 from hydra_daemon.web.logins import Logins
@@ -118,27 +118,27 @@ def run_daemon(state: StateDir) -> None:
 
 def _run(state: StateDir, config: LiveConfig) -> None:
     with (
-        sole_daemon(state) as tenure,
+        sole_daemon(state) as state_lock,
         listening_at(state.socket) as listener,
         closing(Store(state.database)) as store,
     ):
         for file in (state.database, *state.root.glob(f"{state.database.name}-wal")):
-            tenure.cover(file)
+            state_lock.cover(file)
         _log_to(state)
         # In force again once trio is done: a second TERM must not cut the clean-up short.
         signal.signal(signal.SIGTERM, lambda *_: None)
         try:
-            trio.run(_serve, state, config, store, listener, tenure)
+            trio.run(_serve, state, config, store, listener, state_lock)
         except ExceptionGroup as group:
             cause = group.exceptions[0]
             logging.error("The daemon failed: %s", cause, exc_info=not isinstance(cause, HydraError))
             raise cause from None
         finally:
-            tenure.confirm()  # closing removes files by their names
+            state_lock.confirm()  # closing removes files by their names
 
 
 async def _serve(
-    state: StateDir, config: LiveConfig, store: Store, listener: socket.socket, tenure: Tenure
+    state: StateDir, config: LiveConfig, store: Store, listener: socket.socket, state_lock: StateLock
 ) -> None:
     rebuild_sessions(store, state.sessions)  # first, so that damage is met before anything is written
     await upgrade(store)
@@ -152,12 +152,12 @@ async def _serve(
         async with trio.open_nursery() as nursery:
             port = await open_port(config.current.ws_port, store, state.token)
             store.journal.note("daemon.started", f"Hydra {__version__} started, pid {os.getpid()}")
-            _build_and_start(state, config, store, listener, tenure, port, nursery, stopping)
+            _build_and_start(state, config, store, listener, state_lock, port, nursery, stopping)
             nursery.start_soon(stop_on_signal)
             while not stopping.is_set():
                 with trio.move_on_after(_CONFIRM_TENURE_EVERY):
                     await stopping.wait()
-                tenure.confirm()
+                state_lock.confirm()
             await trio.sleep(_TIME_TO_ANSWER)
             nursery.cancel_scope.cancel()
         store.journal.note("daemon.stopped", "stopped; agents that were running keep running")
@@ -168,19 +168,19 @@ def _build_and_start(
     config: LiveConfig,
     store: Store,
     listener: socket.socket,
-    tenure: Tenure,
+    state_lock: StateLock,
     port: Port,
     nursery: trio.Nursery,
     stopping: trio.Event,
 ) -> None:
     """Every part is made here, and given only parts that were made before it."""
-    tmux, watcher = Tmux(state, config, tenure), FileWatcher()
+    tmux, watcher = Tmux(state, config, state_lock), FileWatcher()
     planner = Planner(config, state.profiles, partial(environment_in, store.changes))
-    panes = Panes(tmux, state, tenure)
+    panes = Panes(tmux, state, state_lock)
     mailbox, connections = Mailbox(store), Connections()
     census, wakefulness = Census(config), Wakefulness(config)
-    conditions, inquiries = Changes(), Inquiries(store)
-    answers = Answers(store, inquiries)
+    conditions, open_questions = Wakeup(), OpenQuestions(store)
+    answers = Answers(store, open_questions)
 
     def on_end(session: TrackedSession, parent: TrackedSession | None) -> None:
         mailbox.tell_of_end(session, parent)
@@ -205,7 +205,7 @@ def _build_and_start(
             Unblocker(store, mailbox, tmux, config).attend,
             lambda session: Limiter(session, fleet, mailbox).run(),
             partial(notice_changes, conditions),
-            inquiries.attend,
+            open_questions.attend,
             answers.attend,
             census.attend,
             wakefulness.attend,
@@ -230,16 +230,16 @@ def _build_and_start(
     of_changes, plans = Results(worktrees, lander), PlanBranches(store.changes)
     ended = EndedRuns(runs, fleet, worktrees, of_changes)
     starter = Starter(store, fleet, runs, opener, runner)
-    lookout = Lookout(fleet, runs, config, state.profiles)
-    board = Board(store, lookout)
+    condition_reader = ConditionReader(fleet, runs, config, state.profiles)
+    board = LiveBoard(store, condition_reader)
     launcher = Launcher(
-        board, lookout, runs, starter, opener, plans, lander, state.protocols, state.workspaces
+        board, condition_reader, runs, starter, opener, plans, lander, state.protocols, state.workspaces
     )
-    driver = Driver(board, lookout, launcher, runs, ended, gate, lander, fleet, config)
-    desk = Desk(board, lookout, launcher, fleet, store.runs, state.workspaces)
+    driver = Driver(board, condition_reader, launcher, runs, ended, gate, lander, fleet, config)
+    editor = TaskEditor(board, condition_reader, launcher, fleet, store.runs, state.workspaces)
     clearer = Clearer(board, plans, runs, ended, state.workspaces)
     merger = TaskMerger(board, store.changes, runs, ended, lander, clearer)
-    tasks = TaskOperations(desk, clearer, store.repeats)
+    tasks = TaskOperations(editor, clearer, store.repeats)
     page = Page(Logins(store, port.number), port.number, config)
     spawning = SpawningOperations(store, config, state.profiles, planner, worktrees, fleet)
     results = ResultOperations(fleet, runs, worktrees, ended, of_changes, board, merger, tasks)
@@ -247,26 +247,26 @@ def _build_and_start(
         DaemonOperations(state, port.url, store.journal, fleet, runs, driver, tmux, stopping),
         spawning,
         SetUpOperations(store, spawning, nursery),
-        SessionOperations(fleet, panes, UsageMeter(), inquiries),
+        SessionOperations(fleet, panes, UsageMeter(), open_questions),
         DiagnosisOperations(fleet, store.sessions, panes),
         MessageOperations(store, fleet, mailbox, runs, answers),
-        QuestionOperations(store, fleet, inquiries, answers, mailbox),
+        QuestionOperations(store, fleet, open_questions, answers, mailbox),
         TalkingOperations(store.messages, fleet, mailbox),
         RunOperations(runs, starter, state.protocols, board, store.changes),
         results,
         RemovalOperations(results, runs, ended, worktrees, board),
         tasks,
-        TaskTools(desk, fleet, store.changes),
-        ReportOperations(desk, runs, fleet, store.changes),
+        TaskTools(editor, fleet, store.changes),
+        ReportOperations(editor, runs, fleet, store.changes),
         page,
         RenderingOperations(fleet, panes),
     )
     hub = Hub(fleet, connections, mailbox, Toolbox(store, dispatcher), nursery.cancel_scope)
-    frames = FrameHandler(dispatcher, partial(Caller, store), hub, store.journal, tenure)
+    frames = FrameHandler(dispatcher, partial(Caller, store), hub, store.journal, state_lock)
 
-    nursery.start_soon(Notifier(fleet, inquiries, store, config).run)
+    nursery.start_soon(Notifier(fleet, open_questions, store, config).run)
     fleet.adopt_all()
-    nursery.start_soon(Phone(inquiries, fleet, store, config).run)
+    nursery.start_soon(Phone(open_questions, fleet, store, config).run)
     runs.adopt_all()
     nursery.start_soon(worktrees.clear_interrupted, runs.is_under_way)
     nursery.start_soon(lander.recover, os.environ)

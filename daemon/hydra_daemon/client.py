@@ -9,7 +9,7 @@ import msgspec
 
 from hydra_daemon.api import table
 from hydra_daemon.api.operation import Operation, Params
-from hydra_daemon.api.results import Arrival, Changes
+from hydra_daemon.api.results import DiffResult, LandResult
 from hydra_daemon.base import umask
 from hydra_daemon.base.connection import Connection, Transport, UnixTransport, WebSocketTransport
 from hydra_daemon.base.paths import StateDir
@@ -213,10 +213,10 @@ class Client:
     def continue_run(self, run: str, hint: str | None = None, **params: object) -> Run:
         return self._typed(table.CONTINUE_RUN, run_id=run, hint=hint, **params)
 
-    def diff(self, name: str, *, stat: bool = False, into: str | None = None) -> Changes:
+    def diff(self, name: str, *, stat: bool = False, into: str | None = None) -> DiffResult:
         return self._typed(table.DIFF, name=name, stat=stat, into=into)
 
-    def land(self, name: str, **params: object) -> Arrival:
+    def land(self, name: str, **params: object) -> LandResult:
         """Raises LandingRefused for a conflict or a failed check."""
         return self._typed(table.LAND, name=name, **params)
 

@@ -211,6 +211,7 @@ def _upgrade_tasks(store: Store) -> None:
         store.execute("DELETE FROM trunks WHERE data = ?", data)
     for seq, task in tasks.items():
         site = task.pop("site", {})
+        task["failed_landings"] = task.pop("returns", 0)
         task |= {"version": 2, "branch": site.get("branch"), "target": site.get("into")}
         store.execute("UPDATE tasks SET data = ? WHERE seq = ?", dump(task), seq)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hydra_daemon.agents.claude.activity import Signs, judge
+from hydra_daemon.agents.claude.activity import ClaudeSignals, judge
 from hydra_daemon.agents.claude.state import Status
 from hydra_daemon.sessions.activity import unless_stalled
 from hydra_shell.records import HookRecord
@@ -14,7 +14,7 @@ def hook(event, detail="", error=""):
 
 
 def doing(since_progress=0, **signs):
-    judged = judge(Signs(**signs), dialog_after=10)
+    judged = judge(ClaudeSignals(**signs), dialog_after=10)
     return unless_stalled(judged, since_progress=since_progress, stall_after=600)
 
 

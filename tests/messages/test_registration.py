@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from hydra_daemon.messages.flapping import SWAPS_ALLOWED, WINDOW, Rivalry
+from hydra_daemon.messages.flapping import SWAPS_ALLOWED, WINDOW, FlapGuard
 from support.hydra import alive
 
 
@@ -113,7 +113,7 @@ def test_bridge_that_reconnects_often_is_not_a_fight(unix, hydra):
 
 
 def test_damping_lasts_while_the_rival_insists_and_ends_after_a_quiet_window():
-    rivalry, times = Rivalry(), range(0, 600, 5)
+    rivalry, times = FlapGuard(), range(0, 600, 5)
     verdicts = [rivalry.challenge(now) for now in times]
     assert verdicts[: SWAPS_ALLOWED + 1] == ["replace"] * SWAPS_ALLOWED + ["refuse and report"]
     assert set(verdicts[SWAPS_ALLOWED + 1 :]) == {"refuse"}
@@ -121,7 +121,7 @@ def test_damping_lasts_while_the_rival_insists_and_ends_after_a_quiet_window():
 
 
 def test_occasional_replacements_are_never_damped():
-    rivalry = Rivalry()
+    rivalry = FlapGuard()
     assert {rivalry.challenge(turn * WINDOW / SWAPS_ALLOWED) for turn in range(50)} == {"replace"}
 
 

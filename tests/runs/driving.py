@@ -11,7 +11,7 @@ from hydra_daemon.demo.stage import PROFILE, give_cue, scripted_profile
 from hydra_daemon.runs import events
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.catalogue import BUILT_IN, read_protocol
-from hydra_daemon.runs.state import AVAILABLE, Plan, Seen, next_due
+from hydra_daemon.runs.state import AVAILABLE, RunSetup, Seen, next_due
 from support.hydra import SLEEP, eventually, has_pane
 from support.repository import write
 
@@ -23,7 +23,7 @@ class Simulated:
 
     def __init__(self, protocol, rounds=3, commit=None, **plan):
         self.state, effects = steps.begin(
-            Plan(read_protocol(BUILT_IN / f"{protocol}.toml"), "t", rounds, **plan), commit
+            RunSetup(read_protocol(BUILT_IN / f"{protocol}.toml"), "t", rounds, **plan), commit
         )
         self.now = 0
         self.log = [(0, effect) for effect in effects]

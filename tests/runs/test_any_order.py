@@ -76,7 +76,7 @@ class AnyRun(RuleBasedStateMachine):
         taken = state.tending == "take" and changed
         drifted = state.tending == "hold" and changed
         self.run.tell(
-            events.Tended(f"of turn {state.turn}" if taken else state.commit, drifted, refusal=refusal)
+            events.WorkCommitted(f"of turn {state.turn}" if taken else state.commit, drifted, refusal=refusal)
         )
 
     @precondition(lambda self: not self.run.state.outcome)

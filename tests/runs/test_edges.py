@@ -131,7 +131,7 @@ def test_findings_are_a_critiques_summary(verdict):
         ([CHANGES], events.Advanced("critic", "words", CHANGES, 1), "the owner's turn"),
         ([CHANGES, DONE], events.Advanced("critic", "words", CHANGES, 1), r"critic's turn \(turn 3"),
         (["approve", DONE], events.Advanced("owner", "words"), "ended: complete"),
-        (["approve", DONE], events.Cancelled("on request"), "ended: complete"),
+        (["approve", DONE], events.RunCancelled("on request"), "ended: complete"),
     ],
 )
 def test_bad_call_is_refused_and_told_why(moves, call, told):

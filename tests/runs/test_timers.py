@@ -7,7 +7,11 @@ from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.state import next_due
 from runs.driving import MINUTE, Simulated
 
-WARNING, REMINDER, AGAIN = events.Nudge("warning"), events.Nudge("reminder"), events.GiveTurn(again=True)
+WARNING, REMINDER, AGAIN = (
+    events.RemindActor("warning"),
+    events.RemindActor("reminder"),
+    events.GiveTurn(again=True),
+)
 CRASH = "exited with code 7; its restart budget of 10 is spent"
 
 
@@ -212,5 +216,5 @@ def test_deadline_counts_through_turns_checks_and_holds():
 
 def test_cancel_names_what_was_wrong(run):
     run.see("critic", "ended", CRASH)
-    run.tell(events.Cancelled("cancelled on request"))
+    run.tell(events.RunCancelled("cancelled on request"))
     assert run.state.reason == f"cancelled on request; the critic: {CRASH}"

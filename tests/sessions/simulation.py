@@ -11,7 +11,7 @@ from hydra_daemon.base.config import Config
 from hydra_daemon.host.processes import Process
 from hydra_daemon.sessions import lifecycle as lc
 from hydra_daemon.sessions.pacing import Pacing
-from hydra_daemon.sessions.panes import Hindrance
+from hydra_daemon.sessions.panes import LaunchFailed
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.sessions.supervisor import Supervisor
 from hydra_daemon.store.sessions import SessionRow
@@ -62,7 +62,7 @@ class Subject:
 
     async def reaches(self, state):
         with trio.fail_after(3600):
-            await self.session.changes.until(lambda: self.session.state == state)
+            await self.session.wakeup.until(lambda: self.session.state == state)
 
 
 class Machine:
@@ -116,7 +116,7 @@ class Machine:
         subject.launches.append((trio.current_time(), life, spent))
         await self._job("launch")
         if self.refuses_launches:
-            raise Hindrance(self.refuses_launches)
+            raise LaunchFailed(self.refuses_launches)
         subject.pane = "alive"
         session.found_loop(Loop())
         agent = Process.find(os.getpid())  # any process that stays alive will do

@@ -9,7 +9,9 @@ from hydra_daemon.sessions.policy import Policy, delay_after
 from sessions.simulation import exit_record
 
 POLICY = Policy("on-failure", max_restarts=3, restart_delay=1, disconnect_wait=15)
-RUNNING = lc.Lifecycle(POLICY, expects_bridge=True, standing=lc.Standing(1), generation=1, bridge="connected")
+RUNNING = lc.Lifecycle(
+    POLICY, expects_bridge=True, standing=lc.RecordedLives(1), generation=1, bridge="connected"
+)
 DROP, CONNECT = lc.BridgeChanged(False), lc.BridgeChanged(True)
 
 
@@ -25,7 +27,7 @@ def seen(pane, generation=2):
 
 
 def over(cause="lost", **fields):
-    return lc.Standing(1, exit_record(0, cause, **fields))
+    return lc.RecordedLives(1, exit_record(0, cause, **fields))
 
 
 def test_dropped_bridge_raises_the_generation_and_only_probes():
@@ -36,12 +38,12 @@ def test_dropped_bridge_raises_the_generation_and_only_probes():
 
 def test_live_loop_is_given_the_disconnect_wait():
     _, effects = after(DROP, seen("alive"))
-    assert effects == [lc.Report("waiting"), lc.SetTimer(15, lc.TimerFired(2, "bridge"))]
+    assert effects == [lc.RecordSessionEvent("waiting"), lc.SetTimer(15, lc.TimerFired(2, "bridge"))]
 
 
 def test_agent_that_stays_without_a_bridge_is_unreachable_and_left_running():
     state, effects = after(DROP, seen("alive"), lc.TimerFired(2, "bridge"), seen("alive"))
-    assert effects == [lc.Report("unreachable")]
+    assert effects == [lc.RecordSessionEvent("unreachable")]
     assert lc.public_state(state) == "unreachable"
     assert lc.public_state(after(CONNECT, state=state)[0]) == "running"
 
@@ -61,16 +63,16 @@ def test_doubt_during_a_probe_is_not_lost():
 
 
 def test_dead_pane_is_cleared():
-    assert after(DROP, seen("dead"))[1] == [lc.Report("pane_dead"), lc.Clear()]
+    assert after(DROP, seen("dead"))[1] == [lc.RecordSessionEvent("pane_dead"), lc.Clear()]
 
 
 def test_missing_session_is_cleared_as_vanished():
-    assert after(DROP, seen("gone"))[1] == [lc.Report("vanished"), lc.Clear(vanished=True)]
+    assert after(DROP, seen("gone"))[1] == [lc.RecordSessionEvent("vanished"), lc.Clear(vanished=True)]
 
 
 def test_unanswered_probe_is_reported_once_and_asked_again():
     again = lc.TimerFired(2, "probe")
-    assert after(DROP, seen("unknown"))[1] == [lc.Report("unanswered"), lc.SetTimer(0.05, again)]
+    assert after(DROP, seen("unknown"))[1] == [lc.RecordSessionEvent("unanswered"), lc.SetTimer(0.05, again)]
     assert after(DROP, seen("unknown"), again, seen("unknown"))[1] == [lc.SetTimer(0.1, again)]
 
 
@@ -85,7 +87,7 @@ def test_session_that_the_records_show_ended_stays_ended_and_did_not_vanish(pane
 def test_relaunch_spends_from_the_budget_that_the_loop_left():
     state, effects = after(DROP, seen("dead"), lc.Cleared(over(spent=2)))
     assert effects == [lc.BackOff(2)]
-    assert after(lc.Rested(), state=state)[1] == [lc.Launch(spent=3)]
+    assert after(lc.BackOffEnded(), state=state)[1] == [lc.Launch(spent=3)]
 
 
 def test_spent_budget_fails_the_session():
@@ -99,20 +101,20 @@ def test_result_of_clearing_applies_though_the_generation_moved():
 
 def test_stop_overtakes_a_back_off_that_has_just_run_out():
     waiting, _ = after(DROP, seen("dead"), lc.Cleared(over()))
-    state, effects = after(lc.Asked("stop"), lc.Rested(), state=waiting)
+    state, effects = after(lc.Requested("stop"), lc.BackOffEnded(), state=waiting)
     assert effects == []
     assert lc.public_state(after(lc.Cleared(over()), lc.Removed(), state=state)[0]) == "stopped"
 
 
 def test_respawn_of_an_ended_session_has_a_full_budget():
-    failed = replace(RUNNING, phase=lc.Phase.ENDED, outcome="failed")
-    _, effects = after(lc.Asked("respawn"), lc.Cleared(over(spent=3)), state=failed)
+    failed = replace(RUNNING, phase=lc.SessionPhase.ENDED, outcome="failed")
+    _, effects = after(lc.Requested("respawn"), lc.Cleared(over(spent=3)), state=failed)
     assert effects == [lc.Launch(spent=0, renewed=True)]
 
 
 def test_plain_command_runs_without_a_bridge():
     fresh = lc.Lifecycle(POLICY, expects_bridge=False)
-    state, effects = after(lc.Created(), lc.Launched(True), lc.Recorded(lc.Standing(1)), state=fresh)
+    state, effects = after(lc.Created(), lc.LoopLaunched(True), lc.Recorded(lc.RecordedLives(1)), state=fresh)
     assert (lc.public_state(state), effects) == ("running", [])
 
 

@@ -19,7 +19,7 @@ class Supervision(RuleBasedStateMachine):
     def create(self, restart, bridge):
         self.state = lc.Lifecycle(Policy(restart, BUDGET, 1, 15), expects_bridge=bridge)
         self.pane, self.loop_alive, self.fenced, self.tmux_answers = "gone", False, False, True
-        self.standing, self.spent, self.unasked_lives = lc.Standing(), 0, 0
+        self.standing, self.spent, self.unasked_lives = lc.RecordedLives(), 0, 0
         self.job = self.seen = self.timer = None
         self.connected = False
         self.tell(lc.Created())
@@ -34,7 +34,7 @@ class Supervision(RuleBasedStateMachine):
     def perform(self, effect):
         if isinstance(effect, lc.SetTimer):
             self.timer = effect.then
-        if isinstance(effect, lc.SetTimer | lc.Report):
+        if isinstance(effect, lc.SetTimer | lc.RecordSessionEvent):
             return
         assert isinstance(self.job, lc.Probe | lc.BackOff | None), "overtook a job whose result must apply"
         self.job, self.seen, self.timer = effect, None, None
@@ -47,10 +47,10 @@ class Supervision(RuleBasedStateMachine):
             assert self.standing.exit or not self.standing.lives, "a life without a record"
             assert self.state.wanted == "run", "a restart overtook a stop"
             if effect.renewed:
-                self.standing, self.unasked_lives = lc.Standing(), 0
+                self.standing, self.unasked_lives = lc.RecordedLives(), 0
 
     def begin_life(self, spent):
-        self.standing, self.spent = lc.Standing(self.standing.lives + 1), spent
+        self.standing, self.spent = lc.RecordedLives(self.standing.lives + 1), spent
         self.unasked_lives += 1
 
     def end_life(self, cause, next):
@@ -112,7 +112,7 @@ class Supervision(RuleBasedStateMachine):
     @rule(wanted=st.sampled_from(["stop", "respawn"]))
     def someone_asks(self, wanted):
         self.fenced = True
-        self.tell(lc.Asked(wanted))
+        self.tell(lc.Requested(wanted))
 
     # The supervisor
 
@@ -148,13 +148,13 @@ class Supervision(RuleBasedStateMachine):
                     self.end_life("lost" if self.state.wanted == "run" else "stopped", "leave")
                 self.tell(lc.Cleared(self.standing))
             case lc.BackOff():
-                self.tell(lc.Rested())
+                self.tell(lc.BackOffEnded())
             case lc.Launch():
                 if self.tmux_answers and self.state.wanted == "run":
                     self.pane, self.loop_alive, self.fenced = "alive", True, False
                     self.begin_life(job.spent)
-                self.tell(lc.Launched(self.loop_alive))
-            case lc.Remove():
+                self.tell(lc.LoopLaunched(self.loop_alive))
+            case lc.RemovePane():
                 self.pane = "gone"
                 self.tell(lc.Removed())
 

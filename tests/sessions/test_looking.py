@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import trio
 
-from hydra_daemon.base.changes import Changes
+from hydra_daemon.base.wakeup import Wakeup
 from hydra_daemon.sessions.looking import keep_looking
 from hydra_daemon.store.database import StoreError
 
@@ -20,7 +20,7 @@ async def test_looks_go_on_after_a_failure_and_only_a_fault_has_a_traceback(auto
         return math.inf
 
     with trio.move_on_after(60):
-        await keep_looking(SimpleNamespace(name="a", changes=Changes()), look, "delivering to")
+        await keep_looking(SimpleNamespace(name="a", wakeup=Wakeup()), look, "delivering to")
 
     assert looked_at == [0, 1, 2]
     assert [(each.message, bool(each.exc_info)) for each in caplog.records] == [

@@ -137,5 +137,5 @@ async def test_time_asleep_is_no_stall(fleet, idle_process, nursery, autojump_cl
     autojump_clock.jump(HOUR)
 
     # With no deadline: the clock would jump to it while the tracker waits for a thread.
-    await session.changes.until(lambda: session.doing.activity == "stalled")
+    await session.wakeup.until(lambda: session.doing.activity == "stalled")
     assert trio.current_time() - HOUR == pytest.approx(STALL_AFTER, abs=3)

@@ -77,7 +77,7 @@ MUTANTS = {
         checker.FORBIDDEN_KILLS,
     ),
     "wait-for-the-landing": Mutant(
-        f"{_TASKS_IN}standing.py",
+        f"{_TASKS_IN}readiness.py",
         {'if self.status[each] != "done" or': 'if self.status[each] not in ("done", "landing") or'},
         task_checker.BEGAN_EARLY,
     ),

@@ -9,7 +9,7 @@ from hydra_daemon.agents.launch import LaunchSettings, Profile
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.instance import Tenure
+from hydra_daemon.host.instance import StateLock
 from hydra_daemon.messages.connections import Connections
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.runs import step as steps
@@ -17,7 +17,7 @@ from hydra_daemon.runs.catalogue import BUILT_IN, read_protocol
 from hydra_daemon.runs.events import Advanced
 from hydra_daemon.runs.record import Member, Record
 from hydra_daemon.runs.runner import Runner
-from hydra_daemon.runs.state import Plan
+from hydra_daemon.runs.state import RunSetup
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.panes import Panes
 from hydra_daemon.sessions.supervisor import Supervisor
@@ -55,7 +55,7 @@ def tasks():
 def fleet(state, store, tasks):
     unused = dict.fromkeys(("exits", "pacing", "watcher"))
     supervisor = partial(
-        Supervisor, store=store, config=LiveConfig(state), panes=Panes(None, state, Tenure()), **unused
+        Supervisor, store=store, config=LiveConfig(state), panes=Panes(None, state, StateLock()), **unused
     )
     return Fleet(store, state.sessions, tasks, supervisor=supervisor, attendants=(), on_end=None)
 
@@ -88,7 +88,7 @@ def test_two_updates_in_one_transaction_are_both_stored(store, session):
 
 
 def test_updates_that_are_rolled_back_leave_no_trace(store, session):
-    before, change = session.row, session.changes.upcoming()
+    before, change = session.row, session.wakeup.upcoming()
     with rolled_back(store):
         session.update(description="first")
         session.update_regardless(role="second")
@@ -141,7 +141,7 @@ def test_the_rest_of_a_transaction_that_sqlite_gave_up_is_not_stored_alone(store
 
 
 async def test_two_steps_of_a_run_in_one_transaction_both_count_or_neither(state, store, fleet):
-    begun, _ = steps.begin(Plan(read_protocol(BUILT_IN / "review.toml"), "topic", rounds=3))
+    begun, _ = steps.begin(RunSetup(read_protocol(BUILT_IN / "review.toml"), "topic", rounds=3))
     members = {role: Member(fleet.create(LAUNCH).id, role) for role in begun.seen}
     place = {"given_owner": None, "thread_id": "t", "cwd": "/", "started_at": ""}
     runner = Runner(

@@ -2,11 +2,11 @@
 
 from hydra_daemon.run_model import Landed
 from hydra_daemon.tasks import events, scheduler
-from hydra_daemon.tasks.editing import Change, Editor, Edits, edited
+from hydra_daemon.tasks.editing import Author, Edits, TaskEdit, edited
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.standing import Standing
+from hydra_daemon.tasks.readiness import Readiness
 
-PERSON, AGENT = Editor("user", "then"), Editor("planner", "then", is_agent=True)
+PERSON, AGENT = Author("user", "then"), Author("planner", "then", is_agent=True)
 
 
 class Simulated:
@@ -37,13 +37,13 @@ class Simulated:
         return self
 
     def edit(self, task, editor=PERSON, expected=None, **values):
-        self.apply(editor, change=[Change(task, values, expected or {})])
+        self.apply(editor, change=[TaskEdit(task, values, expected or {})])
 
     def tell(self, kind, name, *arguments, **more):
         self.graph = scheduler.step(self.graph, kind(self[name].id, *arguments, **more), self.conditions)
 
     def look(self):
-        self.graph = scheduler.step(self.graph, events.Looked(), self.conditions)
+        self.graph = scheduler.step(self.graph, events.ConditionsChanged(), self.conditions)
 
     def start(self, name="night", **more):
         self.tell(events.Started, name, "environment", **more)
@@ -53,7 +53,7 @@ class Simulated:
         assert self[name].duty == "launch", self[name]
         in_git = ("w-night", f"hydra/{name}-work", "hydra/night")
         self.tell(
-            events.Launched,
+            events.RunLaunched,
             name,
             f"r-{name}",
             len(self[name].news),
@@ -80,4 +80,4 @@ class Simulated:
         return [each.name for each in self.graph if each.status == status and self.graph.is_leaf(each)]
 
     def held(self, name):
-        return Standing(self.graph).held.get(self[name].id)
+        return Readiness(self.graph).held.get(self[name].id)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from hydra_daemon.run_model import Denied, Landed
 from hydra_daemon.runs import events as run_events
-from hydra_daemon.runs.record import Member, Record, Refusal, Result
+from hydra_daemon.runs.record import Member, Record, RefusedLanding, Result
 from hydra_daemon.tasks.duties import WorkFacts, next_act, way_to_launch
 from hydra_daemon.tasks.events import Failed, Faulted, Released, Stopped
 from runs import driving
@@ -21,7 +21,7 @@ def night():
 
 def ended_run(*, complete=True, **fields):
     run = driving.Simulated("solo")
-    run.advance() if complete else run.tell(run_events.Cancelled("stopped"))
+    run.advance() if complete else run.tell(run_events.RunCancelled("stopped"))
     members = {"builder": Member("s-1", "a-builder")}
     record = Record(
         id="r-a",
@@ -55,7 +55,7 @@ def test_each_duty_has_its_act_and_a_landing_outranks_a_stop(night):
         (ended_run(members={}), BEHIND, "begin"),
         (ended_run(), WorkFacts(True, is_changed_by_hand=True), "continue"),
         (ended_run(), WorkFacts(True, is_behind=True, lacks_a_dependency=True), "catch_up"),
-        (ended_run(refusal=Refusal("hydra/night", "a conflict")), BEHIND, "catch_up"),
+        (ended_run(refusal=RefusedLanding("hydra/night", "a conflict")), BEHIND, "catch_up"),
         (
             ended_run(result=Result(is_unchanged=True), denials=(Denied("builder", "Write", ""),)),
             BEHIND,

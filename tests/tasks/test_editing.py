@@ -3,7 +3,7 @@
 import pytest
 
 from hydra_daemon.errors import EditConflict, HydraError
-from hydra_daemon.tasks.editing import Change, Editor
+from hydra_daemon.tasks.editing import Author, TaskEdit
 from hydra_daemon.tasks.events import Stopped, Trouble
 from tasks.simulation import AGENT, Simulated
 
@@ -75,7 +75,7 @@ def test_there_are_twenty_levels_and_ten_thousand_tasks():
 def test_a_name_is_made_from_whole_words_of_the_title_and_avoids_those_of_runs():
     board = Simulated()
     titles = ["Fix the parsing of dates, and of times too", "Build", "Build", "日本語"]
-    board.apply(Editor("user", "now", {"build"}), create=[{"title": each, "cwd": "/"} for each in titles])
+    board.apply(Author("user", "now", {"build"}), create=[{"title": each, "cwd": "/"} for each in titles])
     assert [each.name for each in board.graph] == [
         "fix-the-parsing-of-dates-and-of",
         "build-2",
@@ -93,8 +93,8 @@ def test_only_a_field_that_somebody_else_changed_to_something_else_conflicts():
     with pytest.raises(EditConflict) as refusal:
         night.apply(
             change=[
-                Change("a", {"title": "New"}, {"title": "a"}),
-                Change("b", {"title": "Mine"}, {"title": "b"}),
+                TaskEdit("a", {"title": "New"}, {"title": "a"}),
+                TaskEdit("b", {"title": "Mine"}, {"title": "b"}),
             ]
         )
     assert refusal.value.conflicts == [{"task": "b", "field": "title", "mine": "Mine", "theirs": "Theirs"}]
@@ -133,7 +133,7 @@ def test_a_parent_that_loses_its_last_part_is_a_draft_and_does_not_run():
     assert night["night"].status == "draft"
 
 
-@pytest.mark.parametrize("edits", [{"remove": ["b"]}, {"change": [Change("b", {"parent": "night"})]}])
+@pytest.mark.parametrize("edits", [{"remove": ["b"]}, {"change": [TaskEdit("b", {"parent": "night"})]}])
 def test_what_comes_after_a_parent_does_not_start_because_a_part_has_left_it(edits):
     night = Simulated().plan({"api": "", "x": "api"})
     night.add("a", parent="api"), night.add("b", parent="api")

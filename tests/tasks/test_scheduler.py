@@ -6,17 +6,17 @@ from hydra_daemon.errors import HydraError
 from hydra_daemon.run_model import Landed
 from hydra_daemon.tasks import limits
 from hydra_daemon.tasks.events import (
-    Cancelled,
+    AgentWait,
     DeclaredDone,
     Failed,
     HasLanded,
     Released,
     Returned,
     Stopped,
+    TaskCancelled,
     Trouble,
-    Wait,
 )
-from hydra_daemon.tasks.node import Usage
+from hydra_daemon.tasks.stored_task import Usage
 from tasks.simulation import AGENT, Simulated
 
 DIAMOND = {"a": "", "b": "a", "c": "a", "d": "b c"}
@@ -159,13 +159,19 @@ def test_failures_hold_nothing_if_they_are_the_tasks_own_or_a_success_came_betwe
 def test_a_task_that_waits_for_a_person_gives_up_its_slot_only_when_overdue_and_wanted():
     night = Simulated(slots=1).plan({"a": "", "b": ""}).start("a")
     night.launch("a")
-    night.waits["a"] = Wait("the builder needs input", "a-builder", is_overdue=True, before_any_turn=False)
+    night.waits["a"] = AgentWait(
+        "the builder needs input", "a-builder", is_overdue=True, before_any_turn=False
+    )
     night.look()
     assert night.having("running") == ["a"]
-    night.waits["a"] = Wait("the builder needs input", "a-builder", is_overdue=False, before_any_turn=False)
+    night.waits["a"] = AgentWait(
+        "the builder needs input", "a-builder", is_overdue=False, before_any_turn=False
+    )
     night.start("b")
     assert night.having("running") == ["a"]
-    night.waits["a"] = Wait("the builder needs input", "a-builder", is_overdue=True, before_any_turn=False)
+    night.waits["a"] = AgentWait(
+        "the builder needs input", "a-builder", is_overdue=True, before_any_turn=False
+    )
     night.look()
     night.end("a", Trouble("its task is stuck"))
     assert (night.having("running"), night["a"].reason) == (["b"], "the builder needs input, and nobody came")
@@ -207,7 +213,7 @@ def test_a_parents_deadline_counts_from_its_start_and_afresh_only_when_it_is_ret
 
 def test_what_comes_after_a_cancelled_task_waits_and_the_parent_is_done_without_it():
     night = Simulated().plan({"a": "", "b": "a", "c": ""})
-    night.tell(Cancelled, "a")
+    night.tell(TaskCancelled, "a")
     night.start().finish("c")
     assert (night["b"].status, night["night"].reason) == ("queued", "b waits for a, which is cancelled")
     night.edit("b", after=[])
@@ -246,7 +252,7 @@ def test_what_comes_after_a_parent_waits_for_a_part_that_was_cancelled(given_up,
     night = Simulated().plan({"api": "", "x": "api"})
     night.add("a", parent="api"), night.add("b", parent="api")
     night.start("a").start("x").finish("a")
-    night.tell(Cancelled, given_up)
+    night.tell(TaskCancelled, given_up)
     assert (night["api"].status, night["x"].status) == (status, "queued") and "cancelled" in night.held("x")
     night.start(given_up).finish("b")
     assert night.having("running") == ["x"]

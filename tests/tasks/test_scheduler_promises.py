@@ -10,8 +10,8 @@ from hydra_daemon.errors import HydraError
 from hydra_daemon.store.database import dump, load
 from hydra_daemon.tasks import events
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import Node, Usage
-from hydra_daemon.tasks.standing import Standing
+from hydra_daemon.tasks.readiness import Readiness
+from hydra_daemon.tasks.stored_task import StoredTask, Usage
 from tasks.simulation import Simulated
 
 NAMES = st.sampled_from("abcdefg")
@@ -57,7 +57,7 @@ class Night(RuleBasedStateMachine):
             assert all(self.rank(node) < self.rank(each) for each in self.ready()), "overtook"
 
     def ready(self):
-        standing = Standing(self.world.graph)
+        standing = Readiness(self.world.graph)
         return [each for each in self.world.graph if standing.is_ready(each)]
 
     def rank(self, node):
@@ -83,7 +83,7 @@ class Night(RuleBasedStateMachine):
                 self.turns_left[node.name] = 3
                 self.vouched_for.discard(node.name)
 
-    @rule(name=NAMES, kind=st.sampled_from([events.Stopped, events.Cancelled]))
+    @rule(name=NAMES, kind=st.sampled_from([events.Stopped, events.TaskCancelled]))
     def call_off(self, name, kind):
         self.do(lambda: self.world.tell(kind, name))
 
@@ -119,7 +119,7 @@ class Night(RuleBasedStateMachine):
 
     @rule()
     def restart_the_daemon(self):
-        self.world.graph = Graph({node.id: load(dump(node), Node) for node in self.world.graph})
+        self.world.graph = Graph({node.id: load(dump(node), StoredTask) for node in self.world.graph})
         self.do(self.world.look)
 
     @precondition(lambda self: self.on_duty())
@@ -142,7 +142,7 @@ class Night(RuleBasedStateMachine):
         elif node.duty == "launch":
             assert name not in self.agents and name not in self.landed, "run twice"
             self.turns_left[name] -= 1
-            assert self.turns_left[name] >= 0 or world[name].returns == 0, "returned again and again"
+            assert self.turns_left[name] >= 0 or world[name].failed_landings == 0, "returned again and again"
             self.agents.add(name)
             self.do(lambda: world.launch(name))
         elif trouble:

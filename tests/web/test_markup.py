@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hydra_daemon.api.results import Markup, Span
+from hydra_daemon.api.results import Markup, StyledText
 from hydra_daemon.web.markup import LONGEST_MARKDOWN, markdown, spans
 
 
@@ -40,9 +40,9 @@ def test_no_text_vanishes(text, shown):
 def test_colours_carry_over_lines_and_other_escapes_are_dropped():
     output = "\x1b[1;32mgreen\nstill\x1b[m plain\n10%\r\x1b[48;5;196m99%\x1b[m\x1b]0;title\x07\x1b[2K\r\n\n"
     assert spans(output) == [
-        [Span("green", 2, effects=("bold",))],
-        [Span("still", 2, effects=("bold",)), Span(" plain")],
-        [Span("99%", background="#ff0000")],
+        [StyledText("green", 2, effects=("bold",))],
+        [StyledText("still", 2, effects=("bold",)), StyledText(" plain")],
+        [StyledText("99%", background="#ff0000")],
     ]
 
 

@@ -32,7 +32,7 @@ class Settlement(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Asked:
+class AgentQuestion:
     key: str
     """The same under every daemon, and never that of another question of the session."""
     kind: QuestionKind
@@ -53,7 +53,7 @@ class Asked:
 class Questions:
     """Those of one session. This one is for an agent that tells of none."""
 
-    def look(self) -> list[Asked] | None:
+    def look(self) -> list[AgentQuestion] | None:
         """The open ones, and the settled ones that have not been forgotten. None if that is not known yet."""
         return []
 

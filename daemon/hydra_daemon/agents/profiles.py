@@ -23,7 +23,7 @@ class _Table(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     self_exit_marker: str | None = None
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
+class _ProfilesFile(msgspec.Struct, forbid_unknown_fields=True):
     version: int = 1
     agents: dict[str, Any] = {}
 
@@ -32,7 +32,7 @@ BUILT_IN = {name: kind.profile for name, kind in KINDS.items() if kind.profile}
 
 
 def load_profiles(path: Path) -> dict[str, Profile]:
-    file = convert_table(read_toml(path) if path.exists() else {}, _File, path, "")
+    file = convert_table(read_toml(path) if path.exists() else {}, _ProfilesFile, path, "")
     if file.version != 1:
         raise HydraError(f"{path} has format version {file.version}, and this Hydra knows 1. Upgrade Hydra.")
     tables = {

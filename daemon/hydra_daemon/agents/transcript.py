@@ -16,7 +16,7 @@ from hydra_shell.records import Denial, add_denials
 _HEADER = re.compile(rf"\[Hydra message ({ID_PATTERN}) from ")
 
 
-class Refusal(NamedTuple):
+class DeniedCall(NamedTuple):
     call: str
     tool: str
     input: str
@@ -46,7 +46,7 @@ class Transcript(ABC):
         """The ids of the messages that the model has been given."""
         self.tokens: int | None = None
         self.last_answer: str | None = None
-        self.denials: list[Refusal] = []
+        self.denials: list[DeniedCall] = []
         self.answers = deque[FinalAnswer]()
         """Those that have yet to be stored. A thread adds to it."""
         self.is_prompted = False

@@ -19,7 +19,7 @@ _CommitMessage = Annotated[
 _Protocol = Annotated[str, Meta(description="review, critique, build, spike, or one of the user's.")]
 
 
-class Reply(Struct):
+class ReplyArguments(Struct):
     text: str
     chat_id: _Thread | None = None
     reply_to: str | None = None
@@ -40,7 +40,7 @@ class ListSessions(Struct):
     include_ended: bool = False
 
 
-class Send(Struct):
+class SendArguments(Struct):
     target: Annotated[str, Meta(description="A session's name, or `parent`.")]
     type: Literal["progress", "question", "result"]
     text: str
@@ -124,7 +124,7 @@ class CreateTask(_TaskText, kw_only=True):
     title: str
 
 
-class EditTask(_TaskText, kw_only=True):
+class EditTaskArguments(_TaskText, kw_only=True):
     task: Annotated[str, Meta(description="Its name.")]
     title: str | None = None
     expected: (

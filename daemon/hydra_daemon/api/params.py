@@ -82,7 +82,7 @@ class Peek(Named):
     history: Annotated[int, Meta(ge=0, le=10_000), about("Also N lines above the screen.", "N")] = 0
 
 
-class Output(Peek):
+class OutputParams(Peek):
     stderr: bool = False
 
 

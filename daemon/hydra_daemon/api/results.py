@@ -41,7 +41,7 @@ class Markup(Data, omit_defaults=True):
     start: int | None = None
 
 
-class Span(Data, omit_defaults=True):
+class StyledText(Data, omit_defaults=True):
     """A colour is one of the terminal's sixteen, or #rrggbb."""
 
     text: str
@@ -77,7 +77,7 @@ class Logs(Data):
     debug_path: str
 
 
-class Release(Data):
+class ReleasedWorktree(Data):
     """What became of a worktree."""
 
     name: str
@@ -92,7 +92,7 @@ class Release(Data):
     """The folder to which the files that no commit has were copied."""
 
 
-class Fate(Release, kw_only=True):
+class WorktreePreview(ReleasedWorktree, kw_only=True):
     """What would become of a worktree."""
 
     ignored: list[str]
@@ -101,7 +101,7 @@ class Fate(Release, kw_only=True):
 
 class RemovalPreview(Data):
     sessions: list[str]
-    worktrees: list[Fate]
+    worktrees: list[WorktreePreview]
 
 
 class KeptWorktree(Data):
@@ -117,7 +117,7 @@ class Removal(Data):
     """None for a run, and where only a worktree was left."""
     name: str
     withdrawn: int
-    worktree: Release | None
+    worktree: ReleasedWorktree | None
     run_id: str | None = None
     sessions: list[str] = []  # noqa: RUF012
     """Those that went with a run."""
@@ -127,7 +127,7 @@ class Removal(Data):
     """For a task."""
 
 
-class Changes(Data):
+class DiffResult(Data):
     name: str
     git_dir: str
     base: str
@@ -141,14 +141,14 @@ class Changes(Data):
     """Where `land` would take it by default."""
 
 
-class Arrival(Data):
+class LandResult(Data):
     """What a landing did."""
 
     name: str
     landed: Landed
     moved: bool
     """False if the branch had all of the work already."""
-    worktree: Release | None
+    worktree: ReleasedWorktree | None
     set_aside: str | None
     remarks: list[str] = []  # noqa: RUF012
     """What a person should know of the work, and what became of a plan's branch."""

@@ -65,7 +65,10 @@ KEPT_WORKTREES = Operation(
 ATTACH = Operation("attach", params.Named, results.Attachment, "The command that attaches to its pane.")
 PEEK = Operation("peek", params.Peek, results.Screen, "Its screen; for an ended session, the last.")
 OUTPUT = Operation(
-    "output", params.Output, list[list[results.Span]], "Its screen, or the end of its `stderr`, in colour."
+    "output",
+    params.OutputParams,
+    list[list[results.StyledText]],
+    "Its screen, or the end of its `stderr`, in colour.",
 )
 LOGS = Operation("logs", params.OfLife, results.Logs, "The ends of one life's stderr and debug log.")
 WHY = Operation("why", params.Exits, list[Exit], "How its lives ended. `after` is a life.")
@@ -161,14 +164,14 @@ CONTINUE_RUN = Operation(
 DIFF = Operation(
     "diff",
     params.Diff,
-    results.Changes,
+    results.DiffResult,
     "What a task, a run or a session's worktree changed. A long patch is cut.",
     waits=True,
 )
 LAND = Operation(
     "land",
     params.Land,
-    results.Arrival,
+    results.LandResult,
     "Merges a task, a run or a session's worktree, and clears it away.",
     waits=True,
 )
@@ -264,7 +267,7 @@ _NO_GUEST: tuple[Rank, ...] = ("agent",)
 
 REPLY = Operation(
     "reply",
-    arguments.Reply,
+    arguments.ReplyArguments,
     str,
     "Answer the people in your thread. They do not see your terminal.",
     _EVERY_AGENT,
@@ -290,7 +293,7 @@ LIST_SESSIONS = Operation(
 )
 SEND_TO_THREAD = Operation(
     "send_to_thread",
-    arguments.Send,
+    arguments.SendArguments,
     str,
     "Send a message to another agent. Do not answer a message that needs no answer.",
     _NO_GUEST,
@@ -370,7 +373,7 @@ CREATE_TASK = Operation(
     _NO_GUEST,
 )
 EDIT_TASK_TOOL = Operation(
-    "edit_task", arguments.EditTask, str, "Change a draft that no person has started.", _NO_GUEST
+    "edit_task", arguments.EditTaskArguments, str, "Change a draft that no person has started.", _NO_GUEST
 )
 ADD_NOTE = Operation(
     "add_note",

@@ -17,7 +17,7 @@ _RETRY_WHEN_REFUSED = 5.0
 _LONGEST_CALL = 80.0  # Claude Code is told to give up at 90 s
 
 
-class _Call(NamedTuple):
+class _PendingCall(NamedTuple):
     frame: Frame
     answer: Callable[[Frame], None]
     timer: threading.Timer
@@ -27,7 +27,7 @@ class _Refused(HydraError):
     pass
 
 
-class _NameTaken(HydraError):
+class _NameRefused(HydraError):
     pass
 
 
@@ -36,7 +36,7 @@ class Uplink:
         self._connect = connect
         self._registration = registration
         self._hold = hold
-        self._calls: dict[str, _Call] = {}
+        self._calls: dict[str, _PendingCall] = {}
         self._transport: Transport | None = None
         self._sending = threading.Lock()
         self._lost_at = time.monotonic()
@@ -50,7 +50,7 @@ class Uplink:
         while True:
             try:
                 self._converse(take)
-            except _NameTaken:
+            except _NameRefused:
                 namesakes += 1
                 self._registration["sessionId"] = f"{wish}-{namesakes}"
             except HydraError as error:
@@ -64,11 +64,11 @@ class Uplink:
         timer.daemon = True
         timer.start()
         with self._sending:
-            self._calls[call_id] = _Call(frame, answer, timer)
+            self._calls[call_id] = _PendingCall(frame, answer, timer)
             self._send(frame)
         return call_id
 
-    def forget(self, call_id: str) -> _Call | None:
+    def forget(self, call_id: str) -> _PendingCall | None:
         if call := self._calls.pop(call_id, None):
             call.timer.cancel()
         return call
@@ -81,7 +81,7 @@ class Uplink:
                 frame = transport.receive()
                 match frame.get("type"):
                     case "error":
-                        raise (_NameTaken if frame.get("nameTaken") else _Refused)(frame.get("error"))
+                        raise (_NameRefused if frame.get("nameTaken") else _Refused)(frame.get("error"))
                     case "tool_result":
                         if call := self.forget(frame["id"]):
                             call.answer({"content": frame["content"], "isError": bool(frame.get("isError"))})

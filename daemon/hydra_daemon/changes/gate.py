@@ -19,9 +19,9 @@ from pathlib import Path
 import trio
 from msgspec import structs
 
-from hydra_daemon.base import changes as waking
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.text import some_of
+from hydra_daemon.base.wakeup import Wakeup
 from hydra_daemon.changes.environment import layers_of
 from hydra_daemon.changes.git import Git, GitError
 from hydra_daemon.changes.inventory import Inventory, dependencies_of
@@ -53,7 +53,7 @@ class _Traffic:
     """The checks of one repository. The one that runs alone holds `entrance` throughout."""
 
     entrance: trio.Lock = field(default_factory=trio.Lock)
-    left: waking.Changes = field(default_factory=waking.Changes)
+    left: Wakeup = field(default_factory=Wakeup)
     running: int = 0
     entered: int = 0
 

@@ -244,7 +244,7 @@ class Git:
 
     async def _run(
         self, arguments: tuple[str, ...], stdin: str | None, fine: tuple[int, ...]
-    ) -> commands.Output:
+    ) -> commands.CommandResult:
         """While any git adds a worktree, its `commondir` is empty for a moment, and others die on it."""
         give_up_at = trio.current_time() + _TIME_TO_UNLOCK
         while (done := await self._run_once(arguments, stdin)).code not in fine:
@@ -255,7 +255,7 @@ class Git:
             await trio.sleep(0.05)
         return done
 
-    async def _run_once(self, arguments: tuple[str, ...], stdin: str | None) -> commands.Output:
+    async def _run_once(self, arguments: tuple[str, ...], stdin: str | None) -> commands.CommandResult:
         done = await commands.run(
             self.command(*arguments),
             within=_PATIENCE,

@@ -25,7 +25,7 @@ class _Commit(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class History:
+class LandingCommits:
     git: Git
     """It has an identity."""
     hooks: Hooks

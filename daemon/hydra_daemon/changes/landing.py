@@ -24,7 +24,7 @@ from hydra_daemon.changes import moving, spans
 from hydra_daemon.changes.environment import as_given
 from hydra_daemon.changes.gate import Gate, Recipe
 from hydra_daemon.changes.git import Git, GitError
-from hydra_daemon.changes.history import History, Style
+from hydra_daemon.changes.history import LandingCommits, Style
 from hydra_daemon.changes.hooks import Hooks, MessageRefused
 from hydra_daemon.changes.repository import git_of, require_branch
 from hydra_daemon.changes.surroundings import on_foreign_commits
@@ -151,7 +151,7 @@ class Lander:
         else:  # The user may be writing a message of their own in COMMIT_EDITMSG.
             place = Git.at_root(root, env) if root == git.directory else git
             hooks = Hooks(place, env, change.id, config, {}, f"HYDRA_MSG_{change.id}")
-        history = History(await git.with_identity(), hooks, change, request.name, request.message)
+        history = LandingCommits(await git.with_identity(), hooks, change, request.name, request.message)
         try:
             candidate = await history.onto(tip, request.into, pending, request.style)
         except MessageRefused as error:

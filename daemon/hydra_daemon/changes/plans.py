@@ -11,7 +11,7 @@ import trio
 from msgspec.structs import replace
 
 from hydra_daemon.api.params import Diff
-from hydra_daemon.api.results import Changes
+from hydra_daemon.api.results import DiffResult
 from hydra_daemon.base.text import counted, one_line
 from hydra_daemon.changes import moving, removal, spans
 from hydra_daemon.changes.git import Git, GitError
@@ -188,7 +188,7 @@ async def has_work(plan: Change, span: Span, commit: str, env: Environment) -> b
 
 async def show(
     plan: Change, parts: Sequence[Span], params: Diff, into: str | None, env: Environment
-) -> Changes:
+) -> DiffResult:
     git = await git_of(plan, env)
     if params.into:
         await require_branch(git, params.into)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hydra_daemon.api.params import Diff, Land
-from hydra_daemon.api.results import Arrival, Changes
+from hydra_daemon.api.results import DiffResult, LandResult
 from hydra_daemon.base.text import one_line
 from hydra_daemon.changes import spans
 from hydra_daemon.changes.gate import recipes_of
@@ -36,7 +36,7 @@ class Results:
 
     async def diff(
         self, change: Change, params: Diff, env: Mapping[str, str], head: str | None = None
-    ) -> Changes:
+    ) -> DiffResult:
         """Shows the change up to `head` or, without one, its files as they stand."""
         git, files = await git_of(change, env), None
         if head is None and (checkout := await self.worktrees.checkout_of(change, env)):
@@ -87,7 +87,7 @@ class Results:
         *,
         message: str | None = None,
         run: str | None = None,
-    ) -> tuple[Landing, Arrival]:
+    ) -> tuple[Landing, LandResult]:
         """Commits what is in the worktree, lands that, and clears the worktree away."""
         users = self.worktrees.users(change)
         busy = [each.name for each in users if not each.ended and each.doing.activity == "working"]
@@ -104,7 +104,7 @@ class Results:
         )
         landing, moved = await self.land(change, head, params, env, message=message, run=run)
         release = await self.worktrees.release(change, force=False, despite=users, env=env)
-        return landing, Arrival(params.name, landing.landed, moved, release, None)
+        return landing, LandResult(params.name, landing.landed, moved, release, None)
 
     async def _commit(
         self, git: Git, change: Change, params: Land, messages: list[str], env: Mapping[str, str]

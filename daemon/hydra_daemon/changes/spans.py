@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from hydra_daemon.api.params import Diff
-from hydra_daemon.api.results import Changes
+from hydra_daemon.api.results import DiffResult
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import well_formed
 from hydra_daemon.changes.git import Git, GitError
@@ -97,7 +97,7 @@ async def apply_all(git: Git, spans: Iterable[Span], onto: str) -> Merge:
 
 async def show(
     git: Git, change: Change, spans: Sequence[Span], params: Diff, into: str | None, files: str | None = None
-) -> Changes:
+) -> DiffResult:
     """Shows what landing would bring or, once all has landed, what it brought.
 
     `files` is a tree that stands in for the last head, with what is not committed yet.
@@ -114,7 +114,7 @@ async def show(
     patch = None if params.stat else await git.output("diff-tree", "-r", "-M", "--patch", base, work)
     is_long, patch = len(patch or "") > wire.MAX_TEXT, patch and well_formed(patch[: wire.MAX_TEXT])
     stat = await diffstat(git, Span(base, work), 1000)
-    return Changes(params.name, change.repository.git_dir, base, work, stat, patch, is_long, into)
+    return DiffResult(params.name, change.repository.git_dir, base, work, stat, patch, is_long, into)
 
 
 async def diffstat(git: Git, span: Span, most: int) -> str:

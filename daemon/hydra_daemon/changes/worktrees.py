@@ -14,7 +14,7 @@ import trio
 from msgspec.structs import replace
 
 from hydra_daemon.api.options import WorktreeOptions
-from hydra_daemon.api.results import Fate, Release
+from hydra_daemon.api.results import ReleasedWorktree, WorktreePreview
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.names import as_a_name, numbered
 from hydra_daemon.base.paths import StateDir
@@ -262,13 +262,17 @@ class Worktrees:
         despite: Collection[TrackedSession] = (),
         env: Mapping[str, str] | None = None,
         landed: str | None = None,
-    ) -> Release:
+    ) -> ReleasedWorktree:
         """Removes its worktree and branch, unless a session uses them or, without `force`, they hold work.
 
         The sessions in `despite` do not count while they are ended. `landed` has landed as another change.
         """
         outcome = partial(
-            Release, change.worktree_name, change.worktree or "", change.branch or "", into=change.target
+            ReleasedWorktree,
+            change.worktree_name,
+            change.worktree or "",
+            change.branch or "",
+            into=change.target,
         )
         env, saved = env or self.environment_for(change), None
         async with self.changing:
@@ -292,7 +296,7 @@ class Worktrees:
                     self.records.update(latest, name=name or latest.name, ready=True)
         return outcome(kept, saved=saved)
 
-    async def foresee(self, change: Change, *, without: Collection[TrackedSession]) -> Fate:
+    async def foresee(self, change: Change, *, without: Collection[TrackedSession]) -> WorktreePreview:
         """Says what `release` would do once those sessions are gone."""
         env, ignored = self.environment_for(change), []
         try:
@@ -301,7 +305,7 @@ class Worktrees:
             kept = str(error).rstrip(".")
         if users := [each.name for each in self.users(change) if each not in without]:
             kept = f"it is also used by {', '.join(users)}"
-        return Fate(
+        return WorktreePreview(
             change.worktree_name,
             change.worktree or "",
             change.branch or "",

@@ -19,7 +19,7 @@ from hydra_daemon.errors import DaemonUnavailable
 from hydra_daemon.model import Exit
 
 if TYPE_CHECKING:
-    from hydra_daemon.diagnosis.history import History
+    from hydra_daemon.diagnosis.history import SessionHistory
 
 _SCREEN_LINES = 25
 _EXCERPTS = (
@@ -64,7 +64,7 @@ def _from_the_files(name: str) -> tuple[Postmortem, object]:
     return postmortem(history, None), msgspec.to_builtins(history.exits)
 
 
-def _read_history(name: str) -> "History":
+def _read_history(name: str) -> "SessionHistory":
     import trio
 
     from hydra_daemon.diagnosis.history import read_history

@@ -3,7 +3,7 @@
 from hydra_daemon.agents.faults import FAULT_WORDS
 from hydra_daemon.base.text import activity_in_words
 from hydra_daemon.diagnosis.exits import NORMAL
-from hydra_daemon.diagnosis.history import History
+from hydra_daemon.diagnosis.history import SessionHistory
 from hydra_daemon.host.processes import is_suspended
 from hydra_daemon.model import Exit, Fault, Session
 
@@ -16,7 +16,7 @@ _REMEDIES: dict[Fault, str] = {
 }
 
 
-def standing(found: History, session: Session | None) -> str:
+def standing(found: SessionHistory, session: Session | None) -> str:
     name = found.row.name
     if session is None:
         return f"{name} {_standing_by_files(found)}. The daemon is down; this is read from its files."
@@ -32,7 +32,7 @@ def standing(found: History, session: Session | None) -> str:
     return f"{text}."
 
 
-def budget(found: History) -> str | None:
+def budget(found: SessionHistory) -> str | None:
     if (launch := found.launch) is None:
         return None
     if launch.restart == "never":
@@ -41,7 +41,7 @@ def budget(found: History) -> str | None:
     return f"{left} of {launch.max_restarts} restarts left"
 
 
-def advise(found: History, session: Session | None) -> str:
+def advise(found: SessionHistory, session: Session | None) -> str:
     name = found.handle
     if session and not session.ended_at:
         if found.remedy:
@@ -58,7 +58,7 @@ def advise(found: History, session: Session | None) -> str:
     return _after_end(name, found.exits[-1] if found.exits else None)
 
 
-def _standing_by_files(found: History) -> str:
+def _standing_by_files(found: SessionHistory) -> str:
     if found.row.ended:
         return f"has ended: {found.row.ended}"
     if found.launch is None:
@@ -70,7 +70,7 @@ def _standing_by_files(found: History) -> str:
     return "is between two lives" if found.loop_alive() else "is not running"
 
 
-def _while_it_cannot_start(found: History, session: Session) -> str | None:
+def _while_it_cannot_start(found: SessionHistory, session: Session) -> str | None:
     if session.state not in ("starting", "restarting"):
         return None
     if session.last_exit and session.last_exit.cause == "launch_failed" and not session.pid:

@@ -26,7 +26,7 @@ _CRASH_LOG_FILES = {"screen": "screen.txt", "stderr": "stderr.log", "debug": "de
 
 
 @dataclass(frozen=True, slots=True)
-class History:
+class SessionHistory:
     row: SessionRow
     launch: LaunchSettings | None
     files: SessionFiles
@@ -99,7 +99,7 @@ class History:
         return "; ".join(one_line(self.without_secrets(part, 100)) for part in parts)
 
 
-async def read_history(state: StateDir, name: str) -> History:
+async def read_history(state: StateDir, name: str) -> SessionHistory:
     """For when the daemon is down. One that is up has the last word on an exit: its probe may add a label."""
     if not state.database.exists():
         raise HydraError(f"There is no session {one_line(name, 80)!r}: nothing has been started yet.")
@@ -117,7 +117,7 @@ async def read_history(state: StateDir, name: str) -> History:
             record, start = ledger.exits[life], ledger.starts.get(life)
             out_of_memory = await was_out_of_memory(record, start)
             exits.append(examine(record, start, files, launch, row, out_of_memory=out_of_memory))
-    return History(row, launch, files, ledger, exits[-EXITS_KEPT:], handle)
+    return SessionHistory(row, launch, files, ledger, exits[-EXITS_KEPT:], handle)
 
 
 def _find(store: Store, name: str) -> tuple[SessionRow, str | None]:

@@ -2,14 +2,14 @@
 
 from hydra_daemon.api.results import Postmortem
 from hydra_daemon.diagnosis.advice import advise, budget, standing
-from hydra_daemon.diagnosis.history import History
+from hydra_daemon.diagnosis.history import SessionHistory
 from hydra_daemon.model import Session
 
 _EXCERPT_LINES = {"screen": 40, "stderr": 20}
 
 
 def postmortem(
-    history: History, session: Session | None, life: int | None = None, screen: str = ""
+    history: SessionHistory, session: Session | None, life: int | None = None, screen: str = ""
 ) -> Postmortem:
     """`session` is the daemon's view, or None while it is down."""
     exit = next((each for each in reversed(history.exits) if life in (None, each.life)), None)

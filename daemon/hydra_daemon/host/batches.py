@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 
 @dataclass(eq=False, slots=True)
-class _Request(Generic[Item, Result]):
+class _BatchedCall(Generic[Item, Result]):
     item: Item
     result: Result | None = None
     error: HydraError | None = None
@@ -25,12 +25,12 @@ class Batches(Generic[Item, Result]):
     def __init__(self, work: Callable[[list[Item]], Awaitable[Result]], most: int | None = None) -> None:
         self._work = work
         self._most = most
-        self._waiting: list[_Request[Item, Result]] = []
+        self._waiting: list[_BatchedCall[Item, Result]] = []
         self._run_ended: trio.Event | None = None
 
     async def join(self, item: Item) -> Result:
         """The result of a run that began after this call, so it is never stale."""
-        request = _Request[Item, Result](item)
+        request = _BatchedCall[Item, Result](item)
         self._waiting.append(request)
         try:
             while request.result is None:

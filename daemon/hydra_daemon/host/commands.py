@@ -18,7 +18,7 @@ _BASH_FOLDERS = ("/opt/homebrew/bin", "/usr/local/bin", "/opt/local/bin")
 
 
 @dataclass(frozen=True, slots=True)
-class Output:
+class CommandResult:
     code: int
     out: str
     error: str
@@ -35,7 +35,7 @@ async def run(
     errors: str = "replace",
     grace: float = 0,
     leaves_jobs: bool = False,
-) -> Output | None:
+) -> CommandResult | None:
     """None if it did not finish in time. It may have had its effect all the same.
 
     It has no terminal to ask a person at. Called off, it has `grace` in which to tidy up.
@@ -65,9 +65,11 @@ async def run(
                 **errors_to,
             )
         except OSError as error:
-            return Output(127, "", f"cannot run {command[0]}: {error.strerror}")
+            return CommandResult(127, "", f"cannot run {command[0]}: {error.strerror}")
         said = os.pread(log.fileno(), _MOST_ERRORS, 0) if log else done.stderr
-        return Output(done.returncode, done.stdout.decode(errors=errors), said.decode(errors="replace"))
+        return CommandResult(
+            done.returncode, done.stdout.decode(errors=errors), said.decode(errors="replace")
+        )
     return None
 
 

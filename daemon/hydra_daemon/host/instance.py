@@ -23,7 +23,7 @@ _TIME_TO_SHOW = 5
 """A daemon that is starting has yet to write its pid, and one that is dying has closed its files."""
 
 
-class Tenure:
+class StateLock:
     """A daemon's hold on its state. Once a file that it has open is gone, another daemon may be in charge."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class Tenure:
 
 
 @contextmanager
-def sole_daemon(state: StateDir) -> Iterator[Tenure]:
+def sole_daemon(state: StateDir) -> Iterator[StateLock]:
     with open(os.open(state.lock, os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0) as lock:
         for _ in range(20):  # `running_pid` holds it for an instant
             with suppress(BlockingIOError):
@@ -57,10 +57,10 @@ def sole_daemon(state: StateDir) -> Iterator[Tenure]:
         else:
             raise HydraError(f"A daemon is already running for {state.root}. See `hydra health`.")
         lock.write(f"{os.getpid():<10}\n".encode())  # in place, so that it works on a full disk
-        tenure = Tenure()
-        tenure.cover(state.lock)
+        state_lock = StateLock()
+        state_lock.cover(state.lock)
         try:
-            yield tenure
+            yield state_lock
         finally:
             os.pwrite(lock.fileno(), b" " * 10, 0)
 

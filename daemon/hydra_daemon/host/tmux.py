@@ -20,7 +20,7 @@ from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import commands
 from hydra_daemon.host.batches import Batches
-from hydra_daemon.host.instance import Tenure
+from hydra_daemon.host.instance import StateLock
 from hydra_daemon.host.processes import Process
 
 CONFIGURATION = Path(__file__).with_name("tmux.conf")
@@ -65,9 +65,9 @@ def find_tmux() -> str:
 class Tmux:
     """Panes are found by a tag, so one that a person moved, or whose session they renamed, is still found."""
 
-    def __init__(self, state: StateDir, config: LiveConfig, tenure: Tenure) -> None:
+    def __init__(self, state: StateDir, config: LiveConfig, state_lock: StateLock) -> None:
         self.path = find_tmux()
-        self._tenure = tenure
+        self._state_lock = state_lock
         self._state = state
         self._config = config
         self._identity_file = state.root / "tmux.pid"
@@ -242,12 +242,12 @@ class Tmux:
             self._remember(int(pid))
         return bool(option)
 
-    async def _run(self, command: list[str]) -> commands.Output:
+    async def _run(self, command: list[str]) -> commands.CommandResult:
         timeout = self._config.current.tmux_timeout
         # The wait for a turn counts too, or a hung server would hold the last in line for minutes.
         with trio.move_on_after(timeout * 2):
             async with self._clients:
-                self._tenure.confirm()
+                self._state_lock.confirm()
                 if output := await commands.run(command, within=timeout, env=self._env):
                     return output
         raise Silent(f"tmux did not answer within {timeout:g}s.")

@@ -10,7 +10,7 @@ import psutil
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
+class ProcessUsage:
     memory: int
     """Resident bytes, summed; pages that the processes share count once for each."""
     cpu_seconds: float
@@ -19,7 +19,7 @@ class Usage:
     age: float
 
 
-def measure(roots: Iterable[int]) -> dict[int, Usage]:
+def measure(roots: Iterable[int]) -> dict[int, ProcessUsage]:
     """Reads the process table once, however many roots there are."""
     children: defaultdict[int, list[psutil.Process]] = defaultdict(list)
     for pid in psutil.pids():
@@ -38,7 +38,7 @@ def measure(roots: Iterable[int]) -> dict[int, Usage]:
             root, rest = psutil.Process(pid), list(below(pid))
             (memory, own, reaped), *others = map(_sample, (root, *rest))
             child_cpu = reaped + sum(cpu + its_reaped for _, cpu, its_reaped in others)
-            usage[pid] = Usage(
+            usage[pid] = ProcessUsage(
                 memory=memory + sum(sample[0] for sample in others),
                 cpu_seconds=own + child_cpu,
                 child_cpu_seconds=child_cpu,
@@ -55,7 +55,7 @@ def _sample(process: psutil.Process) -> tuple[int, float, float]:
     return 0, 0, 0
 
 
-def worked_between(earlier: Usage, later: Usage) -> bool:
+def worked_between(earlier: ProcessUsage, later: ProcessUsage) -> bool:
     """Whether anything below the root did. An idle helper, such as the bridge, stays under the threshold."""
     used = later.child_cpu_seconds - earlier.child_cpu_seconds
     return later.children != earlier.children or used > max(0.02, (later.age - earlier.age) / 200)

@@ -11,10 +11,10 @@ import msgspec
 import trio
 from msgspec.structs import asdict
 
-from hydra_daemon.base.changes import any_of
 from hydra_daemon.base.text import activity_in_words, one_line
+from hydra_daemon.base.wakeup import any_of
 from hydra_daemon.errors import HydraError, NeedsPerson
-from hydra_daemon.messages.questions import Inquiries
+from hydra_daemon.messages.questions import OpenQuestions
 from hydra_daemon.model import Answer, Message
 from hydra_daemon.sessions.looking import keep_looking
 from hydra_daemon.sessions.session import TrackedSession
@@ -30,9 +30,9 @@ _TIME_TO_SHOW = 3.0
 
 
 class Answers:
-    def __init__(self, store: Store, inquiries: Inquiries) -> None:
+    def __init__(self, store: Store, open_questions: OpenQuestions) -> None:
         self._store = store
-        self._inquiries = inquiries
+        self._open_questions = open_questions
 
     async def attend(self, session: TrackedSession) -> None:
         async def look() -> float:
@@ -64,7 +64,7 @@ class Answers:
         """Waits for that of the turn that took the message in. Without one, for that of the latest turn."""
         doubts_since = math.inf
         while True:
-            news = [session.changes.upcoming(), self._store.messages.changes.upcoming()]
+            news = [session.wakeup.upcoming(), self._store.messages.wakeup.upcoming()]
             has_ended = session.ended  # first, so that its last words are not missed
             await self.collect(session)
             answer, stands = (
@@ -115,8 +115,8 @@ class Answers:
         return tuple(each.text for each in own if each.seq < answer.seq)
 
     def _require_no_question(self, session: TrackedSession) -> None:
-        self._inquiries.catch_up(session)
-        for question in self._inquiries.open(session):
+        self._open_questions.catch_up(session)
+        for question in self._open_questions.open(session):
             asked = f"{session.name} {question.headline}: {one_line(question.shown)}"
             text = f"{asked}. See `{session.how_to_attend}`."
             raise NeedsPerson(text, msgspec.to_builtins(question))

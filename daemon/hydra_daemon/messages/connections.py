@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Protocol
 import msgspec
 
 from hydra_daemon.base.wire import KEEPALIVE, Frame
-from hydra_daemon.messages.flapping import Rivalry
+from hydra_daemon.messages.flapping import FlapGuard
 from hydra_daemon.sessions.session import TrackedSession
 
 _Pid = Annotated[int, msgspec.Meta(gt=0, lt=1 << 31)]
@@ -75,7 +75,7 @@ def refusal(reason: str) -> Frame:
 class Connections:
     def __init__(self) -> None:
         self._by_session: dict[str, list[Bridge]] = {}
-        self._rivalries: defaultdict[str, Rivalry] = defaultdict(Rivalry)
+        self._rivalries: defaultdict[str, FlapGuard] = defaultdict(FlapGuard)
         self._departures = Counter[str]()
 
     def holder(self, session: TrackedSession, role: str = "session") -> Bridge | None:
@@ -92,7 +92,7 @@ class Connections:
         """How many of the session's bridges have come and gone."""
         return self._departures[session.id]
 
-    def rivalry(self, session: TrackedSession) -> Rivalry:
+    def rivalry(self, session: TrackedSession) -> FlapGuard:
         return self._rivalries[session.id]
 
     def keep_alive(self, session: TrackedSession) -> None:

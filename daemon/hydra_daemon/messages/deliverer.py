@@ -59,16 +59,16 @@ class Deliverer:
             return math.inf
         route = route_to(session, self._connections)
         effect = self._step(self._what_is_seen(pending[0], route))
-        if isinstance(effect, delivery.Wait):
+        if isinstance(effect, delivery.Sleep):
             return effect.seconds
         assert route
         match effect:
-            case delivery.Send(again):
+            case delivery.SendBatch(again):
                 if again:
                     text = "it sat idle without its messages; sending them again"
                     session.note("message.resent", text, ids=self._out(route))
                 return await self._send(route)
-            case delivery.Nudge():
+            case delivery.WakeAgent():
                 if session.pane and await session.inlet.nudge(self._tmux, session.pane, self._is_idle):
                     self._step(delivery.Tried())
                     session.note("message.nudged", "no message has reached it; asked it to fetch them")
@@ -86,9 +86,9 @@ class Deliverer:
         self._attempt, effect = delivery.step(self._attempt, event)
         return effect
 
-    def _what_is_seen(self, oldest: Stored, route: Route | None) -> delivery.Looked:
+    def _what_is_seen(self, oldest: Stored, route: Route | None) -> delivery.DeliveryFacts:
         session, config = self._session, self._config.current
-        return delivery.Looked(
+        return delivery.DeliveryFacts(
             now=trio.current_time(),
             route=route,
             oldest=oldest.message.message_id,

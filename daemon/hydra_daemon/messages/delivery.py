@@ -58,7 +58,7 @@ class Attempt:
 
 
 @dataclass(frozen=True, slots=True)
-class Looked:
+class DeliveryFacts:
     now: float
     route: Route | None
     oldest: str
@@ -79,26 +79,26 @@ class Tried:
     """A batch has gone out, or the agent has been nudged."""
 
 
-Event = Looked | Tried
+Event = DeliveryFacts | Tried
 
 
 # Effects
 
 
 @dataclass(frozen=True, slots=True)
-class Wait:
+class Sleep:
     """Unless the session changes first."""
 
     seconds: float
 
 
 @dataclass(frozen=True, slots=True)
-class Send:
+class SendBatch:
     again: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Nudge:
+class WakeAgent:
     pass
 
 
@@ -107,23 +107,23 @@ class ExpectNoReceipt:
     pass
 
 
-Effect = Wait | Send | Nudge | ExpectNoReceipt
+Effect = Sleep | SendBatch | WakeAgent | ExpectNoReceipt
 Step = tuple[Attempt, Effect]
 
 
 def step(state: Attempt, event: Event) -> Step:
     match event:
-        case Looked(route=Route() as route):
+        case DeliveryFacts(route=Route() as route):
             return _looked(_follow(state, event, route), event, route)
-        case Looked():
-            return replace(state, idle_since=None), Wait(math.inf)
+        case DeliveryFacts():
+            return replace(state, idle_since=None), Sleep(math.inf)
         case Tried():
-            return replace(state, tries=state.tries + 1, looks=0, idle_since=None), Wait(0)
+            return replace(state, tries=state.tries + 1, looks=0, idle_since=None), Sleep(0)
         case _:
             assert_never(event)
 
 
-def _follow(state: Attempt, seen: Looked, route: Route) -> Attempt:
+def _follow(state: Attempt, seen: DeliveryFacts, route: Route) -> Attempt:
     if (state.message, state.epoch) != (seen.oldest, route.epoch):
         tries = int(seen.sent_in == route.epoch)  # by an earlier daemon
         state = Attempt(
@@ -136,7 +136,7 @@ def _follow(state: Attempt, seen: Looked, route: Route) -> Attempt:
     return replace(state, idle_since=seen.now) if state.idle_since is None else state
 
 
-def _looked(state: Attempt, seen: Looked, route: Route) -> Step:
+def _looked(state: Attempt, seen: DeliveryFacts, route: Route) -> Step:
     idle_for = -1 if state.idle_since is None else seen.now - state.idle_since
     if seen.starting and route.receipts != "acks" and state.started_on != route.connection:
         # Where the user has turned an agent's hooks off, nothing but idleness tells that the start is over.
@@ -144,23 +144,23 @@ def _looked(state: Attempt, seen: Looked, route: Route) -> Step:
             return _look_again(state, seen)
         state = replace(state, started_on=route.connection)
     if route.way and seen.sent_in != route.epoch:
-        return state, Send()
+        return state, SendBatch()
     if idle_for >= doubled(seen.patience, max(0, state.tries - 1), _LONGEST_PATIENCE):
         return replace(state, idle_since=None), _remedy(state, seen, route)
     if route.receipts == "acks" and state.idle_since is None:
-        return state, Wait(math.inf)
+        return state, Sleep(math.inf)
     return _look_again(state, seen)
 
 
-def _remedy(state: Attempt, seen: Looked, route: Route) -> Effect:
+def _remedy(state: Attempt, seen: DeliveryFacts, route: Route) -> Effect:
     if route.way == "inbox" and seen.work_changes > state.work_changes and not seen.has_transcript:
         return ExpectNoReceipt()
     exhausted = route.way is None or state.tries >= (INBOX_TRIES if route.way == "inbox" else 1)
-    return Nudge() if exhausted and route.nudges else Send(again=True)
+    return WakeAgent() if exhausted and route.nudges else SendBatch(again=True)
 
 
-def _look_again(state: Attempt, seen: Looked) -> Step:
+def _look_again(state: Attempt, seen: DeliveryFacts) -> Step:
     """Nothing announces a line in the transcript, so it is looked for, less and less often."""
     looks = state.looks + 1
     pause = doubled(_FIRST_LOOK, looks // 4, min(_SLOWEST_LOOK, seen.patience / 2))
-    return replace(state, looks=looks), Wait(pause)
+    return replace(state, looks=looks), Sleep(pause)

@@ -7,7 +7,7 @@ SWAPS_ALLOWED = 5
 WINDOW = 60.0
 
 
-class Rivalry:
+class FlapGuard:
     def __init__(self) -> None:
         self._challenges: deque[float] = deque(maxlen=SWAPS_ALLOWED)
         self._damped = False

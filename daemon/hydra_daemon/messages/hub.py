@@ -129,7 +129,7 @@ class Hub:
                 # The older Node bridge never asks for its tools, and tells the agent only of a second list.
                 self._welcome(session, bridge)
                 _note_tools_known(session)
-        session.changes.announce()
+        session.wakeup.announce()
         return bridge
 
     def _settle_rivalry(self, session: TrackedSession, holder: Bridge, said: Registration) -> None:
@@ -206,7 +206,7 @@ class Hub:
         if self._connections.remove(session, bridge) and not self._daemon_scope.cancel_called:
             if bridge.said.connection_role == "session":
                 self._bridge_changed(session, connected=False)
-            session.changes.announce()
+            session.wakeup.announce()
 
     def _bridge_changed(self, session: TrackedSession, *, connected: bool) -> None:
         if not session.ended:

@@ -49,7 +49,7 @@ class Mailbox:
             )
             self._store.repeats.claim(key, sessionId=session.id, messageId=message.message_id)
             self._journal("message.queued", f"a message from {one_line(sender, 80)}", session, message)
-            self._store.on_commit(session.changes.announce)
+            self._store.on_commit(session.wakeup.announce)
         return message
 
     def post_once(self, session: TrackedSession, text: str, key: str) -> bool:
@@ -77,7 +77,7 @@ class Mailbox:
     ) -> None:
         """Those whose delivery is final stay as they are. `awaited_in` is the epoch that owes a receipt."""
         self._store.messages.mark(session.id, ids, delivery, awaited_in)
-        self._store.on_commit(session.changes.announce)
+        self._store.on_commit(session.wakeup.announce)
 
     async def collect_receipts(self, session: TrackedSession) -> None:
         transcript = await session.read_transcript()

@@ -15,7 +15,7 @@ from hydra_daemon.base.redaction import redact
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import from_iso
 from hydra_daemon.host import apprise_sender, commands
-from hydra_daemon.messages.questions import Inquiries
+from hydra_daemon.messages.questions import OpenQuestions
 from hydra_daemon.model import Event
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
@@ -37,9 +37,9 @@ _EVENTS_A_PAGE = 500
 class Notifier:
     """Make it before the sessions are adopted, so that it hears what happened while the daemon was down."""
 
-    def __init__(self, fleet: Fleet, inquiries: Inquiries, store: Store, config: LiveConfig) -> None:
+    def __init__(self, fleet: Fleet, open_questions: OpenQuestions, store: Store, config: LiveConfig) -> None:
         self._fleet = fleet
-        self._inquiries = inquiries
+        self._open_questions = open_questions
         self._store = store
         self._config = config
         stored = self._store.remembered(_BOOKMARK)
@@ -59,7 +59,7 @@ class Notifier:
 
     async def _next_burst(self) -> list[str]:
         journal, config = self._store.journal, self._config
-        await journal.changes.until(lambda: journal.latest() > self._seq)
+        await journal.wakeup.until(lambda: journal.latest() > self._seq)
         if not config.current.notify:
             self._seq = journal.latest()
             self._mark(None)
@@ -100,7 +100,9 @@ class Notifier:
         name, who = session.name, self._introduced(session)
         if event.kind == "question.asked":
             found = (
-                each for each in self._inquiries.open(session) if each.question_id == event.data["questionId"]
+                each
+                for each in self._open_questions.open(session)
+                if each.question_id == event.data["questionId"]
             )
             lines = (
                 f"{who} has a question. See: hydra questions {name}{self._quoted(session, e.shown)}"

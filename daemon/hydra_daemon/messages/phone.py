@@ -20,7 +20,7 @@ from hydra_daemon.base.redaction import redact
 from hydra_daemon.base.text import one_line, visible
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import ntfy
-from hydra_daemon.messages.questions import Inquiries
+from hydra_daemon.messages.questions import OpenQuestions
 from hydra_daemon.model import Question
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.policy import doubled
@@ -68,8 +68,8 @@ def buttons_of(question: Question, text: str) -> list[tuple[str, Reply]]:
 
 
 class Phone:
-    def __init__(self, inquiries: Inquiries, fleet: Fleet, store: Store, config: LiveConfig) -> None:
-        self._inquiries = inquiries
+    def __init__(self, open_questions: OpenQuestions, fleet: Fleet, store: Store, config: LiveConfig) -> None:
+        self._open_questions = open_questions
         self._fleet = fleet
         self._store = store
         self._config = config
@@ -85,10 +85,10 @@ class Phone:
     ) -> None:
         failures = 0
         while True:
-            await self._inquiries.changes.until(lambda: self._inquiries.live)
+            await self._open_questions.wakeup.until(lambda: self._open_questions.live)
             if not (self._config.reload_quietly().ntfy and work_left()):
                 with trio.move_on_after(_LOOK_AT_THE_SETTINGS):
-                    await self._inquiries.changes.upcoming().wait()
+                    await self._open_questions.wakeup.upcoming().wait()
                 continue
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(
@@ -106,7 +106,7 @@ class Phone:
 
         while work_left() and is_as_it_was(self._config.reload_quietly()):
             with trio.move_on_after(_LOOK_AT_THE_SETTINGS):
-                await self._inquiries.changes.upcoming().wait()
+                await self._open_questions.wakeup.upcoming().wait()
         scope.cancel()
 
     async def _fails(self, work: Callable[[ntfy.Ntfy], Awaitable[None]]) -> bool:
@@ -131,13 +131,15 @@ class Phone:
 
     def _owed(self) -> list[StoredQuestion]:
         """The open ones first."""
-        live, topic = self._inquiries.live.values(), self._topic()
+        live, topic = self._open_questions.live.values(), self._topic()
         unsent = [e for e in live if e.question.status == "open" and (e.phone, e.topic) != ("yes", topic)]
         return unsent + [each for each in live if each.question.status != "open"]
 
     def _with_buttons(self) -> list[StoredQuestion]:
         return [
-            each for each in self._inquiries.live.values() if each.buttons and each.topic == self._topic()
+            each
+            for each in self._open_questions.live.values()
+            if each.buttons and each.topic == self._topic()
         ]
 
     async def _send(self, server: ntfy.Ntfy) -> None:
@@ -152,8 +154,8 @@ class Phone:
                 self._complaint = ""
             except ntfy.NeverTaken as error:  # it must not keep the others back
                 self._complain(error)
-            latest = self._inquiries.live[question.question_id]
-            self._inquiries.save(replace(latest, phone="yes" if question.status == "open" else None))
+            latest = self._open_questions.live[question.question_id]
+            self._open_questions.save(replace(latest, phone="yes" if question.status == "open" else None))
             if question.status != "open" and self._fleet.get(question.session_id) is None:
                 self._store.questions.delete(question.question_id)
 
@@ -167,7 +169,7 @@ class Phone:
             buttons = {
                 secrets.token_urlsafe(24): (label, msgspec.to_builtins(reply)) for label, reply in offered
             }
-            self._inquiries.save(
+            self._open_questions.save(
                 stored := replace(stored, buttons=buttons, topic=self._topic(), phone="perhaps")
             )
         if len(stored.buttons) < 2:
@@ -186,6 +188,6 @@ class Phone:
             if session := self._fleet.get(stored.question.session_id):
                 reply = msgspec.convert(stored.buttons[secret][1], Reply)
                 try:
-                    self._inquiries.answer(session, stored.question.question_id, reply, "ntfy")
+                    self._open_questions.answer(session, stored.question.question_id, reply, "ntfy")
                 except HydraError as error:
                     session.note("question.not_answered", f"a tap came to nothing. {error}")

@@ -11,11 +11,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from hydra_daemon.agents.asking import Asked, Reply, Settlement
-from hydra_daemon.base.changes import Changes
+from hydra_daemon.agents.asking import AgentQuestion, Reply, Settlement
 from hydra_daemon.base.redaction import redact
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import iso
+from hydra_daemon.base.wakeup import Wakeup
 from hydra_daemon.errors import HydraError
 from hydra_daemon.messages import replies
 from hydra_daemon.model import Question
@@ -33,9 +33,9 @@ _OVER = Settlement(1, withdrawn="the agent no longer waits for it")
 _ASKS = {"permission": "asks permission for", "choice": "has a question", "plan": "has a plan to approve"}
 
 
-class Inquiries:
+class OpenQuestions:
     def __init__(self, store: Store) -> None:
-        self.changes = Changes()
+        self.wakeup = Wakeup()
         self.live = {each.question.question_id: each for each in store.questions.live()}
         """By id: those that are open, or still on a phone."""
         self._store = store
@@ -64,7 +64,7 @@ class Inquiries:
             return False
         return True
 
-    def _follow(self, session: TrackedSession, present: dict[str, Asked]) -> None:
+    def _follow(self, session: TrackedSession, present: dict[str, AgentQuestion]) -> None:
         for question in self.open(session):
             if question.question_id not in present:
                 self._settle(self.live[question.question_id], _OVER, session)
@@ -96,13 +96,13 @@ class Inquiries:
                 self.live[stored.question.question_id] = stored
             else:
                 self.live.pop(stored.question.question_id, None)
-            self.changes.announce()
+            self.wakeup.announce()
 
         with self._store.transaction():
             self._store.questions.save(stored)
             self._store.on_commit(take)
 
-    def _enter(self, question_id: str, asked: Asked, session: TrackedSession) -> StoredQuestion:
+    def _enter(self, question_id: str, asked: AgentQuestion, session: TrackedSession) -> StoredQuestion:
         question = question_of(
             asked, question_id, session=session.name, session_id=session.id, task=session.row.task
         )
@@ -144,7 +144,7 @@ class Inquiries:
 
 
 def question_of(
-    asked: Asked, question_id: str, *, session: str, session_id: str, task: str | None
+    asked: AgentQuestion, question_id: str, *, session: str, session_id: str, task: str | None
 ) -> Question:
     question = Question(
         question_id=question_id,

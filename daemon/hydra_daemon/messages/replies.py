@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from hydra_daemon.agents.asking import Asked, Reply
+from hydra_daemon.agents.asking import AgentQuestion, Reply
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import counted, one_line, visible
 from hydra_daemon.errors import HydraError, UsageError
@@ -15,7 +15,7 @@ from hydra_daemon.model import Question, QuestionPart
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 
-def shown(asked: Asked) -> str:
+def shown(asked: AgentQuestion) -> str:
     """All that an answer allows, with nothing left that a terminal would hide or act on."""
     lines = [] if asked.kind == "choice" or not asked.text else [asked.text]
     for name, value in asked.details.items():

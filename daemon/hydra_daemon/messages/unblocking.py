@@ -58,17 +58,17 @@ class Unblocker:
                 continue
             if session.doing.activity == "idle" or session.ended:
                 attempts = 0
-            await session.changes.upcoming().wait()
+            await session.wakeup.upcoming().wait()
 
     async def _see_through(self, session: TrackedSession, attempts: int) -> bool:
         """Returns when this block is over, saying whether that took a prompt."""
         if (block := session.observer.block()) is None:  # it has moved on, and the tracker is about to say so
-            await session.changes.upcoming().wait()
+            await session.wakeup.upcoming().wait()
             return False
         prompts: list[str] = []
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._prompt_in_time, session, block, attempts, prompts)
-            await session.changes.until(lambda: not _still_at(session, block))
+            await session.wakeup.until(lambda: not _still_at(session, block))
             nursery.cancel_scope.cancel()
         # One that has not even left would start a turn that nobody wants any more.
         waiting = (self._store.messages.get(message_id) for message_id in prompts)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hydra_daemon.api import table
 from hydra_daemon.api.params import Exits, OfLife
 from hydra_daemon.api.results import Logs, Postmortem
-from hydra_daemon.diagnosis.history import History
+from hydra_daemon.diagnosis.history import SessionHistory
 from hydra_daemon.diagnosis.postmortem import postmortem
 from hydra_daemon.errors import HydraError
 from hydra_daemon.model import Exit
@@ -40,7 +40,7 @@ class DiagnosisOperations:
                 screen = await self.panes.screen(session)
         exits = self.stored.exits(session.id)
         known = (session.row, session.launch, session.files, session.ledger, exits)
-        history = History(*known, self.fleet.handle(session), session.holdup, session.doing.remedy)
+        history = SessionHistory(*known, self.fleet.handle(session), session.holdup, session.doing.remedy)
         report = postmortem(history, self.fleet.view(session), params.life, screen)
         report.spared = await spared_by(session)
         return report

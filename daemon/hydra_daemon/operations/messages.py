@@ -11,9 +11,9 @@ from hydra_daemon.api import table
 from hydra_daemon.api.params import Deliver, Keyed, OfMessage, Thread, Waiting
 from hydra_daemon.api.results import KeyCleared, KeyStatus, Posted
 from hydra_daemon.base import wire
-from hydra_daemon.base.changes import at_most
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import spoken
+from hydra_daemon.base.wakeup import at_most
 from hydra_daemon.errors import HydraError, TimedOut
 from hydra_daemon.messages.answers import Answers
 from hydra_daemon.messages.mailbox import Mailbox, sender_named
@@ -75,7 +75,7 @@ class MessageOperations:
             await self.answers.collect(session)
         if params.wait:
             with at_most(params.timeout):
-                await messages.changes.until(lambda: read(params.after, 1) or not self.fleet.get(session.id))
+                await messages.wakeup.until(lambda: read(params.after, 1) or not self.fleet.get(session.id))
         return self._page(read, params.after, min(params.limit or _PAGE, _PAGE))
 
     @handles(table.CHECK_KEY)
@@ -110,7 +110,7 @@ class MessageOperations:
         session = self.fleet.get(self.store.messages.recipient_of(message_id))
         with at_most(params.timeout):
             if session:
-                await session.changes.until(lambda: self._find(message_id).final or session.ended)
+                await session.wakeup.until(lambda: self._find(message_id).final or session.ended)
         if session and session.ended:
             await self.mailbox.collect_receipts(session)
         if (message := self._find(message_id)).final:

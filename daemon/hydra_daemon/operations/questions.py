@@ -10,15 +10,15 @@ from msgspec.structs import asdict
 
 from hydra_daemon.agents.asking import Reply
 from hydra_daemon.api import params, table
-from hydra_daemon.base.changes import at_most
 from hydra_daemon.base.names import begun_by
 from hydra_daemon.base.text import some_of
 from hydra_daemon.base.times import spoken
+from hydra_daemon.base.wakeup import at_most
 from hydra_daemon.errors import HydraError, TimedOut
 from hydra_daemon.messages import replies
 from hydra_daemon.messages.answers import Answers
 from hydra_daemon.messages.mailbox import Mailbox, sender_named
-from hydra_daemon.messages.questions import Inquiries, fate_of, require_open
+from hydra_daemon.messages.questions import OpenQuestions, fate_of, require_open
 from hydra_daemon.messages.wording import WANTS_FINAL_ANSWER
 from hydra_daemon.model import Answer, Question
 from hydra_daemon.operations.dispatch import Caller, handles
@@ -32,7 +32,7 @@ from hydra_daemon.store.store import Store
 class QuestionOperations:
     store: Store
     fleet: Fleet
-    inquiries: Inquiries
+    open_questions: OpenQuestions
     answers: Answers
     mailbox: Mailbox
 
@@ -85,9 +85,9 @@ class QuestionOperations:
         else:
             sessions = [self.fleet.find(name)]
         for each in sessions:
-            self.inquiries.catch_up(each)
+            self.open_questions.catch_up(each)
         ids = {each.id for each in sessions}
-        return [each for each in self.inquiries.open() if each.session_id in ids or name is None]
+        return [each for each in self.open_questions.open() if each.session_id in ids or name is None]
 
     @handles(table.APPROVE)
     async def approve(self, caller: Caller, call: params.Approve) -> Question:
@@ -110,7 +110,7 @@ class QuestionOperations:
         if not question.answerable:
             raise HydraError(f"Hydra cannot answer for this kind of agent. Answer it in `{question.next}`.")
         session = self.fleet.find(question.session_id)
-        return self.inquiries.answer(session, question.question_id, reply_to(question), "user")
+        return self.open_questions.answer(session, question.question_id, reply_to(question), "user")
 
     def _is_an_id(self, name: str) -> bool:
         return bool(re.fullmatch("q-[0-9a-f]+|[0-9a-f]{10}", name)) and not self.fleet.named(name)
@@ -119,8 +119,8 @@ class QuestionOperations:
         if self._is_an_id(name):
             return self._by_id(name)
         session = self.fleet.find(name)
-        self.inquiries.catch_up(session)
-        match self.inquiries.open(session):
+        self.open_questions.catch_up(session)
+        match self.open_questions.open(session):
             case [question]:
                 return question
             case [] if latest := self.store.questions.latest_of(session.id):
@@ -133,11 +133,11 @@ class QuestionOperations:
 
     def _by_id(self, question_id: str) -> Question:
         question_id = f"q-{question_id.removeprefix('q-')}"
-        question_id = begun_by(question_id, self.inquiries.live) or question_id
+        question_id = begun_by(question_id, self.open_questions.live) or question_id
         if (stored := self.store.questions.get(question_id)) and (
             session := self.fleet.get(stored.question.session_id)
         ):
-            self.inquiries.catch_up(session)
+            self.open_questions.catch_up(session)
             stored = self.store.questions.get(question_id)
         return (stored or require_open(None, question_id)).question
 

@@ -15,8 +15,8 @@ from hydra_daemon.runs.record import Record
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.changes import Change
-from hydra_daemon.tasks.board import Board
-from hydra_daemon.tasks.node import Node
+from hydra_daemon.tasks.board import LiveBoard
+from hydra_daemon.tasks.stored_task import StoredTask
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ class RemovalOperations:
     runs: Runs
     ended: EndedRuns
     worktrees: Worktrees
-    board: Board
+    board: LiveBoard
 
     @handles(table.PREVIEW_REMOVAL)
     async def preview(self, _: Caller, params: Named) -> RemovalPreview:
@@ -55,6 +55,6 @@ class RemovalOperations:
         record = self.runs.stored(change.run)
         return record is not None and record.landed is None
 
-    def _runs_beneath(self, task: Node) -> Iterator[Record]:
+    def _runs_beneath(self, task: StoredTask) -> Iterator[Record]:
         for node in self.board.graph.family(task):
             yield from filter(None, map(self.runs.stored, (*node.earlier_runs, node.run)))

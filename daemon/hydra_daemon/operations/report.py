@@ -25,16 +25,16 @@ from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.changes import ChangeStore
 from hydra_daemon.task_model import Report, ReportItem
-from hydra_daemon.tasks.desk import Desk
-from hydra_daemon.tasks.node import Usage
+from hydra_daemon.tasks.editor import TaskEditor
 from hydra_daemon.tasks.reporting import Section, items_of, usage_since
+from hydra_daemon.tasks.stored_task import Usage
 
 _MOST_RUNS = 200
 
 
 @dataclass(frozen=True, slots=True)
 class ReportOperations:
-    desk: Desk
+    editor: TaskEditor
     runs: Runs
     fleet: Fleet
     changes: ChangeStore
@@ -42,7 +42,7 @@ class ReportOperations:
     @handles(table.REPORT)
     async def report(self, _: Caller, params: AskForReport) -> Report:
         since = iso(moment_of("24h" if params.since is None else params.since, time.time()))
-        items, usage = await self.desk.read(lambda it: (list(items_of(it, since)), usage_since(it, since)))
+        items, usage = await self.editor.read(lambda it: (list(items_of(it, since)), usage_since(it, since)))
         items += (*await self._of_plans(), *await self._of_runs(since), *self._of_sessions(since))
         for session in self.fleet:
             if (session.row.ended_at or since) >= since and not self._is_a_tasks(session):
@@ -61,7 +61,7 @@ class ReportOperations:
     async def _of_plans(self) -> list[tuple[Section, ReportItem]]:
         items: list[tuple[Section, ReportItem]] = []
         for plan in self.changes.plan_branches():
-            task = self.desk.board.graph.nodes.get(plan.plan or "")
+            task = self.editor.board.graph.nodes.get(plan.plan or "")
             if task and plan.ready and (notes := await notes_on(plan, os.environ)):
                 look = f"git log {plan.branch}"
                 items.append(

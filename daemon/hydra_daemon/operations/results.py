@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from hydra_daemon.agents.environment import inheritable
 from hydra_daemon.api import table
 from hydra_daemon.api.params import Diff, Land, Remove
-from hydra_daemon.api.results import Arrival, Changes, Removal
+from hydra_daemon.api.results import DiffResult, LandResult, Removal
 from hydra_daemon.changes.repository import follow_move
 from hydra_daemon.changes.results import Results
 from hydra_daemon.changes.worktrees import Worktrees
@@ -19,9 +19,9 @@ from hydra_daemon.runs.runs import Runs
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.changes import Change
-from hydra_daemon.tasks.board import Board
+from hydra_daemon.tasks.board import LiveBoard
 from hydra_daemon.tasks.merging import TaskMerger
-from hydra_daemon.tasks.node import FINISHED, Node
+from hydra_daemon.tasks.stored_task import FINISHED, StoredTask
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,28 +31,28 @@ class ResultOperations:
     worktrees: Worktrees
     ended: EndedRuns
     results: Results
-    board: Board
+    board: LiveBoard
     merger: TaskMerger
     tasks: TaskOperations
 
     @handles(table.DIFF)
-    async def diff(self, _: Caller, params: Diff) -> Changes:
+    async def diff(self, _: Caller, params: Diff) -> DiffResult:
         work = await self._work_of(params)
-        if isinstance(work, Node):
+        if isinstance(work, StoredTask):
             return await self.merger.diff(work, params)
         if isinstance(work, Record):
             return await self.ended.diff(work, params)
         return await self.results.diff(work, params, self._environment(work, params))
 
     @handles(table.LAND)
-    async def land(self, caller: Caller, params: Land) -> Arrival:
+    async def land(self, caller: Caller, params: Land) -> LandResult:
         if params.check is not None:
             check_command(params.check)
         if params.message is not None and not params.message.strip():
             raise UsageError("The message is empty. Give one, or leave --message out.")
         async with caller.preparing(slow=True):
             work = await self._work_of(params)
-            if isinstance(work, Node):
+            if isinstance(work, StoredTask):
                 return await self.merger.land(work, params)
             if isinstance(work, Record):
                 return await self.ended.land(work.id, params)
@@ -61,7 +61,7 @@ class ResultOperations:
     @handles(table.REMOVE)
     async def remove(self, caller: Caller, params: Remove) -> Removal:
         found = self.find(params.name)
-        if isinstance(found, Node):
+        if isinstance(found, StoredTask):
             changes = await self.tasks.forget(caller, found.id, force=params.force)
             return Removal(None, found.name, 0, None, tasks=changes)
         if isinstance(found, Record):
@@ -82,21 +82,21 @@ class ResultOperations:
             removal.worktree = await self.worktrees.release(worktree, force=params.force, name=found.name)
         return removal
 
-    def _task_of(self, record: Record) -> Node | None:
+    def _task_of(self, record: Record) -> StoredTask | None:
         return self.board.graph.task_of(record.task, record.id)
 
-    def find(self, name: str) -> TrackedSession | Node | Record | Change:
+    def find(self, name: str) -> TrackedSession | StoredTask | Record | Change:
         if found := self.fleet.named(name) or self.board.graph.look_up(name):
             return found
         if run_id := self.runs.look_up(name):
             return self.runs.record(run_id)
         return self.worktrees.named(name) or self.fleet.find(name)
 
-    async def _work_of(self, params: Diff | Land) -> Node | Record | Change:
+    async def _work_of(self, params: Diff | Land) -> StoredTask | Record | Change:
         """What a run or a task is making is theirs, by whatever name, so that their rules hold."""
         await follow_move(self.worktrees.records, (params.env or {}).get("PWD"), params.env or {})
         found = self.find(params.name)
-        work = found if isinstance(found, Node | Record) else self._behind(found)
+        work = found if isinstance(found, StoredTask | Record) else self._behind(found)
         return (self._task_of(work) if isinstance(work, Record) else None) or work
 
     def _behind(self, found: TrackedSession | Change) -> Record | Change:

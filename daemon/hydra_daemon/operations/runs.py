@@ -25,7 +25,7 @@ from hydra_daemon.runs.runs import Runs
 from hydra_daemon.runs.starting import Starter
 from hydra_daemon.runs.step import standing
 from hydra_daemon.store.changes import ChangeStore
-from hydra_daemon.tasks.board import Board
+from hydra_daemon.tasks.board import LiveBoard
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,13 +33,13 @@ class RunOperations:
     runs: Runs
     starter: Starter
     protocols: Path
-    board: Board
+    board: LiveBoard
     changes: ChangeStore
 
     @handles(table.START_RUN)
     async def start(self, caller: Caller, params: StartRun) -> Run:
         runner = await self._start(caller, params, None, lambda runner: runner)
-        await runner.changes.until(lambda: params.detach or runner.record.request is None)
+        await runner.wakeup.until(lambda: params.detach or runner.record.request is None)
         if runner.failed_set_up:
             raise HydraError(f"{runner.failed_set_up}\nThe run {runner.record.name} is listed as cancelled.")
         return runner.view()

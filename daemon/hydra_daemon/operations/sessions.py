@@ -15,7 +15,7 @@ from hydra_daemon.base.text import harmless, last_lines, one_line
 from hydra_daemon.changes.repository import place_of
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.threads import Stuck, off_the_loop
-from hydra_daemon.messages.questions import Inquiries
+from hydra_daemon.messages.questions import OpenQuestions
 from hydra_daemon.model import Session
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.sessions.fleet import Fleet
@@ -36,7 +36,7 @@ class SessionOperations:
     fleet: Fleet
     panes: Panes
     usage: UsageMeter
-    inquiries: Inquiries
+    open_questions: OpenQuestions
 
     @handles(table.LIST)
     async def listing(self, _: Caller, params: SessionListing) -> list[Session]:
@@ -60,8 +60,8 @@ class SessionOperations:
         session = self.fleet.find(params.name)
         if not session.ended:
             await session.read_transcript()
-        self.inquiries.catch_up(session)
-        question = next(iter(self.inquiries.open(session)), None)
+        self.open_questions.catch_up(session)
+        question = next(iter(self.open_questions.open(session)), None)
         [view] = await self._placed([session])
         view.question = question
         if launch := session.launch:

@@ -13,9 +13,9 @@ from hydra_daemon.api import table
 from hydra_daemon.api.operation import Params
 from hydra_daemon.api.params import Keyed, Spawn
 from hydra_daemon.api.results import Nothing, SetUp
-from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import iso
+from hydra_daemon.base.wakeup import Wakeup
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.host.peers import Peer
 from hydra_daemon.operations.dispatch import Caller, handles
@@ -29,7 +29,7 @@ _INTERRUPTED = "The daemon stopped during the set-up, so nothing was started."
 _FAILURES_KEPT = 50
 
 
-class _Stored(msgspec.Struct):
+class _StoredSetUp(msgspec.Struct):
     set_ups: list[SetUp]
     version: Literal[1] = 1
 
@@ -40,11 +40,11 @@ class SetUpOperations:
         self._spawning = spawning
         self._nursery = nursery
         self._under_way: dict[str, trio.CancelScope] = {}
-        self._changes = Changes()
+        self._wakeup = Wakeup()
         stored = store.remembered("set_ups")
         self._listed = {
             each.key: replace(each, failure=each.failure or _INTERRUPTED)
-            for each in (load(stored, _Stored).set_ups if stored else ())
+            for each in (load(stored, _StoredSetUp).set_ups if stored else ())
             if not store.repeats.look_up(each.key)
         }
 
@@ -67,7 +67,7 @@ class SetUpOperations:
     async def cancel(self, _: Caller, params: Keyed) -> Nothing:
         if scope := self._under_way.get(params.key):
             scope.cancel()
-            await self._changes.until(lambda: params.key not in self._under_way)
+            await self._wakeup.until(lambda: params.key not in self._under_way)
         if self._store.repeats.look_up(params.key):
             raise HydraError("Its set-up is over, and its session has started. Stop that instead.")
         self._forget(params.key)
@@ -98,7 +98,7 @@ class SetUpOperations:
             self._note("failed", replace(set_up, failure=str(error) or repr(error)))
         finally:
             del self._under_way[key]
-            self._changes.announce()
+            self._wakeup.announce()
 
     def _note(self, news: str, set_up: SetUp) -> None:
         self._listed[set_up.key] = set_up
@@ -113,4 +113,4 @@ class SetUpOperations:
 
     def _save(self) -> None:
         with suppress(StoreError):  # this daemon still lists them
-            self._store.remember("set_ups", dump(_Stored(list(self._listed.values()))))
+            self._store.remember("set_ups", dump(_StoredSetUp(list(self._listed.values()))))

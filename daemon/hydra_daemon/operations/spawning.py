@@ -238,7 +238,7 @@ class SpawningOperations:
             self.fleet.find(session.id)  # refuses one that was removed in the meantime
             require_room(self.fleet, session, launch)
             self.fleet.respawn(session, launch, fresh=params.fresh)
-        await session.changes.until(lambda: session.row.wanted != "respawn")
+        await session.wakeup.until(lambda: session.row.wanted != "respawn")
         return await self._once_started(session, session.row.first_life, settle=params.settle)
 
     async def _once_started(self, session: TrackedSession, life: int, *, settle: bool) -> Session:
@@ -254,7 +254,7 @@ class SpawningOperations:
             return session.state != "starting" or session.require_launch().profile.bridge
 
         with trio.move_on_after(_TIME_TO_START):
-            await session.changes.until(lambda: session.ended or started())
+            await session.wakeup.until(lambda: session.ended or started())
         return self.fleet.view(session)
 
 

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from hydra_daemon.api import table
-from hydra_daemon.api.arguments import Fetch, Reply, Send
+from hydra_daemon.api.arguments import Fetch, ReplyArguments, SendArguments
 from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
 from hydra_daemon.messages.mailbox import Mailbox, check_text
@@ -28,7 +28,7 @@ class TalkingOperations:
     mailbox: Mailbox
 
     @handles(table.REPLY)
-    def reply(self, caller: Caller, call: Reply) -> str:
+    def reply(self, caller: Caller, call: ReplyArguments) -> str:
         session = caller.agent
         if call.chat_id and call.chat_id not in (session.row.thread_id, session.id, session.name):
             raise HydraError(
@@ -64,7 +64,7 @@ class TalkingOperations:
             self.mailbox.mark(session, ids, "sent", life_epoch(session))
 
     @handles(table.SEND_TO_THREAD)
-    def send(self, caller: Caller, call: Send) -> str:
+    def send(self, caller: Caller, call: SendArguments) -> str:
         session, fleet = caller.agent, self.fleet
         target = fleet.get(session.row.parent) if call.target == "parent" else fleet.find(call.target)
         if target is None:

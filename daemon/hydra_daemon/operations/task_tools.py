@@ -17,10 +17,10 @@ from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.changes import ChangeStore
 from hydra_daemon.task_model import Note
 from hydra_daemon.tasks import fields
-from hydra_daemon.tasks.desk import Decision, Desk
-from hydra_daemon.tasks.editing import Change, Editor, Edits, edited
+from hydra_daemon.tasks.editing import Author, Edits, TaskEdit, edited
+from hydra_daemon.tasks.editor import Decision, TaskEditor
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import Node
+from hydra_daemon.tasks.stored_task import StoredTask
 from hydra_daemon.tasks.views import Viewer
 
 _MOST_LISTED = 200
@@ -33,7 +33,7 @@ _NOT_FOR_AGENTS = ("settings", "inherited", "position")
 
 @dataclass(frozen=True, slots=True)
 class TaskTools:
-    desk: Desk
+    editor: TaskEditor
     fleet: Fleet
     changes: ChangeStore
 
@@ -48,12 +48,12 @@ class TaskTools:
             listed = [{key: each[key] for key in _IN_A_LIST if each[key]} for each in tasks]
             return [rest, *listed] if len(nodes) > _MOST_LISTED else listed
 
-        return await self.desk.read(look)
+        return await self.editor.read(look)
 
     @handles(table.GET_TASK)
     async def get(self, caller: Caller, call: arguments.GetTask) -> dict[str, Any]:
         name = self._named_or_own(caller.agent, call.task)
-        task = msgspec.to_builtins(await self.desk.read(lambda it: it.task(it.graph.find(name))))
+        task = msgspec.to_builtins(await self.editor.read(lambda it: it.task(it.graph.find(name))))
         settings = task["inherited"] | task["settings"]
         shown = {name: settings[name] for name in ("model", "effort", "check") if name in settings}
         return {name: value for name, value in task.items() if name not in _NOT_FOR_AGENTS} | shown
@@ -62,10 +62,10 @@ class TaskTools:
     async def create(self, caller: Caller, call: arguments.CreateTask) -> str:
         values, own, cwd = _given(call), self._task_of(caller.agent), self._directory_of(caller.agent)
 
-        def decide(graph: Graph, editor: Editor) -> tuple[Graph, tuple[()]]:
+        def decide(graph: Graph, author: Author) -> tuple[Graph, tuple[()]]:
             origin = graph.look_up(own) if own else None
             place = {} if call.parent else _beside(graph, origin) if origin else {"cwd": cwd}
-            return edited(graph, Edits(create=[place | values]), editor)[0], ()
+            return edited(graph, Edits(create=[place | values]), author)[0], ()
 
         def answer(graph: Graph) -> str:
             node = graph.newest()
@@ -76,16 +76,16 @@ class TaskTools:
         return await self._change(caller, decide, answer)
 
     @handles(table.EDIT_TASK_TOOL)
-    async def edit(self, caller: Caller, call: arguments.EditTask) -> str:
+    async def edit(self, caller: Caller, call: arguments.EditTaskArguments) -> str:
         values = {name: value for name, value in _given(call).items() if name not in ("task", "expected")}
         if not values:
             raise HydraError("nothing is to be changed. Give a field, such as `description`.")
-        node = self.desk.board.graph.find(call.task)
+        node = self.editor.board.graph.find(call.task)
         expected = self._as_last_seen(caller.agent, node, values) | (call.expected or {})
 
-        def decide(graph: Graph, editor: Editor) -> tuple[Graph, tuple[()]]:
+        def decide(graph: Graph, author: Author) -> tuple[Graph, tuple[()]]:
             _require_unstarted(graph, graph.find(node.id))
-            return edited(graph, Edits(change=[Change(node.id, values, expected)]), editor)[0], ()
+            return edited(graph, Edits(change=[TaskEdit(node.id, values, expected)]), author)[0], ()
 
         return await self._change(
             caller, decide, lambda graph: f"edited {graph[node.id].name}: {some_of(list(values))}."
@@ -99,13 +99,13 @@ class TaskTools:
                 f"a note has 1 to {_LONGEST_NOTE:,} characters. A longer one is a file in the workspace."
             )
 
-        def decide(graph: Graph, editor: Editor) -> tuple[Graph, tuple[()]]:
+        def decide(graph: Graph, author: Author) -> tuple[Graph, tuple[()]]:
             if len((node := graph.find(name)).notes) >= _MOST_NOTES:
                 raise HydraError(
                     f"{node.name} has {_MOST_NOTES} notes, which is the most. Use its workspace."
                 )
             return graph.updated(
-                [replace(node, notes=(*node.notes, Note(call.text, editor.name, editor.at)))]
+                [replace(node, notes=(*node.notes, Note(call.text, author.name, author.at)))]
             ), ()
 
         return await self._change(caller, decide, lambda graph: f"noted on {graph.find(name).name}.")
@@ -115,14 +115,16 @@ class TaskTools:
             pending.commit()
             return answer(pending.after)
 
-        async with self.desk.changing(decide, agent=caller.agent.name) as pending:
+        async with self.editor.changing(decide, agent=caller.agent.name) as pending:
             return caller.accept(store)
 
-    def _as_last_seen(self, agent: TrackedSession, node: Node, values: dict[str, Any]) -> dict[str, Any]:
+    def _as_last_seen(
+        self, agent: TrackedSession, node: StoredTask, values: dict[str, Any]
+    ) -> dict[str, Any]:
         """What an agent that names no values must expect: each field as it was before another changed it."""
-        expected = {name: fields.own_value(self.desk.board.graph, node, name) for name in values}
+        expected = {name: fields.own_value(self.editor.board.graph, node, name) for name in values}
         settled: set[str] = set()
-        for change in reversed(self.desk.board.history(node)):
+        for change in reversed(self.editor.board.history(node)):
             if change.by == agent.name:
                 settled.add(change.field)
             elif change.field in values and change.field not in settled:
@@ -151,13 +153,13 @@ def _given(call: msgspec.Struct) -> dict[str, Any]:
     return fields.without_nulls(msgspec.to_builtins(call))
 
 
-def _beside(graph: Graph, origin: Node) -> dict[str, Any]:
+def _beside(graph: Graph, origin: StoredTask) -> dict[str, Any]:
     """Where a follow-up goes. With no parent to hand settings down, it has those of `origin`."""
     own = {name: fields.own_value(graph, origin, name) for name in ("parent", "cwd", "into")}
     return {**(origin.settings if origin.parent is None else {}), **own, "after": [origin.id]}
 
 
-def _require_unstarted(graph: Graph, node: Node) -> None:
+def _require_unstarted(graph: Graph, node: StoredTask) -> None:
     """A draft beneath a started task is a part of what a person started, unless an agent proposed it."""
     for each in graph.lineage(node):
         if each.started or each.status != "draft":

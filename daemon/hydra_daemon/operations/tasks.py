@@ -23,9 +23,9 @@ from hydra_daemon.store.repeats import Repeats
 from hydra_daemon.task_model import ChangedTask, FieldChange, Task, TaskChanges
 from hydra_daemon.tasks import fields, remarks
 from hydra_daemon.tasks.clearing import Clearer
-from hydra_daemon.tasks.desk import Decision, Desk, Environment, Pending
-from hydra_daemon.tasks.editing import Change, Editor, Edits, edited
-from hydra_daemon.tasks.events import Cancelled, DeclaredDone, Started, Stopped, Wish
+from hydra_daemon.tasks.editing import Author, Edits, TaskEdit, edited
+from hydra_daemon.tasks.editor import Decision, Environment, Pending, TaskEditor
+from hydra_daemon.tasks.events import DeclaredDone, Started, Stopped, TaskCancelled, Wish
 from hydra_daemon.tasks.fields import BadField
 from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.plan_file import read_plan
@@ -34,7 +34,7 @@ from hydra_daemon.tasks.views import Viewer
 
 @dataclass(frozen=True, slots=True)
 class TaskOperations:
-    desk: Desk
+    editor: TaskEditor
     clearer: Clearer
     repeats: Repeats
 
@@ -42,18 +42,18 @@ class TaskOperations:
 
     @handles(table.BOARD)
     async def board(self, _: Caller, __: Params) -> task_model.Board:
-        revision = self.desk.board.revision
-        return task_model.Board(revision, await self.desk.read(lambda it: list(map(it.task, it.graph))))
+        revision = self.editor.board.revision
+        return task_model.Board(revision, await self.editor.read(lambda it: list(map(it.task, it.graph))))
 
     @handles(table.TASKS)
     async def listing(self, _: Caller, call: params.TaskListing) -> Task | list[Task]:
         if (name := call.task) is None:
-            return await self.desk.read(lambda it: list(map(it.task, it.graph)))
-        return await self.desk.read(lambda it: it.task(it.graph.find(name)))
+            return await self.editor.read(lambda it: list(map(it.task, it.graph)))
+        return await self.editor.read(lambda it: it.task(it.graph.find(name)))
 
     @handles(table.TASK_HISTORY)
     def history(self, _: Caller, call: params.OfTask) -> list[FieldChange]:
-        return self.desk.board.history(self.desk.board.graph.find(call.task))
+        return self.editor.board.history(self.editor.board.graph.find(call.task))
 
     # Editing
 
@@ -61,8 +61,8 @@ class TaskOperations:
     async def add(self, caller: Caller, call: params.AddTask) -> ChangedTask:
         env = Environment.of(call.env)
 
-        def decide(graph: Graph, editor: Editor) -> tuple[Graph, list[Wish]]:
-            graph, (task_id,) = edited(graph, Edits(create=[fields.given_in(call)]), editor)
+        def decide(graph: Graph, author: Author) -> tuple[Graph, list[Wish]]:
+            graph, (task_id,) = edited(graph, Edits(create=[fields.given_in(call)]), author)
             return graph, [env.start(task_id)] if call.start else []
 
         def store() -> None:
@@ -70,18 +70,18 @@ class TaskOperations:
             self.repeats.claim(call.idempotency_key, taskId=task_id)
 
         self.repeats.refuse_if_used(call.idempotency_key)
-        async with caller.preparing(), self.desk.changing(decide, env) as pending:
+        async with caller.preparing(), self.editor.changing(decide, env) as pending:
             task_id = pending.after.newest().id
             caller.accept(store)
         return await self._outcome(task_id, pending)
 
     @handles(table.EDIT_TASK)
     async def edit(self, caller: Caller, call: params.EditTask) -> ChangedTask:
-        env, task_id = Environment.of(call.env), self.desk.board.graph.find(call.task).id
+        env, task_id = Environment.of(call.env), self.editor.board.graph.find(call.task).id
 
-        def decide(graph: Graph, editor: Editor) -> tuple[Graph, list[Wish]]:
-            change = Change(call.task, _values_of(call, graph), call.expected or {})
-            return edited(graph, Edits(change=[change]), editor)[0], [
+        def decide(graph: Graph, author: Author) -> tuple[Graph, list[Wish]]:
+            change = TaskEdit(call.task, _values_of(call, graph), call.expected or {})
+            return edited(graph, Edits(change=[change]), author)[0], [
                 env.start(task_id)
             ] if call.start else []
 
@@ -93,10 +93,10 @@ class TaskOperations:
             raise UsageError(f"The plan {one_line(call.path)!r} must be an absolute path.")
         plan = await off_the_loop(lambda: read_plan(Path(call.path)))
         pending = await self._change(
-            caller, lambda graph, editor: (plan.applied_to(graph, editor, call.cwd), [])
+            caller, lambda graph, author: (plan.applied_to(graph, author, call.cwd), [])
         )
         changes = await self._changes(pending, also=[pending.after.find(plan.top).id])
-        news = await self.desk.read(
+        news = await self.editor.read(
             lambda _: remarks.on_an_import(pending.before, pending.after, plan, call.cwd)
         )
         changes.remarks[:0] = news
@@ -106,14 +106,14 @@ class TaskOperations:
     async def save(self, caller: Caller, call: params.SaveBoard) -> TaskChanges:
         env = Environment.of(call.env)
 
-        def decide(graph: Graph, editor: Editor) -> tuple[Graph, list[Wish]]:
+        def decide(graph: Graph, author: Author) -> tuple[Graph, list[Wish]]:
             changes = [_change_of(each) for each in call.edits]
             create = [_flattened(each) for each in call.create]
             ids = [each.pop("taskId", None) for each in create]
             changed = [graph.find(each.task).id for each in changes]
-            plain = [Change(each.task, _without_status(each.values), each.expected) for each in changes]
+            plain = [TaskEdit(each.task, _without_status(each.values), each.expected) for each in changes]
             after, created = edited(
-                graph, Edits(list(map(_without_status, create)), plain, call.remove, ids), editor
+                graph, Edits(list(map(_without_status, create)), plain, call.remove, ids), author
             )
             if call.only_named:
                 _require_named(graph, after, call.remove)
@@ -127,21 +127,21 @@ class TaskOperations:
 
         def store() -> None:
             pending.commit()
-            self.repeats.claim(call.idempotency_key, revision=f"revision {self.desk.board.revision}")
+            self.repeats.claim(call.idempotency_key, revision=f"revision {self.editor.board.revision}")
 
         self.repeats.refuse_if_used(call.idempotency_key)
-        async with caller.preparing(), self.desk.changing(decide, env) as pending:
+        async with caller.preparing(), self.editor.changing(decide, env) as pending:
             caller.accept(store)
         return await self._changes(pending)
 
     @handles(table.REMOVE_TASK)
     async def remove(self, caller: Caller, call: params.RemoveTask) -> TaskChanges:
-        return await self.forget(caller, self.desk.board.graph.find(call.task).id, force=call.force)
+        return await self.forget(caller, self.editor.board.graph.find(call.task).id, force=call.force)
 
     async def forget(self, caller: Caller, task_id: str, *, force: bool) -> TaskChanges:
-        await self.desk.at_rest(task_id)
+        await self.editor.at_rest(task_id)
         edits = Edits(remove=[task_id])
-        pending = await self._change(caller, lambda graph, editor: (edited(graph, edits, editor)[0], []))
+        pending = await self._change(caller, lambda graph, author: (edited(graph, edits, author)[0], []))
         return await self._changes(pending, force=force)
 
     # Starting and ending
@@ -164,7 +164,7 @@ class TaskOperations:
 
     @handles(table.CANCEL_TASK)
     async def cancel(self, caller: Caller, call: params.OfTask) -> ChangedTask:
-        return await self._ask(caller, call.task, Cancelled)
+        return await self._ask(caller, call.task, TaskCancelled)
 
     @handles(table.DONE_TASK)
     async def done(self, caller: Caller, call: params.OfTask) -> ChangedTask:
@@ -173,12 +173,12 @@ class TaskOperations:
     async def _ask(
         self, caller: Caller, name: str, wish: Callable[[str], Wish], env: Environment | None = None
     ) -> ChangedTask:
-        task_id = self.desk.board.graph.find(name).id
+        task_id = self.editor.board.graph.find(name).id
         pending = await self._change(caller, lambda graph, _: (graph, [wish(graph.find(task_id).id)]), env)
         return await self._outcome(task_id, pending)
 
     async def _change(self, caller: Caller, decide: Decision, env: Environment | None = None) -> Pending:
-        async with caller.preparing(), self.desk.changing(decide, env) as pending:
+        async with caller.preparing(), self.editor.changing(decide, env) as pending:
             caller.accept(pending.commit)
         return pending
 
@@ -191,8 +191,8 @@ class TaskOperations:
             said += remarks.on_a_removal(pending.before, pending.after) if not pending.wishes else ()
             return ChangedTask(**asdict(viewer.task(viewer.graph.find(task_id))), remarks=said)
 
-        await self.desk.at_rest(task_id)
-        return await self.desk.read(look)
+        await self.editor.at_rest(task_id)
+        return await self.editor.read(look)
 
     async def _changes(
         self, pending: Pending, *, force: bool = False, also: Iterable[str] = ()
@@ -201,7 +201,7 @@ class TaskOperations:
         removed = [node for node in before if node.id not in after.nodes]
         cleared = await self.clearer.clear_away(before, removed, force=force)
         changed = {*also, *(node.id for node in after if node is not before.nodes.get(node.id))}
-        revision = self.desk.board.revision
+        revision = self.editor.board.revision
 
         def look(viewer: Viewer) -> TaskChanges:
             said = [*pending.remarks, *_consequences(viewer, pending), *cleared]
@@ -209,7 +209,7 @@ class TaskOperations:
             tasks = [viewer.task(node) for node in viewer.graph if node.id in changed]
             return TaskChanges(revision, tasks, [node.name for node in removed], said)
 
-        return await self.desk.read(look)
+        return await self.editor.read(look)
 
 
 def _consequences(viewer: Viewer, pending: Pending) -> list[str]:
@@ -270,7 +270,7 @@ def _require_named(before: Graph, after: Graph, names: list[str]) -> None:
         )
 
 
-def _change_of(edit: params.Edit) -> Change:
+def _change_of(edit: params.Edit) -> TaskEdit:
     values, expected = _flattened(edit.set), _flattened(edit.expected)
     if "settings" in edit.set and "settings" in edit.expected:  # the whole of them, so a gap is a value too
         named = dict.fromkeys((*(edit.set["settings"] or ()), *(edit.expected["settings"] or ())))
@@ -280,7 +280,7 @@ def _change_of(edit: params.Edit) -> Change:
             f"The edit of {one_line(edit.task, 80)} sets {counted(len(blind), 'field')} without saying what"
             f" it expects there: {some_of(blind)}. Give the present values in `expected`."
         )
-    return Change(edit.task, values, expected)
+    return TaskEdit(edit.task, values, expected)
 
 
 def _flattened(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -300,7 +300,7 @@ def _wish_for(task_id: str, name: str, status: object, env: Environment) -> Wish
         "draft": Stopped,
         "queued": env.start,
         "done": DeclaredDone,
-        "cancelled": Cancelled,
+        "cancelled": TaskCancelled,
     }
     if status not in get_args(params.WantedStatus):
         raise BadField(name, "status", f"a person can ask for one of {', '.join(map(str, wishes))}.")

@@ -25,7 +25,7 @@ class _DoneBefore(Exception):
     """Holds the result that the call had then."""
 
 
-class _Call(Caller):
+class _ToolCall(Caller):
     """Its result is stored with what it did, so a call that is sent again is not carried out again."""
 
     def __init__(self, store: Store, session: TrackedSession, *identity: object) -> None:
@@ -75,7 +75,7 @@ class Toolbox:
             raise HydraError("this session has no such tool.")
         params = msgspec.convert(arguments, operation.params, strict=False)
         # An id alone would not do: a bridge may number its calls from 1 in each life.
-        call = _Call(self._store, session, call_id, name, arguments)
+        call = _ToolCall(self._store, session, call_id, name, arguments)
         begin = partial(self._dispatcher.begin, operation, call, params)
         if self.takes_time(name):
             call.refuse_if_done()

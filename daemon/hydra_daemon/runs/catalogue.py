@@ -21,7 +21,7 @@ _NAME = re.compile(r"[a-z][a-z0-9_-]{0,31}")
 _LONGEST_PROMPT = 20_000  # a role's is passed as one argument, and four bytes a character still fit
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
+class _ProtocolFile(msgspec.Struct, forbid_unknown_fields=True):
     start: str
     roles: dict[str, Any]
     phases: dict[str, Any]
@@ -97,7 +97,7 @@ class _Reader:
         # Before the rest, which a later format may have changed.
         if isinstance(version := table.get("version"), int) and version != 1:
             raise self._fault("version", f"this Hydra knows format 1, not {version!r}. Upgrade Hydra.")
-        file = convert_table(table, _File, self._path, "")
+        file = convert_table(table, _ProtocolFile, self._path, "")
         protocol = Protocol(
             name=self._path.stem,
             description=file.description,

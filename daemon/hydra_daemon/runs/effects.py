@@ -9,7 +9,7 @@ from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import iso, spoken
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.runs import events, wording
-from hydra_daemon.runs.cast import Cast
+from hydra_daemon.runs.participants import Participants
 from hydra_daemon.runs.record import Record, transcript_path
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.store.messages import HYDRA
@@ -17,12 +17,14 @@ from hydra_daemon.store.store import Store
 
 
 class Effects:
-    def __init__(self, store: Store, fleet: Fleet, mailbox: Mailbox, cast: Cast, transcripts: Path) -> None:
+    def __init__(
+        self, store: Store, fleet: Fleet, mailbox: Mailbox, participants: Participants, transcripts: Path
+    ) -> None:
         self._store = store
         self._fleet = fleet
         self._transcripts = transcripts
         self._mailbox = mailbox
-        self._cast = cast
+        self._participants = participants
 
     def carry_out(
         self, record: Record, effects: list[events.Effect], cause: events.Event | None = None
@@ -33,7 +35,7 @@ class Effects:
                 case events.GiveTurn(again):
                     if not (isinstance(cause, events.Resumed) and self._is_unsent(record)):
                         record = self._give_turn(record, again)
-                case events.Nudge(why):
+                case events.RemindActor(why):
                     text = wording.warning(state) if why == "warning" else wording.reminder(state)
                     record = self._post(record, text, {"run_id": record.id, "notice": why})
                     self.journal(record, why, f"the {state.actor} has {spoken(state.time_left)} left")
@@ -41,12 +43,12 @@ class Effects:
                     record = self._post(
                         record, wording.addition(text), {"run_id": record.id, "notice": "amended"}
                     )
-                case events.TendWork():
+                case events.CommitWork():
                     record = self._withdraw(record)
                 case events.RunCheck():
                     record = self._withdraw(record)
                     self.journal(record, "checking", f"running the check: {one_line(state.plan.check or '')}")
-                case events.Report(kind, text):
+                case events.RecordRunEvent(kind, text):
                     taken = {"turn": state.turns[-1].turn} if kind == "advanced" else {}
                     self.journal(record, kind, text, **taken)
                     if kind == "continued":
@@ -92,14 +94,14 @@ class Effects:
 
     def _post(self, record: Record, text: str, meta: dict[str, str]) -> Record:
         role = record.state.current.actor
-        if (session := self._cast.get(role)) is None:
+        if (session := self._participants.get(role)) is None:
             return record
         message = self._mailbox.post(session, HYDRA, text, meta=meta, capped=False)
         return replace(record, outstanding=(*record.outstanding, (role, message.message_id)))
 
     def _withdraw(self, record: Record) -> Record:
         for role, message_id in record.outstanding:
-            if session := self._cast.get(role):
+            if session := self._participants.get(role):
                 self._mailbox.mark(session, [message_id], "withdrawn")
         return replace(record, outstanding=())
 
@@ -108,7 +110,7 @@ class Effects:
         owner = self._fleet.get(record.given_owner)
         if owner is None or owner.ended:
             return
-        if not (isinstance(cause, events.Advanced) and cause.role == self._cast.role_of(owner)):
+        if not (isinstance(cause, events.Advanced) and cause.role == self._participants.role_of(owner)):
             text = wording.result(record.id, record.state, str(transcript_path(record.id, self._transcripts)))
             meta = {"run_id": record.id, "outcome": str(record.state.outcome)}
             self._mailbox.post(owner, HYDRA, text, meta=meta, capped=False)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from hydra_daemon.api.params import Diff, Land
-from hydra_daemon.api.results import Arrival, Changes, Release, Removal
+from hydra_daemon.api.results import DiffResult, LandResult, ReleasedWorktree, Removal
 from hydra_daemon.changes.results import Results
 from hydra_daemon.changes.worktrees import Worktrees
 from hydra_daemon.errors import HydraError, LandingRefused
 from hydra_daemon.runs import views
-from hydra_daemon.runs.record import Record, Refusal
+from hydra_daemon.runs.record import Record, RefusedLanding
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
@@ -25,13 +25,13 @@ class EndedRuns:
     worktrees: Worktrees
     results: Results
 
-    async def diff(self, record: Record, params: Diff) -> Changes:
+    async def diff(self, record: Record, params: Diff) -> DiffResult:
         head = None if record.state.untaken and not record.ended_at else record.state.commit
         return await self.results.diff(
             self.change_of(record), params, self.runs.environment_for(record, params.env), head
         )
 
-    async def land(self, run_id: str, params: Land) -> Arrival:
+    async def land(self, run_id: str, params: Land) -> LandResult:
         async with self.runs.ended(run_id) as record:
             name, state = views.handle(record, self.fleet), record.state
             if state.outcome != "complete" and not (params.force or record.landed):
@@ -47,7 +47,9 @@ class EndedRuns:
                 )[1]
             landing, moved = await self.merge(record, params, env)
             release = await self.release(record, force=False, env=env)
-            return Arrival(name, landing.landed, moved, release, record.result.set_aside, views.notes(record))
+            return LandResult(
+                name, landing.landed, moved, release, record.result.set_aside, views.notes(record)
+            )
 
     async def merge(
         self, record: Record, params: Land, env: Mapping[str, str], *, is_attended: bool = True
@@ -77,7 +79,7 @@ class EndedRuns:
                 record.id,
                 "landing_refused",
                 f"its landing on {into} was refused",
-                refusal=Refusal(into, str(error)),
+                refusal=RefusedLanding(into, str(error)),
             )
             remedy = f"`hydra continue {name}` merges {into} in, and has the agents mend this."
             raise LandingRefused(
@@ -100,7 +102,7 @@ class EndedRuns:
 
     async def release(
         self, record: Record, *, force: bool, env: Mapping[str, str], landed: str | None = None
-    ) -> Release | None:
+    ) -> ReleasedWorktree | None:
         if (change := self.worktrees.made_for(record.id, record.cwd)) is None:
             return None
         sessions = self.sessions(record)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from hydra_daemon.runs.state import Plan, Seen
+from hydra_daemon.runs.state import RunSetup, Seen
 
 # Events
 
@@ -38,7 +38,7 @@ class Extended:
 
 
 @dataclass(frozen=True, slots=True)
-class Tended:
+class WorkCommitted:
     commit: str | None
     drifted: bool = False
     """The files differ from the commit, in a directory that Hydra may not change."""
@@ -73,7 +73,7 @@ class Continued:
     rounds: int | None = None
     """How many more."""
     deadline: float | None = None
-    plan: Plan | None = None
+    plan: RunSetup | None = None
     """The settings that its task has now."""
 
 
@@ -86,12 +86,21 @@ class Concluded:
 
 
 @dataclass(frozen=True, slots=True)
-class Cancelled:
+class RunCancelled:
     reason: str
 
 
 Event = (
-    Observed | Resumed | Advanced | Extended | Tended | Checked | Amended | Continued | Concluded | Cancelled
+    Observed
+    | Resumed
+    | Advanced
+    | Extended
+    | WorkCommitted
+    | Checked
+    | Amended
+    | Continued
+    | Concluded
+    | RunCancelled
 )
 
 
@@ -106,7 +115,7 @@ class GiveTurn:
 
 
 @dataclass(frozen=True, slots=True)
-class Nudge:
+class RemindActor:
     why: Literal["warning", "reminder"]
 
 
@@ -118,7 +127,7 @@ class PassOn:
 
 
 @dataclass(frozen=True, slots=True)
-class TendWork:
+class CommitWork:
     pass
 
 
@@ -128,7 +137,7 @@ class RunCheck:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class RecordRunEvent:
     kind: str
     text: str
 
@@ -138,4 +147,4 @@ class End:
     pass
 
 
-Effect = GiveTurn | Nudge | PassOn | TendWork | RunCheck | Report | End
+Effect = GiveTurn | RemindActor | PassOn | CommitWork | RunCheck | RecordRunEvent | End

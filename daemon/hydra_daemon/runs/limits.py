@@ -1,17 +1,17 @@
 """Holds a run to its limits on cost and tokens, which cover all of its sessions together."""
 
 from hydra_daemon.messages.mailbox import Mailbox
-from hydra_daemon.runs.cast import Cast
+from hydra_daemon.runs.participants import Participants
 from hydra_daemon.runs.record import Record
 from hydra_daemon.sessions.budgets import Budget
 from hydra_daemon.sessions.fleet import Fleet
 
 
-def warn_or_find_spent(record: Record, cast: Cast, mailbox: Mailbox) -> Budget | None:
+def warn_or_find_spent(record: Record, participants: Participants, mailbox: Mailbox) -> Budget | None:
     if not (record.max_cost or record.max_tokens):
         return None
-    actor = cast.get(record.state.actor)
-    for budget in cast.with_spending(record).budgets:
+    actor = participants.get(record.state.actor)
+    for budget in participants.with_spending(record).budgets:
         if budget.is_spent:
             return budget
         if budget.is_nearly_spent and actor and actor.doing.activity == "working":
@@ -21,9 +21,9 @@ def warn_or_find_spent(record: Record, cast: Cast, mailbox: Mailbox) -> Budget |
     return None
 
 
-def stop_spending(record: Record, cast: Cast, fleet: Fleet, spent: Budget) -> None:
+def stop_spending(record: Record, participants: Participants, fleet: Fleet, spent: Budget) -> None:
     """Children too, and an owner that would outlive the run: one that is in a loop would go on."""
-    for member in cast.sessions():
+    for member in participants.sessions():
         for session in fleet.family(member):
             if session.launch and not session.ended and session.doing.activity == "working":
                 fleet.stop(session, f"stopped: it worked for run {record.id}, and {spent.reason}")

@@ -17,7 +17,7 @@ from hydra_daemon.changes.worktree import Worktree
 from hydra_daemon.changes.worktrees import Worktrees
 from hydra_daemon.errors import HydraError
 from hydra_daemon.runs import wording
-from hydra_daemon.runs.cast import Cast
+from hydra_daemon.runs.participants import Participants
 from hydra_daemon.runs.record import Baseline, Member, Record
 from hydra_daemon.runs.request import plan_launches
 from hydra_daemon.runs.work import Work
@@ -90,7 +90,7 @@ class Opener:
                 members[role] = replace(members[role], briefed=session.kind.keeps_instructions)
         if record.baseline:
             # What a session that is gone had spent still counts.
-            present = Cast(lambda: members, self.fleet).with_spending(record)
+            present = Participants(lambda: members, self.fleet).with_spending(record)
             baseline = replace(
                 record.baseline,
                 cost_usd=record.baseline.cost_usd - max(0, (record.cost_usd or 0) - (present.cost_usd or 0)),
@@ -180,10 +180,10 @@ class Opener:
 
     def _outsiders(self, change: Change, record: Record) -> list[TrackedSession]:
         ids = (record.given_owner, *(member.session_id for member in record.members.values()))
-        cast = [
+        participants = [
             each for member in filter(None, map(self.fleet.get, ids)) for each in self.fleet.family(member)
         ]
-        return [each for each in self.worktrees.users(change) if not each.ended and each not in cast]
+        return [each for each in self.worktrees.users(change) if not each.ended and each not in participants]
 
     async def _baseline(self, record: Record) -> Baseline:
         owner = self.fleet.get(record.given_owner)

@@ -51,7 +51,7 @@ class Result(msgspec.Struct, frozen=True):
     notes: tuple[str, ...] = ()
 
 
-class Refusal(msgspec.Struct, frozen=True):
+class RefusedLanding(msgspec.Struct, frozen=True):
     into: str
     text: str
 
@@ -84,7 +84,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     conflicted: tuple[str, ...] = ()
     """The files that conflicted when a landing's target was brought in."""
     result: Result = Result()
-    refusal: Refusal | None = None
+    refusal: RefusedLanding | None = None
     landed: Landed | None = None
     continued_seq: int | None = None
     started_at: str

@@ -21,7 +21,7 @@ from hydra_daemon.runs import wording
 from hydra_daemon.runs.catalogue import find_protocol
 from hydra_daemon.runs.protocol import Protocol
 from hydra_daemon.runs.record import Record
-from hydra_daemon.runs.state import Plan
+from hydra_daemon.runs.state import RunSetup
 from hydra_daemon.sessions.session import TrackedSession
 
 _LONGEST_CHECK = 8192
@@ -29,7 +29,7 @@ _PERMISSIONS = ("permission_mode", "tools", "allowed_tools", "disallowed_tools")
 _GRANTING = ("acceptEdits", "auto", "bypassPermissions")
 
 
-def plan_run(request: StartRun, protocols: Path) -> Plan:
+def plan_run(request: StartRun, protocols: Path) -> RunSetup:
     protocol = find_protocol(request.protocol, protocols)
     wire.check_size(request.topic, "topic")
     if not request.topic.strip():
@@ -47,7 +47,7 @@ def plan_run(request: StartRun, protocols: Path) -> Plan:
         name: replace(protocol.phases[name], window=duration(window, f"The window of {name}"))
         for name, window in request.windows.items()
     }
-    return Plan(
+    return RunSetup(
         protocol=replace(protocol, phases=protocol.phases | windows),
         topic=request.topic.strip(),
         rounds=request.rounds or protocol.rounds,
@@ -58,7 +58,7 @@ def plan_run(request: StartRun, protocols: Path) -> Plan:
 
 async def plan_launches(
     request: StartRun,
-    plan: Plan,
+    plan: RunSetup,
     owner: TrackedSession | None,
     planner: Planner,
     base: LaunchSettings | None,

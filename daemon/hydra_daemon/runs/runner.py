@@ -12,9 +12,9 @@ import trio
 from msgspec.structs import replace
 
 from hydra_daemon.api.params import StartRun
-from hydra_daemon.base.changes import Changes, any_of
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.times import iso
+from hydra_daemon.base.wakeup import Wakeup, any_of
 from hydra_daemon.changes.repository import survey
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.checks import end_check
@@ -23,9 +23,9 @@ from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.run_model import Run, RunBrief
 from hydra_daemon.runs import events, limits, views
 from hydra_daemon.runs import step as steps
-from hydra_daemon.runs.cast import Cast, observe
 from hydra_daemon.runs.effects import Effects
 from hydra_daemon.runs.opening import Launches, Opener
+from hydra_daemon.runs.participants import Participants, observe
 from hydra_daemon.runs.record import Record, save_record
 from hydra_daemon.runs.state import RunState, Seen, next_due
 from hydra_daemon.runs.transcript import write_transcript
@@ -60,8 +60,8 @@ class Runner:
         transcripts: Path,
     ) -> None:
         self.record = record
-        self.cast = Cast(lambda: self.record.members, fleet)
-        self.changes = Changes()
+        self.participants = Participants(lambda: self.record.members, fleet)
+        self.wakeup = Wakeup()
         self.failed_set_up: HydraError | None = None
         self._store = store
         self._opener = opener
@@ -70,7 +70,7 @@ class Runner:
         self._connections = connections
         self._mailbox = mailbox
         self._transcripts = transcripts
-        self._effects = Effects(store, fleet, mailbox, self.cast, transcripts)
+        self._effects = Effects(store, fleet, mailbox, self.participants, transcripts)
         self._departures = self._count_departures()
         self._adopted = True
         self._observed_at = self._saved_at = trio.current_time()
@@ -83,11 +83,11 @@ class Runner:
 
     def view(self) -> Run:
         return views.fit_to_send(
-            self._view(self.record if self.record.ended_at else self.cast.with_usage(self.record))
+            self._view(self.record if self.record.ended_at else self.participants.with_usage(self.record))
         )
 
     def brief(self) -> RunBrief:
-        return views.brief(self.cast.with_spending(self.record), self.cast.waiting_on())
+        return views.brief(self.participants.with_spending(self.record), self.participants.waiting_on())
 
     def begin(self, record: Record, commit: str | None, launches: Launches, request: StartRun) -> None:
         """Creates its sessions, and gives the first turn."""
@@ -124,7 +124,7 @@ class Runner:
 
     def take_unheard_additions(self, role: str) -> list[str]:
         """What was added to the topic during the actor's turn, and has not reached it. In a transaction."""
-        if role != self.state.actor or (session := self.cast.get(role)) is None:
+        if role != self.state.actor or (session := self.participants.get(role)) is None:
             return []
         ids = (message_id for _, message_id in self.record.outstanding)
         unheard = {each: text for each in ids if (text := self._effects.unheard_addition(each))}
@@ -132,7 +132,7 @@ class Runner:
         return list(unheard.values())
 
     async def ended(self) -> None:
-        await self.changes.until(lambda: self.record.ended_at)
+        await self.wakeup.until(lambda: self.record.ended_at)
 
     async def run(self) -> None:
         while not self.record.ended_at:
@@ -147,7 +147,7 @@ class Runner:
                 self._faults += 1
                 if self._faults >= MOST_FAULTS and not self.state.outcome:
                     with contained(f"the end of run {self.record.id}"):
-                        self.apply(events.Cancelled(in_words(errors)))
+                        self.apply(events.RunCancelled(in_words(errors)))
             if not self.record.ended_at:
                 await trio.sleep(_RETRY)
 
@@ -156,7 +156,7 @@ class Runner:
             return
 
         async def call_off() -> None:
-            await self.changes.until(lambda: self.state.outcome)
+            await self.wakeup.until(lambda: self.state.outcome)
             nursery.cancel_scope.cancel()
 
         async with trio.open_nursery() as nursery:
@@ -170,18 +170,18 @@ class Runner:
             except HydraError as error:
                 if not self.state.outcome:
                     self.failed_set_up = error
-                    self.apply(events.Cancelled(str(error)))
+                    self.apply(events.RunCancelled(str(error)))
             nursery.cancel_scope.cancel()
 
     # While it is under way
 
     def _observe(self, role: str) -> Seen:
-        session = self.cast.get(role)
+        session = self.participants.get(role)
         bridge = self._connections.holder(session) if session else None
         return observe(session, bridge.id if bridge else None, self.record.turn_began)
 
     def _count_departures(self) -> dict[str, int]:
-        sessions = ((role, self.cast.get(role)) for role in self.record.members)
+        sessions = ((role, self.participants.get(role)) for role in self.record.members)
         return {role: self._connections.departures(session) for role, session in sessions if session}
 
     def _fleeting_connections(self) -> list[events.Event]:
@@ -202,23 +202,26 @@ class Runner:
                 self.apply()
                 self._keep_to_limits()
                 self._expected_wait = 0 if self.state.outcome else min(next_due(self.state), _CHECKPOINT)
-                news = [self.changes.upcoming(), *(each.changes.upcoming() for each in self.cast.sessions())]
+                news = [
+                    self.wakeup.upcoming(),
+                    *(each.wakeup.upcoming() for each in self.participants.sessions()),
+                ]
                 with trio.move_on_after(self._expected_wait):
                     await any_of(news)
             nursery.cancel_scope.cancel()
 
     def _keep_to_limits(self) -> None:
         if not self.state.outcome and (
-            spent := limits.warn_or_find_spent(self.record, self.cast, self._mailbox)
+            spent := limits.warn_or_find_spent(self.record, self.participants, self._mailbox)
         ):
             with self._store.transaction():
-                self.apply(events.Cancelled(spent.reason))
-                limits.stop_spending(self.record, self.cast, self._fleet, spent)
+                self.apply(events.RunCancelled(spent.reason))
+                limits.stop_spending(self.record, self.participants, self._fleet, spent)
 
     async def _tend_work(self) -> None:
         while True:
-            await self.changes.until(lambda: self.state.tending and not self._adopted)
-            if author := self.cast.get(self.state.current.actor):
+            await self.wakeup.until(lambda: self.state.tending and not self._adopted)
+            if author := self.participants.get(self.state.current.actor):
                 with trio.move_on_after(_TIME_TO_SETTLE):  # a call of `advance` may not have been its last
                     await _until_it_rests(author)
                 with trio.move_on_after(self.state.current.window):
@@ -227,25 +230,27 @@ class Runner:
 
     async def _run_checks(self) -> None:
         while True:
-            await self.changes.until(lambda: self.state.checking and not self._adopted)
+            await self.wakeup.until(lambda: self.state.checking and not self._adopted)
             record = self.record
-            owner = None if record.change else self.cast.get(self.state.plan.protocol.owner)
+            owner = None if record.change else self.participants.get(self.state.plan.protocol.owner)
             cwd = (owner and owner.row.cwd) or record.cwd
-            done = await self._opener.work.check(record, cwd, lambda: not self.cast.is_anyone_working())
+            done = await self._opener.work.check(
+                record, cwd, lambda: not self.participants.is_anyone_working()
+            )
             self.apply(events.Checked(done.passed, done.result, done.output, done.flaky, done.remark))
 
     async def _keep_alive(self) -> None:
         while True:
             await trio.sleep(self._config.current.keepalive_interval)
-            if self._config.reload_quietly().keepalive and (actor := self.cast.get(self.state.actor)):
+            if self._config.reload_quietly().keepalive and (actor := self.participants.get(self.state.actor)):
                 self._connections.keep_alive(actor)
 
     async def _keep_transcript(self) -> None:
         while True:
             written = self._progress()
-            await self._write_transcript(self.cast.with_usage(self.record))
+            await self._write_transcript(self.participants.with_usage(self.record))
             while self._progress() == written:
-                await self.changes.upcoming().wait()
+                await self.wakeup.upcoming().wait()
 
     def _progress(self) -> tuple[int, str, int]:
         return self.state.turn, self.record.phase, len(self.state.plan.topic)
@@ -254,7 +259,7 @@ class Runner:
 
     async def _wind_up(self) -> None:
         config, worktrees = self._config.current, self._opener.worktrees
-        spawned = [each for each in self.cast.sessions() if each.id != self.record.given_owner]
+        spawned = [each for each in self.participants.sessions() if each.id != self.record.given_owner]
         if self.state.outcome != "cancelled":
             with trio.move_on_after(_LAST_WORDS):  # so that a conversation does not end inside a tool call
                 for session in spawned:
@@ -269,7 +274,7 @@ class Runner:
         with trio.move_on_after(config.stop_grace + _TIME_TO_STOP):
             for session in spawned:
                 await session.stopped()
-        for session in self.cast.sessions():
+        for session in self.participants.sessions():
             await session.read_transcript()
         record = replace(await self._with_result(), check_env={}, request=None, ended_at=iso())
         await self._write_transcript(record)
@@ -283,7 +288,7 @@ class Runner:
     async def _with_result(self) -> Record:
         if not self.record.members:
             return replace(self.record, branch=None)
-        self._save(self.cast.with_usage(self.record))
+        self._save(self.participants.with_usage(self.record))
         record, work = self.record, self._opener.work
         if self.state.tracks_work and self._faults < MOST_FAULTS:
             concluded, unfinished = await work.conclude(record)
@@ -293,7 +298,7 @@ class Runner:
         return replace(record, branch=branch, uncommitted=uncommitted)
 
     def _view(self, record: Record) -> Run:
-        return views.view(record, self._transcripts, views.handle(record, self._fleet), self.cast)
+        return views.view(record, self._transcripts, views.handle(record, self._fleet), self.participants)
 
     async def _write_transcript(self, record: Record) -> None:
         try:
@@ -317,13 +322,13 @@ class Runner:
             self.record, self._adopted, self._departures, self._observed_at, self._saved_at = before
 
         self._store.on_rollback(undo)
-        self._store.on_commit(self.changes.announce)
+        self._store.on_commit(self.wakeup.announce)
         self.record = record
 
 
 async def _until_it_rests(session: TrackedSession) -> None:
-    await session.changes.until(lambda: session.doing.activity != "working")
+    await session.wakeup.until(lambda: session.doing.activity != "working")
 
 
 async def _until_its_subagents_rest(session: TrackedSession) -> None:
-    await session.changes.until(lambda: session.doing.activity != "working" or not session.doing.background)
+    await session.wakeup.until(lambda: session.doing.activity != "working" or not session.doing.background)

@@ -140,7 +140,7 @@ class Runs:
         record = self.record(name)
         if (runner := self._runners.get(record.id)) is None:
             raise steps.Refused(steps.standing(record.state))
-        runner.apply(events.Cancelled("cancelled on request"))
+        runner.apply(events.RunCancelled("cancelled on request"))
         await runner.ended()
         return runner.view()
 
@@ -148,14 +148,14 @@ class Runs:
         runners = list(self._runners.values())
         for runner in runners:
             if not runner.state.outcome:
-                runner.apply(events.Cancelled(reason))
+                runner.apply(events.RunCancelled(reason))
         for runner in runners:
             await runner.ended()
 
     def part_of(self, session: TrackedSession) -> tuple[Runner, str]:
         """The run that the session is in, and its role there."""
         for runner in reversed(self._runners.values()):
-            if role := runner.cast.role_of(session):
+            if role := runner.participants.role_of(session):
                 return runner, role
         if session.row.run and self.look_up(session.row.run):
             raise steps.Refused(steps.standing(self.record(session.row.run).state))

@@ -23,7 +23,7 @@ from hydra_daemon.runs.record import Record, Result, save_record
 from hydra_daemon.runs.request import duration, plan_launches, require_budget
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
-from hydra_daemon.runs.state import Plan, RunState
+from hydra_daemon.runs.state import RunSetup, RunState
 from hydra_daemon.sessions.fleet import Fleet, new_thread
 from hydra_daemon.store.changes import Change
 from hydra_daemon.store.database import StoreError
@@ -61,7 +61,7 @@ class Starter:
 
     @asynccontextmanager
     async def preparing(
-        self, plan: Plan, request: StartRun, base: LaunchSettings | None, task: ForTask | None = None
+        self, plan: RunSetup, request: StartRun, base: LaunchSettings | None, task: ForTask | None = None
     ) -> AsyncIterator[Prepared]:
         """The change that it opens for the run is taken back if the block fails."""
         self._store.repeats.refuse_if_used(request.idempotency_key)
@@ -145,7 +145,7 @@ class Starter:
     async def prepare_to_renew(
         self,
         record: Record,
-        plan: Plan,
+        plan: RunSetup,
         request: StartRun,
         hint: str | None,
         catch_up: str | None,
@@ -165,7 +165,7 @@ class Starter:
         self,
         record: Record,
         wish: ContinueRun,
-        plan: Plan | None,
+        plan: RunSetup | None,
         deadline: float | None,
         catch_up: str | None,
         bring_back: Callable[[Record], Record],

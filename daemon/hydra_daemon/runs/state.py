@@ -43,7 +43,7 @@ class Seen(msgspec.Struct, frozen=True):
     """The diagnosis of what is wrong with it, or of what went wrong during this turn."""
 
 
-class Plan(msgspec.Struct, frozen=True):
+class RunSetup(msgspec.Struct, frozen=True):
     """What is fixed when a run starts."""
 
     protocol: Protocol
@@ -79,7 +79,7 @@ class Destination(msgspec.Struct, frozen=True):
 
 
 class RunState(msgspec.Struct, frozen=True):
-    plan: Plan
+    plan: RunSetup
     phase: str
     """That of the latest turn."""
     round: int = 1

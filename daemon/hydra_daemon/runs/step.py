@@ -26,8 +26,8 @@ from hydra_daemon.run_model import Check, Outcome, Turn
 from hydra_daemon.runs.events import (
     Advanced,
     Amended,
-    Cancelled,
     Checked,
+    CommitWork,
     Concluded,
     Continued,
     Effect,
@@ -35,14 +35,14 @@ from hydra_daemon.runs.events import (
     Event,
     Extended,
     GiveTurn,
-    Nudge,
     Observed,
     PassOn,
-    Report,
+    RecordRunEvent,
+    RemindActor,
     Resumed,
+    RunCancelled,
     RunCheck,
-    Tended,
-    TendWork,
+    WorkCommitted,
 )
 from hydra_daemon.runs.protocol import Edge, Protocol
 from hydra_daemon.runs.state import (
@@ -50,7 +50,7 @@ from hydra_daemon.runs.state import (
     WARNING,
     Clock,
     Destination,
-    Plan,
+    RunSetup,
     RunState,
     Seen,
     Timer,
@@ -75,7 +75,7 @@ class Refused(HydraError):
     """A request that changes nothing."""
 
 
-def begin(plan: Plan, commit: str | None = None) -> Step:
+def begin(plan: RunSetup, commit: str | None = None) -> Step:
     """`commit` is the work as it stands, in a git repository."""
     start, seen = plan.protocol.start, dict.fromkeys(plan.protocol.roles, Seen())
     state = RunState(plan, start, seen=seen, tracks_work=commit is not None, commit=commit)
@@ -89,7 +89,7 @@ def step(state: RunState, event: Event) -> Step:
         if isinstance(event, Concluded):
             reason = "; ".join(filter(None, (state.reason, event.trouble))) or None
             return replace(state, commit=event.commit, untaken=False, reason=reason), []
-        if isinstance(event, Advanced | Extended | Amended | Cancelled):
+        if isinstance(event, Advanced | Extended | Amended | RunCancelled):
             raise Refused(standing(state))
         return state, []
     match event:
@@ -106,11 +106,11 @@ def step(state: RunState, event: Event) -> Step:
             return _amended(_with_title(state, title), text)
         case Continued() | Concluded():
             raise Refused(f"The run has not ended. {standing(state)}")
-        case Tended():
+        case WorkCommitted():
             return _tended(state, event) if state.tending else (state, [])
         case Checked():
             return _checked(state, event) if state.checking else (state, [])
-        case Cancelled(reason):
+        case RunCancelled(reason):
             return _end(state, "cancelled", reason + _troubles(state))
         case _:
             assert_never(event)
@@ -161,7 +161,7 @@ def _extended(state: RunState, call: Extended) -> Step:
     seconds = min(max(call.minutes, 1), 15) * 60
     clock = replace(state.clock, extensions=(*state.clock.extensions, seconds), overtime=False)
     text = f"the {call.role} extended {state.phase} by {spoken(seconds)}: {one_line(call.reason)}"
-    return _with_clock(state, clock), [Report("extended", text)]
+    return _with_clock(state, clock), [RecordRunEvent("extended", text)]
 
 
 def _require_actor(state: RunState, role: str, turn: int | None = None) -> None:
@@ -184,7 +184,7 @@ def _follow(state: RunState, edge: Edge, cause: str, *, timed_out: bool) -> Step
     if not state.tracks_work:
         return _head_for(state, there, _changes_work(state))
     takes = state.plan.protocol.edits(state.phase) or state.commit is None
-    return replace(state, after_check=there, tending="take" if takes else "hold"), [TendWork()]
+    return replace(state, after_check=there, tending="take" if takes else "hold"), [CommitWork()]
 
 
 def _changes_work(state: RunState) -> bool:
@@ -222,7 +222,7 @@ def _with_clock(state: RunState, clock: Clock) -> RunState:
 # Between turns
 
 
-def _tended(before: RunState, done: Tended) -> Step:
+def _tended(before: RunState, done: WorkCommitted) -> Step:
     there = before.after_check
     assert there
     state = replace(before, tending=None, after_check=None)
@@ -357,7 +357,7 @@ def _end(state: RunState, outcome: Outcome, reason: str | None) -> Step:
 
 
 def _reporting(kind: str, text: str, following: Step) -> Step:
-    return following[0], [Report(kind, text), *following[1]]
+    return following[0], [RecordRunEvent(kind, text), *following[1]]
 
 
 # Time
@@ -375,7 +375,7 @@ def _observed(before: RunState, news: Observed) -> Step:
         turn = state.turn
         state, more = _fire(state, *due[0])
         if state.turn != turn or state.actor is None:
-            effects = [effect for effect in effects if isinstance(effect, Report)]
+            effects = [effect for effect in effects if isinstance(effect, RecordRunEvent)]
         effects += more
     return state, effects
 
@@ -391,13 +391,13 @@ def _fire(state: RunState, timer: Timer, role: str) -> Step:
             left = spoken(state.hard_limit - state.clock.spent)
             text = f"the {role} is still working, and has up to {left} more"
             clock = replace(state.clock, overtime=True, paused=0)
-            return _with_clock(state, clock), [Report("overtime", text)]
+            return _with_clock(state, clock), [RecordRunEvent("overtime", text)]
         case "window" | "pause" | "hard_limit":
             return _out_of_time(state, role)
         case "warning":
-            return replace(state, clock=replace(state.clock, warned=True)), [Nudge(timer)]
+            return replace(state, clock=replace(state.clock, warned=True)), [RemindActor(timer)]
         case "reminder":
-            return replace(state, clock=replace(state.clock, reminded=True)), [Nudge(timer)]
+            return replace(state, clock=replace(state.clock, reminded=True)), [RemindActor(timer)]
         case _:
             assert_never(timer)
 

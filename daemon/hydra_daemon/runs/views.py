@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from hydra_daemon.base.text import one_line, some_of
 from hydra_daemon.run_model import Run, RunBrief, Turn
-from hydra_daemon.runs.cast import Cast
+from hydra_daemon.runs.participants import Participants
 from hydra_daemon.runs.record import Record, transcript_path
 from hydra_daemon.sessions.fleet import Fleet
 
@@ -16,7 +16,7 @@ TURNS_REPORTED = 40 << 20
 _LEFT_OUT = "(Left out for its size. The run's transcript has it.)"
 
 
-def view(record: Record, folder: Path, name: str, cast: Cast | None = None) -> Run:
+def view(record: Record, folder: Path, name: str, participants: Participants | None = None) -> Run:
     """The outcome is held back until the rest of the report is there. `name` is its `handle`."""
     state, result, ended = record.state, record.result, record.ended_at is not None
     return Run(
@@ -60,9 +60,9 @@ def view(record: Record, folder: Path, name: str, cast: Cast | None = None) -> R
         changed_since=result.changed_since,
         landed=record.landed,
         refusal=record.refusal.text if record.refusal else None,
-        waiting_on=cast.waiting_on() if cast and not state.outcome else None,
+        waiting_on=participants.waiting_on() if participants and not state.outcome else None,
         continued_seq=record.continued_seq,
-        next=_next_command(record, name, cast),
+        next=_next_command(record, name, participants),
         left_out=result.left_out,
         notes=tuple(notes(record)),
         task=record.task,
@@ -132,9 +132,13 @@ def notes(record: Record) -> list[str]:
     return said
 
 
-def _next_command(record: Record, name: str, cast: Cast | None) -> str | None:
+def _next_command(record: Record, name: str, participants: Participants | None) -> str | None:
     if record.ended_at is None:
-        asking = [each for each in (cast.sessions() if cast else ()) if each.doing.activity == "needs_input"]
+        asking = [
+            each
+            for each in (participants.sessions() if participants else ())
+            if each.doing.activity == "needs_input"
+        ]
         return asking[0].how_to_attend if asking else f"hydra runs {name} --follow"
     if record.task:
         return f"hydra tasks {record.task}"

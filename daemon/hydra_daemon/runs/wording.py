@@ -3,7 +3,7 @@
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import spoken
-from hydra_daemon.runs.record import Refusal
+from hydra_daemon.runs.record import RefusedLanding
 from hydra_daemon.runs.state import RunState
 from hydra_daemon.runs.step import MOST_EXTENSIONS, MOST_FAILURES, standing
 
@@ -90,7 +90,7 @@ def is_addition(message: str) -> bool:
     return message.startswith(_ADDED)
 
 
-def about_a_merge(refusal: Refusal | None, conflicts: list[str]) -> str:
+def about_a_merge(refusal: RefusedLanding | None, conflicts: list[str]) -> str:
     why = f"The work could not be landed. {refusal.text}" if refusal else "Other work has landed meanwhile."
     what = refusal.into if refusal else "that work"
     merged = f"{why}\n\nHydra has begun to merge {what} into your files, and will commit that merge."

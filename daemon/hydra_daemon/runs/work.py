@@ -24,7 +24,7 @@ from hydra_daemon.changes.worktree import Worktree
 from hydra_daemon.changes.worktrees import Worktrees
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.checks import CheckResult, end_check, run_check
-from hydra_daemon.runs.events import Concluded, Tended
+from hydra_daemon.runs.events import Concluded, WorkCommitted
 from hydra_daemon.runs.record import Record, Result
 from hydra_daemon.store.changes import Change
 from hydra_daemon.store.database import StoreError
@@ -61,7 +61,7 @@ class Work:
             commit = await (checkout.head() if edits else checkout.commit(own_messages(subject)))
         return head, commit, await checkout.git.tree(commit)
 
-    async def tend(self, record: Record) -> Tended:
+    async def tend(self, record: Record) -> WorkCommitted:
         await end_check(record.id, self.config.current)  # This ends the git of a killed daemon.
         try:
             return await (self._take(record) if record.state.tending == "take" else self._hold(record))
@@ -70,7 +70,7 @@ class Work:
         except HydraError as error:
             is_message = isinstance(error, MessageRefused)
             remedy = "\nGive `advance` a `commit_message` that the hook accepts." * is_message
-            return Tended(None, refusal=f"{error}{remedy}", refuses_message=is_message)
+            return WorkCommitted(None, refusal=f"{error}{remedy}", refuses_message=is_message)
 
     async def check(self, record: Record, cwd: str, is_alone: Callable[[], bool]) -> CheckResult:
         """`cwd` is where it runs, unless the run has a worktree."""
@@ -136,9 +136,9 @@ class Work:
                 return replace(record, result=await _with_surroundings(record, checkout, commit))
         return record
 
-    async def _take(self, record: Record) -> Tended:
+    async def _take(self, record: Record) -> WorkCommitted:
         if isinstance(checkout := self.checkout_of(record), InPlace):
-            return Tended(await checkout.snapshot(record.message, record.state.commit))
+            return WorkCommitted(await checkout.snapshot(record.message, record.state.commit))
         files, change = checkout.files, checkout.change
         places = (change.repository.root or "", self.worktrees.workspace_of(change))
         if edited := await trio.to_thread.run_sync(files.undo_edits_to_copies, *places):
@@ -155,9 +155,9 @@ class Work:
                 f"The work refers to {some_of(needed)}, which git ignores, so a clone would lack it. Move it,"
                 " or make an exception in .gitignore. If it is only scratch or generated, delete it."
             )
-        return Tended(commit, left_out=shown(left_out))
+        return WorkCommitted(commit, left_out=shown(left_out))
 
-    async def _hold(self, record: Record) -> Tended:
+    async def _hold(self, record: Record) -> WorkCommitted:
         """A file that only a critic added is no work."""
         state, checkout = record.state, self.checkout_of(record)
         assert state.commit
@@ -165,12 +165,12 @@ class Work:
         is_authors = protocol.is_closing(state.phase) and not protocol.roles[state.current.actor].read_only
         if isinstance(checkout, Worktree):
             await checkout.hold_to(state.commit, new_files_are_work=is_authors)
-            return Tended(state.commit)
+            return WorkCommitted(state.commit)
         changed = await checkout.changed_since(state.commit)
         if not is_authors:
             await checkout.files.note_generated(state.commit)
         drifted = any(is_authors or kind != "A" for kind in changed.values())
-        return Tended(state.commit, drifted=drifted, littered=bool(changed))
+        return WorkCommitted(state.commit, drifted=drifted, littered=bool(changed))
 
 
 async def _with_surroundings(record: Record, checkout: Worktree | InPlace, commit: str) -> Result:

@@ -11,7 +11,7 @@ import trio
 from hydra_daemon.api.table import SUBSCRIBE
 from hydra_daemon.base import wire
 from hydra_daemon.base.wire import BadFrame, Frame
-from hydra_daemon.host.instance import Tenure
+from hydra_daemon.host.instance import StateLock
 from hydra_daemon.host.peers import Peer
 from hydra_daemon.messages.hub import Hub
 from hydra_daemon.operations.dispatch import Caller, Dispatcher
@@ -30,7 +30,7 @@ class FrameHandler:
     new_caller: Callable[[Peer], Caller]
     hub: Hub
     journal: Journal
-    tenure: Tenure
+    state_lock: StateLock
 
     async def serve(self, link: Link, incoming: AsyncIterator[bytes | str]) -> None:
         """`incoming` ends with the connection, and raises BadFrame for one that is too large."""
@@ -76,7 +76,7 @@ class _Conversation:
         """Answers control requests on the way, so that a bridge's connection may carry them too."""
         try:
             async for data in incoming:
-                self._handler.tenure.confirm()  # or what is acknowledged would go into a deleted database
+                self._handler.state_lock.confirm()  # or what is acknowledged would go into a deleted database
                 try:
                     frame = wire.decode(data)
                 except BadFrame as error:
@@ -120,7 +120,7 @@ class _Conversation:
         journal = self._handler.journal
         with scope:
             while await self._link.flush():
-                change = journal.changes.upcoming()
+                change = journal.wakeup.upcoming()
                 events = journal.after(seq, limit=200)
                 for event in events:
                     self._link.send({"type": "event", **msgspec.to_builtins(event)})

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 import trio
 
 from hydra_daemon.base import wire
-from hydra_daemon.base.changes import Changes
+from hydra_daemon.base.wakeup import Wakeup
 from hydra_daemon.base.wire import Frame
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class Link:
         self._unsent: deque[bytes] = deque()
         self._unsent_bytes = 0
         self._finishing = False
-        self._changes = Changes()
+        self._wakeup = Wakeup()
 
     def send(self, frame: Frame) -> None:
         self.send_encoded(wire.encode(frame))
@@ -50,13 +50,13 @@ class Link:
             return
         self._unsent.append(data)
         self._unsent_bytes += _weight(data)
-        self._changes.announce()
+        self._wakeup.announce()
         if self._unsent_bytes > MAX_UNSENT:
             self._drop()
 
     async def flush(self) -> bool:
         """Waits until everything is written. False if the connection closed first."""
-        await self._changes.until(lambda: not self._unsent or self.scope.cancel_called)
+        await self._wakeup.until(lambda: not self._unsent or self.scope.cancel_called)
         return not self._unsent and not self.scope.cancel_called
 
     def finish(self, last: Frame) -> None:
@@ -66,12 +66,12 @@ class Link:
 
     def close(self) -> None:
         self.scope.cancel()
-        self._changes.announce()
+        self._wakeup.announce()
 
     async def pump(self) -> None:
         """`write` raises BrokenResourceError when the peer is gone."""
         while True:
-            await self._changes.until(lambda: self._unsent)
+            await self._wakeup.until(lambda: self._unsent)
             try:
                 with trio.fail_after(PATIENCE * (1 + len(self._unsent[0]) // wire.MAX_FRAME)):
                     await self._write(self._unsent[0])
@@ -82,7 +82,7 @@ class Link:
             self._unsent_bytes -= _weight(self._unsent.popleft())
             if self._finishing and not self._unsent:
                 return self.close()
-            self._changes.announce()
+            self._wakeup.announce()
 
     def _drop(self) -> None:
         log.warning("Dropped a connection that does not read what it is sent")

@@ -16,7 +16,7 @@ from hydra_daemon.base.times import spoken
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.tmux import Tmux
-from hydra_daemon.host.usage import Usage, measure, worked_between
+from hydra_daemon.host.usage import ProcessUsage, measure, worked_between
 from hydra_daemon.host.watcher import FileWatcher
 from hydra_daemon.sessions.looking import keep_looking
 from hydra_daemon.sessions.session import TrackedSession
@@ -43,7 +43,7 @@ class _Life:
     began: float
     progress_at: float
     progress: object = None
-    usage: Usage | None = None
+    usage: ProcessUsage | None = None
     usage_at: float = -math.inf
     wants_screen: bool = False
     screen: str = ""
@@ -119,7 +119,7 @@ class ActivityTracker:
             self._watcher.forget(self._watched)
         self._watched = file
         if file:
-            self._watcher.watch(file, self._session.changes.announce)
+            self._watcher.watch(file, self._session.wakeup.announce)
 
     async def _look_at_children(self, agent: Process) -> None:
         """Reading the process table is dear, so it waits until all else has been quiet for a while."""

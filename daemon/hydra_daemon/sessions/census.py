@@ -42,7 +42,7 @@ class Census:
                     self._due.set()
                 else:
                     self._sessions.discard(session)
-                await session.changes.upcoming().wait()
+                await session.wakeup.upcoming().wait()
         finally:
             self._sessions.discard(session)
 

@@ -34,7 +34,7 @@ _LONGEST_PROBE_RETRY = 5.0
 Finding = Literal["waiting", "unreachable", "unanswered", "pane_dead", "vanished"]
 
 
-class Phase(Enum):
+class SessionPhase(Enum):
     WATCHING = auto()
     PROBING = auto()
     CLEARING = auto()
@@ -45,7 +45,7 @@ class Phase(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class RecordedLives:
     """What the loop's records say of the lives since someone last asked for a start."""
 
     lives: int = 0
@@ -58,8 +58,8 @@ class Lifecycle:
     policy: Policy
     expects_bridge: bool
     wanted: Wanted = "run"
-    phase: Phase = Phase.WATCHING
-    standing: Standing = Standing()
+    phase: SessionPhase = SessionPhase.WATCHING
+    standing: RecordedLives = RecordedLives()
     generation: int = 0
     bridge: Literal["awaited", "connected", "dropped", "overdue", "unreachable"] = "awaited"
     doubt_during_probe: bool = False
@@ -90,7 +90,7 @@ class Doubted:
 
 @dataclass(frozen=True, slots=True)
 class Recorded:
-    standing: Standing
+    standing: RecordedLives
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,22 +108,22 @@ class TimerFired:
 
 
 @dataclass(frozen=True, slots=True)
-class Asked:
+class Requested:
     wanted: Literal["stop", "respawn"]
 
 
 @dataclass(frozen=True, slots=True)
 class Cleared:
-    standing: Standing
+    standing: RecordedLives
 
 
 @dataclass(frozen=True, slots=True)
-class Rested:
+class BackOffEnded:
     pass
 
 
 @dataclass(frozen=True, slots=True)
-class Launched:
+class LoopLaunched:
     confirmed: bool
 
 
@@ -132,8 +132,8 @@ class Removed:
     pass
 
 
-Result = Probed | Cleared | Rested | Launched | Removed
-Event = Created | BridgeChanged | Doubted | Recorded | TimerFired | Asked | Result
+Result = Probed | Cleared | BackOffEnded | LoopLaunched | Removed
+Event = Created | BridgeChanged | Doubted | Recorded | TimerFired | Requested | Result
 
 
 # Effects
@@ -174,19 +174,19 @@ class Launch:
 
 
 @dataclass(frozen=True, slots=True)
-class Remove:
+class RemovePane:
     pass
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class RecordSessionEvent:
     what: Finding
 
 
-Effect = Probe | SetTimer | Clear | BackOff | Launch | Remove | Report
+Effect = Probe | SetTimer | Clear | BackOff | Launch | RemovePane | RecordSessionEvent
 Step = tuple[Lifecycle, list[Effect]]
 
-_OBSERVING = (Phase.WATCHING, Phase.PROBING)
+_OBSERVING = (SessionPhase.WATCHING, SessionPhase.PROBING)
 
 
 def step(state: Lifecycle, event: Event) -> Step:
@@ -200,19 +200,21 @@ def step(state: Lifecycle, event: Event) -> Step:
         case Recorded(standing):
             return _recorded(state, standing)
         case Probed():
-            return _probed(state, event) if state.phase is Phase.PROBING else (state, [])
+            return _probed(state, event) if state.phase is SessionPhase.PROBING else (state, [])
         case TimerFired():
             return _timer_fired(state, event)
-        case Asked(wanted):
+        case Requested(wanted):
             return _asked(state, wanted)
         case Cleared(standing):
             return _cleared(replace(state, standing=standing))
-        case Rested():
-            return _rested(state) if state.phase is Phase.BACKING_OFF else (state, [])
-        case Launched(confirmed):
+        case BackOffEnded():
+            return _rested(state) if state.phase is SessionPhase.BACKING_OFF else (state, [])
+        case LoopLaunched(confirmed):
             return _launched(state, confirmed)
         case Removed():
-            return _clear(state) if state.wanted == "respawn" else (replace(state, phase=Phase.ENDED), [])
+            return (
+                _clear(state) if state.wanted == "respawn" else (replace(state, phase=SessionPhase.ENDED), [])
+            )
         case _:
             assert_never(event)
 
@@ -220,13 +222,13 @@ def step(state: Lifecycle, event: Event) -> Step:
 def public_state(state: Lifecycle) -> State:
     if state.wanted == "respawn":
         return "restarting"
-    if state.phase is Phase.ENDED:
+    if state.phase is SessionPhase.ENDED:
         return state.outcome
-    if state.wanted == "stop" or state.phase is Phase.REMOVING or _records_show_an_end(state):
+    if state.wanted == "stop" or state.phase is SessionPhase.REMOVING or _records_show_an_end(state):
         return "stopping"
     if state.standing.lives == 0:
         return "starting"
-    if state.standing.exit or state.phase in (Phase.CLEARING, Phase.BACKING_OFF):
+    if state.standing.exit or state.phase in (SessionPhase.CLEARING, SessionPhase.BACKING_OFF):
         return "restarting"
     if state.expects_bridge and state.bridge == "awaited":
         return "starting" if state.standing.lives == 1 else "restarting"
@@ -241,29 +243,29 @@ def _bridge_changed(state: Lifecycle, connected: bool) -> Step:
 
 
 def _look(state: Lifecycle) -> Step:
-    if state.phase is Phase.PROBING:
+    if state.phase is SessionPhase.PROBING:
         return replace(state, doubt_during_probe=True), []
-    return _probe(state) if state.phase is Phase.WATCHING else (state, [])
+    return _probe(state) if state.phase is SessionPhase.WATCHING else (state, [])
 
 
 def _probe(state: Lifecycle) -> Step:
-    return replace(state, phase=Phase.PROBING, doubt_during_probe=False), [Probe(state.generation)]
+    return replace(state, phase=SessionPhase.PROBING, doubt_during_probe=False), [Probe(state.generation)]
 
 
-def _recorded(state: Lifecycle, standing: Standing) -> Step:
+def _recorded(state: Lifecycle, standing: RecordedLives) -> Step:
     if standing.lives <= state.standing.lives:
         return replace(state, standing=standing), []
     state = replace(state, standing=standing, barren_launches=0)
     if state.bridge == "connected":  # the new life's bridge can be heard of before its record is read
         return state, []
     state = replace(state, bridge="awaited")
-    if state.phase is not Phase.WATCHING:
+    if state.phase is not SessionPhase.WATCHING:
         return state, []
     return _probe(state) if state.unclear_probes else _await_bridge(state)
 
 
 def _await_bridge(state: Lifecycle) -> Step:
-    state = replace(state, phase=Phase.WATCHING)
+    state = replace(state, phase=SessionPhase.WATCHING)
     if not state.expects_bridge or state.bridge in ("connected", "unreachable"):
         return state, []
     return state, [SetTimer(state.policy.disconnect_wait, TimerFired(state.generation, "bridge"))]
@@ -279,7 +281,10 @@ def _probed(state: Lifecycle, seen: Probed) -> Step:
         pause = doubled(_FIRST_RETRY, state.unclear_probes, _LONGEST_PROBE_RETRY)
         again = SetTimer(pause, TimerFired(state.generation, "probe"))
         news = _report("unanswered", seen.pane == "unknown" and not state.unclear_probes)
-        return replace(state, phase=Phase.WATCHING, unclear_probes=state.unclear_probes + 1), [*news, again]
+        return replace(state, phase=SessionPhase.WATCHING, unclear_probes=state.unclear_probes + 1), [
+            *news,
+            again,
+        ]
     state = replace(state, unclear_probes=0)
     # A launch that never took is not a session that was there and went.
     was_there = state.standing.lives > 0 and not state.barren_launches and not _records_show_an_end(state)
@@ -287,20 +292,25 @@ def _probed(state: Lifecycle, seen: Probed) -> Step:
         case "alive":
             return _healthy(state, seen.agent_alive)
         case "dead":
-            return replace(state, phase=Phase.CLEARING), [*_report("pane_dead", was_there), Clear()]
+            return replace(state, phase=SessionPhase.CLEARING), [*_report("pane_dead", was_there), Clear()]
         case "gone":
-            return replace(state, phase=Phase.CLEARING), [*_report("vanished", was_there), Clear(was_there)]
+            return replace(state, phase=SessionPhase.CLEARING), [
+                *_report("vanished", was_there),
+                Clear(was_there),
+            ]
         case _:
             assert_never(seen.pane)
 
 
 def _report(what: Finding, is_news: bool) -> list[Effect]:
-    return [Report(what)] if is_news else []
+    return [RecordSessionEvent(what)] if is_news else []
 
 
 def _healthy(state: Lifecycle, agent_alive: bool) -> Step:
     if state.bridge == "overdue" and agent_alive:
-        return replace(state, phase=Phase.WATCHING, bridge="unreachable"), [Report("unreachable")]
+        return replace(state, phase=SessionPhase.WATCHING, bridge="unreachable"), [
+            RecordSessionEvent("unreachable")
+        ]
     state, effects = _await_bridge(state)
     return state, [*_report("waiting", state.bridge == "dropped" and agent_alive), *effects]
 
@@ -314,29 +324,29 @@ def _timer_fired(state: Lifecycle, timer: TimerFired) -> Step:
 
 
 def _asked(state: Lifecycle, wanted: Wanted) -> Step:
-    if state.phase is Phase.ENDED and wanted == "stop":
+    if state.phase is SessionPhase.ENDED and wanted == "stop":
         return state, []
     state = replace(state, wanted=wanted)
-    if state.phase in (Phase.CLEARING, Phase.LAUNCHING, Phase.REMOVING):
+    if state.phase in (SessionPhase.CLEARING, SessionPhase.LAUNCHING, SessionPhase.REMOVING):
         return state, []
     return _clear(state)
 
 
 def _clear(state: Lifecycle) -> Step:
-    return replace(state, phase=Phase.CLEARING), [Clear()]
+    return replace(state, phase=SessionPhase.CLEARING), [Clear()]
 
 
 def _cleared(state: Lifecycle) -> Step:
     if state.wanted == "respawn":
-        return _launch(replace(state, wanted="run", standing=Standing()), Launch(spent=0, renewed=True))
+        return _launch(replace(state, wanted="run", standing=RecordedLives()), Launch(spent=0, renewed=True))
     exit = state.standing.exit
     outcome = final_state(state.policy, exit) if exit else None
     if outcome or state.wanted == "stop":
-        return replace(state, phase=Phase.REMOVING, outcome=outcome or "stopped"), [Remove()]
+        return replace(state, phase=SessionPhase.REMOVING, outcome=outcome or "stopped"), [RemovePane()]
     delay = delay_after(state.policy, exit.spent if exit else 0)
     if state.barren_launches:
         delay = max(delay, doubled(_FIRST_RETRY, state.barren_launches))
-    return replace(state, phase=Phase.BACKING_OFF), [BackOff(delay)]
+    return replace(state, phase=SessionPhase.BACKING_OFF), [BackOff(delay)]
 
 
 def _rested(state: Lifecycle) -> Step:
@@ -346,7 +356,7 @@ def _rested(state: Lifecycle) -> Step:
 
 def _launch(state: Lifecycle, launch: Launch) -> Step:
     launches = state.barren_launches + 1
-    return replace(state, phase=Phase.LAUNCHING, barren_launches=launches, unclear_probes=0), [launch]
+    return replace(state, phase=SessionPhase.LAUNCHING, barren_launches=launches, unclear_probes=0), [launch]
 
 
 def _launched(state: Lifecycle, confirmed: bool) -> Step:

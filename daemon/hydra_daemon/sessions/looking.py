@@ -13,7 +13,7 @@ _AFTER_A_FAULT = 1.0
 async def keep_looking(session: TrackedSession, look: Callable[[], Awaitable[float]], what: str) -> None:
     """`look` returns how long the next can wait if the session does not change. A fault costs one look."""
     while True:
-        changed = session.changes.upcoming()
+        changed = session.wakeup.upcoming()
         pause = None
         with contained(f"{what} {session.name}"):
             pause = await look()

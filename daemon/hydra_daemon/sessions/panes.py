@@ -18,7 +18,7 @@ from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.text import well_formed
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import commands
-from hydra_daemon.host.instance import Tenure
+from hydra_daemon.host.instance import StateLock
 from hydra_daemon.host.leftovers import end_leftovers
 from hydra_daemon.host.processes import Process, all_dead
 from hydra_daemon.host.tmux import Pane, Silent, Tmux, Unanswered
@@ -35,7 +35,7 @@ _TIME_TO_RECORD = 3.0
 _SAVED_SCREEN = 1 << 18
 
 
-class Hindrance(Exception):
+class LaunchFailed(Exception):
     """Why a launch failed."""
 
     def __init__(self, cause: Exception) -> None:
@@ -47,8 +47,8 @@ class Hindrance(Exception):
 
 
 class Panes:
-    def __init__(self, tmux: Tmux, state: StateDir, tenure: Tenure) -> None:
-        self._tenure = tenure
+    def __init__(self, tmux: Tmux, state: StateDir, state_lock: StateLock) -> None:
+        self._state_lock = state_lock
         self._tmux = tmux
         self._state = state
 
@@ -77,10 +77,10 @@ class Panes:
             else:
                 pane = await self._tmux.create(session.id, session.name, command)
         except (HydraError, OSError) as error:
-            raise Hindrance(error) from None
+            raise LaunchFailed(error) from None
         except Exception as error:  # as from a damaged file; trying again for ever would explain nothing
             log.exception("A fault in launching %s", session.name)
-            raise Hindrance(HydraError(f"a fault in the daemon: {error!r}. See daemon.log")) from None
+            raise LaunchFailed(HydraError(f"a fault in the daemon: {error!r}. See daemon.log")) from None
         session.found_pane(pane)
         session.found_loop(Process.find(pane.pid))
         return session.loop is not None
@@ -96,7 +96,7 @@ class Panes:
         agents = [session.agent] if session.agent else []
         await note_descendants([session])
         claim = claim_of(session)
-        self._tenure.confirm()
+        self._state_lock.confirm()
         grace_ends = trio.current_time() + launch.stop_grace
         for process in loops or agents:  # a loop forwards it, and then ends what the life left
             process.terminate()
@@ -124,7 +124,7 @@ class Panes:
         )
 
     def fence(self, session: TrackedSession) -> None:
-        self._tenure.confirm()
+        self._state_lock.confirm()
         with suppress(FileNotFoundError):  # never launched
             session.files.set_fence(RETIRED if session.row.wanted == "run" else STOP)
 
@@ -172,7 +172,7 @@ class Panes:
         has_run = session.ledger.has_run(row.first_life)
 
         def write_files() -> None:
-            self._tenure.confirm()
+            self._state_lock.confirm()
             install(launch, session.files, identity, self._tmux.path, has_run=has_run)
             keep_copy(session.files, row, launch)
 

@@ -15,14 +15,14 @@ from hydra_daemon.agents.kinds import KINDS, kind_of
 from hydra_daemon.agents.launch import LaunchSettings, full_environment
 from hydra_daemon.agents.reports import Doing
 from hydra_daemon.agents.transcript import Transcript
-from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.redaction import redact
 from hydra_daemon.base.text import did_you_mean, one_line
 from hydra_daemon.base.times import iso
+from hydra_daemon.base.wakeup import Wakeup
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.tmux import Pane
-from hydra_daemon.sessions.stock import changes_to
+from hydra_daemon.sessions.transcript_fields import changes_to
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
@@ -48,7 +48,7 @@ class TrackedSession:
     ) -> None:
         self.files: Final = files
         self.ledger: Final = Ledger(files / "ledger")
-        self.changes: Final = Changes()
+        self.wakeup: Final = Wakeup()
         self._store = store
         self._row, self._launch = row, launch
         self._state: model.State = row.ended or ("starting" if launch else "unreachable")
@@ -113,7 +113,7 @@ class TrackedSession:
             self._row, self._launch = replace(self._row, **changes), launch or self._launch
             if not self._removed:
                 self._store.sessions.save(self._row, launch)
-            self._store.on_commit(self._observe_afresh if launch else self.changes.announce)
+            self._store.on_commit(self._observe_afresh if launch else self.wakeup.announce)
 
     def update_regardless(self, *, durable: bool = False, **changes: Any) -> None:
         """If the disk is full, the change holds in memory, and is stored with the next update."""
@@ -123,7 +123,7 @@ class TrackedSession:
             if self._store.in_transaction:
                 raise
             self._row = replace(self._row, **changes)
-            self.changes.announce()
+            self.wakeup.announce()
 
     def begin_anew(self, first_life: int) -> None:
         """A respawn is being carried out. The next update stores that, once the fence allows it."""
@@ -133,7 +133,7 @@ class TrackedSession:
     def add_exit(self, exit: model.Exit) -> None:
         def take() -> None:
             self._last_exit = exit
-            self.changes.announce()
+            self.wakeup.announce()
 
         self._store.sessions.add_exit(self.id, exit)
         self._store.on_commit(take)
@@ -232,7 +232,7 @@ class TrackedSession:
         self._state = state
         if self.ended:
             self._doing = Doing()
-        self.changes.announce()
+        self.wakeup.announce()
 
     def show_doing(self, doing: Doing, since: float | None = None) -> None:
         """`since` counts where the activity before this one is not known."""
@@ -244,16 +244,16 @@ class TrackedSession:
             self.note(f"session.{doing.activity}", doing.detail or "", fault=doing.fault)
         elif before.activity in TROUBLE and doing.activity == "working":
             self.note("session.working", "is working again")
-        self.changes.announce()
+        self.wakeup.announce()
 
     def show_questions(self, ids: tuple[str, ...]) -> None:
         if ids != self._questions:
             self._questions = ids
-            self.changes.announce()
+            self.wakeup.announce()
 
     def show_bridge(self, *, connected: bool) -> None:
         self._connected = connected
-        self.changes.announce()
+        self.wakeup.announce()
         if self.ended:
             return
         if self._launch is None:  # there is no lifecycle to say what follows
@@ -341,13 +341,13 @@ class TrackedSession:
 
     def _observe_afresh(self) -> None:
         self._observer = self._transcript = None
-        self.changes.announce()
+        self.wakeup.announce()
 
     # For others
 
     async def stopped(self) -> None:
         """Waits for a stop to be carried out, or overtaken by a respawn."""
-        await self.changes.until(lambda: self.ended or self._row.wanted != "stop")
+        await self.wakeup.until(lambda: self.ended or self._row.wanted != "stop")
 
     def require_launch(self) -> LaunchSettings:
         if self._launch is None:

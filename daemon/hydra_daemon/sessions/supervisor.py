@@ -18,7 +18,7 @@ from hydra_daemon.host.watcher import FileWatcher
 from hydra_daemon.model import ENDED
 from hydra_daemon.sessions import lifecycle as lc
 from hydra_daemon.sessions.pacing import Pacing
-from hydra_daemon.sessions.panes import Hindrance, Panes
+from hydra_daemon.sessions.panes import LaunchFailed, Panes
 from hydra_daemon.sessions.policy import Policy
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.containment import contained
@@ -44,10 +44,10 @@ class _Attempt:
 
     life: int
     spent: int
-    hindrance: Hindrance | None = None
+    hindrance: LaunchFailed | None = None
 
 
-class Exits(Protocol):
+class ExitReader(Protocol):
     async def catch_up(self, session: TrackedSession, *, settled: bool, vanished: bool) -> None:
         """Stores the starts and exits that the session's ledger has gained."""
 
@@ -61,7 +61,7 @@ class Supervisor:
         store: Store,
         config: LiveConfig,
         panes: Panes,
-        exits: Exits,
+        exits: ExitReader,
         pacing: Pacing,
         watcher: FileWatcher,
     ) -> None:
@@ -83,7 +83,7 @@ class Supervisor:
         self._stepped = lc.Lifecycle(
             self._policy(),
             expects_bridge=self._launch.profile.bridge or row.had_bridge,
-            phase=lc.Phase.ENDED if row.ended else lc.Phase.WATCHING,
+            phase=lc.SessionPhase.ENDED if row.ended else lc.SessionPhase.WATCHING,
             generation=row.generation,
             outcome=row.ended or "stopped",
         )
@@ -113,7 +113,7 @@ class Supervisor:
         )
         self._find_loop()
         session.show(lc.public_state(self.lifecycle))
-        self.tell(lc.Doubted() if session.row.wanted == "run" else lc.Asked(session.row.wanted))
+        self.tell(lc.Doubted() if session.row.wanted == "run" else lc.Requested(session.row.wanted))
 
     def ask(
         self,
@@ -129,7 +129,7 @@ class Supervisor:
         def act() -> None:
             self._panes.fence(session)
             session.show("stopping" if wanted == "stop" else "restarting")
-            self.tell(lc.Asked(wanted))
+            self.tell(lc.Requested(wanted))
 
         if wanted == "stop":
             # An agent that has filled the disk must still be stoppable. The fence keeps the request.
@@ -159,7 +159,7 @@ class Supervisor:
             self._apply(lc.Recorded(standing))
         # A request that an earlier step has already acted on is not carried out twice.
         if event is not None and not (
-            isinstance(event, lc.Asked) and event.wanted != self._session.row.wanted
+            isinstance(event, lc.Requested) and event.wanted != self._session.row.wanted
         ):
             self._apply(event)
         # Last, since a new life in the records has by now replaced the wait for the old one's bridge.
@@ -195,11 +195,11 @@ class Supervisor:
                 if effect.renewed:
                     self._renew()
                 self._begin(lambda: self._start_loop(effect))
-            case lc.Remove():
+            case lc.RemovePane():
                 self._begin(self._remove)
             case lc.SetTimer(seconds, then):
                 self._timer = (trio.current_time() + seconds, then)
-            case lc.Report(what):
+            case lc.RecordSessionEvent(what):
                 kind, text = _FINDINGS[what]
                 self._session.note(kind, text.format(wait=spoken(self.lifecycle.policy.disconnect_wait)))
                 if what == "vanished":
@@ -269,10 +269,10 @@ class Supervisor:
             complaint = str(hindrance or f"its loop ended at once{said and f': {said}'}")
             self._panes.record_failed_launch(session, attempt.life, attempt.spent, complaint)
 
-    async def _back_off(self, seconds: float) -> lc.Rested:
+    async def _back_off(self, seconds: float) -> lc.BackOffEnded:
         await trio.sleep(seconds)
         await self._pacing.wait_turn(heavy=self.lifecycle.expects_bridge)
-        return lc.Rested()
+        return lc.BackOffEnded()
 
     def _renew(self) -> None:
         session = self._session
@@ -280,10 +280,10 @@ class Supervisor:
         expects_bridge = self._launch.profile.bridge or session.row.had_bridge
         self._stepped = replace(self._stepped, expects_bridge=expects_bridge)
 
-    async def _start_loop(self, effect: lc.Launch) -> lc.Launched:
+    async def _start_loop(self, effect: lc.Launch) -> lc.LoopLaunched:
         session = self._session
         if session.row.wanted != "run":
-            return lc.Launched(confirmed=False)
+            return lc.LoopLaunched(confirmed=False)
         if effect.renewed:
             self._panes.fence(session)  # before the row, or a crash here would read as a stop
             session.update()
@@ -293,12 +293,12 @@ class Supervisor:
         attempt = self._attempt = _Attempt(self._next_life(), effect.spent)
         try:
             confirmed = await self._panes.launch(session, self._launch, attempt.life, attempt.spent)
-        except Hindrance as hindrance:
+        except LaunchFailed as hindrance:
             confirmed, attempt.hindrance = False, hindrance
             session.note("launch.delayed", f"could not be started: {hindrance}")
         session.found_holdup(str(attempt.hindrance or ""))
         self._watch_ledger()
-        return lc.Launched(confirmed)
+        return lc.LoopLaunched(confirmed)
 
     async def _remove(self) -> lc.Removed:
         await self._contained(self._session.read_transcript)
@@ -306,7 +306,7 @@ class Supervisor:
         return lc.Removed()
 
     def _watch_ledger(self) -> None:
-        if self.lifecycle.phase is not lc.Phase.ENDED and self._session.ledger.path.exists():
+        if self.lifecycle.phase is not lc.SessionPhase.ENDED and self._session.ledger.path.exists():
             self._watcher.watch(self._session.ledger.path, self._ledger_written)
 
     def _ledger_written(self) -> None:
@@ -331,7 +331,7 @@ class Supervisor:
         if (
             loop
             and loop != self._watched_loop
-            and self.lifecycle.phase in (lc.Phase.WATCHING, lc.Phase.PROBING)
+            and self.lifecycle.phase in (lc.SessionPhase.WATCHING, lc.SessionPhase.PROBING)
         ):
             self._watched_loop = loop
             self._nursery.start_soon(doubt_at_death, loop)
@@ -340,10 +340,10 @@ class Supervisor:
         session = self._session
         return session.life + 1 if session.ledger.latest_life >= 0 or session.last_exit else 0
 
-    def _standing(self) -> lc.Standing:
+    def _standing(self) -> lc.RecordedLives:
         ledger = self._session.ledger
         lives = max(0, ledger.latest_life + 1 - self._session.row.first_life)
-        return lc.Standing(lives, ledger.exits.get(ledger.latest_life) if lives else None)
+        return lc.RecordedLives(lives, ledger.exits.get(ledger.latest_life) if lives else None)
 
     def _policy(self) -> Policy:
         launch, wait = self._launch, self._config.current.disconnect_wait

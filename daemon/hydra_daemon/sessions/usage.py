@@ -5,7 +5,7 @@ from dataclasses import replace
 import trio
 
 from hydra_daemon import model
-from hydra_daemon.host.usage import Usage, measure
+from hydra_daemon.host.usage import ProcessUsage, measure
 
 _RECENT = 10.0
 _SHORTEST_SPAN = 0.1
@@ -14,7 +14,7 @@ _READINGS_KEPT = 1000
 
 class UsageMeter:
     def __init__(self) -> None:
-        self._earlier: dict[int, Usage] = {}
+        self._earlier: dict[int, ProcessUsage] = {}
         """By pid. CPU is a rate, and a recent reading saves the wait for a second one."""
 
     async def fill_in(self, views: list[model.Session]) -> None:
@@ -38,7 +38,7 @@ class UsageMeter:
             del self._earlier[pid]
 
 
-def _start_of_span(earlier: Usage | None, present: Usage) -> Usage:
+def _start_of_span(earlier: ProcessUsage | None, present: ProcessUsage) -> ProcessUsage:
     if earlier and 0 <= present.age - earlier.age <= _RECENT:
         return earlier
     return replace(present, age=0, cpu_seconds=0) if present.age <= _RECENT else present

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import trio
 
-from hydra_daemon.base.changes import at_most
 from hydra_daemon.base.text import activity_in_words
 from hydra_daemon.base.times import spoken
+from hydra_daemon.base.wakeup import at_most
 from hydra_daemon.errors import HydraError, TimedOut
 from hydra_daemon.sessions.session import TrackedSession
 
@@ -21,7 +21,7 @@ async def wait_for(
         return session.state in goals or session.doing.activity in goals if goals else session.ended
 
     async def follow(session: TrackedSession) -> None:
-        await session.changes.until(lambda: has_reached(session) or session.ended)
+        await session.wakeup.until(lambda: has_reached(session) or session.ended)
         if has_reached(session):
             reached.add(session)
         if (session in reached) == any_will_do:  # the first success is enough, or the first failure too much

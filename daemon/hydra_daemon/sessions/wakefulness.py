@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import trio
 
-from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.wakeup import Wakeup
 from hydra_daemon.model import ENDED, Activity, State
 from hydra_daemon.sessions.session import TrackedSession
 
@@ -30,7 +30,7 @@ class Wakefulness:
         self._config = config
         self._program = shutil.which("caffeinate")
         self._busy: set[TrackedSession] = set()
-        self._changes = Changes()
+        self._wakeup = Wakeup()
 
     async def attend(self, session: TrackedSession) -> None:
         try:
@@ -38,10 +38,10 @@ class Wakefulness:
                 known = session.launch or session.doing.activity != "unknown"
                 if known and has_work(session.state, session.doing.activity):
                     self._busy.add(session)
-                    self._changes.announce()
+                    self._wakeup.announce()
                 else:
                     self._busy.discard(session)
-                await session.changes.upcoming().wait()
+                await session.wakeup.upcoming().wait()
         finally:
             self._busy.discard(session)
 
@@ -51,7 +51,7 @@ class Wakefulness:
 
         while self._program:
             with trio.move_on_after(self._config.current.health_interval):
-                await self._changes.until(wanted)
+                await self._wakeup.until(wanted)
             if wanted():
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(_hold, self._program)

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.times import iso
+from hydra_daemon.base.wakeup import Wakeup
 from hydra_daemon.model import Event
 from hydra_daemon.store.database import Database, StoreError, dump
 
@@ -19,20 +19,20 @@ EVENTS_KEPT = 100_000
 class Journal:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.changes = Changes()
+        self.wakeup = Wakeup()
 
     def add(self, kind: str, text: str, **fields: Any) -> None:
         """As part of the open transaction, if there is one. `fields` are those of an Event."""
         event = Event(seq=0, at=iso(), kind=kind, text=text, **fields)
         with self._database.transaction(durable=False):
             self._database.execute("INSERT INTO events (data) VALUES (?)", dump(event))
-            self._database.on_commit(self.changes.announce)
+            self._database.on_commit(self.wakeup.announce)
         log.info("%s %s %s", kind, event.session or event.run or "-", text)
 
     def add_dumped(self, events: list[str]) -> None:
         """In the open transaction. For thousands at once, which take too long to dump within it."""
         self._database.execute_each("INSERT INTO events (data) VALUES (?)", zip(events))
-        self._database.on_commit(self.changes.announce)
+        self._database.on_commit(self.wakeup.announce)
 
     def note(self, kind: str, text: str, **fields: Any) -> None:
         """For an observation, which must not fail the work that it describes."""

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.times import iso
+from hydra_daemon.base.wakeup import Wakeup
 from hydra_daemon.model import Delivery, Message
 from hydra_daemon.store.database import Database, dump, from_blob, load, to_blob
 from hydra_daemon.store.sessions import SessionRow
@@ -41,7 +41,7 @@ class Stored:
 class MessageStore:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.changes = Changes()
+        self.wakeup = Wakeup()
 
     def add(
         self,
@@ -68,7 +68,7 @@ class MessageStore:
             dump(envelope),
             to_blob(text),
         )
-        self._database.on_commit(self.changes.announce)
+        self._database.on_commit(self.wakeup.announce)
         return Message(
             message_id, cursor.lastrowid or 0, sender, to, text, envelope.at, delivery, not recipient
         )
@@ -92,7 +92,7 @@ class MessageStore:
                 session.id,
             ),
         )
-        self._database.on_commit(self.changes.announce)
+        self._database.on_commit(self.wakeup.announce)
 
     def answers_after(self, thread: str, session_id: str, seq: int) -> Iterator[Stored]:
         while found := self._select(
@@ -183,7 +183,7 @@ class MessageStore:
                     message_id,
                     recipient,
                 )
-            self._database.on_commit(self.changes.announce)
+            self._database.on_commit(self.wakeup.announce)
 
     def delete_thread(self, thread: str) -> None:
         self._database.execute("DELETE FROM messages WHERE thread = ?", thread)

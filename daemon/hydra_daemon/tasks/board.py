@@ -11,19 +11,19 @@ from typing import TypeVar
 
 import trio
 
-from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.times import iso
+from hydra_daemon.base.wakeup import Wakeup
 from hydra_daemon.errors import HydraError
 from hydra_daemon.store.database import dump, load
 from hydra_daemon.store.messages import HYDRA
 from hydra_daemon.store.store import Store
 from hydra_daemon.task_model import FieldChange
 from hydra_daemon.tasks import scheduler
+from hydra_daemon.tasks.conditions import ConditionReader
 from hydra_daemon.tasks.events import Event
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.lookout import Lookout
-from hydra_daemon.tasks.node import Node
 from hydra_daemon.tasks.revisions import Revision, revision_of
+from hydra_daemon.tasks.stored_task import StoredTask
 
 T = TypeVar("T")
 
@@ -33,27 +33,27 @@ def key_of(environment: dict[str, str]) -> str:
     return hashlib.sha256(dump(environment).encode()).hexdigest()[:24]
 
 
-class Board:
-    def __init__(self, store: Store, lookout: Lookout) -> None:
-        self.graph = Graph({node.id: node for node in (load(each, Node) for each in store.tasks.all())})
+class LiveBoard:
+    def __init__(self, store: Store, condition_reader: ConditionReader) -> None:
+        self.graph = Graph({node.id: node for node in (load(each, StoredTask) for each in store.tasks.all())})
         self.revision = store.tasks.revision()
-        self.changes = Changes()
+        self.wakeup = Wakeup()
         self.turn = trio.Lock()
         self._store = store
-        self._lookout = lookout
+        self._condition_reader = condition_reader
         self._environments = store.tasks.environments()
 
-    def environment(self, node: Node) -> dict[str, str] | None:
+    def environment(self, node: StoredTask) -> dict[str, str] | None:
         return self._environments.get(node.environment or "")
 
-    def history(self, node: Node) -> list[FieldChange]:
+    def history(self, node: StoredTask) -> list[FieldChange]:
         created = FieldChange(0, node.created_at, node.created_by, "status", None, "draft")
         return [created, *self._store.tasks.history(node.seq)]
 
     async def tell(self, event: Event, *, by: str = HYDRA, also: Callable[[], object] | None = None) -> None:
         """`also` is done in the same transaction."""
         async with self.turn:
-            graph, now = self.graph, self._lookout.now()
+            graph, now = self.graph, self._condition_reader.now()
             revision = await self.prepare(
                 await trio.to_thread.run_sync(scheduler.take, graph, event, now), by
             )
@@ -63,11 +63,11 @@ class Board:
                     if also:
                         also()
 
-    async def unless_called_off(self, node: Node, work: Callable[[], Awaitable[T]]) -> T | None:
+    async def unless_called_off(self, node: StoredTask, work: Callable[[], Awaitable[T]]) -> T | None:
         """Does the work, or returns None if the task's status changes first."""
 
         async def watch() -> None:
-            await self.changes.until(lambda: self.graph[node.id].status != node.status)
+            await self.wakeup.until(lambda: self.graph[node.id].status != node.status)
             nursery.cancel_scope.cancel()
 
         result, failure = None, None
@@ -84,7 +84,7 @@ class Board:
 
     async def prepare(self, graph: Graph, by: str) -> Revision:
         """Only under `turn`. The scheduler draws the consequences first."""
-        conditions = await self._lookout.conditions(graph)
+        conditions = await self._condition_reader.conditions(graph)
         next_one = partial(revision_of, self.graph, graph, number=self.revision + 1, by=by, at=iso())
         return await trio.to_thread.run_sync(lambda: next_one(scheduler.settle(graph, conditions)))
 
@@ -108,4 +108,4 @@ class Board:
         tasks.drop_environments(known.keys() - in_use)
         self._environments = {key: each for key, each in known.items() if key in in_use}
         self.graph, self.revision = revision.graph, revision.number
-        self._store.on_commit(self.changes.announce)
+        self._store.on_commit(self.wakeup.announce)

@@ -7,26 +7,26 @@ from hydra_daemon.changes.gate import Recipe
 from hydra_daemon.changes.plans import BranchWanted
 from hydra_daemon.store.changes import Change, Span
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import Node
+from hydra_daemon.tasks.stored_task import StoredTask
 
 
-def branch_wanted(graph: Graph, node: Node) -> BranchWanted:
+def branch_wanted(graph: Graph, node: StoredTask) -> BranchWanted:
     top, base = graph.top(node), graph.settings(node).get("base")
     return BranchWanted(top.id, top.name, graph.nearest(node, "cwd"), graph.nearest(node, "into"), base)
 
 
-def landed_among(nodes: Iterable[Node]) -> list[Node]:
+def landed_among(nodes: Iterable[StoredTask]) -> list[StoredTask]:
     """Returns those that have landed, in the order in which they did."""
     return sorted(
         {each.id: each for each in nodes if each.span}.values(), key=lambda e: e.landed.at if e.landed else ""
     )
 
 
-def needed_by(graph: Graph, node: Node) -> list[Node]:
+def needed_by(graph: Graph, node: StoredTask) -> list[StoredTask]:
     return landed_among(each for it in graph.dependencies(node) for each in graph.leaves(it))
 
 
-def with_all_before(graph: Graph, nodes: Iterable[Node]) -> list[Node]:
+def with_all_before(graph: Graph, nodes: Iterable[StoredTask]) -> list[StoredTask]:
     """Adds the landed tasks that these come after, however indirectly."""
     found = {each.id: each for each in nodes}
     waiting = list(found.values())
@@ -37,12 +37,12 @@ def with_all_before(graph: Graph, nodes: Iterable[Node]) -> list[Node]:
     return landed_among(found.values())
 
 
-def spans_of(nodes: Iterable[Node]) -> list[Span]:
+def spans_of(nodes: Iterable[StoredTask]) -> list[Span]:
     return [each.span for each in nodes if each.span]
 
 
 async def recipes_of(
-    graph: Graph, nodes: Iterable[Node], plan: Change, env: Mapping[str, str], check: str | None = None
+    graph: Graph, nodes: Iterable[StoredTask], plan: Change, env: Mapping[str, str], check: str | None = None
 ) -> list[Recipe]:
     """Returns each distinct check of those tasks. `check` takes the place of all, where the first task works.
 

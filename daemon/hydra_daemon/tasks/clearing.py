@@ -8,7 +8,7 @@ from pathlib import Path
 
 import trio
 
-from hydra_daemon.api.results import Release
+from hydra_daemon.api.results import ReleasedWorktree
 from hydra_daemon.base.text import some_of
 from hydra_daemon.changes.plans import PlanBranches, tip_of
 from hydra_daemon.errors import HydraError
@@ -16,21 +16,21 @@ from hydra_daemon.runs.ended import EndedRuns
 from hydra_daemon.runs.opening import environment
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.store.changes import Change
-from hydra_daemon.tasks.board import Board
+from hydra_daemon.tasks.board import LiveBoard
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import FINISHED, Node
+from hydra_daemon.tasks.stored_task import FINISHED, StoredTask
 from hydra_daemon.tasks.views import workspace_of
 
 
 @dataclass(frozen=True, slots=True)
 class Clearer:
-    board: Board
+    board: LiveBoard
     plans: PlanBranches
     runs: Runs
     ended: EndedRuns
     workspaces: Path
 
-    async def clear_away(self, graph: Graph, removed: list[Node], *, force: bool) -> list[str]:
+    async def clear_away(self, graph: Graph, removed: list[StoredTask], *, force: bool) -> list[str]:
         """Returns what is to be said of it. `graph` still has them."""
         remarks: list[str] = []
         for node in removed:
@@ -56,7 +56,7 @@ class Clearer:
             f"What {each.name} landed stays on {each.landed.into}." for each in staying[:10] if each.landed
         ]
 
-    async def retire(self, top: Node, plan: Change, landed: str, env: dict[str, str]) -> list[str]:
+    async def retire(self, top: StoredTask, plan: Change, landed: str, env: dict[str, str]) -> list[str]:
         graph = self.board.graph
         if plan.named_by_user or await tip_of(plan, env) is None:
             return []
@@ -73,7 +73,7 @@ class Clearer:
             return [f"Kept the branch {plan.branch}, for {some_of(users, 5)}."]
         return [await self.plans.discard(plan, env, force=force)]
 
-    def _clear_workspace(self, node: Node, force: bool) -> Path | None:
+    def _clear_workspace(self, node: StoredTask, force: bool) -> Path | None:
         """Returns it if it is kept."""
         workspace = workspace_of(node, self.workspaces)
         with suppress(OSError):
@@ -81,7 +81,7 @@ class Clearer:
         return workspace if workspace.exists() else None
 
 
-def _kept(node: Node, worktree: Release | None, refs: list[str]) -> Iterator[str]:
+def _kept(node: StoredTask, worktree: ReleasedWorktree | None, refs: list[str]) -> Iterator[str]:
     if worktree and worktree.kept:
         yield (
             f"Kept the work of {node.name} in {worktree.path}, on {worktree.branch}: {worktree.kept}."

@@ -12,8 +12,8 @@ from functools import partial
 import trio
 
 from hydra_daemon.api.params import Land
-from hydra_daemon.base.changes import Changes, any_of
 from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.wakeup import Wakeup, any_of
 from hydra_daemon.changes.gate import Gate, recipes_of
 from hydra_daemon.changes.landing import Lander
 from hydra_daemon.changes.moving import FilesInTheWay
@@ -30,12 +30,13 @@ from hydra_daemon.store.changes import Change
 from hydra_daemon.store.containment import contained, in_words
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.tasks import duties, endings, limits
-from hydra_daemon.tasks.board import Board
+from hydra_daemon.tasks.board import LiveBoard
+from hydra_daemon.tasks.conditions import ConditionReader
 from hydra_daemon.tasks.events import (
+    ConditionsChanged,
     Failed,
     Faulted,
     HasLanded,
-    Looked,
     Released,
     Returned,
     Stopped,
@@ -43,9 +44,8 @@ from hydra_daemon.tasks.events import (
     Trouble,
 )
 from hydra_daemon.tasks.launching import CannotMerge, Launcher
-from hydra_daemon.tasks.lookout import Lookout
-from hydra_daemon.tasks.node import FINISHED, UNDER_WAY, Node
 from hydra_daemon.tasks.scheduler import LANDED_BY_HAND
+from hydra_daemon.tasks.stored_task import FINISHED, UNDER_WAY, StoredTask
 
 log = logging.getLogger(__name__)
 
@@ -56,8 +56,8 @@ _NOT_RUNNABLE = ("exited with code 126", "exited with code 127")
 class Driver:
     def __init__(
         self,
-        board: Board,
-        lookout: Lookout,
+        board: LiveBoard,
+        condition_reader: ConditionReader,
         launcher: Launcher,
         runs: Runs,
         ended: EndedRuns,
@@ -67,7 +67,7 @@ class Driver:
         config: LiveConfig,
     ) -> None:
         self._board = board
-        self._lookout = lookout
+        self._condition_reader = condition_reader
         self._launcher = launcher
         self._runs = runs
         self._ended = ended
@@ -86,7 +86,7 @@ class Driver:
         task = self._board.graph.task_of(session.row.task, session.row.run)
         return task is not None and task.status not in FINISHED
 
-    async def run(self, conditions: Changes) -> None:
+    async def run(self, conditions: Wakeup) -> None:
         await self._lander.recovered.wait()  # git says first what has landed
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._keep_looking, conditions)
@@ -96,11 +96,11 @@ class Driver:
                     if node.duty and node.id not in self._workers:
                         self._workers.add(node.id)
                         nursery.start_soon(self._work, node.id, name=f"task {node.name}")
-                await self._board.changes.upcoming().wait()
+                await self._board.wakeup.upcoming().wait()
 
     async def stop_all(self, reason: str) -> None:
         await self._board.tell(Stopped(None, reason))
-        await self._board.changes.until(lambda: not any(node.duty for node in self._board.graph))
+        await self._board.wakeup.until(lambda: not any(node.duty for node in self._board.graph))
 
     async def _catch_up_with_landings(self) -> None:
         """Those by `hydra land --force`, in the middle of which the last daemon died."""
@@ -110,29 +110,29 @@ class Driver:
                     await self._note_landing(node, record, LANDED_BY_HAND)
             await trio.lowlevel.checkpoint()
 
-    async def _keep_looking(self, conditions: Changes) -> None:
+    async def _keep_looking(self, conditions: Wakeup) -> None:
         """At each health interval too, for a changed HYDRA_MAX_TASKS, and for a clock that slept."""
         while True:
-            await self._board.changes.until(
+            await self._board.wakeup.until(
                 lambda: any(each.status in UNDER_WAY for each in self._board.graph)
             )
             change = conditions.upcoming()
             try:
-                await self._board.tell(Looked())
+                await self._board.tell(ConditionsChanged())
             except StoreError as error:
                 log.error("The tasks wait for the database. %s", error)
             with trio.move_on_after(self._config.current.health_interval):
                 while not change.is_set() and (wait := self._until_due()) > 0:
                     with trio.move_on_after(wait) as timer:
-                        await any_of([change, self._board.changes.upcoming()])
+                        await any_of([change, self._board.wakeup.upcoming()])
                     if timer.cancelled_caught:
                         break
 
     def _until_due(self) -> float:
         """At least a moment, so that a deadline that cannot be stored does not make it spin."""
         graph = self._board.graph
-        due = min(limits.next_due(graph) or math.inf, self._lookout.next_overdue(graph))
-        return max(0.05, due - self._lookout.now())
+        due = min(limits.next_due(graph) or math.inf, self._condition_reader.next_overdue(graph))
+        return max(0.05, due - self._condition_reader.now())
 
     async def _work(self, task_id: str) -> None:
         while (node := self._board.graph.nodes.get(task_id)) and node.duty:
@@ -147,7 +147,7 @@ class Driver:
             await trio.sleep(_RETRY)
         self._workers.remove(task_id)
 
-    async def _act(self, node: Node) -> None:
+    async def _act(self, node: StoredTask) -> None:
         record = self._runs.stored(node.run)
         match act := duties.next_act(node, record):
             case "tidy":
@@ -163,21 +163,21 @@ class Driver:
             case _:
                 await self._board.tell(act)
 
-    async def _note_landing(self, node: Node, record: Record, remark: str | None) -> None:
+    async def _note_landing(self, node: StoredTask, record: Record, remark: str | None) -> None:
         change = self._ended.change_of(record)
         landing = next(each for each in reversed(change.landings) if each.run == record.id)
         remark = remark or endings.remark_on(record, change.notes)
         await self._board.tell(HasLanded(node.id, landing.landed, remark, landing.before))
 
-    async def _count_fault(self, node: Node, errors: BaseExceptionGroup[Exception]) -> None:
+    async def _count_fault(self, node: StoredTask, errors: BaseExceptionGroup[Exception]) -> None:
         """Once the scheduler has given the task up, nobody would follow its run."""
         with contained(f"the task {node.name}"):
             await self._board.tell(Faulted(node.id, in_words(errors)))
             runner = self._runs.runner(node.run)
             if self._board.graph[node.id].duty is None and runner and not runner.state.outcome:
-                runner.apply(run_events.Cancelled(in_words(errors)))
+                runner.apply(run_events.RunCancelled(in_words(errors)))
 
-    async def _launch_or_land(self, node: Node) -> None:
+    async def _launch_or_land(self, node: StoredTask) -> None:
         try:
             await (self._launcher.launch(node) if node.duty == "launch" else self._land(node))
         except StoreError:
@@ -193,7 +193,7 @@ class Driver:
     async def _follow(self, task_id: str, record: Record) -> None:
         runner = self._runs.runner(record.id)
         while runner and not runner.record.ended_at:
-            news = [self._board.changes.upcoming(), runner.changes.upcoming()]
+            news = [self._board.wakeup.upcoming(), runner.wakeup.upcoming()]
             if not runner.state.outcome:
                 await self._pass_on(self._board.graph[task_id], runner)
             await any_of(news)
@@ -203,10 +203,10 @@ class Driver:
         is_broken = node.status == "running" and await self._is_check_broken(node, record)
         await self._board.tell(endings.end_of(task_id, record, check_is_broken=is_broken))
 
-    async def _pass_on(self, node: Node, runner: Runner) -> None:
+    async def _pass_on(self, node: StoredTask, runner: Runner) -> None:
         if node.status != "running":
             runner.apply(
-                run_events.Cancelled(f"its task is {node.status}: {node.reason or 'it was restarted'}")
+                run_events.RunCancelled(f"its task is {node.status}: {node.reason or 'it was restarted'}")
             )
         elif node.news:
             with suppress(
@@ -225,7 +225,7 @@ class Driver:
             self._fleet.stop(session, f"stopped because the run of the task {record.task} ended")
             await session.stopped()
 
-    async def _is_check_broken(self, node: Node, record: Record) -> bool:
+    async def _is_check_broken(self, node: StoredTask, record: Record) -> bool:
         """If it also fails without the task's work, the next task would fare no better."""
         if not endings.ended_at_the_check(record):
             return False
@@ -239,7 +239,7 @@ class Driver:
                 return done is not None and not done.passed
         return False
 
-    async def _land(self, node: Node) -> None:
+    async def _land(self, node: StoredTask) -> None:
         assert node.run
         check, env = self._board.graph.settings(node).get("check"), self._environment(node)
         params = Land(name=node.name, into=node.target, squash=True, check=check)
@@ -253,16 +253,16 @@ class Driver:
             refusal = self._runs.record(node.run).refusal
             await self._board.tell(Returned(node.id, refusal.text if refusal else str(error)))
 
-    def _with_present_set_up(self, node: Node, record: Record) -> Change:
+    def _with_present_set_up(self, node: StoredTask, record: Record) -> Change:
         setup = self._board.graph.settings(node).get("setup")
         return self._ended.worktrees.records.update(self._ended.change_of(record), setup=setup)
 
-    async def _tidy(self, node: Node) -> None:
+    async def _tidy(self, node: StoredTask) -> None:
         records = list(filter(None, map(self._runs.stored, (*node.earlier_runs, node.run))))
         landed = records[-1].state.commit if records and records[-1].landed else None
         for record in records:
             await self._ended.release(record, force=False, env=self._environment(node), landed=landed)
         await self._board.tell(Released(node.id))
 
-    def _environment(self, node: Node) -> dict[str, str]:
+    def _environment(self, node: StoredTask) -> dict[str, str]:
         return environment(self._board.environment(node), None)

@@ -16,7 +16,7 @@ from hydra_daemon.runs.record import Record
 from hydra_daemon.tasks import endings, limits
 from hydra_daemon.tasks.events import Failed, Released, Trouble
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import Node, Usage
+from hydra_daemon.tasks.stored_task import StoredTask, Usage
 
 Act = Literal["launch", "follow", "land", "note_landing", "tidy"]
 Way = Literal["begin", "only_land", "continue", "catch_up"]
@@ -35,7 +35,7 @@ class WorkFacts:
     lacks_a_dependency: bool = False
 
 
-def next_act(node: Node, record: Record | None) -> Act | Released | Failed:
+def next_act(node: StoredTask, record: Record | None) -> Act | Released | Failed:
     if node.duty == "tidy":
         return "tidy"
     if record and record.landed:
@@ -49,7 +49,7 @@ def next_act(node: Node, record: Record | None) -> Act | Released | Failed:
     return "land" if record else Failed(node.id, Trouble("its run was removed"))
 
 
-def way_to_launch(node: Node, record: Record, protocol: Protocol, facts: WorkFacts) -> Way:
+def way_to_launch(node: StoredTask, record: Record, protocol: Protocol, facts: WorkFacts) -> Way:
     before = record.state.plan.protocol
     is_alike = (before.roles.keys(), before.phases.keys()) == (protocol.roles.keys(), protocol.phases.keys())
     if not (record.members and is_alike and facts.has_its_directory):
@@ -65,7 +65,7 @@ def way_to_launch(node: Node, record: Record, protocol: Protocol, facts: WorkFac
     return "continue"
 
 
-def settings_of(graph: Graph, node: Node) -> dict[str, Any]:
+def settings_of(graph: Graph, node: StoredTask) -> dict[str, Any]:
     """Returns the task's settings with the defaults of a task's run."""
     settings: dict[str, Any] = {"protocol": DEFAULT_PROTOCOL} | graph.settings(node)
     if settings.setdefault("unattended", "answerWithin" not in settings):
@@ -73,7 +73,7 @@ def settings_of(graph: Graph, node: Node) -> dict[str, Any]:
     return settings
 
 
-def run_params(graph: Graph, node: Node, protocol: Protocol, *, in_git: bool) -> dict[str, Any]:
+def run_params(graph: Graph, node: StoredTask, protocol: Protocol, *, in_git: bool) -> dict[str, Any]:
     settings = settings_of(graph, node)
     if settings["protocol"] != graph.top(node).settings.get("protocol", DEFAULT_PROTOCOL):
         # A `solo` task beneath a `build` has no critic to take the critic's settings.
@@ -91,12 +91,12 @@ def run_params(graph: Graph, node: Node, protocol: Protocol, *, in_git: bool) ->
     }
 
 
-def nearest_limits(graph: Graph, node: Node) -> Limits:
+def nearest_limits(graph: Graph, node: StoredTask) -> Limits:
     above = ChainMap(*(each.settings for each in graph.lineage(node)))
     return above.get("maxCost"), above.get("maxTokens")
 
 
-def limits_left(graph: Graph, node: Node, usage: Mapping[str, Usage], *, anew: bool) -> Limits:
+def limits_left(graph: Graph, node: StoredTask, usage: Mapping[str, Usage], *, anew: bool) -> Limits:
     """The run may use all that is left, so that its agents are warned. The scheduler adds the runs up."""
     left: dict[str, float] = {}
     for holder in graph.lineage(node):

@@ -16,7 +16,7 @@ from hydra_daemon.task_model import Position
 from hydra_daemon.tasks import fields, wording
 from hydra_daemon.tasks.fields import BadField
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import FINISHED, Node
+from hydra_daemon.tasks.stored_task import FINISHED, StoredTask
 
 MOST_TASKS = 10_000
 MOST_LEVELS = 20
@@ -28,7 +28,7 @@ _LONGEST_MADE_NAME = 32
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class TaskEdit:
     task: str
     values: Mapping[str, Any]
     expected: Mapping[str, Any] = field(default_factory=dict)
@@ -37,14 +37,14 @@ class Change:
 @dataclass(frozen=True, slots=True)
 class Edits:
     create: Sequence[Mapping[str, Any]] = ()
-    change: Sequence[Change] = ()
+    change: Sequence[TaskEdit] = ()
     remove: Sequence[str] = ()
     ids: Sequence[object] = ()
     """Those that the editor has chosen for the tasks to create, or None for one."""
 
 
 @dataclass(frozen=True, slots=True)
-class Editor:
+class Author:
     name: str
     at: str
     held_names: Collection[str] = ()
@@ -53,10 +53,10 @@ class Editor:
     is_directory: Callable[[str], bool] = lambda _: True
 
 
-def edited(graph: Graph, edits: Edits, editor: Editor) -> tuple[Graph, list[str]]:
+def edited(graph: Graph, edits: Edits, author: Author) -> tuple[Graph, list[str]]:
     """With the ids of the new tasks. They may name each other."""
     require_expected(graph, edits.change)
-    draft = _Draft(graph, editor)
+    draft = _Draft(graph, author)
     created = draft.create(edits.create, iter(edits.ids))
     targets = [
         *zip(created, edits.create, strict=True),
@@ -71,14 +71,14 @@ def edited(graph: Graph, edits: Edits, editor: Editor) -> tuple[Graph, list[str]
     touched = [after[task_id] for task_id, _ in targets if task_id in after.nodes]
     _require_sound(after, touched)
     for node in touched:
-        _require_free_to_change(graph, node, editor)
+        _require_free_to_change(graph, node, author)
     after = after.updated(_no_longer_parents(graph, after))
     after = after.updated(_orphaned(graph, after))
     after = after.updated(_with_news(graph, after, touched))
-    return (after.updated(_proposals(graph, after, touched)) if editor.is_agent else after), created
+    return (after.updated(_proposals(graph, after, touched)) if author.is_agent else after), created
 
 
-def require_expected(graph: Graph, changes: Sequence[Change]) -> None:
+def require_expected(graph: Graph, changes: Sequence[TaskEdit]) -> None:
     """Two editors who want the same value are in no conflict."""
     conflicts: list[dict[str, object]] = []
     for change in changes:
@@ -111,16 +111,16 @@ def _comparable(graph: Graph, name: str, value: Any) -> object:
 
 
 class _Draft:
-    def __init__(self, graph: Graph, editor: Editor) -> None:
+    def __init__(self, graph: Graph, author: Author) -> None:
         self.nodes = dict(graph.nodes)
         self._before = graph
-        self._editor = editor
+        self._author = author
         self._ids = {node.name.lower(): node.id for node in graph}
 
     def create(self, tasks: Sequence[Mapping[str, Any]], ids: Iterator[object]) -> list[str]:
         if len(self.nodes) + len(tasks) > MOST_TASKS:
             raise HydraError(f"There may be at most {MOST_TASKS:,} tasks. Remove some: `hydra task rm TASK`.")
-        editor, created = self._editor, []
+        author, created = self._author, []
         wished_for = {str(values.get("name")).lower() for values in tasks}
         numbering: dict[str, Iterator[str]] = {}
         for seq, values in enumerate(tasks, start=max((each.seq for each in self._before), default=0) + 1):
@@ -131,14 +131,14 @@ class _Draft:
             task_id = self._new_id(name, next(ids, None))
             self._take_name(task_id, name)
             title = fields.checked(name, "title", values.get("title"))
-            self.nodes[task_id] = Node(
+            self.nodes[task_id] = StoredTask(
                 version=2,
                 id=task_id,
                 seq=seq,
                 name=name,
                 title=title,
-                created_by=editor.name,
-                created_at=editor.at,
+                created_by=author.name,
+                created_at=author.at,
             )
             created.append(task_id)
         return created
@@ -178,7 +178,7 @@ class _Draft:
         settings = {name: value for name, value in settings.items() if value is not None}
         self.nodes[task_id] = replace(node, settings=settings, **changes)
 
-    def remove(self, named: list[Node]) -> None:
+    def remove(self, named: list[StoredTask]) -> None:
         graph = Graph(self.nodes) if named else self._before
         gone = {each.id: each for node in named for each in graph.family(graph[node.id])}
         if busy := [each.name for each in gone.values() if each.duty]:
@@ -198,7 +198,7 @@ class _Draft:
         return chosen
 
     def _is_free(self, name: str) -> bool:
-        return name.lower() not in self._ids and name.lower() not in self._editor.held_names
+        return name.lower() not in self._ids and name.lower() not in self._author.held_names
 
     def _take_name(self, task_id: str, name: Any) -> None:
         if not self._is_free(fields.checked("", "name", name)):
@@ -208,7 +208,7 @@ class _Draft:
             )
         self._ids[name.lower()] = task_id
 
-    def _id_of(self, reference: str, node: Node, field: str) -> str:
+    def _id_of(self, reference: str, node: StoredTask, field: str) -> str:
         if task_id := self._ids.get(reference.lower()):
             return task_id
         if known := self.nodes.get(reference) or self._before.look_up(reference):
@@ -225,10 +225,10 @@ def _stem_of(title: str) -> str:
     return whole_words[:_LONGEST_MADE_NAME] or "task"
 
 
-def _orphaned(before: Graph, after: Graph) -> Iterator[Node]:
+def _orphaned(before: Graph, after: Graph) -> Iterator[StoredTask]:
     """What waited for work that was removed, or moved out of its parent, must not start by that alone."""
     moved = (each for each in before if each.id not in after.nodes or after[each.id].parent != each.parent)
-    lost: dict[str, list[Node]] = {}
+    lost: dict[str, list[StoredTask]] = {}
     for leaf in {
         each.id: each for node in moved for each in before.leaves(node) if not each.proposed
     }.values():
@@ -244,12 +244,12 @@ def _orphaned(before: Graph, after: Graph) -> Iterator[Node]:
             )
 
 
-def _has_its_work(graph: Graph, dependent: Node, leaf: Node) -> bool:
+def _has_its_work(graph: Graph, dependent: StoredTask, leaf: StoredTask) -> bool:
     into = {fields.shown_value(graph, each, "into") for each in (graph[dependent.id], leaf)}
     return leaf.status == "done" and len(into) == 1
 
 
-def _require_sound(graph: Graph, touched: list[Node]) -> None:
+def _require_sound(graph: Graph, touched: list[StoredTask]) -> None:
     levels: dict[str | None, int] = {None: 0}
     for node in (graph[task_id] for task_id, is_end in graph.shape.moments if not is_end):
         levels[node.id] = levels[node.parent] + 1
@@ -260,18 +260,18 @@ def _require_sound(graph: Graph, touched: list[Node]) -> None:
             raise BadField(node.name, "cwd", "a task that has no parent needs a directory.")
 
 
-def _require_free_to_change(before: Graph, node: Node, editor: Editor) -> None:
+def _require_free_to_change(before: Graph, node: StoredTask, author: Author) -> None:
     old = before.nodes.get(node.id)
     parent = before.nodes.get(node.parent or "")
     if parent and before.is_leaf(parent) and (parent.is_rooted or parent.status != "draft"):
         state = "has work of its own" if parent.is_rooted else f"is {parent.status}"
         raise BadField(node.name, "parent", f"{parent.name} {state}, and so can take no parts.")
-    if parent and before.is_leaf(parent) and parent.started and editor.is_agent:
+    if parent and before.is_leaf(parent) and parent.started and author.is_agent:
         raise BadField(node.name, "parent", f"a person has started {parent.name}, so you cannot split it up.")
     if old is None:
         return
     moved = [name for name in ROOTS if getattr(old, name) != getattr(node, name)]
-    if moved == ["cwd"] and not editor.is_directory(before.nearest(old, "cwd")):
+    if moved == ["cwd"] and not author.is_directory(before.nearest(old, "cwd")):
         moved = []  # The repository has been moved, and its tasks have to follow it.
     if moved and (rooted := next((each for each in before.leaves(old) if each.is_rooted), None)):
         raise BadField(old.name, moved[0], f"it cannot change, since work on {rooted.name} has begun.")
@@ -282,16 +282,16 @@ def _require_free_to_change(before: Graph, node: Node, editor: Editor) -> None:
         raise BadField(old.name, "description", f"it is landing. First `hydra task stop {old.name}`.")
 
 
-def _no_longer_parents(before: Graph, after: Graph) -> Iterator[Node]:
+def _no_longer_parents(before: Graph, after: Graph) -> Iterator[StoredTask]:
     """Such a task has the status of the parts that it had, and must not be run on that."""
     for task_id in before.shape.children.keys() - after.shape.children.keys():
         if task_id in after.nodes and after[task_id].status not in FINISHED:
             yield replace(after[task_id], status="draft", reason=None)
 
 
-def _with_news(before: Graph, after: Graph, touched: list[Node]) -> Iterator[Node]:
+def _with_news(before: Graph, after: Graph, touched: list[StoredTask]) -> Iterator[StoredTask]:
     """Agents that were given the old words are told the new ones."""
-    told: dict[str, Node] = {}
+    told: dict[str, StoredTask] = {}
     for node in {each.id: each for each in touched}.values():
         old = before.nodes.get(node.id)
         if old and (old.title, old.description) != (node.title, node.description):
@@ -304,7 +304,7 @@ def _with_news(before: Graph, after: Graph, touched: list[Node]) -> Iterator[Nod
     return iter(told.values())
 
 
-def _proposals(before: Graph, after: Graph, touched: list[Node]) -> Iterator[Node]:
+def _proposals(before: Graph, after: Graph, touched: list[StoredTask]) -> Iterator[StoredTask]:
     for node in touched:
         is_newly_there = node.id not in before.nodes or before[node.id].parent != node.parent
         if is_newly_there and node.parent and after[node.parent].started:

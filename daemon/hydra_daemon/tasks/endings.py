@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from hydra_daemon.base.text import one_line, some_of
 from hydra_daemon.runs import views
 from hydra_daemon.runs.record import Record
+from hydra_daemon.tasks.conditions import usage_of
 from hydra_daemon.tasks.events import RunEnded, Trouble
-from hydra_daemon.tasks.lookout import usage_of
 
 _MOST_DENIALS = 5
 

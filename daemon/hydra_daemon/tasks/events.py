@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from hydra_daemon.run_model import Landed
-from hydra_daemon.tasks.node import NO_USAGE, Usage
+from hydra_daemon.tasks.stored_task import NO_USAGE, Usage
 
 
 @dataclass(frozen=True, slots=True)
-class Wait:
+class AgentWait:
     """Of a task's agents, for a person or for an API error to pass."""
 
     text: str
@@ -28,11 +28,11 @@ class Conditions:
     """For each profile whose kind of agent is at a usage limit or logged out, how that is known."""
     usage: Mapping[str, Usage] = field(default_factory=dict)
     """Of the runs under way, by their tasks. So is the next."""
-    waits: Mapping[str, Wait] = field(default_factory=dict)
+    waits: Mapping[str, AgentWait] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
-class Looked:
+class ConditionsChanged:
     """Nothing has happened but, perhaps, to the conditions."""
 
 
@@ -61,7 +61,7 @@ class Stopped:
 
 
 @dataclass(frozen=True, slots=True)
-class Cancelled:
+class TaskCancelled:
     task: str
 
 
@@ -90,7 +90,7 @@ class NotMerged:
 
 
 @dataclass(frozen=True, slots=True)
-class Launched:
+class RunLaunched:
     task: str
     run: str
     told: int = 0
@@ -168,6 +168,6 @@ class Released:
     task: str
 
 
-Wish = Started | Stopped | Cancelled | DeclaredDone | Merged | NotMerged
-Progress = Launched | Told | RunEnded | HasLanded | Returned | Failed | Faulted | Released
-Event = Looked | Wish | Progress
+Wish = Started | Stopped | TaskCancelled | DeclaredDone | Merged | NotMerged
+Progress = RunLaunched | Told | RunEnded | HasLanded | Returned | Failed | Faulted | Released
+Event = ConditionsChanged | Wish | Progress

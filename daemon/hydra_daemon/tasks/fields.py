@@ -18,7 +18,7 @@ from hydra_daemon.changes.worktrees import check_options
 from hydra_daemon.errors import HydraError
 from hydra_daemon.runs.request import check_command, duration
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import Node
+from hydra_daemon.tasks.stored_task import StoredTask
 
 MOST_DEPENDENCIES = 1000
 
@@ -74,7 +74,7 @@ def given_in(params: TaskFields) -> dict[str, Any]:
     )
 
 
-def own_value(graph: Graph, node: Node, field: str) -> Any:
+def own_value(graph: Graph, node: StoredTask, field: str) -> Any:
     """As it is written: None where the task has none of its own."""
     match field:
         case "parent":
@@ -87,7 +87,7 @@ def own_value(graph: Graph, node: Node, field: str) -> Any:
             return node.settings.get(field) if field in SETTINGS else getattr(node, field)
 
 
-def shown_value(graph: Graph, node: Node, field: str) -> Any:
+def shown_value(graph: Graph, node: StoredTask, field: str) -> Any:
     """As it is reported, which for three fields may be the parent's."""
     match field:
         case "priority":

@@ -21,7 +21,7 @@ from typing import Any
 from hydra_daemon.base.names import begun_by
 from hydra_daemon.base.text import did_you_mean, one_line
 from hydra_daemon.errors import HydraError
-from hydra_daemon.tasks.node import LIMITS, Node
+from hydra_daemon.tasks.stored_task import LIMITS, StoredTask
 
 Moment = tuple[str, bool]
 """A task's id, and whether this is its end."""
@@ -39,18 +39,18 @@ class Shape:
 
 
 class Graph:
-    def __init__(self, nodes: Mapping[str, Node], shape: Shape | None = None) -> None:
+    def __init__(self, nodes: Mapping[str, StoredTask], shape: Shape | None = None) -> None:
         """Raises Cycle. `nodes` are by id, oldest first."""
         self.nodes = nodes
         self.shape = shape or _shape_of(nodes)
 
-    def __getitem__(self, task_id: str) -> Node:
+    def __getitem__(self, task_id: str) -> StoredTask:
         return self.nodes[task_id]
 
-    def __iter__(self) -> Iterator[Node]:
+    def __iter__(self) -> Iterator[StoredTask]:
         return iter(self.nodes.values())
 
-    def updated(self, changed: Iterable[Node]) -> "Graph":
+    def updated(self, changed: Iterable[StoredTask]) -> "Graph":
         """For changes that touch no link."""
         news = {node.id: node for node in changed if node != self.nodes[node.id]}
         return Graph({**self.nodes, **news}, self.shape) if news else self
@@ -58,21 +58,21 @@ class Graph:
     # Finding
 
     @cached_property
-    def _by_name(self) -> dict[str, Node]:
+    def _by_name(self) -> dict[str, StoredTask]:
         return {node.name.lower(): node for node in self}
 
-    def look_up(self, name: str) -> Node | None:
+    def look_up(self, name: str) -> StoredTask | None:
         """By name, id or the beginning of an id."""
         found = self.nodes.get(name) or self._by_name.get(name.lower())
         return found or self.nodes.get(begun_by(name, self.nodes) or "")
 
-    def find(self, name: str) -> Node:
+    def find(self, name: str) -> StoredTask:
         if node := self.look_up(name):
             return node
         hint = did_you_mean(name, (node.name for node in self)) or " See `hydra tasks`."
         raise HydraError(f"There is no task {one_line(name, 80)!r}.{hint}")
 
-    def task_of(self, name: str | None, run_id: str | None) -> Node | None:
+    def task_of(self, name: str | None, run_id: str | None) -> StoredTask | None:
         """The task that a run or its session names, if the run is still that task's."""
         node = self._by_name.get((name or "").lower())
         return node if node and node.run == run_id else None
@@ -82,73 +82,73 @@ class Graph:
 
     # Relatives
 
-    def is_leaf(self, node: Node) -> bool:
+    def is_leaf(self, node: StoredTask) -> bool:
         """Only such a task does work."""
         return node.id not in self.shape.children
 
-    def children(self, node: Node) -> list[Node]:
+    def children(self, node: StoredTask) -> list[StoredTask]:
         return [self.nodes[each] for each in self.shape.children.get(node.id, ())]
 
-    def parts(self, node: Node) -> list[Node]:
+    def parts(self, node: StoredTask) -> list[StoredTask]:
         """The children that it waits for."""
         children = self.children(node)
         return [each for each in children if not each.proposed] or children
 
-    def lineage(self, node: Node) -> list[Node]:
+    def lineage(self, node: StoredTask) -> list[StoredTask]:
         """The task, its parent, and so on to the top."""
         found = [node]
         while parent := found[-1].parent:
             found.append(self.nodes[parent])
         return found
 
-    def newest(self) -> Node:
+    def newest(self) -> StoredTask:
         return next(reversed(list(self.nodes.values())))
 
-    def top(self, node: Node) -> Node:
+    def top(self, node: StoredTask) -> StoredTask:
         return self.lineage(node)[-1]
 
-    def family(self, node: Node) -> list[Node]:
+    def family(self, node: StoredTask) -> list[StoredTask]:
         """The task and all beneath it."""
         found = [node]
         for member in found:
             found += self.children(member)
         return found
 
-    def leaves(self, node: Node) -> list[Node]:
+    def leaves(self, node: StoredTask) -> list[StoredTask]:
         return [each for each in self.family(node) if self.is_leaf(each)]
 
-    def dependencies(self, node: Node) -> list[Node]:
+    def dependencies(self, node: StoredTask) -> list[StoredTask]:
         """Its own, and those of the tasks that it is part of."""
         ids = (task_id for each in self.lineage(node) for task_id in each.after)
         return [self.nodes[task_id] for task_id in dict.fromkeys(ids)]
 
-    def dependents(self, nodes: Iterable[Node]) -> list[Node]:
+    def dependents(self, nodes: Iterable[StoredTask]) -> list[StoredTask]:
         """The others that name one of these."""
         ids = {node.id for node in nodes}
         return [each for each in self if each.id not in ids and not ids.isdisjoint(each.after)]
 
     # What is handed down
 
-    def nearest(self, node: Node, field: str) -> Any:
+    def nearest(self, node: StoredTask, field: str) -> Any:
         """`priority`, `cwd` or `into`."""
         return next(
             (value for each in self.lineage(node) if (value := getattr(each, field)) is not None), None
         )
 
-    def settings(self, node: Node) -> dict[str, Any]:
+    def settings(self, node: StoredTask) -> dict[str, Any]:
         """Those that hold for it, without the limits."""
         found: dict[str, Any] = {}
         for each in reversed(self.lineage(node)):
             found |= {name: value for name, value in each.settings.items() if name not in LIMITS}
         return found
 
-    def signature(self, node: Node) -> str:
+    def signature(self, node: StoredTask) -> str:
         """The same for tasks that one bad setting would break alike."""
         setting = [self.nearest(node, "cwd"), self.nearest(node, "into"), self.settings(node)]
         return hashlib.sha256(json.dumps(setting, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _shape_of(nodes: Mapping[str, Node]) -> Shape:
+def _shape_of(nodes: Mapping[str, StoredTask]) -> Shape:
     children: dict[str, list[str]] = {}
     order = TopologicalSorter[Moment]()
     for node in nodes.values():
@@ -164,7 +164,7 @@ def _shape_of(nodes: Mapping[str, Node]) -> Shape:
         raise Cycle(f"That would make a cycle: {_path(error.args[1][::-1], nodes)}.") from None
 
 
-def _path(cycle: list[Moment], nodes: Mapping[str, Node]) -> str:
+def _path(cycle: list[Moment], nodes: Mapping[str, StoredTask]) -> str:
     """Each moment in `cycle` waits for the next."""
     words = {(False, True): "comes after", (False, False): "is part of", (True, True): "waits for its part"}
     return ", ".join(

@@ -23,16 +23,16 @@ from hydra_daemon.runs.record import Record
 from hydra_daemon.runs.request import plan_launches, plan_run
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.runs.starting import ForTask, Starter
-from hydra_daemon.runs.state import Plan
+from hydra_daemon.runs.state import RunSetup
 from hydra_daemon.store.changes import Change
 from hydra_daemon.tasks import branches, duties, wording
-from hydra_daemon.tasks.board import Board
+from hydra_daemon.tasks.board import LiveBoard
+from hydra_daemon.tasks.conditions import ConditionReader
 from hydra_daemon.tasks.duties import WorkFacts
-from hydra_daemon.tasks.events import Launched
+from hydra_daemon.tasks.events import RunLaunched
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.lookout import Lookout
-from hydra_daemon.tasks.node import Node
-from hydra_daemon.tasks.standing import usage_of_each
+from hydra_daemon.tasks.readiness import usage_of_each
+from hydra_daemon.tasks.stored_task import StoredTask
 from hydra_daemon.tasks.views import workspace_of
 
 WORKSPACE_VARIABLE = "HYDRA_TASK_WORKSPACE"
@@ -45,7 +45,7 @@ class CannotMerge(HydraError):
 
 
 @dataclass(frozen=True, slots=True)
-class Rehearsal:
+class LaunchPreview:
     """What a task would be launched with."""
 
     cwd: str
@@ -57,8 +57,8 @@ class Rehearsal:
 
 @dataclass(frozen=True, slots=True)
 class Launcher:
-    board: Board
-    lookout: Lookout
+    board: LiveBoard
+    condition_reader: ConditionReader
     runs: Runs
     starter: Starter
     opener: Opener
@@ -67,7 +67,9 @@ class Launcher:
     protocols: Path
     workspaces: Path
 
-    async def rehearse(self, graph: Graph, node: Node, env: dict[str, str], *, is_start: bool) -> Rehearsal:
+    async def rehearse(
+        self, graph: Graph, node: StoredTask, env: dict[str, str], *, is_start: bool
+    ) -> LaunchPreview:
         """Raises now, while a person is there, what would otherwise be met in the night."""
         wanted, settings = branches.branch_wanted(graph, node), graph.settings(node)
         if not await off_the_loop(lambda: os.path.isdir(wanted.cwd)):
@@ -94,15 +96,15 @@ class Launcher:
             lambda: [kind_of(each).caution(each, repository) for each in launches.values()]
         )
         cautions += await plans.cautions_on(branch, settings.get("check"), env) if branch else ()
-        return Rehearsal(
+        return LaunchPreview(
             wanted.cwd, launches, settings.get("check"), branch, list(dict.fromkeys(filter(None, cautions)))
         )
 
-    def check_conversations(self, node: Node, rehearsal: Rehearsal) -> None:
+    def check_conversations(self, node: StoredTask, rehearsal: LaunchPreview) -> None:
         if not node.afresh and (record := self.runs.stored(node.run)):
             self.opener.check_restaffing(record, rehearsal.launches)
 
-    async def launch(self, node: Node) -> None:
+    async def launch(self, node: StoredTask) -> None:
         workspace = workspace_of(node, self.workspaces)
         env = environment(self.board.environment(node), None) | {WORKSPACE_VARIABLE: str(workspace)}
         try:
@@ -121,7 +123,9 @@ class Launcher:
         start = await plans.start_of_task(branch, earlier, work, env) if branch else None
         await self._begin(node, branch, ForTask(node.name, str(workspace), start), env)
 
-    async def _begin(self, node: Node, branch: Change | None, task: ForTask, env: dict[str, str]) -> None:
+    async def _begin(
+        self, node: StoredTask, branch: Change | None, task: ForTask, env: dict[str, str]
+    ) -> None:
         graph = self.board.graph
         plan, request = await self._planned(graph, node, env, branch, await self._limits(node, anew=True))
         plan = replace(plan, topic=wording.topic(graph, node, Path(task.workspace)))
@@ -130,7 +134,7 @@ class Launcher:
         async with self.starter.preparing(plan, request, None, task) as start:
             await self.board.tell(_launched(graph, node, start.record, branch), also=start)
 
-    async def _go_on(self, node: Node, record: Record, branch: Change | None) -> bool:
+    async def _go_on(self, node: StoredTask, record: Record, branch: Change | None) -> bool:
         """Returns False if the run cannot be continued."""
         graph, env = self.board.graph, record.check_env
         plan, request = await self._planned(graph, node, env, branch, await self._limits(node, anew=False))
@@ -152,7 +156,7 @@ class Launcher:
             await self.board.tell(_launched(graph, node, record, branch), also=start)
         return way != "begin"
 
-    async def _facts(self, node: Node, record: Record, branch: Change | None) -> WorkFacts:
+    async def _facts(self, node: StoredTask, record: Record, branch: Change | None) -> WorkFacts:
         worktree, work, env = await self.opener.worktree_of(record), record.state.commit, record.check_env
         is_there = bool(worktree or not record.worktree) and await trio.Path(record.cwd).is_dir()
         if not (worktree and work and branch and (tip := await plans.tip_of(branch, env))):
@@ -162,7 +166,7 @@ class Launcher:
         lacks = tip in absent and not absent.isdisjoint(needed)
         return WorkFacts(is_there, await worktree.is_changed_since(work), tip in absent, lacks)
 
-    async def _bring_dependencies(self, node: Node, branch: Change, env: dict[str, str]) -> None:
+    async def _bring_dependencies(self, node: StoredTask, branch: Change, env: dict[str, str]) -> None:
         """Lands on the plan's branch the work that the task comes after, where that has landed elsewhere."""
         graph = self.board.graph
         needed = branches.needed_by(graph, node)
@@ -196,8 +200,13 @@ class Launcher:
                 raise CannotMerge(f"It comes after {request.name}, and {error} {remedy}") from None
 
     async def _planned(
-        self, graph: Graph, node: Node, env: dict[str, str], branch: Change | None, limits: duties.Limits
-    ) -> tuple[Plan, StartRun]:
+        self,
+        graph: Graph,
+        node: StoredTask,
+        env: dict[str, str],
+        branch: Change | None,
+        limits: duties.Limits,
+    ) -> tuple[RunSetup, StartRun]:
         name = duties.settings_of(graph, node)["protocol"]
         protocol = await off_the_loop(lambda: find_protocol(name, self.protocols))
         params = duties.run_params(graph, node, protocol, in_git=branch is not None)
@@ -208,14 +217,14 @@ class Launcher:
             await off_the_loop(lambda: plan_run(request, self.protocols)), title=node.title
         ), request
 
-    async def _limits(self, node: Node, *, anew: bool) -> duties.Limits:
+    async def _limits(self, node: StoredTask, *, anew: bool) -> duties.Limits:
         graph = self.board.graph
         if duties.nearest_limits(graph, node) == (None, None):
             return None, None
-        usage = usage_of_each(graph, (await self.lookout.conditions(graph)).usage)
+        usage = usage_of_each(graph, (await self.condition_reader.conditions(graph)).usage)
         return duties.limits_left(graph, node, usage, anew=anew)
 
 
-def _launched(graph: Graph, node: Node, record: Record, plan: Change | None) -> Launched:
+def _launched(graph: Graph, node: StoredTask, record: Record, plan: Change | None) -> RunLaunched:
     in_git = (plan.id, record.branch if record.id != node.run else node.branch, plan.branch) if plan else ()
-    return Launched(node.id, record.id, len(node.news), graph.signature(node), *in_git)
+    return RunLaunched(node.id, record.id, len(node.news), graph.signature(node), *in_git)

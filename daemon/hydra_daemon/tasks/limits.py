@@ -8,11 +8,11 @@ from hydra_daemon.base.times import parse_duration, spoken
 from hydra_daemon.sessions.budgets import Budget, budgets
 from hydra_daemon.tasks.events import Conditions
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import LIMITS, UNDER_WAY, Node, Usage
-from hydra_daemon.tasks.standing import usage_of_each
+from hydra_daemon.tasks.readiness import usage_of_each
+from hydra_daemon.tasks.stored_task import LIMITS, UNDER_WAY, StoredTask, Usage
 
 
-def reviewed(graph: Graph, conditions: Conditions) -> Iterator[Node]:
+def reviewed(graph: Graph, conditions: Conditions) -> Iterator[StoredTask]:
     """Each task that has a limit or had one, with `spent` up to date."""
     holders = [node for node in graph if node.spent or not node.settings.keys().isdisjoint(LIMITS)]
     usage = usage_of_each(graph, conditions.usage) if holders else {}
@@ -33,12 +33,12 @@ def next_due(graph: Graph) -> float | None:
     return min((due for due in dues if due is not None), default=None)
 
 
-def budgets_of(node: Node, usage: Usage) -> list[Budget]:
+def budgets_of(node: StoredTask, usage: Usage) -> list[Budget]:
     limits = node.settings.get("maxCost"), node.settings.get("maxTokens")
     return budgets(usage.cost_usd or 0, usage.tokens or 0, *limits)
 
 
-def _due(graph: Graph, node: Node) -> float | None:
+def _due(graph: Graph, node: StoredTask) -> float | None:
     """A task that does work uses none of its own deadline while it waits for its turn."""
     since = node.slot_since if graph.is_leaf(node) else node.clock
     if "deadline" not in node.settings or since is None or (graph.is_leaf(node) and node.status == "queued"):
@@ -46,5 +46,5 @@ def _due(graph: Graph, node: Node) -> float | None:
     return since + parse_duration(node.settings["deadline"])
 
 
-def _has_work_left(graph: Graph, node: Node) -> bool:
+def _has_work_left(graph: Graph, node: StoredTask) -> bool:
     return any(each.status in UNDER_WAY for each in graph.leaves(node))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from hydra_daemon.api.params import Diff, Land
-from hydra_daemon.api.results import Arrival, Changes
+from hydra_daemon.api.results import DiffResult, LandResult
 from hydra_daemon.base.text import one_line, some_of
 from hydra_daemon.changes import plans
 from hydra_daemon.changes.landing import Lander, Request
@@ -16,13 +16,13 @@ from hydra_daemon.runs.runs import Runs
 from hydra_daemon.store.changes import Change, ChangeStore, Span
 from hydra_daemon.task_model import in_words
 from hydra_daemon.tasks import branches
-from hydra_daemon.tasks.board import Board
+from hydra_daemon.tasks.board import LiveBoard
 from hydra_daemon.tasks.clearing import Clearer
 from hydra_daemon.tasks.events import HasLanded, Merged, NotMerged
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import UNDER_WAY, Node
 from hydra_daemon.tasks.revisions import USER, counts_of
 from hydra_daemon.tasks.scheduler import LANDED_BY_HAND
+from hydra_daemon.tasks.stored_task import UNDER_WAY, StoredTask
 
 _MOST_LISTED = 100
 
@@ -32,7 +32,7 @@ class LandedWork:
     """What `diff` shows of a task is what `land` takes, since both ask for this."""
 
     plan: Change
-    tasks: list[Node]
+    tasks: list[StoredTask]
     spans: list[Span]
     into: str | None
     is_whole_branch: bool
@@ -40,14 +40,14 @@ class LandedWork:
 
 @dataclass(frozen=True, slots=True)
 class TaskMerger:
-    board: Board
+    board: LiveBoard
     changes: ChangeStore
     runs: Runs
     ended: EndedRuns
     lander: Lander
     clearer: Clearer
 
-    async def diff(self, node: Node, params: Diff) -> Changes:
+    async def diff(self, node: StoredTask, params: Diff) -> DiffResult:
         env = self._environment(node, params.env)
         if (record := self.runs.stored(node.run)) and not node.landed:
             params = replace(params, into=params.into or await self._target(node, env))
@@ -57,7 +57,7 @@ class TaskMerger:
         work = await self._landed_work(self.board.graph, node, params.into, env)
         return await plans.show(work.plan, work.spans, params, work.into, env)
 
-    async def land(self, node: Node, params: Land) -> Arrival:
+    async def land(self, node: StoredTask, params: Land) -> LandResult:
         graph, env = self.board.graph, self._environment(node, params.env)
         if node.has_begun and node.branch and not node.landed:
             _require_force(graph, node, params)
@@ -84,7 +84,7 @@ class TaskMerger:
             raise LandingRefused(why) from None
         if into == plan.branch:
             remarks = [f"To take it further: `hydra land {graph.top(node).name}`."] if node.parent else []
-            return Arrival(node.name, landing.landed, moved, None, None, remarks)
+            return LandResult(node.name, landing.landed, moved, None, None, remarks)
         absent = await self._absent(work, env)
         merged = frozenset(each.id for each in (node, *work.tasks) if each not in absent)
         await self.board.tell(Merged(merged, landing.landed), by=USER)
@@ -96,10 +96,10 @@ class TaskMerger:
             ) and latest.head == plan.head:  # No task has landed since.
                 self.changes.update(plan, notes=(), head=work.spans[-1].head)
             remarks += await self.clearer.retire(self.board.graph[node.id], plan, work.spans[-1].head, env)
-        return Arrival(node.name, landing.landed, moved, None, None, remarks)
+        return LandResult(node.name, landing.landed, moved, None, None, remarks)
 
     async def _landed_work(
-        self, graph: Graph, node: Node, into: str | None, env: dict[str, str]
+        self, graph: Graph, node: StoredTask, into: str | None, env: dict[str, str]
     ) -> LandedWork:
         done = branches.landed_among(graph.leaves(node))
         used = list(filter(None, map(self.changes.get, dict.fromkeys(each.plan_branch for each in done))))
@@ -127,7 +127,7 @@ class TaskMerger:
             plan, done, [Span(plan.base, await plans.tip_of(plan, env) or plan.head)], into, True
         )
 
-    async def _absent(self, work: LandedWork, env: dict[str, str]) -> list[Node]:
+    async def _absent(self, work: LandedWork, env: dict[str, str]) -> list[StoredTask]:
         """Somebody may have reset the branch, or removed it since those tasks landed."""
         heads = {e.id: e.span.head for e in work.tasks if e.span and work.is_whole_branch}
         absent = await plans.absent_from(work.plan, work.spans[-1].head, list(heads.values()), env)
@@ -141,7 +141,9 @@ class TaskMerger:
             and not await plans.has_work(work.plan, e.span, work.spans[-1].head, env)
         ]
 
-    async def _land_unfinished(self, graph: Graph, node: Node, params: Land, env: dict[str, str]) -> Arrival:
+    async def _land_unfinished(
+        self, graph: Graph, node: StoredTask, params: Land, env: dict[str, str]
+    ) -> LandResult:
         """Lands its worktree as it stands, with whatever a person has mended there."""
         assert node.run
         if node.status in UNDER_WAY or node.duty:
@@ -160,7 +162,7 @@ class TaskMerger:
                     )
                 else:
                     landing, moved = await self.ended.merge(record, params, env)
-                    arrival = Arrival(node.name, landing.landed, moved, None, None)
+                    arrival = LandResult(node.name, landing.landed, moved, None, None)
             except LandingRefused as error:
                 raise LandingRefused(
                     f"{error}\nNothing was changed." if change.worktree else str(error)
@@ -170,17 +172,17 @@ class TaskMerger:
             await self.board.tell(Merged(frozenset([node.id]), landing.landed), by=USER)
         return arrival
 
-    async def _target(self, node: Node, env: dict[str, str]) -> str | None:
+    async def _target(self, node: StoredTask, env: dict[str, str]) -> str | None:
         """Returns where the work in a task's own worktree goes by default."""
         if (plan := self.changes.get(node.plan_branch)) is None:
             return node.target
         return plan.branch if node.parent and await plans.tip_of(plan, env) else plan.target or plan.branch
 
-    def _environment(self, node: Node, given: dict[str, str] | None) -> dict[str, str]:
+    def _environment(self, node: StoredTask, given: dict[str, str] | None) -> dict[str, str]:
         return environment(self.board.environment(node) if given is None else given, None)
 
 
-async def _remedy(graph: Graph, node: Node, work: LandedWork, into: str, env: dict[str, str]) -> str:
+async def _remedy(graph: Graph, node: StoredTask, work: LandedWork, into: str, env: dict[str, str]) -> str:
     if not work.is_whole_branch:
         command = f"hydra land {graph.top(node).name} --into {into}"
         return f"It may need more of the plan's work: `{command}` takes it all."
@@ -189,7 +191,7 @@ async def _remedy(graph: Graph, node: Node, work: LandedWork, into: str, env: di
     return f"Mend it on {work.plan.branch}, or change the plan's check or set-up. Then land it again."
 
 
-def _require_force(graph: Graph, node: Node, params: Land) -> None:
+def _require_force(graph: Graph, node: StoredTask, params: Land) -> None:
     if not params.force:
         standing = "has not landed" if node.status == "done" else f"is {node.status}, not done"
         counts = "" if graph.is_leaf(node) else f" ({in_words(counts_of(graph, node))})"
@@ -200,7 +202,7 @@ def _require_force(graph: Graph, node: Node, params: Land) -> None:
         )
 
 
-def _message(node: Node, done: list[Node]) -> str | None:
+def _message(node: StoredTask, done: list[StoredTask]) -> str | None:
     """A single task already has its message."""
     parts = [f"- {one_line(each.title, 98)}" for each in done[:_MOST_LISTED]]
     return None if done == [node] else "\n".join((one_line(node.title, 100), "", *parts))

@@ -17,10 +17,10 @@ from hydra_daemon.base.wire import camel, snake
 from hydra_daemon.errors import HydraError
 from hydra_daemon.runs.catalogue import is_path
 from hydra_daemon.tasks import fields
-from hydra_daemon.tasks.editing import Change, Editor, Edits, edited
+from hydra_daemon.tasks.editing import Author, Edits, TaskEdit, edited
 from hydra_daemon.tasks.fields import BadField
 from hydra_daemon.tasks.graph import Cycle, Graph
-from hydra_daemon.tasks.node import Node
+from hydra_daemon.tasks.stored_task import StoredTask
 
 _KEYS = {snake(field): field for field in fields.TYPES}
 _ROLE_KEYS = {snake(field): field for field in fields.ROLE_SETTINGS}
@@ -38,7 +38,7 @@ class PlanFile:
     tasks: dict[str, dict[str, Any]]
     """By name, each with the fields that the file gives it."""
 
-    def applied_to(self, graph: Graph, editor: Editor, cwd: str | None) -> Graph:
+    def applied_to(self, graph: Graph, author: Author, cwd: str | None) -> Graph:
         """Fields that the file does not give stay as they are, unless it gave them the last time."""
         create, change = [], []
         for name, values in self.tasks.items():
@@ -48,15 +48,17 @@ class PlanFile:
                 continue
             dropped = {field: defaults.get(field) for field in node.imported if field not in values}
             self._require_its_own(graph, node, dropped | values, values.get("cwd", defaults["cwd"]))
-            change.append(Change(node.id, dropped | values))
+            change.append(TaskEdit(node.id, dropped | values))
         with self._located():
-            graph, _ = edited(graph, Edits(create, change), editor)
+            graph, _ = edited(graph, Edits(create, change), author)
         graph = graph.updated(
             replace(graph.find(name), imported=tuple(each)) for name, each in self.tasks.items()
         )
         return graph.updated([replace(graph.find(self.top), plan_file=str(self.path))])
 
-    def _require_its_own(self, graph: Graph, node: Node, values: dict[str, Any], cwd: str | None) -> None:
+    def _require_its_own(
+        self, graph: Graph, node: StoredTask, values: dict[str, Any], cwd: str | None
+    ) -> None:
         """The name may be that of another plan's task, or of one in an earlier night's."""
         top = graph.top(node)
         remedy = f"first forget {top.name} with `hydra task rm {top.name}`"
@@ -82,7 +84,7 @@ class PlanFile:
                 f" For a new night, {remedy}."
             )
 
-    def left_out(self, graph: Graph) -> list[Node]:
+    def left_out(self, graph: Graph) -> list[StoredTask]:
         """The tasks that an earlier version of the file had."""
         names = {name.lower() for name in self.tasks}
         return [

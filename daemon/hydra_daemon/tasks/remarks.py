@@ -9,16 +9,16 @@ from hydra_daemon.base.times import parse_duration, spoken
 from hydra_daemon.tasks.editing import NO_LONGER_AFTER
 from hydra_daemon.tasks.fields import shown_value
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.launching import Rehearsal
-from hydra_daemon.tasks.node import FINISHED, LIMITS, Node
+from hydra_daemon.tasks.launching import LaunchPreview
 from hydra_daemon.tasks.plan_file import PlanFile
 from hydra_daemon.tasks.revisions import edited_fields
+from hydra_daemon.tasks.stored_task import FINISHED, LIMITS, StoredTask
 from hydra_daemon.tasks.views import Viewer
 
 _MOST_NAMED = 10
 
 
-def on_what_is_allowed(rehearsals: Sequence[tuple[Rehearsal, list[str]]]) -> Iterator[str]:
+def on_what_is_allowed(rehearsals: Sequence[tuple[LaunchPreview, list[str]]]) -> Iterator[str]:
     """Each rehearsal comes with its tasks' names, which are given where a sentence is not for all."""
     said: dict[str, list[str]] = {}
     for rehearsal, names in rehearsals:
@@ -29,7 +29,7 @@ def on_what_is_allowed(rehearsals: Sequence[tuple[Rehearsal, list[str]]]) -> Ite
         yield (sentence if len(names) == everyone else f"({some_of(names, 5)}) {sentence}")
 
 
-def on_a_start(before: Graph, viewer: Viewer, named: Node, *, is_retry: bool) -> Iterator[str]:
+def on_a_start(before: Graph, viewer: Viewer, named: StoredTask, *, is_retry: bool) -> Iterator[str]:
     graph, leaves = viewer.graph, viewer.graph.leaves(named)
     earlier = [before.nodes.get(each.id, each) for each in graph.family(named)]
     for holder in (*graph.lineage(named)[:0:-1], *graph.family(named)[:_MOST_NAMED]):
@@ -56,7 +56,7 @@ def on_a_start(before: Graph, viewer: Viewer, named: Node, *, is_retry: bool) ->
         yield "There is nothing left to do."
 
 
-def on_the_work(graph: Graph, named: Node) -> Iterator[str]:
+def on_the_work(graph: Graph, named: StoredTask) -> Iterator[str]:
     """After a stop, a cancellation or a person's `done`."""
     leaves = graph.leaves(named)
     unlanded = [each for each in leaves if each.has_begun and not each.landed and not each.is_done_in_place]
@@ -75,7 +75,7 @@ def on_the_work(graph: Graph, named: Node) -> Iterator[str]:
         yield "No agent had begun on it."
 
 
-def on_the_dependents(viewer: Viewer, named: Node) -> Iterator[str]:
+def on_the_dependents(viewer: Viewer, named: StoredTask) -> Iterator[str]:
     graph, waits = viewer.graph, viewer.standing.waits
     affected = [*graph.family(named), *graph.lineage(named)[1:]]
     ids = {each.id for each in affected}
@@ -137,7 +137,7 @@ def on_a_removal(before: Graph, after: Graph) -> Iterator[str]:
         yield f"Taken back to drafts, so as not to start without that work: {_some(drafts)}."
 
 
-def _limits_of(node: Node) -> str:
+def _limits_of(node: StoredTask) -> str:
     deadline, cost, tokens = map(node.settings.get, LIMITS)
     limits = (
         cost and dollars(cost),
@@ -151,7 +151,7 @@ def _some(names: Sequence[str]) -> str:
     return some_of(names, _MOST_NAMED)
 
 
-def _rehearsed(rehearsal: Rehearsal) -> Iterator[str]:
+def _rehearsed(rehearsal: LaunchPreview) -> Iterator[str]:
     if plan := rehearsal.plan_branch:
         is_new = not (plan.ready or plan.branch_existed)
         origin = f", a new branch from {plan.target or str(plan.base)[:12]}" if is_new else ""

@@ -7,8 +7,8 @@ from typing import Literal
 from hydra_daemon.base.text import some_of
 from hydra_daemon.task_model import ReportItem, in_words
 from hydra_daemon.tasks.limits import budgets_of
-from hydra_daemon.tasks.node import FINISHED, NO_USAGE, UNDER_WAY, Node, Usage
 from hydra_daemon.tasks.revisions import USER, counts_of
+from hydra_daemon.tasks.stored_task import FINISHED, NO_USAGE, UNDER_WAY, StoredTask, Usage
 from hydra_daemon.tasks.views import Viewer
 
 Section = Literal["needs_person", "ready_to_land", "landed", "under_way", "drafts"]
@@ -27,7 +27,9 @@ def usage_since(viewer: Viewer, since: str) -> Usage:
     return sum((viewer.usage[each.id] for each in at_work), NO_USAGE)
 
 
-def _places_of(viewer: Viewer, node: Node, since: str) -> Iterator[tuple[Section, str | None, str | None]]:
+def _places_of(
+    viewer: Viewer, node: StoredTask, since: str
+) -> Iterator[tuple[Section, str | None, str | None]]:
     graph, name = viewer.graph, node.name
     if node.spent and node.status not in FINISHED and not graph.is_leaf(node):
         yield "needs_person", node.spent, _after_a_limit(viewer, node)
@@ -41,7 +43,7 @@ def _places_of(viewer: Viewer, node: Node, since: str) -> Iterator[tuple[Section
         yield from _places_of_a_top(viewer, node)
 
 
-def _places_of_a_top(viewer: Viewer, node: Node) -> Iterator[tuple[Section, str | None, str | None]]:
+def _places_of_a_top(viewer: Viewer, node: StoredTask) -> Iterator[tuple[Section, str | None, str | None]]:
     graph, name = viewer.graph, node.name
     drafts = [
         e.name
@@ -61,7 +63,7 @@ def _places_of_a_top(viewer: Viewer, node: Node) -> Iterator[tuple[Section, str 
 
 
 def _places_of_a_leaf(
-    viewer: Viewer, node: Node, since: str
+    viewer: Viewer, node: StoredTask, since: str
 ) -> Iterator[tuple[Section, str | None, str | None]]:
     graph, reason, wait = viewer.graph, viewer.reason(node), viewer.conditions.waits.get(node.id)
     if node.status == "done" and (node.changed_at or "") >= since:
@@ -85,7 +87,7 @@ def _places_of_a_leaf(
         yield "under_way", reason or node.status, None
 
 
-def _about_a_stuck_one(viewer: Viewer, node: Node) -> tuple[str, str]:
+def _about_a_stuck_one(viewer: Viewer, node: StoredTask) -> tuple[str, str]:
     graph, lines = viewer.graph, [str(viewer.reason(node))]
     if node.branch and node.has_begun:
         lines.append(f"Its work is kept, with the branch {node.branch}: `hydra diff {node.name}`.")
@@ -99,19 +101,19 @@ def _about_a_stuck_one(viewer: Viewer, node: Node) -> tuple[str, str]:
     return "\n".join(lines), _after_a_limit(viewer, node)
 
 
-def _given_up(viewer: Viewer, node: Node) -> Node | None:
+def _given_up(viewer: Viewer, node: StoredTask) -> StoredTask | None:
     """A dependency that will not run unless it is started. One that is done has a part that was cancelled."""
     awaited = map(viewer.graph.__getitem__, viewer.standing.waits[node.id])
     return next((each for each in awaited if each.status in ("draft", "cancelled", "done")), None)
 
 
-def _after_a_limit(viewer: Viewer, node: Node) -> str:
+def _after_a_limit(viewer: Viewer, node: StoredTask) -> str:
     spent = (each for each in budgets_of(node, viewer.usage[node.id]) if each.is_spent)
     more = "".join(f" {each.flag} {math.ceil(each.used * 2)}" for each in spent)
     return (f"hydra task edit {node.name}{more} && " if more else "") + f"hydra task retry {node.name}"
 
 
-def _unmerged(viewer: Viewer, top: Node) -> list[str]:
+def _unmerged(viewer: Viewer, top: StoredTask) -> list[str]:
     """Hydra's own branches on which work waits for `hydra land`."""
     graph = viewer.graph
     landed = (each for each in graph.leaves(top) if each.landed and not each.merged)

@@ -13,7 +13,7 @@ from hydra_daemon.store.messages import HYDRA
 from hydra_daemon.task_model import FieldChange, Status, in_words
 from hydra_daemon.tasks import fields
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import UNDER_WAY, Node
+from hydra_daemon.tasks.stored_task import UNDER_WAY, StoredTask
 
 USER = "user"
 """Who made a change, if neither Hydra nor an agent did."""
@@ -33,7 +33,7 @@ class Revision:
     graph: Graph
     rows: list[tuple[int, str, str, str]] = field(default_factory=list)
     history: list[tuple[int, str]] = field(default_factory=list)
-    removed: list[Node] = field(default_factory=list)
+    removed: list[StoredTask] = field(default_factory=list)
     events: list[str] = field(default_factory=list)
 
 
@@ -41,12 +41,12 @@ def revision_of(before: Graph, asked: Graph, after: Graph, number: int, by: str,
     """`asked` is the graph as `by` left it, and `after` is what the scheduler made of that."""
     revision, stamped = Revision(number, after), []
 
-    def announce(node: Node, kind: str, text: str, **data: Any) -> None:
+    def announce(node: StoredTask, kind: str, text: str, **data: Any) -> None:
         data = {"revision": number, "by": by} | data
         event = Event(0, at, f"task.{kind}", text, task=node.name, task_id=node.id, data=data)
         revision.events.append(dump(event))
 
-    def remember(node: Node, author: str, name: str, *values: Any) -> None:
+    def remember(node: StoredTask, author: str, name: str, *values: Any) -> None:
         revision.history.append((node.seq, dump(FieldChange(number, at, author, name, *values))))
 
     for node in (each for each in after if each is not before.nodes.get(each.id)):
@@ -82,18 +82,18 @@ def revision_of(before: Graph, asked: Graph, after: Graph, number: int, by: str,
     return revision
 
 
-def counts_of(graph: Graph, node: Node) -> dict[Status, int]:
+def counts_of(graph: Graph, node: StoredTask) -> dict[Status, int]:
     return dict(Counter(each.status for each in graph.leaves(node)))
 
 
-def edited_fields(old: Node, node: Node) -> list[str]:
+def edited_fields(old: StoredTask, node: StoredTask) -> list[str]:
     plain = [name for name in fields.PLAIN if getattr(old, name) != getattr(node, name)]
     return plain + [
         name for name in old.settings | node.settings if old.settings.get(name) != node.settings.get(name)
     ]
 
 
-def _lesser_news(old: Node, node: Node) -> tuple[str, str]:
+def _lesser_news(old: StoredTask, node: StoredTask) -> tuple[str, str]:
     if len(node.notes) > len(old.notes):
         return "noted", f"a note: {one_line(node.notes[-1].text)}"
     if node.merged and node.merged != old.merged:

@@ -26,33 +26,33 @@ from hydra_daemon.store.containment import MOST_FAULTS
 from hydra_daemon.task_model import Status
 from hydra_daemon.tasks import limits
 from hydra_daemon.tasks.events import (
-    Cancelled,
     Conditions,
+    ConditionsChanged,
     DeclaredDone,
     Event,
     Failed,
     Faulted,
     HasLanded,
-    Launched,
-    Looked,
     Merged,
     NotMerged,
     Progress,
     Released,
     Returned,
     RunEnded,
+    RunLaunched,
     Started,
     Stopped,
+    TaskCancelled,
     Told,
     Trouble,
 )
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import FINISHED, NO_USAGE, UNDER_WAY, Node
-from hydra_daemon.tasks.standing import Standing
+from hydra_daemon.tasks.readiness import Readiness
+from hydra_daemon.tasks.stored_task import FINISHED, NO_USAGE, UNDER_WAY, StoredTask
 
 MOST_RETURNS = 2
 LANDED_BY_HAND = "landed by hand"
-ON_A_WORD = "marked as done by hand"
+DONE_BY_HAND = "marked as done by hand"
 """The reason of a task that is done without having landed."""
 
 
@@ -63,13 +63,13 @@ def step(graph: Graph, event: Event, conditions: Conditions) -> Graph:
 def take(graph: Graph, event: Event, now: float) -> Graph:
     """The event alone. Several may be taken before one `settle`."""
     match event:
-        case Looked():
+        case ConditionsChanged():
             return graph
         case Started(task=task):
             return graph.updated(_started(graph, graph[task], event, now))
         case Stopped(task=task, reason=reason):
             return graph.updated(_with_status(each, "draft", reason) for each in _stoppable(graph, task))
-        case Cancelled(task=task):
+        case TaskCancelled(task=task):
             return graph.updated(_cancelled(graph, graph[task]))
         case DeclaredDone(task=task):
             return graph.updated(_declared_done(graph, graph[task]))
@@ -91,13 +91,13 @@ def take(graph: Graph, event: Event, now: float) -> Graph:
 def settle(graph: Graph, conditions: Conditions) -> Graph:
     graph = graph.updated(limits.reviewed(graph, conditions))
     graph = graph.updated(_over_a_limit(graph))
-    standing = Standing(graph)
+    standing = Readiness(graph)
     if (filled := graph.updated(_slots_filled(graph, standing, conditions))) is not graph:
-        graph, standing = filled, Standing(filled)
+        graph, standing = filled, Readiness(filled)
     return graph.updated(_parents(graph, standing))
 
 
-def pause_of(graph: Graph, node: Node, conditions: Conditions) -> str | None:
+def pause_of(graph: Graph, node: StoredTask, conditions: Conditions) -> str | None:
     """Why it cannot start for now, if one of its agents is of a kind that cannot work."""
     if not conditions.paused:
         return None
@@ -112,7 +112,7 @@ def pause_of(graph: Graph, node: Node, conditions: Conditions) -> str | None:
 # What a person asks for
 
 
-def _started(graph: Graph, named: Node, wish: Started, now: float) -> Iterator[Node]:
+def _started(graph: Graph, named: StoredTask, wish: Started, now: float) -> Iterator[StoredTask]:
     leaves = graph.leaves(named)
     meant = {each.id for each in leaves if _is_meant(graph, each, named, wish)}
     if (
@@ -135,13 +135,15 @@ def _started(graph: Graph, named: Node, wish: Started, now: float) -> Iterator[N
     for node in (changed[each.id] for each in queued):
         if node.id in meant:
             news = (*node.news, wish.hint) if wish.hint else node.news
-            node = replace(_with_status(node, "queued"), returns=0, faults=0, news=news, afresh=wish.afresh)
+            node = replace(
+                _with_status(node, "queued"), failed_landings=0, faults=0, news=news, afresh=wish.afresh
+            )
         environment = (wish.keeps_environment and node.environment) or wish.environment
         changed[node.id] = replace(node, environment=environment)
     return iter(changed.values())
 
 
-def _is_meant(graph: Graph, leaf: Node, named: Node, wish: Started) -> bool:
+def _is_meant(graph: Graph, leaf: StoredTask, named: StoredTask, wish: Started) -> bool:
     """Starting a whole tree again must not run again what is stuck, nor what a person gave up."""
     match leaf.status:
         case "draft":
@@ -151,7 +153,7 @@ def _is_meant(graph: Graph, leaf: Node, named: Node, wish: Started) -> bool:
         case "cancelled":
             return named.status == "cancelled"
         case "done":
-            return leaf is named and leaf.reason == ON_A_WORD
+            return leaf is named and leaf.reason == DONE_BY_HAND
         case "running":  # its agents may be at an error that only the new settings mend
             is_outdated = wish.restarts or leaf.launched_with != graph.signature(leaf)
             return wish.is_retry and leaf.duty == "follow" and is_outdated
@@ -159,13 +161,13 @@ def _is_meant(graph: Graph, leaf: Node, named: Node, wish: Started) -> bool:
             return False
 
 
-def _stoppable(graph: Graph, task: str | None) -> Iterator[Node]:
+def _stoppable(graph: Graph, task: str | None) -> Iterator[StoredTask]:
     for leaf in graph.leaves(graph[task]) if task else filter(graph.is_leaf, graph):
         if leaf.status in UNDER_WAY or (leaf.id == task and leaf.status in ("stuck", "cancelled")):
             yield leaf
 
 
-def _cancelled(graph: Graph, named: Node) -> Iterator[Node]:
+def _cancelled(graph: Graph, named: StoredTask) -> Iterator[StoredTask]:
     for node in (each for each in graph.family(named) if each.status not in FINISHED):
         yield (
             _with_status(node, "cancelled", "cancelled on request")
@@ -174,22 +176,22 @@ def _cancelled(graph: Graph, named: Node) -> Iterator[Node]:
         )
 
 
-def _declared_done(graph: Graph, named: Node) -> Iterator[Node]:
+def _declared_done(graph: Graph, named: StoredTask) -> Iterator[StoredTask]:
     if not graph.is_leaf(named):
         for part in graph.parts(named):
             yield from () if part.status in FINISHED else _declared_done(graph, part)
     elif named.takes_a_slot:
         raise HydraError(f"{named.name} is still at work. First `hydra task stop {named.name}`.")
     elif named.status != "done":
-        yield _with_status(named, "done", ON_A_WORD)
+        yield _with_status(named, "done", DONE_BY_HAND)
 
 
 # What the driver reports
 
 
-def _progressed(graph: Graph, node: Node, news: Progress, now: float) -> Node:
+def _progressed(graph: Graph, node: StoredTask, news: Progress, now: float) -> StoredTask:
     match news:
-        case Launched(run=run, told=told, signature=signature):
+        case RunLaunched(run=run, told=told, signature=signature):
             if node.run not in (None, run):
                 node = replace(node, earlier_usage=node.earlier_usage + node.usage, usage=NO_USAGE)
                 node = replace(node, earlier_runs=(*node.earlier_runs, node.run))
@@ -206,9 +208,11 @@ def _progressed(graph: Graph, node: Node, news: Progress, now: float) -> Node:
             return _run_ended(graph, node, news, now)
         case HasLanded():  # It is so, whatever a person has asked for meanwhile
             return _done(replace(node, landed=news.landed, landed_from=news.before), news.remark, now)
-        case Returned(why=why) if node.status == "landing" and node.returns < MOST_RETURNS:
+        case Returned(why=why) if node.status == "landing" and node.failed_landings < MOST_RETURNS:
             text = f"it went back to its builder: {why}"
-            return replace(_with_status(node, "running", text), duty="launch", returns=node.returns + 1)
+            return replace(
+                _with_status(node, "running", text), duty="launch", failed_landings=node.failed_landings + 1
+            )
         case Returned(why=why):
             return _failed(
                 graph, node, Trouble(f"it could not be landed, after {MOST_RETURNS} returns: {why}"), now
@@ -225,7 +229,7 @@ def _progressed(graph: Graph, node: Node, news: Progress, now: float) -> Node:
             assert_never(news)
 
 
-def _run_ended(graph: Graph, node: Node, end: RunEnded, now: float) -> Node:
+def _run_ended(graph: Graph, node: StoredTask, end: RunEnded, now: float) -> StoredTask:
     if end.trouble:
         return _failed(graph, node, end.trouble, now)
     if node.status != "running":
@@ -237,39 +241,41 @@ def _run_ended(graph: Graph, node: Node, end: RunEnded, now: float) -> Node:
     return _done(node, end.remark, now)
 
 
-def _failed(graph: Graph, node: Node, trouble: Trouble, now: float) -> Node:
+def _failed(graph: Graph, node: StoredTask, trouble: Trouble, now: float) -> StoredTask:
     if node.status not in ("running", "landing"):
         return _released(node, now)
-    if trouble.is_suspect and trouble.before_any_turn and Standing(graph).suspicion(node):
+    if trouble.is_suspect and trouble.before_any_turn and Readiness(graph).suspicion(node):
         return _released(_with_status(node, "queued"), now)  # it was already starting when the rest were held
     return _released(_stuck(graph, node, trouble), now)
 
 
-def _stuck(graph: Graph, node: Node, trouble: Trouble) -> Node:
+def _stuck(graph: Graph, node: StoredTask, trouble: Trouble) -> StoredTask:
     return _with_status(
         node, "stuck", trouble.text, suspect=graph.signature(node) if trouble.is_suspect else None
     )
 
 
-def _done(node: Node, remark: str | None, now: float) -> Node:
+def _done(node: StoredTask, remark: str | None, now: float) -> StoredTask:
     tidy: dict[str, Any] = {"duty": "tidy", "environment": node.environment, "news": ()}
     return replace(_released(_with_status(node, "done", remark), now), **tidy)
 
 
-def _released(node: Node, now: float) -> Node:
+def _released(node: StoredTask, now: float) -> StoredTask:
     seconds = node.seconds + (max(0, now - node.slot_since) if node.slot_since is not None else 0)
     return _forgetting(replace(node, duty=None, slot_since=None, seconds=round(seconds, 3)))
 
 
-def _with_status(node: Node, status: Status, reason: str | None = None, suspect: str | None = None) -> Node:
+def _with_status(
+    node: StoredTask, status: Status, reason: str | None = None, suspect: str | None = None
+) -> StoredTask:
     return _forgetting(replace(node, status=status, reason=reason, suspect=suspect))
 
 
-def _forgetting(node: Node) -> Node:
+def _forgetting(node: StoredTask) -> StoredTask:
     return replace(node, environment=None) if node.status in FINISHED and node.duty is None else node
 
 
-def _acquitted(graph: Graph, vouched_for: list[Node]) -> list[Node]:
+def _acquitted(graph: Graph, vouched_for: list[StoredTask]) -> list[StoredTask]:
     """The suspects that have the settings of tasks which are done, or which a person has just started."""
     suspects = [each for each in graph if each.suspect]
     signatures = set(map(graph.signature, vouched_for)) if suspects else set()
@@ -279,7 +285,7 @@ def _acquitted(graph: Graph, vouched_for: list[Node]) -> list[Node]:
 # What follows
 
 
-def _over_a_limit(graph: Graph) -> Iterator[Node]:
+def _over_a_limit(graph: Graph) -> Iterator[StoredTask]:
     """Work that is complete still lands."""
     for node in (each for each in graph if each.status == "running" and graph.is_leaf(each)):
         if holder := next((each for each in graph.lineage(node) if each.spent), None):
@@ -287,7 +293,7 @@ def _over_a_limit(graph: Graph) -> Iterator[Node]:
             yield _with_status(node, "stuck", f"{whose}{holder.spent}")
 
 
-def _slots_filled(graph: Graph, standing: Standing, conditions: Conditions) -> Iterator[Node]:
+def _slots_filled(graph: Graph, standing: Readiness, conditions: Conditions) -> Iterator[StoredTask]:
     ready = [each for each in graph if standing.is_ready(each) and not pause_of(graph, each, conditions)]
     ready.sort(key=lambda each: (-(graph.nearest(each, "priority") or 0), each.seq))
     busy = [each for each in graph if each.takes_a_slot]
@@ -303,7 +309,7 @@ def _slots_filled(graph: Graph, standing: Standing, conditions: Conditions) -> I
                 return
 
 
-def _parents(graph: Graph, standing: Standing) -> Iterator[Node]:
+def _parents(graph: Graph, standing: Readiness) -> Iterator[StoredTask]:
     for node in map(graph.__getitem__, graph.shape.children):
         status = standing.status[node.id]
         reason = standing.why_stuck(node) if status == "stuck" else None

@@ -7,12 +7,12 @@ from hydra_daemon.task_model import Status, Task
 from hydra_daemon.tasks import fields
 from hydra_daemon.tasks.events import Conditions
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import Node
+from hydra_daemon.tasks.readiness import Readiness, usage_of_each
 from hydra_daemon.tasks.scheduler import pause_of
-from hydra_daemon.tasks.standing import Standing, usage_of_each
+from hydra_daemon.tasks.stored_task import StoredTask
 
 
-def workspace_of(node: Node, folder: Path) -> Path:
+def workspace_of(node: StoredTask, folder: Path) -> Path:
     """With a part of its id, since a workspace may outlast its task, and the name be given again."""
     return folder / f"{node.name}-{node.id[2:6]}"
 
@@ -21,7 +21,7 @@ class Viewer:
     """Of one graph. Making it takes time in proportion to the graph, and each view then takes little."""
 
     def __init__(self, graph: Graph, conditions: Conditions, workspaces: Path) -> None:
-        self.graph, self.conditions, self.standing = graph, conditions, Standing(graph)
+        self.graph, self.conditions, self.standing = graph, conditions, Readiness(graph)
         self._workspaces = workspaces
         self.usage = usage_of_each(graph, conditions.usage)
         self._counts: dict[str, Counter[Status]] = defaultdict(Counter)
@@ -33,7 +33,7 @@ class Viewer:
                 if each is not leaf:
                     self._counts[each.id][leaf.status] += 1
 
-    def task(self, node: Node) -> Task:
+    def task(self, node: StoredTask) -> Task:
         graph, usage = self.graph, self.usage[node.id]
         landed = node.landed if graph.is_leaf(node) else None
         if node.status == "done" and not graph.is_leaf(node):
@@ -81,7 +81,7 @@ class Viewer:
             changed_at=node.changed_at or node.created_at,
         )
 
-    def reason(self, node: Node) -> str | None:
+    def reason(self, node: StoredTask) -> str | None:
         if node.status == "running" and (wait := self.conditions.waits.get(node.id)):
             return wait.text
         if node.status != "queued":
@@ -95,9 +95,9 @@ class Viewer:
         pause = pause_of(self.graph, node, self.conditions)
         return f"it is paused while {pause}" if pause else "it waits for a slot (HYDRA_MAX_TASKS)"
 
-    def is_paused(self, node: Node) -> bool:
+    def is_paused(self, node: StoredTask) -> bool:
         return self.standing.is_ready(node) and bool(pause_of(self.graph, node, self.conditions))
 
-    def draft_awaited(self, node: Node) -> Node | None:
+    def draft_awaited(self, node: StoredTask) -> StoredTask | None:
         awaited = map(self.graph.__getitem__, self.standing.waits[node.id])
         return next((each for each in awaited if each.status == "draft"), None)

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import Node
+from hydra_daemon.tasks.stored_task import StoredTask
 
 _LONGEST_CONTEXT = 20_000
 _LONGEST_SUMMARY = 4000
 _MOST_DEPENDENCIES = 50
 
 
-def topic(graph: Graph, node: Node, workspace: Path) -> str:
+def topic(graph: Graph, node: StoredTask, workspace: Path) -> str:
     parts = (
         node.title,
         node.description,
@@ -33,7 +33,7 @@ def topic(graph: Graph, node: Node, workspace: Path) -> str:
     return "\n\n".join(part.strip() for part in parts if part.strip())
 
 
-def amendment(edited: Node, *, is_own: bool) -> str:
+def amendment(edited: StoredTask, *, is_own: bool) -> str:
     whose = "This task" if is_own else f"The task `{edited.name}`, of which yours is a part,"
     return f"{whose} has been edited, and now reads:\n\n{edited.title}\n\n{edited.description}".strip()
 
@@ -44,7 +44,7 @@ def new_set_up(setup: str) -> str:
     )
 
 
-def _dependencies(graph: Graph, node: Node) -> Iterator[str]:
+def _dependencies(graph: Graph, node: StoredTask) -> Iterator[str]:
     done = {
         each.id: each for it in graph.dependencies(node) for each in graph.leaves(it) if each.status == "done"
     }
@@ -60,6 +60,6 @@ def _dependencies(graph: Graph, node: Node) -> Iterator[str]:
         yield f"So were {len(done) - _MOST_DEPENDENCIES:,} more. Hydra's `list_tasks` has them."
 
 
-def _clipped(text: str, length: int, node: Node) -> str:
+def _clipped(text: str, length: int, node: StoredTask) -> str:
     rest = f"… (Hydra's `get_task` has all of {node.name}.)"
     return text if len(text) <= length else f"{text[:length]}{rest}"

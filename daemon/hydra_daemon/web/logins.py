@@ -27,7 +27,7 @@ class Login(msgspec.Struct, frozen=True):
     key: str
 
 
-class _Stored(msgspec.Struct):
+class _StoredLogins(msgspec.Struct):
     port: int
     logins: list[Login]
     version: int = 1
@@ -57,7 +57,7 @@ class Logins:
         self._links = _OneTimeCodes(LINK_LIFETIME)
         self._challenges = _OneTimeCodes(_CHALLENGE_LIFETIME)
         remembered = store.remembered("web_logins")
-        stored = load(remembered, _Stored) if remembered else _Stored(port, [])
+        stored = load(remembered, _StoredLogins) if remembered else _StoredLogins(port, [])
         self._logins = stored.logins
         if stored.port != port:  # those tabs may now talk to a stranger, who could pass our challenges on
             self._logins = []
@@ -95,5 +95,5 @@ class Logins:
         return next((login for login in self._logins if login.id == login_id), None)
 
     def _keep(self, logins: list[Login]) -> None:
-        self._store.remember("web_logins", dump(_Stored(self._port, logins)))
+        self._store.remember("web_logins", dump(_StoredLogins(self._port, logins)))
         self._logins = logins

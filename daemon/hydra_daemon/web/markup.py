@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from hydra_daemon.api.results import Markup, Span
+from hydra_daemon.api.results import Markup, StyledText
 from hydra_daemon.base.text import TERMINAL_COMMANDS, harmless, well_formed
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def _link(address: str, node: "SyntaxTreeNode") -> Iterator[Markup | str]:
         yield from words if words == [address] else (*words, f" ({address})")
 
 
-def spans(output: str) -> list[list[Span]]:
+def spans(output: str) -> list[list[StyledText]]:
     """Line by line. Of a line that was overwritten, as by a progress bar, the last state."""
     from rich.ansi import AnsiDecoder
 
@@ -84,11 +84,11 @@ def spans(output: str) -> list[list[Span]]:
     return lines
 
 
-def _span(text: str, style: "Style | str" = "") -> Span:
+def _span(text: str, style: "Style | str" = "") -> StyledText:
     if isinstance(style, str):
-        return Span(harmless(text))
+        return StyledText(harmless(text))
     effects = tuple(each for each in _EFFECTS if getattr(style, each))
-    return Span(harmless(text), _colour(style.color), _colour(style.bgcolor), effects)
+    return StyledText(harmless(text), _colour(style.color), _colour(style.bgcolor), effects)
 
 
 def _colour(colour: "Color | None") -> int | str | None:

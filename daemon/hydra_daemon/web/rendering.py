@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import trio
 
 from hydra_daemon.api import table
-from hydra_daemon.api.params import Output, Texts
-from hydra_daemon.api.results import Markup, Span
+from hydra_daemon.api.params import OutputParams, Texts
+from hydra_daemon.api.results import Markup, StyledText
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.panes import Panes
@@ -26,7 +26,7 @@ class RenderingOperations:
         return await trio.to_thread.run_sync(lambda: list(map(markup.markdown, params.texts)))
 
     @handles(table.OUTPUT)
-    async def output(self, _: Caller, params: Output) -> list[list[Span]]:
+    async def output(self, _: Caller, params: OutputParams) -> list[list[StyledText]]:
         session = self.fleet.find(params.name)
         if params.stderr:
             session.require_launch()

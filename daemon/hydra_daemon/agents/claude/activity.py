@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from hydra_daemon.agents.asking import Asked
+from hydra_daemon.agents.asking import AgentQuestion
 from hydra_daemon.agents.claude.state import Status
 from hydra_daemon.agents.faults import after_api_error, fault_in
 from hydra_daemon.agents.reports import FORGOT, Doing
@@ -33,7 +33,7 @@ _DIALOGS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Signs:
+class ClaudeSignals:
     """All of them from the present life. Durations count only the time that the daemon was awake."""
 
     hook: HookRecord | None = None
@@ -54,11 +54,11 @@ class Signs:
     background: tuple[str, ...] = ()
     """The type of each job."""
     forgot: bool = False
-    unseen: Asked | None = None
+    unseen: AgentQuestion | None = None
     """A question for which the pane shows no dialog, and the status is `busy`."""
 
 
-def judge(signs: Signs, *, dialog_after: float) -> Doing:
+def judge(signs: ClaudeSignals, *, dialog_after: float) -> Doing:
     doing = _once_started(signs) if signs.started else _before_start(signs, dialog_after)
     # A job that a person ends in the pane fires no hook.
     none_left = doing.activity == "idle" and signs.status is not None and signs.status.status == "idle"
@@ -70,7 +70,7 @@ def api_fault(hook: HookRecord) -> Fault | None:
     return _API_ERRORS.get(hook.error) or fault_in(hook.detail) or fault_in(hook.error)
 
 
-def _before_start(signs: Signs, dialog_after: float) -> Doing:
+def _before_start(signs: ClaudeSignals, dialog_after: float) -> Doing:
     overdue = signs.age >= dialog_after
     if overdue and signs.status and signs.status.status != "waiting":  # its hooks are switched off
         return _by_status(signs.status)
@@ -84,7 +84,7 @@ def _before_start(signs: Signs, dialog_after: float) -> Doing:
     return Doing()
 
 
-def _once_started(signs: Signs) -> Doing:
+def _once_started(signs: ClaudeSignals) -> Doing:
     hook, status = signs.hook, signs.status
     if signs.unseen:
         return (
@@ -110,7 +110,7 @@ def _once_started(signs: Signs) -> Doing:
     return by_hook if by_status.activity in ("unknown", by_hook.activity) else by_status
 
 
-def _by_hook(hook: HookRecord, signs: Signs) -> Doing:
+def _by_hook(hook: HookRecord, signs: ClaudeSignals) -> Doing:
     match hook.event:
         case "SessionStart":
             return Doing("working" if signs.asked else "idle")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hydra_daemon.agents.claude.activity import STATUS_LAG, Signs, judge
+from hydra_daemon.agents.claude.activity import STATUS_LAG, ClaudeSignals, judge
 from hydra_daemon.agents.claude.costs import Costs
 from hydra_daemon.agents.claude.questions import ClaudeQuestions
 from hydra_daemon.agents.claude.state import (
@@ -122,7 +122,7 @@ class ClaudeObserver(Observer):
                 return Block(f"{hook.life}:{hook.id}:{since}", since, lifts_at, alone)
         return None
 
-    def _take_note(self, signs: Signs) -> None:
+    def _take_note(self, signs: ClaudeSignals) -> None:
         left = {name: self.subject.files.word(file) for name, file in LEFT_FILES.items()}
         self._left = {
             name: "manual" if value == "default" else value for name, value in left.items() if value
@@ -138,7 +138,7 @@ class ClaudeObserver(Observer):
             return marker.stat().st_mtime
         return None
 
-    def _signs(self, glance: Glance) -> Signs:
+    def _signs(self, glance: Glance) -> ClaudeSignals:
         subject = self.subject
         files, life, transcript = subject.files, subject.life, subject.transcript
         # In the order in which the hooks hand over from one to the next, so that a turn is never missed.
@@ -152,7 +152,7 @@ class ClaudeObserver(Observer):
         if status is None or status.status != "waiting":
             self._waiting_at = glance.now
         jobs = (line.split() for line in files.word("background").split("\n"))
-        return Signs(
+        return ClaudeSignals(
             hook=hook and self._without_secrets(hook),
             status=status,
             started=started,
@@ -186,7 +186,7 @@ class ClaudeObserver(Observer):
         return read_status(self._home, agent.pid) if agent else None
 
 
-def _holds_for(doing: Doing, signs: Signs, glance: Glance) -> float:
+def _holds_for(doing: Doing, signs: ClaudeSignals, glance: Glance) -> float:
     if signs.since_hook < STATUS_LAG:
         return _SOON
     if not signs.started and signs.age < glance.dialog_after:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from hydra_daemon.agents.asking import Asked, Questions, Reply, Settlement
+from hydra_daemon.agents.asking import AgentQuestion, Questions, Reply, Settlement
 from hydra_daemon.agents.claude import launching, requests
 from hydra_daemon.agents.claude.state import Status
 from hydra_daemon.agents.claude.transcript import ClaudeTranscript, digest_of
@@ -32,8 +32,8 @@ _LIFE_ENDED = Settlement(1, withdrawn="the life that asked it has ended")
 _UNREADABLE = Settlement(1, withdrawn="Hydra could not read it, so it was left to the pane")
 
 
-class _Request(NamedTuple):
-    asked: Asked
+class _HookRequest(NamedTuple):
+    asked: AgentQuestion
     payload: requests.Payload
     digest: str | None
     """Of the input, where the transcript has the same."""
@@ -44,9 +44,9 @@ class ClaudeQuestions(Questions):
         self._subject = subject
         self._status = status
         self._folder = subject.files / "questions"
-        self._read: dict[str, _Request] = {}
+        self._read: dict[str, _HookRequest] = {}
 
-    def look(self) -> list[Asked]:
+    def look(self) -> list[AgentQuestion]:
         try:
             keys = [name.removesuffix(".ask") for name in os.listdir(self._folder) if name.endswith(".ask")]
         except OSError:
@@ -80,7 +80,7 @@ class ClaudeQuestions(Questions):
                 with suppress(OSError):
                     self._file(key, suffix).unlink()
 
-    def _asked(self, key: str) -> Asked | None:
+    def _asked(self, key: str) -> AgentQuestion | None:
         if key not in self._read:
             try:
                 with open_regular(self._file(key, "ask")) as file:
@@ -88,7 +88,7 @@ class ClaudeQuestions(Questions):
                 if not wire.nests_within(payload, wire.MAX_NESTING // 2):
                     raise ValueError("it would not fit a frame")
                 asked = requests.question_in(payload, key, at)
-                self._read[key] = _Request(
+                self._read[key] = _HookRequest(
                     asked, payload, digest_of(asked.input) if asked.kind == "permission" else None
                 )
             except OSError:
@@ -101,7 +101,7 @@ class ClaudeQuestions(Questions):
                 return None
         return self._read[key].asked
 
-    def _settlement(self, asked: Asked) -> Settlement | None:
+    def _settlement(self, asked: AgentQuestion) -> Settlement | None:
         is_waiting = self._is_waiting(asked.key)  # first, since a hook that has its answer is soon gone
         if stored := self._stored(asked.key):
             self._ring(asked.key)  # a daemon may have died before it could
@@ -118,7 +118,7 @@ class ClaudeQuestions(Questions):
                 return self._stored(asked.key)
         return settlement
 
-    def _has_left_its_dialog(self, asked: Asked) -> bool:
+    def _has_left_its_dialog(self, asked: AgentQuestion) -> bool:
         if asked.hides_dialog:
             return False
         status, transcript = self._status(), self._subject.transcript

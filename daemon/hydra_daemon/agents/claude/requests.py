@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from hydra_daemon.agents.asking import Asked, Reply
+from hydra_daemon.agents.asking import AgentQuestion, Reply
 from hydra_daemon.model import QuestionPart
 
 Payload = dict[str, Any]
@@ -19,12 +19,14 @@ _EDITS = "all edits without asking (acceptEdits)"
 _TYPES = ("string", "number", "integer", "boolean")
 
 
-def question_in(payload: Payload, key: str, at: float) -> Asked:
+def question_in(payload: Payload, key: str, at: float) -> AgentQuestion:
     subagent = str(payload.get("agent_type") or "subagent") if "agent_id" in payload else None
     if "tool_name" not in payload:
         return replace(_form(payload, key, at), subagent=subagent)
     tool, given = str(payload["tool_name"]), dict(payload["tool_input"])
-    asked = Asked(key, "permission", tool, given, "", at, subagent=subagent, hides_dialog=bool(subagent))
+    asked = AgentQuestion(
+        key, "permission", tool, given, "", at, subagent=subagent, hides_dialog=bool(subagent)
+    )
     if tool == CHOICE_TOOL:
         parts = tuple(map(_choice, given["questions"]))
         return replace(asked, kind="choice", text="\n".join(each.text for each in parts), parts=parts)
@@ -116,7 +118,7 @@ def _choice(question: dict[str, Any]) -> QuestionPart:
     )
 
 
-def _form(payload: Payload, key: str, at: float) -> Asked:
+def _form(payload: Payload, key: str, at: float) -> AgentQuestion:
     schema = payload.get("requested_schema") or {}
     parts = tuple(
         _field(name, each, name in schema.get("required", ()))
@@ -124,7 +126,7 @@ def _form(payload: Payload, key: str, at: float) -> Asked:
     )
     details = {"url": payload["url"]} if payload.get("url") else {}
     server, message = str(payload["mcp_server_name"]), str(payload["message"])
-    return Asked(key, "form", server, schema, message, at, details, parts, hides_dialog=True)
+    return AgentQuestion(key, "form", server, schema, message, at, details, parts, hides_dialog=True)
 
 
 def _field(name: str, schema: dict[str, Any], required: bool) -> QuestionPart:

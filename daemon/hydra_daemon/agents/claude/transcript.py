@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hydra_daemon.agents.transcript import Refusal, Transcript, delivered_in
+from hydra_daemon.agents.transcript import DeniedCall, Transcript, delivered_in
 from hydra_daemon.base.times import iso
 from hydra_daemon.store.messages import ID_PATTERN
 
@@ -35,7 +35,7 @@ class _Entries(Transcript):
         self.own_tokens = 0
         self._since = since
         self._last_reply: tuple[object, int] = (None, 0)
-        self._open_calls: dict[str, tuple[Refusal, str]] = {}
+        self._open_calls: dict[str, tuple[DeniedCall, str]] = {}
         """Each with a digest of its input."""
         self._results = deque[tuple[str, str, str]](maxlen=_RESULTS_KEPT)
         """The tool, the digest and the time of each."""
@@ -75,7 +75,7 @@ class _Entries(Transcript):
                 (call["input"][key] for key in ("command", "file_path", "url") if key in call["input"]), ""
             )
             self._open_calls[call["id"]] = (
-                Refusal(call["id"], call["name"], str(given)),
+                DeniedCall(call["id"], call["name"], str(given)),
                 digest_of(call["input"]),
             )
         self._said = [*(self._said if reply["id"] == last_id else ()), _text(reply.get("content"))]

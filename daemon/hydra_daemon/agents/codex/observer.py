@@ -33,7 +33,7 @@ _FAULTS: dict[str, Fault] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Signs:
+class CodexSignals:
     started: bool
     """It has listed its tools, which it does only past its dialogs."""
     awaited: bool
@@ -44,7 +44,7 @@ class Signs:
     """It lost its rollout, and has had nothing since but the opening prompt."""
 
 
-def judge(signs: Signs, glance: Glance) -> Doing:
+def judge(signs: CodexSignals, glance: Glance) -> Doing:
     turn = signs.turn
     if not signs.started:
         return _before_start(glance, has_history=turn is not None)
@@ -98,7 +98,7 @@ class CodexObserver(Observer):
     def look(self, glance: Glance) -> Sighting:
         files, life, rollout = self.subject.files, self.subject.life, self._rollout
         turn, began_at = rollout.turn if rollout else None, int(files.word(f"{life}.offset") or 0)
-        signs = Signs(
+        signs = CodexSignals(
             started=files.of_life(life, "tools").exists(),
             awaited=files.of_life(life, "asked").exists() and (turn is None or turn.offset <= began_at),
             turn=turn,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from hydra_daemon.agents.transcript import Refusal, Transcript, delivered_in
+from hydra_daemon.agents.transcript import DeniedCall, Transcript, delivered_in
 from hydra_daemon.base.times import from_iso
 
 _OF_INTEREST = re.compile(
@@ -43,14 +43,14 @@ class Rollout(Transcript):
         """Codex's own subagents have rollouts of their own, which are not read."""
         self._since = since
         self._total = 0
-        self._open_calls: dict[str, Refusal] = {}
+        self._open_calls: dict[str, DeniedCall] = {}
 
     @property
     def turn_is_open(self) -> bool:
         return self.turn is not None and self.turn.kind == "task_started"
 
     @property
-    def open_calls(self) -> list[Refusal]:
+    def open_calls(self) -> list[DeniedCall]:
         """Oldest first."""
         return list(self._open_calls.values())
 
@@ -87,9 +87,9 @@ class Rollout(Transcript):
                     self.note_prompt(delivered_in(text), text)
             case {"type": "function_call", "call_id": call, "name": tool, "arguments": given} if is_own:
                 self.has_delegated |= tool == "spawn_agent"
-                self._open_calls[call] = Refusal(call, tool, given)
+                self._open_calls[call] = DeniedCall(call, tool, given)
             case {"type": "custom_tool_call", "call_id": call, "name": tool, "input": given} if is_own:
-                self._open_calls[call] = Refusal(call, tool, given)
+                self._open_calls[call] = DeniedCall(call, tool, given)
             case {"type": "custom_tool_call_output", "call_id": call}:
                 self._open_calls.pop(call, None)
             case {"type": "function_call_output", "call_id": call, "output": output} if (

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hydra_daemon.agents.profiles import BUILT_IN, load_profiles
-from hydra_daemon.base.changes import Changes
 from hydra_daemon.base.config import LiveConfig
+from hydra_daemon.base.wakeup import Wakeup
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.threads import off_the_loop
 from hydra_daemon.runs.record import Record
@@ -16,14 +16,14 @@ from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.tasks.events import Conditions, Wait
+from hydra_daemon.tasks.events import AgentWait, Conditions
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import Node, Usage
+from hydra_daemon.tasks.stored_task import StoredTask, Usage
 
 _PAUSING = {"rate_limit": "is at a usage limit", "auth": "is logged out"}
 
 
-async def notice_changes(changes: Changes, session: TrackedSession) -> None:
+async def notice_changes(changes: Wakeup, session: TrackedSession) -> None:
     """Serves a session, and announces whatever of it goes into the conditions."""
 
     def look() -> tuple[object, ...]:
@@ -32,12 +32,12 @@ async def notice_changes(changes: Changes, session: TrackedSession) -> None:
 
     while True:
         seen = look()
-        await session.changes.until(lambda: look() != seen)  # noqa: B023 - it is awaited at once
+        await session.wakeup.until(lambda: look() != seen)  # noqa: B023 - it is awaited at once
         changes.announce()
 
 
 @dataclass(frozen=True, slots=True)
-class Lookout:
+class ConditionReader:
     fleet: Fleet
     runs: Runs
     config: LiveConfig
@@ -62,18 +62,20 @@ class Lookout:
         following = (node for node in graph if node.duty == "follow")
         return {node.id: runner for node in following if (runner := self.runs.runner(node.run))}
 
-    def _usage(self, node: Node) -> Usage:
+    def _usage(self, node: StoredTask) -> Usage:
         if runner := self.runs.runner(node.run):
-            return usage_of(runner.cast.with_spending(runner.record))
+            return usage_of(runner.participants.with_spending(runner.record))
         # Its run has ended, and the task has yet to be told: what it spent must not drop out of a limit.
         return usage_of(record) if (record := self.runs.stored(node.run)) else node.usage
 
-    def _wait(self, runner: Runner) -> Wait | None:
-        if runner.state.outcome or (text := runner.cast.waiting_on()) is None:
+    def _wait(self, runner: Runner) -> AgentWait | None:
+        if runner.state.outcome or (text := runner.participants.waiting_on()) is None:
             return None
         asking, long_ago = _asking(runner), self.now() - self.config.current.task_patience
         is_overdue = any(each.activity_since <= long_ago for each in asking)
-        return Wait(text, asking[0].how_to_attend if asking else None, is_overdue, not runner.state.turns)
+        return AgentWait(
+            text, asking[0].how_to_attend if asking else None, is_overdue, not runner.state.turns
+        )
 
     async def _paused(self) -> dict[str, str]:
         kinds = {each.kind.name: f"{each.name} {pause}" for each in self.fleet if (pause := _pause(each))}
@@ -95,4 +97,4 @@ def _pause(session: TrackedSession) -> str | None:
 
 
 def _asking(runner: Runner) -> list[TrackedSession]:
-    return [each for each in runner.cast.sessions() if each.doing.activity == "needs_input"]
+    return [each for each in runner.participants.sessions() if each.doing.activity == "needs_input"]

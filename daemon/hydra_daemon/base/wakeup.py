@@ -20,7 +20,7 @@ async def any_of(events: list[trio.Event]) -> None:
             nursery.start_soon(wait, event)
 
 
-class Changes:
+class Wakeup:
     def __init__(self) -> None:
         self._event = trio.Event()
 

@@ -16,7 +16,7 @@ _HELD = ("blocked", "needs_input")
 _AT_HAND: dict[str, Condition] = {"working": "working", "idle": "idle"}
 
 
-class Cast:
+class Participants:
     def __init__(self, members: Callable[[], dict[str, Member]], fleet: Fleet) -> None:
         self._found: dict[str, TrackedSession] = {}
         """By id. Kept, so that a session that is removed still has its diagnosis."""

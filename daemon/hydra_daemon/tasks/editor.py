@@ -18,19 +18,19 @@ from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.runs import RunStore
 from hydra_daemon.tasks import remarks, scheduler
-from hydra_daemon.tasks.board import Board, key_of
-from hydra_daemon.tasks.editing import ROOTS, Editor
+from hydra_daemon.tasks.board import LiveBoard, key_of
+from hydra_daemon.tasks.conditions import ConditionReader
+from hydra_daemon.tasks.editing import ROOTS, Author
 from hydra_daemon.tasks.events import Started, Wish
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.launching import Launcher, Rehearsal
-from hydra_daemon.tasks.lookout import Lookout
-from hydra_daemon.tasks.node import Node
+from hydra_daemon.tasks.launching import Launcher, LaunchPreview
 from hydra_daemon.tasks.revisions import USER
+from hydra_daemon.tasks.stored_task import StoredTask
 from hydra_daemon.tasks.views import Viewer
 
 T = TypeVar("T")
 
-Decision = Callable[[Graph, Editor], tuple[Graph, Sequence[Wish]]]
+Decision = Callable[[Graph, Author], tuple[Graph, Sequence[Wish]]]
 """Pure: the graph with its edits, and what is asked of the scheduler."""
 
 _NOT_STARTED = "{task} could not run, so nothing was started. {error}"
@@ -69,9 +69,9 @@ class Pending:
 
 
 @dataclass(frozen=True, slots=True)
-class Desk:
-    board: Board
-    lookout: Lookout
+class TaskEditor:
+    board: LiveBoard
+    condition_reader: ConditionReader
     launcher: Launcher
     fleet: Fleet
     runs: RunStore
@@ -80,7 +80,7 @@ class Desk:
     async def read(self, look: Callable[[Viewer], T]) -> T:
         """`look` runs in a thread."""
         graph = self.board.graph
-        conditions = await self.lookout.conditions(graph)
+        conditions = await self.condition_reader.conditions(graph)
         return await trio.to_thread.run_sync(lambda: look(Viewer(graph, conditions, self.workspaces)))
 
     @asynccontextmanager
@@ -90,34 +90,34 @@ class Desk:
         """Nothing is changed unless the block commits."""
         async with self.board.turn:
             held = {name.lower() for name in (*self.runs.names(), *(each.name for each in self.fleet))}
-            editor = Editor(
+            author = Author(
                 agent or USER, iso(), held, is_agent=agent is not None, is_directory=os.path.isdir
             )
             before = self.board.graph
             graph, wishes = await trio.to_thread.run_sync(
-                _decided, decide, before, editor, self.lookout.now()
+                _decided, decide, before, author, self.condition_reader.now()
             )
             said = await self._rehearse_starts(graph, wishes, env) if env else []
             await self._rehearse_edits(before, graph, env)
-            revision = await self.board.prepare(graph, editor.name)
+            revision = await self.board.prepare(graph, author.name)
             commit = partial(self.board.commit, revision, env.variables if env else None)
             yield Pending(before, revision.graph, wishes, said, commit)
 
     async def at_rest(self, task_id: str) -> None:
         """Until what was stopped beneath the task has no agents left, and what is done is cleared away."""
 
-        def is_leaving(node: Node) -> bool:
+        def is_leaving(node: StoredTask) -> bool:
             return node.duty is not None and node.status not in ("running", "landing")
 
         def holds() -> bool:
             graph = self.board.graph
             return task_id not in graph.nodes or not any(map(is_leaving, graph.leaves(graph[task_id])))
 
-        await self.board.changes.until(holds)
+        await self.board.wakeup.until(holds)
 
     async def _rehearse_starts(self, graph: Graph, wishes: Sequence[Wish], env: Environment) -> list[str]:
         started = [graph[wish.task] for wish in wishes if isinstance(wish, Started)]
-        rehearsals: list[tuple[Rehearsal, list[str]]] = []
+        rehearsals: list[tuple[LaunchPreview, list[str]]] = []
         for alike in await trio.to_thread.run_sync(_queued_alike, graph, started):
             variables = self.board.environment(alike[0]) or env.variables
             with _blaming(alike[0], _NOT_STARTED):
@@ -141,7 +141,7 @@ class Desk:
 
 
 @contextmanager
-def _blaming(node: Node, wording: str) -> Iterator[None]:
+def _blaming(node: StoredTask, wording: str) -> Iterator[None]:
     try:
         yield
     except StoreError:
@@ -150,14 +150,14 @@ def _blaming(node: Node, wording: str) -> Iterator[None]:
         raise type(error)(wording.format(task=node.name, error=error)) from None
 
 
-def _decided(decide: Decision, graph: Graph, editor: Editor, now: float) -> tuple[Graph, Sequence[Wish]]:
-    graph, wishes = decide(graph, editor)
+def _decided(decide: Decision, graph: Graph, author: Author, now: float) -> tuple[Graph, Sequence[Wish]]:
+    graph, wishes = decide(graph, author)
     for wish in wishes:
         graph = scheduler.take(graph, wish, now)
     return graph, wishes
 
 
-def _set_anew(before: Graph, graph: Graph) -> Iterator[Node]:
+def _set_anew(before: Graph, graph: Graph) -> Iterator[StoredTask]:
     """The tasks that were queued, and whose launch an edit of theirs or of a parent's has changed."""
     launch_of = attrgetter("settings", *ROOTS)
     for node in graph:
@@ -166,9 +166,9 @@ def _set_anew(before: Graph, graph: Graph) -> Iterator[Node]:
             yield from (each for each in leaves if before[each.id].status == "queued")
 
 
-def _queued_alike(graph: Graph, tasks: Iterable[Node]) -> list[list[Node]]:
+def _queued_alike(graph: Graph, tasks: Iterable[StoredTask]) -> list[list[StoredTask]]:
     """Those that are queued beneath these, in groups of which one can stand for all."""
-    groups: dict[object, list[Node]] = {}
+    groups: dict[object, list[StoredTask]] = {}
     for node in {leaf.id: leaf for each in tasks for leaf in graph.leaves(each)}.values():
         if node.status == "queued":
             limits = tuple(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from hydra_daemon.base.text import some_of
 from hydra_daemon.task_model import Status
 from hydra_daemon.tasks.graph import Graph
-from hydra_daemon.tasks.node import NO_USAGE, Node, Usage
+from hydra_daemon.tasks.stored_task import NO_USAGE, StoredTask, Usage
 
 SUSPECTS_TO_HOLD = 2
 """So many tasks must have failed under the same settings, with none done since, before the rest are held."""
@@ -15,7 +15,7 @@ _PRECEDENCE: tuple[Status, ...] = ("running", "queued", "stuck", "draft", "done"
 """A parent has the first of these that one of its parts has."""
 
 
-class Standing:
+class Readiness:
     def __init__(self, graph: Graph) -> None:
         self.status: dict[str, Status] = {}
         self.waits: dict[str, tuple[str, ...]] = {}
@@ -30,17 +30,17 @@ class Standing:
         for task_id, is_end in graph.shape.moments:
             (self._end if is_end else self._begin)(graph[task_id])
 
-    def is_ready(self, node: Node) -> bool:
+    def is_ready(self, node: StoredTask) -> bool:
         is_free = node.status == "queued" and node.duty is None and self._graph.is_leaf(node)
         return is_free and not self.waits[node.id] and node.id not in self.held
 
-    def suspicion(self, node: Node) -> str | None:
+    def suspicion(self, node: StoredTask) -> str | None:
         """Why its settings are thought to be at fault, if they are."""
         if self._suspects and (names := self._suspects.get(self._graph.signature(node))):
             return f"{some_of(names, 3)} failed one after another, and it has the same settings"
         return None
 
-    def why_stuck(self, parent: Node) -> str | None:
+    def why_stuck(self, parent: StoredTask) -> str | None:
         parts = self._graph.parts(parent)
         stuck = [each.name for each in parts if self.status[each.id] == "stuck"]
         held = (f"{each.name} {self.held[each.id]}" for each in parts if each.id in self.held)
@@ -48,14 +48,14 @@ class Standing:
             f"{some_of(stuck, 5)} {'are' if stuck[1:] else 'is'} stuck" if stuck else next(held, None)
         )
 
-    def _begin(self, node: Node) -> None:
+    def _begin(self, node: StoredTask) -> None:
         own = tuple(each for each in node.after if self.status[each] != "done" or each in self.with_gaps)
         parent = self._graph[node.parent] if node.parent else None
         self.waits[node.id] = (*own, *self.waits[parent.id]) if parent else own
         from_above = parent and (self._obstacles[parent.id] or _spent(parent))
         self._obstacles[node.id] = from_above or next(filter(None, map(self._in_the_way, own)), None)
 
-    def _end(self, node: Node) -> None:
+    def _end(self, node: StoredTask) -> None:
         obstacle, parts = self._obstacles[node.id], self._graph.parts(node)
         if parts:
             found = {self._as_a_part(each, holds_count=not obstacle) for each in parts}
@@ -71,7 +71,7 @@ class Standing:
         if status == "queued" and obstacle:
             self.held[node.id] = obstacle
 
-    def _as_a_part(self, node: Node, *, holds_count: bool) -> Status:
+    def _as_a_part(self, node: StoredTask, *, holds_count: bool) -> Status:
         """A part that is held makes its parent stuck, unless the parent is held itself."""
         status = self.status[node.id]
         return (
@@ -106,5 +106,5 @@ def _suspects(graph: Graph) -> dict[str, list[str]]:
     return {signature: names for signature, names in found.items() if len(names) >= SUSPECTS_TO_HOLD}
 
 
-def _spent(node: Node) -> str | None:
+def _spent(node: StoredTask) -> str | None:
     return node.spent and f"is held back by {node.name}: {node.spent}"

@@ -38,7 +38,7 @@ class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
 NO_USAGE = Usage()
 
 
-class Node(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class StoredTask(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     version: Literal[2]
     id: str
     seq: int
@@ -91,8 +91,8 @@ class Node(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Its agents' conversations are to be dropped at its next launch."""
     faults: int = 0
     """How many unexpected errors its duties have met since a person last started it."""
-    returns: int = 0
-    """Of its work, by the landing, since a person last started it."""
+    failed_landings: int = 0
+    """How many landings have failed since a person last started the task."""
 
     # What has come of it
     launches: int = 0
