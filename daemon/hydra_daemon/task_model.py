@@ -1,4 +1,4 @@
-"""What Hydra reports of tasks. One task names another by its name."""
+"""What Hydra reports of tasks. In these structs, one task refers to another by its name."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -12,10 +12,13 @@ _IN_COUNTS: tuple[Status, ...] = ("done", "landing", "running", "queued", "stuck
 
 
 def in_words(counts: Mapping[Status, int]) -> str:
+    """Returns counts of tasks as text, such as `3 done, 1 stuck`."""
     return ", ".join(f"{counts[status]:,} {status}" for status in _IN_COUNTS if status in counts)
 
 
 class Position(Data):
+    """A task's place on the board."""
+
     x: float
     y: float
 
@@ -33,66 +36,77 @@ class Task(Data, kw_only=True):
     description: str
     status: Status
     reason: str | None
+    """Why the task has its status, where there is something to say."""
     priority: int
     colour: str | None
     position: Position | None
     parent: str | None
     after: list[str]
     waiting_for: list[str]
-    """The tasks that it, or a task that it is part of, comes after, and that are not done."""
+    """The tasks that are not done, among those that this task or one of its ancestors comes after."""
     cwd: str
     into: str | None
-    """None once it has run outside a repository."""
+    """The branch that the task lands on. It is None once the task has run outside a repository."""
     settings: dict[str, Any]
-    """Its own."""
+    """The settings that were given to this task itself."""
     inherited: dict[str, Any]
+    """The settings that the task takes from its ancestors."""
     run: str | None
+    """The id of the task's latest run."""
     branch: str | None
-    """Where its work is, until that has landed."""
+    """The branch that holds the task's work, until that work has landed."""
     workspace: str | None
+    """The folder for the agents' notes and reports, which outlasts the worktree."""
     summary: str | None
     denials: list[str]
-    """The first few things that its agents were not allowed to do."""
+    """The first few things that the task's agents were not allowed to do."""
     notes: list[Note]
     commit: str | None
-    """Where `into` stood once the task had landed."""
+    """The commit at which `into` stood once the task had landed."""
     merged: Landed | None
-    """Where `hydra land` took it from there."""
+    """The branch and commit to which `hydra land` then took the work."""
     refusal: str | None = None
-    """Why the latest `hydra land` did not."""
+    """Why the latest `hydra land` of the task was refused."""
     counts: dict[Status, int] | None
-    """Of the tasks beneath it that do work."""
+    """For a parent, how many of the childless tasks beneath it have each status."""
     cost_usd: float | None
     tokens: int | None
     partial: tuple[Figure, ...]
+    """The figures that are too low, because not every agent reported them."""
     seconds: float
-    """How long it has run and landed, or the tasks beneath it have, added up."""
+    """How long the task has spent running and landing. A parent has the sum of the tasks beneath it."""
     revision: int
+    """The revision of the board at which the task last changed."""
     created_by: str
     created_at: str
     changed_at: str
-    """When it got its status."""
+    """When the task got its present status."""
 
 
 class ChangedTask(Task, kw_only=True):
+    """A task as it stands after a request has changed it."""
+
     remarks: list[str]
-    """What follows from the change, in sentences."""
+    """Sentences that say what follows from the change."""
 
 
 class Board(Data):
     revision: int
+    """A number that rises with every change to any task."""
     tasks: list[Task]
-    """Oldest first."""
+    """The tasks, oldest first."""
 
 
 class TaskChanges(Board):
-    """Its `tasks` are only those that changed."""
+    """What one request did to the board. Its `tasks` are only the tasks that changed."""
 
     removed: list[str]
     remarks: list[str]
 
 
 class FieldChange(Data):
+    """One entry in a task's history."""
+
     revision: int
     at: str
     by: str
@@ -106,21 +120,24 @@ class ReportItem(Data):
     name: str
     title: str
     text: str | None
-    """Its summary, or why it needs a person."""
+    """A summary of the item, or why it needs a person."""
     cost_usd: float | None = None
     next: str | None = None
-    """A command."""
+    """The command that most likely comes next."""
 
 
 class Report(Data):
+    """What `hydra report` shows: what has happened since a given time, and what waits for a person."""
+
     since: str
     needs_person: list[ReportItem]
     ready_to_land: list[ReportItem]
     landed: list[ReportItem]
     under_way: list[ReportItem]
     drafts: list[ReportItem]
-    """Those that agents have left."""
+    """The drafts that agents have created, and that nobody has started."""
     cost_usd: float | None
-    """Of the sessions that were running at any time since then."""
+    """The cost of the sessions that were running at any time after `since`."""
     partial: tuple[Figure, ...]
     next: list[str]
+    """The commands that most likely come next."""

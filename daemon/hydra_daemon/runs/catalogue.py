@@ -18,7 +18,8 @@ from hydra_daemon.runs.protocol import CHECK, ENDINGS, WINDING_UP, CheckRule, Ed
 BUILT_IN = Path(__file__).with_name("protocols")
 
 _NAME = re.compile(r"[a-z][a-z0-9_-]{0,31}")
-_LONGEST_PROMPT = 20_000  # a role's is passed as one argument, and four bytes a character still fit
+_LONGEST_PROMPT = 20_000
+"""A role's prompt is passed as one argument, which this many characters fit even at four bytes each."""
 
 
 class _ProtocolFile(msgspec.Struct, forbid_unknown_fields=True):
@@ -54,7 +55,7 @@ def is_path(name: str) -> bool:
 
 
 def find_protocol(name: str, folder: Path) -> Protocol:
-    """By path, or by name among the user's own in `folder` and the built-in ones."""
+    """Reads the protocol at that path or of that name. The user's own, in `folder`, hide built-in ones."""
     if is_path(name):
         if not Path(name).is_absolute() or not name.isprintable():
             raise HydraError(f"The protocol {one_line(name)!r} must be a name or an absolute path.")
@@ -89,14 +90,16 @@ def _files(folder: Path) -> dict[str, Path]:
 
 
 class _Reader:
+    """Reads one protocol's file. Each error names the file and the key at fault."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
 
     def read(self) -> Protocol:
         table = read_toml(self._path)
-        # Before the rest, which a later format may have changed.
+        # The version is checked first, since a later format may have changed the rest.
         if isinstance(version := table.get("version"), int) and version != 1:
-            raise self._fault("version", f"this Hydra knows format 1, not {version!r}. Upgrade Hydra.")
+            raise self._error("version", f"this Hydra knows format 1, not {version!r}. Upgrade Hydra.")
         file = convert_table(table, _ProtocolFile, self._path, "")
         protocol = Protocol(
             name=self._path.stem,
@@ -116,16 +119,16 @@ class _Reader:
         key = self._named("roles", name)
         role = convert_table(table, _RoleTable, self._path, key)
         if "\0" in role.prompt:
-            raise self._fault(f"{key}.prompt", "it must not hold a NUL character.")
+            raise self._error(f"{key}.prompt", "it must not hold a NUL character.")
         return Role(role.prompt.strip(), self._duration(role.grace, f"{key}.grace"), role.read_only)
 
     def _phase(self, name: str, table: object) -> Phase:
         key = self._named("phases", name)
         if name in (*ENDINGS, "cancelled", CHECK, WINDING_UP):
-            raise self._fault(key, "Hydra uses this name itself. Choose another.")
+            raise self._error(key, "Hydra uses this name itself. Choose another.")
         phase = convert_table(table, _PhaseTable, self._path, key)
         if bool(phase.verdicts) == (phase.next is not None):
-            raise self._fault(key, "give either `verdicts` or `next`, to say where the phase leads.")
+            raise self._error(key, "give either `verdicts` or `next`, to say where the phase leads.")
         if phase.findings is not None:
             self._require(f"{key}.findings", "verdict", phase.findings, phase.verdicts)
         return Phase(
@@ -149,12 +152,13 @@ class _Reader:
         try:
             return positive_duration(value)
         except ValueError as error:
-            raise self._fault(key, f"{error}.") from None
+            raise self._error(key, f"{error}.") from None
 
     def _named(self, table: str, name: str) -> str:
+        """Checks a name in a table, and returns its dotted key for use in errors."""
         key = f"{table}.{one_line(name, 40)}"
         if not _NAME.fullmatch(name):
-            raise self._fault(key, "use up to 32 small letters, digits, - and _, beginning with a letter.")
+            raise self._error(key, "use up to 32 small letters, digits, - and _, beginning with a letter.")
         return key
 
     def _check_references(self, protocol: Protocol) -> None:
@@ -175,24 +179,25 @@ class _Reader:
                     self._require(f"check.{key}", "phase", name, protocol.phases)
 
     def _check_paths(self, protocol: Protocol) -> None:
+        """Refuses a phase that cannot be reached or cannot end, and a role that has no turn."""
         reachable = protocol.reachable(
             [protocol.start, *([protocol.check.on_failure] if protocol.check else [])]
         )
         for name in protocol.phases:
             if name not in reachable:
-                raise self._fault(f"phases.{name}", f"nothing leads here from {protocol.start}.")
+                raise self._error(f"phases.{name}", f"nothing leads here from {protocol.start}.")
             if protocol.reachable([name]).isdisjoint(ENDINGS):
-                raise self._fault(
+                raise self._error(
                     f"phases.{name}", "there is no way from here to `complete` or `unresolved`."
                 )
         actors = {phase.actor for phase in protocol.phases.values()}
         for name in protocol.roles:
             if name not in actors:
-                raise self._fault(f"roles.{name}", "it is the actor of no phase.")
+                raise self._error(f"roles.{name}", "it is the actor of no phase.")
 
     def _require(self, key: str, what: str, name: str, known: Iterable[str]) -> None:
         if name not in known:
-            raise self._fault(key, f"there is no {what} {one_line(name, 40)!r}.{did_you_mean(name, known)}")
+            raise self._error(key, f"there is no {what} {one_line(name, 40)!r}.{did_you_mean(name, known)}")
 
-    def _fault(self, key: str, problem: str) -> HydraError:
+    def _error(self, key: str, problem: str) -> HydraError:
         return HydraError(f"{self._path}: {key}: {problem}")

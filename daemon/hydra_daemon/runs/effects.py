@@ -1,4 +1,8 @@
-"""What a step decided, as messages and events in the open transaction."""
+"""Carries out the effects of a run's step, as messages and journal events in the open transaction.
+
+A commit, a check and the run's end take time, so here they only withdraw the turn's messages. The runner sees
+from the state that they are due.
+"""
 
 from pathlib import Path
 from typing import assert_never
@@ -16,7 +20,7 @@ from hydra_daemon.store.messages import HYDRA
 from hydra_daemon.store.store import Store
 
 
-class Effects:
+class EffectWriter:
     def __init__(
         self, store: Store, fleet: Fleet, mailbox: Mailbox, participants: Participants, transcripts: Path
     ) -> None:
@@ -29,6 +33,7 @@ class Effects:
     def carry_out(
         self, record: Record, effects: list[events.Effect], cause: events.Event | None = None
     ) -> Record:
+        """Returns the record as it stands after the effects. `cause` is the event that led to them."""
         state = record.state
         for effect in effects:
             match effect:
@@ -60,12 +65,13 @@ class Effects:
                     assert_never(effect)
         return record
 
-    def unheard_addition(self, message_id: str) -> str | None:
-        """Its text, if the message adds to the topic and has not been taken in."""
+    def undelivered_addition(self, message_id: str) -> str | None:
+        """Returns the message's text, if it adds to the topic and has yet to be received."""
         message = self._store.messages.get(message_id)
         return message.text if message and not message.final and wording.is_addition(message.text) else None
 
     def _is_unsent(self, record: Record) -> bool:
+        """Returns whether the turn's message is still queued, and so need not be posted again."""
         message = self._store.messages.get(record.outstanding[0][1]) if record.outstanding else None
         return message is not None and message.delivery == "queued"
 
@@ -81,7 +87,7 @@ class Effects:
             base=record.base,
         )
         # An addition stays due, since a call of `advance` that knows nothing of it may be on its way.
-        due = [each for each in record.outstanding if again and self.unheard_addition(each[1])]
+        due = [each for each in record.outstanding if again and self.undelivered_addition(each[1])]
         stale = replace(record, outstanding=tuple(each for each in record.outstanding if each not in due))
         record = self._post(self._withdraw(stale), text, wording.turn_meta(record.id, state))
         record = replace(record, outstanding=(*record.outstanding, *due))
@@ -100,13 +106,14 @@ class Effects:
         return replace(record, outstanding=(*record.outstanding, (role, message.message_id)))
 
     def _withdraw(self, record: Record) -> Record:
+        """Withdraws the messages about the present turn, so that none of them arrives late."""
         for role, message_id in record.outstanding:
             if session := self._participants.get(role):
                 self._mailbox.mark(session, [message_id], "withdrawn")
         return replace(record, outstanding=())
 
     def _tell_owner(self, record: Record, cause: events.Event | None) -> None:
-        """Unless its own call ended the run: then the call's result has told it."""
+        """Sends the result to a given owner, unless its own call ended the run and so has the result."""
         owner = self._fleet.get(record.given_owner)
         if owner is None or owner.ended:
             return

@@ -32,6 +32,7 @@ class EndedRuns:
         )
 
     async def land(self, run_id: str, params: Land) -> LandResult:
+        """Lands the run's work, and then removes its worktree unless that still holds something."""
         async with self.runs.ended(run_id) as record:
             name, state = views.handle(record, self.fleet), record.state
             if state.outcome != "complete" and not (params.force or record.landed):
@@ -42,9 +43,9 @@ class EndedRuns:
             env, params = self.runs.environment_for(record, params.env), replace(params, name=name)
             if state.commit is None:
                 params = replace(params, check=params.check or state.plan.check)
-                return (
-                    await self.results.land_as_it_stands(self.change_of(record), params, env, run=record.id)
-                )[1]
+                change = self.change_of(record)
+                _, result = await self.results.land_as_it_stands(change, params, env, run=record.id)
+                return result
             landing, moved = await self.merge(record, params, env)
             release = await self.release(record, force=False, env=env)
             return LandResult(
@@ -54,7 +55,10 @@ class EndedRuns:
     async def merge(
         self, record: Record, params: Land, env: Mapping[str, str], *, is_attended: bool = True
     ) -> tuple[Landing, bool]:
-        """Lands its commit and clears nothing away. Call it only within `Runs.ended`."""
+        """Lands the run's commit, and removes nothing. Returns the landing, and whether the branch moved.
+
+        It may be called only within `Runs.ended`. A refusal is noted on the run, for `hydra continue`.
+        """
         change, name = self.change_of(record), params.name
         assert record.state.commit
         if not record.worktree and params.into in (None, record.branch):
@@ -75,7 +79,7 @@ class EndedRuns:
             )
         except LandingRefused as error:
             into = params.into or change.target or ""
-            self.runs.revise(
+            self.runs.update_ended(
                 record.id,
                 "landing_refused",
                 f"its landing on {into} was refused",
@@ -103,6 +107,7 @@ class EndedRuns:
     async def release(
         self, record: Record, *, force: bool, env: Mapping[str, str], landed: str | None = None
     ) -> ReleasedWorktree | None:
+        """Removes the worktree that was made for the run, if there is one, or says why it is kept."""
         if (change := self.worktrees.made_for(record.id, record.cwd)) is None:
             return None
         sessions = self.sessions(record)
@@ -117,6 +122,6 @@ class EndedRuns:
         return change
 
     def sessions(self, record: Record) -> list[TrackedSession]:
-        """Returns those that were spawned for it, and their children."""
+        """Returns the sessions that were spawned for the run, and their children."""
         spawned = (each for each in self.fleet if each.row.run == record.id)
         return [each for session in spawned for each in self.fleet.family(session)]

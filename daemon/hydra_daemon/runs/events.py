@@ -10,7 +10,7 @@ from hydra_daemon.runs.state import RunSetup, Seen
 
 @dataclass(frozen=True, slots=True)
 class Observed:
-    """This long has passed since the last observation, and now the participants are like this."""
+    """Some seconds have passed since the last observation, and the participants are now as in `seen`."""
 
     seconds: float
     seen: dict[str, Seen]
@@ -23,6 +23,8 @@ class Resumed:
 
 @dataclass(frozen=True, slots=True)
 class Advanced:
+    """A participant has called `advance` to end its turn."""
+
     role: str
     content: str
     verdict: str | None = None
@@ -32,6 +34,8 @@ class Advanced:
 
 @dataclass(frozen=True, slots=True)
 class Extended:
+    """A participant has called `extend_phase` to get more time."""
+
     role: str
     minutes: float
     reason: str
@@ -39,13 +43,16 @@ class Extended:
 
 @dataclass(frozen=True, slots=True)
 class WorkCommitted:
+    """The result of `CommitWork`: the commit that stands for the work, or why there is none."""
+
     commit: str | None
     drifted: bool = False
-    """The files differ from the commit, in a directory that Hydra may not change."""
-    littered: bool = False
-    """There, files were added that are not work, and might still sway the check."""
+    """Whether the work's files differ from the commit, in a directory that Hydra may not change."""
+    has_stray_files: bool = False
+    """Whether any file differs there, even an added one that is no work but might sway the check."""
     refusal: str | None = None
     refuses_message: bool = False
+    """Whether it was the commit's message that a hook refused."""
     left_out: tuple[str, ...] = ()
 
 
@@ -60,26 +67,31 @@ class Checked:
 
 @dataclass(frozen=True, slots=True)
 class Amended:
+    """A person has added a text to the topic."""
+
     text: str
     title: str | None = None
-    """That of its task, which may have been edited."""
+    """The title of the run's task, which may have been edited."""
 
 
 @dataclass(frozen=True, slots=True)
 class Continued:
+    """A run that had ended is to go on."""
+
     commit: str | None = None
     hint: str | None = None
     briefing: str | None = None
+    """What Hydra has to tell the first actor, such as that a merge has begun."""
     rounds: int | None = None
-    """How many more."""
+    """How many more rounds the run may take."""
     deadline: float | None = None
     plan: RunSetup | None = None
-    """The settings that its task has now."""
+    """The settings that the run's task has now."""
 
 
 @dataclass(frozen=True, slots=True)
 class Concluded:
-    """The last of an ended run's work has been taken."""
+    """The last of an ended run's work has been committed, or `trouble` says why it could not be."""
 
     commit: str | None
     trouble: str | None = None
@@ -104,14 +116,15 @@ Event = (
 )
 
 
-# Effects. Each is about the state that is returned with it.
+# Effects. Each refers to the state that `step` returns with it.
 
 
 @dataclass(frozen=True, slots=True)
 class GiveTurn:
-    """Supersedes whatever was sent to an actor before."""
+    """Sends the actor its turn. This supersedes whatever was sent to an actor before."""
 
     again: bool = False
+    """Whether the actor was given this turn before, and may have lost the message."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,14 +134,14 @@ class RemindActor:
 
 @dataclass(frozen=True, slots=True)
 class PassOn:
-    """An addition to the topic, to the actor. The others get it with their next turn."""
+    """Sends the actor an addition to the topic. The other roles get it with their next turn."""
 
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class CommitWork:
-    pass
+    """Commits the work, or holds it to its commit, as `RunState.tending` says."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,6 +151,8 @@ class RunCheck:
 
 @dataclass(frozen=True, slots=True)
 class RecordRunEvent:
+    """Adds an event to the journal."""
+
     kind: str
     text: str
 

@@ -8,6 +8,7 @@ from hydra_daemon.sessions.fleet import Fleet
 
 
 def warn_or_find_spent(record: Record, participants: Participants, mailbox: Mailbox) -> Budget | None:
+    """Returns a budget that the run has spent, and warns its actor once of any that is nearly spent."""
     if not (record.max_cost or record.max_tokens):
         return None
     actor = participants.get(record.state.actor)
@@ -22,7 +23,11 @@ def warn_or_find_spent(record: Record, participants: Participants, mailbox: Mail
 
 
 def stop_spending(record: Record, participants: Participants, fleet: Fleet, spent: Budget) -> None:
-    """Children too, and an owner that would outlive the run: one that is in a loop would go on."""
+    """Stops the run's working sessions and their children.
+
+    That includes an owner that would otherwise outlive the run, since an agent in a loop would go on
+    spending.
+    """
     for member in participants.sessions():
         for session in fleet.family(member):
             if session.launch and not session.ended and session.doing.activity == "working":

@@ -1,4 +1,8 @@
-"""What comes before a run's first turn, or before the first after `continue`: its place and its sessions."""
+"""Prepares a run's directory and sessions, before its first turn and again when it is continued.
+
+The coroutines do what takes time, such as making a worktree or planning launches. The plain methods then
+create or respawn the sessions, inside the transaction that stores the run.
+"""
 
 import os
 from dataclasses import dataclass
@@ -27,7 +31,7 @@ from hydra_daemon.store.changes import Change
 from hydra_shell.records import denials
 
 Launches = dict[str, LaunchSettings]
-"""By role."""
+"""The settings with which each role's session is launched, by role."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +44,10 @@ class Opener:
     async def prepare(
         self, record: Record, request: StartRun, base: LaunchSettings | None = None
     ) -> tuple[Record, str | None, Launches]:
-        """Does all that takes time, and also returns the first commit.
+        """Makes the run's worktree if it is to have one, and plans its launches.
 
-        What the request leaves open, spawned roles take from `base`.
+        Returns the updated record, the commit that the work begins from, and the launches. Spawned roles take
+        from `base` whatever the request leaves open.
         """
         if request.worktree:
             if (change := self.worktrees.made_for(record.id, record.cwd)) is None:
@@ -61,24 +66,28 @@ class Opener:
             max_cost=request.max_cost or next((each.max_cost for each in launches.values()), None),
             max_tokens=request.max_tokens or next((each.max_tokens for each in launches.values()), None),
         )
-        return *await self.take_stock(record, plan.protocol.start), launches
+        return *await self.record_baseline(record, plan.protocol.start), launches
 
-    def staff(self, record: Record, launches: Launches, *, named: bool) -> Record:
-        """Creates its sessions, in the open transaction."""
+    def create_sessions(self, record: Record, launches: Launches, *, named: bool) -> Record:
+        """Creates the run's sessions, in the open transaction."""
         protocol, owner = record.state.plan.protocol, self.fleet.get(record.given_owner)
         sessions = {protocol.owner: owner} if owner and protocol.owner else {}
         sessions |= {role: self._create(record, role, launch, named) for role, launch in launches.items()}
         members = {role: _member(sessions[role], spawned=role in launches) for role in protocol.roles}
         return replace(record, members=members, request=None)
 
-    def check_restaffing(self, record: Record, launches: Launches) -> None:
-        """Raises if its sessions could not take these settings in the conversations that they have."""
+    def require_resumable_sessions(self, record: Record, launches: Launches) -> None:
+        """Raises if the run's sessions could not take these settings in their present conversations."""
         for role, member in record.members.items():
             if role in launches and (session := self.fleet.get(member.session_id)):
                 require_resumable(session.require_launch(), launches[role])
 
-    def restaff(self, record: Record, launches: Launches, *, afresh: bool) -> Record:
-        """In the open transaction: respawns its sessions with new settings, and replaces any that is gone."""
+    def respawn_sessions(self, record: Record, launches: Launches, *, afresh: bool) -> Record:
+        """Respawns the run's sessions with new settings, and replaces any that is gone.
+
+        It joins the open transaction. A session keeps its conversation unless `afresh`, or its kind of agent
+        changes.
+        """
         members = dict(record.members)
         for role, launch in launches.items():
             if (session := self.fleet.get(members[role].session_id)) is None:
@@ -104,8 +113,11 @@ class Opener:
         row = {"run": record.id, "task": record.task, "thread_id": record.thread_id}
         return self.fleet.create(launch, name, role, guest=role != record.state.plan.protocol.owner, **row)
 
-    async def take_stock(self, record: Record, first_phase: str) -> tuple[Record, str | None]:
-        """Finds the run's change, and returns the work as it stands as a commit, if there can be one."""
+    async def record_baseline(self, record: Record, first_phase: str) -> tuple[Record, str | None]:
+        """Finds the run's change in git, and records the baseline that the run is measured from.
+
+        Returns the updated record, and the work as it stands as a commit, if there can be one.
+        """
         baseline, name = record.baseline or await self._baseline(record), record.name or record.id
         record = replace(record, baseline=baseline)
         if not (record.change and record.state.tracks_work):
@@ -134,9 +146,11 @@ class Opener:
         branch = change.branch or (await survey(record.cwd, record.check_env))[0]
         return replace(record, baseline=replace(baseline, tree=baseline.tree or tree), branch=branch), commit
 
-    async def plan_return(self, record: Record, wish: ContinueRun) -> dict[TrackedSession, LaunchSettings]:
-        """For each of an ended run's sessions that has to be respawned."""
-        options = Options(env=wish.env, max_cost=wish.max_cost, max_tokens=wish.max_tokens)
+    async def plan_respawns(
+        self, record: Record, params: ContinueRun
+    ) -> dict[TrackedSession, LaunchSettings]:
+        """Plans a launch for each session of an ended run that has to be respawned."""
+        options = Options(env=params.env, max_cost=params.max_cost, max_tokens=params.max_tokens)
         launches = {}
         for role, member in record.members.items():
             if (session := self.fleet.get(member.session_id)) is None:
@@ -147,7 +161,11 @@ class Opener:
         return launches
 
     async def reopen(self, record: Record, catch_up: str | None = None) -> tuple[Record, str | None]:
-        """Merges in the branch `catch_up`, or a refused landing's target. Returns what to tell the author."""
+        """Makes an ended run's worktree ready for more work. Also returns what to tell the author.
+
+        It begins to merge in the branch `catch_up`, or else the target of a refused landing. With neither, it
+        takes back a commit of unfinished work, which has yet to pass the hooks.
+        """
         if (worktree := await self.worktree_of(record)) is None or record.baseline is None:
             return record, None
         if others := self._outsiders(worktree.change, record):
@@ -163,22 +181,29 @@ class Opener:
         return record, wording.about_a_merge(record.refusal, conflicts)
 
     async def worktree_of(self, record: Record) -> Worktree | None:
-        """Returns the one that the run commits in, if that is still there."""
+        """Returns the worktree that the run commits in, if that is still there."""
         change = self.worktrees.records.get(record.change) if record.worktree else None
         found = change and await self.worktrees.checkout_of(change, record.check_env, record.id)
         return found if isinstance(found, Worktree) else None
 
     async def last_commit(self, record: Record) -> str | None:
-        """Commits what a person has changed since, for a run that is to take this one's place."""
+        """Commits whatever a person has changed in an ended run's worktree, and returns its last commit.
+
+        A run that takes this run's place begins from there.
+        """
         if (worktree := await self.worktree_of(record)) is None:
             return None
         return (await worktree.keep_unfinished(own_messages(f"Changes made by hand: {record.subject}")))[0]
 
     def _may_commit(self, record: Record, change: Change) -> bool:
-        """A run that only looks may not, and none may under the feet of an agent that has no part in it."""
+        """Returns whether the run may commit in a worktree that it has found.
+
+        It may not if it only reads, or if an agent that has no part in the run is at work there.
+        """
         return record.state.plan.protocol.working_phase is not None and not self._outsiders(change, record)
 
     def _outsiders(self, change: Change, record: Record) -> list[TrackedSession]:
+        """Returns the running sessions in the change's worktree that have no part in the run."""
         ids = (record.given_owner, *(member.session_id for member in record.members.values()))
         participants = [
             each for member in filter(None, map(self.fleet.get, ids)) for each in self.fleet.family(member)
@@ -190,11 +215,13 @@ class Opener:
         if owner:
             await owner.read_transcript()
         family = self.fleet.family(owner) if owner else []
-        return Baseline(None, sum(each.tokens for each in family), sum(e.row.cost_usd or 0 for e in family))
+        return Baseline(
+            None, sum(each.tokens for each in family), sum(each.row.cost_usd or 0 for each in family)
+        )
 
 
 def environment(given: dict[str, str] | None, launch: LaunchSettings | None) -> dict[str, str]:
-    """For the check and for git: the caller's, or else an agent's, or else the daemon's."""
+    """Returns the environment for the check and git: the caller's, else an agent's, else the daemon's."""
     if given is not None:
         return inheritable(given)
     return launch.env if launch else inheritable(os.environ)

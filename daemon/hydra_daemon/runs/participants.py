@@ -1,4 +1,4 @@
-"""A run's sessions, and what the supervisor's account of each means to the run."""
+"""A run's sessions: finding them by role, adding up what they spend, and observing them for the clocks."""
 
 from collections.abc import Callable
 
@@ -13,13 +13,13 @@ from hydra_daemon.sessions.session import TrackedSession
 from hydra_shell.records import denials
 
 _HELD = ("blocked", "needs_input")
-_AT_HAND: dict[str, Condition] = {"working": "working", "idle": "idle"}
+_CONDITION_OF_ACTIVITY: dict[str, Condition] = {"working": "working", "idle": "idle"}
 
 
 class Participants:
     def __init__(self, members: Callable[[], dict[str, Member]], fleet: Fleet) -> None:
         self._found: dict[str, TrackedSession] = {}
-        """By id. Kept, so that a session that is removed still has its diagnosis."""
+        """The sessions found so far, by id. A session that has been removed still says here why it ended."""
         self._members = members
         self._fleet = fleet
 
@@ -34,6 +34,7 @@ class Participants:
         return [session for role in self._members() if (session := self.get(role))]
 
     def with_usage(self, record: Record) -> Record:
+        """Returns the record with the run's spending and denied permissions brought up to date."""
         denied = (
             Denied(role, denial.tool, denial.input)
             for role, member in record.members.items()
@@ -43,7 +44,10 @@ class Participants:
         return replace(self.with_spending(record), denials=tuple(denied))
 
     def with_spending(self, record: Record) -> Record:
-        """The cost and the tokens, with those of children, and which of the two are too low."""
+        """Returns the record with what the sessions and their children have spent since the baseline.
+
+        Its `partial` names the figures that are too low, because not every agent reported them.
+        """
         if (since := record.baseline) is None:
             return record
         rows = {
@@ -69,7 +73,7 @@ class Participants:
         return any(not each.ended and each.doing.activity == "working" for each in self.sessions())
 
     def waiting_on(self) -> str | None:
-        """Each participant that waits for a person, or for an API error to pass."""
+        """Says in words which participants wait for a person, or for an API error to pass."""
         held = [
             f"the {self.role_of(each)}, {each.name}, "
             + activity_in_words(each.doing.activity, each.doing.detail)
@@ -81,7 +85,10 @@ class Participants:
 
 
 def observe(session: TrackedSession | None, connection: str | None, since: str) -> Seen:
-    """A life that ended after `since`, when the turn began, is part of the diagnosis."""
+    """Returns what a session's state means to its run.
+
+    `since` is when the turn began. A life that ended after that is mentioned in the `trouble`.
+    """
     if session is None:
         return Seen("ended", trouble="its session was removed")
     if session.ended:
@@ -98,7 +105,7 @@ def observe(session: TrackedSession | None, connection: str | None, since: str) 
     if connection is None or session.state != "running":
         troubles.append(_absence(session))
         return Seen("away", connection, ", and ".join(troubles))
-    return Seen(_AT_HAND.get(doing.activity, "present"), connection, ", and ".join(troubles))
+    return Seen(_CONDITION_OF_ACTIVITY.get(doing.activity, "present"), connection, ", and ".join(troubles))
 
 
 def _absence(session: TrackedSession) -> str:

@@ -23,7 +23,7 @@ from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.run_model import Run, RunBrief
 from hydra_daemon.runs import events, limits, views
 from hydra_daemon.runs import step as steps
-from hydra_daemon.runs.effects import Effects
+from hydra_daemon.runs.effects import EffectWriter
 from hydra_daemon.runs.opening import Launches, Opener
 from hydra_daemon.runs.participants import Participants, observe
 from hydra_daemon.runs.record import Record, save_record
@@ -38,10 +38,11 @@ from hydra_daemon.store.store import Store
 log = logging.getLogger(__name__)
 
 _CHECKPOINT = 10.0
-"""How often the clocks are stored: the most that a killed daemon forgets, always in the actor's favour."""
+"""How often the clocks are stored. A killed daemon forgets at most this, always in the actor's favour."""
 _LATENESS = 1.0
+"""How much longer than expected a wait may take, before the rest is put down to a suspended daemon."""
 _RETRY = 2.0
-_LAST_WORDS = 3.0
+_TIME_TO_FINISH_CALL = 3.0
 _TIME_TO_SETTLE = 10.0
 _TIME_TO_STOP = 15.0
 
@@ -63,6 +64,7 @@ class Runner:
         self.participants = Participants(lambda: self.record.members, fleet)
         self.wakeup = Wakeup()
         self.failed_set_up: HydraError | None = None
+        """Why the run could not be set up, for the request that waits for its start."""
         self._store = store
         self._opener = opener
         self._config = config
@@ -70,9 +72,11 @@ class Runner:
         self._connections = connections
         self._mailbox = mailbox
         self._transcripts = transcripts
-        self._effects = Effects(store, fleet, mailbox, self.participants, transcripts)
+        self._effects = EffectWriter(store, fleet, mailbox, self.participants, transcripts)
         self._departures = self._count_departures()
+        """How often each role's bridge had disconnected, at the last observation."""
         self._adopted = True
+        """Whether the run came from the store, and `step` has yet to be told that it was resumed."""
         self._observed_at = self._saved_at = trio.current_time()
         self._expected_wait = 0.0
         self._faults = 0
@@ -90,55 +94,62 @@ class Runner:
         return views.brief(self.participants.with_spending(self.record), self.participants.waiting_on())
 
     def begin(self, record: Record, commit: str | None, launches: Launches, request: StartRun) -> None:
-        """Creates its sessions, and gives the first turn."""
+        """Creates the run's sessions, and gives the first turn."""
         with self._store.transaction():
-            record = self._opener.staff(record, launches, named=request.name is not None)
-            self.go_on(record, steps.begin(self.state.plan, commit))
+            record = self._opener.create_sessions(record, launches, named=request.name is not None)
+            self.take_first_step(record, steps.begin(self.state.plan, commit))
 
-    def go_on(self, record: Record, step: steps.Step) -> None:
-        """In the transaction that creates or respawns its sessions."""
-        self._take(replace(record, state=step[0]))
+    def take_first_step(self, record: Record, step: steps.Step) -> None:
+        """Carries out a new or continued run's first step, in the transaction that starts its sessions."""
+        self._set_record(replace(record, state=step[0]))
         self._adopted, self._observed_at = False, trio.current_time()
         self._departures = self._count_departures()
         self._save(self._effects.carry_out(self.record, step[1]))
 
-    def apply(self, *news: events.Event) -> RunState:
-        """Joins the open transaction. The time that has passed is accounted for first."""
+    def apply(self, *new_events: events.Event) -> RunState:
+        """Steps the run through the events, and carries out the effects. It joins any open transaction.
+
+        The time that has passed is accounted for first, so it is also called with no events.
+        """
         now = trio.current_time()
         # A daemon that wakes late was suspended, and nobody could have reached it meanwhile.
         seconds = min(now - self._observed_at, self._expected_wait + _LATENESS)
         record = self.record
         seen = {role: self._observe(role) for role in record.members}
-        unseen = [events.Resumed()] if self._adopted else self._fleeting_connections()
+        unseen = [events.Resumed()] if self._adopted else self._missed_connections()
         eventful = False
-        with self._store.transaction(durable=bool(news)):
-            for event in (*unseen, events.Observed(seconds, seen), *news):
+        with self._store.transaction(durable=bool(new_events)):
+            for event in (*unseen, events.Observed(seconds, seen), *new_events):
                 state, effects = steps.step(record.state, event)
                 record = self._effects.carry_out(replace(record, state=state), effects, event)
                 eventful = eventful or bool(effects)
-            self._take(record)
+            self._set_record(record)
             self._adopted, self._departures, self._observed_at = False, self._count_departures(), now
             if eventful or now - self._saved_at >= _CHECKPOINT:
                 self._save(record)
         return record.state
 
     def take_unheard_additions(self, role: str) -> list[str]:
-        """What was added to the topic during the actor's turn, and has not reached it. In a transaction."""
+        """Returns the additions to the topic that have not yet reached the actor.
+
+        Their messages are withdrawn in the open transaction, since the caller passes the texts on.
+        """
         if role != self.state.actor or (session := self.participants.get(role)) is None:
             return []
         ids = (message_id for _, message_id in self.record.outstanding)
-        unheard = {each: text for each in ids if (text := self._effects.unheard_addition(each))}
-        self._mailbox.mark(session, list(unheard), "withdrawn")
-        return list(unheard.values())
+        undelivered = {each: text for each in ids if (text := self._effects.undelivered_addition(each))}
+        self._mailbox.mark(session, list(undelivered), "withdrawn")
+        return list(undelivered.values())
 
     async def ended(self) -> None:
         await self.wakeup.until(lambda: self.record.ended_at)
 
     async def run(self) -> None:
+        """Takes the run from wherever it stands to its end, and tries again after an error."""
         while not self.record.ended_at:
             try:
                 await self._set_up()
-                await self._conduct()
+                await self._run_turns()
                 await self._wind_up()
             except* StoreError as errors:
                 log.error("Run %s waits for the database. %s", self.record.id, errors.exceptions[0])
@@ -152,15 +163,16 @@ class Runner:
                 await trio.sleep(_RETRY)
 
     async def _set_up(self) -> None:
+        """Makes the run's worktree and begins the run, unless that is done or the run is cancelled first."""
         if (request := self.record.request) is None or self.state.outcome:
             return
 
-        async def call_off() -> None:
+        async def cancel_at_outcome() -> None:
             await self.wakeup.until(lambda: self.state.outcome)
             nursery.cancel_scope.cancel()
 
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(call_off)
+            nursery.start_soon(cancel_at_outcome)
             try:
                 record, commit, launches = await self._opener.prepare(self.record, request)
                 if not self.state.outcome:
@@ -184,8 +196,11 @@ class Runner:
         sessions = ((role, self.participants.get(role)) for role in self.record.members)
         return {role: self._connections.departures(session) for role, session in sessions if session}
 
-    def _fleeting_connections(self) -> list[events.Event]:
-        """A bridge that came and went between two observations may have taken a turn's message with it."""
+    def _missed_connections(self) -> list[events.Event]:
+        """Returns an observation for any bridge that came and went since the last one.
+
+        Such a bridge may have taken a turn's message with it.
+        """
         seen = self.state.seen
         missed = {
             role: replace(seen[role], connection="unseen")
@@ -194,39 +209,40 @@ class Runner:
         }
         return [events.Observed(0, seen | missed)] if missed else []
 
-    async def _conduct(self) -> None:
+    async def _run_turns(self) -> None:
+        """Observes the participants, and runs the commits and the checks, until the run has an outcome."""
         async with trio.open_nursery() as nursery:
-            for task in (self._tend_work, self._run_checks, self._keep_alive, self._keep_transcript):
+            for task in (self._commit_work, self._run_checks, self._keep_alive, self._keep_transcript):
                 nursery.start_soon(task)
             while not self.state.outcome:
                 self.apply()
                 self._keep_to_limits()
                 self._expected_wait = 0 if self.state.outcome else min(next_due(self.state), _CHECKPOINT)
-                news = [
+                wakeups = [
                     self.wakeup.upcoming(),
                     *(each.wakeup.upcoming() for each in self.participants.sessions()),
                 ]
                 with trio.move_on_after(self._expected_wait):
-                    await any_of(news)
+                    await any_of(wakeups)
             nursery.cancel_scope.cancel()
 
     def _keep_to_limits(self) -> None:
-        if not self.state.outcome and (
-            spent := limits.warn_or_find_spent(self.record, self.participants, self._mailbox)
-        ):
+        if self.state.outcome:
+            return
+        if spent := limits.warn_or_find_spent(self.record, self.participants, self._mailbox):
             with self._store.transaction():
                 self.apply(events.RunCancelled(spent.reason))
                 limits.stop_spending(self.record, self.participants, self._fleet, spent)
 
-    async def _tend_work(self) -> None:
+    async def _commit_work(self) -> None:
         while True:
             await self.wakeup.until(lambda: self.state.tending and not self._adopted)
             if author := self.participants.get(self.state.current.actor):
-                with trio.move_on_after(_TIME_TO_SETTLE):  # a call of `advance` may not have been its last
-                    await _until_it_rests(author)
+                with trio.move_on_after(_TIME_TO_SETTLE):  # The author may go on editing after `advance`.
+                    await _until_not_working(author)
                 with trio.move_on_after(self.state.current.window):
-                    await _until_its_subagents_rest(author)
-            self.apply(await self._opener.work.tend(self.record))
+                    await _until_subagents_finish(author)
+            self.apply(await self._opener.work.commit_or_hold(self.record))
 
     async def _run_checks(self) -> None:
         while True:
@@ -258,12 +274,13 @@ class Runner:
     # Its end
 
     async def _wind_up(self) -> None:
+        """Stops the sessions that the run spawned, commits the last of its work, and stores its report."""
         config, worktrees = self._config.current, self._opener.worktrees
         spawned = [each for each in self.participants.sessions() if each.id != self.record.given_owner]
         if self.state.outcome != "cancelled":
-            with trio.move_on_after(_LAST_WORDS):  # so that a conversation does not end inside a tool call
+            with trio.move_on_after(_TIME_TO_FINISH_CALL):  # A conversation should not end in a tool call.
                 for session in spawned:
-                    await _until_it_rests(session)
+                    await _until_not_working(session)
         for session in spawned:
             if self._fleet.get(session.id):
                 self._fleet.stop(session, f"stopped because its run ended ({self.state.outcome})")
@@ -286,6 +303,7 @@ class Runner:
             self._effects.journal(record, "ended", text, outcome=view.outcome, name=name, next=view.next)
 
     async def _with_result(self) -> Record:
+        """Returns the record with its final usage, its last commit, and what git says of the work."""
         if not self.record.members:
             return replace(self.record, branch=None)
         self._save(self.participants.with_usage(self.record))
@@ -310,12 +328,15 @@ class Runner:
 
     def _save(self, record: Record) -> None:
         with self._store.transaction(durable=False):
-            self._take(record)
+            self._set_record(record)
             save_record(self._store.runs, record)
             self._saved_at = trio.current_time()
 
-    def _take(self, record: Record) -> None:
-        """First in any change of memory, since it notes all that a rollback must put back."""
+    def _set_record(self, record: Record) -> None:
+        """Replaces the record in memory, and notes all that a rollback must put back.
+
+        It therefore has to come before any other change to the runner's memory.
+        """
         before = self.record, self._adopted, self._departures, self._observed_at, self._saved_at
 
         def undo() -> None:
@@ -326,9 +347,9 @@ class Runner:
         self.record = record
 
 
-async def _until_it_rests(session: TrackedSession) -> None:
+async def _until_not_working(session: TrackedSession) -> None:
     await session.wakeup.until(lambda: session.doing.activity != "working")
 
 
-async def _until_its_subagents_rest(session: TrackedSession) -> None:
+async def _until_subagents_finish(session: TrackedSession) -> None:
     await session.wakeup.until(lambda: session.doing.activity != "working" or not session.doing.background)

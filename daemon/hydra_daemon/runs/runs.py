@@ -1,4 +1,8 @@
-"""All runs: finding, amending, cancelling and forgetting them, and the one task that each has."""
+"""The collection of all runs: finding, amending, cancelling and forgetting them.
+
+A run that is under way has a `Runner`, in a trio task of its own. A run that has ended exists only in the
+store.
+"""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -49,8 +53,9 @@ class Runs:
         self._locks: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
 
     def adopt_all(self) -> None:
+        """Takes up the runs that the last daemon left unfinished."""
         for record in map(self._load, self._store.runs.unfinished()):
-            self.admit(self._new_runner(record))
+            self.start_runner(self._new_runner(record))
 
     @property
     def under_way(self) -> bool:
@@ -60,13 +65,13 @@ class Runs:
         return run_id in self._runners
 
     def runner(self, run_id: str | None) -> Runner | None:
-        """Of one that is under way."""
+        """Returns the run's runner, if the run is under way."""
         return self._runners.get(run_id or "")
 
     # Finding
 
     def look_up(self, name: str) -> str | None:
-        """The id of the run with that name or id, or whose id begins so."""
+        """Returns the id of the run that has that name or id, or whose id begins that way."""
         runs = self._store.runs
         return name if runs.get(name) else runs.named(name) or begun_by(name, runs.ids())
 
@@ -76,10 +81,11 @@ class Runs:
         return runner.record if (runner := self._runners.get(run_id)) else self._load(stored)
 
     def stored(self, run_id: str | None) -> Record | None:
-        """None once it has been forgotten."""
+        """Returns the run's record, or None if there is no such run any more."""
         return self.record(run_id) if run_id and self._store.runs.get(run_id) else None
 
     def at_work_in(self, root: str) -> Record | None:
+        """Returns the run that is under way in that worktree, if there is one."""
         records = (runner.record for runner in self._runners.values())
         return next((each for each in records if each.worktree == root), None)
 
@@ -91,7 +97,10 @@ class Runs:
         return environment(given, next((each.launch for each in sessions if each and each.launch), None))
 
     async def page(self, after: int, limit: int | None) -> list[Run]:
-        """Oldest first. With a limit it may hold fewer, to fit a frame."""
+        """Returns the runs whose `seq` is above `after`, oldest first.
+
+        With a `limit` it may return fewer than that, so that the answer fits in a frame.
+        """
         found: list[Run] = []
         size = 0
         for stored in self._store.runs.after(after):
@@ -108,6 +117,7 @@ class Runs:
         return found
 
     def latest(self, before: int | None, limit: int) -> RunList:
+        """Lists up to `limit` ended runs before the `seq` `before`. The first page adds those under way."""
         ended = self._store.runs.ended_before(2**62 if before is None else before, limit)
         under_way = [
             each.brief() for each in self._runners.values() if before is None and not each.record.ended_at
@@ -119,7 +129,7 @@ class Runs:
     # Under way
 
     def amend(self, name: str, text: str, title: str | None = None) -> Run:
-        """Joins the open transaction."""
+        """Adds a text to the topic of a run that is under way. It joins any open transaction."""
         record = self.record(name)
         if not text.strip():
             raise UsageError("The text is empty. Say what is to be added to the topic.")
@@ -136,7 +146,7 @@ class Runs:
         return self._runners[record.id].view()
 
     async def cancel(self, name: str) -> Run:
-        """Returns once the run's sessions are stopped."""
+        """Cancels the run, and returns once its sessions are stopped."""
         record = self.record(name)
         if (runner := self._runners.get(record.id)) is None:
             raise steps.Refused(steps.standing(record.state))
@@ -153,7 +163,7 @@ class Runs:
             await runner.ended()
 
     def part_of(self, session: TrackedSession) -> tuple[Runner, str]:
-        """The run that the session is in, and its role there."""
+        """Returns the runner of the run that the session is in, and the session's role there."""
         for runner in reversed(self._runners.values()):
             if role := runner.participants.role_of(session):
                 return runner, role
@@ -165,19 +175,19 @@ class Runs:
 
     @asynccontextmanager
     async def ended(self, name: str) -> AsyncIterator[Record]:
-        """For one landing, continuation or removal at a time."""
+        """Locks an ended run for one landing, continuation or removal, and yields its record."""
         run_id = self.record(name).id
         lock = self._locks.setdefault(run_id, trio.Lock())
         async with lock:
             if (record := self.record(run_id)).state.outcome is None:
-                handle = views.handle(record, self._fleet)
-                raise HydraError(f"The run {handle} has not ended. Wait for it, or `hydra cancel {handle}`.")
+                shown = views.handle(record, self._fleet)
+                raise HydraError(f"The run {shown} has not ended. Wait for it, or `hydra cancel {shown}`.")
             if runner := self._runners.get(run_id):
                 await runner.ended()
             yield self.record(run_id)
 
-    def revise(self, run_id: str, kind: str, text: str, **changes: Any) -> None:
-        """Of one that has ended."""
+    def update_ended(self, run_id: str, kind: str, text: str, **changes: Any) -> None:
+        """Sets fields of an ended run's record, and adds an event of that kind to the journal."""
         record = replace(self.record(run_id), **changes)
         with self._store.transaction():
             save_record(self._store.runs, record)
@@ -187,7 +197,7 @@ class Runs:
     def note_landed(self, run_id: str, landed: Landed) -> None:
         if self._store.runs.get(run_id):
             text = f"landed on {landed.into}, at {landed.commit[:12]}"
-            self.revise(run_id, "landed", text, landed=landed, refusal=None)
+            self.update_ended(run_id, "landed", text, landed=landed, refusal=None)
 
     async def forget(self, record: Record) -> None:
         with self._store.transaction():
@@ -195,12 +205,13 @@ class Runs:
             self._store.journal.add("run.removed", "forgotten", run=record.id)
         await self._delete_files(record.id)
 
-    def free_owner(self, name: str) -> TrackedSession:
+    def require_free_owner(self, name: str) -> TrackedSession:
+        """Returns the session of that name. Raises if it has ended, or if its thread already has a run."""
         owner = self._fleet.find(name)
         if owner.ended or owner.row.wanted == "stop":
             raise HydraError(f"{owner.name} has ended. Bring it back with `hydra respawn {owner.name}`.")
         for runner in self._runners.values():
-            # One that is winding up still has to stop the sessions that it spawned.
+            # A run that is winding up still has to stop the sessions that it spawned.
             free = runner.state.outcome and runner.record.id != owner.row.run
             if runner.record.thread_id == owner.row.thread_id and not free:
                 raise HydraError(
@@ -218,7 +229,7 @@ class Runs:
         return views.fit_to_send(views.view(record, self._transcripts, views.handle(record, self._fleet)))
 
     async def _forget_old_runs(self) -> None:
-        with suppress(StoreError, OSError):  # the end of the next run comes back to it
+        with suppress(StoreError, OSError):  # The end of the next run tries again.
             while run_id := self._store.runs.one_too_many():
                 with self._store.transaction(durable=False):
                     self._delete(self.record(run_id))
@@ -232,7 +243,9 @@ class Runs:
         for path in (transcript_path(run_id, self._transcripts), self._worktrees.inventory_of_run(run_id)):
             await trio.Path(path).unlink(missing_ok=True)
 
-    def admit(self, runner: Runner) -> None:
+    def start_runner(self, runner: Runner) -> None:
+        """Starts the runner's trio task, and keeps the runner until its run has ended."""
+
         async def run() -> None:
             await runner.run()
             del self._runners[runner.record.id]

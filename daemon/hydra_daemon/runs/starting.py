@@ -1,4 +1,9 @@
-"""Starting or continuing a run. Each prepares, and returns what to do in the caller's transaction."""
+"""Starting a run, or continuing one that has ended.
+
+Both take two steps. A coroutine does whatever takes time, and returns a function. The caller calls that
+function inside its own transaction, so that the run is stored together with whatever else the request
+changes.
+"""
 
 import secrets
 from collections.abc import AsyncIterator, Callable
@@ -32,6 +37,8 @@ from hydra_daemon.store.store import Store
 
 @dataclass(frozen=True, slots=True)
 class ForTask:
+    """What a new run needs to know of the task that it works for."""
+
     name: str
     workspace: str
     start: Change | None
@@ -40,7 +47,7 @@ class ForTask:
 
 @dataclass(frozen=True, slots=True)
 class Prepared:
-    """A new run, which is started by calling this."""
+    """A new run that is ready to start. Calling it stores and starts the run, in the open transaction."""
 
     record: Record
     start: Callable[[], Runner]
@@ -63,10 +70,13 @@ class Starter:
     async def preparing(
         self, plan: RunSetup, request: StartRun, base: LaunchSettings | None, task: ForTask | None = None
     ) -> AsyncIterator[Prepared]:
-        """The change that it opens for the run is taken back if the block fails."""
+        """Prepares a new run. If the block fails, the change that was opened for the run is taken back.
+
+        Spawned roles take from `base` whatever the request leaves open.
+        """
         self._store.repeats.refuse_if_used(request.idempotency_key)
         self._require_free(request.name, task.name if task else None)
-        owner = self._runs.free_owner(request.owner) if request.owner is not None else None
+        owner = self._runs.require_free_owner(request.owner) if request.owner is not None else None
         record = Record(
             id=f"r-{secrets.token_hex(4)}",
             name=request.name,
@@ -82,9 +92,9 @@ class Starter:
         )
         worktrees = self._opener.worktrees
         prepared = await (
-            self._with_a_set_up(record, request, task)
+            self._with_worktree(record, request, task)
             if request.worktree
-            else self._at_once(record, request, base)
+            else self._without_worktree(record, request, base)
         )
         try:
             yield prepared
@@ -96,53 +106,54 @@ class Starter:
                         await worktrees.take_back(change)
             raise
 
-    async def _at_once(self, record: Record, request: StartRun, base: LaunchSettings | None) -> Prepared:
+    async def _without_worktree(
+        self, record: Record, request: StartRun, base: LaunchSettings | None
+    ) -> Prepared:
+        """Prepares a run that needs no new worktree, and so can give its first turn as it is stored."""
         record, commit, launches = await self._opener.prepare(record, request, base)
 
         def start() -> Runner:
             if record.given_owner:
-                self._runs.free_owner(record.given_owner)
-            runner = self._enter(record, request)
+                self._runs.require_free_owner(record.given_owner)
+            runner = self._store_new_run(record, request)
             runner.begin(runner.record, commit, launches, request)
             return runner
 
         return Prepared(record, start)
 
-    async def _with_a_set_up(self, record: Record, request: StartRun, task: ForTask | None) -> Prepared:
-        """The run is stored at once, and its runner does the rest."""
+    async def _with_worktree(self, record: Record, request: StartRun, task: ForTask | None) -> Prepared:
+        """Only reserves the run's worktree. Once the run is stored, its runner makes and sets that up."""
         plan, planner = record.state.plan, self._opener.planner
         request = await planner.settle(request, None)
-        # The set-up may bring the agent's program or its files.
+        # A set-up may install the agent's program or its files, so their absence is then no error.
         await plan_launches(request, plan, None, planner, None, checked=not request.setup)
         reserve = partial(self._opener.worktrees.reserve, request, run=record.id)
-        if task:  # `hydra/NAME` may be where that task's work lands.
+        if task:  # The branch needs a suffix, since `hydra/NAME` may be where the task's work lands.
             change = await reserve(
                 f"{task.name}-work", like=task.start and replace(task.start, workspace=task.workspace)
             )
         else:
             change = await reserve(request.name or plan.protocol.name, exactly=request.name is not None)
         assert change.worktree and change.branch
-        name, cwd = (
-            record.task or change.branch[len("hydra/") :],
-            str(Path(change.worktree, change.repository.inner)),
-        )
+        name = record.task or change.branch[len("hydra/") :]
+        cwd = str(Path(change.worktree, change.repository.inner))
         record = replace(record, name=name, cwd=cwd, branch=change.branch, request=request)
-        return Prepared(record, partial(self._enter, record, request))
+        return Prepared(record, partial(self._store_new_run, record, request))
 
-    async def prepare_to_continue(self, record: Record, wish: ContinueRun) -> Callable[[], Runner]:
-        """Only within `Runs.ended`."""
-        deadline = None if wish.deadline is None else duration(wish.deadline, "The deadline")
-        record = await self._with_what_it_needs(record, wish)
-        launches = await self._opener.plan_return(record, wish)
+    async def prepare_to_continue(self, record: Record, params: ContinueRun) -> Callable[[], Runner]:
+        """Prepares `hydra continue`. It may be called only within `Runs.ended`."""
+        deadline = None if params.deadline is None else duration(params.deadline, "The deadline")
+        record = await self._ready_to_continue(record, params)
+        launches = await self._opener.plan_respawns(record, params)
 
-        def bring_back(record: Record) -> Record:
+        def respawn(record: Record) -> Record:
             for session, launch in launches.items():
                 self._fleet.respawn(session, launch, fresh=False)
             return record
 
-        return await self._prepare_to_go_on(record, wish, None, deadline, None, bring_back)
+        return await self._prepare_to_go_on(record, params, None, deadline, None, respawn)
 
-    async def prepare_to_renew(
+    async def prepare_to_continue_task(
         self,
         record: Record,
         plan: RunSetup,
@@ -152,61 +163,66 @@ class Starter:
         *,
         afresh: bool,
     ) -> Callable[[], Runner]:
-        """Continues a task's run, with the settings that the task has now. Only within `Runs.ended`."""
+        """Prepares to continue a task's run, with the settings that the task has now.
+
+        It may be called only within `Runs.ended`. `catch_up` is a branch to merge into the work first.
+        """
         record = replace(record, max_cost=request.max_cost, max_tokens=request.max_tokens)
-        wish = ContinueRun(run_id=record.id, hint=hint, rounds=request.rounds, env=request.env)
-        record = await self._with_what_it_needs(record, wish)
+        params = ContinueRun(run_id=record.id, hint=hint, rounds=request.rounds, env=request.env)
+        record = await self._ready_to_continue(record, params)
         request, planner = replace(request, cwd=record.cwd), self._opener.planner
         launches = await plan_launches(request, plan, None, planner, None, workspace=record.workspace)
-        bring_back = partial(self._opener.restaff, launches=launches, afresh=afresh)
-        return await self._prepare_to_go_on(record, wish, plan, plan.deadline, catch_up, bring_back)
+        respawn = partial(self._opener.respawn_sessions, launches=launches, afresh=afresh)
+        return await self._prepare_to_go_on(record, params, plan, plan.deadline, catch_up, respawn)
 
     async def _prepare_to_go_on(
         self,
         record: Record,
-        wish: ContinueRun,
+        params: ContinueRun,
         plan: RunSetup | None,
         deadline: float | None,
         catch_up: str | None,
-        bring_back: Callable[[Record], Record],
+        respawn: Callable[[Record], Record],
     ) -> Callable[[], Runner]:
         record, briefing = await self._opener.reopen(record, catch_up)
         protocol = record.state.plan.protocol
-        record, commit = await self._opener.take_stock(record, protocol.working_phase or protocol.start)
-        event = events.Continued(commit, wish.hint, briefing, wish.rounds, deadline, plan)
+        record, commit = await self._opener.record_baseline(record, protocol.working_phase or protocol.start)
+        event = events.Continued(commit, params.hint, briefing, params.rounds, deadline, plan)
         record = replace(
             record, ended_at=None, result=Result(), diffstat=None, uncommitted=(), refusal=None, landed=None
         )
 
         def start() -> Runner:
-            staffed = bring_back(record)
+            with_sessions = respawn(record)
             self._store.runs.mark_continued(record.seq)
-            runner = self._new_runner(staffed)
-            runner.go_on(staffed, steps.step(record.state, event))
-            self._store.on_commit(lambda: self._runs.admit(runner))
+            runner = self._new_runner(with_sessions)
+            runner.take_first_step(with_sessions, steps.step(record.state, event))
+            self._store.on_commit(lambda: self._runs.start_runner(runner))
             return runner
 
         return start
 
-    async def _with_what_it_needs(self, record: Record, wish: ContinueRun) -> Record:
+    async def _ready_to_continue(self, record: Record, params: ContinueRun) -> Record:
+        """Returns the record with its new environment and limits. Raises if the run cannot go on."""
         if not record.members:
             raise HydraError("That run never started, so there is nothing to go on with. Start a new one.")
-        record = replace(record, check_env=self._runs.environment_for(record, wish.env))
+        record = replace(record, check_env=self._runs.environment_for(record, params.env))
         is_gone = record.worktree and await self._opener.worktree_of(record) is None
         if is_gone or not await trio.Path(record.cwd).is_dir():
             fate = f"It has landed on {record.landed.into}" if record.landed else f"{record.cwd} is gone"
             raise HydraError(f"{fate}, so there is nothing to go on with. Start a new run.")
         if record.given_owner:
-            self._runs.free_owner(record.given_owner)
+            self._runs.require_free_owner(record.given_owner)
         limits = {
-            "max_cost": wish.max_cost or record.max_cost,
-            "max_tokens": wish.max_tokens or record.max_tokens,
+            "max_cost": params.max_cost or record.max_cost,
+            "max_tokens": params.max_tokens or record.max_tokens,
         }
         record = replace(record, **limits)
         require_budget(record)
         return record
 
-    def _enter(self, record: Record, request: StartRun) -> Runner:
+    def _store_new_run(self, record: Record, request: StartRun) -> Runner:
+        """Names and stores a new run, and has its runner started once the transaction commits."""
         self._require_free(request.name, record.task)
         plan = record.state.plan
         name = record.name or next(
@@ -219,7 +235,7 @@ class Starter:
         self._store.runs.hold_name(name, record.id)
         save_record(self._store.runs, record)
         runner = self._new_runner(record)
-        self._store.on_commit(lambda: self._runs.admit(runner))
+        self._store.on_commit(lambda: self._runs.start_runner(runner))
         return runner
 
     def _is_free(self, name: str) -> bool:

@@ -22,12 +22,16 @@ from hydra_daemon.run_model import Check, Outcome, Turn
 from hydra_daemon.runs.protocol import Phase, Protocol
 
 WINDOWS_IN_HARD_LIMIT = 3
+"""A turn's hard limit is this many times its window, which is the time that its phase allows."""
 WARNING = 120.0
+"""How many seconds before the end of its time an actor is warned."""
 REMIND_AFTER = 15.0
+"""How many seconds an actor may be idle before it is reminded that its turn is still open."""
 OVERTIME_PAUSE = 60.0
 """How long an actor may stop working, once past its window, before it is timed out."""
 
 Condition = Literal["working", "idle", "present", "away", "held", "ended"]
+"""What a participant is doing, as far as the clocks care. The table above explains the values."""
 Timer = Literal["grace", "deadline", "hard_limit", "window", "pause", "warning", "reminder"]
 
 AVAILABLE: tuple[Condition, ...] = ("working", "idle", "present")
@@ -38,9 +42,9 @@ class Seen(msgspec.Struct, frozen=True):
 
     condition: Condition = "away"
     connection: str | None = None
-    """Differs each time that its bridge connects."""
+    """The id of its bridge's connection, which differs each time that the bridge connects."""
     trouble: str = ""
-    """The diagnosis of what is wrong with it, or of what went wrong during this turn."""
+    """What is wrong with the participant, or went wrong with it during this turn, in words."""
 
 
 class RunSetup(msgspec.Struct, frozen=True):
@@ -52,68 +56,79 @@ class RunSetup(msgspec.Struct, frozen=True):
     check: str | None = None
     deadline: float | None = None
     title: str | None = None
-    """That of its task."""
+    """The title of the run's task."""
 
 
-class Clock(msgspec.Struct, frozen=True):
-    """Of one turn."""
+class TurnClock(msgspec.Struct, frozen=True):
+    """The time that one turn has taken, in seconds."""
 
     used: float = 0
-    """Of the window."""
+    """How much of the window has been used."""
     spent: float = 0
-    """Of the hard limit."""
+    """How much of the hard limit has been used."""
     extensions: tuple[float, ...] = ()
     overtime: bool = False
+    """Whether the actor was still working when its window ran out, and so may go on to the hard limit."""
     paused: float = 0
-    """Since the actor last worked or came back."""
+    """How long it is since the actor last worked or came back."""
     idle: float = 0
     warned: bool = False
     reminded: bool = False
 
 
 class Destination(msgspec.Struct, frozen=True):
+    """Where the run goes after a turn."""
+
     name: str
-    """A phase or an ending."""
+    """The name of a phase or of an ending."""
     round: int
     reason: str | None = None
 
 
 class RunState(msgspec.Struct, frozen=True):
+    """All that `step.py` knows of a run. It is stored, so the fields' names do not change."""
+
     plan: RunSetup
     phase: str
-    """That of the latest turn."""
+    """The phase of the latest turn."""
     round: int = 1
     turn: int = 0
-    clock: Clock = Clock()
+    clock: TurnClock = TurnClock()
     after_check: Destination | None = None
-    """Set between two turns: where the run goes on, if nothing fails."""
+    """Where the run goes on if the commit and the check succeed. It is set only between two turns."""
     tending: Literal["take", "hold"] | None = None
-    """Before the check: the work is being taken as a commit, or held to the one that was taken."""
+    """What is being done with the work before the check, if anything.
+
+    To `take` the work is to commit it. To `hold` it is to make sure that the files are still those of
+    `commit`.
+    """
     tracks_work: bool = False
-    """It works in a git repository."""
+    """Whether the run works in a git repository."""
     commit: str | None = None
     message: str | None = None
     """The commit message that an author has given, unless a hook has refused it since."""
     left_out: tuple[str, ...] = ()
-    """What the authors have made that `commit` does not have."""
+    """The files that the authors have made and that `commit` does not have."""
     untaken: bool = False
-    """A turn that may edit has begun since `commit`."""
+    """Whether a turn that may edit has begun since `commit` was made."""
     disturbed: bool = False
-    """The files have been seen to differ from `commit`, in a directory that Hydra may not change."""
+    """Whether the files have been seen to differ from `commit`, in a directory Hydra may not change."""
     rechecking: bool = False
-    """The check runs once more, on files that have changed since they were approved."""
+    """Whether the check is running once more, on files that have changed since they were approved."""
     briefing: tuple[int, str] | None = None
-    """A turn, and what Hydra has to tell its actor."""
+    """A turn's number, and what Hydra has to tell the actor of that turn."""
     verified: bool = False
-    """The check has passed, and no phase that changes the work has begun since."""
+    """Whether the check has passed, and no phase that changes the work has begun since."""
     failures: int = 0
-    """Of the check, in a row."""
+    """How many times in a row the check or the commit has failed."""
     turns: tuple[Turn, ...] = ()
     checks: tuple[Check, ...] = ()
     seen: dict[str, Seen] = {}
+    """The latest observation of each role's participant."""
     gone_for: dict[str, float] = {}
-    """For each participant that has ended, how much of its grace is used."""
+    """How much of its grace each role has used, if its session has ended."""
     age: float = 0
+    """How many seconds have counted towards the deadline."""
     outcome: Outcome | None = None
     reason: str | None = None
 
@@ -149,12 +164,12 @@ class RunState(msgspec.Struct, frozen=True):
 
     @property
     def findings(self) -> str | None:
-        """Those of the latest review, unless it let the work pass."""
+        """The content of the latest review, unless that review let the work pass."""
         return self._latest_review(passed=False)
 
     @property
     def approval(self) -> str | None:
-        """The words of the latest review, if it let the work pass and none has been done since."""
+        """The content of the latest review, if it let the work pass and no work has been done since."""
         review = self._latest_review(passed=True)
         protocol = self.plan.protocol
         since = takewhile(lambda turn: not protocol.phases[turn.phase].findings, reversed(self.turns))
@@ -168,7 +183,7 @@ class RunState(msgspec.Struct, frozen=True):
 
 
 def after(state: RunState, seconds: float) -> RunState:
-    """The clocks, once that long has passed with everyone as they were last seen."""
+    """Returns the state once that many seconds have passed, with everyone as they were last seen."""
     clock = state.clock
     condition = state.seen[state.actor].condition if state.actor else "held"
     if condition != "held":
@@ -185,7 +200,10 @@ def after(state: RunState, seconds: float) -> RunState:
 
 
 def timers(state: RunState) -> list[tuple[Timer, str, float]]:
-    """Those that are running, each with its role and the seconds that it has left. The gravest is first."""
+    """Returns the running timers, each with its role and the seconds that it has left.
+
+    The most serious comes first, so that it wins when several are due together.
+    """
     if state.outcome:
         return []
     roles, clock = state.plan.protocol.roles, state.clock
@@ -213,12 +231,12 @@ def timers(state: RunState) -> list[tuple[Timer, str, float]]:
 
 
 def next_due(state: RunState) -> float:
-    """Seconds until something happens, if nobody does anything."""
+    """Returns the seconds until a timer fires, if nobody does anything."""
     return max(0.0, min((left for _, _, left in timers(state)), default=float("inf")))
 
 
 def _is_needed(state: RunState, role: str) -> bool:
-    """A critic that ends after it has approved takes nothing from the run."""
+    """Returns whether the role may have another turn. A critic that has approved is not needed."""
     protocol = state.plan.protocol
     origins = [state.after_check.name if state.after_check else state.phase]
     if protocol.check and state.plan.check is not None and not state.verified:

@@ -3,12 +3,13 @@
 A run is always in one of three places: a turn, which one actor ends with `advance` or a timer ends for it;
 between two turns; or its end. Each turn has a new number, which is how a late or repeated call is recognised.
 
-    turn --advance, or a timeout with an edge--> [tend] --> [check] --> next turn, `complete` or `unresolved`
-      |                                            +-----------+--failed--> the owner's turn; at the third,
-      +--grace, deadline, cancel, any other timeout--> `cancelled`          `unresolved`
+    turn --advance, or a timeout with an edge--> [commit] --> [check] --> next turn, `complete`, `unresolved`
+      |                                             +------------+--failed--> the owner's turn; at the third,
+      +--grace, deadline, cancel, any other timeout--> `cancelled`            `unresolved`
 
-To tend the work, in a git repository, is to take it as a commit after a turn that may edit, and after any
-other turn to hold it to that commit. So the check, the critic and `complete` all mean the same files.
+In a git repository, the work is committed after a turn that may edit. After any other turn it is held to that
+commit: later changes are set aside, or at least noticed. So the check, the critic and `complete` all mean the
+same files.
 
 A participant that crashes or loses its bridge causes no transition. It only changes which clocks count
 (see state.py), and is given its turn again.
@@ -48,12 +49,12 @@ from hydra_daemon.runs.protocol import Edge, Protocol
 from hydra_daemon.runs.state import (
     AVAILABLE,
     WARNING,
-    Clock,
     Destination,
     RunSetup,
     RunState,
     Seen,
     Timer,
+    TurnClock,
     after,
     timers,
 )
@@ -76,7 +77,7 @@ class Refused(HydraError):
 
 
 def begin(plan: RunSetup, commit: str | None = None) -> Step:
-    """`commit` is the work as it stands, in a git repository."""
+    """Returns a new run's first step. `commit` is the work as it stands, if it is in a git repository."""
     start, seen = plan.protocol.start, dict.fromkeys(plan.protocol.roles, Seen())
     state = RunState(plan, start, seen=seen, tracks_work=commit is not None, commit=commit)
     return _head_for(state, Destination(start, 1))
@@ -97,7 +98,9 @@ def step(state: RunState, event: Event) -> Step:
             return _observed(state, event)
         case Resumed():
             state = replace(state, seen=dict.fromkeys(state.seen, Seen()))
-            return state, [RunCheck()] if state.checking else [GiveTurn(again=True)] if state.actor else []
+            if state.checking:
+                return state, [RunCheck()]
+            return state, [GiveTurn(again=True)] if state.actor else []
         case Advanced():
             return _advanced(state, event)
         case Extended():
@@ -107,7 +110,7 @@ def step(state: RunState, event: Event) -> Step:
         case Continued() | Concluded():
             raise Refused(f"The run has not ended. {standing(state)}")
         case WorkCommitted():
-            return _tended(state, event) if state.tending else (state, [])
+            return _work_committed(state, event) if state.tending else (state, [])
         case Checked():
             return _checked(state, event) if state.checking else (state, [])
         case RunCancelled(reason):
@@ -117,7 +120,7 @@ def step(state: RunState, event: Event) -> Step:
 
 
 def standing(state: RunState) -> str:
-    """Whose turn it is, in a sentence."""
+    """Returns a sentence that says whose turn it is, or how the run has ended."""
     if state.outcome:
         return f"The run has ended: {state.outcome}" + (f" ({state.reason})." if state.reason else ".")
     if state.checking:
@@ -145,7 +148,8 @@ def _advanced(state: RunState, call: Advanced) -> Step:
     if message := (call.commit_message or "").strip():
         if len(message) > _LONGEST_MESSAGE:
             raise Refused(f"`commit_message` may have at most {_LONGEST_MESSAGE:,} characters.")
-        state = state if state.plan.protocol.roles[call.role].read_only else replace(state, message=message)
+        if not state.plan.protocol.roles[call.role].read_only:
+            state = replace(state, message=message)
     turn = Turn(state.turn, state.phase, call.role, state.round, verdict, content)
     said = f"the {call.role} ended {state.phase}" + (f" with {verdict}" if verdict else "")
     state = replace(state, turns=(*state.turns, turn))
@@ -172,6 +176,7 @@ def _require_actor(state: RunState, role: str, turn: int | None = None) -> None:
 
 
 def _follow(state: RunState, edge: Edge, cause: str, *, timed_out: bool) -> Step:
+    """Leaves the present phase along `edge`, by way of the commit and the check where those are due."""
     if edge.last_round is None:
         name, number = edge.to, state.round
     elif state.round < state.plan.rounds:
@@ -180,11 +185,11 @@ def _follow(state: RunState, edge: Edge, cause: str, *, timed_out: bool) -> Step
         name, number = edge.last_round, state.round
         cause = f"no round is left (of {state.plan.rounds}): {cause}"
     reason = cause if name == "unresolved" or timed_out else None
-    there = Destination(name, number, reason)
+    destination = Destination(name, number, reason)
     if not state.tracks_work:
-        return _head_for(state, there, _changes_work(state))
+        return _head_for(state, destination, _changes_work(state))
     takes = state.plan.protocol.edits(state.phase) or state.commit is None
-    return replace(state, after_check=there, tending="take" if takes else "hold"), [CommitWork()]
+    return replace(state, after_check=destination, tending="take" if takes else "hold"), [CommitWork()]
 
 
 def _changes_work(state: RunState) -> bool:
@@ -192,29 +197,30 @@ def _changes_work(state: RunState) -> bool:
     return rule is not None and state.phase in rule.after
 
 
-def _head_for(state: RunState, there: Destination, work_changed: bool = False) -> Step:
+def _head_for(state: RunState, destination: Destination, work_changed: bool = False) -> Step:
+    """Goes to the next phase or the ending, unless the check has to run first."""
     rule = state.plan.protocol.check
     if rule and state.plan.check is not None:
-        guarded = there.name in (*rule.before, "complete")
+        guarded = destination.name in (*rule.before, "complete")
         if work_changed or (guarded and not state.verified):
-            return replace(state, after_check=there), [RunCheck()]
-    state = replace(state, round=there.round)
-    if there.name == "complete":
-        return _end(state, "complete", there.reason)
-    if there.name == "unresolved":
-        return _end(state, "unresolved", there.reason)
-    return _give_turn(replace(state, phase=there.name))
+            return replace(state, after_check=destination), [RunCheck()]
+    state = replace(state, round=destination.round)
+    if destination.name == "complete":
+        return _end(state, "complete", destination.reason)
+    if destination.name == "unresolved":
+        return _end(state, "unresolved", destination.reason)
+    return _give_turn(replace(state, phase=destination.name))
 
 
 def _give_turn(state: RunState) -> Step:
     verified = state.verified and not _changes_work(state)
     untaken = state.untaken or state.plan.protocol.edits(state.phase)
     state = replace(state, turn=state.turn + 1, verified=verified, untaken=untaken)
-    return _with_clock(state, Clock()), [GiveTurn()]
+    return _with_clock(state, TurnClock()), [GiveTurn()]
 
 
-def _with_clock(state: RunState, clock: Clock) -> RunState:
-    """A warning is due only if there is more time left than it would announce."""
+def _with_clock(state: RunState, clock: TurnClock) -> RunState:
+    """Sets the turn's clock. A warning is due only if more time is left than it would announce."""
     state = replace(state, clock=clock)
     return replace(state, clock=replace(clock, warned=state.time_left <= WARNING))
 
@@ -222,9 +228,10 @@ def _with_clock(state: RunState, clock: Clock) -> RunState:
 # Between turns
 
 
-def _tended(before: RunState, done: WorkCommitted) -> Step:
-    there = before.after_check
-    assert there
+def _work_committed(before: RunState, done: WorkCommitted) -> Step:
+    """Goes on once the work has been committed or held to its commit, or once that has failed."""
+    destination = before.after_check
+    assert destination
     state = replace(before, tending=None, after_check=None)
     if done.refusal and before.tending == "hold":
         return _end(state, "unresolved", f"the work could not be held to its commit: {done.refusal}")
@@ -236,45 +243,46 @@ def _tended(before: RunState, done: WorkCommitted) -> Step:
         return _reporting("refused", text, _failed(state, text))
     verified = state.verified and done.commit == state.commit
     failures = state.failures if state.plan.check else 0
-    disturbed = before.tending == "hold" and (state.disturbed or done.drifted or done.littered)
+    disturbed = before.tending == "hold" and (state.disturbed or done.drifted or done.has_stray_files)
     state = replace(
         state, commit=done.commit, verified=verified, failures=failures, untaken=False, disturbed=disturbed
     )
     state = replace(state, left_out=done.left_out) if before.tending == "take" else state
     protocol = state.plan.protocol
-    if state.plan.check and done.drifted and not verified and _is_past_the_work(protocol, there.name):
+    if state.plan.check and done.drifted and not verified and _is_past_the_work(protocol, destination.name):
         # The check would run on other files than the commit's.
-        told = (state.turn + 1, _CHANGED_IN_REVIEW)
+        briefing = (state.turn + 1, _CHANGED_IN_REVIEW)
         return _give_turn(
-            replace(_with_a_round_left(state), phase=protocol.working_phase or state.phase, briefing=told)
+            replace(_with_a_round_left(state), phase=protocol.working_phase or state.phase, briefing=briefing)
         )
-    if state.plan.check and disturbed and verified and there.name == "complete":
-        return replace(state, after_check=there, rechecking=True), [RunCheck()]
-    return _head_for(state, there, _changes_work(state))
+    if state.plan.check and disturbed and verified and destination.name == "complete":
+        return replace(state, after_check=destination, rechecking=True), [RunCheck()]
+    return _head_for(state, destination, _changes_work(state))
 
 
 def _checked(before: RunState, done: Checked) -> Step:
-    there = before.after_check
-    assert there
+    destination = before.after_check
+    assert destination
     checks = (
         *before.checks,
         Check(before.turn, done.passed, done.result, done.output, flaky=done.flaky, remark=done.remark),
     )
     state = replace(before, after_check=None, rechecking=False, verified=done.passed, checks=checks)
     if done.passed:
-        return _reporting("checked", "the check passed", _head_for(replace(state, failures=0), there))
-    if before.rechecking:  # the changes may be a person's, which no agent is to undo
+        return _reporting("checked", "the check passed", _head_for(replace(state, failures=0), destination))
+    if before.rechecking:  # The changes may be a person's, which no agent is to undo.
         following = _end(state, "unresolved", "files changed after the approval, and the check now fails")
     else:
         following = _failed(state, f"the check failed {MOST_FAILURES} times in a row")
     return _reporting("checked", f"the check failed: it {done.result}", following)
 
 
-def _failed(state: RunState, last_straw: str) -> Step:
+def _failed(state: RunState, reason: str) -> Step:
+    """Sends the work back after a failed check or commit. After too many, ends the run with `reason`."""
     protocol = state.plan.protocol
     state = replace(state, failures=state.failures + 1)
     if state.failures >= MOST_FAILURES:
-        return _end(state, "unresolved", last_straw)
+        return _end(state, "unresolved", reason)
     return _give_turn(replace(state, phase=protocol.check.on_failure if protocol.check else state.phase))
 
 
@@ -282,34 +290,34 @@ def _failed(state: RunState, last_straw: str) -> Step:
 
 
 def _amended(state: RunState, text: str) -> Step:
-    """Work that was approved without the addition is taken up again."""
-    protocol, there = state.plan.protocol, state.after_check
-    state, ahead = _with_addition(state, text), there.name if there else state.phase
+    """Adds the text to the topic. Work that was approved without the addition is taken up again."""
+    protocol, destination = state.plan.protocol, state.after_check
+    state, ahead = _with_addition(state, text), destination.name if destination else state.phase
     following: Step = state, [PassOn(text)] if state.actor else []
     if protocol.working_phase and _is_past_the_work(protocol, ahead):
         state = _with_a_round_left(state)
-        if there:
-            following = replace(state, after_check=Destination(protocol.working_phase, there.round)), []
+        if destination:
+            following = replace(state, after_check=Destination(protocol.working_phase, destination.round)), []
         elif state.actor:
             following = _give_turn(replace(state, phase=protocol.working_phase))
     return _reporting("amended", f"the topic was amended: {one_line(text)}", following)
 
 
-def _continued(state: RunState, wish: Continued) -> Step:
-    if wish.plan:
-        state = _with_title(state, wish.plan.title)
-        state = replace(state, plan=replace(wish.plan, topic=state.plan.topic))
+def _continued(state: RunState, event: Continued) -> Step:
+    if event.plan:
+        state = _with_title(state, event.plan.title)
+        state = replace(state, plan=replace(event.plan, topic=state.plan.topic))
     plan, protocol = state.plan, state.plan.protocol
-    rounds = state.round + (wish.rounds or protocol.rounds)
+    rounds = state.round + (event.rounds or protocol.rounds)
     state = replace(
         state,
-        plan=replace(plan, rounds=rounds, deadline=wish.deadline or plan.deadline),
+        plan=replace(plan, rounds=rounds, deadline=event.deadline or plan.deadline),
         phase=protocol.working_phase or protocol.start,
         round=state.round if _work_ends_a_round(protocol) else state.round + 1,
         seen=dict.fromkeys(protocol.roles, Seen()),
-        tracks_work=wish.commit is not None,
-        commit=wish.commit,
-        briefing=(state.turn + 1, wish.briefing) if wish.briefing else None,
+        tracks_work=event.commit is not None,
+        commit=event.commit,
+        briefing=(state.turn + 1, event.briefing) if event.briefing else None,
         verified=False,
         disturbed=False,
         failures=0,
@@ -317,28 +325,31 @@ def _continued(state: RunState, wish: Continued) -> Step:
         outcome=None,
         reason=None,
     )
-    text = "continued" + (f": {one_line(wish.hint)}" if wish.hint else "")
-    return _reporting("continued", text, _give_turn(_with_addition(state, wish.hint) if wish.hint else state))
+    text = "continued" + (f": {one_line(event.hint)}" if event.hint else "")
+    return _reporting(
+        "continued", text, _give_turn(_with_addition(state, event.hint) if event.hint else state)
+    )
 
 
 def _is_past_the_work(protocol: Protocol, place: str) -> bool:
+    """Returns whether that phase or ending comes after the last turn in which the work may change."""
     return place == "complete" or protocol.is_closing(place)
 
 
 def _work_ends_a_round(protocol: Protocol) -> bool:
-    """As in `review`. In `build` it is the critic's turn that does."""
+    """Returns whether the working phase ends a round, as in `review`. In `build` the critic's does."""
     edge = protocol.phases[protocol.working_phase].next if protocol.working_phase else None
     return edge is not None and edge.last_round is not None
 
 
 def _with_a_round_left(state: RunState) -> RunState:
-    """For the review of work that is taken up again."""
+    """Allows one more round if it is needed, so that work which is taken up again can be reviewed."""
     needed = state.round + _work_ends_a_round(state.plan.protocol)
     return replace(state, plan=replace(state.plan, rounds=max(state.plan.rounds, needed)))
 
 
 def _with_title(state: RunState, title: str | None) -> RunState:
-    """A person's new title outranks a message that was written for the old one."""
+    """Sets the task's new title, and drops a commit message that was written for the old title."""
     if title in (None, state.plan.title):
         return state
     return replace(
@@ -352,24 +363,26 @@ def _with_addition(state: RunState, text: str) -> RunState:
 
 
 def _end(state: RunState, outcome: Outcome, reason: str | None) -> Step:
-    state = replace(state, after_check=None, tending=None, rechecking=False, clock=Clock(), gone_for={})
+    state = replace(state, after_check=None, tending=None, rechecking=False, clock=TurnClock(), gone_for={})
     return replace(state, outcome=outcome, reason=reason), [End()]
 
 
 def _reporting(kind: str, text: str, following: Step) -> Step:
+    """Puts an event for the journal before the effects of the step `following`."""
     return following[0], [RecordRunEvent(kind, text), *following[1]]
 
 
 # Time
 
 
-def _observed(before: RunState, news: Observed) -> Step:
-    state = after(before, news.seconds)
-    ended = [role for role, seen in news.seen.items() if seen.condition == "ended"]
-    state = replace(state, seen=news.seen, gone_for={role: state.gone_for.get(role, 0) for role in ended})
+def _observed(before: RunState, event: Observed) -> Step:
+    """Moves the clocks on, takes in the new observations, and fires every timer that is due."""
+    state = after(before, event.seconds)
+    ended = [role for role, seen in event.seen.items() if seen.condition == "ended"]
+    state = replace(state, seen=event.seen, gone_for={role: state.gone_for.get(role, 0) for role in ended})
     effects: list[Effect] = []
-    # Queued as the actor leaves, so that the one message waiting on its return is the right one.
-    if state.actor and before.seen[state.actor].connection not in (None, news.seen[state.actor].connection):
+    # The turn is queued again as the actor leaves, so that the right message waits for it when it returns.
+    if state.actor and before.seen[state.actor].connection not in (None, event.seen[state.actor].connection):
         effects.append(GiveTurn(again=True))
     while due := [(timer, role) for timer, role, left in timers(state) if left <= _ROUNDING]:
         turn = state.turn
@@ -414,5 +427,6 @@ def _out_of_time(state: RunState, role: str) -> Step:
 
 
 def _troubles(state: RunState, apart_from: str | None = None) -> str:
+    """Returns what is wrong with each participant, as clauses to append to a reason."""
     troubled = ((role, seen) for role, seen in state.seen.items() if seen.trouble and role != apart_from)
     return "".join(f"; the {role}: {seen.trouble}" for role, seen in troubled)

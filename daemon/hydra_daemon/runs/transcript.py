@@ -1,4 +1,7 @@
-"""A run as Markdown. What people and agents wrote is fenced, so it cannot become HTML, a link or an image."""
+"""Writes a run's transcript as Markdown.
+
+What people and agents wrote is put in code fences, so that it cannot become HTML, a link or an image.
+"""
 
 import os
 import re
@@ -81,4 +84,5 @@ def _inline(text: str) -> str:
 
 
 def _fence(text: str, shortest: int) -> str:
+    """Returns a run of backticks that is longer than any in the text."""
     return "`" * max([shortest, *(len(ticks) + 1 for ticks in re.findall("`+", text))])

@@ -1,4 +1,4 @@
-"""A run as it is reported."""
+"""Turns a run's stored record into the `Run` and `RunBrief` structs that Hydra reports."""
 
 import math
 from pathlib import Path
@@ -12,12 +12,15 @@ from hydra_daemon.runs.record import Record, transcript_path
 from hydra_daemon.sessions.fleet import Fleet
 
 TURNS_REPORTED = 40 << 20
-"""In bytes. At six characters of JSON for each, a report still fits what a client accepts."""
+"""How many bytes of turns a report holds. A client accepts that even at six JSON characters a byte."""
 _LEFT_OUT = "(Left out for its size. The run's transcript has it.)"
 
 
 def view(record: Record, folder: Path, name: str, participants: Participants | None = None) -> Run:
-    """The outcome is held back until the rest of the report is there. `name` is its `handle`."""
+    """Returns the run's report, which shows no outcome until the rest of the report is there.
+
+    `folder` holds the transcripts, and `name` is the run's `display_name`.
+    """
     state, result, ended = record.state, record.result, record.ended_at is not None
     return Run(
         run_id=record.id,
@@ -96,7 +99,7 @@ def brief(record: Record, waiting_on: str | None = None) -> RunBrief:
 
 
 def fit_to_send(run: Run) -> Run:
-    """Every turn is there, but past the limit the earliest have lost their content."""
+    """Returns the run with every turn, but without the earliest turns' content if it is too large."""
     turns: list[Turn] = []
     size = 0
     for turn in reversed(run.turns):
@@ -106,12 +109,12 @@ def fit_to_send(run: Run) -> Run:
 
 
 def handle(record: Record, fleet: Fleet) -> str:
-    """By which a person can name it: its id, if a session has taken its name."""
+    """Returns what a person calls the run in a command: its name, or its id if a session has that name."""
     return record.name if record.name and not fleet.named(record.name) else record.id
 
 
 def changed_nothing(record: Record) -> bool:
-    """Of one that is complete, and was to build something."""
+    """Returns whether the run was to build something, and is complete, but has changed no file."""
     protocol = record.state.plan.protocol
     was_to_build = protocol.check is not None and protocol.start in protocol.check.after
     return record.state.outcome == "complete" and was_to_build and record.result.is_unchanged
@@ -125,7 +128,7 @@ def reason(record: Record) -> str | None:
 
 
 def notes(record: Record) -> list[str]:
-    """Returns what a person should know of its work before they land it."""
+    """Returns what a person should know of the run's work before they land it."""
     said, left_out = list(record.result.notes), record.result.left_out
     if left_out:
         said.append(f"Left out of the commit, as ignored or local to this machine: {some_of(left_out, 10)}.")

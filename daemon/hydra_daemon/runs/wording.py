@@ -22,6 +22,7 @@ _LEFT_OUT = (
 
 
 def instructions(protocol: str, role: str, prompt: str) -> str:
+    """Returns a role's standing instructions, for its system prompt or else for its first turn."""
     return (
         f"You are the {role} in a `{protocol}` run, which Hydra conducts in turns. A message tells you when"
         " it is your turn, and you end that turn by calling Hydra's `advance` tool. The others see only what"
@@ -39,9 +40,11 @@ def turn_message(
     commits: bool = False,
     base: str | None = None,
 ) -> str:
-    """Complete in itself, because the actor may have lost everything that came before.
+    """Returns the message that gives the actor its turn.
 
-    With `commits`, Hydra commits the work, which began at `base`.
+    The message is complete in itself, because the actor may have lost everything that came before. If
+    `briefed`, the actor's system prompt has its role's instructions. If `commits`, Hydra commits the work,
+    which began at `base`.
     """
     plan, phase = state.plan, state.current
     own_turns = [turn.turn for turn in state.turns if turn.role == phase.actor]
@@ -57,6 +60,9 @@ def turn_message(
     if state.briefing and state.briefing[0] == state.turn:
         quotations.append(("From Hydra", state.briefing[1]))
     share = _ROOM_FOR_QUOTATIONS // len(quotations)
+    is_read_only = plan.protocol.roles[phase.actor].read_only
+    where = ", on a fresh checkout of the commit" if commits else ""
+    check = f"Hydra runs this check itself{where}, and the run cannot complete until it passes: {plan.check}"
     parts = (
         opening,
         role if not briefed and (again or not own_turns) else "",
@@ -64,12 +70,9 @@ def turn_message(
         phase.prompt,
         _about_commits(state) if commits and plan.protocol.edits(state.phase) else "",
         f"The work is committed. See it with: git diff {base[:12]} HEAD"
-        if commits and base and plan.protocol.roles[phase.actor].read_only
+        if commits and base and is_read_only
         else "",
-        f"Hydra runs this check itself{', on a fresh checkout of the commit' * commits}, and the run cannot"
-        f" complete until it passes: {plan.check}"
-        if plan.check and not state.verified
-        else "",
+        check if plan.check and not state.verified else "",
         f"{_how_to_advance(state)} You have {spoken(state.time_left)}.{_how_to_extend(state)}",
     )
     return "\n\n".join(part for part in parts if part)
@@ -91,6 +94,7 @@ def is_addition(message: str) -> bool:
 
 
 def about_a_merge(refusal: RefusedLanding | None, conflicts: list[str]) -> str:
+    """Tells the author that Hydra has begun a merge into its files, why, and what conflicts."""
     why = f"The work could not be landed. {refusal.text}" if refusal else "Other work has landed meanwhile."
     what = refusal.into if refusal else "that work"
     merged = f"{why}\n\nHydra has begun to merge {what} into your files, and will commit that merge."
@@ -114,7 +118,7 @@ def reminder(state: RunState) -> str:
 
 
 def result(run_id: str, state: RunState, transcript: str) -> str:
-    """For an owner that was there before the run, and goes on after it."""
+    """Returns the run's result, for an owner that was there before the run and goes on after it."""
     heading, text = ("Open findings", state.findings) if state.findings else ("Summary", state.summary)
     parts = (
         f"{state.plan.protocol.name} {run_id}: {standing(state)} No turn is open any more.",
@@ -131,6 +135,7 @@ def _about_commits(state: RunState) -> str:
 
 
 def _news(state: RunState, since: int) -> list[tuple[str, str]]:
+    """Returns a heading and a text for each thing that has happened after the turn numbered `since`."""
     news = [
         (f"The {turn.role}, in {turn.phase}" + (f" ({turn.verdict})" if turn.verdict else ""), turn.content)
         for turn in state.turns
@@ -151,7 +156,7 @@ def _news(state: RunState, since: int) -> list[tuple[str, str]]:
 
 
 def _quoted(text: str, most_bytes: int, transcript: str) -> str:
-    """Marked line by line, so that nothing in it can pass for Hydra's own words."""
+    """Marks every line as a quotation, so that nothing in the text can pass for Hydra's own words."""
     quoted = "\n".join(f"> {line}" for line in text.splitlines())
     encoded = quoted.encode(errors="replace")
     if len(encoded) <= most_bytes:

@@ -1,7 +1,8 @@
-"""What a run does with its change between turns: it takes the work, holds it to a commit, and checks it.
+"""What a run does with its work between turns: commits it, holds it to that commit, and checks it.
 
-In a worktree of Hydra's the commits are on its branch, and later changes are set aside. Anywhere else they
-are snapshots under a ref, and nothing of the user's is changed.
+In a worktree of Hydra's the commits are on its branch, and holding the work sets later changes aside.
+Anywhere else the commits are snapshots under a ref, later changes are only reported, and nothing of the
+user's is changed.
 """
 
 from collections.abc import Callable
@@ -61,19 +62,23 @@ class Work:
             commit = await (checkout.head() if edits else checkout.commit(own_messages(subject)))
         return head, commit, await checkout.git.tree(commit)
 
-    async def tend(self, record: Record) -> WorkCommitted:
-        await end_check(record.id, self.config.current)  # This ends the git of a killed daemon.
+    async def commit_or_hold(self, record: Record) -> WorkCommitted:
+        """Commits the work or holds it to its commit, as the run's state asks. A failure is in the event."""
+        await end_check(record.id, self.config.current)  # A killed daemon may have left its git running.
         try:
-            return await (self._take(record) if record.state.tending == "take" else self._hold(record))
+            return await (self._commit(record) if record.state.tending == "take" else self._hold(record))
         except StoreError:
             raise
         except HydraError as error:
             is_message = isinstance(error, MessageRefused)
-            remedy = "\nGive `advance` a `commit_message` that the hook accepts." * is_message
+            remedy = "\nGive `advance` a `commit_message` that the hook accepts." if is_message else ""
             return WorkCommitted(None, refusal=f"{error}{remedy}", refuses_message=is_message)
 
     async def check(self, record: Record, cwd: str, is_alone: Callable[[], bool]) -> CheckResult:
-        """`cwd` is where it runs, unless the run has a worktree."""
+        """Runs the check on a fresh checkout of the commit if the run has a worktree, and else in `cwd`.
+
+        `is_alone` says whether no participant is working at the moment.
+        """
         state, config = record.state, self.config.reload_quietly()
         command = state.plan.check or ""
 
@@ -97,7 +102,11 @@ class Work:
         return done
 
     async def conclude(self, record: Record) -> tuple[Concluded, str | None]:
-        """Takes the last of the work once the sessions are stopped. Also returns an unfinished commit."""
+        """Records the last of the work, once the run's sessions are stopped.
+
+        Returns the event for `step`, and the commit if a new one of unfinished work was made on the run's
+        branch.
+        """
         state = record.state
         try:
             checkout = self.checkout_of(record)
@@ -113,19 +122,18 @@ class Work:
             if state.commit and not record.given_owner:
                 await self._hold(record)
         except HydraError as error:
-            return Concluded(
-                state.commit, f"the last changes in {record.cwd} are not recorded: {error}"
-            ), None
+            trouble = f"the last changes in {record.cwd} are not recorded: {error}"
+            return Concluded(state.commit, trouble), None
         return Concluded(state.commit), None
 
     async def described(self, record: Record) -> Record:
-        """Adds what git says of the work."""
+        """Returns the record with what git says of the work, as far as git can be asked."""
         with suppress(HydraError):
             if (commit := record.state.commit) and record.baseline:
                 checkout, change = self.checkout_of(record), self.change_of(record)
                 found = await describe(change, record.base, commit, record.id, record.check_env)
                 result = Result(tuple(found.commits), found.lines, found.set_aside)
-                # Its own change is empty if it equals its base, whatever was merged in on the way.
+                # A run's own change is empty if it equals its base, whatever was merged in on the way.
                 is_own = record.worktree and change.run == record.id
                 is_empty = (
                     not found.lines if is_own else await checkout.git.tree(commit) == record.baseline.tree
@@ -136,7 +144,11 @@ class Work:
                 return replace(record, result=await _with_surroundings(record, checkout, commit))
         return record
 
-    async def _take(self, record: Record) -> WorkCommitted:
+    async def _commit(self, record: Record) -> WorkCommitted:
+        """Commits the work.
+
+        Refuses if it edits a copy of a private file, or needs a file that git ignores.
+        """
         if isinstance(checkout := self.checkout_of(record), InPlace):
             return WorkCommitted(await checkout.snapshot(record.message, record.state.commit))
         files, change = checkout.files, checkout.change
@@ -144,9 +156,8 @@ class Work:
         if edited := await trio.to_thread.run_sync(files.undo_edits_to_copies, *places):
             raise CommitRefused(
                 f"{some_of(edited)} is a copy of a private file of the user's, so no edit to it can land."
-                " Hydra"
-                " has undone the edit. Do without it, and say in your report what the user should change"
-                " there."
+                " Hydra has undone the edit. Do without it, and say in your report what the user should"
+                " change there."
             )
         commit = await checkout.commit([record.message], record.conflicted)
         left_out = await files.left_out()
@@ -158,7 +169,10 @@ class Work:
         return WorkCommitted(commit, left_out=shown(left_out))
 
     async def _hold(self, record: Record) -> WorkCommitted:
-        """A file that only a critic added is no work."""
+        """Sets aside, or reports, what has changed since the commit.
+
+        A file that a critic added is no work.
+        """
         state, checkout = record.state, self.checkout_of(record)
         assert state.commit
         protocol = state.plan.protocol
@@ -170,15 +184,18 @@ class Work:
         if not is_authors:
             await checkout.files.note_generated(state.commit)
         drifted = any(is_authors or kind != "A" for kind in changed.values())
-        return WorkCommitted(state.commit, drifted=drifted, littered=bool(changed))
+        return WorkCommitted(state.commit, drifted=drifted, has_stray_files=bool(changed))
 
 
 async def _with_surroundings(record: Record, checkout: Worktree | InPlace, commit: str) -> Result:
+    """Returns the run's result with what has changed outside its commit."""
     result = record.result
     if isinstance(checkout, InPlace):
         return replace(result, changed_since=shown(await checkout.changed_since(commit)))
     outside = await checkout.surroundings.changed_in_users_checkout(is_empty=result.is_unchanged)
-    notes = [*checkout.change.notes, *[FLAKY] * any(each.flaky for each in record.state.checks)]
+    notes = list(checkout.change.notes)
+    if any(each.flaky for each in record.state.checks):
+        notes.append(FLAKY)
     if outside:
         root = checkout.change.repository.root
         notes.append(

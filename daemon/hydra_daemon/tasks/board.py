@@ -1,6 +1,6 @@
 """The present graph, and the one way in which it changes.
 
-One change is made at a time, under `turn`. It is worked out in a thread, on a graph that cannot change, since
+One change is made at a time, under `lock`. It is worked out in a thread, on a graph that cannot change, since
 ten thousand tasks would hold up the event loop. Then it is stored in one transaction.
 """
 
@@ -28,31 +28,32 @@ from hydra_daemon.tasks.stored_task import StoredTask
 T = TypeVar("T")
 
 
-def key_of(environment: dict[str, str]) -> str:
-    """Tasks that were started together share one stored copy."""
+def environment_key(environment: dict[str, str]) -> str:
+    """Returns the key under which an environment is stored. Tasks started together share one copy."""
     return hashlib.sha256(dump(environment).encode()).hexdigest()[:24]
 
 
 class LiveBoard:
     def __init__(self, store: Store, condition_reader: ConditionReader) -> None:
-        self.graph = Graph({node.id: node for node in (load(each, StoredTask) for each in store.tasks.all())})
+        self.graph = Graph({task.id: task for task in (load(each, StoredTask) for each in store.tasks.all())})
         self.revision = store.tasks.revision()
         self.wakeup = Wakeup()
-        self.turn = trio.Lock()
+        self.lock = trio.Lock()
         self._store = store
         self._condition_reader = condition_reader
         self._environments = store.tasks.environments()
 
-    def environment(self, node: StoredTask) -> dict[str, str] | None:
-        return self._environments.get(node.environment or "")
+    def environment(self, task: StoredTask) -> dict[str, str] | None:
+        """Returns the environment that the task was started with, while that is still stored."""
+        return self._environments.get(task.environment or "")
 
-    def history(self, node: StoredTask) -> list[FieldChange]:
-        created = FieldChange(0, node.created_at, node.created_by, "status", None, "draft")
-        return [created, *self._store.tasks.history(node.seq)]
+    def history(self, task: StoredTask) -> list[FieldChange]:
+        created = FieldChange(0, task.created_at, task.created_by, "status", None, "draft")
+        return [created, *self._store.tasks.history(task.seq)]
 
     async def tell(self, event: Event, *, by: str = HYDRA, also: Callable[[], object] | None = None) -> None:
-        """`also` is done in the same transaction."""
-        async with self.turn:
+        """Gives the scheduler an event, and stores the result. `also` is called in the same transaction."""
+        async with self.lock:
             graph, now = self.graph, self._condition_reader.now()
             revision = await self.prepare(
                 await trio.to_thread.run_sync(scheduler.take, graph, event, now), by
@@ -63,11 +64,11 @@ class LiveBoard:
                     if also:
                         also()
 
-    async def unless_called_off(self, node: StoredTask, work: Callable[[], Awaitable[T]]) -> T | None:
-        """Does the work, or returns None if the task's status changes first."""
+    async def unless_status_changes(self, task: StoredTask, work: Callable[[], Awaitable[T]]) -> T | None:
+        """Returns the result of `work`, or cancels it and returns None if the task's status changes."""
 
         async def watch() -> None:
-            await self.wakeup.until(lambda: self.graph[node.id].status != node.status)
+            await self.wakeup.until(lambda: self.graph[task.id].status != task.status)
             nursery.cancel_scope.cancel()
 
         result, failure = None, None
@@ -75,7 +76,7 @@ class LiveBoard:
             nursery.start_soon(watch)
             try:
                 result = await work()
-            except HydraError as error:  # It is raised below, so that it is not wrapped in a group.
+            except HydraError as error:  # Raising it outside the nursery keeps it out of a group.
                 failure = error
             nursery.cancel_scope.cancel()
         if failure:
@@ -83,13 +84,16 @@ class LiveBoard:
         return result
 
     async def prepare(self, graph: Graph, by: str) -> Revision:
-        """Only under `turn`. The scheduler draws the consequences first."""
+        """Has the scheduler settle `graph`, and returns what is to be stored. The caller holds `lock`."""
         conditions = await self._condition_reader.conditions(graph)
         next_one = partial(revision_of, self.graph, graph, number=self.revision + 1, by=by, at=iso())
         return await trio.to_thread.run_sync(lambda: next_one(scheduler.settle(graph, conditions)))
 
     def commit(self, revision: Revision, environment: dict[str, str] | None = None) -> None:
-        """In the open transaction, and still under `turn`. `environment` is that of tasks that it starts."""
+        """Stores the revision in the open transaction, and makes its graph the present one.
+
+        The caller still holds `lock`. `environment` is for the tasks that the revision starts.
+        """
         if not revision.events:
             return
         before, tasks = (self.graph, self.revision, self._environments), self._store.tasks
@@ -102,9 +106,9 @@ class LiveBoard:
         self._store.journal.add_dumped(revision.events)
         known = dict(self._environments)
         if environment is not None:
-            known[key := key_of(environment)] = environment
+            known[key := environment_key(environment)] = environment
             tasks.keep_environment(key, dump(environment))
-        in_use = {node.environment for node in revision.graph}
+        in_use = {task.environment for task in revision.graph}
         tasks.drop_environments(known.keys() - in_use)
         self._environments = {key: each for key, each in known.items() if key in in_use}
         self.graph, self.revision = revision.graph, revision.number

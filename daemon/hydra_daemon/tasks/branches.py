@@ -1,4 +1,7 @@
-"""The landed work of tasks as spans of their plans' branches, and the checks that go with it."""
+"""The landed work of tasks as spans of their plans' branches, and the checks that go with that work.
+
+A task's span is the pair of commits at which the branch stood before and after the task landed.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -10,25 +13,27 @@ from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.stored_task import StoredTask
 
 
-def branch_wanted(graph: Graph, node: StoredTask) -> BranchWanted:
-    top, base = graph.top(node), graph.settings(node).get("base")
-    return BranchWanted(top.id, top.name, graph.nearest(node, "cwd"), graph.nearest(node, "into"), base)
+def branch_wanted(graph: Graph, task: StoredTask) -> BranchWanted:
+    """Returns what the task's settings say of its plan's branch."""
+    top, base = graph.top(task), graph.settings(task).get("base")
+    return BranchWanted(top.id, top.name, graph.nearest(task, "cwd"), graph.nearest(task, "into"), base)
 
 
-def landed_among(nodes: Iterable[StoredTask]) -> list[StoredTask]:
-    """Returns those that have landed, in the order in which they did."""
+def landed_among(tasks: Iterable[StoredTask]) -> list[StoredTask]:
+    """Returns the tasks that have landed, in the order in which they did."""
     return sorted(
-        {each.id: each for each in nodes if each.span}.values(), key=lambda e: e.landed.at if e.landed else ""
+        {each.id: each for each in tasks if each.span}.values(), key=lambda e: e.landed.at if e.landed else ""
     )
 
 
-def needed_by(graph: Graph, node: StoredTask) -> list[StoredTask]:
-    return landed_among(each for it in graph.dependencies(node) for each in graph.leaves(it))
+def needed_by(graph: Graph, task: StoredTask) -> list[StoredTask]:
+    """Returns the landed leaves of the task's dependencies."""
+    return landed_among(leaf for dependency in graph.dependencies(task) for leaf in graph.leaves(dependency))
 
 
-def with_all_before(graph: Graph, nodes: Iterable[StoredTask]) -> list[StoredTask]:
-    """Adds the landed tasks that these come after, however indirectly."""
-    found = {each.id: each for each in nodes}
+def with_all_before(graph: Graph, tasks: Iterable[StoredTask]) -> list[StoredTask]:
+    """Returns these landed tasks with all the landed tasks that they come after, however indirectly."""
+    found = {each.id: each for each in tasks}
     waiting = list(found.values())
     while waiting:
         new = [each for each in needed_by(graph, waiting.pop()) if each.id not in found]
@@ -37,20 +42,25 @@ def with_all_before(graph: Graph, nodes: Iterable[StoredTask]) -> list[StoredTas
     return landed_among(found.values())
 
 
-def spans_of(nodes: Iterable[StoredTask]) -> list[Span]:
-    return [each.span for each in nodes if each.span]
+def spans_of(tasks: Iterable[StoredTask]) -> list[Span]:
+    return [each.span for each in tasks if each.span]
 
 
 async def recipes_of(
-    graph: Graph, nodes: Iterable[StoredTask], plan: Change, env: Mapping[str, str], check: str | None = None
+    graph: Graph, tasks: Iterable[StoredTask], plan: Change, env: Mapping[str, str], check: str | None = None
 ) -> list[Recipe]:
-    """Returns each distinct check of those tasks. `check` takes the place of all, where the first task works.
+    """Returns each distinct check of these tasks, with its set-up and its directory.
 
-    A part's own set-up takes the place of the first task's, since the work may need what only it installs.
+    A given `check` replaces the tasks' own checks, and runs only where the first task works. A part's own
+    set-up replaces the first task's, since the work may need something that only that set-up installs.
     """
     wanted = [
-        (check or graph.settings(e).get("check"), graph.settings(e).get("setup"), graph.nearest(e, "cwd"))
-        for e in nodes
+        (
+            check or graph.settings(each).get("check"),
+            graph.settings(each).get("setup"),
+            graph.nearest(each, "cwd"),
+        )
+        for each in tasks
     ]
     _, common_setup, first_cwd = wanted[0]
     has_its_own = {(command, cwd) for command, setup, cwd in wanted if setup != common_setup}

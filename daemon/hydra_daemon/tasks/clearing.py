@@ -1,4 +1,7 @@
-"""Clearing away a plan's branch that has been landed, and all that a removed task had. Work is kept."""
+"""Removes a plan's branch once it has been landed, and the runs, worktrees and files of removed tasks.
+
+Work that exists nowhere else is kept, unless the removal is forced.
+"""
 
 import shutil
 from collections.abc import Iterator
@@ -31,16 +34,19 @@ class Clearer:
     workspaces: Path
 
     async def clear_away(self, graph: Graph, removed: list[StoredTask], *, force: bool) -> list[str]:
-        """Returns what is to be said of it. `graph` still has them."""
+        """Removes what belonged to the removed tasks, and returns sentences on what went and what was kept.
+
+        `graph` is the graph from before the removal.
+        """
         remarks: list[str] = []
-        for node in removed:
-            for record in filter(None, map(self.runs.stored, (node.run, *node.earlier_runs))):
+        for task in removed:
+            for record in filter(None, map(self.runs.stored, (task.run, *task.earlier_runs))):
                 try:
                     gone = await self.ended.remove(record.id, force=force)
-                    remarks += _kept(node, gone.worktree, gone.kept_refs)
+                    remarks += _remarks_on_removal(task, gone.worktree, gone.kept_refs)
                 except HydraError as error:
-                    remarks.append(f"Kept the run {record.id}, of {node.name}. {error}")
-            if node.run and (kept := await trio.to_thread.run_sync(self._clear_workspace, node, force)):
+                    remarks.append(f"Kept the run {record.id}, of {task.name}. {error}")
+            if task.run and (kept := await trio.to_thread.run_sync(self._clear_workspace, task, force)):
                 remarks.append(f"Kept the files in {kept}.")
         for top in (each for each in removed if each.parent is None):
             for plan in self.plans.records.plan_branches(top.id):
@@ -56,16 +62,20 @@ class Clearer:
             f"What {each.name} landed stays on {each.landed.into}." for each in staying[:10] if each.landed
         ]
 
-    async def retire(self, top: StoredTask, plan: Change, landed: str, env: dict[str, str]) -> list[str]:
+    async def remove_landed_branch(
+        self, top: StoredTask, plan: Change, landed: str, env: dict[str, str]
+    ) -> list[str]:
+        """Removes a plan's branch that was landed up to the commit `landed`, unless it is still needed."""
         graph = self.board.graph
         if plan.named_by_user or await tip_of(plan, env) is None:
             return []
         users = (*graph.leaves(top), *(each for each in graph if each.into == plan.branch))
-        if wanting := [each.name for each in users if each.status not in FINISHED and not each.proposed]:
-            return [f"Kept the branch {plan.branch}, for {some_of(wanting, 5)}."]
+        if unfinished := [each.name for each in users if each.status not in FINISHED and not each.proposed]:
+            return [f"Kept the branch {plan.branch}, for {some_of(unfinished, 5)}."]
         return [await self.plans.retire(plan, landed, env)]
 
     async def _clear_branch(self, plan: Change, force: bool) -> list[str]:
+        """Removes the branch of a removed plan, unless the user named it or another task lands on it."""
         env = environment(None, None)
         if plan.named_by_user or not plan.ready or await tip_of(plan, env) is None:
             return []
@@ -73,21 +83,27 @@ class Clearer:
             return [f"Kept the branch {plan.branch}, for {some_of(users, 5)}."]
         return [await self.plans.discard(plan, env, force=force)]
 
-    def _clear_workspace(self, node: StoredTask, force: bool) -> Path | None:
-        """Returns it if it is kept."""
-        workspace = workspace_of(node, self.workspaces)
+    def _clear_workspace(self, task: StoredTask, force: bool) -> Path | None:
+        """Removes the task's workspace if it is empty, or by force. Returns its path if it is kept."""
+        workspace = workspace_of(task, self.workspaces)
         with suppress(OSError):
-            shutil.rmtree(workspace) if force else workspace.rmdir()
+            if force:
+                shutil.rmtree(workspace)
+            else:
+                workspace.rmdir()
         return workspace if workspace.exists() else None
 
 
-def _kept(node: StoredTask, worktree: ReleasedWorktree | None, refs: list[str]) -> Iterator[str]:
+def _remarks_on_removal(
+    task: StoredTask, worktree: ReleasedWorktree | None, refs: list[str]
+) -> Iterator[str]:
+    """Yields sentences on what became of a removed run's worktree and refs."""
     if worktree and worktree.kept:
         yield (
-            f"Kept the work of {node.name} in {worktree.path}, on {worktree.branch}: {worktree.kept}."
+            f"Kept the work of {task.name} in {worktree.path}, on {worktree.branch}: {worktree.kept}."
             f" To discard it: `hydra rm --force {worktree.name}`."
         )
     elif worktree:
-        yield f"Removed the worktree of {node.name}, and the branch {worktree.branch}."
+        yield f"Removed the worktree of {task.name}, and the branch {worktree.branch}."
     for ref in refs:
         yield f"Kept {ref}, whose files exist nowhere else. To discard them: `git update-ref -d {ref}`."

@@ -1,4 +1,4 @@
-"""What the scheduler needs to know of the sessions and the runs."""
+"""Reads the scheduler's `Conditions` from the sessions and the runs: usage, waits, and paused agents."""
 
 import math
 import time
@@ -24,7 +24,7 @@ _PAUSING = {"rate_limit": "is at a usage limit", "auth": "is logged out"}
 
 
 async def notice_changes(changes: Wakeup, session: TrackedSession) -> None:
-    """Serves a session, and announces whatever of it goes into the conditions."""
+    """Watches one session, and announces each change in it that bears on the conditions."""
 
     def look() -> tuple[object, ...]:
         spending = (session.row.cost_usd, session.tokens)
@@ -32,7 +32,7 @@ async def notice_changes(changes: Wakeup, session: TrackedSession) -> None:
 
     while True:
         seen = look()
-        await session.wakeup.until(lambda: look() != seen)  # noqa: B023 - it is awaited at once
+        await session.wakeup.until(lambda: look() != seen)  # noqa: B023 - The lambda is used at once.
         changes.announce()
 
 
@@ -49,24 +49,25 @@ class ConditionReader:
     async def conditions(self, graph: Graph) -> Conditions:
         paused, runners = await self._paused(), self._runners(graph)
         usage = {each.id: self._usage(each) for each in graph if each.duty == "follow"}
-        waits = {task: wait for task, each in runners.items() if (wait := self._wait(each))}
+        waits = {task_id: wait for task_id, each in runners.items() if (wait := self._wait(each))}
         return Conditions(self.now(), self.config.reload_quietly().max_tasks, paused, usage, waits)
 
     def next_overdue(self, graph: Graph) -> float:
-        """When the next wait for a person outlasts the patience."""
+        """Returns the next time at which a wait for a person outlasts HYDRA_TASK_PATIENCE."""
         sessions = (session for runner in self._runners(graph).values() for session in _asking(runner))
         dues = (each.activity_since + self.config.current.task_patience for each in sessions)
         return min((due for due in dues if due > self.now()), default=math.inf)
 
     def _runners(self, graph: Graph) -> dict[str, Runner]:
-        following = (node for node in graph if node.duty == "follow")
-        return {node.id: runner for node in following if (runner := self.runs.runner(node.run))}
+        """Returns the runner of each task whose run is under way, by the task's id."""
+        following = (task for task in graph if task.duty == "follow")
+        return {task.id: runner for task in following if (runner := self.runs.runner(task.run))}
 
-    def _usage(self, node: StoredTask) -> Usage:
-        if runner := self.runs.runner(node.run):
+    def _usage(self, task: StoredTask) -> Usage:
+        if runner := self.runs.runner(task.run):
             return usage_of(runner.participants.with_spending(runner.record))
         # Its run has ended, and the task has yet to be told: what it spent must not drop out of a limit.
-        return usage_of(record) if (record := self.runs.stored(node.run)) else node.usage
+        return usage_of(record) if (record := self.runs.stored(task.run)) else task.usage
 
     def _wait(self, runner: Runner) -> AgentWait | None:
         if runner.state.outcome or (text := runner.participants.waiting_on()) is None:
@@ -78,11 +79,12 @@ class ConditionReader:
         )
 
     async def _paused(self) -> dict[str, str]:
+        """Returns why each profile cannot work. One session's limit or logout pauses its whole kind."""
         kinds = {each.kind.name: f"{each.name} {pause}" for each in self.fleet if (pause := _pause(each))}
         if not kinds:
             return {}
         profiles = BUILT_IN
-        with suppress(HydraError):  # a launch will say what is wrong with the file
+        with suppress(HydraError):  # A launch will say what is wrong with the file.
             profiles = await off_the_loop(lambda: load_profiles(self.profiles))
         return {name: kinds[each.kind] for name, each in profiles.items() if each.kind in kinds}
 
@@ -97,4 +99,5 @@ def _pause(session: TrackedSession) -> str | None:
 
 
 def _asking(runner: Runner) -> list[TrackedSession]:
+    """Returns the run's sessions that wait for a person."""
     return [each for each in runner.participants.sessions() if each.doing.activity == "needs_input"]

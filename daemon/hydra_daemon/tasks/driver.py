@@ -1,7 +1,8 @@
 """Carries out the duties that the scheduler gives, and tells it what came of them.
 
-A task that has a duty has one worker. It reads the stored task and run before each act, and keeps nothing of
-its own, so that a new daemon takes up any duty where the last one was cut off.
+A duty is to launch a task's run, follow it, land its work or tidy up after it. Each task that has a duty has
+one worker. The worker reads the stored task and run before each act, and keeps no state of its own, so that a
+new daemon takes up any duty where the last daemon was cut off.
 """
 
 import logging
@@ -37,10 +38,10 @@ from hydra_daemon.tasks.events import (
     Failed,
     Faulted,
     HasLanded,
+    NewsDelivered,
     Released,
     Returned,
     Stopped,
-    Told,
     Trouble,
 )
 from hydra_daemon.tasks.launching import CannotMerge, Launcher
@@ -82,36 +83,44 @@ class Driver:
         return bool(self._workers)
 
     def needs(self, session: TrackedSession) -> bool:
-        """Whether a task may yet go on in that session's conversation."""
+        """Returns whether a task may yet go on in that session's conversation."""
         task = self._board.graph.task_of(session.row.task, session.row.run)
         return task is not None and task.status not in FINISHED
 
     async def run(self, conditions: Wakeup) -> None:
-        await self._lander.recovered.wait()  # git says first what has landed
+        """Starts a worker for each task that gets a duty.
+
+        `conditions` announces changes outside the graph.
+        """
+        await self._lander.recovered.wait()  # An interrupted landing has to be settled before any duty.
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._keep_looking, conditions)
+            nursery.start_soon(self._watch_conditions, conditions)
             nursery.start_soon(self._catch_up_with_landings)
             while True:
-                for node in self._board.graph:
-                    if node.duty and node.id not in self._workers:
-                        self._workers.add(node.id)
-                        nursery.start_soon(self._work, node.id, name=f"task {node.name}")
+                for task in self._board.graph:
+                    if task.duty and task.id not in self._workers:
+                        self._workers.add(task.id)
+                        nursery.start_soon(self._work, task.id, name=f"task {task.name}")
                 await self._board.wakeup.upcoming().wait()
 
     async def stop_all(self, reason: str) -> None:
+        """Stops every task, and returns once no task has a duty left."""
         await self._board.tell(Stopped(None, reason))
-        await self._board.wakeup.until(lambda: not any(node.duty for node in self._board.graph))
+        await self._board.wakeup.until(lambda: not any(task.duty for task in self._board.graph))
 
     async def _catch_up_with_landings(self) -> None:
-        """Those by `hydra land --force`, in the middle of which the last daemon died."""
-        for node in (each for each in self._board.graph if each.run and not (each.landed or each.duty)):
-            if (record := self._runs.stored(node.run)) and record.landed:
-                with suppress(StoreError):  # a retry finds it too
-                    await self._note_landing(node, record, LANDED_BY_HAND)
+        """Records any landing by `hydra land --force` in the middle of which the last daemon died."""
+        for task in (each for each in self._board.graph if each.run and not (each.landed or each.duty)):
+            if (record := self._runs.stored(task.run)) and record.landed:
+                with suppress(StoreError):  # A retry of the task would find the landing too.
+                    await self._note_landing(task, record, LANDED_BY_HAND)
             await trio.lowlevel.checkpoint()
 
-    async def _keep_looking(self, conditions: Wakeup) -> None:
-        """At each health interval too, for a changed HYDRA_MAX_TASKS, and for a clock that slept."""
+    async def _watch_conditions(self, conditions: Wakeup) -> None:
+        """While tasks are under way, has the scheduler look again when conditions change or time is up.
+
+        It also does so at each health interval, to notice a changed HYDRA_MAX_TASKS or a machine that slept.
+        """
         while True:
             await self._board.wakeup.until(
                 lambda: any(each.status in UNDER_WAY for each in self._board.graph)
@@ -129,140 +138,157 @@ class Driver:
                         break
 
     def _until_due(self) -> float:
-        """At least a moment, so that a deadline that cannot be stored does not make it spin."""
+        """Returns the seconds until a deadline passes, or a wait for a person becomes overdue.
+
+        It is never zero, so that the loop does not spin on a deadline whose effect cannot be stored.
+        """
         graph = self._board.graph
         due = min(limits.next_due(graph) or math.inf, self._condition_reader.next_overdue(graph))
         return max(0.05, due - self._condition_reader.now())
 
     async def _work(self, task_id: str) -> None:
-        while (node := self._board.graph.nodes.get(task_id)) and node.duty:
+        """Carries out the task's duties until it has none, and tries again after an error."""
+        while (task := self._board.graph.nodes.get(task_id)) and task.duty:
             try:
-                await self._act(node)
+                await self._act(task)
                 continue
             except* StoreError as errors:
-                log.error("The task %s waits for the database. %s", node.name, errors.exceptions[0])
+                log.error("The task %s waits for the database. %s", task.name, errors.exceptions[0])
             except* Exception as errors:
-                log.exception("A fault in the task %s", node.name)
-                await self._count_fault(node, errors)
+                log.exception("A fault in the task %s", task.name)
+                await self._count_fault(task, errors)
             await trio.sleep(_RETRY)
         self._workers.remove(task_id)
 
-    async def _act(self, node: StoredTask) -> None:
-        record = self._runs.stored(node.run)
-        match act := duties.next_act(node, record):
+    async def _act(self, task: StoredTask) -> None:
+        record = self._runs.stored(task.run)
+        match act := duties.next_act(task, record):
             case "tidy":
-                await self._tidy(node)
+                await self._tidy(task)
             case "launch" | "land":
-                await self._launch_or_land(node)
+                await self._launch_or_land(task)
             case "follow":
                 assert record
-                await self._follow(node.id, record)
+                await self._follow(task.id, record)
             case "note_landing":
                 assert record
-                await self._note_landing(node, record, None)
+                await self._note_landing(task, record, None)
             case _:
                 await self._board.tell(act)
 
-    async def _note_landing(self, node: StoredTask, record: Record, remark: str | None) -> None:
+    async def _note_landing(self, task: StoredTask, record: Record, remark: str | None) -> None:
         change = self._ended.change_of(record)
         landing = next(each for each in reversed(change.landings) if each.run == record.id)
         remark = remark or endings.remark_on(record, change.notes)
-        await self._board.tell(HasLanded(node.id, landing.landed, remark, landing.before))
+        await self._board.tell(HasLanded(task.id, landing.landed, remark, landing.before))
 
-    async def _count_fault(self, node: StoredTask, errors: BaseExceptionGroup[Exception]) -> None:
-        """Once the scheduler has given the task up, nobody would follow its run."""
-        with contained(f"the task {node.name}"):
-            await self._board.tell(Faulted(node.id, in_words(errors)))
-            runner = self._runs.runner(node.run)
-            if self._board.graph[node.id].duty is None and runner and not runner.state.outcome:
+    async def _count_fault(self, task: StoredTask, errors: BaseExceptionGroup[Exception]) -> None:
+        """Reports an unexpected error to the scheduler.
+
+        If the scheduler then gives the task up, its run is cancelled, since nobody would follow it.
+        """
+        with contained(f"the task {task.name}"):
+            await self._board.tell(Faulted(task.id, in_words(errors)))
+            runner = self._runs.runner(task.run)
+            if self._board.graph[task.id].duty is None and runner and not runner.state.outcome:
                 runner.apply(run_events.RunCancelled(in_words(errors)))
 
-    async def _launch_or_land(self, node: StoredTask) -> None:
+    async def _launch_or_land(self, task: StoredTask) -> None:
         try:
-            await (self._launcher.launch(node) if node.duty == "launch" else self._land(node))
+            await (self._launcher.launch(task) if task.duty == "launch" else self._land(task))
         except StoreError:
             raise
         except HydraError as error:
-            what = "it could not be landed" if node.duty == "land" else "it could not be started"
+            what = "it could not be landed" if task.duty == "land" else "it could not be started"
             is_its_own = isinstance(error, CannotMerge | FilesInTheWay)
             trouble = Trouble(
-                f"{what}: {error}", is_suspect=not is_its_own, before_any_turn=not node.has_begun
+                f"{what}: {error}", is_suspect=not is_its_own, before_any_turn=not task.has_begun
             )
-            await self._board.tell(Failed(node.id, trouble))
+            await self._board.tell(Failed(task.id, trouble))
 
     async def _follow(self, task_id: str, record: Record) -> None:
+        """Waits for the task's run to end, and then reports the end to the scheduler."""
         runner = self._runs.runner(record.id)
         while runner and not runner.record.ended_at:
-            news = [self._board.wakeup.upcoming(), runner.wakeup.upcoming()]
+            wakeups = [self._board.wakeup.upcoming(), runner.wakeup.upcoming()]
             if not runner.state.outcome:
-                await self._pass_on(self._board.graph[task_id], runner)
-            await any_of(news)
+                await self._forward_to_run(self._board.graph[task_id], runner)
+            await any_of(wakeups)
         record = self._runs.record(record.id)
         await self._stop_children(record)
-        node = self._board.graph[task_id]
-        is_broken = node.status == "running" and await self._is_check_broken(node, record)
+        task = self._board.graph[task_id]
+        is_broken = task.status == "running" and await self._is_check_broken(task, record)
         await self._board.tell(endings.end_of(task_id, record, check_is_broken=is_broken))
 
-    async def _pass_on(self, node: StoredTask, runner: Runner) -> None:
-        if node.status != "running":
+    async def _forward_to_run(self, task: StoredTask, runner: Runner) -> None:
+        """Cancels the run if its task is no longer running, and otherwise gives it the task's `news`."""
+        if task.status != "running":
             runner.apply(
-                run_events.RunCancelled(f"its task is {node.status}: {node.reason or 'it was restarted'}")
+                run_events.RunCancelled(f"its task is {task.status}: {task.reason or 'it was restarted'}")
             )
-        elif node.news:
-            with suppress(
-                HydraError
-            ):  # the run has just ended, and the scheduler will continue it with the news
-                text = "\n\n".join(node.news)
+        elif task.news:
+            # If the run has just ended, the scheduler will continue it with the news.
+            with suppress(HydraError):
+                text = "\n\n".join(task.news)
                 await self._board.tell(
-                    Told(node.id, len(node.news)),
-                    also=lambda: self._runs.amend(runner.record.id, text, node.title),
+                    NewsDelivered(task.id, len(task.news)),
+                    also=lambda: self._runs.amend(runner.record.id, text, task.title),
                 )
 
     async def _stop_children(self, record: Record) -> None:
-        """They would go on spending, and changing the worktree, outside any slot."""
+        """Stops the sessions that the run's agents spawned.
+
+        They would go on spending, and changing the worktree, outside any slot.
+        """
         members = filter(None, (self._fleet.get(each.session_id) for each in record.members.values()))
         for session in [each for member in members for each in self._fleet.family(member)[1:] if each.launch]:
             self._fleet.stop(session, f"stopped because the run of the task {record.task} ended")
             await session.stopped()
 
-    async def _is_check_broken(self, node: StoredTask, record: Record) -> bool:
-        """If it also fails without the task's work, the next task would fare no better."""
+    async def _is_check_broken(self, task: StoredTask, record: Record) -> bool:
+        """Returns whether the check that ended the run also fails without the task's work.
+
+        If it does, the next task would fare no better.
+        """
         if not endings.ended_at_the_check(record):
             return False
         if not (record.base and record.worktree):
             return record.state.checks[-1].result in _NOT_RUNNABLE
         with suppress(HydraError):
-            change = self._with_present_set_up(node, record)
+            change = self._with_present_set_up(task, record)
             for recipe in recipes_of(change, record.state.plan.check):
-                trial = partial(self._gate.check, change, record.base, recipe, self._environment(node))
-                done = await self._board.unless_called_off(node, trial)
+                trial = partial(self._gate.check, change, record.base, recipe, self._environment(task))
+                done = await self._board.unless_status_changes(task, trial)
                 return done is not None and not done.passed
         return False
 
-    async def _land(self, node: StoredTask) -> None:
-        assert node.run
-        check, env = self._board.graph.settings(node).get("check"), self._environment(node)
-        params = Land(name=node.name, into=node.target, squash=True, check=check)
+    async def _land(self, task: StoredTask) -> None:
+        """Lands the task's work. After a success, the worker's next act finds the landing on the run."""
+        assert task.run
+        check, env = self._board.graph.settings(task).get("check"), self._environment(task)
+        params = Land(name=task.name, into=task.target, squash=True, check=check)
         try:
-            async with self._runs.ended(node.run) as record:
-                self._with_present_set_up(node, record)
-                await self._board.unless_called_off(
-                    node, partial(self._ended.merge, record, params, env, is_attended=False)
+            async with self._runs.ended(task.run) as record:
+                self._with_present_set_up(task, record)
+                await self._board.unless_status_changes(
+                    task, partial(self._ended.merge, record, params, env, is_attended=False)
                 )
         except LandingRefused as error:
-            refusal = self._runs.record(node.run).refusal
-            await self._board.tell(Returned(node.id, refusal.text if refusal else str(error)))
+            refusal = self._runs.record(task.run).refusal
+            await self._board.tell(Returned(task.id, refusal.text if refusal else str(error)))
 
-    def _with_present_set_up(self, node: StoredTask, record: Record) -> Change:
-        setup = self._board.graph.settings(node).get("setup")
+    def _with_present_set_up(self, task: StoredTask, record: Record) -> Change:
+        """Stores the task's present set-up command on the run's change, and returns the change."""
+        setup = self._board.graph.settings(task).get("setup")
         return self._ended.worktrees.records.update(self._ended.change_of(record), setup=setup)
 
-    async def _tidy(self, node: StoredTask) -> None:
-        records = list(filter(None, map(self._runs.stored, (*node.earlier_runs, node.run))))
+    async def _tidy(self, task: StoredTask) -> None:
+        """Removes the worktrees of a done task's runs, unless they hold work that would be lost."""
+        records = list(filter(None, map(self._runs.stored, (*task.earlier_runs, task.run))))
         landed = records[-1].state.commit if records and records[-1].landed else None
         for record in records:
-            await self._ended.release(record, force=False, env=self._environment(node), landed=landed)
-        await self._board.tell(Released(node.id))
+            await self._ended.release(record, force=False, env=self._environment(task), landed=landed)
+        await self._board.tell(Released(task.id))
 
-    def _environment(self, node: StoredTask) -> dict[str, str]:
-        return environment(self._board.environment(node), None)
+    def _environment(self, task: StoredTask) -> dict[str, str]:
+        return environment(self._board.environment(task), None)

@@ -20,70 +20,78 @@ from hydra_daemon.tasks.stored_task import StoredTask, Usage
 
 Act = Literal["launch", "follow", "land", "note_landing", "tidy"]
 Way = Literal["begin", "only_land", "continue", "catch_up"]
+"""How a task that already has a run is launched again.
+
+`begin` starts a new run. `only_land` goes straight to the landing, since the work is complete. `continue` has
+the same agents go on, and `catch_up` does so after merging the plan's branch into their work.
+"""
 Limits = tuple[float | None, int | None]
-"""A run's limits on cost and on tokens."""
+"""A run's limits on cost and on tokens, in that order."""
 
 
 @dataclass(frozen=True, slots=True)
 class WorkFacts:
-    """How the work of a task's ended run stands."""
+    """What git and the file system say of the work of a task's ended run."""
 
     has_its_directory: bool
     is_changed_by_hand: bool = False
+    """Whether the worktree has changed since the run's last commit."""
     is_behind: bool = False
-    """The plan's branch has commits that the work lacks."""
+    """Whether the plan's branch has commits that the work lacks."""
     lacks_a_dependency: bool = False
+    """Whether the work lacks what a task that it comes after has landed."""
 
 
-def next_act(node: StoredTask, record: Record | None) -> Act | Released | Failed:
-    if node.duty == "tidy":
+def next_act(task: StoredTask, record: Record | None) -> Act | Released | Failed:
+    """Returns what the driver is to do now for a task that has a duty. `record` is the task's run."""
+    if task.duty == "tidy":
         return "tidy"
     if record and record.landed:
         return "note_landing"
-    if node.duty == "follow" and record:
+    if task.duty == "follow" and record:
         return "follow"
-    if node.status not in ("running", "landing"):
-        return Released(node.id)
-    if node.duty == "launch":
+    if task.status not in ("running", "landing"):
+        return Released(task.id)
+    if task.duty == "launch":
         return "launch"
-    return "land" if record else Failed(node.id, Trouble("its run was removed"))
+    return "land" if record else Failed(task.id, Trouble("its run was removed"))
 
 
-def way_to_launch(node: StoredTask, record: Record, protocol: Protocol, facts: WorkFacts) -> Way:
+def way_to_launch(task: StoredTask, record: Record, protocol: Protocol, facts: WorkFacts) -> Way:
     before = record.state.plan.protocol
     is_alike = (before.roles.keys(), before.phases.keys()) == (protocol.roles.keys(), protocol.phases.keys())
     if not (record.members and is_alike and facts.has_its_directory):
         return "begin"
     is_complete = record.state.outcome == "complete" and not endings.why_nothing_was_made(record)
-    if is_complete and not (
-        record.refusal or node.news or facts.lacks_a_dependency or facts.is_changed_by_hand
-    ):
+    needs_more_work = record.refusal or task.news or facts.lacks_a_dependency or facts.is_changed_by_hand
+    if is_complete and not needs_more_work:
         return "only_land"
-    # Otherwise unfinished work is left as it is, to be committed past the repository's hooks.
+    # Unfinished work is merged only if it must be, since it has yet to pass the repository's hooks.
     if facts.is_behind and (facts.lacks_a_dependency or record.refusal or not record.unfinished):
         return "catch_up"
     return "continue"
 
 
-def settings_of(graph: Graph, node: StoredTask) -> dict[str, Any]:
+def settings_of(graph: Graph, task: StoredTask) -> dict[str, Any]:
     """Returns the task's settings with the defaults of a task's run."""
-    settings: dict[str, Any] = {"protocol": DEFAULT_PROTOCOL} | graph.settings(node)
+    settings: dict[str, Any] = {"protocol": DEFAULT_PROTOCOL} | graph.settings(task)
     if settings.setdefault("unattended", "answerWithin" not in settings):
         settings.pop("answerWithin", None)
     return settings
 
 
-def run_params(graph: Graph, node: StoredTask, protocol: Protocol, *, in_git: bool) -> dict[str, Any]:
-    settings = settings_of(graph, node)
-    if settings["protocol"] != graph.top(node).settings.get("protocol", DEFAULT_PROTOCOL):
+def run_params(graph: Graph, task: StoredTask, protocol: Protocol, *, in_git: bool) -> dict[str, Any]:
+    """Returns the parameters of the `StartRun` request for the task, without its limits and environment."""
+    settings = settings_of(graph, task)
+    if settings["protocol"] != graph.top(task).settings.get("protocol", DEFAULT_PROTOCOL):
         # A `solo` task beneath a `build` has no critic to take the critic's settings.
         for name, known in (("roles", protocol.roles), ("windows", protocol.phases)):
-            if name in settings and name not in node.settings:
+            if name in settings and name not in task.settings:
                 settings[name] = {key: value for key, value in settings[name].items() if key in known}
     return settings | {
-        "topic": node.title,
-        "name": node.name,
-        "cwd": graph.nearest(node, "cwd"),
+        "topic": task.title,
+        "name": task.name,
+        "cwd": graph.nearest(task, "cwd"),
         "worktree": in_git,
         "base": None,
         "setup": settings.get("setup") if in_git else None,
@@ -91,20 +99,25 @@ def run_params(graph: Graph, node: StoredTask, protocol: Protocol, *, in_git: bo
     }
 
 
-def nearest_limits(graph: Graph, node: StoredTask) -> Limits:
-    above = ChainMap(*(each.settings for each in graph.lineage(node)))
+def nearest_limits(graph: Graph, task: StoredTask) -> Limits:
+    """Returns the nearest limits on cost and on tokens that the task or an ancestor has."""
+    above = ChainMap(*(each.settings for each in graph.lineage(task)))
     return above.get("maxCost"), above.get("maxTokens")
 
 
-def limits_left(graph: Graph, node: StoredTask, usage: Mapping[str, Usage], *, anew: bool) -> Limits:
-    """The run may use all that is left, so that its agents are warned. The scheduler adds the runs up."""
+def limits_left(graph: Graph, task: StoredTask, usage: Mapping[str, Usage], *, anew: bool) -> Limits:
+    """Returns the limits for the task's run, which is a new one if `anew`. Raises if a limit is spent.
+
+    Each run may use all that is left, so that its agents are warned near the end. It is the scheduler that
+    adds up the runs which share a limit.
+    """
     left: dict[str, float] = {}
-    for holder in graph.lineage(node):
+    for holder in graph.lineage(task):
         for budget in limits.budgets_of(holder, usage[holder.id]):
             if budget.is_spent:
                 raise HydraError(f"{holder.name} cannot go on: {budget.reason}.")
             left[budget.flag] = min(left.get(budget.flag, budget.limit), budget.limit - budget.used)
-    cost, tokens = (0, 0) if anew else (node.usage.cost_usd or 0, node.usage.tokens or 0)
+    cost, tokens = (0, 0) if anew else (task.usage.cost_usd or 0, task.usage.tokens or 0)
     return (
         cost + left["--max-cost"] if "--max-cost" in left else None,
         tokens + int(left["--max-tokens"]) if "--max-tokens" in left else None,

@@ -1,4 +1,9 @@
-"""Where people and agents bring their changes to the board, and read it."""
+"""Where the requests of people and agents read the board and change it.
+
+A change is worked out under the board's lock. The launch of each task that it would queue or alter is then
+planned, so that a bad setting is refused while a person is still there. Only after that does the caller
+commit the change.
+"""
 
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
@@ -18,9 +23,9 @@ from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.runs import RunStore
 from hydra_daemon.tasks import remarks, scheduler
-from hydra_daemon.tasks.board import LiveBoard, key_of
+from hydra_daemon.tasks.board import LiveBoard, environment_key
 from hydra_daemon.tasks.conditions import ConditionReader
-from hydra_daemon.tasks.editing import ROOTS, Author
+from hydra_daemon.tasks.editing import PLACE_FIELDS, Author
 from hydra_daemon.tasks.events import Started, Wish
 from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.launching import Launcher, LaunchPreview
@@ -31,7 +36,7 @@ from hydra_daemon.tasks.views import Viewer
 T = TypeVar("T")
 
 Decision = Callable[[Graph, Author], tuple[Graph, Sequence[Wish]]]
-"""Pure: the graph with its edits, and what is asked of the scheduler."""
+"""A pure function that returns the graph with a request's edits, and what it asks of the scheduler."""
 
 _NOT_STARTED = "{task} could not run, so nothing was started. {error}"
 _NOT_CHANGED = (
@@ -42,30 +47,35 @@ _NOT_CHANGED = (
 
 @dataclass(frozen=True, slots=True)
 class Environment:
-    """For the tasks that a request starts."""
+    """The environment for the tasks that a request starts."""
 
     variables: dict[str, str]
     is_given: bool
+    """Whether the request brought the variables. If not, they are the daemon's own."""
 
     @classmethod
     def of(cls, given: dict[str, str] | None) -> "Environment":
         return cls(environment(given, None), given is not None)
 
-    def start(self, task: str) -> Started:
-        return Started(task, key_of(self.variables), not self.is_given)
+    def start(self, task_id: str) -> Started:
+        return Started(task_id, environment_key(self.variables), not self.is_given)
 
-    def retry(self, task: str, hint: str | None, *, restart: bool, afresh: bool) -> Started:
-        return replace(self.start(task), is_retry=True, hint=hint, restarts=restart or afresh, afresh=afresh)
+    def retry(self, task_id: str, hint: str | None, *, restart: bool, afresh: bool) -> Started:
+        return replace(
+            self.start(task_id), is_retry=True, hint=hint, restarts=restart or afresh, afresh=afresh
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class Pending:
+    """A change to the board that has been worked out and checked, but not yet stored."""
+
     before: Graph
     after: Graph
     wishes: Sequence[Wish]
     remarks: list[str]
     commit: Callable[[], None]
-    """To be called in the caller's transaction."""
+    """Stores the change. The caller calls it inside its own transaction."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +88,7 @@ class TaskEditor:
     workspaces: Path
 
     async def read(self, look: Callable[[Viewer], T]) -> T:
-        """`look` runs in a thread."""
+        """Calls `look` in a thread, with a viewer of the present graph, and returns its result."""
         graph = self.board.graph
         conditions = await self.condition_reader.conditions(graph)
         return await trio.to_thread.run_sync(lambda: look(Viewer(graph, conditions, self.workspaces)))
@@ -87,8 +97,8 @@ class TaskEditor:
     async def changing(
         self, decide: Decision, env: Environment | None = None, *, agent: str | None = None
     ) -> AsyncIterator[Pending]:
-        """Nothing is changed unless the block commits."""
-        async with self.board.turn:
+        """Works out a change, and holds the board's lock. Nothing is changed unless the block commits."""
+        async with self.board.lock:
             held = {name.lower() for name in (*self.runs.names(), *(each.name for each in self.fleet))}
             author = Author(
                 agent or USER, iso(), held, is_agent=agent is not None, is_directory=os.path.isdir
@@ -97,17 +107,17 @@ class TaskEditor:
             graph, wishes = await trio.to_thread.run_sync(
                 _decided, decide, before, author, self.condition_reader.now()
             )
-            said = await self._rehearse_starts(graph, wishes, env) if env else []
-            await self._rehearse_edits(before, graph, env)
+            said = await self._preview_starts(graph, wishes, env) if env else []
+            await self._preview_edits(before, graph, env)
             revision = await self.board.prepare(graph, author.name)
             commit = partial(self.board.commit, revision, env.variables if env else None)
             yield Pending(before, revision.graph, wishes, said, commit)
 
     async def at_rest(self, task_id: str) -> None:
-        """Until what was stopped beneath the task has no agents left, and what is done is cleared away."""
+        """Waits until the stopped tasks beneath this one have no agents, and the done ones are tidied."""
 
-        def is_leaving(node: StoredTask) -> bool:
-            return node.duty is not None and node.status not in ("running", "landing")
+        def is_leaving(task: StoredTask) -> bool:
+            return task.duty is not None and task.status not in ("running", "landing")
 
         def holds() -> bool:
             graph = self.board.graph
@@ -115,71 +125,78 @@ class TaskEditor:
 
         await self.board.wakeup.until(holds)
 
-    async def _rehearse_starts(self, graph: Graph, wishes: Sequence[Wish], env: Environment) -> list[str]:
-        started = [graph[wish.task] for wish in wishes if isinstance(wish, Started)]
-        rehearsals: list[tuple[LaunchPreview, list[str]]] = []
-        for alike in await trio.to_thread.run_sync(_queued_alike, graph, started):
+    async def _preview_starts(self, graph: Graph, wishes: Sequence[Wish], env: Environment) -> list[str]:
+        """Raises if a task that is being started could not run. Returns remarks on what agents may do."""
+        started = [graph[request.task] for request in wishes if isinstance(request, Started)]
+        previews: list[tuple[LaunchPreview, list[str]]] = []
+        for alike in await trio.to_thread.run_sync(_queued_groups, graph, started):
             variables = self.board.environment(alike[0]) or env.variables
-            with _blaming(alike[0], _NOT_STARTED):
-                rehearsal = await self.launcher.rehearse(graph, alike[0], variables, is_start=True)
-            for node in alike:
-                if node.run and self.board.graph[node.id].status != "queued":
-                    with _blaming(node, _NOT_STARTED):
-                        self.launcher.check_conversations(node, rehearsal)
-            rehearsals.append((rehearsal, [each.name for each in alike]))
-        return list(remarks.on_what_is_allowed(rehearsals))
+            with _naming_in_errors(alike[0], _NOT_STARTED):
+                preview = await self.launcher.preview(graph, alike[0], variables, is_start=True)
+            for task in alike:
+                if task.run and self.board.graph[task.id].status != "queued":
+                    with _naming_in_errors(task, _NOT_STARTED):
+                        self.launcher.check_conversations(task, preview)
+            previews.append((preview, [each.name for each in alike]))
+        return list(remarks.on_what_is_allowed(previews))
 
-    async def _rehearse_edits(self, before: Graph, graph: Graph, env: Environment | None) -> None:
-        """A task that is queued already takes its new settings with no further start."""
-        for alike in await trio.to_thread.run_sync(lambda: _queued_alike(graph, _set_anew(before, graph))):
+    async def _preview_edits(self, before: Graph, graph: Graph, env: Environment | None) -> None:
+        """Raises if an edit would keep a queued task from running.
+
+        A task that is already queued takes its new settings with no further start.
+        """
+        for alike in await trio.to_thread.run_sync(
+            lambda: _queued_groups(graph, _queued_with_changed_launch(before, graph))
+        ):
             variables = self.board.environment(alike[0]) or (env or Environment.of(None)).variables
-            with _blaming(alike[0], _NOT_CHANGED):
-                rehearsal = await self.launcher.rehearse(graph, alike[0], variables, is_start=False)
-            for node in alike:
-                with _blaming(node, _NOT_CHANGED):
-                    self.launcher.check_conversations(node, rehearsal)
+            with _naming_in_errors(alike[0], _NOT_CHANGED):
+                preview = await self.launcher.preview(graph, alike[0], variables, is_start=False)
+            for task in alike:
+                with _naming_in_errors(task, _NOT_CHANGED):
+                    self.launcher.check_conversations(task, preview)
 
 
 @contextmanager
-def _blaming(node: StoredTask, wording: str) -> Iterator[None]:
+def _naming_in_errors(task: StoredTask, wording: str) -> Iterator[None]:
+    """Rewords an error from the block, so that it names the task."""
     try:
         yield
     except StoreError:
         raise
     except HydraError as error:
-        raise type(error)(wording.format(task=node.name, error=error)) from None
+        raise type(error)(wording.format(task=task.name, error=error)) from None
 
 
 def _decided(decide: Decision, graph: Graph, author: Author, now: float) -> tuple[Graph, Sequence[Wish]]:
     graph, wishes = decide(graph, author)
-    for wish in wishes:
-        graph = scheduler.take(graph, wish, now)
+    for request in wishes:
+        graph = scheduler.take(graph, request, now)
     return graph, wishes
 
 
-def _set_anew(before: Graph, graph: Graph) -> Iterator[StoredTask]:
-    """The tasks that were queued, and whose launch an edit of theirs or of a parent's has changed."""
-    launch_of = attrgetter("settings", *ROOTS)
-    for node in graph:
-        if (old := before.nodes.get(node.id)) and launch_of(old) != launch_of(node):
-            leaves = (each for each in graph.leaves(node) if each.id in before.nodes)
+def _queued_with_changed_launch(before: Graph, graph: Graph) -> Iterator[StoredTask]:
+    """Yields the queued leaves whose launch has been changed by an edit to them or to an ancestor."""
+    launch_of = attrgetter("settings", *PLACE_FIELDS)
+    for task in graph:
+        if (old := before.nodes.get(task.id)) and launch_of(old) != launch_of(task):
+            leaves = (each for each in graph.leaves(task) if each.id in before.nodes)
             yield from (each for each in leaves if before[each.id].status == "queued")
 
 
-def _queued_alike(graph: Graph, tasks: Iterable[StoredTask]) -> list[list[StoredTask]]:
-    """Those that are queued beneath these, in groups of which one can stand for all."""
+def _queued_groups(graph: Graph, tasks: Iterable[StoredTask]) -> list[list[StoredTask]]:
+    """Returns the queued leaves of these tasks, in groups that would be launched alike."""
     groups: dict[object, list[StoredTask]] = {}
-    for node in {leaf.id: leaf for each in tasks for leaf in graph.leaves(each)}.values():
-        if node.status == "queued":
+    for task in {leaf.id: leaf for each in tasks for leaf in graph.leaves(each)}.values():
+        if task.status == "queued":
             limits = tuple(
-                each.id for each in graph.lineage(node) if each.settings.keys() & {"maxCost", "maxTokens"}
+                each.id for each in graph.lineage(task) if each.settings.keys() & {"maxCost", "maxTokens"}
             )
             likeness = (
-                graph.signature(node),
-                graph.top(node).id,
-                graph.nearest(node, "into"),
-                node.environment,
+                graph.signature(task),
+                graph.top(task).id,
+                graph.nearest(task, "into"),
+                task.environment,
                 limits,
             )
-            groups.setdefault(likeness, []).append(node)
+            groups.setdefault(likeness, []).append(task)
     return list(groups.values())

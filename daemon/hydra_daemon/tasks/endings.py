@@ -1,4 +1,4 @@
-"""What the end of a run means for its task."""
+"""What the end of a run means for its task: whether it failed, and what a person is told of it."""
 
 import re
 from collections.abc import Sequence
@@ -13,23 +13,24 @@ _MOST_DENIALS = 5
 
 
 def end_of(task_id: str, record: Record, *, check_is_broken: bool) -> RunEnded:
+    """Returns the scheduler's event for a run that has ended."""
     state = record.state
+    last_turn = state.turns[-1].content if state.turns and state.outcome == "complete" else None
+    denials = dict.fromkeys(one_line(f"{each.tool} {each.input}") for each in record.denials)
     return RunEnded(
         task_id,
         _trouble(record, check_is_broken),
         has_begun=bool(record.members),
         must_land=bool(record.worktree),
         remark=remark_on(record),
-        summary=state.summary
-        or (state.turns[-1].content if state.turns and state.outcome == "complete" else None),
+        summary=state.summary or last_turn,
         usage=usage_of(record),
-        denials=tuple(dict.fromkeys(one_line(f"{each.tool} {each.input}") for each in record.denials))[
-            :_MOST_DENIALS
-        ],
+        denials=tuple(denials)[:_MOST_DENIALS],
     )
 
 
 def ended_at_the_check(record: Record) -> bool:
+    """Returns whether the run is unresolved, and its last check failed."""
     checks = record.state.checks
     return (
         record.state.outcome == "unresolved"
@@ -40,7 +41,10 @@ def ended_at_the_check(record: Record) -> bool:
 
 
 def why_nothing_was_made(record: Record) -> Trouble | None:
-    """An agent that may not edit, or edits where no commit looks, can still hand in a polite report."""
+    """Returns the failure of a complete run whose commit is empty for a suspicious reason.
+
+    An agent that may not edit, or edits where no commit looks, can still hand in a polite report.
+    """
     if not views.changed_nothing(record):
         return None
     if record.denials:
@@ -57,7 +61,9 @@ def why_nothing_was_made(record: Record) -> Trouble | None:
 def remark_on(record: Record, later_notes: Sequence[str] = ()) -> str | None:
     """Returns what a person should know of a task that is done."""
     reason, notes = views.reason(record), list(dict.fromkeys((*_notes(record), *later_notes)))
-    return " ".join((f"{reason}.", *notes) if reason else notes) if notes else reason
+    if not notes:
+        return reason
+    return " ".join((f"{reason}.", *notes) if reason else notes)
 
 
 def _notes(record: Record) -> list[str]:
@@ -66,6 +72,7 @@ def _notes(record: Record) -> list[str]:
 
 
 def _trouble(record: Record, check_is_broken: bool) -> Trouble | None:
+    """Returns why the run's end is a failure of its task, or None if it is not."""
     state = record.state
     if empty := why_nothing_was_made(record):
         return empty
@@ -81,7 +88,10 @@ def _trouble(record: Record, check_is_broken: bool) -> Trouble | None:
 
 
 def _about_the_failure(record: Record) -> list[str]:
-    """The last line of a test run seldom names the cause, so the first line with an error comes too."""
+    """Returns the lines that explain a failed check or a refused commit.
+
+    The last line of a test run seldom names the cause, so the first line with an error is quoted too.
+    """
     last, reason = record.state.checks[-1], record.state.reason or ""
     lines = [one_line(each) for each in last.output.split("\n") if each.strip()]
     errors = [each for each in lines if re.search(r"(?i)error\b.*:|\bfailed\b", each)]

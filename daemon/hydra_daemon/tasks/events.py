@@ -1,4 +1,4 @@
-"""What the scheduler is told. A task is named by its id."""
+"""The scheduler's inputs: what people ask for, what the driver reports, and the outside conditions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,31 +9,35 @@ from hydra_daemon.tasks.stored_task import NO_USAGE, Usage
 
 @dataclass(frozen=True, slots=True)
 class AgentWait:
-    """Of a task's agents, for a person or for an API error to pass."""
+    """A task's agents are waiting for a person, or for an API error to pass."""
 
     text: str
     command: str | None
-    """For the person, if it is one that is needed."""
+    """The command with which a person can answer, if it is a person that is needed."""
     is_overdue: bool
+    """Whether an agent has waited for a person for longer than HYDRA_TASK_PATIENCE."""
     before_any_turn: bool
+    """Whether the run has yet to finish its first turn."""
 
 
 @dataclass(frozen=True, slots=True)
 class Conditions:
-    """How things stand outside the graph."""
+    """What the scheduler needs to know of the world outside the graph."""
 
     now: float
     slots: int
+    """How many tasks may run or land at once."""
     paused: Mapping[str, str] = field(default_factory=dict)
-    """For each profile whose kind of agent is at a usage limit or logged out, how that is known."""
+    """Why an agent cannot work, for each profile whose kind is at a usage limit or logged out."""
     usage: Mapping[str, Usage] = field(default_factory=dict)
-    """Of the runs under way, by their tasks. So is the next."""
+    """What each run under way has spent, by its task's id."""
     waits: Mapping[str, AgentWait] = field(default_factory=dict)
+    """What each run under way waits for, if anything, by its task's id."""
 
 
 @dataclass(frozen=True, slots=True)
 class ConditionsChanged:
-    """Nothing has happened but, perhaps, to the conditions."""
+    """The conditions may have changed, and nothing else has happened."""
 
 
 # From a person
@@ -41,22 +45,26 @@ class ConditionsChanged:
 
 @dataclass(frozen=True, slots=True)
 class Started:
+    """A person has started or retried a task, and with it the tasks beneath it."""
+
     task: str
     environment: str
+    """The key of the stored environment in which the tasks are to run."""
     keeps_environment: bool = False
-    """`environment` is only for those that have none."""
+    """Whether a task that already has an environment keeps it."""
     is_retry: bool = False
     hint: str | None = None
+    """A text to pass on to the agents."""
     restarts: bool = False
-    """Also those that are running with the settings that they have."""
+    """Whether running tasks are restarted even if their settings have not changed."""
     afresh: bool = False
-    """Their agents' conversations are dropped."""
+    """Whether the agents' conversations are dropped."""
 
 
 @dataclass(frozen=True, slots=True)
 class Stopped:
     task: str | None
-    """None for all."""
+    """The task to stop, or None to stop every task."""
     reason: str = "stopped on request"
 
 
@@ -67,20 +75,22 @@ class TaskCancelled:
 
 @dataclass(frozen=True, slots=True)
 class DeclaredDone:
+    """A person has marked a task as done, without landing it."""
+
     task: str
 
 
 @dataclass(frozen=True, slots=True)
 class Merged:
-    """By `hydra land`."""
+    """`hydra land` has taken these tasks' work to a branch other than the plan's."""
 
-    tasks: frozenset[str]
+    task_ids: frozenset[str]
     landed: Landed
 
 
 @dataclass(frozen=True, slots=True)
 class NotMerged:
-    """By `hydra land`, for a conflict or a failed check."""
+    """`hydra land` was refused, because of a conflict or a failed check."""
 
     task: str
     why: str
@@ -91,10 +101,12 @@ class NotMerged:
 
 @dataclass(frozen=True, slots=True)
 class RunLaunched:
+    """A new run has been started for the task, or its earlier run has been taken up again."""
+
     task: str
     run: str
-    told: int = 0
-    """How much of its news went with the launch."""
+    news_delivered: int = 0
+    """How many entries of the task's `news` went to the agents with the launch."""
     signature: str | None = None
     plan_branch: str | None = None
     branch: str | None = None
@@ -102,27 +114,34 @@ class RunLaunched:
 
 
 @dataclass(frozen=True, slots=True)
-class Told:
+class NewsDelivered:
+    """The first `count` entries of the task's `news` have been passed to its run."""
+
     task: str
     count: int
 
 
 @dataclass(frozen=True, slots=True)
 class Trouble:
+    """Why a task has failed."""
+
     text: str
     is_suspect: bool = False
-    """Its settings may be the cause."""
+    """Whether the task's settings may be the cause."""
     before_any_turn: bool = False
+    """Whether it failed before an agent had finished a turn."""
 
 
 @dataclass(frozen=True, slots=True)
 class RunEnded:
     task: str
     trouble: Trouble | None = None
-    """None if it is complete."""
+    """What went wrong, or None if the run is complete."""
     has_begun: bool = True
+    """Whether the run got as far as starting its agents."""
     must_land: bool = True
     remark: str | None = None
+    """What a person should know of the work, if the task is now done."""
     summary: str | None = None
     usage: Usage = NO_USAGE
     denials: tuple[str, ...] = ()
@@ -134,12 +153,12 @@ class HasLanded:
     landed: Landed
     remark: str | None = None
     before: str | None = None
-    """Where the branch stood before."""
+    """The commit at which the branch stood before the landing."""
 
 
 @dataclass(frozen=True, slots=True)
 class Returned:
-    """By the landing, for a conflict or a failed check."""
+    """The landing met a conflict or a failed check, so the work is to go back to the agents."""
 
     task: str
     why: str
@@ -147,7 +166,7 @@ class Returned:
 
 @dataclass(frozen=True, slots=True)
 class Failed:
-    """The launch or the landing."""
+    """The launch or the landing has failed in a way that the task's agents cannot mend."""
 
     task: str
     trouble: Trouble
@@ -155,7 +174,7 @@ class Failed:
 
 @dataclass(frozen=True, slots=True)
 class Faulted:
-    """Its duty met an error that Hydra does not expect."""
+    """The driver met an error that Hydra does not expect, while it carried out the task's duty."""
 
     task: str
     why: str
@@ -163,11 +182,11 @@ class Faulted:
 
 @dataclass(frozen=True, slots=True)
 class Released:
-    """Its duty was carried out to the end, or dropped since the task is no longer under way."""
+    """The task's duty was carried out to the end, or dropped since the task is no longer under way."""
 
     task: str
 
 
 Wish = Started | Stopped | TaskCancelled | DeclaredDone | Merged | NotMerged
-Progress = RunLaunched | Told | RunEnded | HasLanded | Returned | Failed | Faulted | Released
+Progress = RunLaunched | NewsDelivered | RunEnded | HasLanded | Returned | Failed | Faulted | Released
 Event = ConditionsChanged | Wish | Progress

@@ -1,4 +1,4 @@
-"""The fields that can be edited, by their names on the wire: what each accepts, and what each shows."""
+"""The fields of a task that can be edited, by their names in the API: what each accepts and shows."""
 
 import os
 import re
@@ -25,6 +25,7 @@ MOST_DEPENDENCIES = 1000
 TYPES = {field.encode_name: field.type for field in msgspec.structs.fields(TaskFields)}
 SETTINGS = frozenset(field.encode_name for field in msgspec.structs.fields(TaskSettings))
 PLAIN = tuple(name for name in TYPES if name not in SETTINGS)
+"""The fields that are attributes of `StoredTask`, and not entries in its `settings`."""
 ROLE_SETTINGS = tuple(field.encode_name for field in msgspec.structs.fields(RoleSettings))
 
 _TYPE_NAMES = {
@@ -40,17 +41,20 @@ _LONGEST_BRANCH = 200
 
 
 class BadField(HydraError):
-    """A plan file says where in its own way."""
+    """A field was given a bad value. The parts are kept, so that a plan file's error can name its key."""
 
     def __init__(self, task: str, field: str, problem: str) -> None:
         super().__init__(f"{f'{one_line(task, 80)}: ' if task else ''}{one_line(field, 80)}: {problem}")
         self.task, self.field, self.problem = task, field, problem
 
 
-def checked(task: str, field: str, value: object) -> Any:
-    """As plain JSON. None takes the field away."""
+def checked(task_name: str, field: str, value: object) -> Any:
+    """Validates a field's value, and returns it as plain JSON. None means that the field is unset.
+
+    `task_name` is only for the error's message.
+    """
     if field not in TYPES:
-        raise BadField(task, field, f"there is no such field.{did_you_mean(field, TYPES)}")
+        raise BadField(task_name, field, f"there is no such field.{did_you_mean(field, TYPES)}")
     try:
         plain = msgspec.to_builtins(msgspec.convert(value, TYPES[field]))
         if plain is None and field in ("name", "title"):
@@ -60,54 +64,59 @@ def checked(task: str, field: str, value: object) -> Any:
         if plain is not None:
             _check(field, plain)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise BadField(task, field, _in_plain_words(str(error), field)) from None
+        raise BadField(task_name, field, _in_plain_words(str(error), field)) from None
     except HydraError as error:
-        raise BadField(task, field, str(error)) from None
+        raise BadField(task_name, field, str(error)) from None
     if field == "roles" and plain:
         return {role: without_nulls(settings) for role, settings in plain.items()}
     return plain
 
 
 def given_in(params: TaskFields) -> dict[str, Any]:
+    """Returns the fields that a request gives, by their names in the API."""
     return without_nulls(
         {name: value for name, value in msgspec.to_builtins(params).items() if name in TYPES}
     )
 
 
-def own_value(graph: Graph, node: StoredTask, field: str) -> Any:
-    """As it is written: None where the task has none of its own."""
+def own_value(graph: Graph, task: StoredTask, field: str) -> Any:
+    """Returns the field as a person would write it, or None where the task has no value of its own."""
     match field:
         case "parent":
-            return node.parent and graph[node.parent].name
+            return task.parent and graph[task.parent].name
         case "after":
-            return graph.names(node.after)
+            return graph.names(task.after)
         case "position":
-            return msgspec.to_builtins(node.position)
+            return msgspec.to_builtins(task.position)
         case _:
-            return node.settings.get(field) if field in SETTINGS else getattr(node, field)
+            return task.settings.get(field) if field in SETTINGS else getattr(task, field)
 
 
-def shown_value(graph: Graph, node: StoredTask, field: str) -> Any:
-    """As it is reported, which for three fields may be the parent's."""
+def shown_value(graph: Graph, task: StoredTask, field: str) -> Any:
+    """Returns the field as it is reported. `priority`, `cwd` and `into` may be inherited."""
     match field:
         case "priority":
-            return graph.nearest(node, field) or 0
+            return graph.nearest(task, field) or 0
         case "cwd":
-            return graph.nearest(node, field)
-        case "into" if node.has_begun or node.target:
-            return node.target
+            return graph.nearest(task, field)
+        case "into" if task.has_begun or task.target:
+            return task.target
         case "into":
-            return graph.nearest(node, field) or f"hydra/{graph.top(node).name}"
+            return graph.nearest(task, field) or f"hydra/{graph.top(task).name}"
         case _:
-            return own_value(graph, node, field)
+            return own_value(graph, task, field)
 
 
 def _in_plain_words(complaint: str, field: str) -> str:
-    if choices := "enum" in complaint and params_of(TaskFields).get(snake(field)):
-        complaint += f". Give one of {', '.join(choices.choices)}" * bool(choices.choices)
+    """Rewrites one of msgspec's validation messages for someone who does not know Python's types."""
+    param = params_of(TaskFields).get(snake(field)) if "enum" in complaint else None
+    if param and param.choices:
+        complaint += f". Give one of {', '.join(param.choices)}"
     plain = re.sub(
         r"`([a-z |]+)`",
-        lambda found: " or ".join(_TYPE_NAMES.get(e, e) for e in found[1].split(" | ") if e != "null"),
+        lambda found: " or ".join(
+            _TYPE_NAMES.get(each, each) for each in found[1].split(" | ") if each != "null"
+        ),
         complaint,
     )
     return f"{one_line(plain[0].lower() + plain[1:]).replace(' enum ', ' ')}."

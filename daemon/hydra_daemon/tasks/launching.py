@@ -1,4 +1,9 @@
-"""From a task's settings to its run: a new one, or the one that it has, continued."""
+"""Turns a task's settings into its run: a new run, or the one that it already has, continued.
+
+A launch makes the plan's branch if need be, and brings onto it the work that the task comes after. The run is
+then stored in the same transaction as the scheduler's record of the launch, so a daemon that dies in between
+starts no second run.
+"""
 
 import os
 from dataclasses import dataclass
@@ -41,7 +46,7 @@ _FOR_GIT = ("setup", "base", "into")
 
 
 class CannotMerge(HydraError):
-    pass
+    """The work that a task comes after cannot be merged into its plan's branch."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +58,7 @@ class LaunchPreview:
     check: str | None
     plan_branch: Change | None
     cautions: list[str]
+    """Sentences that a person should read before they leave the task to run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,10 +73,13 @@ class Launcher:
     protocols: Path
     workspaces: Path
 
-    async def rehearse(
+    async def preview(
         self, graph: Graph, node: StoredTask, env: dict[str, str], *, is_start: bool
     ) -> LaunchPreview:
-        """Raises now, while a person is there, what would otherwise be met in the night."""
+        """Plans the task's launch, and starts nothing.
+
+        It raises now, while a person is there, the errors that would otherwise be met in the night.
+        """
         wanted, settings = branches.branch_wanted(graph, node), graph.settings(node)
         if not await off_the_loop(lambda: os.path.isdir(wanted.cwd)):
             holder = next(each.name for each in graph.lineage(node) if each.cwd)
@@ -79,15 +88,17 @@ class Launcher:
         branch = await self.plans.choose(wanted, env, anew=is_start)
         # A task with a directory of its own may be outside the repository, or in a folder that another makes.
         if wanted.cwd == graph.top(node).cwd:
-            for name in filter((settings | {"into": wanted.into}).get, () if branch else _FOR_GIT):
-                raise HydraError(f"--{name} needs a git repository, and {wanted.cwd} is in none.")
+            given = settings | {"into": wanted.into}
+            for name in _FOR_GIT:
+                if given.get(name) and not branch:
+                    raise HydraError(f"--{name} needs a git repository, and {wanted.cwd} is in none.")
             if branch and not await plans.has_directory(branch, env):
                 raise HydraError(
                     f"It is to work in {wanted.cwd}, which is not committed, and so in no worktree. Check"
                     " --cwd."
                 )
         plan, request = await self._planned(graph, node, env, branch, duties.nearest_limits(graph, node))
-        # The set-up may bring the agent's program or its files.
+        # A set-up may install the agent's program or its files, so their absence is then no error.
         launches = await plan_launches(
             request, plan, None, self.opener.planner, None, checked=not request.setup
         )
@@ -100,11 +111,13 @@ class Launcher:
             wanted.cwd, launches, settings.get("check"), branch, list(dict.fromkeys(filter(None, cautions)))
         )
 
-    def check_conversations(self, node: StoredTask, rehearsal: LaunchPreview) -> None:
+    def check_conversations(self, node: StoredTask, preview: LaunchPreview) -> None:
+        """Raises if the task's agents could not take the new settings in their present conversations."""
         if not node.afresh and (record := self.runs.stored(node.run)):
-            self.opener.check_restaffing(record, rehearsal.launches)
+            self.opener.require_resumable_sessions(record, preview.launches)
 
     async def launch(self, node: StoredTask) -> None:
+        """Continues the task's run if that is possible, and otherwise begins a new run from its work."""
         workspace = workspace_of(node, self.workspaces)
         env = environment(self.board.environment(node), None) | {WORKSPACE_VARIABLE: str(workspace)}
         try:
@@ -124,21 +137,21 @@ class Launcher:
         await self._begin(node, branch, ForTask(node.name, str(workspace), start), env)
 
     async def _begin(
-        self, node: StoredTask, branch: Change | None, task: ForTask, env: dict[str, str]
+        self, node: StoredTask, branch: Change | None, for_task: ForTask, env: dict[str, str]
     ) -> None:
         graph = self.board.graph
         plan, request = await self._planned(graph, node, env, branch, await self._limits(node, anew=True))
-        plan = replace(plan, topic=wording.topic(graph, node, Path(task.workspace)))
+        plan = replace(plan, topic=wording.topic(graph, node, Path(for_task.workspace)))
         # The key has the task's time, since a task that was removed can be made again under its id.
         request = replace(request, idempotency_key=f"task:{node.id}:{node.created_at}:{node.launches}")
-        async with self.starter.preparing(plan, request, None, task) as start:
+        async with self.starter.preparing(plan, request, None, for_task) as start:
             await self.board.tell(_launched(graph, node, start.record, branch), also=start)
 
     async def _go_on(self, node: StoredTask, record: Record, branch: Change | None) -> bool:
-        """Returns False if the run cannot be continued."""
+        """Takes up the task's ended run again. Returns False if a new run has to begin instead."""
         graph, env = self.board.graph, record.check_env
         plan, request = await self._planned(graph, node, env, branch, await self._limits(node, anew=False))
-        way = duties.way_to_launch(node, record, plan.protocol, await self._facts(node, record, branch))
+        way = duties.way_to_launch(node, record, plan.protocol, await self._work_facts(node, record, branch))
         if way == "only_land":
             await self.board.tell(_launched(graph, node, record, branch))
         elif way != "begin":
@@ -146,17 +159,18 @@ class Launcher:
             if record.worktree:
                 change = self.plans.records.update(self.opener.work.change_of(record), setup=request.setup)
                 set_up = partial(self.opener.worktrees.set_up_again, change, env)
-                if (is_new := await self.board.unless_called_off(node, set_up)) is None:
+                if (is_new := await self.board.unless_status_changes(node, set_up)) is None:
                     return True
-                news += [wording.new_set_up(request.setup or "")] * is_new
+                if is_new:
+                    news.append(wording.new_set_up(request.setup or ""))
             hint = "\n\n".join(news) or None
-            start = await self.starter.prepare_to_renew(
+            start = await self.starter.prepare_to_continue_task(
                 record, plan, request, hint, catch_up, afresh=node.afresh
             )
             await self.board.tell(_launched(graph, node, record, branch), also=start)
         return way != "begin"
 
-    async def _facts(self, node: StoredTask, record: Record, branch: Change | None) -> WorkFacts:
+    async def _work_facts(self, node: StoredTask, record: Record, branch: Change | None) -> WorkFacts:
         worktree, work, env = await self.opener.worktree_of(record), record.state.commit, record.check_env
         is_there = bool(worktree or not record.worktree) and await trio.Path(record.cwd).is_dir()
         if not (worktree and work and branch and (tip := await plans.tip_of(branch, env))):
@@ -172,17 +186,16 @@ class Launcher:
         needed = branches.needed_by(graph, node)
         tip = await plans.tip_of(branch, env) if needed else None
         absent = (
-            await plans.absent_from(branch, tip, [e.head for e in branches.spans_of(needed)], env)
+            await plans.absent_from(branch, tip, [each.head for each in branches.spans_of(needed)], env)
             if tip
             else set()
         )
         lacking = branches.with_all_before(
             graph, (each for each in needed if each.span and each.span.head in absent)
         )
-        for source in filter(
-            None, map(self.plans.records.get, dict.fromkeys(e.plan_branch for e in lacking))
-        ):
-            if source.repository.git_dir != branch.repository.git_dir:
+        for source_id in dict.fromkeys(each.plan_branch for each in lacking):
+            source = self.plans.records.get(source_id)
+            if source is None or source.repository.git_dir != branch.repository.git_dir:
                 continue
             tasks = [each for each in lacking if each.plan_branch == source.id]
             request = Request(
@@ -207,15 +220,15 @@ class Launcher:
         branch: Change | None,
         limits: duties.Limits,
     ) -> tuple[RunSetup, StartRun]:
+        """Returns the set-up of the task's run, and the request that would start it."""
         name = duties.settings_of(graph, node)["protocol"]
         protocol = await off_the_loop(lambda: find_protocol(name, self.protocols))
         params = duties.run_params(graph, node, protocol, in_git=branch is not None)
         request = replace(
             msgspec.convert(params | {"env": env}, StartRun), max_cost=limits[0], max_tokens=limits[1]
         )
-        return replace(
-            await off_the_loop(lambda: plan_run(request, self.protocols)), title=node.title
-        ), request
+        plan = await off_the_loop(lambda: plan_run(request, self.protocols))
+        return replace(plan, title=node.title), request
 
     async def _limits(self, node: StoredTask, *, anew: bool) -> duties.Limits:
         graph = self.board.graph

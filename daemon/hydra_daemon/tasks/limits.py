@@ -1,4 +1,4 @@
-"""A task's limits on time, cost and tokens, which cover all beneath it together."""
+"""A task's limits on time, cost and tokens. Each covers all the tasks beneath that task together."""
 
 from collections.abc import Iterator
 
@@ -12,39 +12,42 @@ from hydra_daemon.tasks.readiness import usage_of_each
 from hydra_daemon.tasks.stored_task import LIMITS, UNDER_WAY, StoredTask, Usage
 
 
-def reviewed(graph: Graph, conditions: Conditions) -> Iterator[StoredTask]:
-    """Each task that has a limit or had one, with `spent` up to date."""
-    holders = [node for node in graph if node.spent or not node.settings.keys().isdisjoint(LIMITS)]
+def with_spent_updated(graph: Graph, conditions: Conditions) -> Iterator[StoredTask]:
+    """Yields each task that has reached a limit, or may yet reach one, with `spent` brought up to date."""
+    holders = [task for task in graph if task.spent or not task.settings.keys().isdisjoint(LIMITS)]
     usage = usage_of_each(graph, conditions.usage) if holders else {}
-    for node in holders:
-        if node.spent or _has_work_left(graph, node):
-            reasons = [each.reason for each in budgets_of(node, usage[node.id]) if each.is_spent]
-            if (due := _due(graph, node)) is not None and due <= conditions.now:
+    for task in holders:
+        if task.spent or _has_work_left(graph, task):
+            reasons = [each.reason for each in budgets_of(task, usage[task.id]) if each.is_spent]
+            if (due := _due(graph, task)) is not None and due <= conditions.now:
                 reasons.append(
-                    f"it reached its deadline of {spoken(parse_duration(node.settings['deadline']))}"
+                    f"it reached its deadline of {spoken(parse_duration(task.settings['deadline']))}"
                 )
-            yield replace(node, spent=next(iter(reasons), None))
+            yield replace(task, spent=next(iter(reasons), None))
 
 
 def next_due(graph: Graph) -> float | None:
-    """When the next deadline passes."""
-    timed = (node for node in graph if "deadline" in node.settings and not node.spent)
-    dues = (_due(graph, node) for node in timed if _has_work_left(graph, node))
+    """Returns the time at which the next deadline passes."""
+    timed = (task for task in graph if "deadline" in task.settings and not task.spent)
+    dues = (_due(graph, task) for task in timed if _has_work_left(graph, task))
     return min((due for due in dues if due is not None), default=None)
 
 
-def budgets_of(node: StoredTask, usage: Usage) -> list[Budget]:
-    limits = node.settings.get("maxCost"), node.settings.get("maxTokens")
+def budgets_of(task: StoredTask, usage: Usage) -> list[Budget]:
+    limits = task.settings.get("maxCost"), task.settings.get("maxTokens")
     return budgets(usage.cost_usd or 0, usage.tokens or 0, *limits)
 
 
-def _due(graph: Graph, node: StoredTask) -> float | None:
-    """A task that does work uses none of its own deadline while it waits for its turn."""
-    since = node.slot_since if graph.is_leaf(node) else node.clock
-    if "deadline" not in node.settings or since is None or (graph.is_leaf(node) and node.status == "queued"):
+def _due(graph: Graph, task: StoredTask) -> float | None:
+    """Returns the time at which the task's deadline passes, if that deadline is counting.
+
+    A leaf uses none of its own deadline while it is queued.
+    """
+    since = task.slot_since if graph.is_leaf(task) else task.clock
+    if "deadline" not in task.settings or since is None or (graph.is_leaf(task) and task.status == "queued"):
         return None
-    return since + parse_duration(node.settings["deadline"])
+    return since + parse_duration(task.settings["deadline"])
 
 
-def _has_work_left(graph: Graph, node: StoredTask) -> bool:
-    return any(each.status in UNDER_WAY for each in graph.leaves(node))
+def _has_work_left(graph: Graph, task: StoredTask) -> bool:
+    return any(each.status in UNDER_WAY for each in graph.leaves(task))

@@ -1,4 +1,4 @@
-"""From one graph to the next: the rows, the fields' history and the events that are stored for it."""
+"""Compares one graph with the next, and works out the rows, history and events to store for the change."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.stored_task import UNDER_WAY, StoredTask
 
 USER = "user"
-"""Who made a change, if neither Hydra nor an agent did."""
+"""The author of a change that neither Hydra nor an agent made."""
 
 _DUTIES = {
     "launch": "its run is to go on",
@@ -29,75 +29,87 @@ _DUTIES = {
 
 @dataclass(slots=True)
 class Revision:
+    """One change to the board, ready to be stored. If it has no `events`, nothing has changed."""
+
     number: int
     graph: Graph
     rows: list[tuple[int, str, str, str]] = field(default_factory=list)
+    """The `seq`, id, name and JSON of each task that changed."""
     history: list[tuple[int, str]] = field(default_factory=list)
+    """Each new `FieldChange` as JSON, with its task's `seq`."""
     removed: list[StoredTask] = field(default_factory=list)
     events: list[str] = field(default_factory=list)
+    """The events for the journal, as JSON."""
 
 
 def revision_of(before: Graph, asked: Graph, after: Graph, number: int, by: str, at: str) -> Revision:
-    """`asked` is the graph as `by` left it, and `after` is what the scheduler made of that."""
+    """Returns the revision that leads from `before` to `after`.
+
+    `asked` is the graph as the author `by` left it, and `after` is what the scheduler made of that. A status
+    that only `after` has is credited to Hydra.
+    """
     revision, stamped = Revision(number, after), []
 
-    def announce(node: StoredTask, kind: str, text: str, **data: Any) -> None:
+    def add_event(task: StoredTask, kind: str, text: str, **data: Any) -> None:
         data = {"revision": number, "by": by} | data
-        event = Event(0, at, f"task.{kind}", text, task=node.name, task_id=node.id, data=data)
+        event = Event(0, at, f"task.{kind}", text, task=task.name, task_id=task.id, data=data)
         revision.events.append(dump(event))
 
-    def remember(node: StoredTask, author: str, name: str, *values: Any) -> None:
-        revision.history.append((node.seq, dump(FieldChange(number, at, author, name, *values))))
+    def add_history(task: StoredTask, author: str, name: str, *values: Any) -> None:
+        revision.history.append((task.seq, dump(FieldChange(number, at, author, name, *values))))
 
-    for node in (each for each in after if each is not before.nodes.get(each.id)):
-        if (old := before.nodes.get(node.id)) == node:
+    for task in (each for each in after if each is not before.nodes.get(each.id)):
+        if (old := before.nodes.get(task.id)) == task:
             continue
-        told = len(revision.events)
+        earlier_events = len(revision.events)
         if old is None:
-            announce(node, "created", one_line(node.title))
-        elif edited := edited_fields(old, node):
+            add_event(task, "created", one_line(task.title))
+        elif edited := edited_fields(old, task):
             for name in edited:
-                remember(
-                    node, by, name, fields.own_value(before, old, name), fields.own_value(after, node, name)
+                add_history(
+                    task, by, name, fields.own_value(before, old, name), fields.own_value(after, task, name)
                 )
-            announce(node, "edited", f"edited: {', '.join(edited)}", fields=edited)
-        status, is_leaf = old.status if old else "draft", after.is_leaf(node)
-        for author, then in ((by, asked[node.id] if is_leaf else node), (HYDRA, node)):
+            add_event(task, "edited", f"edited: {', '.join(edited)}", fields=edited)
+        status, is_leaf = old.status if old else "draft", after.is_leaf(task)
+        for author, then in ((by, asked[task.id] if is_leaf else task), (HYDRA, task)):
             if then.status != status:
-                remember(node, author, "status", status, then.status)
+                add_history(task, author, "status", status, then.status)
                 reason = f": {one_line(then.reason, 400)}" if then.reason else ""
-                announce(node, then.status, f"{then.status}{reason}", by=author, parts=not is_leaf)
-                status, node = then.status, replace(node, changed_at=at)
-        if old and node.parent is None and old.status in UNDER_WAY and status not in UNDER_WAY:
-            counts = counts_of(after, node)
-            announce(node, "ended", f"ended: {in_words(counts)}", status=status, counts=counts)
-        if old and len(revision.events) == told:  # a board that follows the events must miss no revision
-            announce(node, *_lesser_news(old, node))
-        stamped.append(node := replace(node, revision=number))
-        revision.rows.append((node.seq, node.id, node.name, dump(node)))
-    revision.removed = [node for node in before if node.id not in after.nodes]
-    for node in revision.removed:
-        announce(node, "removed", "forgotten")
+                add_event(task, then.status, f"{then.status}{reason}", by=author, parts=not is_leaf)
+                status, task = then.status, replace(task, changed_at=at)
+        if old and task.parent is None and old.status in UNDER_WAY and status not in UNDER_WAY:
+            counts = counts_of(after, task)
+            add_event(task, "ended", f"ended: {in_words(counts)}", status=status, counts=counts)
+        # Every change has an event, since a client that follows the events must miss no revision.
+        if old and len(revision.events) == earlier_events:
+            add_event(task, *_minor_event(old, task))
+        stamped.append(task := replace(task, revision=number))
+        revision.rows.append((task.seq, task.id, task.name, dump(task)))
+    revision.removed = [task for task in before if task.id not in after.nodes]
+    for task in revision.removed:
+        add_event(task, "removed", "forgotten")
     revision.graph = after.updated(stamped)
     return revision
 
 
-def counts_of(graph: Graph, node: StoredTask) -> dict[Status, int]:
-    return dict(Counter(each.status for each in graph.leaves(node)))
+def counts_of(graph: Graph, task: StoredTask) -> dict[Status, int]:
+    """Returns how many of the task's leaves have each status."""
+    return dict(Counter(each.status for each in graph.leaves(task)))
 
 
-def edited_fields(old: StoredTask, node: StoredTask) -> list[str]:
-    plain = [name for name in fields.PLAIN if getattr(old, name) != getattr(node, name)]
+def edited_fields(old: StoredTask, task: StoredTask) -> list[str]:
+    plain = [name for name in fields.PLAIN if getattr(old, name) != getattr(task, name)]
     return plain + [
-        name for name in old.settings | node.settings if old.settings.get(name) != node.settings.get(name)
+        name for name in old.settings | task.settings if old.settings.get(name) != task.settings.get(name)
     ]
 
 
-def _lesser_news(old: StoredTask, node: StoredTask) -> tuple[str, str]:
-    if len(node.notes) > len(old.notes):
-        return "noted", f"a note: {one_line(node.notes[-1].text)}"
-    if node.merged and node.merged != old.merged:
-        return "merged", f"merged into {node.merged.into}"
-    if node.refusal and node.refusal != old.refusal:
-        return "landing_refused", one_line(node.refusal)
-    return "updated", _DUTIES[node.duty] if node.duty != old.duty else node.spent or "its record has changed"
+def _minor_event(old: StoredTask, task: StoredTask) -> tuple[str, str]:
+    """Returns the kind and text of the event for a change that is no edit and no new status."""
+    if len(task.notes) > len(old.notes):
+        return "noted", f"a note: {one_line(task.notes[-1].text)}"
+    if task.merged and task.merged != old.merged:
+        return "merged", f"merged into {task.merged.into}"
+    if task.refusal and task.refusal != old.refusal:
+        return "landing_refused", one_line(task.refusal)
+    return "updated", _DUTIES[task.duty] if task.duty != old.duty else task.spent or "its record has changed"

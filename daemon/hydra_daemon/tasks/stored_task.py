@@ -1,4 +1,7 @@
-"""A task as it is stored. One task names another by its id."""
+"""A task as it is stored. Here one task refers to another by its id.
+
+The fields' names are the stored format, so they do not change.
+"""
 
 from typing import Any, Literal
 
@@ -10,18 +13,25 @@ from hydra_daemon.store.changes import Span
 from hydra_daemon.task_model import Note, Position, Status
 
 Duty = Literal["launch", "follow", "land", "tidy"]
-"""What the driver has to do for a task. All but the last take a slot."""
+"""What the driver has to do for a task.
+
+It is to `launch` the task's run, `follow` that run to its end, `land` the work, or `tidy` the worktree away.
+Every duty but `tidy` takes one of the slots that HYDRA_MAX_TASKS allows.
+"""
 
 UNDER_WAY: tuple[Status, ...] = ("queued", "running", "landing")
 FINISHED: tuple[Status, ...] = ("done", "cancelled")
 LIMITS = ("deadline", "maxCost", "maxTokens")
-"""Settings that are not handed down, since they cover all beneath a task together."""
+"""The settings that are not inherited, since each covers all the tasks beneath its task together."""
 
 
 class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What agents have spent. A figure is None if no agent has reported it."""
+
     cost_usd: float | None = None
     tokens: int | None = None
     partial: tuple[Figure, ...] = ()
+    """The figures that are too low, because not every agent reported them."""
 
     def __add__(self, other: "Usage") -> "Usage":
         if other == NO_USAGE:
@@ -42,11 +52,12 @@ class StoredTask(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     version: Literal[2]
     id: str
     seq: int
-    """Rises with each new task."""
+    """A number that rises with each new task."""
     name: str
     created_by: str
     created_at: str
     revision: int = 0
+    """The revision of the board at which the task last changed."""
 
     # What people and agents write
     title: str = ""
@@ -59,14 +70,14 @@ class StoredTask(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     cwd: str | None = None
     into: str | None = None
     settings: dict[str, Any] = {}
-    """Its own, by their names on the wire."""
+    """The settings that were given to this task itself, by their names in the API."""
     notes: tuple[Note, ...] = ()
     imported: tuple[str, ...] = ()
-    """The fields that its plan file last had."""
+    """The names of the fields that the task's plan file gave it at the last import."""
     plan_file: str | None = None
-    """Of a top-level task, the one that it was last imported from."""
+    """For a top-level task, the path of the file that it was last imported from."""
     proposed: bool = False
-    """An agent left it beneath a started task, which does not wait for it unless a person starts it."""
+    """Whether an agent added it beneath a started task, which ignores it until a person starts it."""
 
     # What the scheduler decides
     status: Status = "draft"
@@ -74,53 +85,58 @@ class StoredTask(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     changed_at: str | None = None
     duty: Duty | None = None
     started: bool = False
-    """A person has at some time started it, or a task beneath it."""
+    """Whether a person has at some time started this task, or a task beneath it."""
     given_up: bool = False
-    """It was cancelled as a whole, so the parts that were done by then do not make it done."""
+    """Whether this parent was cancelled as a whole, so that its finished parts do not make it done."""
     environment: str | None = None
-    """The key of the stored one. It may hold secrets, and is dropped once the task has finished."""
+    """The key of the task's stored environment, which may hold secrets and is dropped at the end."""
     clock: float | None = None
     """When a parent's deadline began to count."""
     spent: str | None = None
-    """Which of its limits has been reached, in words."""
+    """Which of the task's limits has been reached, in words."""
     suspect: str | None = None
-    """Its `Graph.signature`, if it got stuck in a way that its settings may have caused."""
+    """The task's `Graph.signature`, if it got stuck in a way that its settings may have caused."""
     news: tuple[str, ...] = ()
-    """What its agents have yet to be told."""
+    """The hints and edits that the task's agents have yet to be told of."""
     afresh: bool = False
-    """Its agents' conversations are to be dropped at its next launch."""
+    """Whether the agents' conversations are to be dropped at the next launch."""
     faults: int = 0
-    """How many unexpected errors its duties have met since a person last started it."""
+    """How many unexpected errors the driver has met with the task since a person last started it."""
     failed_landings: int = 0
     """How many landings have failed since a person last started the task."""
 
     # What has come of it
     launches: int = 0
     launched_with: str | None = None
-    """Its `Graph.signature` at that time."""
+    """The task's `Graph.signature` at its latest launch."""
     run: str | None = None
     earlier_runs: tuple[str, ...] = ()
-    """Those that could not be continued."""
+    """The ids of the task's earlier runs, which could not be continued."""
     plan_branch: str | None = None
-    """The id of the change that is its plan's branch. Outside a repository it has none, nor the next two."""
+    """The id of the `Change` that records the plan's branch. It is None outside a repository."""
     branch: str | None = None
+    """The name of the branch that holds the task's own work. It is None outside a repository."""
     target: str | None = None
-    """Its own branch, and the plan's."""
+    """The name of the plan's branch. It is None outside a repository."""
     has_begun: bool = False
-    """Agents have been at it."""
+    """Whether one of the task's runs has ended after its agents were started."""
     summary: str | None = None
     denials: tuple[str, ...] = ()
-    """The first few, each a tool and what it was asked to do."""
+    """The first few things that agents were denied, each as a tool and its input."""
     landed: Landed | None = None
+    """Where the task's work landed, which is normally on the plan's branch."""
     landed_from: str | None = None
-    """Where that branch stood before."""
+    """The commit at which that branch stood before the landing."""
     merged: Landed | None = None
+    """Where `hydra land` then took the work."""
     refusal: str | None = None
-    """Of the latest `hydra land`, until one succeeds or the task is started again."""
+    """Why the latest `hydra land` was refused. A landing or a new start clears it."""
     usage: Usage = NO_USAGE
-    """Of its run, when that last ended."""
+    """What the present run had spent when it last ended."""
     earlier_usage: Usage = NO_USAGE
+    """What the `earlier_runs` spent together."""
     seconds: float = 0
+    """How long the task has held a slot, not counting the time since `slot_since`."""
     slot_since: float | None = None
 
     @property
@@ -129,15 +145,15 @@ class StoredTask(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def span(self) -> Span | None:
-        """What it has landed."""
+        """The commits before and after the task's landing, if it has landed."""
         return Span(self.landed_from, self.landed.commit) if self.landed and self.landed_from else None
 
     @property
     def is_done_in_place(self) -> bool:
-        """Outside a repository, where there is nothing to land."""
+        """Whether the task was done outside a repository, where there is nothing to land."""
         return self.status == "done" and self.has_begun and self.branch is None
 
     @property
-    def is_rooted(self) -> bool:
-        """It has work that is tied to its name and its place."""
+    def has_own_work(self) -> bool:
+        """Whether work on the task has begun, which ties it to its name, parent, directory and branch."""
         return self.has_begun or self.duty is not None

@@ -1,4 +1,4 @@
-"""Tasks as they are reported."""
+"""Turns stored tasks into the `Task` structs that Hydra reports."""
 
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -12,13 +12,19 @@ from hydra_daemon.tasks.scheduler import pause_of
 from hydra_daemon.tasks.stored_task import StoredTask
 
 
-def workspace_of(node: StoredTask, folder: Path) -> Path:
-    """With a part of its id, since a workspace may outlast its task, and the name be given again."""
-    return folder / f"{node.name}-{node.id[2:6]}"
+def workspace_of(task: StoredTask, folder: Path) -> Path:
+    """Returns the folder for the task's notes and reports.
+
+    Its name has a part of the id, since a workspace may outlast its task, and the task's name be given again.
+    """
+    return folder / f"{task.name}-{task.id[2:6]}"
 
 
 class Viewer:
-    """Of one graph. Making it takes time in proportion to the graph, and each view then takes little."""
+    """Reports the tasks of one graph.
+
+    Making a viewer takes time in proportion to the graph, and each task's view then takes little.
+    """
 
     def __init__(self, graph: Graph, conditions: Conditions, workspaces: Path) -> None:
         self.graph, self.conditions, self.standing = graph, conditions, Readiness(graph)
@@ -33,71 +39,72 @@ class Viewer:
                 if each is not leaf:
                     self._counts[each.id][leaf.status] += 1
 
-    def task(self, node: StoredTask) -> Task:
-        graph, usage = self.graph, self.usage[node.id]
-        landed = node.landed if graph.is_leaf(node) else None
-        if node.status == "done" and not graph.is_leaf(node):
+    def task(self, task: StoredTask) -> Task:
+        graph, usage = self.graph, self.usage[task.id]
+        landed = task.landed if graph.is_leaf(task) else None
+        if task.status == "done" and not graph.is_leaf(task):
             landed = max(
-                filter(None, (e.landed for e in graph.leaves(node))), key=lambda e: e.at, default=None
+                filter(None, (each.landed for each in graph.leaves(task))), key=lambda e: e.at, default=None
             )
+        awaited = () if task.status == "done" else self.standing.waits[task.id]
         return Task(
-            task_id=node.id,
-            name=node.name,
-            title=node.title,
-            description=node.description,
-            status=node.status,
-            reason=self.reason(node),
-            priority=fields.shown_value(graph, node, "priority"),
-            colour=node.colour,
-            position=node.position,
-            parent=fields.own_value(graph, node, "parent"),
-            after=graph.names(node.after),
-            waiting_for=[]
-            if node.status == "done"
-            else graph.names(dict.fromkeys(self.standing.waits[node.id])),
-            cwd=fields.shown_value(graph, node, "cwd"),
-            into=fields.shown_value(graph, node, "into"),
-            settings=node.settings,
+            task_id=task.id,
+            name=task.name,
+            title=task.title,
+            description=task.description,
+            status=task.status,
+            reason=self.reason(task),
+            priority=fields.shown_value(graph, task, "priority"),
+            colour=task.colour,
+            position=task.position,
+            parent=fields.own_value(graph, task, "parent"),
+            after=graph.names(task.after),
+            waiting_for=graph.names(dict.fromkeys(awaited)),
+            cwd=fields.shown_value(graph, task, "cwd"),
+            into=fields.shown_value(graph, task, "into"),
+            settings=task.settings,
             inherited={
-                name: value for name, value in graph.settings(node).items() if name not in node.settings
+                name: value for name, value in graph.settings(task).items() if name not in task.settings
             },
-            run=node.run,
-            branch=node.branch if node.is_rooted and not node.landed else None,
-            workspace=str(workspace_of(node, self._workspaces)) if node.run else None,
-            summary=node.summary,
-            denials=list(node.denials),
-            notes=list(node.notes),
+            run=task.run,
+            branch=task.branch if task.has_own_work and not task.landed else None,
+            workspace=str(workspace_of(task, self._workspaces)) if task.run else None,
+            summary=task.summary,
+            denials=list(task.denials),
+            notes=list(task.notes),
             commit=landed.commit if landed else None,
-            merged=node.merged,
-            refusal=node.refusal,
-            counts=None if graph.is_leaf(node) else dict(self._counts[node.id]),
+            merged=task.merged,
+            refusal=task.refusal,
+            counts=None if graph.is_leaf(task) else dict(self._counts[task.id]),
             cost_usd=usage.cost_usd,
             tokens=usage.tokens,
             partial=usage.partial,
-            seconds=round(self._seconds[node.id], 3),
-            revision=node.revision,
-            created_by=node.created_by,
-            created_at=node.created_at,
-            changed_at=node.changed_at or node.created_at,
+            seconds=round(self._seconds[task.id], 3),
+            revision=task.revision,
+            created_by=task.created_by,
+            created_at=task.created_at,
+            changed_at=task.changed_at or task.created_at,
         )
 
-    def reason(self, node: StoredTask) -> str | None:
-        if node.status == "running" and (wait := self.conditions.waits.get(node.id)):
+    def reason(self, task: StoredTask) -> str | None:
+        """Returns why the task has its status or, if it is queued or running, what holds it up."""
+        if task.status == "running" and (wait := self.conditions.waits.get(task.id)):
             return wait.text
-        if node.status != "queued":
-            return node.reason
-        if held := self.standing.held.get(node.id):
+        if task.status != "queued":
+            return task.reason
+        if held := self.standing.held.get(task.id):
             return f"it {held}"
-        if draft := self.draft_awaited(node):
+        if draft := self.draft_awaited(task):
             return f"it waits for {draft.name}, which is a draft"
-        if not self.standing.is_ready(node):
+        if not self.standing.is_ready(task):
             return None
-        pause = pause_of(self.graph, node, self.conditions)
+        pause = pause_of(self.graph, task, self.conditions)
         return f"it is paused while {pause}" if pause else "it waits for a slot (HYDRA_MAX_TASKS)"
 
-    def is_paused(self, node: StoredTask) -> bool:
-        return self.standing.is_ready(node) and bool(pause_of(self.graph, node, self.conditions))
+    def is_paused(self, task: StoredTask) -> bool:
+        return self.standing.is_ready(task) and bool(pause_of(self.graph, task, self.conditions))
 
-    def draft_awaited(self, node: StoredTask) -> StoredTask | None:
-        awaited = map(self.graph.__getitem__, self.standing.waits[node.id])
+    def draft_awaited(self, task: StoredTask) -> StoredTask | None:
+        """Returns a draft that the task waits for, if there is one."""
+        awaited = map(self.graph.__getitem__, self.standing.waits[task.id])
         return next((each for each in awaited if each.status == "draft"), None)

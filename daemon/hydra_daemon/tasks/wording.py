@@ -11,22 +11,23 @@ _LONGEST_SUMMARY = 4000
 _MOST_DEPENDENCIES = 50
 
 
-def topic(graph: Graph, node: StoredTask, workspace: Path) -> str:
+def topic(graph: Graph, task: StoredTask, workspace: Path) -> str:
+    """Returns the topic of the task's run: its own text, its notes, its ancestors and its dependencies."""
     parts = (
-        node.title,
-        node.description,
-        *(f"Added later: {each}" for each in node.news),
+        task.title,
+        task.description,
+        *(f"Added later: {each}" for each in task.news),
         *(
-            f"A note on this task, by {each.by}:\n{_clipped(each.text, _LONGEST_SUMMARY, node)}"
-            for each in node.notes
+            f"A note on this task, by {each.by}:\n{_clipped(each.text, _LONGEST_SUMMARY, task)}"
+            for each in task.notes
         ),
         *(
             f"This is one part of the task `{each.name}`, whose other parts are not yours: {each.title}\n"
             + _clipped(each.description, _LONGEST_CONTEXT, each)
-            for each in graph.lineage(node)[1:]
+            for each in graph.lineage(task)[1:]
         ),
-        *_dependencies(graph, node),
-        f"This is Hydra's task `{node.name}`. Notes and reports that do not belong in the project go into"
+        *_dependencies(graph, task),
+        f"This is Hydra's task `{task.name}`. Notes and reports that do not belong in the project go into"
         f" {workspace}, which outlasts your working directory, or into Hydra's `add_note`. If you see work"
         " that lies beyond this task, leave it, and propose it with `create_task`.",
     )
@@ -34,6 +35,7 @@ def topic(graph: Graph, node: StoredTask, workspace: Path) -> str:
 
 
 def amendment(edited: StoredTask, *, is_own: bool) -> str:
+    """Returns the message about an edit to the agents' own task, or to one of its ancestors."""
     whose = "This task" if is_own else f"The task `{edited.name}`, of which yours is a part,"
     return f"{whose} has been edited, and now reads:\n\n{edited.title}\n\n{edited.description}".strip()
 
@@ -44,9 +46,13 @@ def new_set_up(setup: str) -> str:
     )
 
 
-def _dependencies(graph: Graph, node: StoredTask) -> Iterator[str]:
+def _dependencies(graph: Graph, task: StoredTask) -> Iterator[str]:
+    """Yields a paragraph on each task that was done before this one."""
     done = {
-        each.id: each for it in graph.dependencies(node) for each in graph.leaves(it) if each.status == "done"
+        leaf.id: leaf
+        for dependency in graph.dependencies(task)
+        for leaf in graph.leaves(dependency)
+        if leaf.status == "done"
     }
     for each in list(done.values())[-_MOST_DEPENDENCIES:]:
         if each.branch and each.has_begun and not each.landed:
@@ -60,6 +66,6 @@ def _dependencies(graph: Graph, node: StoredTask) -> Iterator[str]:
         yield f"So were {len(done) - _MOST_DEPENDENCIES:,} more. Hydra's `list_tasks` has them."
 
 
-def _clipped(text: str, length: int, node: StoredTask) -> str:
-    rest = f"… (Hydra's `get_task` has all of {node.name}.)"
+def _clipped(text: str, length: int, task: StoredTask) -> str:
+    rest = f"… (Hydra's `get_task` has all of {task.name}.)"
     return text if len(text) <= length else f"{text[:length]}{rest}"
