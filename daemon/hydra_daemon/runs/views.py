@@ -19,7 +19,7 @@ _LEFT_OUT = "(Left out for its size. The run's transcript has it.)"
 def view(record: Record, folder: Path, name: str, participants: Participants | None = None) -> Run:
     """Returns the run's report, which shows no outcome until the rest of the report is there.
 
-    `folder` holds the transcripts, and `name` is the run's `display_name`.
+    `folder` holds the transcripts, and `name` is the run's `name_or_id`.
     """
     state, result, ended = record.state, record.result, record.ended_at is not None
     return Run(

@@ -214,11 +214,11 @@ async def _remedy(graph: Graph, task: StoredTask, work: LandedWork, into: str, e
 def _require_force(graph: Graph, task: StoredTask, params: Land) -> None:
     """Refuses to land an unfinished task, unless `--force` was given."""
     if not params.force:
-        standing = "has not landed" if task.status == "done" else f"is {task.status}, not done"
+        state = "has not landed" if task.status == "done" else f"is {task.status}, not done"
         counts = "" if graph.is_leaf(task) else f" ({in_words(counts_of(graph, task))})"
         what = "its work as it is" if graph.is_leaf(task) else "what is done so far"
         raise HydraError(
-            f"The task {task.name} {standing}{counts}. See `hydra tasks {task.name}`, or land {what}:"
+            f"The task {task.name} {state}{counts}. See `hydra tasks {task.name}`, or land {what}:"
             f" `hydra land {task.name} --force`."
         )
 
