@@ -130,7 +130,8 @@ class Launcher:
         if node.run and self.runs.stored(node.run):
             async with self.runs.ended(node.run) as record:
                 record = replace(record, check_env=env)
-                if record.landed or await self._go_on(node, record, branch):  # A person may have landed it.
+                # A person may have landed the run meanwhile.
+                if record.landed or await self._go_on(node, record, branch):
                     return
                 earlier, work = self.plans.records.get(record.change), await self.opener.last_commit(record)
         start = await plans.start_of_task(branch, earlier, work, env) if branch else None
