@@ -73,7 +73,7 @@ MUTANTS = {
     ),
     "lost-bridge": Mutant(
         _LIFECYCLE,
-        {'WATCHING, bridge="unreachable"), [Report("unreachable")]': "CLEARING), [Clear()]"},
+        {'WATCHING, bridge="unreachable")': "CLEARING)", 'RecordSessionEvent("unreachable")': "Clear()"},
         checker.FORBIDDEN_KILLS,
     ),
     "wait-for-the-landing": Mutant(
