@@ -9,15 +9,16 @@ from support.hydra import eventually
 from support.repository import branches, git
 from tasks.backlog import Backlog
 
-STRIDE = 6
+SHARES = 6
+"""Each test takes every sixth step, so that they can run side by side. Together they take every step."""
 
 
-@pytest.mark.parametrize("first", range(STRIDE // 2))
+@pytest.mark.parametrize("first", range(SHARES))
 def test_a_task_is_run_once_and_lands_once_wherever_the_daemon_dies(hydra, each_step, repo, first):
     backlog = Backlog(hydra)
     with closing(Mortal(hydra, "--coarse")) as mortal:
         backlog.add("night", check="true")
-        for steps in each_step(first * 2, STRIDE):
+        for steps in each_step(first, SHARES):
             name = backlog.add(f"t{steps}", parent="night")["name"]
             backlog.script(**{name: f"echo {name} > {name}"})
 
