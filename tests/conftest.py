@@ -2,15 +2,18 @@ import ctypes
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import closing
 
 import pytest
+from xdist import is_xdist_controller
 
 from hydra_daemon.agents.profiles import BUILT_IN
 from hydra_daemon.host.commands import bash
 from hydra_daemon.host.process_table import HAS_PROC
 from support.fork_server import ForkServer
 from support.hydra import Hydra
+from support.isolation import isolate
 from support.peers import bridges, door, inbox, unix
 from support.repository import make_repository
 from support.rounds import each_step, pytest_timeout_set_timer, rounds
@@ -24,13 +27,27 @@ def pytest_addoption(parser):
     parser.addoption("--like-a-mac", action="store_true", help="check that like_a_mac.sh has done its work")
 
 
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "slow: a kill sweep, a limit or a browser's test, for `make test-slow`"
+    )
+
+
 def pytest_sessionstart(session):
+    if not is_xdist_controller(session):  # It runs no test, and prints to the caller's terminal.
+        isolate()
+    sys.dont_write_bytecode = False  # Without a cache, each worker compiles every test at every run.
     if session.config.getoption("--like-a-mac"):
         assert not HAS_PROC
         assert subprocess.check_output([bash(), "-c", "echo $BASH_VERSINFO"]) < b"5"
         assert ctypes.CDLL(None).inotify_init1(0) == -1
         with pytest.raises(OSError, match="not implemented"):
             os.pidfd_open(os.getpid())
+
+
+def pytest_itemcollected(item):
+    if {"each_step", "capped_daemon", "browser"}.intersection(item.fixturenames):
+        item.add_marker("slow")
 
 
 def pytest_collection_modifyitems(config, items):

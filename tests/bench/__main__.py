@@ -4,6 +4,7 @@ import platform
 from pathlib import Path
 
 from bench import backlogs, bridges, claude, history, page, peers, scale
+from support.isolation import isolate
 from support.network import links_beyond_loopback
 
 PARTS = {
@@ -31,6 +32,7 @@ def main() -> int:
     arguments = parser.parse_args()
     if links_beyond_loopback():
         parser.error("it must not reach the network; use `make bench`")
+    isolate()
 
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     print("| measure | Hydra | at most | ratio | |\n|---|---|---|---|---|", flush=True)

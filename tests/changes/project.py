@@ -1,6 +1,5 @@
 """The package `changes` on a real repository, with no daemon and no tmux."""
 
-import os
 from pathlib import Path
 
 from hydra_daemon.api.options import WorktreeOptions
@@ -12,6 +11,7 @@ from hydra_daemon.changes.landing import Lander
 from hydra_daemon.changes.results import Results
 from hydra_daemon.changes.worktrees import Worktrees
 from hydra_daemon.store.store import Store
+from support.isolation import plain_environment
 from support.repository import git, make_repository, write
 
 
@@ -19,7 +19,7 @@ class Project:
     def __init__(self, folder):
         self.folder, self.state = folder.resolve(), StateDir(folder / "state")
         self.repo, self.home = make_repository(self.folder / "shop"), self.folder / "home"
-        self.env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "LANG": "C.UTF-8"}
+        self.env = plain_environment(self.home)
         self.state.create(), self.home.mkdir()
         self.store, config = Store(self.state.database), LiveConfig(self.state)
         self.is_an_agent_busy = False

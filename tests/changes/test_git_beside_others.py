@@ -11,7 +11,7 @@ async def test_a_worktree_that_is_half_made_is_waited_for_but_not_for_ever(tmp_p
     repository = make_repository(tmp_path / "project")
     git(repository, "worktree", "add", "--detach", tmp_path / "other")
     link = repository / ".git/worktrees/other/commondir"
-    whole, asked = link.read_text(), Git.at(str(repository), {"PATH": os.environ["PATH"]})
+    whole, asked = link.read_text(), Git.at(str(repository), os.environ)
     link.write_text("")
     with pytest.raises(GitError, match="commondir"):
         await asked.checkouts()
@@ -30,7 +30,5 @@ async def test_a_hook_that_speaks_of_that_file_is_not_run_again(tmp_path):
     hook(repository, "pre-commit", "echo ran >> runs; echo .git/worktrees/x/commondir >&2; exit 128")
     identity = ("-c", "user.name=Tester", "-c", "user.email=tester@example.invalid")
     with pytest.raises(GitError, match="commondir"):
-        await Git.at(str(repository), {"PATH": os.environ["PATH"]}).run(
-            *identity, "commit", "--allow-empty", "-mx"
-        )
+        await Git.at(str(repository), os.environ).run(*identity, "commit", "--allow-empty", "-mx")
     assert (repository / "runs").read_text() == "ran\n"

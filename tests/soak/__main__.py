@@ -19,6 +19,7 @@ from soak.evidence import Evidence
 from soak.faults import LONGEST, Faults
 from soak.world import PATIENCE, Stuck, World
 from support.hydra import Hydra
+from support.isolation import isolate
 
 _EXAMPLES = 5
 
@@ -34,6 +35,7 @@ def main():
     options = parser.parse_args()
     if not 0 <= options.runs < options.sessions or options.rate <= 0:
         parser.error("give more sessions than runs, and a rate above 0")
+    isolate()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     began = time.monotonic()
     with Hydra() as hydra:

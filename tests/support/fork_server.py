@@ -4,6 +4,7 @@ Run as a script it is that process. A request is five descriptors: a file with t
 and directory; a pipe for the child's pid and then its exit code; and the standard three.
 """
 
+import gc
 import json
 import os
 import pkgutil
@@ -13,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import traceback
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib import import_module
 
 import psutil
@@ -23,7 +24,9 @@ class ForkServer:
     def __init__(self):
         self._socket, theirs = socket.socketpair(type=socket.SOCK_DGRAM)
         with theirs:
-            self._process = subprocess.Popen([sys.executable, "-P", __file__], env={}, stdin=theirs)
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", __file__], env={"TZ": "UTC"}, stdin=theirs
+            )
 
     def start(self, arguments, env, cwd, streams):
         """Returns the pid, and the pipe on which it will say its exit code."""
@@ -69,7 +72,8 @@ def _serve():
 
     for module in pkgutil.iter_modules(hydra_daemon.cli.__path__, "hydra_daemon.cli."):
         import_module(module.name)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that a child leaves no zombie
+    gc.freeze()  # A collection in a child would touch, and so copy, every page of the imports.
+    signal.signal(signal.SIGCHLD, _reap)
     requests, parent = socket.socket(fileno=os.dup(0)), os.getppid()
     requests.settimeout(1)
     while os.getppid() == parent:
@@ -82,6 +86,13 @@ def _serve():
             _become_hydra(*descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
+
+
+def _reap(*_):
+    """Ignoring SIGCHLD would leave no zombie either, but the children's CPU time would go uncounted."""
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def _become_hydra(request, news, *streams):

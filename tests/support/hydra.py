@@ -17,6 +17,7 @@ from hydra_daemon.base.connection import Connection, UnixTransport
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import DaemonUnavailable
 from hydra_daemon.host.instance import running_pid
+from support.isolation import plain_environment
 
 AGENT = [sys.executable, "-I", "-S", str(Path(__file__).with_name("agent.py"))]
 PARROT = [sys.executable, "-I", str(Path(__file__).with_name("parrot.py"))]
@@ -76,10 +77,8 @@ class Hydra:
         self.work, self.home = self.root / "work", self.root / "home"
         for folder in (self.work, self.home):
             folder.mkdir()
-        self.env = {
+        self.env = plain_environment(self.home) | {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-            "HOME": str(self.home),
-            "LANG": "C.UTF-8",
             "HYDRA_STATE_DIR": str(self.state.root),
             "HYDRA_RESTART_DELAY": "50ms",
             "HYDRA_STOP_GRACE": "2",

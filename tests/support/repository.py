@@ -1,10 +1,13 @@
 """A git repository for a test."""
 
+import os
 import subprocess
 
+from support.isolation import PLAIN_GIT
+
 ENVIRONMENT = {
-    "PATH": "/usr/bin:/bin:/usr/local/bin",
-    "GIT_CONFIG_NOSYSTEM": "1",
+    "PATH": os.environ["PATH"],
+    **PLAIN_GIT,
     "GIT_EDITOR": "true",
     **{f"GIT_{who}_NAME": "Tester" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_EMAIL": "tester@example.invalid" for who in ("AUTHOR", "COMMITTER")},
