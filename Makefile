@@ -16,13 +16,33 @@ PYTEST_ARGS ?=
 # Two for each of two cores. More only slow each other, and each may have a Chromium.
 WORKERS ?= 4
 
-.PHONY: bench soak mutants screenshot manual demo test test-quick test-like-a-mac test-claude test-codex test-ntfy test-projects test-upgrade lint need-tmux need-node
+.PHONY: bench soak mutants screenshot manual demo test test-quick test-slow test-all test-wheel test-like-a-mac test-claude test-codex test-ntfy test-projects test-upgrade lint need-tmux need-node
 
 demo: need-tmux .venv/.run
 	$(BIN)/hydra demo
 
 test: need-tmux .venv/.dev $(if $(shell command -v npm),.tools/ws/.installed)
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(PYTEST_ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m 'not slow' $(PYTEST_ARGS)
+
+test-slow: need-tmux .venv/.dev
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m slow $(PYTEST_ARGS)
+
+# All that CI runs. Each has the machine to itself, also under `make -j`.
+test-all:
+	$(MAKE) lint
+	$(MAKE) test-wheel
+	$(MAKE) test
+	$(MAKE) test-slow
+	$(MAKE) test-like-a-mac
+	$(MAKE) test-claude
+	$(MAKE) test-codex
+	$(MAKE) test-ntfy
+	$(MAKE) test-projects
+	$(MAKE) test-upgrade
+	$(MAKE) soak SOAK_ARGS='--faults 120 --tasks 12'
+
+test-wheel: need-tmux .venv/.dev
+	tests/support/check_wheel.sh $(BIN)/python
 
 test-quick: need-tmux .venv/.dev
 	$(BIN)/pytest -n 2 --dist worksteal --quick $(PYTEST_ARGS)

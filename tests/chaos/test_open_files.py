@@ -11,6 +11,8 @@ from hydra_daemon.base.connection import UnixTransport
 from hydra_daemon.errors import HydraError
 from support.hydra import SLEEP, eventually, has_pane
 
+pytestmark = pytest.mark.slow
+
 LOW = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (101, 101))
 
 

@@ -4,7 +4,11 @@ import os
 import random
 import signal
 
+import pytest
+
 from support.hydra import eventually
+
+pytestmark = pytest.mark.slow
 
 SESSIONS, EACH, ROUND = 20, 500, 10
 
