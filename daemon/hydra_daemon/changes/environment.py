@@ -1,4 +1,9 @@
-"""The environment for a checkout of Hydra's, in which nothing leads back to the user's own."""
+"""Builds the environment for a checkout of Hydra's, in which nothing leads to the user's checkout.
+
+Otherwise a test in a worktree could import the user's code in place of the agent's. Variables that name
+tracked files in the user's checkout are pointed at the new one. A Python project also gets a *layer*: a thin
+virtual environment over the user's own, which python_layer.py makes.
+"""
 
 import hashlib
 import json
@@ -17,18 +22,19 @@ from hydra_daemon.host import commands
 from hydra_daemon.store.changes import ChangeStore, Repository
 
 _ORIGINALS = "HYDRA_ORIGINAL_ENV"
-"""This holds the user's own value of each variable that was changed, for a checkout made from this one."""
+"""The variable that holds, as JSON, the user's own value of each variable that `isolated` changed."""
 _LAYER_SCRIPT = Path(__file__).with_name("python_layer.py").read_text()
 _PYTHON_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt")
 _TIME_FOR_A_LAYER = 120
 
 
 def layers_of(checkout: str) -> str:
+    """Returns the folder that holds the checkout's Python layers."""
     return f"{checkout}.python"
 
 
 def as_given(env: Mapping[str, str]) -> dict[str, str]:
-    """Undoes `isolated`."""
+    """Returns the environment as the user gave it, undoing `isolated`."""
     try:
         restored = {**env, **json.loads(env.get(_ORIGINALS, "{}")), _ORIGINALS: None}
     except (ValueError, TypeError):
@@ -46,10 +52,12 @@ async def environment_in(records: ChangeStore, cwd: str, env: Mapping[str, str])
 async def isolated(
     env: Mapping[str, str], repository: Repository, checkout: str, setup: str | None
 ) -> dict[str, str]:
+    """Returns the environment for working in `checkout`, and makes its Python layer if it needs one."""
     env, source = without_locators(as_given(env)), repository.root
     if source is None or not await trio.Path(source).is_dir():
         return env
-    # The user may have several checkouts, one inside another, and their install may be of any.
+    # The user may have several checkouts, one inside another, and may have installed the project from any of
+    # them.
     others = (await Git.of(repository.git_dir, env).checkouts()).keys() - {source}
     sources = [source, *others]
     changed = await _moved_paths(env, sorted(sources, key=len, reverse=True), checkout)
@@ -63,18 +71,21 @@ async def isolated(
                 changed["VIRTUAL_ENV"] = layer
             if env.get("UV_PROJECT_ENVIRONMENT", "").startswith("/"):
                 changed["UV_PROJECT_ENVIRONMENT"] = layer
-    return (
-        env | changed | {_ORIGINALS: json.dumps({name: env.get(name) for name in changed})}
-        if changed
-        else env
-    )
+    if not changed:
+        return env
+    originals = {name: env.get(name) for name in changed}
+    return env | changed | {_ORIGINALS: json.dumps(originals)}
 
 
 async def add_layer(
     python: str, layer: str, sources: list[str], checkout: str, env: Mapping[str, str]
 ) -> bool:
-    """Returns False if that Python cannot start at all, as with a shim that has no version behind it."""
-    # The checkout is where pyenv looks for its version, but no module of the project may hide a standard one.
+    """Makes a layer over that Python at the path `layer`. `sources` are the user's checkouts.
+
+    Returns False if that Python cannot start at all, as with a shim that has no version behind it.
+    """
+    # It runs in the user's checkout, where pyenv looks for its version. That directory is taken off sys.path,
+    # so that no module of the project can hide a standard one.
     opening = (
         "import sys; print('started'); sys.path.remove('') if '' in sys.path else None; exec(sys.argv.pop())"
     )
@@ -90,8 +101,12 @@ async def add_layer(
 
 
 async def _moved_paths(env: Mapping[str, str], sources: list[str], checkout: str) -> dict[str, str]:
-    """Moves each path to the user's tracked files. What git does not track is only in their checkout."""
-    if any(map((await trio.Path(env.get("HOME", "/")).resolve()).is_relative_to, sources)):
+    """Returns the variables that name tracked files in the user's checkouts, pointed at `checkout`.
+
+    A path that git does not track is left alone, since it exists only in the user's checkout.
+    """
+    home = await trio.Path(env.get("HOME", "/")).resolve()
+    if any(home.is_relative_to(source) for source in sources):
         return {}  # In a repository of dotfiles, such paths are the user's settings.
 
     async def moved(entry: str) -> str:

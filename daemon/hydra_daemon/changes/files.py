@@ -1,7 +1,8 @@
-"""The files of a checkout as git objects, less all that is not work.
+"""Turns the files of a checkout into a git tree that holds only the agents' work.
 
-Work is what the agents changed after the set-up. `stage` puts everything into an index, and then takes out
-what the inventory accounts for. Nothing here touches a branch, and only `write` touches a file.
+Work is what the agents changed after the set-up. The checkout's inventory (inventory.py) lists what is not
+work: files that a set-up or a check left, and private files, such as a copied .env. `stage` puts everything
+into an index, and then takes out what the inventory accounts for. Nothing here moves a branch.
 """
 
 import hashlib
@@ -20,18 +21,21 @@ from hydra_daemon.changes.git import GITLINK, Difference, Git, GitError
 from hydra_daemon.changes.inventory import Inventory, dependencies_of, digest, leads_to, spelt_out, stamp
 
 _MOST_NEW_FILES = 20_000
-_OTHERS = ("ls-files", "-z", "--others", "--exclude-standard")
+_LIST_UNTRACKED = ("ls-files", "-z", "--others", "--exclude-standard")
+
+_Hunk = tuple[int, int, list[str]]
+"""The start and end of a range of lines, and the lines that take its place."""
 
 
 class Files:
     def __init__(self, git: Git, inventory_file: Path, source: str | None = None) -> None:
-        """`git` is at the checkout's root. `source` is the user's checkout, if this is another."""
+        """`git` runs at the checkout's root. `source` is the user's checkout, if this checkout is not it."""
         self.git, self.root = git, git.directory
         self.inventory = Inventory.read(inventory_file)
         self._inventory_file = inventory_file
         self._local_places = (self.root, source, git.env.get("HOME"))
 
-    # Taking stock
+    # Recording what is not work
 
     def save_inventory(self) -> None:
         self.inventory.write(self._inventory_file)
@@ -39,9 +43,10 @@ class Files:
     async def note_prepared(
         self, setup: str | None, copied: list[str], earlier: tuple[str, list[str]] | None = None
     ) -> None:
-        """Records what the preparation has changed.
+        """Records that the files which were copied in, and the set-up's changes, are not work.
 
-        Where agents have been at work already, `earlier` has their tree and the files that it left out.
+        If agents worked here before the set-up ran, `earlier` holds the tree of their work and the files that
+        this tree left out.
         """
         inventory, (tree, made) = self.inventory, earlier or ("HEAD", [])
         digests = await trio.to_thread.run_sync(lambda: {each: digest(self.root, each) for each in copied})
@@ -56,8 +61,15 @@ class Files:
     async def note_generated(
         self, beyond: str, but_for: Iterable[str] = (), also: Iterable[str] = ()
     ) -> None:
-        """Records that no untracked file is work, unless the commit `beyond` has it."""
-        found = [path for each in ("", *await self._inner("")) for path in await self._new_in(each)]
+        """Records the untracked files, and those in `also`, as generated and so not work.
+
+        Files that the commit `beyond` has, and those in `but_for`, remain work.
+        """
+        found = [
+            path
+            for each in ("", *await self._inner_repositories(""))
+            for path in await self._new_files_in(each)
+        ]
         held = (
             {*await self.git.paths("ls-tree", "-r", "-z", "--name-only", beyond), *but_for} if found else ()
         )
@@ -66,12 +78,13 @@ class Files:
         self.save_inventory()
 
     def note_taken_out(self, paths: Iterable[str]) -> None:
+        """Records files that an agent committed and Hydra took out again."""
         if new := sorted(set(paths) - set(self.inventory.taken_out)):
             self.inventory.taken_out += new
             self.save_inventory()
 
     def save(self, names: Iterable[str], workspace: str) -> str | None:
-        """Copies those files into the workspace, and returns the folder that has any. It blocks."""
+        """Copies those files into the workspace, and returns their folder if it exists. It blocks."""
         folder = Path(workspace, "left-out")
         for name in names:
             if (file := Path(self.root, name)).is_file() or file.is_symlink():
@@ -81,7 +94,10 @@ class Files:
         return str(folder) if folder.exists() else None
 
     def undo_edits_to_copies(self, source: str, workspace: str) -> list[str]:
-        """Saves each copied file that was edited, and copies it from the user's checkout again. It blocks."""
+        """Restores the copied-in files that agents edited from the user's checkout, and returns their names.
+
+        The edited versions are saved in the workspace first. It blocks.
+        """
         self.save(edited := self.inventory.edited_copies(self.root), workspace)
         for name in edited:
             with suppress(OSError):
@@ -93,32 +109,39 @@ class Files:
         return edited
 
     async def note_ignored_as_private(self) -> None:
-        """What git ignores now stays out of every snapshot, whatever .gitignore says by then."""
+        """Keeps what git ignores now out of every later snapshot, whatever .gitignore says by then."""
         self.inventory.private |= dict.fromkeys(await self._ignored(), "")
         self.save_inventory()
 
-    # Looking
+    # Listing files
 
     async def untracked(self) -> list[str]:
         """Returns the new files that are work. A repository inside this one ends in a slash."""
-        found = await self._new_in("")
+        found = await self._new_files_in("")
         return await trio.to_thread.run_sync(lambda: [each for each in found if not self._local_part(each)])
 
     async def left_out(self) -> list[str]:
-        """Returns what agents made that no commit has. Dependencies and build products end in a slash."""
-        ignored, untracked = await self._ignored(), await self._new_in("")
+        """Returns the files that agents made and no commit has.
 
-        def sift() -> list[str]:
+        A folder of dependencies or build products is listed once, with a slash at its end.
+        """
+        ignored, untracked = await self._ignored(), await self._new_files_in("")
+
+        def select() -> list[str]:
             made = (each for each in ignored if not self.inventory.explains(self.root, each))
             local = filter(None, map(self._local_part, untracked))
             return sorted(
                 {*made, *local, *self.inventory.edited_copies(self.root), *self.inventory.taken_out}
             )
 
-        return await trio.to_thread.run_sync(sift)
+        return await trio.to_thread.run_sync(select)
 
     async def needed_among(self, left_out: Iterable[str], base: str, commit: str) -> list[str]:
-        """Returns the files that look like source of the commit's own kind, and that its new lines name."""
+        """Returns the left-out files that the commit probably needs.
+
+        Such a file has the suffix of a file that changed since `base`, and an added line has the words of its
+        name and its folder's.
+        """
         files = [Path(e) for e in left_out if not (e.endswith("/") or e in self.inventory.taken_out)]
         kinds = {Path(each).suffix for each in await self.git.differences(base, commit)} if files else set()
         if not (files := [each for each in files if each.suffix in kinds - {""}]):
@@ -134,14 +157,17 @@ class Files:
         return [file for file, words in names.items() if words and any(words <= line for line in added)]
 
     async def repositories_with_work(self) -> list[str]:
-        """Returns those inside this one with work that its commits cannot hold, or nobody could fetch."""
+        """Returns the inner repositories that hold work which a commit of the outer one would lose.
+
+        That is uncommitted files, commits that are on no remote, or a whole repository that is no submodule.
+        """
         found = []
-        for path in await self._inner(""):
-            git = self._at(path)
+        for path in await self._inner_repositories(""):
+            git = self._git_in(path)
             if (
                 await git.run("status", "--porcelain", "--untracked-files=no")
                 or await git.run("rev-list", "-n", "1", "HEAD", "--branches", "--not", "--remotes", "--")
-                or await self._new_in(path)
+                or await self._new_files_in(path)
                 or (
                     await trio.Path(git.directory, ".git").is_dir()
                     and path not in await self.git.submodules()
@@ -164,19 +190,25 @@ class Files:
         if new:
             await git.paths("update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=new)
         staged = await git.differences(base, None)
-        corrections = await trio.to_thread.run_sync(self._not_work, staged)
+        corrections = await trio.to_thread.run_sync(self._corrections, staged)
         for path, by_setup in self.inventory.rewritten.items():
             if (now := staged.get(path)) and now.old == by_setup.old:
-                corrections[path] = now.old if now == by_setup else await _less_setup(git, by_setup, now)
+                corrections[path] = (
+                    now.old if now == by_setup else await _without_setup_edits(git, by_setup, now)
+                )
         await git.set_entries(corrections)
         return await git.run("write-tree", "--missing-ok")
 
     async def tree(self, base: str) -> str:
+        """Returns the tree of the work since `base`, and leaves the checkout's own index alone."""
         async with spare_index(self.git, copy=True) as git:
             return await self.stage(git, base)
 
     async def write(self, git: Git, differences: Mapping[str, Difference]) -> None:
-        """Changes only those paths, in the index of `git` and on disk, so that the set-up's changes stay."""
+        """Applies the differences to the index of `git` and to the files on disk.
+
+        It touches no other path, so that the set-up's changes stay.
+        """
         await git.set_entries({path: each.new for path, each in differences.items()})
         for path in (Path(self.root, path) for path, each in differences.items() if each.kind == "D"):
             with suppress(OSError):
@@ -185,8 +217,8 @@ class Files:
         written = [path for path, each in differences.items() if each.kind != "D"]
         await git.paths("checkout-index", "--force", "--index", "-z", "--stdin", given=written)
 
-    def _not_work(self, staged: Mapping[str, Difference]) -> dict[str, str]:
-        """This covers what an agent has staged or committed itself."""
+    def _corrections(self, staged: Mapping[str, Difference]) -> dict[str, str]:
+        """Returns the index entries that unstage whatever is not work, even if an agent staged it itself."""
         has_new_rules = any(path.endswith(".gitattributes") for path in staged)
         return {
             path: each.old
@@ -196,7 +228,7 @@ class Files:
         }
 
     def is_local(self, path: str) -> bool:
-        """Whether the new file is a link into this machine, or a duplicate of a private file."""
+        """Returns whether the new file is a link to a place on this machine, or a copy of a private file."""
         return leads_to(self.root, path, self._local_places) or self.inventory.is_duplicate(self.root, path)
 
     def _local_part(self, path: str) -> str | None:
@@ -205,27 +237,29 @@ class Files:
         return folder or (path if self.is_local(path) else None)
 
     async def _ignored(self) -> list[str]:
-        listed = await self.git.paths(*_OTHERS, "--ignored", "--directory")
+        listed = await self.git.paths(*_LIST_UNTRACKED, "--ignored", "--directory")
         # git also lists a folder that merely holds nothing but ignored files.
-        inmost = [
+        innermost = [
             each
             for each, following in zip(listed, [*listed[1:], ""], strict=False)
             if not (each.endswith("/") and following.startswith(each))
         ]
-        return await trio.to_thread.run_sync(lambda: list(spelt_out(self.root, inmost)))
+        return await trio.to_thread.run_sync(lambda: list(spelt_out(self.root, innermost)))
 
-    def _at(self, path: str) -> Git:
+    def _git_in(self, path: str) -> Git:
         return Git.at_root(os.path.join(self.root, path), self.git.env) if path else self.git
 
-    async def _inner(self, folder: str) -> list[str]:
-        paths = [os.path.join(folder, link) for link in await self._at(folder).gitlinks()]
-        present = [path for path in paths if await self._at(path).is_there()]
+    async def _inner_repositories(self, folder: str) -> list[str]:
+        """Returns the checked-out submodules and other repositories below the folder, at any depth."""
+        paths = [os.path.join(folder, link) for link in await self._git_in(folder).gitlinks()]
+        present = [path for path in paths if await self._git_in(path).is_there()]
         for path in list(present):
-            present += await self._inner(path)
+            present += await self._inner_repositories(path)
         return present
 
-    async def _new_in(self, folder: str) -> list[str]:
-        paths = [os.path.join(folder, path) for path in await self._at(folder).paths(*_OTHERS)]
+    async def _new_files_in(self, folder: str) -> list[str]:
+        """Returns the untracked files of the repository at `folder` that the inventory does not explain."""
+        paths = [os.path.join(folder, path) for path in await self._git_in(folder).paths(*_LIST_UNTRACKED)]
         return await trio.to_thread.run_sync(
             lambda: [e for e in paths if not self.inventory.explains(self.root, e)]
         )
@@ -233,20 +267,24 @@ class Files:
 
 @asynccontextmanager
 async def spare_index(git: Git, *, copy: bool) -> AsyncIterator[Git]:
-    """A copy knows which files are unchanged, and which ignored ones were added by force."""
+    """Yields a Git with a temporary index, which is empty or a copy of the checkout's.
+
+    A copy knows which files are unchanged, and which ignored ones were added by force.
+    """
     try:
         with tempfile.TemporaryDirectory(prefix="hydra-index-") as folder:
             index = os.path.join(folder, "index")
             if copy:
-                with suppress(FileNotFoundError):  # git goes by the index's own time, which copy2 keeps
+                # git compares files with the index's own modification time, which copy2 keeps.
+                with suppress(FileNotFoundError):
                     await trio.to_thread.run_sync(shutil.copy2, await git.file("index"), index)
             yield git.with_env(GIT_INDEX_FILE=index)
     except OSError as error:
         raise GitError(f"Cannot write in {tempfile.gettempdir()}: {error.strerror}.") from None
 
 
-async def keep_under(git: Git, ref: str, commit: str) -> None:
-    """What the ref held before stays within its reach."""
+async def keep_under_ref(git: Git, ref: str, commit: str) -> None:
+    """Points the ref at the commit, or at a merge with what the ref held before, so that neither is lost."""
     before = await git.commit(ref)
     if before and not await git.contains(commit, before):
         commit = await git.as_hydra().commit_tree(await git.tree(commit), [commit, before], "Kept by Hydra")
@@ -254,11 +292,12 @@ async def keep_under(git: Git, ref: str, commit: str) -> None:
 
 
 def shown(paths: Iterable[str], most: int = 200) -> tuple[str, ...]:
+    """Returns the first paths, made fit to show to a person."""
     return tuple(map(well_formed, list(paths)[:most]))
 
 
 def _is_only_normalised(file: Path, difference: Difference) -> bool:
-    """Whether the file has the very bytes that were committed, and only line-ending rules make it differ."""
+    """Returns whether the file has the committed bytes, so that only line-ending rules make it differ."""
     (mode, blob), new_mode = difference.old.split(), difference.new.split()[0]
     with suppress(OSError):
         if mode == new_mode and mode.startswith("100"):
@@ -270,31 +309,33 @@ def _is_only_normalised(file: Path, difference: Difference) -> bool:
     return False
 
 
-async def _less_setup(git: Git, by_setup: Difference, now: Difference) -> str:
-    """Returns the committed file with only the agent's edits.
+async def _without_setup_edits(git: Git, by_setup: Difference, now: Difference) -> str:
+    """Returns an index entry for the committed file with the agent's edits and without the set-up's.
 
-    Where both changed a line, the agent's stands.
+    Where both changed a line, the agent's version is kept.
     """
     if by_setup.kind != "M" or now.kind != "M" or now.new.startswith(GITLINK):
         return now.new
     common, committed, edited = (side.split()[1] for side in (by_setup.new, now.old, now.new))
     with suppress(GitError):  # git may have pruned the set-up's version.
-        edits, undoings = await _hunks(git, common, edited), await _hunks(git, common, committed)
-        if edits or common == edited:  # A binary file has none, and is taken whole.
-            apart = [
-                e for e in undoings if not any(e[:2] == o[:2] or (e[0] < o[1] and o[0] < e[1]) for o in edits)
-            ]
+        edits, reversals = await _hunks(git, common, edited), await _hunks(git, common, committed)
+        if edits or common == edited:  # A binary file has no hunks, and is taken whole.
+            apart = [each for each in reversals if not any(_overlap(each, edit) for edit in edits)]
             lines = await _lines(git, common)
             for start, end, new_lines in sorted([*edits, *apart], reverse=True):
                 lines[start:end] = new_lines
-            return (
-                f"{now.new.split()[0]} {await git.run('hash-object', '-w', '--stdin', stdin=''.join(lines))}"
-            )
+            blob = await git.run("hash-object", "-w", "--stdin", stdin="".join(lines))
+            return f"{now.new.split()[0]} {blob}"
     return now.new
 
 
-async def _hunks(git: Git, before: str, after: str) -> list[tuple[int, int, list[str]]]:
-    """Returns each range of lines that differs between two blobs, with the lines that take its place."""
+def _overlap(one: _Hunk, other: _Hunk) -> bool:
+    (start, end, _), (other_start, other_end, _) = one, other
+    return (start, end) == (other_start, other_end) or (start < other_end and other_start < end)
+
+
+async def _hunks(git: Git, before: str, after: str) -> list[_Hunk]:
+    """Returns the hunks that turn one blob into the other."""
     plain = ("-U0", "--inter-hunk-context=0", "--no-color", "--no-ext-diff", "--no-textconv")
     patch, lines, found = await git.output("diff", *plain, before, after), await _lines(git, after), []
     for heading in re.findall(r"(?m)^@@ -(\d+),?(\d*) \+(\d+),?(\d*) @@", patch):

@@ -1,9 +1,10 @@
-"""The gate: a check passes a commit only on a fresh checkout of it, prepared as any worktree is.
+"""The gate runs a check on a commit, always in a fresh checkout that is prepared as any worktree is.
 
-A result is recorded for the tree, the set-up and the check, and only such a record lets a landing skip it.
+Each result is recorded under the tree, the set-up and the check. Only a recorded pass lets a landing skip the
+check.
 
-Checks run side by side. One that fails in company runs again with no other check beside it, since the two may
-have wanted the same port or database.
+Checks run side by side. A check that fails while another check or an agent was busy in the same repository
+runs again with no other check beside it, since the two may have wanted the same port or database.
 """
 
 import hashlib
@@ -31,31 +32,35 @@ from hydra_daemon.host.checks import CheckResult, end_check, marked, run_check
 from hydra_daemon.store.changes import Change, GateStore
 from hydra_daemon.store.database import dump
 
-_UNTRACKED = ("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
+_LIST_UNTRACKED = ("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
 
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
+    """A check command, with the set-up that must run before it. Its fields go into a result's stored key."""
+
     check: str
     setup: str | None
     inner: str
-    """The way from the checkout's root to where both run."""
+    """The directory in which both run, relative to the checkout's root."""
 
 
 def recipes_of(change: Change, check: str | None = None) -> list[Recipe]:
-    """`check` takes the place of the change's own."""
+    """Returns the change's recipe, or nothing if it has no check. `check` overrides the change's own."""
     check = check or change.check
     return [Recipe(check, change.setup, change.repository.inner)] if check else []
 
 
 @dataclass(slots=True)
-class _Traffic:
-    """The checks of one repository. The one that runs alone holds `entrance` throughout."""
+class _RunningChecks:
+    """Counts the checks of one repository."""
 
-    entrance: trio.Lock = field(default_factory=trio.Lock)
-    left: Wakeup = field(default_factory=Wakeup)
+    admission: trio.Lock = field(default_factory=trio.Lock)
+    """Each check takes this lock to start. A check that must run alone holds it throughout."""
+    finished: Wakeup = field(default_factory=Wakeup)
     running: int = 0
-    entered: int = 0
+    started: int = 0
+    """How many checks have ever started, which shows whether another began during a check."""
 
 
 class Gate:
@@ -67,13 +72,13 @@ class Gate:
         changing: trio.Lock,
         has_busy_neighbours: Callable[[Change], bool],
     ) -> None:
-        """`changing` is held to add or remove any worktree."""
+        """`folder` takes the fresh checkouts. `changing` is the lock held to add or remove any worktree."""
         self._store = store
         self._folder = folder.resolve()
         self._config = config
         self._changing = changing
         self._has_busy_neighbours = has_busy_neighbours
-        self._traffic: defaultdict[str, _Traffic] = defaultdict(_Traffic)
+        self._running_checks: defaultdict[str, _RunningChecks] = defaultdict(_RunningChecks)
         self._interrupted = store.checkouts()
         self._recovered = trio.Event()
 
@@ -86,6 +91,7 @@ class Gate:
     async def check(
         self, change: Change, commit: str, recipe: Recipe, env: Mapping[str, str], *, may_skip: bool = False
     ) -> CheckResult:
+        """Runs the check on the commit. With `may_skip`, an earlier pass on the same files is enough."""
         await self._recovered.wait()
         git_dir, tree = change.repository.git_dir, await (await git_of(change, env)).tree(commit)
         key = hashlib.sha256(dump([git_dir, tree, recipe]).encode()).hexdigest()
@@ -96,20 +102,22 @@ class Gate:
             done = await self._on_a_fresh_checkout(change, commit, recipe, env)
             return replace(done, flaky=self._store.record(key, done.passed))
 
-        traffic = self._traffic[git_dir]
-        async with traffic.entrance:
-            had_company = traffic.running or self._has_busy_neighbours(change)
-            traffic.running += 1
-            traffic.entered = number = traffic.entered + 1
+        checks = self._running_checks[git_dir]
+        async with checks.admission:
+            overlapped = checks.running or self._has_busy_neighbours(change)
+            checks.running += 1
+            checks.started = number = checks.started + 1
         try:
             done = await attempt()
         finally:
-            traffic.running -= 1
-            traffic.left.announce()
-        if done.passed or not (had_company or traffic.entered != number or self._has_busy_neighbours(change)):
+            checks.running -= 1
+            checks.finished.announce()
+        if done.passed:
             return done
-        async with traffic.entrance:
-            await traffic.left.until(lambda: not traffic.running)
+        if not (overlapped or checks.started != number or self._has_busy_neighbours(change)):
+            return done
+        async with checks.admission:
+            await checks.finished.until(lambda: not checks.running)
             return await attempt()
 
     async def _on_a_fresh_checkout(
@@ -123,11 +131,11 @@ class Gate:
                 await check_out(repository.git_dir, path, commit, marked(env, name))
             copied, own_env = await prepare(path, repository, recipe.setup, marked(env, name), name, config)
             git, cwd = Git.at_root(path, env), directory_in(path, recipe.inner)
-            before, known = set(await git.paths(*_UNTRACKED)), await secrets_in(repository.root, copied)
+            before, known = set(await git.paths(*_LIST_UNTRACKED)), await secrets_in(repository.root, copied)
             done = await run_check(
                 recipe.check, owner=name, cwd=cwd, env=own_env, config=config, secrets=known
             )
-            return done if done.passed else replace(done, remark=await _on_what_it_wrote(git, before))
+            return done if done.passed else replace(done, remark=await _remark_on_new_files(git, before))
         except SetUpFailed as failure:
             return CheckResult(False, f"could not run, since the set-up {failure.result}", failure.output)
         finally:
@@ -140,18 +148,21 @@ class Gate:
         for folder in (layers_of(path), path):
             await trio.to_thread.run_sync(partial(shutil.rmtree, folder, ignore_errors=True))
         async with self._changing:
-            with suppress(
-                GitError
-            ):  # It may never have been made. A half-made one is locked, so force twice.
+            # The worktree may never have been made. A half-made one is locked, which takes --force twice.
+            with suppress(GitError):
                 await Git.of(git_dir, env).run("worktree", "remove", "--force", "--force", path)
         self._store.drop_checkout(name)
 
 
-async def _on_what_it_wrote(git: Git, before: set[str]) -> str | None:
-    """A check that writes a golden file on its first run would pass a second time, and never on a clone."""
+async def _remark_on_new_files(git: Git, before: set[str]) -> str | None:
+    """Returns a sentence that names the files which a failed check wrote, if it wrote any.
+
+    A check that writes a golden file on its first run would pass a second time, but never on a fresh
+    checkout.
+    """
     root = git.directory
     with suppress(GitError):
-        new = [each for each in await git.paths(*_UNTRACKED) if each not in before]
+        new = [each for each in await git.paths(*_LIST_UNTRACKED) if each not in before]
         if written := [
             each for each in new if not (Inventory().explains(root, each) or dependencies_of(root, each))
         ]:

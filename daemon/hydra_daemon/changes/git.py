@@ -1,4 +1,8 @@
-"""Running git so that no setting of the user's changes an answer, and the questions that all parts ask."""
+"""Runs git, and has the queries that the rest of this package shares.
+
+Every command runs in the C locale, with no prompts, and with overrides for the settings that would change its
+output. Otherwise it has the user's environment, which their hooks and filters need.
+"""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -15,18 +19,23 @@ from hydra_daemon.host import commands
 from hydra_shell.script import MARK_VARIABLE
 
 GITLINK = "160000"
+"""The file mode with which git records a submodule's commit."""
 
-_PATIENCE = 600  # a large checkout, or one that downloads files
+_TIMEOUT = 600  # A checkout may be large, or may download files.
 _TIME_TO_UNLOCK = 3.0
-# Inside a git hook these are set, and would send every command to that hook's checkout.
-_LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
-_HABITS = ("GIT_DIFF_OPTS", *(f"GIT_{each}_PATHSPECS" for each in ("LITERAL", "GLOB", "NOGLOB", "ICASE")))
-_NOBODY_TO_ASK = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "never", "GIT_EDITOR": "true"}
+# git sets these variables inside a hook, and they would send every command to that hook's checkout.
+_LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_PREFERENCE_VARIABLES = (
+    "GIT_DIFF_OPTS",
+    *(f"GIT_{each}_PATHSPECS" for each in ("LITERAL", "GLOB", "NOGLOB", "ICASE")),
+)
+_NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "never", "GIT_EDITOR": "true"}
 _SETTINGS = (
     *("rerere.enabled=false", "merge.autoStash=false"),
     *("core.quotePath=false", "core.splitIndex=false", "core.ignoreStat=false", "core.safecrlf=false"),
     *("log.showSignature=false", "i18n.commitEncoding=UTF-8", "i18n.logOutputEncoding=UTF-8"),
-    *("gc.auto=0", "maintenance.auto=false", "core.fsmonitor=false"),  # each would leave a process behind
+    # Each of the last three would leave a process running.
+    *("gc.auto=0", "maintenance.auto=false", "core.fsmonitor=false"),
 )
 _OWN_IDENTITY = {"NAME": "Hydra", "EMAIL": "hydra@localhost"}
 _FOLDERS_UNDER_WAY = {
@@ -42,7 +51,11 @@ class GitError(HydraError):
 
 
 class Difference(NamedTuple):
-    """How one path differs. Each side is a mode and an object's id, and all zeros where there is none."""
+    """How one path differs between two trees.
+
+    `kind` is git's letter: A, D, M or T. `old` and `new` are each a mode and an object's id with a space
+    between, and all zeros where that side lacks the path.
+    """
 
     kind: str
     old: str
@@ -50,12 +63,13 @@ class Difference(NamedTuple):
 
 
 def without_locators(environment: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in environment.items() if name not in _LOCATORS}
+    """Returns the environment without the variables that point git at one repository, such as GIT_DIR."""
+    return {name: value for name, value in environment.items() if name not in _LOCATION_VARIABLES}
 
 
 @dataclass(frozen=True, slots=True)
 class Git:
-    """Runs as the user would run it: their hooks and filters need their environment."""
+    """The git command, bound to a directory and an environment."""
 
     directory: str
     env: Mapping[str, str]
@@ -63,25 +77,37 @@ class Git:
 
     @classmethod
     def at(cls, directory: str, env: Mapping[str, str]) -> Self:
-        kept = {name: value for name, value in env.items() if name not in (*_LOCATORS, *_HABITS)}
-        # The mark shows that a job which a hook leaves behind is no person.
-        return cls(directory, {MARK_VARIABLE: "git.hook"} | kept | _NOBODY_TO_ASK | {"LC_ALL": "C"})
+        """Returns a Git for whichever repository contains the directory."""
+        kept = {
+            name: value
+            for name, value in env.items()
+            if name not in (*_LOCATION_VARIABLES, *_PREFERENCE_VARIABLES)
+        }
+        # The mark identifies a job that a hook leaves running as Hydra's, so that it is not taken for a
+        # person.
+        return cls(directory, {MARK_VARIABLE: "git.hook"} | kept | _NO_PROMPTS | {"LC_ALL": "C"})
 
     @classmethod
     def at_root(cls, root: str, env: Mapping[str, str]) -> Self:
-        """Never a repository further up, should this one be gone."""
+        """Returns a Git for the checkout at `root`.
+
+        If that is gone, git fails and does not look further up.
+        """
         return cls.at(root, {**env, "GIT_CEILING_DIRECTORIES": os.path.dirname(root)})
 
     @classmethod
     def of(cls, git_dir: str, env: Mapping[str, str], inside: str | None = None) -> Self:
-        """For refs and objects alone. With `safe.bareRepository`, git refuses to find this by itself."""
+        """Returns a Git for the refs and objects in `git_dir`. It runs in the directory `inside`, if given.
+
+        The folder is named outright, since with `safe.bareRepository` git refuses to find it by itself.
+        """
         return replace(cls.at(inside or git_dir, env), options=(f"--git-dir={git_dir}",))
 
     def with_env(self, **variables: str) -> Self:
         return replace(self, env={**self.env, **variables})
 
     async def with_identity(self) -> Self:
-        """The user's or, where git has none, Hydra's."""
+        """Returns a Git that commits as the user or, where git has no identity for them, as Hydra."""
         missing = [
             who
             for who in ("AUTHOR", "COMMITTER")
@@ -97,17 +123,23 @@ class Git:
         return ["git", "-C", self.directory, "--no-optional-locks", *settings, *self.options, *arguments]
 
     async def run(self, *arguments: str, stdin: str | None = None, fine: tuple[int, ...] = (0,)) -> str:
-        """Without its last newline. File names that are not UTF-8 survive the way there and back."""
+        """Returns the command's output without its last newline. Any exit code but those given raises.
+
+        File names that are not UTF-8 survive in both input and output.
+        """
         return (await self._run(arguments, stdin, fine)).out.removesuffix("\n")
 
     async def succeeds(self, *arguments: str) -> bool:
-        """For a question that git answers with exit code 0 or 1."""
+        """Runs a command that answers yes with exit code 0, and no with 1."""
         return (await self._run(arguments, None, (0, 1))).code == 0
 
     async def paths(
         self, *arguments: str, given: Iterable[str] | None = None, fine: tuple[int, ...] = (0,)
     ) -> list[str]:
-        """For a command with `-z`. `given` are the paths for its `--stdin`."""
+        """Returns the NUL-separated output of a command with `-z`.
+
+        `given` are the paths for its `--stdin`.
+        """
         stdin = None if given is None else "".join(f"{path}\0" for path in given)
         return (await self._run(arguments, stdin, fine)).out.split("\0")[:-1]
 
@@ -118,25 +150,28 @@ class Git:
         return (await self.output(*arguments, stdin=stdin)).split("\n")[:-1]
 
     async def is_there(self) -> bool:
+        """Returns whether the directory is still the root of a checkout."""
         return await trio.Path(self.directory, ".git").exists()
 
     async def commit(self, reference: str) -> str | None:
+        """Returns the id of the commit that the reference names, or None. It makes no commit."""
         question = ("rev-parse", "--quiet", "--verify", "--end-of-options", f"{reference}^{{commit}}")
         return await self.run(*question, fine=(0, 1)) or None
 
     async def tip(self, branch: str) -> str | None:
-        """By its exact name, where `commit` would read `main~1` as a way back."""
+        """Returns the commit of the branch with exactly this name, so `main~1` is not read as a revision."""
         listed = await self.run("for-each-ref", "--format=%(objectname) %(refname)", f"refs/heads/{branch}")
         tips = (line.split(" ", 1) for line in listed.split("\n") if line)
         return next((commit for commit, name in tips if name == f"refs/heads/{branch}"), None)
 
     async def tree(self, commit: str | None) -> str:
-        """Of no commit, the empty one."""
+        """Returns the commit's tree, or the empty tree for None."""
         if commit is None:
             return await self.run("mktree", stdin="")
         return await self.run("rev-parse", "--verify", f"{commit}^{{tree}}")
 
     async def branch(self) -> str | None:
+        """Returns the branch that is checked out, or None if HEAD is detached."""
         name = await self.run("symbolic-ref", "--quiet", "HEAD", fine=(0, 1))
         return name.removeprefix("refs/heads/") or None
 
@@ -159,10 +194,13 @@ class Git:
         }
 
     async def set_entries(self, entries: Mapping[str, str]) -> None:
-        """Gives each path of the index that side of a Difference."""
+        """Sets paths in the index. Each value is one side of a Difference, and all zeros removes the path."""
         if entries:
             await self.paths(
-                "update-index", "-z", "--index-info", given=map("{0[1]}\t{0[0]}".format, entries.items())
+                "update-index",
+                "-z",
+                "--index-info",
+                given=(f"{side}\t{path}" for path, side in entries.items()),
             )
 
     async def commit_tree(self, tree: str, parents: Iterable[str | None], message: str, *flags: str) -> str:
@@ -188,7 +226,8 @@ class Git:
         return await self.run("config", "--type=bool", setting, fine=(0, 1)) == "true"
 
     async def uncommitted(self) -> list[str]:
-        """Spelt out, because the user's settings may hide new files and changed submodules."""
+        """Returns every path with uncommitted changes, new files included."""
+        # These flags are given because the user's settings may hide new files and changed submodules.
         everything = ("--untracked-files=all", "--ignore-submodules=untracked", "--no-renames")
         return [line[3:] for line in await self.paths("status", "--porcelain", "-z", *everything)]
 
@@ -196,18 +235,18 @@ class Git:
         return sorted({line.split("\t", 1)[1] for line in await self.paths("ls-files", "-z", "--unmerged")})
 
     async def gitlinks(self) -> list[str]:
-        """Where the index holds another repository's commit in place of files."""
+        """Returns the paths at which the index holds another repository's commit in place of files."""
         entries = await self.paths("ls-files", "-z", "--stage")
         return [entry.split("\t", 1)[1] for entry in entries if entry.startswith(GITLINK)]
 
     async def submodules(self) -> dict[str, str]:
-        """From each path that .gitmodules names to its section there."""
+        """Maps each path that .gitmodules names to its section in that file."""
         question = ("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
         entries = (entry.partition("\n") for entry in await self.paths(*question, fine=(0, 1)))
         return {path: key.removesuffix(".path") for key, _, path in entries}
 
     async def checkouts(self) -> dict[str, str | None]:
-        """From the path of each to the branch that it has checked out."""
+        """Maps the path of each checkout to its branch, or to None if its HEAD is detached."""
         found: dict[str, str | None] = {}
         for entry in (await self.run("worktree", "list", "--porcelain")).split("\n\n"):
             fields = dict(line.partition(" ")[::2] for line in entry.split("\n"))
@@ -216,11 +255,11 @@ class Git:
         return found
 
     async def file(self, name: str) -> trio.Path:
-        """One of git's own, for this checkout."""
+        """Returns the path of one of git's own files for this checkout, such as `index`."""
         return trio.Path(self.directory, await self.run("rev-parse", "--git-path", name))
 
     async def under_way(self) -> str | None:
-        """As in "a merge"."""
+        """Names the unfinished operation in this checkout, as in "a merge", or returns None."""
         folder = await self.run("rev-parse", "--absolute-git-dir")
         # These are asked for as refs, since a reftable keeps them in no file.
         found = await self.lines("cat-file", "--batch-check", stdin="\n".join(_REFS_UNDER_WAY) + "\n")
@@ -233,7 +272,10 @@ class Git:
         return "a rebase" if "a rebase" in folders else next(iter((*refs, *folders)), None)
 
     async def await_unlocked(self, *names: str, within: float = _TIME_TO_UNLOCK) -> None:
-        """An editor holds a lock for a moment. One that stays is never removed, since it may be in use."""
+        """Waits until git's locks on the named files are gone, and raises if one stays.
+
+        An editor may hold a lock for a moment. Hydra never removes a lock, since it may be in use.
+        """
         for name in names:
             lock = await self.file(f"{name}.lock")
             with trio.move_on_after(within) as waiting:
@@ -245,11 +287,16 @@ class Git:
     async def _run(
         self, arguments: tuple[str, ...], stdin: str | None, fine: tuple[int, ...]
     ) -> commands.CommandResult:
-        """While any git adds a worktree, its `commondir` is empty for a moment, and others die on it."""
+        """Runs the command, and raises GitError if it fails.
+
+        While any git adds a worktree, that worktree's `commondir` file is empty for a moment, and other gits
+        exit with an error on reading it. A command that fails in this way is tried again.
+        """
         give_up_at = trio.current_time() + _TIME_TO_UNLOCK
         while (done := await self._run_once(arguments, stdin)).code not in fine:
-            died_on_it = done.code == 128 and "/commondir" in done.error  # a hook's refusal has another code
-            if not died_on_it or trio.current_time() > give_up_at:
+            # A hook's refusal has another exit code than 128, so no hook is run twice.
+            hit_empty_commondir = done.code == 128 and "/commondir" in done.error
+            if not hit_empty_commondir or trio.current_time() > give_up_at:
                 said = one_line(redact(done.error or done.out, self.env, only_secrets=True), 400)
                 raise GitError(f"git says: {said or f'exit code {done.code}'}")
             await trio.sleep(0.05)
@@ -258,7 +305,7 @@ class Git:
     async def _run_once(self, arguments: tuple[str, ...], stdin: str | None) -> commands.CommandResult:
         done = await commands.run(
             self.command(*arguments),
-            within=_PATIENCE,
+            within=_TIMEOUT,
             env=umask.without(self.env),
             stdin=None if stdin is None else stdin.encode(errors="surrogateescape"),
             umask=umask.of(self.env),
@@ -267,5 +314,5 @@ class Git:
             leaves_jobs=True,
         )
         if done is None:
-            raise GitError(f"git did not finish within {_PATIENCE}s.")
+            raise GitError(f"git did not finish within {_TIMEOUT}s.")
         return done

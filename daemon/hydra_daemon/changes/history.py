@@ -1,4 +1,4 @@
-"""The commits that a landing adds to a branch. All are made apart from any branch or checkout."""
+"""Makes the commits that a landing adds to a branch. It moves no branch and touches no checkout."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,21 +27,25 @@ class _Commit(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class LandingCommits:
     git: Git
-    """It has an identity."""
+    """This Git must have an identity to commit with."""
     hooks: Hooks
     change: Change
     name: str
     message: str | None
-    """The message for a commit that it has to make. If a hook refuses it, the work's own are tried."""
+    """The message for a squash or merge commit. A squash falls back on the work's own if a hook refuses."""
 
     async def onto(self, tip: str, into: str, spans: Sequence[Span], style: Style) -> str:
-        """Returns the commit that the branch is to move to, which is `tip` if the spans add nothing."""
+        """Returns the commit that the branch is to move to, which is `tip` if the spans add nothing.
+
+        As far as the style allows, it tries a fast-forward, a merge commit and a copy of each commit, in that
+        order. The last resort is one squashed commit.
+        """
         merged = await apply_all(self.git, spans, tip)
         if merged.conflicts:
             raise LandingRefused(f"{self.name} conflicts with {into} in {some_of(merged.conflicts)}.")
         if merged.tree == await self.git.tree(tip):
             return tip
-        if style != "squash" and await self._brings_only_its_own(tip, spans):
+        if style != "squash" and await self._brings_only_own_commits(tip, spans):
             if spans[0].base == tip:
                 return spans[0].head
             if style == "merge" and (message := await self._merge_message(spans)):
@@ -68,24 +72,29 @@ class LandingCommits:
         for each in await self._commits(Span(tip, candidate)):
             parents = [copies.get(parent, parent) for parent in each.parents.split()]
             try:
-                copies[each.id] = await self._again(each, f"{each.id}^{{tree}}", parents, "--gpg-sign")
+                copies[each.id] = await self._recommit(each, f"{each.id}^{{tree}}", parents, "--gpg-sign")
             except GitError as error:
                 raise HydraError(
                     "The repository asks for signed commits, and signing failed, so nothing was changed."
-                    " Unlock"
-                    f" your key in its agent, and land again. {error}"
+                    f" Unlock your key in its agent, and land again. {error}"
                 ) from None
         return copies.get(candidate, candidate)
 
-    async def _brings_only_its_own(self, tip: str, spans: Sequence[Span]) -> bool:
-        """It does not if the branch has dropped or squashed a commit that the work was built on."""
+    async def _brings_only_own_commits(self, tip: str, spans: Sequence[Span]) -> bool:
+        """Returns whether a merge would bring in nothing but the work's own commits.
+
+        It would bring more if the branch has dropped or squashed a commit that the work was built on.
+        """
         if len(spans) > 1 or not (self.change.base and await self.git.contains(spans[0].head, spans[0].base)):
             return False
         bases = (spans[0].base, self.change.base, *self.change.updates)
         return not await self.git.run("rev-list", "-n1", *bases, f"^{tip}", "--")
 
     async def _copied(self, tip: str, spans: Sequence[Span]) -> str | None:
-        """Returns None where the commits are not in one line, or one of them conflicts on its own."""
+        """Copies the spans' commits onto `tip` one by one, as a rebase would, and returns the last copy.
+
+        Returns None if the commits are not in one line, or one of them conflicts on its own.
+        """
         for span in spans:
             base = span.base
             for each in await self._commits(span):
@@ -95,7 +104,7 @@ class LandingCommits:
                 ):
                     return None
                 if merged.tree != await self.git.tree(tip):
-                    tip = each.id if base == tip else await self._again(each, merged.tree, [tip])
+                    tip = each.id if base == tip else await self._recommit(each, merged.tree, [tip])
                 base = each.id
         return tip
 
@@ -106,6 +115,7 @@ class LandingCommits:
             return None
 
     async def _messages(self, spans: Sequence[Span]) -> list[str]:
+        """Returns the messages to try for a commit that stands for all the spans, best first."""
         commits = [each for span in spans for each in await self._commits(span) if " " not in each.parents]
         own = list(dict.fromkeys(each.message.strip() for each in commits))
         subjects = "\n".join(one_line(each.partition("\n")[0]) for each in own).replace("\n", "\n\n", 1)
@@ -113,14 +123,15 @@ class LandingCommits:
         return list(filter(None, (self.message, *together))) or [f"Land {self.name}"]
 
     async def _commits(self, span: Span) -> list[_Commit]:
-        """Returns them with each after its parents."""
+        """Returns the span's commits, each after its parents."""
         form = ("--no-commit-header", "--date=raw", "--format=%H%x00%P%x00%an%x00%ae%x00%ad%x00%B%x00")
         words = await self.git.paths(
             "rev-list", "--reverse", "--topo-order", *form, span.head, f"^{span.base}", "--"
         )
         return [_Commit(words[n].strip(), *words[n + 1 : n + 6]) for n in range(0, len(words), 6)]
 
-    async def _again(self, commit: _Commit, tree: str, parents: list[str], *flags: str) -> str:
+    async def _recommit(self, commit: _Commit, tree: str, parents: list[str], *flags: str) -> str:
+        """Makes a commit with the author, date and message of another."""
         author = {
             "GIT_AUTHOR_NAME": commit.name,
             "GIT_AUTHOR_EMAIL": commit.email,

@@ -1,4 +1,4 @@
-"""Running the repository's commit hooks for a commit that Hydra makes."""
+"""Runs the repository's commit hooks, since the plumbing that Hydra commits with runs none."""
 
 import os
 import shlex
@@ -13,15 +13,15 @@ from hydra_daemon.host.checks import run_check
 
 
 class CommitRefused(HydraError):
-    """The author can mend it."""
+    """The work cannot be committed, for a reason that its author can mend."""
 
 
 class MessageRefused(CommitRefused):
-    pass
+    """A hook has refused every commit message that was offered."""
 
 
 def own_messages(subject: str) -> list[str]:
-    """Returns wordings for a commit that nobody is there to name. The last two suit conventional commits."""
+    """Returns messages to try when nobody gave one. The last two follow the Conventional Commits format."""
     return [
         subject,
         *(one_line(f"{kind}: {subject[:1].lower()}{subject[1:]}", 72) for kind in ("chore", "feat")),
@@ -33,18 +33,20 @@ class Hooks:
     git: Git
     env: Mapping[str, str]
     owner: str
+    """The id with which the hooks' processes are marked, so that they can be ended."""
     config: Config
     secrets: Mapping[str, str]
+    """The variables whose values are redacted from a hook's output."""
     message_file: str = "COMMIT_EDITMSG"
 
     async def among(self, *names: str) -> list[str]:
-        """Returns those that the repository has."""
+        """Returns the named hooks that the repository has."""
         folder = await self.git.file("hooks")
         configured = await self.git.run("config", "--get-regexp", r"^hook\..*\.event$", fine=(0, 1))
         return [name for name in names if os.access(folder / name, os.X_OK) or name in configured.split()]
 
     async def run(self, name: str, *arguments: str) -> str | None:
-        """Returns the hook's complaint, if it fails."""
+        """Runs the hook. Returns its complaint if it fails, and otherwise None."""
         command = shlex.join(self.git.command("hook", "run", name, "--", *arguments))
         env, cwd = {**self.env, "GIT_EDITOR": ":"}, self.git.directory
         done = await run_check(
@@ -53,7 +55,7 @@ class Hooks:
         return None if done.passed else f"The {name} hook {done.result}:\n{last_lines(done.output, 40)}"
 
     async def accepted(self, messages: Iterable[str]) -> str:
-        """Returns the first message that the hooks accept, as they leave it."""
+        """Returns the first message that the message hooks accept, with any edits that they made to it."""
         hooks, refusals = await self.among("prepare-commit-msg", "commit-msg"), []
         for message in dict.fromkeys(harmless(each).strip() for each in messages):
             if not hooks:
@@ -62,7 +64,8 @@ class Hooks:
             try:
                 await file.write_text(f"{message}\n", encoding="utf-8")
                 for hook in hooks:
-                    if refusal := await self.run(hook, str(file), *["message"] * (hook != "commit-msg")):
+                    source = ["message"] if hook == "prepare-commit-msg" else []
+                    if refusal := await self.run(hook, str(file), *source):
                         refusals.append(f"The message {one_line(message, 100)!r} was refused. {refusal}")
                         break
                 else:

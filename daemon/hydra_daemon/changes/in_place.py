@@ -1,6 +1,7 @@
-"""Work in a checkout that Hydra may not change.
+"""The work of a run in a checkout that Hydra may not change, such as the user's own.
 
-It is kept as snapshots under a ref, and checked where it is.
+Hydra cannot commit on the branch there. So it keeps snapshots of the files, as commits under a ref of its
+own, and runs the check in the checkout itself.
 """
 
 from collections.abc import Awaitable, Callable, Mapping
@@ -25,10 +26,14 @@ class InPlace:
         self.files = Files(self.git, inventory_file)
 
     async def tree(self) -> str:
+        """Returns the tree of the work as it stands."""
         return await self.files.tree(await self.git.commit("HEAD") or await self.git.tree(None))
 
     async def snapshot(self, message: str, earlier: str | None) -> str:
-        """Returns a commit of the files as they stand: `earlier` or HEAD if one will do, or a new one."""
+        """Returns a commit of the files as they stand, and points the run's ref at it.
+
+        The commit is `earlier` or HEAD if either has those files, and otherwise a new one.
+        """
         tree, head = await self.tree(), await self.git.commit("HEAD")
         alike = [each for each in (earlier, head) if each and await self.git.tree(each) == tree]
         commit = (
@@ -38,7 +43,7 @@ class InPlace:
         return commit
 
     async def changed_since(self, commit: str) -> dict[str, str]:
-        """Returns `A`, `D`, `M` or `T` for each path."""
+        """Maps each path that differs from the commit to git's letter for how: `A`, `D`, `M` or `T`."""
         return {
             path: each.kind for path, each in (await self.git.differences(commit, await self.tree())).items()
         }
@@ -51,9 +56,10 @@ class InPlace:
         *,
         again: bool,
     ) -> CheckResult:
-        """What a check leaves while no agent is at work is not work.
+        """Runs the check, and records the new files that it leaves as not work.
 
-        Run `again`, it finds later work there.
+        They are recorded only if `is_alone` says before and after that no agent is at work. When a check runs
+        `again`, files that agents made since the commit are there already, and those remain work.
         """
         later_work = []
         with suppress(HydraError):
@@ -65,7 +71,7 @@ class InPlace:
         return done
 
     async def has_the_files_of(self, commit: str) -> bool:
-        """Whether the checkout, or a recent commit on a branch, has those very files."""
+        """Returns whether the checkout, or a recent commit on a branch, has exactly the commit's files."""
         with suppress(HydraError):
             trees = await self.git.lines("rev-list", f"-n{_COMMITS_TRIED}", "--format=%T", "--branches")
             return await self.git.tree(commit) in (*trees, await self.tree())

@@ -1,12 +1,12 @@
-"""Landing a change on a branch: one at a time for each branch, exactly once or not at all.
+"""Lands a change on a branch: one at a time for each branch, exactly once or not at all.
 
     make the commits --> pass the gate --> move the branch, if it is still where it was
        ^                                       |
        +------------- it had moved ------------+
 
-Only the last step changes anything of the user's, and git does it in one command. The commit that it moves
-to is stored first, so a new daemon can read from git whether it happened. It then finishes the landing or
-forgets it, and never moves a branch itself.
+Only the last step changes anything of the user's, and git does it in one command. The commit that the
+branch moves to, the *candidate*, is stored first. So after a crash, a new daemon can read from git whether
+the branch moved. It then records the landing or forgets it, and never moves a branch itself.
 """
 
 import logging
@@ -39,7 +39,7 @@ log = logging.getLogger(__name__)
 FLAKY = "The check is flaky: it has both passed and failed on the same files."
 
 _MOST_TRIES = 5
-_TIME_FOR_AN_ORPHAN = 30.0
+_ORPHANED_GIT_TIMEOUT = 30.0
 
 
 class BrokenTarget(HydraError):
@@ -48,6 +48,8 @@ class BrokenTarget(HydraError):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
+    """What to land, on which branch, and after which checks."""
+
     name: str
     spans: Sequence[Span]
     into: str
@@ -55,7 +57,7 @@ class Request:
     style: Style
     message: str | None = None
     is_attended: bool = True
-    """Commits are signed only while a person is there to give a passphrase."""
+    """Whether a person is there. Only then are commits signed, since signing may need a passphrase."""
     run: str | None = None
 
 
@@ -68,7 +70,7 @@ class Lander:
         self._gate = gate
         self._config = config
         self._on_landed = on_landed
-        self._turns: defaultdict[object, trio.Lock] = defaultdict(trio.Lock)
+        self._locks: defaultdict[object, trio.Lock] = defaultdict(trio.Lock)
         self._interrupted = store.changes.with_candidates()
         self.recovered = trio.Event()
 
@@ -76,7 +78,7 @@ class Lander:
         """Lands the spans. Returns where they landed, and whether the branch moved."""
         await self.recovered.wait()
         env = as_given(env)  # The hooks of the user's own checkout get the user's own environment.
-        async with self._turns[change.repository.git_dir, request.into], self._turns[change.id]:
+        async with self._locks[change.repository.git_dir, request.into], self._locks[change.id]:
             for _ in range(_MOST_TRIES):
                 if landed := await self._try(self._store.changes.get(change.id) or change, request, env):
                     return landed
@@ -85,6 +87,7 @@ class Lander:
         )
 
     async def recover(self, env: Mapping[str, str]) -> None:
+        """Records or forgets each landing that a killed daemon left unfinished."""
         await self._gate.recover(env)
         for change in self._interrupted:
             assert change.candidate
@@ -99,25 +102,26 @@ class Lander:
     async def _try(
         self, change: Change, request: Request, env: Mapping[str, str]
     ) -> tuple[Landing, bool] | None:
+        """Makes one attempt, and returns what `land` does, or None if the branch moved meanwhile."""
         git, into, source = await git_of(change, env), request.into, change.repository.root
         tip = await require_branch(git, into)
         if not (pending := await spans.pending(git, change, request.spans, into, tip)):
+            # The branch has all of the work already.
             earlier = [
                 each
                 for each in change.landings
-                if each.into == into and await spans.stands(git, each, into, tip)
+                if each.into == into and await spans.is_on_branch(git, each, into, tip)
             ]
             if earlier and request.run in (None, earlier[-1].run):
                 return earlier[-1], False
-            return self._finish(
-                change, Landing(tuple(request.spans), into, tip, tip, iso(), request.run)
-            ), False
+            empty = Landing(tuple(request.spans), into, tip, tip, iso(), request.run)
+            return self._finish(change, empty), False
         plan = self._store.changes.plan_on(change, into)
         foreign = await on_foreign_commits(git, plan, tip) if plan else None
         checkout = await moving.checkout_with(git, into, source)
-        candidate = await self._candidate(git, change, request, pending, tip, env)
-        if checkout:  # This comes before a check that may take minutes.
-            await moving.require_room(checkout, tip, candidate)
+        candidate = await self._make_candidate(git, change, request, pending, tip, env)
+        if checkout:  # Files in the way are refused now, before a check that may take minutes.
+            await moving.require_nothing_in_the_way(checkout, tip, candidate)
         for recipe in request.recipes if candidate != tip else ():
             await self._require_pass(change, request, recipe, candidate, tip, foreign, env)
         landing = Landing(tuple(request.spans), into, tip, candidate, iso(), request.run)
@@ -133,7 +137,7 @@ class Lander:
                 raise
         return None
 
-    async def _candidate(
+    async def _make_candidate(
         self,
         git: Git,
         change: Change,
@@ -173,6 +177,11 @@ class Lander:
         foreign: str | None,
         env: Mapping[str, str],
     ) -> None:
+        """Raises unless the candidate passes the check.
+
+        `foreign` describes commits that others made on a plan's branch. If there are any, the branch is also
+        checked without the work, to learn whose fault the failure is.
+        """
         done = await self._gate.check(change, candidate, recipe, env, may_skip=True)
         if done.flaky:
             self._store.changes.add_note(change, FLAKY)
@@ -196,11 +205,14 @@ class Lander:
 
 
 async def _has_moved(git: Git, landing: Landing) -> bool:
-    """The git of the killed daemon may still be at it."""
+    """Returns whether the landing's commit reached its branch.
+
+    A git that the killed daemon started may still be moving the branch, so its locks are waited for.
+    """
     for path, branch in (await git.checkouts()).items():
         if branch == landing.into:
             with suppress(GitError):
                 locks = ("index", f"refs/heads/{branch}")
-                await Git.at_root(path, git.env).await_unlocked(*locks, within=_TIME_FOR_AN_ORPHAN)
+                await Git.at_root(path, git.env).await_unlocked(*locks, within=_ORPHANED_GIT_TIMEOUT)
     tip = await git.tip(landing.into)
     return bool(tip and await git.commit(landing.commit) and await git.contains(tip, landing.commit))

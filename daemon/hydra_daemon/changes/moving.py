@@ -1,4 +1,4 @@
-"""Moving a branch forward, with the files of the checkout that has it, or not at all."""
+"""Moves a branch forward, together with the files of the checkout that has it, or changes nothing."""
 
 import os
 import shutil
@@ -16,16 +16,19 @@ _SPARE_BYTES = 1 << 20
 
 
 class FilesInTheWay(HydraError):
-    pass
+    """Moving the branch would overwrite files that are not committed."""
 
 
-async def checkout_with(repository: Git, branch: str, known: str | None) -> Git | None:
-    """Refuses a branch that is not at rest. `known` is a checkout that git may not list."""
+async def checkout_with(repository: Git, branch: str, known_checkout: str | None) -> Git | None:
+    """Returns the checkout that has the branch, if any. It raises if a merge or the like is under way there.
+
+    `known_checkout` is the user's checkout, which git may not list.
+    """
     found = None
     for path, checked_out in (await repository.checkouts()).items():
         if checked_out not in (branch, None):
             continue
-        git = await _locate(repository, path, known)
+        git = await _locate(repository, path, known_checkout)
         if git is None and checked_out:
             raise HydraError(
                 f"{branch} is checked out at {path}, whose files cannot be found. If they are gone, run"
@@ -40,19 +43,22 @@ async def checkout_with(repository: Git, branch: str, known: str | None) -> Git 
     return found
 
 
-async def _locate(repository: Git, path: str, known: str | None) -> Git | None:
-    """For a submodule, or with --separate-git-dir, git lists its own folder in place of the checkout."""
+async def _locate(repository: Git, path: str, known_checkout: str | None) -> Git | None:
+    """Returns a Git for the checkout that git lists at `path`, or None if its files cannot be found.
+
+    For a submodule, or with --separate-git-dir, git lists its own folder in place of the checkout.
+    """
     if await (git := Git.at_root(path, repository.env)).is_there():
         return git
     configured = await repository.run("config", "core.worktree", fine=(0, 1))
-    root = await trio.Path(path, configured).resolve() if configured else known
+    root = await trio.Path(path, configured).resolve() if configured else known_checkout
     if root and await (git := Git.at_root(str(root), repository.env)).is_there():
         return git if await git.run("rev-parse", "--absolute-git-dir") == path else None
     return None
 
 
-async def require_room(checkout: Git, old: str, new: str) -> None:
-    """That the move would touch nothing uncommitted, ignored files included."""
+async def require_nothing_in_the_way(checkout: Git, old: str, new: str) -> None:
+    """Raises if moving from `old` to `new` would touch an uncommitted file, even an ignored one."""
     changes = await checkout.differences(old, new)
     in_the_way = await trio.to_thread.run_sync(_in_the_way, checkout.directory, changes)
     if files := sorted(in_the_way | (changes.keys() & await checkout.uncommitted())):
@@ -62,12 +68,12 @@ async def require_room(checkout: Git, old: str, new: str) -> None:
         )
 
 
-async def move(repository: Git, branch: str, old: str, new: str, known: str | None) -> bool:
-    """False if the branch is no longer at `old`."""
-    checkout, ref = await checkout_with(repository, branch, known), f"refs/heads/{branch}"
+async def move(repository: Git, branch: str, old: str, new: str, known_checkout: str | None) -> bool:
+    """Moves the branch from `old` to `new`. Returns False if the branch is no longer at `old`."""
+    checkout, ref = await checkout_with(repository, branch, known_checkout), f"refs/heads/{branch}"
     await (checkout or repository).await_unlocked(ref, *(("index", "HEAD") if checkout else ()))
     if checkout:
-        await require_room(checkout, old, new)
+        await require_nothing_in_the_way(checkout, old, new)
         await _require_space(checkout, old, new)
     if await repository.tip(branch) != old:
         return False
@@ -91,7 +97,7 @@ async def move(repository: Git, branch: str, old: str, new: str, known: str | No
 
 
 async def _is_rebasing(git: Git, branch: str) -> bool:
-    """HEAD is on no branch meanwhile."""
+    """Returns whether the checkout is rebasing that branch. During a rebase, HEAD is on no branch."""
     for folder in ("rebase-merge", "rebase-apply"):
         with suppress(OSError, GitError):
             return (
@@ -102,14 +108,20 @@ async def _is_rebasing(git: Git, branch: str) -> bool:
 
 
 def _in_the_way(root: str, changes: Mapping[str, Difference]) -> set[str]:
-    """Files that stand where new ones are to go. On some disks a name in another case is the same file."""
+    """Returns the existing files that stand where the changes add new ones.
+
+    A file that is only renamed to another case does not count, since on some disks both names are one file.
+    """
     leaving = {path.lower() for path, each in changes.items() if each.kind == "D"}
     new = (path for path, each in changes.items() if each.kind == "A" and path.lower() not in leaving)
     return {path for path in new if os.path.isfile(f"{root}/{path}") or os.path.islink(f"{root}/{path}")}
 
 
 async def _require_space(checkout: Git, old: str, new: str) -> None:
-    """git deletes a file before it writes the next version, and would leave it half written."""
+    """Raises unless the disk has room for the new files.
+
+    git deletes a file before it writes the next version, so a full disk would leave it half written.
+    """
     sides = (each.new.split() for each in (await checkout.differences(old, new)).values() if each.kind != "D")
     blobs = "".join(f"{blob}\n" for mode, blob in sides if mode != GITLINK)
     sizes = await checkout.lines("cat-file", "--batch-check=%(objectsize)", stdin=blobs)
@@ -119,10 +131,10 @@ async def _require_space(checkout: Git, old: str, new: str) -> None:
 
 
 async def _undo(checkout: Git, old: str, new: str) -> None:
-    """Of a fast-forward that failed half way. It touches only files that are missing or as in `new`."""
+    """Undoes a fast-forward that failed half way. It touches only files that are missing or as in `new`."""
     changes = await checkout.differences(old, new)
     staged = await checkout.differences(old, None)
-    if changes.keys() & staged.keys():  # it failed only at moving the branch
+    if changes.keys() & staged.keys():  # git wrote the files and failed only to move the branch.
         await checkout.run("read-tree", "-m", "-u", new, old)
         return
     async with spare_index(checkout, copy=False) as git:

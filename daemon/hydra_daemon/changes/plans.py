@@ -1,6 +1,7 @@
-"""A plan's branch, on which its tasks land.
+"""A plan's branch: the branch on which the plan's tasks land, and which a person lands in the end.
 
-It is a change too, from the user's branch and for that branch.
+A plan is a top-level task. Its branch is stored as a Change like any other work, starts from the user's
+branch, and has that branch as its target. Throughout this module, `plan` is that Change.
 """
 
 from collections.abc import Mapping, Sequence
@@ -27,14 +28,13 @@ from hydra_daemon.changes.surroundings import on_foreign_commits
 from hydra_daemon.errors import HydraError
 from hydra_daemon.store.changes import Change, ChangeStore, Span, new_id
 
-Environment = Mapping[str, str]
-
 
 @dataclass(frozen=True, slots=True)
 class BranchWanted:
     """What a task's settings say of its plan's branch."""
 
     plan: str
+    """The id of the top-level task."""
     plan_name: str
     cwd: str
     into: str | None
@@ -42,27 +42,28 @@ class BranchWanted:
 
 
 class PlanBranches:
+    """Opens and discards the branches of plans."""
+
     def __init__(self, records: ChangeStore) -> None:
         self.records = records
         self._changing = trio.Lock()
 
     # Opening
 
-    async def choose(self, wanted: BranchWanted, env: Environment, *, anew: bool) -> Change | None:
-        """Returns None outside git.
+    async def choose(self, wanted: BranchWanted, env: Mapping[str, str], *, anew: bool) -> Change | None:
+        """Returns the plan's change, or None outside git. It does not make the branch.
 
-        It is chosen `anew` when a person starts a task: from the branch they are on.
+        `anew` is set when a person starts a task. A branch that is not made yet is then based on the branch
+        that they are on now, and one with no work on it catches up with its target.
         """
         async with self._changing:
             plan = await self._find(wanted, env, anew=anew)
-            return (
-                await self._caught_up(plan, env)
-                if plan and anew and wanted.base in (None, plan.target)
-                else plan
-            )
+            if plan and anew and wanted.base in (None, plan.target):
+                return await self._caught_up(plan, env)
+            return plan
 
-    async def open(self, wanted: BranchWanted, env: Environment) -> Change | None:
-        """Makes the branch, if it is not there."""
+    async def open(self, wanted: BranchWanted, env: Mapping[str, str]) -> Change | None:
+        """Makes the plan's branch if it is missing. Returns the plan's change, or None outside git."""
         async with self._changing:
             if (plan := await self._find(wanted, env, anew=False)) is None:
                 return None
@@ -77,8 +78,8 @@ class PlanBranches:
                 await git.run("update-ref", *reason, f"refs/heads/{branch}", start, "")
             return replace(opened, repository=plan.repository)
 
-    async def _find(self, wanted: BranchWanted, env: Environment, *, anew: bool) -> Change | None:
-        """The change that it returns has the way to `cwd` as its repository's `inner`."""
+    async def _find(self, wanted: BranchWanted, env: Mapping[str, str], *, anew: bool) -> Change | None:
+        """Returns the plan's stored change, or stores a new one. Its `repository.inner` leads to `cwd`."""
         git, known = Git.at(wanted.cwd, env), self.records.plan_branches(wanted.plan)
         if (repository := await repository_at(git)) is None:
             return None
@@ -115,8 +116,8 @@ class PlanBranches:
         )
         return self.records.save(plan)
 
-    async def _caught_up(self, plan: Change, env: Environment) -> Change:
-        """While nothing has landed on it, it follows its target, so that a retry has any fix made there."""
+    async def _caught_up(self, plan: Change, env: Mapping[str, str]) -> Change:
+        """Moves a branch on which nothing has landed up to its target, so that a retry has any fix there."""
         git = await git_of(plan, env)
         tip = await git.tip(plan.target) if plan.ready and plan.target and not plan.branch_existed else None
         if tip and plan.base and plan.branch and tip != plan.base:
@@ -127,13 +128,17 @@ class PlanBranches:
 
     # Discarding
 
-    async def retire(self, plan: Change, landed: str, env: Environment) -> str:
-        """Removes a branch all of which has landed, and says what became of it."""
+    async def retire(self, plan: Change, landed: str, env: Mapping[str, str]) -> str:
+        """Removes a branch that has landed up to `landed`, unless it has moved on. Says what became of it."""
         if await tip_of(plan, env) != landed:
             return f"Kept the branch {plan.branch}, which has moved meanwhile."
         return await self.discard(plan, env, force=True)
 
-    async def discard(self, plan: Change, env: Environment, *, force: bool) -> str:
+    async def discard(self, plan: Change, env: Mapping[str, str], *, force: bool) -> str:
+        """Removes the branch, unless it is checked out or, without `force`, unmerged.
+
+        Says what became of it.
+        """
         git, branch = await git_of(plan, env), plan.branch or ""
         tip, kept = await require_branch(git, branch), f"Kept the branch {branch}"
         if branch in (await git.checkouts()).values():
@@ -146,101 +151,104 @@ class PlanBranches:
         return f"Removed the branch {branch}."
 
 
-async def tip_of(change: Change, env: Environment) -> str | None:
+async def tip_of(change: Change, env: Mapping[str, str]) -> str | None:
     return await (await git_of(change, env)).tip(change.branch or "")
 
 
-async def start_of_task(plan: Change, earlier: Change | None, work: str | None, env: Environment) -> Change:
-    """Returns how a task's new change begins: at the plan's tip, with the `work` of an earlier one."""
+async def start_of_task(
+    plan: Change, earlier: Change | None, work: str | None, env: Mapping[str, str]
+) -> Change:
+    """Returns a template for a task's new change, which begins at the tip of the plan's branch.
+
+    If the task had an `earlier` change, its commit `work`, or else its branch's tip, is carried over.
+    """
     git = await git_of(plan, env)
     tip = await require_branch(git, plan.branch or "")
-    like = Change(
+    at_tip = Change(
         version=1, id="", name="", repository=plan.repository, base=tip, head=tip, target=plan.branch
     )
     if earlier is None or not (work := work or await tip_of(earlier, env)) or not await git.commit(work):
-        return like
+        return at_tip
     span = await spans.span_of(git, earlier, work)
     if await git.contains(work, tip) or (merged := await spans.apply(git, span, tip)).conflicts:
-        return replace(like, base=span.base, head=work)  # A conflict comes back to it when it lands.
+        # Any conflict goes back to the task's agent when the work lands.
+        return replace(at_tip, base=span.base, head=work)
     message = await git.run("rev-list", "-n1", "--no-commit-header", "--format=%B", work, "--")
     return replace(
-        like, head=await (await git.with_identity()).commit_tree(merged.tree, [work, tip], message)
+        at_tip, head=await (await git.with_identity()).commit_tree(merged.tree, [work, tip], message)
     )
 
 
-async def absent_from(plan: Change, commit: str, commits: Sequence[str], env: Environment) -> set[str]:
+async def absent_from(plan: Change, commit: str, commits: Sequence[str], env: Mapping[str, str]) -> set[str]:
     """Returns those of `commits` that `commit` does not contain."""
-    question = "".join(f"{each}\n" for each in (*commits, f"^{commit}"))
-    listed = (
-        await (await git_of(plan, env)).lines("rev-list", "--ignore-missing", "--stdin", stdin=question)
-        if commits
-        else ()
-    )
+    if not commits:
+        return set()
+    git = await git_of(plan, env)
+    revisions = "".join(f"{each}\n" for each in (*commits, f"^{commit}"))
+    listed = await git.lines("rev-list", "--ignore-missing", "--stdin", stdin=revisions)
     return set(commits).intersection(listed)
 
 
-async def has_work(plan: Change, span: Span, commit: str, env: Environment) -> bool:
-    """Whether applying the span to that commit would add nothing that is missing there."""
+async def has_work(plan: Change, span: Span, commit: str, env: Mapping[str, str]) -> bool:
+    """Returns whether the commit has the span's work: applying the span changes nothing, or conflicts."""
     git = await git_of(plan, env)
     merged = await spans.apply(git, span, commit)
     return bool(merged.conflicts) or merged.tree == await git.tree(commit)
 
 
 async def show(
-    plan: Change, parts: Sequence[Span], params: Diff, into: str | None, env: Environment
+    plan: Change, parts: Sequence[Span], params: Diff, into: str | None, env: Mapping[str, str]
 ) -> DiffResult:
+    """Returns the diff of those parts of the plan's branch."""
     git = await git_of(plan, env)
     if params.into:
         await require_branch(git, params.into)
     return await spans.show(git, plan, parts, params, into)
 
 
-async def how_to_update(plan: Change, into: str, env: Environment) -> str | None:
+async def how_to_update(plan: Change, into: str, env: Mapping[str, str]) -> str | None:
     """Returns the commands that bring the branch up to date with `into`, unless it is so already."""
     git, branch = await git_of(plan, env), plan.branch or ""
     tip, head = await require_branch(git, into), await git.tip(branch)
     if head is None:
         return None
-    [first, *_] = await spans.pending(git, plan, [Span(plan.base or head, head)], into, tip) or [
-        Span(head, head)
-    ]
+    pending = await spans.pending(git, plan, [Span(plan.base or head, head)], into, tip)
+    first = pending[0] if pending else Span(head, head)
     if first.base == tip:
         return None
     if await git.contains(tip, first.base):
         return f"git switch {branch} && git merge {into}"
-    return (
-        f"git rebase --onto {into} {first.base[:12]} {branch}"  # A merge would bring back what was rewritten.
-    )
+    # The target's history was rewritten, and a merge would bring the old commits back.
+    return f"git rebase --onto {into} {first.base[:12]} {branch}"
 
 
-async def notes_on(plan: Change, env: Environment) -> list[str]:
+async def notes_on(plan: Change, env: Mapping[str, str]) -> list[str]:
     """Returns what a person should know of the branch before they land it."""
     with suppress(GitError):
         if tip := await tip_of(plan, env):
-            return list(
-                dict.fromkeys(
-                    filter(None, (*plan.notes, await on_foreign_commits(await git_of(plan, env), plan, tip)))
-                )
-            )
+            foreign = await on_foreign_commits(await git_of(plan, env), plan, tip)
+            return list(dict.fromkeys(note for note in (*plan.notes, foreign) if note))
     return []
 
 
-async def cautions_on(plan: Change, check: str | None, env: Environment) -> list[str]:
-    """Returns what a person should know before the night."""
-    git, root, said = await git_of(plan, env), plan.repository.root, []
+async def cautions_on(plan: Change, check: str | None, env: Mapping[str, str]) -> list[str]:
+    """Returns warnings for the person who starts the plan."""
+    git, root, cautions = await git_of(plan, env), plan.repository.root, []
     if root and await Git.at_root(root, env).run("status", "--porcelain", "--untracked-files=no"):
-        said.append(f"Your uncommitted changes in {root} are not in the agents' worktrees.")
+        cautions.append(f"Your uncommitted changes in {root} are not in the agents' worktrees.")
     if root and f"{root}/" in f"{check}/":
-        said.append(
+        cautions.append(
             f"The check names {root}, so it may test your checkout and not the work. Use relative paths."
         )
     if plan.branch_existed and await git.is_set("commit.gpgSign"):
-        said.append(f"The tasks' commits on {plan.branch} will not be signed, since only `hydra land` signs.")
-    return said
+        cautions.append(
+            f"The tasks' commits on {plan.branch} will not be signed, since only `hydra land` signs."
+        )
+    return cautions
 
 
-async def has_directory(plan: Change, env: Environment) -> bool:
-    """Whether a task's worktree would have the directory that it is to work in."""
+async def has_directory(plan: Change, env: Mapping[str, str]) -> bool:
+    """Returns whether a task's worktree would have the directory that the task is to work in."""
     git, inner = await git_of(plan, env), plan.repository.inner
     start = await git.tip(plan.branch or "") or plan.base
     return not inner or bool(
@@ -248,8 +256,11 @@ async def has_directory(plan: Change, env: Environment) -> bool:
     )
 
 
-async def inner_of(plan: Change, cwd: str, env: Environment) -> str:
-    """Returns the way to that directory from the root of the plan's repository, if it is in there."""
+async def inner_of(plan: Change, cwd: str, env: Mapping[str, str]) -> str:
+    """Returns `cwd` relative to its checkout's root.
+
+    Outside the plan's repository, it returns the plan's own directory.
+    """
     with suppress(GitError):
         if (found := await repository_at(Git.at(cwd, env))) and found.git_dir == plan.repository.git_dir:
             return found.inner

@@ -1,4 +1,9 @@
-"""From a user's repository to a new checkout of it that can run the tests."""
+"""Makes a new checkout of the user's repository, and prepares it so that it can run the tests.
+
+A bare `git worktree add` lacks the submodules, the ignored files that .worktreeinclude names, hooks in an
+ignored folder, and installed dependencies. `prepare` copies the first three from the user's checkout, and
+then runs the post-checkout hook and the user's set-up command.
+"""
 
 import os
 import shutil
@@ -20,7 +25,7 @@ from hydra_daemon.store.changes import Repository
 
 INCLUDE_FILE = ".worktreeinclude"
 SUBMODULE_START = "refs/remotes/hydra/start"
-"""In a submodule's copy, so that the commit it began at does not look like new work."""
+"""This ref marks where a copied submodule began, so that its commit does not look like new work."""
 _NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 """The post-checkout hook may install things, so it runs later, in the checkout's own environment."""
 
@@ -32,15 +37,14 @@ class SetUpFailed(HydraError):
 
 
 async def check_out(git_dir: str, path: str, start: str, env: Mapping[str, str]) -> None:
-    """`start` is a branch, or a commit for a checkout on none."""
+    """Adds a worktree at `path`. `start` is a branch, or a commit for a detached checkout."""
     repository, keys = Git.of(git_dir, env), trio.Path(git_dir, "git-crypt")
     encrypted = await keys.is_dir()
+    flags = ["--no-checkout"] if encrypted else []
     try:
-        with trio.CancelScope(shield=True):  # killed half way, git leaves the worktree locked
-            await repository.run(
-                *_NO_HOOKS, "worktree", "add", "--quiet", *["--no-checkout"] * encrypted, path, start
-            )
-        if encrypted:  # git-crypt looks for its keys in each worktree's own folder
+        with trio.CancelScope(shield=True):  # If git is killed half way, it leaves the worktree locked.
+            await repository.run(*_NO_HOOKS, "worktree", "add", "--quiet", *flags, path, start)
+        if encrypted:  # git-crypt looks for its keys in each worktree's own folder.
             git = Git.at_root(path, env)
             await (await git.file("git-crypt")).symlink_to(keys)
             await git.run(*_NO_HOOKS, "checkout", "--quiet", "--force")
@@ -56,7 +60,7 @@ async def check_out(git_dir: str, path: str, start: str, env: Mapping[str, str])
 async def prepare(
     path: str, repository: Repository, setup: str | None, env: Mapping[str, str], owner: str, config: Config
 ) -> tuple[list[str], dict[str, str]]:
-    """Makes a new checkout able to run the tests. Returns what was copied in, and its environment."""
+    """Makes a new checkout able to run the tests. Returns the files copied in, and its environment."""
     copied: list[str] = []
     if repository.root and await (source := Git.at_root(repository.root, env)).is_there():
         await copy_submodules(source, Git.at_root(path, env))
@@ -75,6 +79,7 @@ async def prepare(
 
 
 def directory_in(path: str, inner: str) -> str:
+    """Returns the directory `inner` of the checkout at `path`, and raises if the checkout lacks it."""
     directory = os.path.realpath(os.path.join(path, inner))
     if not (os.path.isdir(directory) and f"{directory}/".startswith(f"{path}/")):
         raise HydraError(f"{inner} is not in the commit that the worktree starts from. Check --cwd.")
@@ -82,7 +87,7 @@ def directory_in(path: str, inner: str) -> str:
 
 
 async def secrets_in(root: str | None, names: Iterable[str]) -> dict[str, str]:
-    """Returns the variables of the dotenv files among those, which a command may load and print."""
+    """Returns the variables of the dotenv files among `names`, which a command may load and print."""
     found: dict[str, str] = {}
     for name in (
         each for each in names if os.path.basename(each).startswith(".env") or each.endswith(".env")
@@ -94,7 +99,10 @@ async def secrets_in(root: str | None, names: Iterable[str]) -> dict[str, str]:
 
 
 async def copy_submodules(source: Git, target: Git) -> None:
-    """Those that the user has checked out, from the user's copies: no network, and no passphrase."""
+    """Checks out in `target` the submodules that the user has checked out in `source`.
+
+    They are cloned from the user's copies, which takes no network and no passphrase.
+    """
     if not await trio.Path(target.directory, ".gitmodules").is_file():
         return
     linked = await target.gitlinks()
@@ -128,7 +136,10 @@ async def included_in(source: Git) -> list[str]:
 
 
 async def copy_hooks(source: Git, path: str) -> list[str]:
-    """A relative core.hooksPath, such as husky's, is a folder in each checkout, which may be ignored."""
+    """Copies the user's untracked hooks into the checkout at `path`, and returns their names.
+
+    A relative core.hooksPath, such as husky's, is a folder in each checkout, and git may ignore it.
+    """
     folder = await source.run("config", "--type=path", "core.hooksPath", fine=(0, 1))
     if not folder or os.path.isabs(folder) or ".." in Path(folder).parts:
         return []
@@ -137,9 +148,12 @@ async def copy_hooks(source: Git, path: str) -> list[str]:
 
 
 async def _copy_in(source: Git, path: str, names: list[str]) -> list[str]:
-    """A virtual environment is layered over, since a copy's programs would still run the original."""
+    """Copies the named files from the user's checkout into the one at `path`, and returns their names.
+
+    A virtual environment gets a layer over it instead, since a copy's programs would still run the original.
+    """
     venvs = tuple(name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg"))
-    # On another base a file of that name may be tracked.
+    # If the checkout starts from another commit than the user's, it may track a file of that name.
     tracked = set(await Git.at_root(path, source.env).paths("ls-files", "-z")) if names else set()
     names = [name for name in names if not name.startswith(venvs) and name not in tracked]
     for venv in venvs:
@@ -157,14 +171,16 @@ async def _copy_in(source: Git, path: str, names: list[str]) -> list[str]:
 
 def _copy(source: Path, target: Path, names: list[str]) -> None:
     for name in map(Path, names):
-        # On another base, a tracked file or a link that leads outside may stand in the way.
+        # If the checkout starts from another commit than the user's, a tracked file or a link that leads
+        # outside may stand in the way.
         if os.path.lexists(target / name) or not (target / name).parent.resolve().is_relative_to(target):
             continue
         for folder in reversed(name.parents):
             if not (target / folder).exists():
                 (target / folder).mkdir()
                 shutil.copymode(source / folder, target / folder)
-        if (source / name).is_dir() and not (source / name).is_symlink():  # a repository inside this one
+        # git lists a whole folder only if it is a repository of its own.
+        if (source / name).is_dir() and not (source / name).is_symlink():
             shutil.copytree(source / name, target / name, symlinks=True)
         else:
             shutil.copy2(source / name, target / name, follow_symlinks=False)

@@ -29,7 +29,10 @@ def main(layer: Path, checkout: str, sources: list[str]) -> None:
     sites = [Path(each) for each in sys.path if each in known]
 
     def moved(text: str) -> str:
-        """The user's environment may itself be inside their checkout, and stays where it is."""
+        """Points the paths in the text that lead into the user's checkouts at the new checkout.
+
+        The user's environment may itself be inside their checkout, and paths into it stay as they are.
+        """
 
         def in_checkout(found: re.Match[str]) -> str:
             path = os.path.realpath(found[0]) + "/"
@@ -38,8 +41,10 @@ def main(layer: Path, checkout: str, sources: list[str]) -> None:
                 return found[0]
             return (checkout + path[len(source) :]).rstrip("/")
 
+        # A path is either a whole line, as in a .pth file, or a quoted string, as in an editable finder.
         return re.sub(r"""(?m)^/.*$|(?<=')/[^'\n]*(?=')|(?<=")/[^"\n]*(?=")""", in_checkout, text)
 
+    # The layer's path has the project's sources first, and then the user's packages.
     first = [moved(each) for folder in sites for each in _installed_copies(folder) if moved(each) != each]
     (own_site / "00-hydra.pth").write_text("".join(f"{each}\n" for each in (*first, *sites)))
     for folder in sites:
@@ -48,6 +53,8 @@ def main(layer: Path, checkout: str, sources: list[str]) -> None:
             if file.suffix == ".pth":
                 lines = [e if e.startswith(("import", "#")) or not e else str(folder / e) for e in lines]
             _add(own_site / file.name, moved("\n".join(lines)))
+    # The user's scripts are wrapped to run with the layer's Python, and their environment's other programs
+    # are linked.
     venv_bin = Path(sys.prefix, "bin") if sys.prefix != sys.base_prefix else None
     for folder in (Path(sysconfig.get_path("scripts")), Path(site.getuserbase(), "bin")):
         for program in folder.glob("*"):
@@ -59,7 +66,10 @@ def main(layer: Path, checkout: str, sources: list[str]) -> None:
 
 
 def _installed_copies(folder: Path) -> list[str]:
-    """Returns the sources of what was installed as a copy, which must come before that stale copy."""
+    """Returns the source folders of packages that were installed as copies, not as editable.
+
+    The checkout's sources must come before such a copy on the path, since the copy is stale.
+    """
     origins = (json.loads(each.read_text()) for each in folder.glob("*.dist-info/direct_url.json"))
     folders = (
         unquote(e["url"][len("file://") :]) for e in origins if e.get("dir_info") in ({}, {"editable": False})
@@ -68,6 +78,7 @@ def _installed_copies(folder: Path) -> list[str]:
 
 
 def _is_script_of_this_python(program: Path) -> bool:
+    """Returns whether the program is a script whose first lines start the Python that runs this file."""
     if not (program.is_file() and os.access(program, os.R_OK | os.X_OK)):
         return False
     with program.open("rb") as file:
@@ -78,7 +89,7 @@ def _is_script_of_this_python(program: Path) -> bool:
 
 
 def _add(path: Path, text: str, mode: int = 0o666) -> None:
-    """What a set-up has installed in the layer is left as it is."""
+    """Writes the file unless it exists, so that what a set-up has installed in the layer stays."""
     if not os.path.lexists(path):
         path.touch(mode)
         path.write_text(f"{text}\n", errors="surrogateescape")

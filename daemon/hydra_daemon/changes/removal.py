@@ -1,4 +1,4 @@
-"""Whether a change holds work that exists nowhere else, and removing its worktree, branch and refs."""
+"""Finds out whether a change holds work that exists nowhere else, and removes the change from git."""
 
 import shutil
 from collections.abc import Mapping
@@ -12,12 +12,12 @@ from hydra_daemon.changes.files import Files
 from hydra_daemon.changes.git import Git
 from hydra_daemon.changes.in_place import InPlace
 from hydra_daemon.changes.repository import git_of
-from hydra_daemon.changes.spans import span_of, stands
+from hydra_daemon.changes.spans import is_on_branch, span_of
 from hydra_daemon.changes.worktree import inventory_of, ref_of
 from hydra_daemon.store.changes import Change, copy_of
 
 MADE_FOR = "hydra: made for "
-"""With a change's id, this is the first entry in the reflog of its branch."""
+"""This text, followed by a change's id, is the first entry in the reflog of the change's branch."""
 
 _OWN_BRANCHES = "hydra/*"
 _PATHS_FOLLOWED = 100
@@ -25,7 +25,10 @@ _COMMITS_TRIED = 200
 
 
 async def work_in(change: Change, env: Mapping[str, str], landed: str | None = None) -> str | None:
-    """Says what would be lost, as in "it has 2 uncommitted files"."""
+    """Says what a removal would lose, as in "it has 2 uncommitted files", or returns None if nothing.
+
+    `landed` is a commit that has landed as part of another change.
+    """
     git, count, submodules = await git_of(change, env), 0, []
     tips = [await git.tip(change.branch or "")] if await _owns_branch(git, change) else []
     if files := await _files_of(change, env):
@@ -48,23 +51,22 @@ async def work_in(change: Change, env: Mapping[str, str], landed: str | None = N
 
 
 async def ignored_in(change: Change, env: Mapping[str, str]) -> list[str]:
-    """A folder stands for all that is in it."""
+    """Returns the worktree's ignored files. A folder stands for all that is in it."""
     listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    return (
-        list(map(well_formed, await files.git.paths(*listing)))
-        if (files := await _files_of(change, env))
-        else []
-    )
+    if (files := await _files_of(change, env)) is None:
+        return []
+    return [well_formed(path) for path in await files.git.paths(*listing)]
 
 
 async def save_left_out(change: Change, workspace: str, env: Mapping[str, str]) -> str | None:
-    """Copies what agents made and no commit has, but for dependencies and build products.
+    """Copies the files that agents made and no commit has into the workspace, and returns their folder.
 
-    Returns where to.
+    Dependencies and build products are not copied.
     """
     if (files := await _files_of(change, env)) is None:
         return None
-    undone = files.inventory.private.keys() & files.inventory.taken_out  # These were saved at the time.
+    # Edits to copied-in files were saved when they were undone.
+    undone = files.inventory.private.keys() & files.inventory.taken_out
     names = [each for each in await files.left_out() if each not in undone]
     return await trio.to_thread.run_sync(
         files.save, [*names, *files.inventory.edited_copies(files.root)], workspace
@@ -72,14 +74,16 @@ async def save_left_out(change: Change, workspace: str, env: Mapping[str, str]) 
 
 
 async def remove(change: Change, env: Mapping[str, str], *, force: bool) -> None:
+    """Removes the change's worktree, its branch, and Hydra's files beside the worktree."""
     assert change.worktree and change.branch
     if await trio.Path(change.repository.git_dir).exists():
         git = await git_of(change, env)
-        if change.worktree in await git.checkouts():  # git still refuses a locked one.
+        # Even with --force, git refuses a worktree that the user has locked.
+        if change.worktree in await git.checkouts():
             await git.run("worktree", "remove", "--force", change.worktree)
         if await _owns_branch(git, change):
             await git.run("branch", "--quiet", "-D", change.branch)
-    if force and await trio.Path(change.worktree).exists():  # Its repository no longer knows it.
+    if force and await trio.Path(change.worktree).exists():  # The repository no longer knows this worktree.
         await trio.to_thread.run_sync(shutil.rmtree, change.worktree)
     await trio.to_thread.run_sync(partial(shutil.rmtree, layers_of(change.worktree), ignore_errors=True))
     for file in (inventory_of(change.worktree), copy_of(change.worktree)):
@@ -87,6 +91,7 @@ async def remove(change: Change, env: Mapping[str, str], *, force: bool) -> None
 
 
 async def drop_refs(git: Git, run: str, in_place: InPlace | None, *, force: bool) -> list[str]:
+    """Deletes the run's refs. Without `force`, it keeps and returns those with work found nowhere else."""
     kept = []
     for ref in (ref_of(run, what) for what in ("work", "set-aside", "leftovers")):
         if commit := await git.commit(ref):
@@ -105,13 +110,16 @@ async def count_unmerged(git: Git, change: Change, tips: set[str], landed: str |
         *(*(f"--exclude={pattern}" for pattern in patterns), "--branches"),
         *(*(f"--exclude=*/{pattern}" for pattern in patterns), "--remotes"),
     ]
-    whole = []
+    landed_heads = []
     for landing in change.landings:
         tip = await git.tip(landing.into)
-        if tip is None or await stands(git, landing, landing.into, tip):
-            whole += [span.head for span in landing.spans if not change.plan or span.base == change.base]
-    safe = [change.base, *change.updates, *whole, landed, None if await git.branch() else "HEAD"]
-    # What it took in from another of Hydra's branches is that branch's work, for as long as it is there.
+        if tip is None or await is_on_branch(git, landing, landing.into, tip):
+            landed_heads += [
+                span.head for span in landing.spans if not change.plan or span.base == change.base
+            ]
+    safe = [change.base, *change.updates, *landed_heads, landed, None if await git.branch() else "HEAD"]
+    # Commits that the change took in from its target are the target's work, even if that is one of Hydra's
+    # branches.
     if change.target and change.target != change.branch:
         safe.append(f"refs/heads/{change.target}")
     elsewhere = [*others, *[found for each in safe if each and (found := await git.commit(each))]]
@@ -119,10 +127,10 @@ async def count_unmerged(git: Git, change: Change, tips: set[str], landed: str |
     async def only_in(*commits: str) -> list[str]:
         return await git.lines("rev-list", *commits, "--not", *elsewhere, "--")
 
-    open_tips = [
+    unmerged_tips = [
         tip for tip in tips if (own := await only_in(tip)) and not await _was_copied(git, own, others)
     ]
-    return len(await only_in(*open_tips)) if open_tips else 0
+    return len(await only_in(*unmerged_tips)) if unmerged_tips else 0
 
 
 async def _files_of(change: Change, env: Mapping[str, str]) -> Files | None:
@@ -132,9 +140,9 @@ async def _files_of(change: Change, env: Mapping[str, str]) -> Files | None:
 
 
 async def _owns_branch(git: Git, change: Change) -> bool:
-    """It does not if the branch was deleted and another took its name.
+    """Returns whether the branch is still the change's, and not a later one of the same name.
 
-    A reflog that has expired tells nothing.
+    If the reflog's first entry has expired, the branch is taken to be the change's.
     """
     if not (change.branch and await git.tip(change.branch)):
         return False
@@ -146,15 +154,17 @@ async def _owns_branch(git: Git, change: Change) -> bool:
 
 
 async def _was_copied(git: Git, commits: list[str], branches: list[str]) -> bool:
-    """After a squash or a rebase, there is a commit somewhere to which merging these would add nothing."""
+    """Returns whether the commits were squashed or rebased onto one of the branches.
+
+    If they were, some commit there would gain nothing from merging them.
+    """
     tip, start = commits[0], await git.commit(f"{commits[-1]}^")
     paths = list(await git.differences(await git.tree(start), tip))[:_PATHS_FOLLOWED]
     if not paths:
         return False
     question = ("--literal-pathspecs", "rev-list", "--reverse", "--full-history", *branches, "--not", tip)
     for commit in (await git.lines(*question, "--", *paths))[-_COMMITS_TRIED:]:
-        if await git.run("merge-tree", "--write-tree", commit, tip, fine=(0, 1, 128, 129)) == await git.tree(
-            commit
-        ):
+        merged = await git.run("merge-tree", "--write-tree", commit, tip, fine=(0, 1, 128, 129))
+        if merged == await git.tree(commit):
             return True
     return False

@@ -1,4 +1,4 @@
-"""Finding the repository of a directory or a change, and the commit that work there starts from."""
+"""Finds the repository of a directory or a change, and the commit that new work starts from."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -14,11 +14,14 @@ from hydra_daemon.store.changes import Change, ChangeStore, Repository
 from hydra_shell.files import tail
 
 _MOST_LISTED = 200
-_TIME_TO_LOOK = 10
+_STATUS_TIMEOUT = 10
 
 
 async def repository_at(git: Git) -> Repository | None:
-    """Returns None outside git. In a linked worktree, `root` is that worktree."""
+    """Returns the repository that git's directory is in, or None if it is in none.
+
+    In a linked worktree, the repository's `root` is that worktree.
+    """
     try:
         bare, git_dir = (await git.run("rev-parse", "--is-bare-repository", "--git-common-dir")).split(
             "\n", 1
@@ -36,7 +39,10 @@ async def repository_at(git: Git) -> Repository | None:
 
 
 async def git_of(change: Change, env: Mapping[str, str]) -> Git:
-    """It runs in the user's checkout if there is one, whose .gitattributes say how files are merged."""
+    """Returns a Git for the change's repository, and raises if the repository has gone.
+
+    It runs in the user's checkout if there is one, because the .gitattributes there say how files are merged.
+    """
     git_dir, root = change.repository.git_dir, change.repository.root
     if not await trio.Path(git_dir).is_dir():
         raise GitError(
@@ -47,7 +53,7 @@ async def git_of(change: Change, env: Mapping[str, str]) -> Git:
 
 
 async def follow_move(records: ChangeStore, cwd: str | None, env: Mapping[str, str]) -> None:
-    """If the repository at `cwd` is one that has gone from its recorded place, records its new one."""
+    """Updates the stored changes if their repository has been moved, and `cwd` is in its new place."""
     in_use = (*records.with_worktrees(), *records.plan_branches())
     places = {each.repository.git_dir for each in in_use}
     gone = {each for each in places if not await trio.Path(each).exists()}
@@ -58,8 +64,8 @@ async def follow_move(records: ChangeStore, cwd: str | None, env: Mapping[str, s
         checkouts, branches = await git.checkouts(), await git.branches()
 
         async def is_here(change: Change) -> bool:
-            is_plans = change.plan and change.branch in branches and await git.commit(change.head or "")
-            return change.worktree in checkouts or bool(is_plans)
+            is_plan_branch = change.plan and change.branch in branches and await git.commit(change.head or "")
+            return change.worktree in checkouts or bool(is_plan_branch)
 
         found = [each for each in in_use if each.repository.git_dir in gone and await is_here(each)]
         if paths := [e.worktree for e in found if e.worktree and await trio.Path(e.worktree).exists()]:
@@ -73,7 +79,7 @@ async def follow_move(records: ChangeStore, cwd: str | None, env: Mapping[str, s
 
 
 async def starting_point(git: Git, base: str | None) -> tuple[str, str | None]:
-    """Returns the commit, and the branch that the work is to land on if there is a plain choice."""
+    """Returns the commit that work starts from, and the branch to land it on if there is an obvious one."""
     commit, present = await git.commit(base or "HEAD"), await git.branch()
     if commit is None and base:
         raise HydraError(f"There is no commit {one_line(base, 80)!r} in {git.directory}. Check --base.")
@@ -81,7 +87,7 @@ async def starting_point(git: Git, base: str | None) -> tuple[str, str | None]:
         raise HydraError(f"{git.directory} has no commit yet, and a worktree starts from one. Commit first.")
     if base is None:
         return commit, present
-    for branch in (base, base.partition("/")[2]):  # `main`, or `origin/main`
+    for branch in (base, base.partition("/")[2]):  # The base may be written `main` or `origin/main`.
         if branch and await git.tip(branch):
             return commit, branch
     is_behind = present and await git.commit("HEAD") and await git.contains("HEAD", commit)
@@ -89,7 +95,7 @@ async def starting_point(git: Git, base: str | None) -> tuple[str, str | None]:
 
 
 async def require_branch(git: Git, branch: str) -> str:
-    """Returns the branch's tip."""
+    """Returns the branch's tip, and raises if there is no such branch."""
     if "\0" not in branch and (tip := await git.tip(branch)):
         return tip
     if await git.branch() == branch:
@@ -99,13 +105,16 @@ async def require_branch(git: Git, branch: str) -> str:
 
 
 def branch_prefix(branches: Collection[str]) -> str:
-    """Where a branch is called `hydra`, git allows none below that name."""
+    """Returns the prefix of Hydra's branches. git allows no `hydra/NAME` beside a branch called `hydra`."""
     return "hydra-" if "hydra" in branches else "hydra/"
 
 
 async def survey(directory: str, env: Mapping[str, str]) -> tuple[str | None, tuple[str, ...]]:
-    """Returns the branch and the lines of `git status --short`, or nothing outside a repository."""
-    with suppress(GitError), trio.move_on_after(_TIME_TO_LOOK):
+    """Returns the directory's branch and its lines of `git status --short`.
+
+    Outside a repository, or if git takes too long, it returns no branch and no lines.
+    """
+    with suppress(GitError), trio.move_on_after(_STATUS_TIMEOUT):
         git = Git.at(directory, env)
         files = [well_formed(line) for line in await git.lines("status", "--porcelain")]
         if len(files) > _MOST_LISTED:
@@ -115,9 +124,9 @@ async def survey(directory: str, env: Mapping[str, str]) -> tuple[str | None, tu
 
 
 def place_of(directory: str) -> tuple[str | None, str | None]:
-    """Returns the repository's name and the branch.
+    """Returns the name of the directory's repository, and its branch.
 
-    It reads files, since a list must not start git for each row.
+    It reads git's files itself, since listing sessions must not start a git for each row.
     """
     for folder in (Path(directory), *Path(directory).parents):
         link = tail(folder / ".git", 4096).strip()
@@ -127,7 +136,7 @@ def place_of(directory: str) -> tuple[str | None, str | None]:
             name = (
                 common.parent.name if common.name in (".git", ".bare") else common.name.removesuffix(".git")
             )
-            # With a detached HEAD there is none, and the reftable format keeps it elsewhere.
+            # A detached HEAD names no branch, and the reftable format keeps the real HEAD elsewhere.
             on_a_branch = head.startswith("ref: refs/heads/") and not head.endswith("/.invalid")
             return name, head.removeprefix("ref: refs/heads/") if on_a_branch else None
     return None, None

@@ -1,4 +1,4 @@
-"""Showing, describing and landing the work of a session or a run."""
+"""Shows, describes and lands the work of a session or a run, for `hydra diff` and `hydra land`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -23,10 +23,13 @@ _MOST_LISTED = 200
 
 @dataclass(frozen=True, slots=True)
 class Description:
+    """What a run changed, for its report."""
+
     commits: list[str]
     lines: Lines | None
     diffstat: str
     set_aside: str | None
+    """The ref that holds what Hydra took out of the worktree, if there is one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +45,7 @@ class Results:
         if head is None and (checkout := await self.worktrees.checkout_of(change, env)):
             head, files = await checkout.git.commit("HEAD"), await checkout.tree()
             if merging := change.updates and await checkout.git.commit("MERGE_HEAD"):
-                head = merging  # The files have all of that already.
+                head = merging  # During an update, the files already have all of the commit being merged.
         elif head is None:
             head = await require_branch(git, change.branch or "")
         span = await spans.span_of(git, change, head or await git.tree(None))
@@ -109,6 +112,7 @@ class Results:
     async def _commit(
         self, git: Git, change: Change, params: Land, messages: list[str], env: Mapping[str, str]
     ) -> str:
+        """Commits what is in the worktree, if that still exists, and returns the commit to land."""
         tip = await git.tip(change.branch or "")
         if not (change.worktree and await (worktree := self.worktrees.open(change, env)).git.is_there()):
             return tip or await require_branch(git, change.branch or "")
@@ -118,15 +122,16 @@ class Results:
                 " to land. Switch back to that branch there, or merge it."
             )
         try:
-            return await worktree.commit(messages, is_guarded=not params.force)
+            return await worktree.commit(messages, check_stash=not params.force)
         except CommitRefused as error:
-            remedy = "\nGive another with --message." * isinstance(error, MessageRefused)
+            remedy = "\nGive another with --message." if isinstance(error, MessageRefused) else ""
             raise HydraError(
                 f"The work of {params.name}, in {change.worktree}, cannot be committed. {error}{remedy}"
             ) from None
 
 
 def subject_of(text: str) -> str:
+    """Returns the text's first line, cut to the length of a commit's subject."""
     return one_line(text.strip().partition("\n")[0], 100)
 
 
@@ -136,7 +141,7 @@ async def describe(
     """Describes the part of the change that a run made, which began at `base`."""
     git, set_aside = await git_of(change, env), ref_of(run, "set-aside")
     span = Span(base or await git.tree(None), head)
-    if base in change.updates:  # The merge with it may never have been finished.
+    if base in change.updates:  # The merge with that update may never have been finished.
         span = await spans.span_of(git, change, head)
     return Description(
         commits=await git.subjects(head, *([f"^{span.base}"] if base else ()), most=_MOST_LISTED),
@@ -147,6 +152,7 @@ async def describe(
 
 
 async def _target(git: Git, change: Change, params: Land) -> str:
+    """Returns the branch to land on."""
     if (into := params.into or change.target) is None:
         raise HydraError(
             f"{params.name} began on no branch. Name one, as in --into {await git.branch() or 'main'}."

@@ -1,7 +1,8 @@
-"""What a change amounts to: its spans, which of them a branch lacks, and how they are applied and shown.
+"""Works out which parts of a change a branch lacks, and applies and shows them.
 
-A change is `base..head`. It is applied from that recorded base, and never from a merge base that git works
-out. So an amend or a squash on the target can neither bring old work back nor lose a deletion.
+A *span* is the difference `base..head` between two commits. It is applied from that recorded base, and never
+from a merge base that git works out. So an amend or a squash on the target can neither bring old work back
+nor lose a deletion.
 """
 
 from collections.abc import Iterable, Sequence
@@ -18,10 +19,12 @@ from hydra_daemon.store.changes import Change, Landing, Span
 
 @dataclass(frozen=True, slots=True)
 class Merge:
+    """The result of applying spans."""
+
     tree: str
-    """Its conflicts are in its files, between markers."""
+    """The merged tree. Its files hold any conflicts between markers."""
     entries: Sequence[str] = ()
-    """The sides of each conflict, as an index takes them."""
+    """The sides of each conflict, as lines for `git update-index --index-info`."""
 
     @property
     def conflicts(self) -> list[str]:
@@ -29,6 +32,10 @@ class Merge:
 
 
 async def span_of(git: Git, change: Change, head: str) -> Span:
+    """Returns the change's span up to `head`.
+
+    It begins at the latest update that `head` has, or else at the change's base.
+    """
     for update in reversed(change.updates):
         if await git.contains(head, update):
             return Span(update, head)
@@ -39,7 +46,7 @@ async def pending(git: Git, change: Change, spans: Iterable[Span], into: str, ti
     """Returns the parts of `spans` that have not reached the branch, by a landing or by somebody's merge."""
     left = _joined(spans)
     for landing in reversed(change.landings):
-        if left and await stands(git, landing, into, tip):
+        if left and await is_on_branch(git, landing, into, tip):
             for landed in landing.spans:
                 left = [part for each in left for part in await _without(git, change, each, landed)]
     found: list[Span] = []
@@ -52,13 +59,17 @@ async def pending(git: Git, change: Change, spans: Iterable[Span], into: str, ti
     return found
 
 
-async def stands(git: Git, landing: Landing, into: str, tip: str) -> bool:
-    """Whether the branch has that landing. It may have been amended or rebased since, but not reset away."""
-    if not await git.commit(landing.commit):  # git has pruned it, so it was rewritten long ago.
+async def is_on_branch(git: Git, landing: Landing, into: str, tip: str) -> bool:
+    """Returns whether the branch `into`, now at `tip`, has the landing.
+
+    A landing that was amended or rebased since still counts. One that was reset away does not.
+    """
+    if not await git.commit(landing.commit):  # git has pruned the commit, so it was rewritten long ago.
         return landing.into == into
     if await git.contains(tip, landing.commit):
         return True
-    if landing.into != into:  # Only what it shares with the branch of that landing can hold a rewritten one.
+    # A rewritten landing can only be in the history that this branch shares with the landing's branch.
+    if landing.into != into:
         tip = await git.run("merge-base", tip, f"refs/heads/{landing.into}", fine=(0, 1, 128))
     if not (tip and (fork := await git.run("merge-base", tip, landing.commit, fine=(0, 1)))):
         return False
@@ -105,10 +116,12 @@ async def show(
     tip = await git.tip(into) if into else None
     left = await pending(git, change, spans, into, tip) if into and tip else []
     if files and files != await git.tree(spans[-1].head):
-        left = [Span(left[-1].base if left else spans[-1].head if tip else spans[-1].base, files)]
+        unlanded_from = spans[-1].head if tip else spans[-1].base
+        start = left[-1].base if left else unlanded_from
+        left = [Span(start, files)]
     shown = left or _joined(spans)
     base, work = shown[0].base, shown[0].head
-    if len(shown) > 1:  # No two commits differ by just these.
+    if len(shown) > 1:  # No two commits differ by just these spans, so a tree is made that does.
         base = tip if tip and left else base
         work = (await apply_all(git, shown, base)).tree
     patch = None if params.stat else await git.output("diff-tree", "-r", "-M", "--patch", base, work)
@@ -122,6 +135,7 @@ async def diffstat(git: Git, span: Span, most: int) -> str:
 
 
 async def lines_of(git: Git, span: Span) -> Lines | None:
+    """Counts the lines that the span adds and removes. Returns None if it changes no file."""
     listed = await git.paths("diff-tree", "-r", "-z", "--no-renames", "--numstat", span.base, span.head)
     counts = [line.split()[:2] for line in listed]
     added, removed = (sum(int(each[side]) for each in counts if each[side] != "-") for side in (0, 1))
@@ -129,13 +143,19 @@ async def lines_of(git: Git, span: Span) -> Lines | None:
 
 
 def _joined(spans: Iterable[Span]) -> list[Span]:
+    """Joins each span that begins where the one before it ends to that one."""
     found: list[Span] = []
     for span in spans:
-        found.append(Span(found.pop().base, span.head) if found and found[-1].head == span.base else span)
+        if found and found[-1].head == span.base:
+            found[-1] = Span(found[-1].base, span.head)
+        else:
+            found.append(span)
     return found
 
 
 async def _without(git: Git, change: Change, span: Span, landed: Span) -> list[Span]:
+    """Returns what is left of `span` once `landed` is taken out: nothing, one part or two."""
+
     async def reaches(later: str, earlier: str) -> bool:
         return later == earlier or not await git.run(
             "rev-list", "-n1", earlier, f"^{later}", "--", fine=(0, 128)

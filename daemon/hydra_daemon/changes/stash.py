@@ -1,6 +1,7 @@
-"""Guarding the stash, which all worktrees of a repository share.
+"""Guards the user's stash entries, since all worktrees of a repository share one stash.
 
-git cannot say who popped an entry. So the user's entries are recorded, and known again by their lines.
+An agent that runs `git stash pop` may take the user's entry into its own work. git cannot say who popped an
+entry. So the user's entries are recorded, and recognised in the work by the lines that they change.
 """
 
 import re
@@ -15,7 +16,7 @@ _ENTRIES_WATCHED = 10
 
 Entries = dict[str, str]
 """The message of each entry by its commit, newest first."""
-Edits = set[tuple[str, str]]
+EditedLines = set[tuple[str, str]]
 """Each line that a patch adds or removes, with the heading of its file."""
 
 
@@ -28,16 +29,20 @@ def made_on(branch: str | None, entries: Entries) -> Entries:
 
 
 def made_elsewhere(branches: Collection[str | None], entries: Entries) -> Entries:
-    """An entry that names no branch is a tool's, such as lint-staged's, and is left out too."""
+    """Returns the entries that were made on none of those branches.
+
+    An entry that names no branch is a tool's, such as lint-staged's, and is left out too.
+    """
     return {entry: text for entry, text in entries.items() if _branch_of(text) not in (None, *branches)}
 
 
 async def guard(
-    git: Git, users: Git | None, inventory: Inventory, present: Entries, work: Span
+    git: Git, users_checkout: Git | None, inventory: Inventory, present: Entries, work: Span
 ) -> tuple[list[str], list[str]]:
-    """Sees that none of the user's entries is lost, and brings the inventory up to date with them.
+    """Makes sure that none of the user's entries is lost, and updates the inventory's record of them.
 
-    Returns a sentence for each that the work has taken in, and one for each that has merely gone.
+    An entry that was popped into the work is put back in the stash, and one that was dropped is kept under a
+    ref. Returns a sentence for each entry of the first kind, and a sentence for each of the second.
     """
     known, taken, gone = inventory.stash, [], []
     # An entry that is still there may match honest work, so it counts only if git has lately merged it here.
@@ -51,8 +56,8 @@ async def guard(
             edits |= await _edits(git, "diff-tree", "-r", "--root", "--no-commit-id", untracked)
         if (
             entry not in present
-            and users
-            and _is_mostly_in(edits, await _edits(users, "diff-index", f"{entry}^"))
+            and users_checkout
+            and _is_mostly_in(edits, await _edits(users_checkout, "diff-index", f"{entry}^"))
         ):
             del known[entry]  # The user has taken it back.
         elif _is_mostly_in(edits, in_work):
@@ -73,7 +78,8 @@ def _branch_of(message: str) -> str | None:
     return found[1] if found else None
 
 
-async def _edits(git: Git, *command: str) -> Edits:
+async def _edits(git: Git, *command: str) -> EditedLines:
+    """Returns the edited lines of the patch that a diff command prints."""
     found, heading = set(), ""
     for line in await git.lines(*command, "-p", "-U0", "--binary", "--no-renames", "--"):
         if line.startswith("diff --git "):
@@ -83,7 +89,11 @@ async def _edits(git: Git, *command: str) -> Edits:
     return found
 
 
-def _is_mostly_in(edits: Edits, others: Edits) -> bool:
-    """An agent may have edited some of those lines since. Two edits of one line share only its removal."""
+def _is_mostly_in(edits: EditedLines, others: EditedLines) -> bool:
+    """Returns whether more than half of the lines that `edits` adds are also in `others`.
+
+    Not all need be, since an agent may have edited some since. Removed lines count only if none was added,
+    because any two edits of one line share its removal.
+    """
     added = {each for each in edits if not each[1].startswith("-")} or edits
     return 2 * len(added & others) > len(added)

@@ -1,6 +1,6 @@
-"""Changing a worktree of Hydra's: committing its work, holding it to a commit, and bringing it up to date.
+"""Changes one worktree of Hydra's: commits its work, resets it to a commit, and brings it up to date.
 
-Each step may be cut off and done again. Whatever one takes out of the worktree is first kept under a ref.
+Each step may be cut off and done again. Whatever a step takes out of the worktree is first kept under a ref.
 """
 
 import re
@@ -14,7 +14,7 @@ from hydra_daemon.base.config import Config
 from hydra_daemon.base.text import some_of
 from hydra_daemon.changes import spans
 from hydra_daemon.changes.environment import isolated
-from hydra_daemon.changes.files import Files, keep_under, spare_index
+from hydra_daemon.changes.files import Files, keep_under_ref, spare_index
 from hydra_daemon.changes.git import GITLINK, Git, GitError
 from hydra_daemon.changes.hooks import CommitRefused, Hooks, MessageRefused
 from hydra_daemon.changes.preparing import copy_hooks, copy_submodules, secrets_in
@@ -24,15 +24,20 @@ from hydra_daemon.host.checks import marked
 from hydra_daemon.store.changes import Change, ChangeStore, Span
 from hydra_shell.files import open_regular
 
-_MARKER = re.compile(rb"(<{7}|>{7}) ")
+_CONFLICT_MARKER = re.compile(rb"(<{7}|>{7}) ")
 
 
 def ref_of(owner: str, what: str) -> str:
-    """`what` is `work`, `set-aside` or `leftovers`."""
+    """Returns the name of a ref under which Hydra keeps a commit for a run or a worktree.
+
+    `what` is `work` for a snapshot of the work, `set-aside` for work that was taken out of the worktree, or
+    `leftovers` for new files that were taken out and are not thought to be work.
+    """
     return f"refs/hydra/{owner}/{what}"
 
 
 def inventory_of(worktree: str) -> Path:
+    """Returns the file beside the worktree that lists what in it is not work."""
     return Path(f"{worktree}.litter")
 
 
@@ -45,7 +50,7 @@ class Worktree:
         config: Config,
         run: str | None = None,
     ) -> None:
-        """Its refs and its processes are those of the `run` that works in it, if one does."""
+        """If a `run` works in the worktree, the refs and processes made here belong to that run."""
         assert change.worktree and change.branch
         self.change, self._changes, self._env, self._config = change, changes, env, config
         self._branch, self._mark, self._owner = change.branch, run or change.id, run or change.worktree_name
@@ -54,17 +59,20 @@ class Worktree:
         self.surroundings = Surroundings(change, changes, self.files)
 
     async def hooks(self) -> Hooks:
-        if users := await self.surroundings.users():  # An agent's `git clean` must not switch them off.
-            await copy_hooks(users, self.files.root)
+        """Returns the repository's commit hooks, ready to run in this worktree."""
+        # The hooks are copied again, so that an agent's `git clean` cannot switch them off.
+        if source := await self.surroundings.users_checkout():
+            await copy_hooks(source, self.files.root)
         env = await isolated(self._env, self.change.repository, self.files.root, self.change.setup)
         secrets = await secrets_in(self.files.root, self.files.inventory.private)
         return Hooks(self.git, env, self._mark, self._config, secrets)
 
     async def tree(self) -> str:
-        """Returns the work as it stands."""
+        """Returns the tree of the work as it stands."""
         return await self.files.tree(await self.base())
 
     async def way_to(self, directory: str) -> str:
+        """Returns the directory's path from the worktree's root. Unless that is empty, it ends in a slash."""
         return f"{await trio.Path(directory).resolve()}/".removeprefix(f"{self.files.root}/")
 
     async def is_changed_since(self, commit: str) -> bool:
@@ -73,15 +81,16 @@ class Worktree:
     # Committing
 
     async def commit(
-        self, messages: Sequence[str], conflicted: Sequence[str] = (), *, is_guarded: bool = True
+        self, messages: Sequence[str], conflicted: Sequence[str] = (), *, check_stash: bool = True
     ) -> str:
-        """Commits on the branch, after the agent's own commits, with the first acceptable message.
+        """Commits the work on the branch, after the agent's own commits, and returns the branch's new tip.
 
-        `conflicted` are files that must hold no markers, even if the agent has committed them.
+        It uses the first of `messages` that the hooks accept. `conflicted` are files that must hold no
+        conflict markers, even if the agent has committed them.
         """
         git, head = self.git, await self._return_to_branch()
         await self.surroundings.guard_plan_branch(head, ref_of(self._owner, "set-aside"))
-        if is_guarded:
+        if check_stash:
             await self.surroundings.guard_stash(self._work)
         await self._require_committable(conflicted)
         await git.await_unlocked("index")
@@ -107,23 +116,23 @@ class Worktree:
                 await hooks.run("post-commit")
         if merging:
             await git.run("merge", "--quit")
-        return self._taken(head)
+        return self._record_head(head)
 
     async def keep_unfinished(self, messages: Sequence[str]) -> tuple[str, bool]:
-        """Commits past only the message hook, since nobody is left to satisfy another.
+        """Commits unfinished work. Returns the commit, and whether it is a new one.
 
-        Half of a merge is set aside. Work for which no message is accepted is kept under a ref. Returns the
-        commit, and whether it is a new one.
+        Only the message hooks run, since no agent is left to satisfy the others. Half of a merge is set
+        aside. Work for which no message is accepted is kept under a ref, off the branch.
         """
         with suppress(CommitRefused):
             await self.surroundings.guard_stash(self._work)
         git, tree = await self.git.with_identity(), await self.tree()
         if await git.under_way():
             kept = await git.commit_tree(tree, [await self.head()], messages[0])
-            await keep_under(git, ref_of(self._owner, "set-aside"), kept)
+            await keep_under_ref(git, ref_of(self._owner, "set-aside"), kept)
             return await git.run("rev-parse", f"refs/heads/{self._branch}"), False
         if tree == await git.tree(head := await self._return_to_branch()):
-            return self._taken(head), False
+            return self._record_head(head), False
         try:
             commit = await git.commit_tree(tree, [head], await (await self.hooks()).accepted(messages))
         except MessageRefused:
@@ -132,13 +141,13 @@ class Worktree:
             return commit, True
         await git.run("update-ref", "-m", "hydra: unfinished", "HEAD", commit)
         await git.run("reset", "--quiet", fine=(0, 128))  # A stale lock must not lose the commit.
-        return self._taken(commit), True
+        return self._record_head(commit), True
 
     async def reopen(self, unfinished: str) -> None:
-        """Takes that commit back and leaves its files, so that they have to pass the hooks after all."""
+        """Undoes the commit of `keep_unfinished` and leaves its files, so that they must pass the hooks."""
         if await self.git.commit("HEAD") == unfinished and not await self.git.under_way():
             await self.git.run("reset", "--quiet", "--soft", "HEAD^")
-            self._taken(await self.git.run("rev-parse", "HEAD"))
+            self._record_head(await self.git.run("rev-parse", "HEAD"))
 
     async def hold_to(self, commit: str, *, new_files_are_work: bool) -> None:
         """Makes the files and the branch those of `commit`, and sets aside whatever differed."""
@@ -156,7 +165,7 @@ class Worktree:
                 kept = await git.as_hydra().commit_tree(
                     tree, parents, "Changes that were not checked and approved"
                 )
-            await keep_under(git, ref_of(self._owner, "set-aside" if is_work else "leftovers"), kept)
+            await keep_under_ref(git, ref_of(self._owner, "set-aside" if is_work else "leftovers"), kept)
             await self.files.write(staged, undoing)
         if await git.under_way() == "a rebase":
             await git.run("rebase", "--quit")
@@ -164,7 +173,10 @@ class Worktree:
         await git.run("reset", "--quiet")
 
     async def catch_up(self, into: str) -> tuple[str, list[str]]:
-        """Begins a merge, which the next commit ends. Returns the new base, and the files that conflict."""
+        """Begins to merge the branch `into` into the work. The next commit ends the merge.
+
+        Returns the work's new base, and the files that conflict.
+        """
         git, tip = self.git, await require_branch(self.git, into)
         if merging := await git.commit("MERGE_HEAD"):
             return merging, await git.conflicts()
@@ -183,22 +195,23 @@ class Worktree:
         removals = (f"0 {'0' * len(tip)}\t{path}" for path in merged.conflicts)
         await git.paths("update-index", "-z", "--index-info", given=[*removals, *merged.entries])
         has_new_submodule = any(each.new.startswith(GITLINK) for each in differences.values())
-        if has_new_submodule and (users := await self.surroundings.users()):
-            await copy_submodules(users, git)
+        if has_new_submodule and (source := await self.surroundings.users_checkout()):
+            await copy_submodules(source, git)
         await self._begin_merge(tip)
         await git.run("update-ref", "-d", ref)
         return tip, merged.conflicts
 
-    # Its branch
+    # The worktree's branch
 
     async def _require_committable(self, conflicted: Sequence[str]) -> None:
+        """Raises if a commit would hold an unsettled conflict, or leave out an inner repository's work."""
         git = self.git
         conflicts = await git.conflicts()
         if marked := await trio.to_thread.run_sync(
             _with_markers, git.directory, sorted({*conflicts, *conflicted})
         ):
             raise CommitRefused(f"There are still conflict markers in {some_of(marked)}.")
-        if untouched := await _untouched(git, conflicts):
+        if untouched := await _untouched_conflicts(git, conflicts):
             raise CommitRefused(
                 f"The conflict in {some_of(untouched)} has no markers, and nobody has settled it. Write or"
                 " delete the file, or `git add` it as it is."
@@ -215,49 +228,41 @@ class Worktree:
             )
 
     async def _note_new_base(self, head: str) -> None:
-        """If the agent has merged its target or rebased onto it, what it took in is a base from now on."""
-        taken, target = self.change.head, self.change.target
-        if not (taken and target) or head == taken or (tip := await self.git.tip(target)) is None:
+        """Records a new base if the agent has itself merged the target or rebased onto it."""
+        recorded, target = self.change.head, self.change.target
+        if not (recorded and target) or head == recorded or (tip := await self.git.tip(target)) is None:
             return
         shared = await self.git.run("merge-base", tip, head, fine=(0, 1))
-        if shared and not await self.git.contains(taken, shared):
+        if shared and not await self.git.contains(recorded, shared):
             self.change = self._changes.update(self.change, updates=(*self.change.updates, shared))
 
     async def _work(self) -> Span:
         return Span(await self.base(), await self.tree())
 
     async def base(self) -> str:
+        """Returns the commit that the work is measured from."""
         merging = await self.git.commit("MERGE_HEAD") if self.change.updates else None
         return merging or (await spans.span_of(self.git, self.change, "HEAD")).base
 
     async def head(self) -> str:
-        """Returns HEAD or, if an agent has committed a private file, the last commit that Hydra took."""
-        head, taken = await self.git.run("rev-parse", "HEAD"), self.change.head or self.change.base
+        """Returns HEAD or, if an agent has committed a private file, the last head that Hydra recorded."""
+        head, recorded = await self.git.run("rev-parse", "HEAD"), self.change.head or self.change.base
         files = self.files
-        if taken in (head, None) or not files.inventory.private:
+        if recorded in (head, None) or not files.inventory.private:
             return head
-        commits = await self.git.output("rev-list", head, "--not", str(taken), *self.change.updates, "--")
-        listing = (
-            "diff-tree",
-            "--stdin",
-            "-r",
-            "-c",
-            "-z",
-            "--name-only",
-            "--no-commit-id",
-            "--diff-filter=A",
-        )
-        added = (await self.git.output(*listing, stdin=commits)).split("\0")
-        return (
-            str(taken)
-            if any(
-                files.inventory.is_private(e) or files.inventory.is_duplicate(files.root, e) for e in added
-            )
-            else head
-        )
+        commits = await self.git.output("rev-list", head, "--not", str(recorded), *self.change.updates, "--")
+        flags = ("--stdin", "-r", "-c", "-z", "--name-only", "--no-commit-id", "--diff-filter=A")
+        added = (await self.git.output("diff-tree", *flags, stdin=commits)).split("\0")
+        inventory = files.inventory
+        if any(inventory.is_private(path) or inventory.is_duplicate(files.root, path) for path in added):
+            return str(recorded)
+        return head
 
     async def _return_to_branch(self) -> str:
-        """The agent may have made a branch of its own. The work is where HEAD is, which is returned."""
+        """Checks out the worktree's own branch at the work's head, and returns that commit.
+
+        The agent may have switched to a branch of its own. The work is wherever HEAD is.
+        """
         git = self.git
         if (what := await git.under_way()) not in (None, "a merge"):
             raise CommitRefused(f"There is {what} under way. Finish it or abort it.")
@@ -269,7 +274,7 @@ class Worktree:
             and (tip := await git.tip(self._branch))
             and not await git.contains(head, tip)
         ):
-            await keep_under(git, ref_of(self._owner, "set-aside"), tip)
+            await keep_under_ref(git, ref_of(self._owner, "set-aside"), tip)
         if clean != head or await git.branch() != self._branch:
             await self._put_branch_at(clean)
         return clean
@@ -279,19 +284,23 @@ class Worktree:
         await self.git.run("symbolic-ref", "HEAD", f"refs/heads/{self._branch}")
 
     async def _begin_merge(self, commit: str) -> None:
-        """git keeps this in a file even beside a reftable, and `update-ref` refuses to write it."""
+        """Writes MERGE_HEAD. git keeps it in a file even beside a reftable, and `update-ref` refuses it."""
         try:
             await (await self.git.file("MERGE_HEAD")).write_text(f"{commit}\n")
         except OSError as error:
             raise GitError(f"Cannot begin a merge in {self.git.directory}: {error.strerror}.") from None
 
-    def _taken(self, commit: str) -> str:
+    def _record_head(self, commit: str) -> str:
         self.change = self._changes.update(self.change, head=commit)
         return commit
 
 
-async def _untouched(git: Git, conflicts: list[str]) -> list[str]:
-    """git leaves one side in a file that it cannot mark, and to commit that unchanged would be to pick it."""
+async def _untouched_conflicts(git: Git, conflicts: list[str]) -> list[str]:
+    """Returns the conflicted files that nobody has written since the merge began.
+
+    In a file that it cannot mark, git leaves one side. To commit that file unchanged would silently pick that
+    side.
+    """
     found = []
     for path in conflicts:
         with suppress(OSError):
@@ -305,7 +314,7 @@ def _with_markers(root: str, paths: list[str]) -> list[str]:
     def has_markers(path: str) -> bool:
         try:
             with open_regular(Path(root, path)) as file:
-                return any(map(_MARKER.match, file))
+                return any(map(_CONFLICT_MARKER.match, file))
         except OSError:
             return False
 

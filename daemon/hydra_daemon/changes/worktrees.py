@@ -1,6 +1,8 @@
-"""Opening and discarding the changes of sessions and runs.
+"""Opens, finds and discards the changes of sessions and runs, and their worktrees.
 
-Whoever works in a worktree's directory shares it.
+A worktree is opened in two steps. `reserve` stores its name, branch and path, and `make` creates and prepares
+it. So a new daemon knows of every half-made worktree, and can finish or discard it. A worktree has no single
+owner: every session that works in its directory uses it, and keeps it from being removed.
 """
 
 import logging
@@ -48,7 +50,7 @@ class Worktrees:
     ) -> None:
         self.records = records
         self.changing = trio.Lock()
-        """Held to add or remove a worktree: git fails if it meets another that is half made."""
+        """This lock is held to add or remove a worktree, since git fails if it meets a half-made one."""
         self._sessions = sessions
         self._state = state
         self._config = config
@@ -60,15 +62,16 @@ class Worktrees:
     async def reserve(
         self,
         options: WorktreeOptions,
-        wish: str,
+        wanted_name: str,
         *,
         exactly: bool = False,
         like: Change | None = None,
         run: str | None = None,
     ) -> Change:
-        """Stores a new change, and alters nothing in the repository.
+        """Stores a new change with a free name, branch and path. It alters nothing in the repository.
 
-        It takes its commits and target from `like`.
+        A name that is taken gets a number or, with `exactly`, is refused. The change takes its commits and
+        its target from `like`, if that is given.
         """
         git = Git.at(options.cwd or "/", options.env or {})
         if (repository := await repository_at(git)) is None:
@@ -88,7 +91,7 @@ class Worktrees:
         others = [
             each for each in self.records.with_worktrees() if each.repository.git_dir == repository.git_dir
         ]
-        # A file system may not tell cases apart.
+        # Branches are compared in lower case, since a file system may not tell cases apart.
         taken = {branch.lower() for branch in (*branches, *(each.branch or "" for each in others))}
         paths = {session.row.worktree for session in self._sessions}
 
@@ -96,25 +99,27 @@ class Worktrees:
             is_held = self._is_name_held(name) or (run and any(e.name == name for e in self._sessions))
             return f"{prefix}{name}".lower() not in taken and not is_held
 
-        def has_a_place(name: str) -> bool:
+        def is_folder_free(name: str) -> bool:
             path = str(self.records.folder / name)
             return not (
                 path in paths or self.records.holding(path) or os.path.lexists(path) or copy_of(path).exists()
             )
 
-        if exactly and not is_free(wish):
-            raise HydraError(f"There is already a branch {prefix}{wish}. Choose another --name.")
-        name = (
-            wish
-            if exactly
-            else next(n for n in numbered(as_a_name(wish)) if is_free(n) and has_a_place(f"{project}-{n}"))
-        )
-        path = self.records.folder / next(filter(has_a_place, numbered(f"{project}-{name}")))
+        if exactly and not is_free(wanted_name):
+            raise HydraError(f"There is already a branch {prefix}{wanted_name}. Choose another --name.")
+        if exactly:
+            name = wanted_name
+        else:
+            names = numbered(as_a_name(wanted_name))
+            name = next(each for each in names if is_free(each) and is_folder_free(f"{project}-{each}"))
+        path = self.records.folder / next(filter(is_folder_free, numbered(f"{project}-{name}")))
         own = {"branch": prefix + name, "worktree": str(path), "setup": options.setup}
-        return self.records.save(replace(like, id=new_id(), name=wish, repository=repository, run=run, **own))
+        return self.records.save(
+            replace(like, id=new_id(), name=wanted_name, repository=repository, run=run, **own)
+        )
 
     async def make(self, change: Change, env: Mapping[str, str]) -> str:
-        """Makes its worktree, or takes up what a killed daemon had begun.
+        """Makes the change's worktree, or finishes what a killed daemon began.
 
         Returns the directory to work in.
         """
@@ -137,7 +142,7 @@ class Worktrees:
         return directory_in(change.worktree, change.repository.inner)
 
     async def set_up_again(self, change: Change, env: Mapping[str, str]) -> bool:
-        """Runs a set-up that has changed since the worktree was made. Returns whether there was one."""
+        """Runs the set-up if it has changed since the worktree was made. Returns whether it ran."""
         worktree = self.open(change, env := marked(env, change.id))
         if change.setup in (None, (files := worktree.files).inventory.setup):
             return False
@@ -151,7 +156,11 @@ class Worktrees:
     async def join(
         self, run: str, name: str, cwd: str, env: Mapping[str, str], may_commit: Callable[[Change], bool]
     ) -> Change | str:
-        """Returns the change that a run in that directory works on, or why there can be none."""
+        """Returns the change that a run in that directory works on, or the reason why there can be none.
+
+        In a worktree of Hydra's that `may_commit` allows, the run shares that worktree's change. In any other
+        checkout it gets a new change with no branch, whose work is kept as snapshots.
+        """
         git = Git.at(cwd, env)
         try:
             if (repository := await repository_at(git)) is None or repository.root is None:
@@ -174,15 +183,15 @@ class Worktrees:
         )
 
     async def take_back(self, change: Change) -> None:
-        """Discards one in which no agent has started."""
+        """Discards a change in which no agent has started."""
         if not self.users(change):
             with trio.CancelScope(shield=True):
                 await self.release(change, force=True)
 
     async def clear_interrupted(self, still_wanted: Callable[[str], bool]) -> None:
-        """Discards those that a daemon was making when it died, but for a run's.
+        """Discards the worktrees that a daemon was making when it died, unless their run still wants them.
 
-        One may have been worked in.
+        An agent may have worked in such a worktree, so one that holds work is kept.
         """
         for change in [each for each in self._interrupted if not (each.run and still_wanted(each.run))]:
             await end_check(change.id, self._config.current)
@@ -202,20 +211,23 @@ class Worktrees:
     async def checkout_of(
         self, change: Change, env: Mapping[str, str], run: str | None = None
     ) -> Worktree | InPlace | None:
-        """Returns where its files are, if they are still there."""
+        """Returns the checkout that has the change's files, or None if its worktree is gone."""
         if change.branch is None:
             return self.in_place(change, env)
-        return (
-            found if change.worktree and await (found := self.open(change, env, run)).git.is_there() else None
-        )
+        if change.worktree is None:
+            return None
+        worktree = self.open(change, env, run)
+        return worktree if await worktree.git.is_there() else None
 
     def inventory_of_run(self, run: str) -> Path:
         return self._state.runs / f"{run}.litter"
 
     def of(self, session: TrackedSession) -> Change | None:
+        """Returns the change whose worktree the session was given, if that worktree has not been removed."""
         return found if (found := self.records.get(session.row.worktree_id)) and found.worktree else None
 
     def made_for(self, run: str, cwd: str) -> Change | None:
+        """Returns the change whose worktree holds `cwd`, if it was opened for that run."""
         return found if (found := self.records.holding(cwd)) and found.run == run else None
 
     def named(self, name: str) -> Change | None:
@@ -231,12 +243,16 @@ class Worktrees:
         return found[0] if found else None
 
     def users(self, change: Change) -> list[TrackedSession]:
-        """An ended session counts, since it can be respawned. The guest of a run that is over does not."""
+        """Returns the sessions that use the change's worktree.
+
+        An ended session counts, since it can be respawned. An ended guest, which was spawned only for a run,
+        does not.
+        """
         present = (each for each in self._sessions if change.worktree and not (each.ended and each.row.guest))
         return [e for e in present if e.row.worktree == change.worktree or _is_in(e.row.cwd, change.worktree)]
 
     def has_busy_neighbours(self, change: Change) -> bool:
-        """Whether an agent may be running something in another checkout of the same repository."""
+        """Returns whether an agent may be running something in another checkout of the same repository."""
         alike = (
             e for e in self.records.with_worktrees() if e.repository.git_dir == change.repository.git_dir
         )
@@ -249,6 +265,7 @@ class Worktrees:
         return any(_is_in(each.row.cwd, place) for each in busy for place in places)
 
     def environment_for(self, change: Change) -> Mapping[str, str]:
+        """Returns the environment of a session that uses the worktree, or else the daemon's own."""
         return next((each.launch.env for each in self.users(change) if each.launch), os.environ)
 
     # Discarding
@@ -263,9 +280,11 @@ class Worktrees:
         env: Mapping[str, str] | None = None,
         landed: str | None = None,
     ) -> ReleasedWorktree:
-        """Removes its worktree and branch, unless a session uses them or, without `force`, they hold work.
+        """Removes the worktree and its branch, unless a session uses them or they hold work.
 
-        The sessions in `despite` do not count while they are ended. `landed` has landed as another change.
+        With `force`, work does not stop it. The sessions in `despite` do not count while they are ended.
+        `landed` is a commit that has landed as part of another change. A worktree that is kept can be found
+        by `name` from then on.
         """
         outcome = partial(
             ReleasedWorktree,
@@ -280,7 +299,7 @@ class Worktrees:
                 return outcome(None)  # Another request has removed it.
             try:
                 work = None if force else await removal.work_in(latest, env, landed)
-                # This is looked at last, since a session may come while git is asked.
+                # The sessions are looked at last, since a new one may start here while git runs.
                 if users := [e.name for e in self.users(latest) if not (e.ended and e in despite)]:
                     return outcome(f"it is also used by {', '.join(users)}", in_use=True)
                 if (kept := work) is None:
@@ -296,8 +315,10 @@ class Worktrees:
                     self.records.update(latest, name=name or latest.name, ready=True)
         return outcome(kept, saved=saved)
 
-    async def foresee(self, change: Change, *, without: Collection[TrackedSession]) -> WorktreePreview:
-        """Says what `release` would do once those sessions are gone."""
+    async def preview_release(
+        self, change: Change, *, without: Collection[TrackedSession]
+    ) -> WorktreePreview:
+        """Says what `release` would do once the sessions in `without` are gone."""
         env, ignored = self.environment_for(change), []
         try:
             kept, ignored = await removal.work_in(change, env), await removal.ignored_in(change, env)
@@ -318,7 +339,7 @@ class Worktrees:
     async def drop_refs(self, change: Change, run: str, env: Mapping[str, str], *, force: bool) -> list[str]:
         """Drops the refs of a run that is being forgotten.
 
-        Returns those that hold what exists nowhere else.
+        Returns the refs that were kept, because their work exists nowhere else.
         """
         if not await trio.Path(change.repository.git_dir).exists():
             return []
@@ -326,6 +347,7 @@ class Worktrees:
         return await removal.drop_refs(await git_of(change, env), run, in_place, force=force)
 
     def workspace_of(self, change: Change) -> str:
+        """Returns the folder in which files that no commit has are saved for the change."""
         return change.workspace or f"{self._state.workspaces}/{change.worktree_name}-{change.id[2:6]}"
 
 

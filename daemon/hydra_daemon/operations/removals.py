@@ -1,4 +1,4 @@
-"""Operations that say what a removal would take with it, and what earlier ones have left."""
+"""Operations that preview what a removal would take with it, and list the worktrees that removals kept."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -39,22 +39,27 @@ class RemovalOperations:
             records = [found] if isinstance(found, Record) else list(self._runs_beneath(found))
             sessions = [each for record in records for each in self.ended.sessions(record)]
             worktrees = [self.worktrees.made_for(each.id, each.cwd) for each in records]
-        fates = [await self.worktrees.foresee(each, without=sessions) for each in worktrees if each]
-        return RemovalPreview([each.name for each in sessions], fates)
+        previews = [
+            await self.worktrees.preview_release(each, without=sessions) for each in worktrees if each
+        ]
+        return RemovalPreview([each.name for each in sessions], previews)
 
     @handles(table.KEPT_WORKTREES)
     def kept(self, _: Caller, __: Params) -> list[KeptWorktree]:
         return [
             KeptWorktree(each.worktree_name, each.worktree or "", each.branch or "", each.name, each.target)
             for each in self.worktrees.records.with_worktrees()
-            if each.ready and not self.worktrees.users(each) and not self._is_awaited(each)
+            if each.ready and not self.worktrees.users(each) and not self._belongs_to_unlanded_run(each)
         ]
 
-    def _is_awaited(self, change: Change) -> bool:
-        """Its run can still be continued or landed, and shows it."""
+    def _belongs_to_unlanded_run(self, change: Change) -> bool:
+        """Returns whether the change's run can still be continued or landed.
+
+        That run shows it instead.
+        """
         record = self.runs.stored(change.run)
         return record is not None and record.landed is None
 
     def _runs_beneath(self, task: StoredTask) -> Iterator[Record]:
-        for node in self.board.graph.family(task):
-            yield from filter(None, map(self.runs.stored, (*node.earlier_runs, node.run)))
+        for member in self.board.graph.family(task):
+            yield from filter(None, map(self.runs.stored, (*member.earlier_runs, member.run)))
