@@ -1,4 +1,4 @@
-"""Keeps the evidence of an abnormal exit, apart from the logs that are rotated away."""
+"""Keeps the evidence of an abnormal exit in a folder of its own, apart from the rotated logs."""
 
 import json
 import re
@@ -29,6 +29,7 @@ def capture(
     call_site: Mapping[str, object],
     environment: Mapping[str, str],
 ) -> Path:
+    """Writes the crash log of one exit below `root`, with secrets redacted, and returns its folder."""
     code = "none" if exit.exit_code is None else exit.exit_code
     folder = root / f"{re.sub('[-:]', '', exit.ended_at)}-rc{code}-{name}"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -46,12 +47,17 @@ def capture(
 
 
 def prune(root: Path) -> None:
-    """The session with the most gives up its oldest, so that one in a crash loop pushes out only its own."""
+    """Removes crash logs until no more than CRASH_LOGS_KEPT are left.
+
+    The session with the most loses its oldest first, so that a session in a crash loop pushes out only its
+    own.
+    """
     owners = {
         folder: match[2] for folder in sorted(root.iterdir()) if (match := _FOLDER.fullmatch(folder.name))
     }
     while len(owners) > CRASH_LOGS_KEPT:
         counts = Counter(owners.values())
+        # Among equals `max` takes the first, and the folders are sorted by time.
         oldest = max(owners, key=lambda folder: counts[owners[folder]])
         shutil.rmtree(oldest, ignore_errors=True)
         del owners[oldest]

@@ -1,4 +1,9 @@
-"""Reads the loop's records into the database, once each, with the evidence of why a life ended."""
+"""Stores each start and exit of an agent once, with the reason why the life ended.
+
+The loop that runs the agent appends a record to the session's ledger at each start and exit, even while no
+daemon runs. ExitRecorder reads the records that the database lacks. For each exit it gathers evidence from
+the life's files, has reasons.py put the cause into words, and keeps a crash log if the exit was abnormal.
+"""
 
 import logging
 from collections.abc import Callable
@@ -32,10 +37,14 @@ from hydra_shell.script import LIVES_KEPT
 log = logging.getLogger(__name__)
 
 NORMAL = ("finished", "quit", "stopped")
+"""The causes of an exit that need no crash log and no remedy."""
 
 
 async def was_out_of_memory(record: ExitRecord, start: StartRecord | None) -> bool:
-    """A `lost` life counts too: the killer may have taken the loop along with it."""
+    """Returns whether the kernel's out-of-memory killer ended the life.
+
+    A `lost` life counts too, since the killer may have taken the loop along with the agent.
+    """
     killed = (record.cause, record.code) in (("signalled", 137), ("lost", None))
     return killed and start is not None and await killed_for_memory(start.pid, start.born)
 
@@ -50,7 +59,11 @@ def examine(
     vanished: bool = False,
     out_of_memory: bool = False,
 ) -> Exit:
-    """Needs only files, so `hydra why` can do it with the daemon down."""
+    """Turns an exit record into an Exit, with its reason.
+
+    It reads only files, so that `hydra why` can call it with the daemon down. `vanished` says that tmux no
+    longer reports the session.
+    """
 
     def read(kind: str) -> str:
         text = tail(files.of_life(record.life, kind), 16384)
@@ -90,34 +103,39 @@ class ExitRecorder:
         self._store = store
         self._crash_logs = crash_logs
         self._call_site = call_site
-        self._turn = trio.Lock()
-        """One exit at a time among all sessions, so that a long catch-up leaves room for requests."""
+        self._one_at_a_time = trio.Lock()
+        """Exits are stored one at a time, so that a long backlog leaves room for requests."""
 
     async def catch_up(self, session: TrackedSession, *, settled: bool, vanished: bool) -> None:
-        """An exit that the loop left to the daemon waits until it is `settled`: a probe may label it."""
+        """Stores the starts, exits and sweeps that the session's ledger has gained.
+
+        If the loop left the latest exit for the daemon to decide, that exit waits until it is `settled`,
+        since a probe of tmux may yet find that the session has `vanished`.
+        """
         ledger, first = session.ledger, session.last_exit.life + 1 if session.last_exit else 0
         try:
             for life in range(first, ledger.latest_life + 1):
                 if life > session.row.announced_life and (start := ledger.starts.get(life)):
-                    self._announce(session, start)
+                    self._announce_start(session, start)
                 record, latest = ledger.exits.get(life), life == ledger.latest_life
                 if record and (record.next != "leave" or settled or not latest):
-                    await self._take_in(
+                    await self._record_exit(
                         session, record, vanished=vanished and latest and record.next == "leave"
                     )
             for sweep in ledger.sweeps[session.row.announced_sweeps :]:
-                async with self._turn:
+                async with self._one_at_a_time:
                     self._announce_sweep(session, sweep)
-        except StoreError as error:  # the ledger still has them, for the next attempt
+        except StoreError as error:  # The ledger still has the records, for the next attempt.
             log.error("Could not store the records of %s. %s", session.name, error)
 
     def _announce_sweep(self, session: TrackedSession, sweep: SweptRecord) -> None:
+        """Notes in the journal which processes the loop ended after a life."""
         with self._store.transaction(durable=False):
             session.update(announced_sweeps=session.row.announced_sweeps + 1)
             text = f"ended what life {sweep.life} left running: {one_line(', '.join(sweep.processes), 400)}"
             session.note("life.swept", text, life=sweep.life, processes=sweep.processes[:200])
 
-    def _announce(self, session: TrackedSession, start: StartRecord) -> None:
+    def _announce_start(self, session: TrackedSession, start: StartRecord) -> None:
         with self._store.transaction(durable=False):
             before = session.last_exit
             restored = before is not None and before.rebooted and start.life > session.row.first_life
@@ -132,14 +150,14 @@ class ExitRecorder:
                 session.note("conversation.lost", text)
                 self._store.messages.add(session.row.thread_id, HYDRA, f"{session.name}: {text}")
 
-    async def _take_in(self, session: TrackedSession, record: ExitRecord, *, vanished: bool) -> None:
+    async def _record_exit(self, session: TrackedSession, record: ExitRecord, *, vanished: bool) -> None:
         start = session.ledger.starts.get(record.life)
         # The loop has removed an older life's files, and its crash log would be pruned at once.
         recent = record.life > session.ledger.latest_life - LIVES_KEPT
         out_of_memory = recent and await was_out_of_memory(record, start)
         abnormal = recent and record.cause not in NORMAL
         transcript = await _transcript_of(session) if abnormal else None
-        async with self._turn:
+        async with self._one_at_a_time:
             exit = examine(
                 record,
                 start,
@@ -150,7 +168,7 @@ class ExitRecorder:
                 out_of_memory=out_of_memory,
             )
             if abnormal:
-                exit.crash_log = await self._keep_evidence(session, exit, transcript)
+                exit.crash_log = await self._write_crash_log(session, exit, transcript)
             self._store_exit(session, exit)
 
     def _store_exit(self, session: TrackedSession, exit: Exit) -> None:
@@ -169,7 +187,7 @@ class ExitRecorder:
                 data={"life": exit.life, "cause": exit.cause},
             )
 
-    async def _keep_evidence(
+    async def _write_crash_log(
         self, session: TrackedSession, exit: Exit, transcript: Path | None
     ) -> str | None:
         try:
@@ -192,7 +210,7 @@ class ExitRecorder:
 
 
 async def _transcript_of(session: TrackedSession) -> Path | None:
-    # From the file, since the row can be behind it when the daemon has just started.
+    # The conversation's id is read from its file, since the row can lag behind just after the daemon starts.
     if session.kind.has_conversations and (conversation := session.files.conversation()):
         with suppress(Stuck, OSError):
             found = await off_the_loop(partial(session.observer.find_transcript, conversation))

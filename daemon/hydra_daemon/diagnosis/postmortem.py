@@ -1,4 +1,7 @@
-"""The report of `hydra why` and of the page. The daemon makes it; with the daemon down, the command does."""
+"""Assembles the report that `hydra why` and the page show.
+
+The daemon calls this. While the daemon is down, the command calls it itself.
+"""
 
 from hydra_daemon.api.results import Postmortem
 from hydra_daemon.diagnosis.advice import advise, budget, standing
@@ -11,7 +14,10 @@ _EXCERPT_LINES = {"screen": 40, "stderr": 20}
 def postmortem(
     history: SessionHistory, session: Session | None, life: int | None = None, screen: str = ""
 ) -> Postmortem:
-    """`session` is the daemon's view, or None while it is down."""
+    """Returns the report on one life, by default the latest that has ended.
+
+    `session` is the daemon's view, or None while the daemon is down. `screen` is what the pane shows now.
+    """
     exit = next((each for each in reversed(history.exits) if life in (None, each.life)), None)
     excerpts = {kind: history.ending(exit, kind, lines) for kind, lines in _EXCERPT_LINES.items() if exit}
     return Postmortem(

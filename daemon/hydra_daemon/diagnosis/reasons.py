@@ -1,4 +1,4 @@
-"""Why a life ended, in a sentence that says no more than the evidence shows."""
+"""Says why a life ended, in a sentence that claims no more than the evidence shows."""
 
 import re
 import signal
@@ -18,14 +18,16 @@ _ERROR = re.compile(r"^(\S+: )?(error|fatal):", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    """All of it from the one life."""
+    """What is known of how one life ended, beyond its exit record."""
 
     stderr: str = ""
     screen: str = ""
     last_moment: LastMoment | None = None
+    """What the agent last reported of itself in that life."""
     vanished: bool = False
+    """Whether tmux no longer reports the session."""
     out_of_memory: bool = False
-    """On the kernel's word."""
+    """Whether the kernel's log says that it killed the agent for want of memory."""
     rebooted: bool = False
     stop_reason: str = ""
     spent_budget: int | None = None
@@ -33,7 +35,10 @@ class Evidence:
 
 
 def fault_of(record: ExitRecord, evidence: Evidence) -> Fault | None:
-    """Never from the screen, where a model's words are."""
+    """Returns the outside fault, such as a rate limit, that came before the exit.
+
+    The screen is never searched for one, since a model's own words are there.
+    """
     if record.cause in ("finished", "quit"):
         return None
     if evidence.last_moment and evidence.last_moment.error is not None:
@@ -67,7 +72,7 @@ def _what_happened(record: ExitRecord, evidence: Evidence) -> str:
         case "stopped":
             return evidence.stop_reason or "stopped on request"
         case "launch_failed" if record.code == 1:
-            said = _last_words(evidence)
+            said = _last_complaint(evidence)
             return f"could not start: exited with code 1 before it was ready, twice running{said}"
         case "launch_failed":
             complaint = re.sub(r"^.*?\.sh: line \d+: (exec: |cd: )?", "", evidence.stderr.partition("\n")[0])
@@ -83,7 +88,7 @@ def _what_happened(record: ExitRecord, evidence: Evidence) -> str:
         case "finished":
             return "finished"
         case "crashed":
-            return f"exited with code {record.code}{_last_words(evidence)}"
+            return f"exited with code {record.code}{_last_complaint(evidence)}"
 
 
 def _signalled(record: ExitRecord, evidence: Evidence) -> str:
@@ -93,17 +98,18 @@ def _signalled(record: ExitRecord, evidence: Evidence) -> str:
     names = {known.value: known.name for known in signal.Signals}
     if name := names.get(signal_of(record) or 0):
         return f"ended with code {record.code}: killed by {name}, or it exited with that code itself"
-    return f"exited with code {record.code}{_last_words(evidence)}"
+    return f"exited with code {record.code}{_last_complaint(evidence)}"
 
 
-def _last_words(evidence: Evidence) -> str:
-    # The screen of an agent that got as far as telling of itself ends in a prompt box, not in a complaint.
+def _last_complaint(evidence: Evidence) -> str:
+    """Returns a colon and the line that best says what went wrong, or nothing if there is none."""
+    # If an agent got as far as reporting on itself, its screen ends in a prompt box and holds no complaint.
     source = evidence.stderr.strip() or ("" if evidence.last_moment else evidence.screen)
     lines = [line for text in last_lines(source, 30).split("\n") if (line := one_line(text))]
     # Node ends its report of an exception with the stack and its own version.
-    telling = [line for line in lines if not re.match(r"at \S|Node\.js v\d|Pane is dead|\W+$", line)]
+    informative = [line for line in lines if not re.match(r"at \S|Node\.js v\d|Pane is dead|\W+$", line)]
     # A program that refuses its arguments goes on to say how it is used.
-    if usage := next((n for n, line in enumerate(telling) if n and _USAGE.match(line)), None):
-        errors = [line for line in telling if _ERROR.search(line)]
-        telling = errors or telling[:usage]
-    return f": {telling[-1]}" if telling else ""
+    if usage := next((n for n, line in enumerate(informative) if n and _USAGE.match(line)), None):
+        errors = [line for line in informative if _ERROR.search(line)]
+        informative = errors or informative[:usage]
+    return f": {informative[-1]}" if informative else ""

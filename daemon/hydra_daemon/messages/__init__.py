@@ -1,1 +1,1 @@
-"""What reaches agents and people: bridges' connections, the mailbox, delivery, notifications."""
+"""Everything that reaches agents and people: bridges' connections, delivery, questions and notifications."""

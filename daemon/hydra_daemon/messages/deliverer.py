@@ -1,4 +1,8 @@
-"""The task that delivers to one session: it tells the pure core what it sees, and does what that decides."""
+"""Delivers one session's messages, in a trio task of its own.
+
+The decisions are in delivery.py. Each time the session changes, the deliverer gathers the facts, passes them
+to `delivery.step`, and carries out the effect that comes back.
+"""
 
 import logging
 import math
@@ -24,8 +28,9 @@ log = logging.getLogger(__name__)
 BATCH = 100
 
 _INBOX_PACE = 1.0
-_AFTER_A_FAILURE = 5.0
+_RETRY_DELAY = 5.0
 _IN_DOUBT = "in doubt"
+"""This stands in for the epoch of a message that may or may not have reached the agent's queue."""
 
 
 class Deliverer:
@@ -46,11 +51,13 @@ class Deliverer:
         self._config = config
         self._attempt = delivery.Attempt()
         self._unrecorded: tuple[list[str], str | None] | None = None
+        """A batch that was sent and is not yet stored as sent: its ids, and the epoch that owes a receipt."""
 
     async def run(self) -> None:
         await keep_looking(self._session, self._look, "delivering to")
 
     async def _look(self) -> float:
+        """Takes one step. Returns how many seconds the next can wait if the session does not change."""
         session = self._session
         self._record_sending()
         if session.kind.has_conversations and self._messages.pending_count(session.id):
@@ -58,7 +65,7 @@ class Deliverer:
         if session.ended or not (pending := self._messages.pending(session.id, 1)):
             return math.inf
         route = route_to(session, self._connections)
-        effect = self._step(self._what_is_seen(pending[0], route))
+        effect = self._step(self._facts(pending[0], route))
         if isinstance(effect, delivery.Sleep):
             return effect.seconds
         assert route
@@ -66,19 +73,19 @@ class Deliverer:
             case delivery.SendBatch(again):
                 if again:
                     text = "it sat idle without its messages; sending them again"
-                    session.note("message.resent", text, ids=self._out(route))
+                    session.note("message.resent", text, ids=self._awaiting_receipt(route))
                 return await self._send(route)
             case delivery.WakeAgent():
                 if session.pane and await session.inlet.nudge(self._tmux, session.pane, self._is_idle):
                     self._step(delivery.Tried())
                     session.note("message.nudged", "no message has reached it; asked it to fetch them")
             case delivery.ExpectNoReceipt():
-                self._mailbox.mark(session, self._out(route), "sent")
+                self._mailbox.mark(session, self._awaiting_receipt(route), "sent")
             case _:
                 assert_never(effect)
         return 0
 
-    def _out(self, route: Route) -> list[str]:
+    def _awaiting_receipt(self, route: Route) -> list[str]:
         pending = self._messages.pending(self._session.id, BATCH)
         return _ids([stored for stored in pending if stored.sent_in == route.epoch])
 
@@ -86,7 +93,7 @@ class Deliverer:
         self._attempt, effect = delivery.step(self._attempt, event)
         return effect
 
-    def _what_is_seen(self, oldest: Stored, route: Route | None) -> delivery.DeliveryFacts:
+    def _facts(self, oldest: Stored, route: Route | None) -> delivery.DeliveryFacts:
         session, config = self._session, self._config.current
         return delivery.DeliveryFacts(
             now=trio.current_time(),
@@ -102,15 +109,16 @@ class Deliverer:
         )
 
     def _is_idle(self) -> bool:
-        by_its_word = self._session.observer.is_idle()
-        return self._session.doing.activity == "idle" if by_its_word is None else by_its_word
+        reported = self._session.observer.is_idle()
+        return self._session.doing.activity == "idle" if reported is None else reported
 
     async def _send(self, route: Route) -> float:
+        """Sends the oldest undelivered messages, and returns how many seconds to wait afterwards."""
         batch = self._messages.pending(self._session.id, BATCH)
         if route.way != "channel":
             batch = batch[: fitting([stored.message for stored in batch])]
         if not await (self._enqueue(batch) if route.way == "queue" else self._notify(batch, route)):
-            return _AFTER_A_FAILURE
+            return _RETRY_DELAY
         self._step(delivery.Tried())
         self._unrecorded = (_ids(batch), route.epoch if route.receipts else None)
         self._record_sending()
@@ -119,6 +127,7 @@ class Deliverer:
         return 0
 
     async def _notify(self, batch: list[Stored], route: Route) -> bool:
+        """Sends the batch through a bridge. Returns whether it was written."""
         session, carrier = self._session, carrier_of(self._session, self._connections)
         assert carrier
         if route.way == "inbox":
@@ -129,12 +138,17 @@ class Deliverer:
         return await carrier.link.flush()
 
     async def _enqueue(self, batch: list[Stored]) -> bool:
-        """An attempt that is cut off may have worked, so the next is worded as a repeat."""
+        """Puts the batch in the agent's own queue. Returns whether that worked.
+
+        An attempt that is cut off may have worked. So the messages are marked first, and the next attempt is
+        worded as a repeat.
+        """
         session = self._session
         if untried := [stored for stored in batch if stored.sent_in is None]:
             self._messages.mark(session.id, _ids(untried), "queued", _IN_DOUBT)
         try:
-            with trio.CancelScope(shield=True):  # a daemon that is stopping first learns how it went
+            # A daemon that is stopping waits to learn whether this worked.
+            with trio.CancelScope(shield=True):
                 await session.inlet.enqueue(as_one_text(batch, session, for_an_argument=True))
         except HydraError as error:
             log.warning("Could not deliver to %s yet. %s", session.name, error)
@@ -142,7 +156,7 @@ class Deliverer:
         return True
 
     def _record_sending(self) -> None:
-        """Apart from the sending, so that on a full disk only this is tried again."""
+        """Stores that the batch was sent. On a full disk only this is tried again, and not the sending."""
         if self._unrecorded:
             ids, awaited_in = self._unrecorded
             self._mailbox.mark(self._session, ids, "sent", awaited_in)

@@ -1,4 +1,4 @@
-"""Every decision about delivering to one session, as a pure function from (state, event) to (state, effect).
+"""Decides how to deliver to one session, as a pure function from (state, event) to (state, effect).
 
 A message goes from `queued` to `sent` to `received`, in order, with one batch out at a time. A batch belongs
 to the epoch that it was sent under: the connection, life or queue whose loss would lose it. Without its
@@ -18,13 +18,20 @@ from typing import Literal, assert_never
 from hydra_daemon.sessions.policy import doubled
 
 INBOX_TRIES = 3
-"""Before the last resort. A channel gets one try: where it fails at all, it always does."""
+"""How often a batch goes to an inbox before the agent is nudged.
+
+A channel gets one try, since a channel that fails at all fails every time.
+"""
 
 _FIRST_LOOK, _SLOWEST_LOOK = 0.05, 1.0
-_LONGEST_PATIENCE = 600.0
+_LONGEST_IDLE_TIMEOUT = 600.0
 
 Way = Literal["channel", "inbox", "queue"]
-"""A notification for each message; or one text for a batch, by the bridge or by the agent's own queue."""
+"""How messages reach an agent.
+
+A `channel` takes one notification for each message. An `inbox` takes one text for a whole batch, through a
+bridge. A `queue` is the agent's own, and also takes one text for a batch.
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +40,12 @@ class Route:
 
     connection: str
     way: Way | None
-    """None while the courier that is to reach the inbox is missing."""
+    """The way is None while the courier, the bridge that writes to the agent's inbox, is not connected."""
     receipts: Literal["acks", "transcript"] | None
+    """What proves that a message arrived: the bridge's acks, its id in the transcript, or nothing."""
     epoch: str
     nudges: bool = False
+    """Whether the agent can be asked, in its pane, to fetch its messages."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,9 +56,10 @@ class Attempt:
     epoch: str = ""
     tries: int = 0
     looks: int = 0
+    """How often a receipt has been looked for since the last try."""
     idle_since: float | None = None
     work_changes: int = 0
-    """As they were before the first try."""
+    """The value that `DeliveryFacts.work_changes` had before the first try."""
     started_on: str = ""
     """The connection whose agent is taken to have started, though it never said so."""
 
@@ -59,9 +69,12 @@ class Attempt:
 
 @dataclass(frozen=True, slots=True)
 class DeliveryFacts:
+    """What the deliverer sees of a session that has an undelivered message."""
+
     now: float
     route: Route | None
     oldest: str
+    """The id of the oldest undelivered message."""
     sent_in: str | None
     """The epoch under which the oldest message was last sent."""
     idle: bool
@@ -70,8 +83,9 @@ class DeliveryFacts:
     starting: bool
     has_transcript: bool
     patience: float
-    """How long the agent may sit idle without a message, the first time."""
+    """How long the agent may sit idle without a receipt after the first try. It doubles with each try."""
     time_to_start: float
+    """How long an agent that never says it has started must sit idle to be taken as started."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +101,7 @@ Event = DeliveryFacts | Tried
 
 @dataclass(frozen=True, slots=True)
 class Sleep:
-    """Unless the session changes first."""
+    """Wait this long, or until the session changes."""
 
     seconds: float
 
@@ -99,12 +113,12 @@ class SendBatch:
 
 @dataclass(frozen=True, slots=True)
 class WakeAgent:
-    pass
+    """Ask the agent, in its pane, to fetch its messages."""
 
 
 @dataclass(frozen=True, slots=True)
 class ExpectNoReceipt:
-    pass
+    """Take the batch as delivered, since this agent will never give a receipt."""
 
 
 Effect = Sleep | SendBatch | WakeAgent | ExpectNoReceipt
@@ -114,7 +128,7 @@ Step = tuple[Attempt, Effect]
 def step(state: Attempt, event: Event) -> Step:
     match event:
         case DeliveryFacts(route=Route() as route):
-            return _looked(_follow(state, event, route), event, route)
+            return _decide(_track(state, event, route), event, route)
         case DeliveryFacts():
             return replace(state, idle_since=None), Sleep(math.inf)
         case Tried():
@@ -123,44 +137,49 @@ def step(state: Attempt, event: Event) -> Step:
             assert_never(event)
 
 
-def _follow(state: Attempt, seen: DeliveryFacts, route: Route) -> Attempt:
-    if (state.message, state.epoch) != (seen.oldest, route.epoch):
-        tries = int(seen.sent_in == route.epoch)  # by an earlier daemon
+def _track(state: Attempt, facts: DeliveryFacts, route: Route) -> Attempt:
+    """Brings the attempt up to date with the facts. A new oldest message or a new epoch starts it afresh."""
+    if (state.message, state.epoch) != (facts.oldest, route.epoch):
+        tries = int(facts.sent_in == route.epoch)  # An earlier daemon may have sent the message already.
         state = Attempt(
-            seen.oldest, route.epoch, tries, work_changes=seen.work_changes, started_on=state.started_on
+            facts.oldest, route.epoch, tries, work_changes=facts.work_changes, started_on=state.started_on
         )
     if not state.tries:
-        state = replace(state, work_changes=seen.work_changes)
-    if not seen.idle:
+        state = replace(state, work_changes=facts.work_changes)
+    if not facts.idle:
         return replace(state, idle_since=None)
-    return replace(state, idle_since=seen.now) if state.idle_since is None else state
+    return replace(state, idle_since=facts.now) if state.idle_since is None else state
 
 
-def _looked(state: Attempt, seen: DeliveryFacts, route: Route) -> Step:
-    idle_for = -1 if state.idle_since is None else seen.now - state.idle_since
-    if seen.starting and route.receipts != "acks" and state.started_on != route.connection:
+def _decide(state: Attempt, facts: DeliveryFacts, route: Route) -> Step:
+    idle_for = -1 if state.idle_since is None else facts.now - state.idle_since
+    if facts.starting and route.receipts != "acks" and state.started_on != route.connection:
         # Where the user has turned an agent's hooks off, nothing but idleness tells that the start is over.
-        if idle_for < max(seen.time_to_start, seen.patience):
-            return _look_again(state, seen)
+        if idle_for < max(facts.time_to_start, facts.patience):
+            return _look_again(state, facts)
         state = replace(state, started_on=route.connection)
-    if route.way and seen.sent_in != route.epoch:
+    if route.way and facts.sent_in != route.epoch:
         return state, SendBatch()
-    if idle_for >= doubled(seen.patience, max(0, state.tries - 1), _LONGEST_PATIENCE):
-        return replace(state, idle_since=None), _remedy(state, seen, route)
+    if idle_for >= doubled(facts.patience, max(0, state.tries - 1), _LONGEST_IDLE_TIMEOUT):
+        return replace(state, idle_since=None), _remedy(state, facts, route)
     if route.receipts == "acks" and state.idle_since is None:
         return state, Sleep(math.inf)
-    return _look_again(state, seen)
+    return _look_again(state, facts)
 
 
-def _remedy(state: Attempt, seen: DeliveryFacts, route: Route) -> Effect:
-    if route.way == "inbox" and seen.work_changes > state.work_changes and not seen.has_transcript:
+def _remedy(state: Attempt, facts: DeliveryFacts, route: Route) -> Effect:
+    """Returns what to do when the agent has sat idle for too long without a receipt."""
+    if route.way == "inbox" and facts.work_changes > state.work_changes and not facts.has_transcript:
         return ExpectNoReceipt()
     exhausted = route.way is None or state.tries >= (INBOX_TRIES if route.way == "inbox" else 1)
     return WakeAgent() if exhausted and route.nudges else SendBatch(again=True)
 
 
-def _look_again(state: Attempt, seen: DeliveryFacts) -> Step:
-    """Nothing announces a line in the transcript, so it is looked for, less and less often."""
+def _look_again(state: Attempt, facts: DeliveryFacts) -> Step:
+    """Sleeps until the next look for a receipt, for longer and longer.
+
+    Nothing announces a new line in the transcript, so it has to be polled.
+    """
     looks = state.looks + 1
-    pause = doubled(_FIRST_LOOK, looks // 4, min(_SLOWEST_LOOK, seen.patience / 2))
+    pause = doubled(_FIRST_LOOK, looks // 4, min(_SLOWEST_LOOK, facts.patience / 2))
     return replace(state, looks=looks), Sleep(pause)

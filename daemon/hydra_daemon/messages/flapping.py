@@ -1,4 +1,8 @@
-"""Two bridges that claim one id would displace each other for ever. After a few swaps the holder stays."""
+"""Stops two bridges that claim one session's id from displacing each other for ever.
+
+A bridge that registers normally replaces the one that holds the id. After SWAPS_ALLOWED such swaps within
+WINDOW seconds, the holder stays and newcomers are refused, until a whole window passes with no newcomer.
+"""
 
 from collections import deque
 from typing import Literal
@@ -13,7 +17,7 @@ class FlapGuard:
         self._damped = False
 
     def challenge(self, now: float) -> Literal["replace", "refuse and report", "refuse"]:
-        """A bridge registers while another holds the id. The damping lasts until a window goes by quietly."""
+        """Decides what to do with a bridge that registers while another holds the id."""
         was_damped, earlier = self._damped, self._challenges
         if was_damped:
             self._damped = now - earlier[-1] < WINDOW

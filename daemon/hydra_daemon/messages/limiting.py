@@ -1,4 +1,8 @@
-"""Holds a session to its limits: a warning to the agent, then a stop. What its children spend counts."""
+"""Holds a session to its limits on time, cost and tokens: it warns the agent, and then stops it.
+
+What a session's descendants spend counts against its limits. A budget's *holder* is the session that it was
+given to. When a budget is spent, its holder is stopped with all of its descendants.
+"""
 
 import math
 import time
@@ -17,7 +21,7 @@ _CLOCK_CHECK = 1.0
 
 
 def require_room(fleet: Fleet, session: TrackedSession, launch: LaunchSettings) -> None:
-    """Before a respawn, which would be stopped again at once."""
+    """Raises if a budget is already spent, since a respawned session would be stopped again at once."""
     for holder, budget in _shared_budgets(fleet, session, launch):
         if budget.is_spent and holder is session:
             raise HydraError(f"{session.name} cannot go on: {budget.reason}. Give a higher {budget.flag}.")
@@ -38,6 +42,7 @@ class Limiter:
         await keep_looking(self._session, self._look, "limiting")
 
     async def _look(self) -> float:
+        """Warns or stops the session if that is due. Returns how many seconds the next look can wait."""
         session = self._session
         if session.ended or session.row.wanted != "run":
             return math.inf
@@ -57,7 +62,7 @@ class Limiter:
         session = self._session
         if limit := session.row.time_limit:
             yield session, Budget("phase_budget", time.time() - from_iso(session.created_at), limit)
-        # A run holds those that were spawned for it to its limits, all together.
+        # A run applies its own limits to the sessions that were spawned for it, all together.
         in_a_run = session.row.run and not session.row.first_life
         yield from _shared_budgets(self._fleet, session, None if in_a_run else session.launch)
 
@@ -73,7 +78,7 @@ class Limiter:
 def _shared_budgets(
     fleet: Fleet, session: TrackedSession, launch: LaunchSettings | None
 ) -> Iterator[tuple[TrackedSession, Budget]]:
-    """The session's own under `launch`, and its ancestors', each with the session that it was given to."""
+    """Yields the session's budgets under `launch`, and its ancestors' budgets, each with its holder."""
     holder: TrackedSession | None = session
     while holder:
         if launch:
@@ -83,6 +88,7 @@ def _shared_budgets(
 
 
 def _spending(fleet: Fleet, session: TrackedSession, launch: LaunchSettings) -> list[Budget]:
+    """Returns the budgets that `launch` sets, with what the session and its descendants have spent."""
     if not (launch.max_cost or launch.max_tokens):
         return []
     family = fleet.family(session)

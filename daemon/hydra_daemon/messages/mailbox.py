@@ -1,4 +1,4 @@
-"""Accepts messages for sessions: stored first, or refused."""
+"""Accepts messages for sessions. A message is either stored or refused, and deliverer.py sends it later."""
 
 from collections.abc import Iterable
 
@@ -20,6 +20,7 @@ def check_text(text: str) -> None:
 
 
 def sender_named(initiator: str | None) -> str:
+    """Returns the sender's name for a person's message, which is `user` by default."""
     if (sender := one_line(initiator or "", 80) or "user") == HYDRA:
         raise UsageError(f"The sender {HYDRA!r} is kept for Hydra's own messages. Choose another.")
     return sender
@@ -39,7 +40,11 @@ class Mailbox:
         key: str | None = None,
         capped: bool = True,
     ) -> Message:
-        """Joins the open transaction. Hydra's own word is not `capped`: nobody is there to be refused."""
+        """Stores a message for the session, as part of any open transaction. `key` is an idempotency key.
+
+        A `capped` message is refused if it is empty or too long, or the session has ended or has too many
+        waiting. Hydra's own messages are not capped, since nobody would hear the refusal.
+        """
         self._store.repeats.refuse_if_used(key)
         if capped:
             self._check(session, text)
@@ -53,14 +58,14 @@ class Mailbox:
         return message
 
     def post_once(self, session: TrackedSession, text: str, key: str) -> bool:
-        """Hydra's own word. False if it has been said before."""
+        """Posts a message from Hydra itself. Returns False if one with that key was posted before."""
         is_new = not self._store.repeats.look_up(key)
         if is_new:
             self.post(session, HYDRA, text, key=key, capped=False)
         return is_new
 
     def reply(self, session: TrackedSession, text: str) -> Message:
-        """What a session says in its own thread. It is delivered to nobody."""
+        """Stores what a session says in its own thread. It is delivered to nobody."""
         check_text(text)
         with self._store.transaction():
             message = self._store.messages.add(session.row.thread_id, session.name, text)
@@ -75,11 +80,15 @@ class Mailbox:
     def mark(
         self, session: TrackedSession, ids: Iterable[str], delivery: Delivery, awaited_in: str | None = None
     ) -> None:
-        """Those whose delivery is final stay as they are. `awaited_in` is the epoch that owes a receipt."""
+        """Sets how far the messages' delivery has come, unless it is already final.
+
+        `awaited_in` is the epoch that owes a receipt for them (see delivery.py).
+        """
         self._store.messages.mark(session.id, ids, delivery, awaited_in)
         self._store.on_commit(session.wakeup.announce)
 
     async def collect_receipts(self, session: TrackedSession) -> None:
+        """Marks as received the undelivered messages whose ids appear in the agent's transcript."""
         transcript = await session.read_transcript()
         if transcript and (
             ids := transcript.receipts.intersection(self._store.messages.pending_ids(session.id))

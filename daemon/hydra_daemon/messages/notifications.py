@@ -1,4 +1,7 @@
-"""Tells a person what in the journal needs them.
+"""Notifies a person, through Apprise, of the events in the journal that need them.
+
+Events that come close together are sent as one notification. The number of the last event that was sent is
+stored as a bookmark, so that the next daemon carries on from there.
 
 Each line is made of names and fixed words. An event's own text is never sent, since it may quote a screen.
 The beginning of a question or an answer is added only if HYDRA_NOTIFY_TEXT asks for it.
@@ -27,15 +30,15 @@ from hydra_daemon.task_model import in_words
 log = logging.getLogger(__name__)
 
 _BOOKMARK = "notified"
-_OLD_NEWS = 3600
-_QUIET_WHILE_BLOCKED = 900  # each retry of a blocked agent is blocked anew
+_OLDEST_EVENT = 3600
+_QUIET_WHILE_BLOCKED = 900  # A blocked agent is blocked anew at each retry, and should not notify each time.
 _MOST_LINES = 20
 _LONGEST_QUOTATION = 200
 _EVENTS_A_PAGE = 500
 
 
 class Notifier:
-    """Make it before the sessions are adopted, so that it hears what happened while the daemon was down."""
+    """Make this before the sessions are adopted, so that it sees what happened while the daemon was down."""
 
     def __init__(self, fleet: Fleet, open_questions: OpenQuestions, store: Store, config: LiveConfig) -> None:
         self._fleet = fleet
@@ -58,22 +61,25 @@ class Notifier:
                     await trio.sleep(self._config.current.health_interval)
 
     async def _next_burst(self) -> list[str]:
+        """Waits for an event and for those that follow closely, and returns the lines to send."""
         journal, config = self._store.journal, self._config
         await journal.wakeup.until(lambda: journal.latest() > self._seq)
         if not config.current.notify:
             self._seq = journal.latest()
-            self._mark(None)
+            self._save_bookmark(None)
             return []
-        self._mark(self._bookmark or self._seq)
+        self._save_bookmark(self._bookmark or self._seq)
         await trio.sleep(config.current.notify_window)
-        return self._news()
+        return self._unsent_lines()
 
-    def _news(self) -> list[str]:
+    def _unsent_lines(self) -> list[str]:
         lines: dict[str | None, None] = {}
         while events := self._store.journal.after(self._seq, _EVENTS_A_PAGE):
             self._seq = events[-1].seq
             lines |= {
-                self._with_link(each): None for each in events if from_iso(each.at) > time.time() - _OLD_NEWS
+                self._with_link(each): None
+                for each in events
+                if from_iso(each.at) > time.time() - _OLDEST_EVENT
             }
         return list(filter(None, lines))
 
@@ -86,7 +92,7 @@ class Notifier:
         return f"{line}\n{page}/#/{place}"
 
     def _line(self, event: Event) -> str | None:
-        """None also for what has been put right since."""
+        """Returns the event's line, or None if it needs no person or has been put right since."""
         if event.kind == "run.ended" and not event.task:
             name = event.data.get("name", event.run)
             command = event.data.get("next") or f"hydra runs {name}"
@@ -97,18 +103,13 @@ class Notifier:
             return f"The task {event.task} has ended: {in_words(event.data['counts'])}. See: hydra report"
         if (session := self._fleet.get(event.session_id)) is None:
             return None
-        name, who = session.name, self._introduced(session)
+        name, who = session.name, self._name_with_work(session)
         if event.kind == "question.asked":
-            found = (
-                each
-                for each in self._open_questions.open(session)
-                if each.question_id == event.data["questionId"]
-            )
-            lines = (
-                f"{who} has a question. See: hydra questions {name}{self._quoted(session, e.shown)}"
-                for e in found
-            )
-            return next(lines, None)
+            for question in self._open_questions.open(session):
+                if question.question_id == event.data["questionId"]:
+                    quotation = self._quoted(session, question.shown)
+                    return f"{who} has a question. See: hydra questions {name}{quotation}"
+            return None
         match event.kind, session.state, session.doing.activity:
             case "session.failed", "failed", _:
                 return f"{who} failed{_failure(session)}. See: hydra why {name}"
@@ -118,21 +119,18 @@ class Notifier:
                 return f"{who} needs input. Answer it: hydra attach {name}"
             case "session.blocked", _, "blocked":
                 fault = f" ({session.doing.fault})" if session.doing.fault else ""
-                return self._unless_told(f"{who} is blocked{fault}. See: hydra status {name}")
+                return self._unless_sent_lately(f"{who} is blocked{fault}. See: hydra status {name}")
             case "session.idle", _, _ if self._config.current.notify_turns and not session.row.run:
                 first_line = (session.row.last_answer or "").strip().partition("\n")[0]
                 return f"{name} finished its turn. See: hydra last {name}{self._quoted(session, first_line)}"
         return None
 
-    def _introduced(self, session: TrackedSession) -> str:
+    def _name_with_work(self, session: TrackedSession) -> str:
         row = session.row
-        if row.task or row.run:
-            work = (
-                f"task {row.task}"
-                if row.task
-                else f"run {self._store.runs.name_of(row.run or '') or row.run}"
-            )
-            return f"{session.name}, of the {work},"
+        if row.task:
+            return f"{session.name}, of the task {row.task},"
+        if row.run:
+            return f"{session.name}, of the run {self._store.runs.name_of(row.run) or row.run},"
         return session.name
 
     def _quoted(self, session: TrackedSession, text: str) -> str:
@@ -142,7 +140,7 @@ class Notifier:
             f"\n> {one_line(redact(text[:8000], session.environment, only_secrets=True), _LONGEST_QUOTATION)}"
         )
 
-    def _unless_told(self, line: str) -> str | None:
+    def _unless_sent_lately(self, line: str) -> str | None:
         now = trio.current_time()
         self._told_blocked = {told: until for told, until in self._told_blocked.items() if until > now}
         if line in self._told_blocked:
@@ -159,14 +157,17 @@ class Notifier:
             lines = [*lines[:_MOST_LINES], f"And {len(left_out)} more. See: hydra report"]
         request = apprise_sender.request(urls, title, "\n".join(lines))
         done = await commands.run(apprise_sender.COMMAND, within=apprise_sender.TIME_TO_SEND, stdin=request)
-        self._mark(max(seq, self._bookmark or 0))
+        self._save_bookmark(max(seq, self._bookmark or 0))
         if problems := apprise_sender.problems(done.code if done else None, done.out if done else ""):
             self._store.journal.note("notification.failed", f"HYDRA_NOTIFY: {'; '.join(problems)}")
         else:
             self._store.journal.note("notification.sent", title)
 
-    def _mark(self, seq: int | None) -> None:
-        """Where the next daemon carries on. None while notifications are off: none are owed then."""
+    def _save_bookmark(self, seq: int | None) -> None:
+        """Stores where the next daemon carries on.
+
+        It is None while notifications are off, as none is owed.
+        """
         if seq != self._bookmark:
             self._bookmark = seq
             with suppress(StoreError), self._store.transaction(durable=False):
@@ -174,6 +175,7 @@ class Notifier:
 
 
 def _failure(session: TrackedSession) -> str:
+    """Returns the cause of the session's last exit in brackets, in fixed words only."""
     if (exit := session.last_exit) is None:
         return ""
     code = f"signal {exit.signal}" if exit.signal else exit.exit_code and f"exit code {exit.exit_code}"

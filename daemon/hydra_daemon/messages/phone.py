@@ -1,8 +1,8 @@
-"""Puts open questions on a phone, through ntfy, and takes the taps on their buttons for answers.
+"""Puts open questions on a phone through ntfy, and takes taps on their buttons as answers.
 
-Each button has a secret of its own, stored with its question and dropped when that is settled. So a tap that
-is repeated, made up or late matches nothing. What is owed to the server follows from the stored questions,
-which is how an outage, or a restart, is caught up with.
+Each button has a secret of its own, which is stored with its question and dropped when that is settled. So a
+tap that is repeated, made up or late matches nothing. What must still be published or taken down is worked
+out from the stored questions, so nothing is lost in an outage or a restart.
 """
 
 import hashlib
@@ -30,15 +30,18 @@ from hydra_daemon.store.store import Store
 log = logging.getLogger(__name__)
 
 MOST_BYTES = 2000
-"""A push holds 4,000, with the title and the buttons. Past that, ntfy would cut the text itself."""
+"""The longest text that is sent.
+
+A push holds 4,000 bytes, with the title and the buttons. Past that, ntfy would cut the text itself.
+"""
 _MOST_BUTTONS = 3
 _LONGEST_LABEL = 40
 _LONGEST_PAUSE = 30.0
-_LOOK_AT_THE_SETTINGS = 5.0
+_SETTINGS_POLL_INTERVAL = 5.0
 
 
 def text_of(question: Question, environment: Mapping[str, str]) -> str:
-    """It is `shown`, unless that is too long or holds a secret."""
+    """Returns the question's text for a phone: `shown`, with secrets redacted, and cut if it is too long."""
     text = redact(
         question.shown, {name: visible(value) for name, value in environment.items()}, only_secrets=True
     )
@@ -48,7 +51,7 @@ def text_of(question: Question, environment: Mapping[str, str]) -> str:
 
 
 def buttons_of(question: Question, text: str) -> list[tuple[str, Reply]]:
-    """Nothing can be allowed or chosen that was not shown whole."""
+    """Returns each button's label and reply. Unless `text` is the whole question, it can only be denied."""
     if not question.answerable:
         return []
     offered = []
@@ -73,21 +76,22 @@ class Phone:
         self._fleet = fleet
         self._store = store
         self._config = config
-        self._complaint = ""
+        self._last_failure = ""
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._keep_at, self._owed, self._send)
-            nursery.start_soon(self._keep_at, self._with_buttons, self._listen)
+            nursery.start_soon(self._retry_while, self._unsynced, self._send)
+            nursery.start_soon(self._retry_while, self._with_buttons, self._listen)
 
-    async def _keep_at(
+    async def _retry_while(
         self, work_left: Callable[[], object], work: Callable[[ntfy.Ntfy], Awaitable[None]]
     ) -> None:
+        """Runs `work` on a connection to ntfy whenever there is `work_left`. After a failure it backs off."""
         failures = 0
         while True:
             await self._open_questions.wakeup.until(lambda: self._open_questions.live)
             if not (self._config.reload_quietly().ntfy and work_left()):
-                with trio.move_on_after(_LOOK_AT_THE_SETTINGS):
+                with trio.move_on_after(_SETTINGS_POLL_INTERVAL):
                     await self._open_questions.wakeup.upcoming().wait()
                 continue
             async with trio.open_nursery() as nursery:
@@ -101,36 +105,41 @@ class Phone:
     async def _end_when_not_wanted(
         self, work_left: Callable[[], object], began: Config, scope: trio.CancelScope
     ) -> None:
-        def is_as_it_was(config: Config) -> bool:
+        """Cancels the scope once no work is left, or the settings for ntfy have changed."""
+
+        def is_unchanged(config: Config) -> bool:
             return (config.ntfy, config.ntfy_token) == (began.ntfy, began.ntfy_token)
 
-        while work_left() and is_as_it_was(self._config.reload_quietly()):
-            with trio.move_on_after(_LOOK_AT_THE_SETTINGS):
+        while work_left() and is_unchanged(self._config.reload_quietly()):
+            with trio.move_on_after(_SETTINGS_POLL_INTERVAL):
                 await self._open_questions.wakeup.upcoming().wait()
         scope.cancel()
 
     async def _fails(self, work: Callable[[ntfy.Ntfy], Awaitable[None]]) -> bool:
+        """Connects and runs `work`. Returns whether that failed."""
         try:
             async with ntfy.connected(self._config.current.ntfy, self._config.current.ntfy_token) as server:
                 await work(server)
         except HydraError as error:
-            self._complain(error)
+            self._report_failure(error)
         except Exception:
             log.exception("A fault in talking to ntfy")
         else:
             return False
         return True
 
-    def _complain(self, error: HydraError) -> None:
-        if str(error) != self._complaint:
+    def _report_failure(self, error: HydraError) -> None:
+        """Notes the failure in the journal, unless it is the same as the last."""
+        if str(error) != self._last_failure:
             self._store.journal.note("notification.failed", f"HYDRA_NTFY: {error}")
-        self._complaint = str(error)
+        self._last_failure = str(error)
 
     def _topic(self) -> str:
+        """Returns a digest of the ntfy address, which shows whether a stored question was sent there."""
         return hashlib.sha256(self._config.current.ntfy.encode()).hexdigest()[:16]
 
-    def _owed(self) -> list[StoredQuestion]:
-        """The open ones first."""
+    def _unsynced(self) -> list[StoredQuestion]:
+        """Returns the open questions that are not on the phone, and then the settled ones that still are."""
         live, topic = self._open_questions.live.values(), self._topic()
         unsent = [e for e in live if e.question.status == "open" and (e.phone, e.topic) != ("yes", topic)]
         return unsent + [each for each in live if each.question.status != "open"]
@@ -143,28 +152,27 @@ class Phone:
         ]
 
     async def _send(self, server: ntfy.Ntfy) -> None:
-        while owed := self._owed():
-            question = owed[0].question
+        while unsynced := self._unsynced():
+            question = unsynced[0].question
             try:
-                await (
-                    self._put_up(server, owed[0])
-                    if question.status == "open"
-                    else server.take_down(question.question_id)
-                )
-                self._complaint = ""
-            except ntfy.NeverTaken as error:  # it must not keep the others back
-                self._complain(error)
+                if question.status == "open":
+                    await self._publish(server, unsynced[0])
+                else:
+                    await server.take_down(question.question_id)
+                self._last_failure = ""
+            # A message that the server will never take must not hold back the others.
+            except ntfy.NeverTaken as error:
+                self._report_failure(error)
             latest = self._open_questions.live[question.question_id]
             self._open_questions.save(replace(latest, phone="yes" if question.status == "open" else None))
             if question.status != "open" and self._fleet.get(question.session_id) is None:
                 self._store.questions.delete(question.question_id)
 
-    async def _put_up(self, server: ntfy.Ntfy, stored: StoredQuestion) -> None:
+    async def _publish(self, server: ntfy.Ntfy, stored: StoredQuestion) -> None:
         question, session = stored.question, self._fleet.get(stored.question.session_id)
         text = text_of(question, session.environment if session else {})
-        if (
-            stored.topic != self._topic()
-        ):  # stored first, since a message may arrive although its request fails
+        if stored.topic != self._topic():
+            # The buttons are stored first, since a message may arrive although its request fails.
             offered = buttons_of(question, text)
             buttons = {
                 secrets.token_urlsafe(24): (label, msgspec.to_builtins(reply)) for label, reply in offered

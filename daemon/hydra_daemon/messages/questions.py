@@ -1,7 +1,7 @@
-"""The questions of all sessions: taking note of them, and passing a person's reply on.
+"""Keeps track of the questions that agents ask, such as for a permission, and passes people's replies on.
 
 The agent's own files decide whether a question is open, and the store follows them. So an answer is written
-there first, and a daemon that dies before it has stored that loses nothing.
+to those files first, and a daemon that dies before it has stored the answer loses nothing.
 """
 
 import hashlib
@@ -27,9 +27,9 @@ from hydra_daemon.store.store import Store
 
 log = logging.getLogger(__name__)
 
-_WHILE_OPEN = 2.0
-"""Nothing announces that one of several dialogs was answered in the pane."""
-_OVER = Settlement(1, withdrawn="the agent no longer waits for it")
+_POLL_INTERVAL = 2.0
+"""Open questions are polled, since nothing announces that one of several was answered in the pane."""
+_NO_LONGER_ASKED = Settlement(1, withdrawn="the agent no longer waits for it")
 _ASKS = {"permission": "asks permission for", "choice": "has a question", "plan": "has a plan to approve"}
 
 
@@ -37,40 +37,42 @@ class OpenQuestions:
     def __init__(self, store: Store) -> None:
         self.wakeup = Wakeup()
         self.live = {each.question.question_id: each for each in store.questions.live()}
-        """By id: those that are open, or still on a phone."""
+        """The questions that are open, or settled but still on a phone, by id."""
         self._store = store
 
     def open(self, session: TrackedSession | None = None) -> list[Question]:
-        """Oldest first."""
+        """Returns the open questions of the session, or of all sessions, oldest first."""
         found = (each.question for each in self.live.values() if each.question.status == "open")
         return sorted(
             (e for e in found if session is None or e.session_id == session.id), key=lambda e: e.asked_at
         )
 
     async def attend(self, session: TrackedSession) -> None:
+        """Follows the session's questions, for as long as the session exists."""
+
         async def look() -> float:
-            return _WHILE_OPEN if not self.catch_up(session) or session.questions else math.inf
+            return _POLL_INTERVAL if not self.catch_up(session) or session.questions else math.inf
 
         await keep_looking(session, look, "following the questions of")
 
     def catch_up(self, session: TrackedSession) -> bool:
-        """False if that has to be tried again."""
+        """Brings the store into line with the agent's files. Returns False if that has to be tried again."""
         if (found := session.observer.questions.look()) is None:
             return False
         try:
-            self._follow(session, {_id_of(session, each.key): each for each in found})
+            self._reconcile(session, {_id_of(session, each.key): each for each in found})
         except StoreError as error:
             log.error("The questions of %s wait for the database. %s", session.name, error)
             return False
         return True
 
-    def _follow(self, session: TrackedSession, present: dict[str, AgentQuestion]) -> None:
+    def _reconcile(self, session: TrackedSession, present: dict[str, AgentQuestion]) -> None:
         for question in self.open(session):
             if question.question_id not in present:
-                self._settle(self.live[question.question_id], _OVER, session)
+                self._settle(self.live[question.question_id], _NO_LONGER_ASKED, session)
         for question_id, asked in present.items():
             stored = self.live.get(question_id) or self._store.questions.get(question_id)
-            stored = stored or self._enter(question_id, asked, session)
+            stored = stored or self._add(question_id, asked, session)
             if asked.settlement:
                 if stored.question.status == "open":
                     self._settle(stored, asked.settlement, session)
@@ -78,6 +80,7 @@ class OpenQuestions:
         session.show_questions(tuple(each.question_id for each in self.open(session)))
 
     def answer(self, session: TrackedSession, question_id: str, reply: Reply, by: str) -> Question:
+        """Passes the reply to the agent, and raises if the question was settled first."""
         self.catch_up(session)
         stored = require_open(self._store.questions.get(question_id), question_id)
         was_first = session.observer.questions.answer(stored.key, reply, by)
@@ -85,13 +88,14 @@ class OpenQuestions:
         if not was_first:
             require_open(self._store.questions.get(question_id), question_id)
             raise HydraError(f"{question_id} has just been settled. Nothing was passed on.")
-        # From what is known here, since the store may be full, and the agent has its answer all the same.
+        # The result is not read from the store, since the disk may be full and the agent has its answer all
+        # the same.
         return replace(
             stored.question, status="answered", answer=str(reply), answered_by=by, answered_at=iso()
         )
 
     def save(self, stored: StoredQuestion) -> None:
-        def take() -> None:
+        def update_memory() -> None:
             if stored.is_live:
                 self.live[stored.question.question_id] = stored
             else:
@@ -100,9 +104,9 @@ class OpenQuestions:
 
         with self._store.transaction():
             self._store.questions.save(stored)
-            self._store.on_commit(take)
+            self._store.on_commit(update_memory)
 
-    def _enter(self, question_id: str, asked: AgentQuestion, session: TrackedSession) -> StoredQuestion:
+    def _add(self, question_id: str, asked: AgentQuestion, session: TrackedSession) -> StoredQuestion:
         question = question_of(
             asked, question_id, session=session.name, session_id=session.id, task=session.row.task
         )
@@ -117,7 +121,7 @@ class OpenQuestions:
     def _settle(self, stored: StoredQuestion, how: Settlement, session: TrackedSession) -> None:
         settled = partial(replace, stored.question, answered_at=iso())
         if how.withdrawn:
-            # A stop ends the hook before the agent, which looks like a No in the pane.
+            # A stop ends the question's hook before the agent, which would look like a No given in the pane.
             why = "its agent was stopped" if session.row.wanted != "run" else how.withdrawn
             question, text = settled(status="withdrawn", reason=why), f"withdrawn: {why}"
         else:
@@ -177,11 +181,12 @@ def require_open(stored: StoredQuestion | None, question_id: str) -> StoredQuest
     if stored is None:
         raise HydraError(f"There is no question {one_line(question_id, 80)!r}. See `hydra questions`.")
     if (question := stored.question).status != "open":
-        raise HydraError(f"{fate_of(question)} Nothing was passed on.")
+        raise HydraError(f"{describe_settlement(question)} Nothing was passed on.")
     return stored
 
 
-def fate_of(question: Question) -> str:
+def describe_settlement(question: Question) -> str:
+    """Says how a question that is no longer open was answered or withdrawn."""
     if question.status == "withdrawn":
         return f"{question.question_id} was withdrawn: {question.reason}."
     answer = one_line(question.answer or "")

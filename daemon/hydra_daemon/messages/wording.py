@@ -1,4 +1,4 @@
-"""Messages, as an agent is shown them."""
+"""Formats messages as an agent is shown them."""
 
 from hydra_daemon.base.text import well_formed
 from hydra_daemon.base.times import iso
@@ -8,9 +8,11 @@ from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.messages import HYDRA, Stored
 
 WANTS_FINAL_ANSWER = {"wants": "final_answer"}
+"""The metadata of a message whose sender waits for the turn's final answer, and not for a `reply`."""
 
 
 def meta_of(stored: Stored, session: TrackedSession) -> dict[str, str]:
+    """Returns the metadata that a bridge is sent with the message."""
     message = stored.message
     return {
         "chat_id": session.row.thread_id,
@@ -23,7 +25,10 @@ def meta_of(stored: Stored, session: TrackedSession) -> dict[str, str]:
 
 
 def inline_text(message: Message, session: TrackedSession, *, for_an_argument: bool = False) -> str:
-    """The text itself or, where that is too long for a model to be handed, a line that names its file."""
+    """Returns the message's text or, if that is too long to hand to a model, a line that names its file.
+
+    A text that goes into a command's argument also needs a file if it holds a NUL.
+    """
     content = well_formed(message.text).encode()
     if len(content) <= LONGEST_INLINE and not (for_an_argument and b"\0" in content):
         return content.decode()
@@ -36,10 +41,11 @@ def inline_text(message: Message, session: TrackedSession, *, for_an_argument: b
 
 
 def fitting(messages: list[Message]) -> int:
-    """How many of them, from the first, can be shown together."""
+    """Returns how many of the messages, from the first, can be shown together. The first always can."""
     room = LONGEST_INLINE
     for count, message in enumerate(messages):
         size = len(message.text.encode(errors="surrogatepass"))
+        # A message's heading takes about 200 bytes, and so does the line that stands in for a long text.
         room -= 200 + (size if size <= LONGEST_INLINE else 200)
         if room < 0:
             return max(count, 1)
@@ -47,6 +53,7 @@ def fitting(messages: list[Message]) -> int:
 
 
 def history(messages: list[Message], session: TrackedSession) -> str:
+    """Returns the messages as `fetch_messages` shows them."""
     return "\n".join(
         f"[{message.at}] {message.sender}: {inline_text(message, session)}  (id: {message.message_id})"
         for message in messages
@@ -54,7 +61,10 @@ def history(messages: list[Message], session: TrackedSession) -> str:
 
 
 def as_one_text(batch: list[Stored], session: TrackedSession, *, for_an_argument: bool = False) -> str:
-    """All in one, because an inbox drops a burst. No text can forge its own end: the id is drawn later."""
+    """Returns the batch as one text, since an inbox drops a burst of separate ones.
+
+    No message can forge its own end line, because its id is drawn after its text is written.
+    """
     parts = [
         f"[Hydra message {message.message_id} from {message.sender}]\n"
         f"{inline_text(message, session, for_an_argument=for_an_argument)}\n[end of {message.message_id}]"

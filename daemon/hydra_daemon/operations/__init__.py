@@ -1,1 +1,1 @@
-"""Every use case, once: the handlers of the operations that `api` lists."""
+"""The handlers of the operations that `api` lists. Commands, the page and agents' tools all share them."""

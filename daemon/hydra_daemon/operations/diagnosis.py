@@ -36,7 +36,7 @@ class DiagnosisOperations:
     async def postmortem(self, _: Caller, params: OfLife) -> Postmortem:
         session, screen = self.fleet.find(params.name), ""
         if session.doing.activity in TROUBLE and session.pane:
-            with suppress(HydraError):  # the rest does not depend on tmux
+            with suppress(HydraError):  # The rest of the report does not depend on tmux.
                 screen = await self.panes.screen(session)
         exits = self.stored.exits(session.id)
         known = (session.row, session.launch, session.files, session.ledger, exits)

@@ -1,4 +1,9 @@
-"""Who is asking, and which handler answers. Commands and agents' tools both come through here."""
+"""Finds the handler of an operation, and represents whoever called it.
+
+People's commands and agents' tools both come through here. A handler is a method marked
+`@handles(table.NAME)`, which takes a Caller and the operation's params. A handler that changes something does
+any slow work inside `caller.preparing()`, and then stores the change with `caller.accept()`.
+"""
 
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -18,13 +23,13 @@ Group = TypeVar("Group")
 
 
 class Caller:
-    """A person, or a program of theirs, on one connection. An agent's call has a subclass, in toolbox.py."""
+    """A person, or their program, on one connection. toolbox.py has the subclass for an agent's call."""
 
     def __init__(self, store: Store, peer: Peer, session: TrackedSession | None = None) -> None:
         self.peer = peer
         self._store = store
         self._session = session
-        self._turn = trio.Lock()
+        self._order = trio.Lock()
         self._slow_preparations: set[trio.CancelScope] = set()
 
     @property
@@ -33,23 +38,24 @@ class Caller:
 
     @property
     def agent(self) -> TrackedSession:
+        """The session of the agent that is calling."""
         assert self._session, "only for an operation that people are not offered"
         return self._session
 
     def accept(self, act: Callable[[], R]) -> R:
-        """The one transaction in which a request is stored. Its effects follow the commit."""
+        """Runs `act` in the one transaction that stores the request. Its effects follow the commit."""
         with self._store.transaction():
             return act()
 
     @asynccontextmanager
     async def preparing(self, *, slow: bool = False) -> AsyncIterator[None]:
-        """Around the work that leads up to `accept`.
+        """Wraps the work that leads up to `accept`.
 
-        The caller's later requests wait for it, so that all are accepted in their order. A `slow` one, as
-        with a set-up, holds up nothing, and is called off if the caller goes away.
+        The caller's later requests wait for this work, so that all are accepted in their order. Work that is
+        `slow`, such as a set-up, holds up no other request, and is cancelled if the caller goes away.
         """
         if not slow:
-            async with self._turn:
+            async with self._order:
                 yield
             return
         with trio.CancelScope() as scope:
@@ -62,10 +68,12 @@ class Caller:
             raise HydraError("Called off, since nobody is waiting for the answer. Nothing was started.")
 
     async def await_turn(self) -> None:
-        async with self._turn:
+        """Waits until the caller's earlier requests have been accepted, apart from the slow ones."""
+        async with self._order:
             pass
 
     def leave(self) -> None:
+        """Cancels the caller's slow requests, since nobody is waiting for their answers any more."""
         for scope in self._slow_preparations:
             scope.cancel()
 
@@ -78,7 +86,7 @@ Handler = Callable[[Group, Caller, P], R | Awaitable[R]]
 
 
 def handles(operation: Operation[P, R]) -> Callable[[Handler[Group, P, R]], Handler[Group, P, R]]:
-    """Marks a method as the handler. Plain ones run in order, and async ones side by side."""
+    """Marks a method as the operation's handler. Plain handlers run in order, and async ones side by side."""
 
     def mark(method: Handler[Group, P, R]) -> Handler[Group, P, R]:
         vars(method)["operation"] = operation
@@ -89,7 +97,7 @@ def handles(operation: Operation[P, R]) -> Callable[[Handler[Group, P, R]], Hand
 
 class Dispatcher:
     def __init__(self, *groups: object) -> None:
-        """Between them, the methods of `groups` handle each operation of the table once."""
+        """Collects the marked methods of `groups`, which must handle each operation exactly once."""
         marked = [
             (method.operation.name, getattr(group, name))
             for group in groups
@@ -105,6 +113,6 @@ class Dispatcher:
         return inspect.iscoroutinefunction(self._handlers.get(name))
 
     def begin(self, operation: Operation[P, R], caller: Caller, params: P) -> Any:
-        """The result or, if the operation `takes_time`, an awaitable of it."""
+        """Calls the handler. Returns its result or, if the operation `takes_time`, an awaitable of it."""
         assert caller.rank in operation.callers
         return self._handlers[operation.name](caller, params)

@@ -1,4 +1,4 @@
-"""Operations on messages, threads and idempotency keys, for people. Agents' are in talking.py."""
+"""Operations on messages, threads and idempotency keys, for people. The agents' tools are in talking.py."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,6 +39,8 @@ class MessageOperations:
 
     @handles(table.DELIVER)
     async def deliver(self, caller: Caller, params: Deliver) -> Posted | Run:
+        """Sends a message to a session. A message to a run is an addition to that run's topic."""
+
         def amend() -> Run:
             run = self.runs.amend(params.session, params.message)
             self.store.repeats.claim(params.idempotency_key, runId=run.run_id)
@@ -51,7 +53,7 @@ class MessageOperations:
         sender = sender_named(params.initiator)
         message = self.mailbox.post(session, sender, params.message, key=params.idempotency_key)
         if params.wait:
-            message = await self._once_final(message.message_id, params)
+            message = await self._wait_for_delivery(message.message_id, params)
         return Posted(
             **asdict(message),
             session_id=session.id,
@@ -64,7 +66,7 @@ class MessageOperations:
     @handles(table.MESSAGE)
     async def message(self, _: Caller, params: OfMessage) -> Message:
         message = self._find(params.message_id)
-        return await self._once_final(message.message_id, params) if params.wait else message
+        return await self._wait_for_delivery(message.message_id, params) if params.wait else message
 
     @handles(table.THREAD)
     async def thread(self, _: Caller, params: Thread) -> list[Message]:
@@ -90,7 +92,7 @@ class MessageOperations:
         return caller.accept(lambda: KeyCleared(params.key, self.store.repeats.clear(params.key)))
 
     def _page(self, read: Callable[[int, int], list[Message]], after: int, limit: int) -> list[Message]:
-        """As many as fit a frame."""
+        """Returns up to `limit` messages after the number `after`, and no more than fit in a frame."""
         page: list[Message] = []
         room = _ROOM_FOR_MESSAGES
         while more := read(page[-1].seq if page else after, limit - len(page)):
@@ -106,7 +108,8 @@ class MessageOperations:
             return message
         raise HydraError(f"There is no message {one_line(message_id)!r}. Its session may have been removed.")
 
-    async def _once_final(self, message_id: str, params: Waiting) -> Message:
+    async def _wait_for_delivery(self, message_id: str, params: Waiting) -> Message:
+        """Returns the message once its delivery is final. It raises if the session or the time ends first."""
         session = self.fleet.get(self.store.messages.recipient_of(message_id))
         with at_most(params.timeout):
             if session:

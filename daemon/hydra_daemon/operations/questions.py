@@ -1,4 +1,4 @@
-"""Operations on agents' questions and final answers. An agent has no tool to answer with."""
+"""Operations on agents' questions and final answers. Only a person may answer a question."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from hydra_daemon.errors import HydraError, TimedOut
 from hydra_daemon.messages import replies
 from hydra_daemon.messages.answers import Answers
 from hydra_daemon.messages.mailbox import Mailbox, sender_named
-from hydra_daemon.messages.questions import OpenQuestions, fate_of, require_open
+from hydra_daemon.messages.questions import OpenQuestions, describe_settlement, require_open
 from hydra_daemon.messages.wording import WANTS_FINAL_ANSWER
 from hydra_daemon.model import Answer, Question
 from hydra_daemon.operations.dispatch import Caller, handles
@@ -42,29 +42,29 @@ class QuestionOperations:
     async def last(self, _: Caller, call: params.Last) -> Answer:
         session = self.fleet.find(call.name)
         if call.wait or call.message_id:
-            return await self._awaited(session, call.message_id, call.timeout)
+            return await self._wait_for_answer(session, call.message_id, call.timeout)
         if answer := await self.answers.latest(session):
             return answer
         raise HydraError(f"{session.name} has given no answer yet. Its screen: `hydra peek {session.name}`.")
 
     @handles(table.ASK)
     async def ask(self, _: Caller, call: params.Ask) -> Answer:
-        session = _with_a_voice(self.fleet.find(call.name))
+        session = _require_bridge(self.fleet.find(call.name))
         meta = WANTS_FINAL_ANSWER if session.kind.has_conversations else None
         sent = self.mailbox.post(
             session, sender_named(call.initiator), call.message, meta=meta, key=call.idempotency_key
         )
         return (
-            await self._awaited(session, sent.message_id, call.timeout)
+            await self._wait_for_answer(session, sent.message_id, call.timeout)
             if call.wait
             else Answer(**asdict(sent))
         )
 
-    async def _awaited(
+    async def _wait_for_answer(
         self, session: TrackedSession, message_id: str | None, seconds: float | None
     ) -> Answer:
         with at_most(seconds):
-            return await self.answers.to(_with_a_voice(session), message_id)
+            return await self.answers.to(_require_bridge(session), message_id)
         raise TimedOut(
             f"After {spoken(seconds or 0)}, {in_words(session)}. Read on: `hydra last {session.name} --wait`."
         )
@@ -76,6 +76,7 @@ class QuestionOperations:
         name = call.name
         if name and self._is_an_id(name):
             return [self._by_id(name)]
+        # Without a name every question is listed. A run's name stands for all of its sessions.
         if name is None:
             sessions = [each for each in self.fleet if each.questions]
         elif not self.fleet.named(name) and self.store.holds_name(name):
@@ -92,7 +93,7 @@ class QuestionOperations:
     @handles(table.APPROVE)
     async def approve(self, caller: Caller, call: params.Approve) -> Question:
         return await self._reply(
-            caller, call.question_id, lambda it: replies.approval(it, always=call.always)
+            caller, call.question_id, lambda question: replies.approval(question, always=call.always)
         )
 
     @handles(table.DENY)
@@ -101,10 +102,14 @@ class QuestionOperations:
 
     @handles(table.ANSWER)
     async def answer(self, caller: Caller, call: params.AnswerQuestion) -> Question:
-        return await self._reply(caller, call.question_id, lambda it: replies.answer(it, call.answers))
+        return await self._reply(
+            caller, call.question_id, lambda question: replies.answer(question, call.answers)
+        )
 
     async def _reply(self, caller: Caller, name: str, reply_to: Callable[[Question], Reply]) -> Question:
-        question = self._meant_by(name)  # at once, so that NAME cannot come to mean a later question
+        # The question is found before any wait, so that a session's name cannot come to mean a later
+        # question.
+        question = self._find_question(name)
         await self._require_a_person(caller)
         require_open(self.store.questions.get(question.question_id), question.question_id)
         if not question.answerable:
@@ -115,7 +120,8 @@ class QuestionOperations:
     def _is_an_id(self, name: str) -> bool:
         return bool(re.fullmatch("q-[0-9a-f]+|[0-9a-f]{10}", name)) and not self.fleet.named(name)
 
-    def _meant_by(self, name: str) -> Question:
+    def _find_question(self, name: str) -> Question:
+        """Returns the question with that id, or the only open question of the session with that name."""
         if self._is_an_id(name):
             return self._by_id(name)
         session = self.fleet.find(name)
@@ -124,7 +130,9 @@ class QuestionOperations:
             case [question]:
                 return question
             case [] if latest := self.store.questions.latest_of(session.id):
-                raise HydraError(f"{session.name} has no open question. {fate_of(latest.question)}")
+                raise HydraError(
+                    f"{session.name} has no open question. {describe_settlement(latest.question)}"
+                )
             case []:
                 raise HydraError(f"{session.name} has no open question. See `hydra status {session.name}`.")
             case several:
@@ -132,6 +140,7 @@ class QuestionOperations:
                 raise HydraError(f"{session.name} has {len(several)} questions: {ids}. Name one of them.")
 
     def _by_id(self, question_id: str) -> Question:
+        """Returns the question, brought up to date. For an open one, the beginning of its id is enough."""
         question_id = f"q-{question_id.removeprefix('q-')}"
         question_id = begun_by(question_id, self.open_questions.live) or question_id
         if (stored := self.store.questions.get(question_id)) and (
@@ -142,6 +151,7 @@ class QuestionOperations:
         return (stored or require_open(None, question_id)).question
 
     async def _require_a_person(self, caller: Caller) -> None:
+        """Raises if the caller descends from the daemon, a loop or an agent, or carries Hydra's mark."""
         origin = await trio.to_thread.run_sync(caller.peer.origin)
         if origin is None:
             raise HydraError(
@@ -155,7 +165,7 @@ class QuestionOperations:
             )
 
 
-def _with_a_voice(session: TrackedSession) -> TrackedSession:
+def _require_bridge(session: TrackedSession) -> TrackedSession:
     if not session.reads_messages:
         raise HydraError(
             f"{session.name} has no bridge, so it gives no answers. Its screen: `hydra peek {session.name}`."

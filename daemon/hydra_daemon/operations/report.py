@@ -1,4 +1,8 @@
-"""The morning's page: what needs a person, what has landed, what it cost, and what to do next."""
+"""Builds `hydra report`: what needs a person, what has landed, what it cost, and what to do next.
+
+Tasks make their own items (tasks/reporting.py). This module adds items for plans' branches, for runs that
+belong to no task, and for sessions that belong to no run, and sorts them all into the report's sections.
+"""
 
 import os
 import re
@@ -42,30 +46,36 @@ class ReportOperations:
     @handles(table.REPORT)
     async def report(self, _: Caller, params: AskForReport) -> Report:
         since = iso(moment_of("24h" if params.since is None else params.since, time.time()))
-        items, usage = await self.editor.read(lambda it: (list(items_of(it, since)), usage_since(it, since)))
+        items, usage = await self.editor.read(
+            lambda viewer: (list(items_of(viewer, since)), usage_since(viewer, since))
+        )
         items += (*await self._of_plans(), *await self._of_runs(since), *self._of_sessions(since))
         for session in self.fleet:
-            if (session.row.ended_at or since) >= since and not self._is_a_tasks(session):
+            if (session.row.ended_at or since) >= since and not self._works_for_a_task(session):
                 usage += Usage(session.row.cost_usd, session.tokens or None, session.row.partial)
         found = {
             section: [item for place, item in items if place == section] for section in get_args(Section)
         }
         commands = (each.next for section in ("needs_person", "ready_to_land") for each in found[section])
-        next_ones = list(dict.fromkeys(filter(None, commands)))
-        return Report(since, **found, cost_usd=usage.cost_usd, partial=usage.partial, next=next_ones)
+        next_commands = list(dict.fromkeys(filter(None, commands)))
+        return Report(since, **found, cost_usd=usage.cost_usd, partial=usage.partial, next=next_commands)
 
-    def _is_a_tasks(self, session: TrackedSession) -> bool:
+    def _works_for_a_task(self, session: TrackedSession) -> bool:
         parent = self.fleet.get(session.row.parent)
-        return bool(session.row.task) or (parent is not None and self._is_a_tasks(parent))
+        return bool(session.row.task) or (parent is not None and self._works_for_a_task(parent))
 
     async def _of_plans(self) -> list[tuple[Section, ReportItem]]:
+        """Returns an item for each plan's branch that has notes for a person."""
         items: list[tuple[Section, ReportItem]] = []
         for plan in self.changes.plan_branches():
             task = self.editor.board.graph.nodes.get(plan.plan or "")
             if task and plan.ready and (notes := await notes_on(plan, os.environ)):
-                look = f"git log {plan.branch}"
+                command = f"git log {plan.branch}"
                 items.append(
-                    ("needs_person", ReportItem("task", task.name, task.title, "\n".join(notes), None, look))
+                    (
+                        "needs_person",
+                        ReportItem("task", task.name, task.title, "\n".join(notes), None, command),
+                    )
                 )
         return items
 
@@ -75,23 +85,21 @@ class ReportOperations:
             is_recent = max(brief.ended_at or since, brief.landed.at if brief.landed else "") >= since
             if is_recent and not brief.task and self.runs.look_up(brief.run_id):
                 run = self.runs.get(brief.run_id)
-                section, text = _place_of(run)
+                section, text = _section_and_text_of(run)
                 name = run.name or run.run_id
                 items.append((section, ReportItem("run", name, brief.topic, text, run.cost_usd, run.next)))
                 await trio.lowlevel.checkpoint()
         return items
 
     def _of_sessions(self, since: str) -> Iterator[tuple[Section, ReportItem]]:
+        """Yields an item for each session outside a run that needs a person, or has lately failed."""
         for session in (each for each in self.fleet if not each.row.run):
             name, doing = self.fleet.handle(session), session.doing
+            has_failed = session.state == "failed" or session.row.limit_reached
             if doing.activity == "needs_input" or (doing.activity == "blocked" and doing.fault == "auth"):
-                text, command = (
-                    f"it {activity_in_words(doing.activity, doing.detail)}",
-                    session.how_to_attend,
-                )
-            elif (session.state == "failed" or session.row.limit_reached) and (
-                session.row.ended_at or ""
-            ) >= since:
+                text = f"it {activity_in_words(doing.activity, doing.detail)}"
+                command = session.how_to_attend
+            elif has_failed and (session.row.ended_at or "") >= since:
                 text, command = session.ending(), f"hydra why {name}"
             else:
                 continue
@@ -99,7 +107,7 @@ class ReportOperations:
             yield "needs_person", ReportItem("session", name, title, text, session.row.cost_usd, command)
 
 
-def _place_of(run: Run) -> tuple[Section, str | None]:
+def _section_and_text_of(run: Run) -> tuple[Section, str | None]:
     if run.outcome is None:
         is_asking = (run.next or "").startswith(("hydra attach", "hydra questions"))
         return "needs_person" if is_asking else "under_way", run.waiting_on or run.phase
@@ -111,7 +119,7 @@ def _place_of(run: Run) -> tuple[Section, str | None]:
 
 
 def moment_of(given: str | float, now: float) -> float:
-    """So long ago, the last time that the clock read so, or that date."""
+    """Returns the moment that the text names: `12h` ago, the latest `22:00`, or a date."""
     text = str(given).strip()
     with suppress(ValueError):
         return now - parse_duration(text)

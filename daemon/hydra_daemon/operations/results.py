@@ -86,6 +86,7 @@ class ResultOperations:
         return self.board.graph.task_of(record.task, record.id)
 
     def find(self, name: str) -> TrackedSession | StoredTask | Record | Change:
+        """Returns the session, task, run or worktree with that name, looked for in that order."""
         if found := self.fleet.named(name) or self.board.graph.look_up(name):
             return found
         if run_id := self.runs.look_up(name):
@@ -93,19 +94,23 @@ class ResultOperations:
         return self.worktrees.named(name) or self.fleet.find(name)
 
     async def _work_of(self, params: Diff | Land) -> StoredTask | Record | Change:
-        """What a run or a task is making is theirs, by whatever name, so that their rules hold."""
+        """Returns the task, run or change whose work is meant.
+
+        Work that a run or a task is making belongs to it, even when it is named by its session or its
+        worktree, so that the run's or the task's rules still hold.
+        """
         await follow_move(self.worktrees.records, (params.env or {}).get("PWD"), params.env or {})
         found = self.find(params.name)
-        work = found if isinstance(found, StoredTask | Record) else self._behind(found)
+        work = found if isinstance(found, StoredTask | Record) else self._run_or_change_of(found)
         return (self._task_of(work) if isinstance(work, Record) else None) or work
 
-    def _behind(self, found: TrackedSession | Change) -> Record | Change:
+    def _run_or_change_of(self, found: TrackedSession | Change) -> Record | Change:
         change = found if isinstance(found, Change) else self.worktrees.of(found)
         if change and change.worktree and (record := self.runs.at_work_in(change.worktree)):
             return record
         run_id = found.row.run if isinstance(found, TrackedSession) else None
         record = self.runs.stored(run_id or (change.run if change else None))
-        # What is left in its worktree after the landing goes by the worktree's own name.
+        # Once a run has landed, what is left in its worktree goes by the worktree's own name.
         if record and not (record.landed and isinstance(found, Change)):
             return record
         if change is None:

@@ -45,7 +45,7 @@ class RunOperations:
         return runner.view()
 
     @handles(table.CONTINUE_RUN)
-    async def go_on(self, caller: Caller, params: ContinueRun) -> Run:
+    async def continue_run(self, caller: Caller, params: ContinueRun) -> Run:
         wire.check_size(params.hint or "", "hint")
         await follow_move(self.changes, (params.env or {}).get("PWD"), params.env or {})
         async with self.runs.ended(params.run_id) as record:
@@ -86,6 +86,7 @@ class RunOperations:
 
     @handles(table.ADVANCE)
     def advance(self, caller: Caller, call: Advance) -> str:
+        """Ends the agent's turn, unless the run has additions that this agent has not been told yet."""
         wire.check_size(call.content, "turn's content")
         runner, role = self.runs.part_of(caller.agent)
         if additions := runner.take_unheard_additions(role):
@@ -106,6 +107,10 @@ class RunOperations:
     async def _start(
         self, caller: Caller, params: StartRun, base: LaunchSettings | None, answer: Callable[[Runner], R]
     ) -> R:
+        """Starts a run. `answer` makes the result inside the transaction, so that a tool's is stored too.
+
+        `base` holds the launch settings that the run inherits when an agent asks for it.
+        """
         async with caller.preparing():
             plan = await off_the_loop(lambda: plan_run(params, self.protocols))
             async with self.starter.preparing(plan, params, base) as start:

@@ -44,7 +44,7 @@ class SessionOperations:
         if params.after is not None:
             sessions = sessions[sessions.index(self.fleet.find(params.after)) + 1 :]
         listed = [each for each in sessions if params.ended or each.is_listed]
-        views = await self._placed(listed[: params.limit])
+        views = await self._views_with_branches(listed[: params.limit])
         if params.usage:
             await self.usage.fill_in(views)
         return views
@@ -62,7 +62,7 @@ class SessionOperations:
             await session.read_transcript()
         self.open_questions.catch_up(session)
         question = next(iter(self.open_questions.open(session)), None)
-        [view] = await self._placed([session])
+        [view] = await self._views_with_branches([session])
         view.question = question
         if launch := session.launch:
             view.prompt, view.prompt_on_resume = launch.prompt, session.kind.prompt_on_resume(launch.profile)
@@ -114,17 +114,18 @@ class SessionOperations:
         await child.stopped()
         return f"killed session {child.id}"
 
-    async def _placed(self, sessions: list[TrackedSession]) -> list[Session]:
-        """Their views, each with its repository and branch."""
+    async def _views_with_branches(self, sessions: list[TrackedSession]) -> list[Session]:
+        """Returns the sessions' views, each with the repository and branch of its directory."""
         views = [self.fleet.view(each) for each in sessions]
         folders = [each.observer.directory() or each.row.cwd for each in sessions]
-        with suppress(Stuck), trio.move_on_after(1):  # a mount that hangs must not hold up a list
+        with suppress(Stuck), trio.move_on_after(1):  # A mount that hangs must not hold up the list.
             places = await off_the_loop(lambda: {each: place_of(each) for each in set(folders) if each})
             for view, folder in zip(views, folders, strict=True):
                 view.repository, view.branch = places.get(folder or "", (None, None))
         return views
 
     def _child(self, caller: Caller, reference: str) -> TrackedSession:
+        """Returns the named session, which must be a child of the calling agent."""
         if (child := self.fleet.kin(caller.agent, reference)) is caller.agent:
             raise HydraError("that is this session, not one of its own children.")
         return child

@@ -1,4 +1,9 @@
-"""Sessions whose worktrees are being set up with nobody waiting, and those whose set-up has failed."""
+"""Operations that spawn a session in a worktree without making the caller wait for its set-up.
+
+The set-up runs in the background, and is listed under its idempotency key until the session has started. A
+set-up that fails stays listed with its failure. The list is stored, so a new daemon shows an interrupted
+set-up as failed.
+"""
 
 import logging
 import secrets
@@ -29,7 +34,7 @@ _INTERRUPTED = "The daemon stopped during the set-up, so nothing was started."
 _FAILURES_KEPT = 50
 
 
-class _StoredSetUp(msgspec.Struct):
+class _StoredSetUps(msgspec.Struct):
     set_ups: list[SetUp]
     version: Literal[1] = 1
 
@@ -44,7 +49,7 @@ class SetUpOperations:
         stored = store.remembered("set_ups")
         self._listed = {
             each.key: replace(each, failure=each.failure or _INTERRUPTED)
-            for each in (load(stored, _StoredSetUp).set_ups if stored else ())
+            for each in (load(stored, _StoredSetUps).set_ups if stored else ())
             if not store.repeats.look_up(each.key)
         }
 
@@ -56,7 +61,9 @@ class SetUpOperations:
         if key in self._under_way:
             raise UsageError(f"The set-up {one_line(key, 80)} is under way already. Nothing was done again.")
         self._under_way[key] = trio.CancelScope()
-        set_up: SetUp = await self._nursery.start(self._carry_out, replace(params, idempotency_key=key), key)
+        set_up: SetUp = await self._nursery.start(
+            self._set_up_and_spawn, replace(params, idempotency_key=key), key
+        )
         return set_up
 
     @handles(table.SET_UPS)
@@ -73,19 +80,23 @@ class SetUpOperations:
         self._forget(params.key)
         return Nothing()
 
-    async def _carry_out(self, params: Spawn, key: str, task_status: trio.TaskStatus[SetUp]) -> None:
-        """Until the worktree is reserved, a refusal goes to the one who asked."""
+    async def _set_up_and_spawn(self, params: Spawn, key: str, task_status: trio.TaskStatus[SetUp]) -> None:
+        """Runs the set-up, and starts the session.
+
+        An error before the worktree is reserved goes to the caller. A later one is recorded in the list.
+        """
         set_up: SetUp | None = None
 
         def list_it(name: str) -> None:
             nonlocal set_up
             asked = {k: v for k, v in msgspec.to_builtins(params).items() if k != "env" and v is not None}
-            self._note("begun", set_up := SetUp(key, name, asked, iso()))
+            self._record("begun", set_up := SetUp(key, name, asked, iso()))
             task_status.started(set_up)
 
         try:
             with self._under_way[key]:
-                nobody = Caller(self._store, Peer())  # who cannot go away
+                # This caller never disconnects, so nothing but `cancel` calls the set-up off.
+                nobody = Caller(self._store, Peer())
                 await self._spawning.start(nobody, params, once_reserved=list_it)
             if set_up is None:
                 raise HydraError("The set-up was cancelled. Nothing was started.")
@@ -95,22 +106,22 @@ class SetUpOperations:
                 raise
             if not isinstance(error, HydraError):
                 log.exception("A fault in a set-up")
-            self._note("failed", replace(set_up, failure=str(error) or repr(error)))
+            self._record("failed", replace(set_up, failure=str(error) or repr(error)))
         finally:
             del self._under_way[key]
             self._wakeup.announce()
 
-    def _note(self, news: str, set_up: SetUp) -> None:
+    def _record(self, event: str, set_up: SetUp) -> None:
         self._listed[set_up.key] = set_up
         for old in [each for each in self._listed.values() if each.failure][:-_FAILURES_KEPT]:
             del self._listed[old.key]
         self._save()
-        self._store.journal.note(f"set_up.{news}", f"the set-up of {set_up.name} has {news}")
+        self._store.journal.note(f"set_up.{event}", f"the set-up of {set_up.name} has {event}")
 
     def _forget(self, key: str) -> None:
         if self._listed.pop(key, None):
             self._save()
 
     def _save(self) -> None:
-        with suppress(StoreError):  # this daemon still lists them
-            self._store.remember("set_ups", dump(_StoredSetUp(list(self._listed.values()))))
+        with suppress(StoreError):  # If the list cannot be stored, this daemon still has it in memory.
+            self._store.remember("set_ups", dump(_StoredSetUps(list(self._listed.values()))))

@@ -16,7 +16,10 @@ from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.messages import MessageStore
 
 SEND_LIMITS = ((20, 60, "minute"), (100, 86400, "day"))
-"""From one agent to another. The second ends an exchange that is too slow for the first to notice."""
+"""The most messages that one agent may send another: a count, a period in seconds, and its name.
+
+The daily limit ends an exchange that is too slow for the other limit to notice.
+"""
 
 _MOST_FETCHED = 100
 
@@ -38,13 +41,18 @@ class TalkingOperations:
 
     @handles(table.FETCH_MESSAGES)
     def fetch(self, caller: Caller, call: Fetch) -> str:
+        """Returns a thread's latest messages or, if some wait for the caller, its oldest undelivered ones.
+
+        Any room that is left is filled with the messages before those.
+        """
         session = caller.agent
         owner = self.fleet.kin(session, call.channel) if call.channel else session
         thread, limit = owner.row.thread_id, min(max(call.limit, 1), _MOST_FETCHED)
         pending = self.messages.pending(session.id, limit) if owner is session else []
         waiting = [stored.message for stored in pending]
         del waiting[fitting(waiting) :]
-        # Nothing later than these is shown, since an id in the transcript counts as its receipt.
+        # No message after the waiting ones is shown, since its id in the transcript would count as its
+        # receipt.
         earlier = (
             self.messages.before(thread, waiting[0].seq, limit - len(waiting))
             if waiting
@@ -55,11 +63,11 @@ class TalkingOperations:
         if not waiting:
             return shown or "(no messages)"
         left = self.messages.pending_count(session.id) - len(waiting)
-        self._hand_over(session, [stored.message.message_id for stored in pending[: len(waiting)]])
+        self._mark_as_sent(session, [stored.message.message_id for stored in pending[: len(waiting)]])
         return shown + (f"\n({left} more are waiting: call fetch_messages again)" if left else "")
 
-    def _hand_over(self, session: TrackedSession, ids: list[str]) -> None:
-        """Where no receipt would follow, they stay as they are, and still come the usual way."""
+    def _mark_as_sent(self, session: TrackedSession, ids: list[str]) -> None:
+        """Marks fetched messages as sent, if a receipt will follow. Otherwise they still go the usual way."""
         if session.observer.receipts_fetches:
             self.mailbox.mark(session, ids, "sent", life_epoch(session))
 

@@ -1,4 +1,7 @@
-"""Operations on tasks, for agents. They write drafts and notes. What costs or grants is for people."""
+"""The agents' tools for tasks. An agent may read tasks, and write drafts and notes.
+
+Whatever costs money or grants a permission, such as starting a task, is left to people (tasks.py).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,7 +31,7 @@ _MOST_NOTES = 100
 _LONGEST_NOTE = 20_000
 _IN_A_LIST = ("name", "title", "status", "parent", "after", "waitingFor", "reason", "createdBy")
 _NOT_FOR_AGENTS = ("settings", "inherited", "position")
-"""Arguments for an agent may hold a key."""
+"""These fields are hidden from agents, since an agent's arguments in the settings may hold a key."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,19 +44,21 @@ class TaskTools:
     async def listing(self, _: Caller, call: arguments.ListTasks) -> list[dict[str, Any]]:
         def look(viewer: Viewer) -> list[dict[str, Any]]:
             graph = viewer.graph
-            nodes = graph.family(graph.find(call.parent)) if call.parent else list(graph)
-            nodes = [each for each in nodes if call.status in (None, each.status)]
-            tasks = (msgspec.to_builtins(viewer.task(each)) for each in nodes[-_MOST_LISTED:])
-            rest = {"earlier": len(nodes) - _MOST_LISTED, "hint": "Narrow the list by `parent` or `status`."}
+            found = graph.family(graph.find(call.parent)) if call.parent else list(graph)
+            found = [each for each in found if call.status in (None, each.status)]
+            tasks = (msgspec.to_builtins(viewer.task(each)) for each in found[-_MOST_LISTED:])
+            rest = {"earlier": len(found) - _MOST_LISTED, "hint": "Narrow the list by `parent` or `status`."}
             listed = [{key: each[key] for key in _IN_A_LIST if each[key]} for each in tasks]
-            return [rest, *listed] if len(nodes) > _MOST_LISTED else listed
+            return [rest, *listed] if len(found) > _MOST_LISTED else listed
 
         return await self.editor.read(look)
 
     @handles(table.GET_TASK)
     async def get(self, caller: Caller, call: arguments.GetTask) -> dict[str, Any]:
         name = self._named_or_own(caller.agent, call.task)
-        task = msgspec.to_builtins(await self.editor.read(lambda it: it.task(it.graph.find(name))))
+        task = msgspec.to_builtins(
+            await self.editor.read(lambda viewer: viewer.task(viewer.graph.find(name)))
+        )
         settings = task["inherited"] | task["settings"]
         shown = {name: settings[name] for name in ("model", "effort", "check") if name in settings}
         return {name: value for name, value in task.items() if name not in _NOT_FOR_AGENTS} | shown
@@ -64,14 +69,15 @@ class TaskTools:
 
         def decide(graph: Graph, author: Author) -> tuple[Graph, tuple[()]]:
             origin = graph.look_up(own) if own else None
-            place = {} if call.parent else _beside(graph, origin) if origin else {"cwd": cwd}
+            place = {} if call.parent else _follow_up_fields(graph, origin) if origin else {"cwd": cwd}
             return edited(graph, Edits(create=[place | values]), author)[0], ()
 
         def answer(graph: Graph) -> str:
-            node = graph.newest()
-            where = f", as a part of {graph[node.parent].name}" if node.parent else ""
-            start = f"hydra task start {graph.top(node).name if not graph.top(node).started else node.name}"
-            return f"created the draft {node.name}{where}. Only a person can start it: `{start}`."
+            task = graph.newest()
+            where = f", as a part of {graph[task.parent].name}" if task.parent else ""
+            top = graph.top(task)
+            start = f"hydra task start {task.name if top.started else top.name}"
+            return f"created the draft {task.name}{where}. Only a person can start it: `{start}`."
 
         return await self._change(caller, decide, answer)
 
@@ -80,15 +86,15 @@ class TaskTools:
         values = {name: value for name, value in _given(call).items() if name not in ("task", "expected")}
         if not values:
             raise HydraError("nothing is to be changed. Give a field, such as `description`.")
-        node = self.editor.board.graph.find(call.task)
-        expected = self._as_last_seen(caller.agent, node, values) | (call.expected or {})
+        task = self.editor.board.graph.find(call.task)
+        expected = self._expected_values(caller.agent, task, values) | (call.expected or {})
 
         def decide(graph: Graph, author: Author) -> tuple[Graph, tuple[()]]:
-            _require_unstarted(graph, graph.find(node.id))
-            return edited(graph, Edits(change=[TaskEdit(node.id, values, expected)]), author)[0], ()
+            _require_unstarted(graph, graph.find(task.id))
+            return edited(graph, Edits(change=[TaskEdit(task.id, values, expected)]), author)[0], ()
 
         return await self._change(
-            caller, decide, lambda graph: f"edited {graph[node.id].name}: {some_of(list(values))}."
+            caller, decide, lambda graph: f"edited {graph[task.id].name}: {some_of(list(values))}."
         )
 
     @handles(table.ADD_NOTE)
@@ -100,17 +106,18 @@ class TaskTools:
             )
 
         def decide(graph: Graph, author: Author) -> tuple[Graph, tuple[()]]:
-            if len((node := graph.find(name)).notes) >= _MOST_NOTES:
+            if len((task := graph.find(name)).notes) >= _MOST_NOTES:
                 raise HydraError(
-                    f"{node.name} has {_MOST_NOTES} notes, which is the most. Use its workspace."
+                    f"{task.name} has {_MOST_NOTES} notes, which is the most. Use its workspace."
                 )
-            return graph.updated(
-                [replace(node, notes=(*node.notes, Note(call.text, author.name, author.at)))]
-            ), ()
+            note = Note(call.text, author.name, author.at)
+            return graph.updated([replace(task, notes=(*task.notes, note))]), ()
 
         return await self._change(caller, decide, lambda graph: f"noted on {graph.find(name).name}.")
 
     async def _change(self, caller: Caller, decide: Decision, answer: Callable[[Graph], str]) -> str:
+        """Applies a decision to the board, and returns what `answer` says of the new graph."""
+
         def store() -> str:
             pending.commit()
             return answer(pending.after)
@@ -118,13 +125,17 @@ class TaskTools:
         async with self.editor.changing(decide, agent=caller.agent.name) as pending:
             return caller.accept(store)
 
-    def _as_last_seen(
-        self, agent: TrackedSession, node: StoredTask, values: dict[str, Any]
+    def _expected_values(
+        self, agent: TrackedSession, task: StoredTask, values: dict[str, Any]
     ) -> dict[str, Any]:
-        """What an agent that names no values must expect: each field as it was before another changed it."""
-        expected = {name: fields.own_value(self.editor.board.graph, node, name) for name in values}
+        """Returns the value that each edited field must still have, for an agent that states none.
+
+        That is the field's value before anyone else changed it since this agent last did, so that an agent
+        never overwrites another's edit unawares.
+        """
+        expected = {name: fields.own_value(self.editor.board.graph, task, name) for name in values}
         settled: set[str] = set()
-        for change in reversed(self.editor.board.history(node)):
+        for change in reversed(self.editor.board.history(task)):
             if change.by == agent.name:
                 settled.add(change.field)
             elif change.field in values and change.field not in settled:
@@ -132,6 +143,7 @@ class TaskTools:
         return expected
 
     def _task_of(self, agent: TrackedSession) -> str | None:
+        """Returns the task that the agent, or its nearest ancestor that has one, works on."""
         session: TrackedSession | None = agent
         while session and session.row.task is None:
             session = self.fleet.get(session.row.parent)
@@ -143,7 +155,11 @@ class TaskTools:
         return found
 
     def _directory_of(self, agent: TrackedSession) -> str | None:
-        """A worktree of Hydra's may be gone before the draft is started."""
+        """Returns the directory for an agent's draft.
+
+        A worktree of Hydra's may be gone before the draft is started, so the user's checkout stands in for
+        it.
+        """
         if (change := self.changes.holding(agent.row.cwd)) and change.repository.root:
             return str(Path(change.repository.root, change.repository.inner))
         return agent.row.cwd
@@ -153,18 +169,24 @@ def _given(call: msgspec.Struct) -> dict[str, Any]:
     return fields.without_nulls(msgspec.to_builtins(call))
 
 
-def _beside(graph: Graph, origin: StoredTask) -> dict[str, Any]:
-    """Where a follow-up goes. With no parent to hand settings down, it has those of `origin`."""
+def _follow_up_fields(graph: Graph, origin: StoredTask) -> dict[str, Any]:
+    """Returns the fields that place a new task after `origin`, under the same parent.
+
+    With no parent to inherit settings from, the new task gets a copy of those of `origin`.
+    """
     own = {name: fields.own_value(graph, origin, name) for name in ("parent", "cwd", "into")}
     return {**(origin.settings if origin.parent is None else {}), **own, "after": [origin.id]}
 
 
-def _require_unstarted(graph: Graph, node: StoredTask) -> None:
-    """A draft beneath a started task is a part of what a person started, unless an agent proposed it."""
-    for each in graph.lineage(node):
+def _require_unstarted(graph: Graph, task: StoredTask) -> None:
+    """Raises unless an agent may still edit the task.
+
+    A draft beneath a started task is a part of what a person started, unless an agent proposed it.
+    """
+    for each in graph.lineage(task):
         if each.started or each.status != "draft":
             how = "has been started by a person" if each.started else f"is {each.status}"
-            whose = "" if each is node else f"{node.name} is a part of {each.name}, and "
+            whose = "" if each is task else f"{task.name} is a part of {each.name}, and "
             raise HydraError(f"{whose}{each.name} {how}, so you cannot change it. Use `add_note`.")
         if each.proposed:
             return

@@ -1,4 +1,9 @@
-"""Operations on tasks, for people. Agents' are in task_tools.py."""
+"""Operations on tasks, for people. The agents' tools are in task_tools.py.
+
+Each operation that changes something gives the editor a `decide` function. That takes the graph, and returns
+the edited graph with any requests to start or stop tasks. The editor works the change out on a copy, and
+`caller.accept` then stores it. The result carries remarks that say what follows from the change.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -43,13 +48,15 @@ class TaskOperations:
     @handles(table.BOARD)
     async def board(self, _: Caller, __: Params) -> task_model.Board:
         revision = self.editor.board.revision
-        return task_model.Board(revision, await self.editor.read(lambda it: list(map(it.task, it.graph))))
+        return task_model.Board(
+            revision, await self.editor.read(lambda viewer: list(map(viewer.task, viewer.graph)))
+        )
 
     @handles(table.TASKS)
     async def listing(self, _: Caller, call: params.TaskListing) -> Task | list[Task]:
         if (name := call.task) is None:
-            return await self.editor.read(lambda it: list(map(it.task, it.graph)))
-        return await self.editor.read(lambda it: it.task(it.graph.find(name)))
+            return await self.editor.read(lambda viewer: list(map(viewer.task, viewer.graph)))
+        return await self.editor.read(lambda viewer: viewer.task(viewer.graph.find(name)))
 
     @handles(table.TASK_HISTORY)
     def history(self, _: Caller, call: params.OfTask) -> list[FieldChange]:
@@ -73,7 +80,7 @@ class TaskOperations:
         async with caller.preparing(), self.editor.changing(decide, env) as pending:
             task_id = pending.after.newest().id
             caller.accept(store)
-        return await self._outcome(task_id, pending)
+        return await self._changed_task(task_id, pending)
 
     @handles(table.EDIT_TASK)
     async def edit(self, caller: Caller, call: params.EditTask) -> ChangedTask:
@@ -81,11 +88,10 @@ class TaskOperations:
 
         def decide(graph: Graph, author: Author) -> tuple[Graph, list[Wish]]:
             change = TaskEdit(call.task, _values_of(call, graph), call.expected or {})
-            return edited(graph, Edits(change=[change]), author)[0], [
-                env.start(task_id)
-            ] if call.start else []
+            after, _ = edited(graph, Edits(change=[change]), author)
+            return after, [env.start(task_id)] if call.start else []
 
-        return await self._outcome(task_id, await self._change(caller, decide, env))
+        return await self._changed_task(task_id, await self._change(caller, decide, env))
 
     @handles(table.IMPORT_TASKS)
     async def import_plan(self, caller: Caller, call: params.ImportTasks) -> TaskChanges:
@@ -95,7 +101,7 @@ class TaskOperations:
         pending = await self._change(
             caller, lambda graph, author: (plan.applied_to(graph, author, call.cwd), [])
         )
-        changes = await self._changes(pending, also=[pending.after.find(plan.top).id])
+        changes = await self._task_changes(pending, also=[pending.after.find(plan.top).id])
         news = await self.editor.read(
             lambda _: remarks.on_an_import(pending.before, pending.after, plan, call.cwd)
         )
@@ -104,6 +110,7 @@ class TaskOperations:
 
     @handles(table.SAVE_BOARD)
     async def save(self, caller: Caller, call: params.SaveBoard) -> TaskChanges:
+        """Saves a batch of edits from the board, all or none. A new status becomes a request."""
         env = Environment.of(call.env)
 
         def decide(graph: Graph, author: Author) -> tuple[Graph, list[Wish]]:
@@ -120,9 +127,9 @@ class TaskOperations:
             asked = zip((*created, *changed), (*create, *(each.values for each in changes)), strict=True)
             wanted = ((after.nodes.get(task_id), values.get("status")) for task_id, values in asked)
             return after, [
-                _wish_for(node.id, node.name, status, env)
-                for node, status in wanted
-                if node and status not in (None, node.status)
+                _request_for(task.id, task.name, status, env)
+                for task, status in wanted
+                if task and status not in (None, task.status)
             ]
 
         def store() -> None:
@@ -132,122 +139,129 @@ class TaskOperations:
         self.repeats.refuse_if_used(call.idempotency_key)
         async with caller.preparing(), self.editor.changing(decide, env) as pending:
             caller.accept(store)
-        return await self._changes(pending)
+        return await self._task_changes(pending)
 
     @handles(table.REMOVE_TASK)
     async def remove(self, caller: Caller, call: params.RemoveTask) -> TaskChanges:
         return await self.forget(caller, self.editor.board.graph.find(call.task).id, force=call.force)
 
     async def forget(self, caller: Caller, task_id: str, *, force: bool) -> TaskChanges:
+        """Removes the task with its parts, and clears away what they leave."""
         await self.editor.at_rest(task_id)
         edits = Edits(remove=[task_id])
         pending = await self._change(caller, lambda graph, author: (edited(graph, edits, author)[0], []))
-        return await self._changes(pending, force=force)
+        return await self._task_changes(pending, force=force)
 
     # Starting and ending
 
     @handles(table.START_TASK)
     async def start(self, caller: Caller, call: params.StartTask) -> ChangedTask:
         env = Environment.of(call.env)
-        return await self._ask(caller, call.task, env.start, env)
+        return await self._request(caller, call.task, env.start, env)
 
     @handles(table.RETRY_TASK)
     async def retry(self, caller: Caller, call: params.RetryTask) -> ChangedTask:
         wire.check_size(call.hint or "", "hint")
         env, hint = Environment.of(call.env), (call.hint or "").strip() or None
-        wish = partial(env.retry, hint=hint, restart=call.restart, afresh=call.fresh)
-        return await self._ask(caller, call.task, wish, env)
+        request = partial(env.retry, hint=hint, restart=call.restart, afresh=call.fresh)
+        return await self._request(caller, call.task, request, env)
 
     @handles(table.STOP_TASK)
     async def stop(self, caller: Caller, call: params.OfTask) -> ChangedTask:
-        return await self._ask(caller, call.task, Stopped)
+        return await self._request(caller, call.task, Stopped)
 
     @handles(table.CANCEL_TASK)
     async def cancel(self, caller: Caller, call: params.OfTask) -> ChangedTask:
-        return await self._ask(caller, call.task, TaskCancelled)
+        return await self._request(caller, call.task, TaskCancelled)
 
     @handles(table.DONE_TASK)
     async def done(self, caller: Caller, call: params.OfTask) -> ChangedTask:
-        return await self._ask(caller, call.task, DeclaredDone)
+        return await self._request(caller, call.task, DeclaredDone)
 
-    async def _ask(
-        self, caller: Caller, name: str, wish: Callable[[str], Wish], env: Environment | None = None
+    async def _request(
+        self, caller: Caller, name: str, request: Callable[[str], Wish], env: Environment | None = None
     ) -> ChangedTask:
+        """Asks the scheduler for something, such as a start, for the named task."""
         task_id = self.editor.board.graph.find(name).id
-        pending = await self._change(caller, lambda graph, _: (graph, [wish(graph.find(task_id).id)]), env)
-        return await self._outcome(task_id, pending)
+        pending = await self._change(caller, lambda graph, _: (graph, [request(graph.find(task_id).id)]), env)
+        return await self._changed_task(task_id, pending)
 
     async def _change(self, caller: Caller, decide: Decision, env: Environment | None = None) -> Pending:
         async with caller.preparing(), self.editor.changing(decide, env) as pending:
             caller.accept(pending.commit)
         return pending
 
-    # Answering
+    # Building the results
 
-    async def _outcome(self, task_id: str, pending: Pending) -> ChangedTask:
+    async def _changed_task(self, task_id: str, pending: Pending) -> ChangedTask:
+        """Returns the result of an operation on one task: that task as it now is, with remarks."""
+
         def look(viewer: Viewer) -> ChangedTask:
-            said = [*pending.remarks, *_consequences(viewer, pending)]
-            said += remarks.on_an_edit(pending.before, pending.after, task_id)
-            said += remarks.on_a_removal(pending.before, pending.after) if not pending.wishes else ()
-            return ChangedTask(**asdict(viewer.task(viewer.graph.find(task_id))), remarks=said)
+            lines = [*pending.remarks, *_consequences(viewer, pending)]
+            lines += remarks.on_an_edit(pending.before, pending.after, task_id)
+            lines += remarks.on_a_removal(pending.before, pending.after) if not pending.wishes else ()
+            return ChangedTask(**asdict(viewer.task(viewer.graph.find(task_id))), remarks=lines)
 
         await self.editor.at_rest(task_id)
         return await self.editor.read(look)
 
-    async def _changes(
+    async def _task_changes(
         self, pending: Pending, *, force: bool = False, also: Iterable[str] = ()
     ) -> TaskChanges:
+        """Clears away what removed tasks leave, and returns every task that changed or is in `also`."""
         before, after = pending.before, pending.after
-        removed = [node for node in before if node.id not in after.nodes]
+        removed = [task for task in before if task.id not in after.nodes]
         cleared = await self.clearer.clear_away(before, removed, force=force)
-        changed = {*also, *(node.id for node in after if node is not before.nodes.get(node.id))}
+        changed = {*also, *(task.id for task in after if task is not before.nodes.get(task.id))}
         revision = self.editor.board.revision
 
         def look(viewer: Viewer) -> TaskChanges:
-            said = [*pending.remarks, *_consequences(viewer, pending), *cleared]
-            said += remarks.on_a_removal(before, after)
-            tasks = [viewer.task(node) for node in viewer.graph if node.id in changed]
-            return TaskChanges(revision, tasks, [node.name for node in removed], said)
+            lines = [*pending.remarks, *_consequences(viewer, pending), *cleared]
+            lines += remarks.on_a_removal(before, after)
+            tasks = [viewer.task(task) for task in viewer.graph if task.id in changed]
+            return TaskChanges(revision, tasks, [task.name for task in removed], lines)
 
         return await self.editor.read(look)
 
 
 def _consequences(viewer: Viewer, pending: Pending) -> list[str]:
-    said: list[str] = []
-    for wish in pending.wishes:
-        if node := viewer.graph.nodes.get(getattr(wish, "task", "")):
-            if isinstance(wish, Started):
-                said += remarks.on_a_start(pending.before, viewer, node, is_retry=wish.is_retry)
+    """Returns remarks on what follows from each request of the change."""
+    lines: list[str] = []
+    for request in pending.wishes:
+        if task := viewer.graph.nodes.get(getattr(request, "task", "")):
+            if isinstance(request, Started):
+                lines += remarks.on_a_start(pending.before, viewer, task, is_retry=request.is_retry)
             else:
-                said += (
-                    *remarks.on_the_work(viewer.graph, node),
-                    *remarks.on_the_dependents(viewer, node),
+                lines += (
+                    *remarks.on_the_work(viewer.graph, task),
+                    *remarks.on_the_dependents(viewer, task),
                 )
-    return said
+    return lines
 
 
 def _values_of(call: params.EditTask, graph: Graph) -> dict[str, Any]:
-    """Here `after` adds to what the task has."""
-    node = graph.find(call.task)
+    """Returns the new value of each field that the edit sets, with None for a field that it unsets.
+
+    `after`, `windows` and `roles` add to what the task has.
+    """
+    task = graph.find(call.task)
     values: dict[str, Any] = dict.fromkeys(
         wire.camel(name.replace("-", "_")) for name in call.unset or ()
     ) | fields.given_in(call)
     if call.after or call.not_after:
         dropped = [graph.find(name) for name in call.not_after or ()]
-        if strangers := [each.name for each in dropped if each.id not in node.after]:
+        if unrelated := [each.name for each in dropped if each.id not in task.after]:
             raise HydraError(
-                f"{node.name} does not come after {some_of(strangers)}, unless through its parent."
+                f"{task.name} does not come after {some_of(unrelated)}, unless through its parent."
             )
-        kept = (
-            []
-            if "after" in (call.unset or ())
-            else [each for each in node.after if graph[each] not in dropped]
-        )
+        earlier = () if "after" in (call.unset or ()) else task.after
+        kept = [each for each in earlier if graph[each] not in dropped]
         values["after"] = [*kept, *(call.after or ())]
-    present = {name: value for name, value in node.settings.items() if name not in (call.unset or ())}
+    present = {name: value for name, value in task.settings.items() if name not in (call.unset or ())}
     if call.windows:
         values["windows"] = present.get("windows", {}) | call.windows
     if "roles" in present and "roles" not in values and not values.keys().isdisjoint(fields.ROLE_SETTINGS):
+        # A setting that is unset for the task is unset for each of its roles too.
         unset = {name for name, value in values.items() if value is None}
         kept_roles = {
             role: {k: v for k, v in each.items() if k not in unset} for role, each in present["roles"].items()
@@ -263,6 +277,7 @@ def _values_of(call: params.EditTask, graph: Graph) -> dict[str, Any]:
 
 
 def _require_named(before: Graph, after: Graph, names: list[str]) -> None:
+    """Raises if the change removes a task that is not among `names`."""
     named = {before.find(name).id for name in names}
     if others := [each.name for each in before if each.id not in after.nodes and each.id not in named]:
         raise HydraError(
@@ -271,20 +286,25 @@ def _require_named(before: Graph, after: Graph, names: list[str]) -> None:
 
 
 def _change_of(edit: params.Edit) -> TaskEdit:
+    """Turns an edit from the board into a TaskEdit. Each field that it sets needs an expected value."""
     values, expected = _flattened(edit.set), _flattened(edit.expected)
-    if "settings" in edit.set and "settings" in edit.expected:  # the whole of them, so a gap is a value too
+    # Both sides give all of the settings, so a setting that one side lacks has the value None there.
+    if "settings" in edit.set and "settings" in edit.expected:
         named = dict.fromkeys((*(edit.set["settings"] or ()), *(edit.expected["settings"] or ())))
         values, expected = named | values, named | expected
-    if blind := [name for name in values if name not in expected and name in (*fields.TYPES, "status")]:
+    if unchecked := [name for name in values if name not in expected and name in (*fields.TYPES, "status")]:
         raise UsageError(
-            f"The edit of {one_line(edit.task, 80)} sets {counted(len(blind), 'field')} without saying what"
-            f" it expects there: {some_of(blind)}. Give the present values in `expected`."
+            f"The edit of {one_line(edit.task, 80)} sets {counted(len(unchecked), 'field')} without saying"
+            f" what it expects there: {some_of(unchecked)}. Give the present values in `expected`."
         )
     return TaskEdit(edit.task, values, expected)
 
 
 def _flattened(values: Mapping[str, Any]) -> dict[str, Any]:
-    """A setting is a field like any other, and may also be given as a Task shows it, within `settings`."""
+    """Returns the values with those inside `settings` moved to the top.
+
+    A setting is a field like any other, but may also be given where a Task shows it.
+    """
     settings = values.get("settings") or {}
     if not isinstance(settings, dict):
         raise BadField("", "settings", "that must be an object.")
@@ -295,13 +315,14 @@ def _without_status(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name != "status"}
 
 
-def _wish_for(task_id: str, name: str, status: object, env: Environment) -> Wish:
-    wishes: dict[object, Callable[[str], Wish]] = {
+def _request_for(task_id: str, name: str, status: object, env: Environment) -> Wish:
+    """Returns the request that gives the task that status."""
+    requests: dict[object, Callable[[str], Wish]] = {
         "draft": Stopped,
         "queued": env.start,
         "done": DeclaredDone,
         "cancelled": TaskCancelled,
     }
     if status not in get_args(params.WantedStatus):
-        raise BadField(name, "status", f"a person can ask for one of {', '.join(map(str, wishes))}.")
-    return wishes[status](task_id)
+        raise BadField(name, "status", f"a person can ask for one of {', '.join(map(str, requests))}.")
+    return requests[status](task_id)

@@ -1,4 +1,8 @@
-"""Operations as the agents' tools. A bridge relays any name and any arguments, so both are checked here."""
+"""Offers operations to agents as tools, and carries out their calls.
+
+A bridge relays any name and any arguments, so both are checked here. A bridge may also send a call twice, as
+after a lost connection. So a call's result is stored with what the call did, and a repeat gets that result.
+"""
 
 import json
 import logging
@@ -21,12 +25,12 @@ from hydra_daemon.store.store import Store
 log = logging.getLogger(__name__)
 
 
-class _DoneBefore(Exception):
-    """Holds the result that the call had then."""
+class _AlreadyDone(Exception):
+    """The call was carried out before. The exception's text is the result that it had then."""
 
 
 class _ToolCall(Caller):
-    """Its result is stored with what it did, so a call that is sent again is not carried out again."""
+    """An agent, as the caller of one tool call. `identity` tells this call from every other."""
 
     def __init__(self, store: Store, session: TrackedSession, *identity: object) -> None:
         super().__init__(store, Peer(), session)
@@ -34,11 +38,11 @@ class _ToolCall(Caller):
 
     def refuse_if_done(self) -> None:
         if (result := self._store.repeats.result_of(self.agent.id, self._key)) is not None:
-            raise _DoneBefore(result)
+            raise _AlreadyDone(result)
 
     def accept(self, act: Callable[[], R]) -> R:
         with self._store.transaction():
-            self.refuse_if_done()  # its twin may have overtaken it while it was being prepared
+            self.refuse_if_done()  # A repeat of this call may have overtaken it while it was being prepared.
             result = act()
             self._store.repeats.keep_result(self.agent.id, self._key, _as_text(result))
         return result
@@ -56,11 +60,11 @@ class Toolbox:
         return self._dispatcher.takes_time(name)
 
     async def call(self, session: TrackedSession, call_id: str, name: str, arguments: object) -> Frame:
-        """The `tool_result` frame."""
+        """Carries out the call, and returns its `tool_result` frame. A failure is reported in that frame."""
         failure: Frame = {}
         try:
             text = _as_text(await self._run(session, call_id, name, arguments))
-        except _DoneBefore as earlier:
+        except _AlreadyDone as earlier:
             text = str(earlier)
         except (HydraError, msgspec.ValidationError, UnicodeError) as error:
             text, failure = f"{name} failed: {error}", {"isError": True}
@@ -70,7 +74,10 @@ class Toolbox:
         return {"type": "tool_result", "id": call_id, "content": [{"type": "text", "text": text}], **failure}
 
     async def _run(self, session: TrackedSession, call_id: str, name: str, arguments: object) -> Any:
-        """A plain handler is accepted whole. An async one calls `accept` itself, once it is ready."""
+        """Runs the handler.
+
+        A plain one runs wholly inside `accept`, and an async one calls `accept` itself.
+        """
         if (operation := offered_to(rank_of(session)).get(name)) is None:
             raise HydraError("this session has no such tool.")
         params = msgspec.convert(arguments, operation.params, strict=False)
@@ -95,7 +102,10 @@ def _described(name: str) -> Frame:
 
 
 def _without_nulls(schema: Frame) -> Frame:
-    """An optional argument is one that may be left out: the Node bridge is never sent a null."""
+    """Returns the schema with no null among its types and defaults.
+
+    An optional argument is one that may be left out, so that the Node bridge is never sent a null.
+    """
     properties = {}
     for name, described in schema.get("properties", {}).items():
         plain = {key: value for key, value in described.items() if value is not None and key != "anyOf"}
