@@ -1,3 +1,3 @@
 """Hydra keeps coding agents alive in tmux and says why each one ended."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 import msgspec
 
@@ -110,13 +110,13 @@ class Client:
         timeout: float | None = None,
     ) -> Session:
         """For any of `until`; by default until it ends."""
-        return cast(Session, self._typed(table.WAIT, name=name, timeout=timeout, **{"for": until}))
+        return self._typed(table.WAIT.returning(Session), name=name, timeout=timeout, **{"for": until})
 
     def kill(self, name: str) -> Session:
         return self._typed(table.KILL, name=name)
 
     def respawn(self, name: str, *, fresh: bool = False, **params: object) -> Session:
-        return cast(Session, self._typed(table.RESPAWN, name=name, fresh=fresh, **params))
+        return self._typed(table.RESPAWN.returning(Session), name=name, fresh=fresh, **params)
 
     def remove(self, name: str, *, force: bool = False) -> None:
         """A session, a task, or a run with its sessions."""
@@ -201,14 +201,14 @@ class Client:
         return self._typed(table.START_RUN, protocol=protocol, topic=topic, owner=owner, **(place | params))
 
     def run(self, run_id: str) -> Run:
-        return cast(Run, self._typed(table.RUNS, run_id=run_id))
+        return self._typed(table.RUNS.returning(Run), run_id=run_id)
 
     def cancel_run(self, run_id: str) -> Run:
         return self._typed(table.CANCEL_RUN, run_id=run_id)
 
     def amend_run(self, run: str, text: str, *, idempotency_key: str | None = None) -> Run:
         params = {"session": self.run(run).run_id, "message": text, "idempotency_key": idempotency_key}
-        return msgspec.convert(table.DELIVER.ask(self._connection, **params), Run)
+        return self._typed(table.DELIVER.returning(Run), **params)
 
     def continue_run(self, run: str, hint: str | None = None, **params: object) -> Run:
         return self._typed(table.CONTINUE_RUN, run_id=run, hint=hint, **params)
@@ -258,7 +258,7 @@ class Client:
         return self._typed(table.TASK_HISTORY, task=task)
 
     def task(self, task: str) -> Task:
-        return cast(Task, self._typed(table.TASKS, task=task))
+        return self._typed(table.TASKS.returning(Task), task=task)
 
     def tasks(self) -> list[Task]:
         return self.board().tasks
@@ -286,7 +286,7 @@ class Client:
         return (msgspec.convert(frame, Event) for frame in connection.events(since))
 
     def _typed(self, operation: Operation[Any, T], /, **params: object) -> T:
-        return cast(T, msgspec.convert(operation.ask(self._connection, **params), operation.result))
+        return operation.call(self._connection, **params)
 
     def _connect(self) -> Transport:
         if not self._url:

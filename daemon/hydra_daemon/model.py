@@ -160,6 +160,8 @@ class Session(Data):
     """Likewise. Whether a respawn that is not fresh gives it its prompt."""
     reads_messages: bool = True
     """False if it has no bridge and is not expected to get one."""
+    needs_respawn: str | None = None
+    """What this session, which an older Hydra started, cannot do until it is respawned."""
 
 
 class Message(Data):

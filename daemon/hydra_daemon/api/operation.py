@@ -1,9 +1,9 @@
 """What an operation is, and how its params describe themselves."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import UnionType
-from typing import Annotated, Any, Generic, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Generic, Literal, TypeVar, cast, get_args, get_origin
 
 import msgspec
 
@@ -12,6 +12,7 @@ from hydra_daemon.base.wire import camel
 
 P = TypeVar("P", bound=msgspec.Struct)
 R = TypeVar("R")
+Narrower = TypeVar("Narrower")
 
 Rank = Literal["person", "agent", "guest"]
 """A person, or their program, sends commands. Agents call tools; a guest is one spawned to judge a run."""
@@ -36,6 +37,14 @@ class Operation(Generic[P, R]):
         """Sends it as a command, with params in snake_case, and returns its result as plain JSON."""
         named = {camel(name): value for name, value in params.items()}
         return connection.request(self.name, named, patience=self.patience(named))
+
+    def call(self, connection: Connection, /, **params: object) -> R:
+        """Sends it as `ask` does, and returns its result as the model's structs."""
+        return cast(R, msgspec.convert(self.ask(connection, **params), self.result))
+
+    def returning(self, result: type[Narrower]) -> "Operation[P, Narrower]":
+        """Returns the same operation, for a caller whose params decide which of several results comes."""
+        return replace(cast("Operation[P, Narrower]", self), result=result)
 
     def patience(self, params: Mapping[str, object]) -> float | None:
         waits = params.get(self.waits) if isinstance(self.waits, str) else self.waits

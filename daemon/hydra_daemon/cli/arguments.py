@@ -15,16 +15,16 @@ from hydra_daemon.errors import HydraError
 
 def complete_name(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     with suppress(HydraError):
-        names = {each["name"] for each in request(table.LIST, ended=True)}
+        names = {each.name for each in request(table.LIST, ended=True)}
         names.update(complete_task(context, parameter, typed))
-        names |= {each["name"] or each["runId"] for each in request(table.LATEST_RUNS)["runs"]}
+        names |= {each.name or each.run_id for each in request(table.LATEST_RUNS).runs}
         return sorted(name for name in names if name.startswith(typed))
     return []
 
 
 def complete_task(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
     with suppress(HydraError):
-        return sorted(each["name"] for each in request(table.TASKS) if each["name"].startswith(typed))
+        return sorted(each.name for each in request(table.BOARD).tasks if each.name.startswith(typed))
     return []
 
 

@@ -197,7 +197,7 @@ def _database(state: StateDir) -> Iterator[Finding]:
         with closing(Store(state.database, read_only=True)) as store:
             used = {row.worktree for row, _ in store.sessions.all() if not (row.guest and row.ended)}
     for path, stored in read_copies(state.root.resolve() / "worktrees"):
-        change, name = stored.get("change", stored), os.path.basename(path)
+        change, name = stored.get("change", {}), os.path.basename(path)
         if change.get("ready") and path not in used:
             detail = f"{path}, on {change.get('branch')}, has no session"
             remedy = f"`hydra land {name}`, or if it holds no work: hydra rm {name}"

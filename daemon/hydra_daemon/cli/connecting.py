@@ -10,7 +10,7 @@ import click
 
 from hydra_daemon import __version__
 from hydra_daemon.api import table
-from hydra_daemon.api.operation import Operation
+from hydra_daemon.api.operation import Operation, R
 from hydra_daemon.base import umask
 from hydra_daemon.base.connection import Connection, UnixTransport
 from hydra_daemon.base.paths import StateDir
@@ -26,50 +26,80 @@ _TIME_TO_ANSWER = 10.0
 _RECONNECT_PAUSE = 0.2
 
 
+class OtherVersion(HydraError):
+    """The daemon is of another version than this command, so the two may not understand each other."""
+
+    def __init__(self, version: str | None) -> None:
+        super().__init__(
+            f"The running daemon is version {version}, and this is {__version__}. Nothing was done."
+            " Run `hydra restart`; agents keep running."
+        )
+        self.version = version
+
+
 def connect(*, start: bool = False) -> Connection:
+    """Connects to a daemon of this very version, and raises OtherVersion for any other."""
+    connection = connect_to_any_version(start=start)
+    if connection.daemon_version != __version__:
+        connection.close()
+        raise OtherVersion(connection.daemon_version)
+    return connection
+
+
+def connect_to_any_version(*, start: bool = False) -> Connection:
+    """Connects to the daemon. With `start`, one is started if none runs."""
     state = StateDir()
     mend_links(os.environ, state)
     try:
-        return _greeted(state)
+        return _pinged(state)
     except DaemonUnavailable:
         if not start:
             raise
     return _start(state)
 
 
-def request(operation: Operation[Any, Any], /, *, start: bool = False, **params: object) -> Any:
+def request(operation: Operation[Any, R], /, *, start: bool = False, **params: object) -> R:
     with connect(start=start) as connection:
-        return operation.ask(connection, **params)
+        return operation.call(connection, **params)
 
 
-def wait_for(operation: Operation[Any, Any], timeout: float | None, /, **params: object) -> Any:
-    """Asks again after each restart of the daemon, with the time that is left."""
+def wait_for(operation: Operation[Any, R], timeout: float | None, /, **params: object) -> R:
+    """Calls an operation that waits, and calls it again with the time that is left if the daemon restarts."""
     deadline = None if timeout is None else time.monotonic() + timeout
     for connection in connections(deadline):
         with suppress(DaemonUnavailable):
             left = None if deadline is None else max(0, deadline - time.monotonic())
-            return operation.ask(connection, timeout=left, **params)
+            return operation.call(connection, timeout=left, **params)
     raise AssertionError("there is always a next connection")
 
 
 def connections(deadline: float | None = None) -> Iterator[Connection]:
-    """For a command that follows something across restarts of the daemon, which must be up at first."""
+    """Yields a connection, and another each time that the daemon is back. It must be up at first."""
     connection = connect()
     while True:
         with connection:
             yield connection
         click.echo("hydra: lost the daemon; waiting for it to come back", err=True)
-        while True:
-            if deadline is not None and time.monotonic() > deadline:
-                raise TimedOut("The time passed while the daemon was down.")
-            time.sleep(_RECONNECT_PAUSE)
+        connection = _reconnect(deadline)
+
+
+def _reconnect(deadline: float | None) -> Connection:
+    while deadline is None or time.monotonic() <= deadline:
+        time.sleep(_RECONNECT_PAUSE)
+        try:
             with suppress(DaemonUnavailable):
-                connection = connect()
-                break
+                return connect()
+        except OtherVersion as other:
+            # Here the command is what is out of date, so another restart would not help.
+            raise HydraError(
+                f"The daemon came back as version {other.version}, which this command cannot follow."
+                " Agents, runs and tasks go on."
+            ) from None
+    raise TimedOut("The time passed while the daemon was down.")
 
 
 def caller_environment() -> dict[str, str]:
-    """What an agent is started with."""
+    """Returns the environment that an agent is started with."""
     here = {}
     with suppress(OSError):  # The directory may have been removed.
         here["PWD"] = os.getcwd()
@@ -84,11 +114,11 @@ def start_service(service: "Service", state: StateDir) -> Connection:
         while time.monotonic() < deadline:
             time.sleep(0.02)
             with suppress(DaemonUnavailable):
-                return _greeted(state)
+                return _pinged(state)
     raise HydraError(f"{service.name} did not bring up a daemon. `hydra up --foreground` shows why.")
 
 
-def _greeted(state: StateDir) -> Connection:
+def _pinged(state: StateDir) -> Connection:
     connection = Connection(UnixTransport(str(state.socket)))
     try:
         connection.request(table.PING.name, patience=_TIME_TO_ANSWER)
@@ -100,12 +130,6 @@ def _greeted(state: StateDir) -> Connection:
     if connection.daemon_version is None:
         connection.close()
         raise DaemonUnavailable(f"No Hydra daemon answers at {state.socket}. Start one with `hydra up`.")
-    if connection.daemon_version != __version__:
-        click.echo(
-            f"hydra: this is version {__version__}, and the running daemon is {connection.daemon_version}."
-            " Run `hydra restart`; agents keep running.",
-            err=True,
-        )
     return connection
 
 
@@ -117,9 +141,18 @@ def _start(state: StateDir) -> Connection:
     service = service_for(state)
     if running_pid(state) is None and service.file.exists() and service.reachable():
         try:
-            return start_service(service, state)
+            connection = start_service(service, state)
         except HydraError as error:
             click.echo(f"hydra: {error}\nhydra: starting the daemon without its service", err=True)
+        else:
+            if connection.daemon_version == __version__:
+                return connection
+            # The usual advice, a restart, would start that same installation again.
+            connection.close()
+            raise HydraError(
+                f"{service.name} starts another installation of Hydra, version {connection.daemon_version}."
+                " Run `hydra install`, so that it starts this one."
+            )
     daemon = start_detached(daemon_environment(state), outside_the_login())
     assert daemon.stderr
     deadline = time.monotonic() + _TIME_TO_START
@@ -127,7 +160,7 @@ def _start(state: StateDir) -> Connection:
         time.sleep(0.02)
         with suppress(DaemonUnavailable):
             if running_pid(state):
-                return _greeted(state)
+                return _pinged(state)
         # It also exits when another command's daemon got there first; that one will answer.
         if daemon.poll() is not None and running_pid(state) is None:
             complaint = daemon.stderr.read().decode(errors="replace").strip().removeprefix("hydra: ")

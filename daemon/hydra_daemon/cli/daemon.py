@@ -5,13 +5,14 @@ from contextlib import suppress
 import click
 
 from hydra_daemon.api import table
+from hydra_daemon.api.results import Downed
 from hydra_daemon.base.paths import StateDir
-from hydra_daemon.base.wire import Frame
-from hydra_daemon.cli.connecting import connect, request
+from hydra_daemon.cli.connecting import connect_to_any_version, request
 from hydra_daemon.cli.flags import flag
 from hydra_daemon.cli.output import json_option, print_fields, report
 from hydra_daemon.errors import DaemonUnavailable
 from hydra_daemon.host.instance import end_daemon, running_pid
+from hydra_daemon.model import Counts
 
 
 @click.command(epilog="Example: hydra up")
@@ -35,11 +36,11 @@ def down(all: bool, as_json: bool) -> None:
     state = StateDir()
     was_running = running_pid(state) is not None
     text = "The daemon is down. Agents keep running." if was_running else "The daemon was not running."
-    data: Frame = {"stopped": 0}
+    data = Downed(stopped=0)
     if all and state.database.exists():
-        with connect(start=True) as connection, suppress(DaemonUnavailable):
-            data = table.DOWN.ask(connection, all=True)
-        text = f"The daemon and tmux are down. Sessions stopped: {data['stopped']}."
+        with connect_to_any_version(start=True) as connection, suppress(DaemonUnavailable):
+            data = table.DOWN.call(connection, all=True)
+        text = f"The daemon and tmux are down. Sessions stopped: {data.stopped}."
     end_daemon(state)
     report(data, as_json, text)
 
@@ -62,16 +63,16 @@ def health(as_json: bool) -> None:
     """Show the daemon's status."""
     data = request(table.HEALTH)
 
-    def counted(counts: Frame) -> str:
-        return f"{counts['total']} ({counts['connected']} with a bridge)"
+    def counted(counts: Counts) -> str:
+        return f"{counts.total} ({counts.connected} with a bridge)"
 
     fields = [
-        ("daemon", f"version {data['version']}, pid {data['pid']}"),
-        ("socket", data["socket"]),
-        ("websocket", data["wsUrl"]),
-        ("tmux", f"{data['tmux']}, at {data['tmuxSocket']}"),
-        ("sessions", counted(data["sessions"])),
-        *((f"  {role}", counted(counts)) for role, counts in data["roles"].items()),
+        ("daemon", f"version {data.version}, pid {data.pid}"),
+        ("socket", data.socket),
+        ("websocket", data.ws_url),
+        ("tmux", f"{data.tmux}, at {data.tmux_socket}"),
+        ("sessions", counted(data.sessions)),
+        *((f"  {role}", counted(counts)) for role, counts in data.roles.items()),
     ]
     report(data, as_json, lambda: print_fields(fields))
 
@@ -89,4 +90,4 @@ def bridge(**_read_by_serve: str | None) -> None:
 
 def _start(as_json: bool) -> None:
     data = request(table.HEALTH, start=True)
-    report(data, as_json, f"The daemon is up, pid {data['pid']}. Live sessions: {data['sessions']['total']}.")
+    report(data, as_json, f"The daemon is up, pid {data.pid}. Live sessions: {data.sessions.total}.")

@@ -5,9 +5,10 @@ import textwrap
 from contextlib import suppress
 
 import click
+import msgspec
 
-from hydra_daemon import __version__
 from hydra_daemon.api import table
+from hydra_daemon.api.results import Posted
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import duration, name_argument, text_or_stdin
@@ -16,11 +17,12 @@ from hydra_daemon.cli.flags import flag
 from hydra_daemon.cli.output import json_option, local_time, print_json, report, say
 from hydra_daemon.cli.questions import in_full
 from hydra_daemon.errors import DaemonUnavailable, HydraError, NeedsPerson
+from hydra_daemon.model import Answer, Message, Question
 
 _OUTCOMES = {
-    "queued": "Queued for {to} as {messageId}.",
-    "sent": "Sent to {to} as {messageId}. Its bridge gives no receipts.",
-    "received": "{to} has received {messageId}.",
+    "queued": "Queued for {to} as {id}.",
+    "sent": "Sent to {to} as {id}. Its bridge gives no receipts.",
+    "received": "{to} has received {id}.",
 }
 _timeout_option = click.option(
     "--timeout", callback=duration, metavar="TIME", help="Exit 124 after this long."
@@ -38,24 +40,23 @@ def send(
     name: str, text: str, wait: bool, timeout: float | None, idempotency_key: str | None, as_json: bool
 ) -> None:
     """Store a message for an agent, delivered in order, or amend a run's topic. TEXT `-` reads stdin."""
-    message = request(
-        table.DELIVER,
-        session=name,
-        message=text_or_stdin(text, "message"),
-        initiator=_sending_agent(),
-        idempotency_key=idempotency_key,
-    )
-    if "runId" in message:
-        report(message, as_json, f"Added to the topic of {name}, for every role.")
+    params = {"message": text_or_stdin(text, "message"), "initiator": _sending_agent()}
+    with connect() as connection:
+        # Only the daemon knows whether the name is a session's or a run's.
+        stored = table.DELIVER.ask(connection, session=name, idempotency_key=idempotency_key, **params)
+    if "runId" in stored:
+        report(stored, as_json, f"Added to the topic of {name}, for every role.")
         return
-    if message.get("questions"):
+    message = msgspec.convert(stored, Posted)
+    if message.questions:
         say(f"{name} is at a question, which this does not answer. See: hydra questions {name}", err=True)
     if wait or timeout is not None:
-        message |= wait_for(table.MESSAGE, timeout, message_id=message["messageId"], wait=True)
-    if message["delivery"] == "withdrawn":
-        raise HydraError(f"The message {message['messageId']} was withdrawn before it arrived.")
-    outcome = _OUTCOMES[message["delivery"]].format_map(message)
-    if message["delivery"] == "queued" and message.get("bridge") == "disconnected":
+        settled = wait_for(table.MESSAGE, timeout, message_id=message.message_id, wait=True)
+        message.delivery, message.final = settled.delivery, settled.final
+    if message.delivery == "withdrawn":
+        raise HydraError(f"The message {message.message_id} was withdrawn before it arrived.")
+    outcome = _OUTCOMES[message.delivery or "queued"].format(to=message.to, id=message.message_id)
+    if message.delivery == "queued" and message.bridge == "disconnected":
         outcome += " No bridge is connected, and it waits until one is."
     report(message, as_json, outcome)
 
@@ -69,8 +70,10 @@ def send(
 def ask(name: str, text: str, timeout: float | None, idempotency_key: str | None, as_json: bool) -> None:
     """Send a message, and print the answer to it. Exits 5 if the agent stops to ask you something."""
     params: Frame = {"message": text_or_stdin(text, "message"), "initiator": _sending_agent()}
-    sent = request(table.ASK, name=name, wait=False, idempotency_key=idempotency_key, **params)
-    await_answer(name, timeout, as_json, sent["messageId"])
+    sent = request(
+        table.ASK.returning(Message), name=name, wait=False, idempotency_key=idempotency_key, **params
+    )
+    await_answer(name, timeout, as_json, sent.message_id)
 
 
 @click.command(epilog="Example: hydra last tests")
@@ -94,18 +97,19 @@ def await_answer(name: str, timeout: float | None, as_json: bool, message_id: st
     except NeedsPerson as error:
         if error.question and as_json:
             print_json(error.question)
-        raise NeedsPerson(f"{in_full(error.question) if error.question else error}\n{read_on}") from None
+        asked = in_full(msgspec.convert(error.question, Question)) if error.question else error
+        raise NeedsPerson(f"{asked}\n{read_on}") from None
     except KeyboardInterrupt:
         say(f"\n{read_on}", err=True)
         raise
 
 
-def _print_answer(answer: Frame, as_json: bool) -> None:
-    if answer["outdated"]:
-        say(f"This is from {local_time(answer['at'])}. A later turn has given no answer so far.", err=True)
-    for reply in answer["replies"]:
+def _print_answer(answer: Answer, as_json: bool) -> None:
+    if answer.outdated:
+        say(f"This is from {local_time(answer.at)}. A later turn has given no answer so far.", err=True)
+    for reply in answer.replies:
         say(f"Before its answer it replied:\n{textwrap.indent(reply, '  | ', lambda _: True)}", err=True)
-    report(answer, as_json, answer["text"])
+    report(answer, as_json, answer.text)
 
 
 @click.command(epilog="Example: hydra thread tests --follow")
@@ -115,12 +119,11 @@ def _print_answer(answer: Frame, as_json: bool) -> None:
 @json_option
 def thread(name: str, follow: bool, answers: bool | None, as_json: bool) -> None:
     """Show a session's messages, replies and final answers, oldest first."""
-    with connect() as connection:
-        knows_answers = connection.daemon_version == __version__
-        params = {"name": name, "answers": answers or (knows_answers and not as_json) or None}
-        messages = [] if follow else list(connection.pages(table.THREAD.name, params))
+    params: Frame = {"name": name, "answers": answers or not as_json}
     if follow:
         return _follow(params, as_json)
+    with connect() as connection:
+        messages = msgspec.convert(list(connection.pages(table.THREAD.name, params)), list[Message])
     return report(messages, as_json, "\n".join(map(_shown, messages)) or f"{name} has no messages yet.")
 
 
@@ -130,26 +133,24 @@ def _sending_agent() -> str | None:
 
 
 def _follow(params: Frame, as_json: bool) -> None:
-    params |= {"name": request(table.STATUS, name=params["name"])["sessionId"], "after": 0, "wait": True}
+    params |= {"name": request(table.STATUS, name=params["name"]).session_id, "after": 0, "wait": True}
     for connection in connections():
         with suppress(DaemonUnavailable):
             while True:
-                for message in table.THREAD.ask(connection, **params):
+                for message in table.THREAD.call(connection, **params):
                     if as_json:
                         print_json(message, one_line=True)
                     else:
                         say(_shown(message))
-                    params["after"] = message["seq"]
+                    params["after"] = message.seq
 
 
-def _shown(message: Frame) -> str:
+def _shown(message: Message) -> str:
     """The text is indented, so that it cannot pass for another message's heading."""
-    heading = f"{local_time(message['at'])}  {one_line(message['from'])}"
-    if message.get("answer"):
+    heading = f"{local_time(message.at)}  {one_line(message.sender)}"
+    if message.answer:
         heading += "  (final answer)"
-    if message["delivery"]:
-        note = {True: ", no receipts", False: ", awaiting its receipt"}[message["final"]]
-        heading += (
-            f" -> {message['to']}  ({message['delivery']}{note if message['delivery'] == 'sent' else ''})"
-        )
-    return "\n  ".join((heading, *message["text"].rstrip().split("\n")))
+    if message.delivery:
+        note = {True: ", no receipts", False: ", awaiting its receipt"}[message.final]
+        heading += f" -> {message.to}  ({message.delivery}{note if message.delivery == 'sent' else ''})"
+    return "\n  ".join((heading, *message.text.rstrip().split("\n")))

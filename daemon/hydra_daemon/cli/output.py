@@ -7,9 +7,12 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 import click
+import msgspec
 
 from hydra_daemon.base.text import dollars, harmless, one_line
-from hydra_daemon.base.wire import Frame
+from hydra_daemon.model import Session
+from hydra_daemon.run_model import Run, RunBrief
+from hydra_daemon.task_model import Report, Task
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -35,7 +38,8 @@ def say(text: str, *, err: bool = False) -> None:
 
 
 def print_json(data: object, *, one_line: bool = False) -> None:
-    click.echo(json.dumps(data, indent=2 if sys.stdout.isatty() and not one_line else None))
+    indent = 2 if sys.stdout.isatty() and not one_line else None
+    click.echo(json.dumps(msgspec.to_builtins(data), indent=indent))
 
 
 def report(data: object, as_json: bool, for_people: str | Callable[[], None]) -> None:
@@ -82,12 +86,16 @@ def rich_table(headings: Sequence[str], rows: Iterable[Sequence[object]], width:
     return table
 
 
-def figure(found: Frame, key: str) -> str | None:
-    """`tokens` or `costUsd`, of a session or a run."""
-    if (value := found.get(key)) is None:
+def cost_of(spender: Session | Run | RunBrief | Task | Report) -> str | None:
+    if spender.cost_usd is None:
         return None
-    text = dollars(value) if key == "costUsd" else f"{value:,}"
-    return f"at least {text}" if key in found.get("partial", ()) else text
+    return f"{'at least ' if 'costUsd' in spender.partial else ''}{dollars(spender.cost_usd)}"
+
+
+def tokens_of(spender: Session | Run | Task) -> str | None:
+    if spender.tokens is None:
+        return None
+    return f"{'at least ' if 'tokens' in spender.partial else ''}{spender.tokens:,}"
 
 
 def local_time(stamp: str) -> str:

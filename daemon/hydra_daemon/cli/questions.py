@@ -7,11 +7,11 @@ import click
 
 from hydra_daemon.api import table
 from hydra_daemon.base.text import one_line, visible
-from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import complete_name, text_or_stdin
 from hydra_daemon.cli.connecting import request
 from hydra_daemon.cli.flags import flag
 from hydra_daemon.cli.output import json_option, local_time, report
+from hydra_daemon.model import Question
 
 _id_argument = click.argument("question_id", metavar="ID", shell_complete=complete_name)
 
@@ -32,8 +32,8 @@ def questions(name: str | None, as_json: bool) -> None:
 def approve(question_id: str, always: bool | None, as_json: bool) -> None:
     """Allow a request, or approve a plan. ID may be the name of a session that has just one question."""
     question = request(table.APPROVE, question_id=question_id, always=always)
-    granted = f"\nFrom now on it also has: {_on_a_line(question['always'])}" if always else ""
-    report(question, as_json, f"Approved, for {question['session']}:\n{_quoted(question)}{granted}")
+    granted = f"\nFrom now on it also has: {_on_a_line(question.always or '')}" if always else ""
+    report(question, as_json, f"Approved, for {question.session}:\n{_quoted(question)}{granted}")
 
 
 @click.command(epilog='Example: hydra deny tests "Use the staging database"')
@@ -46,7 +46,7 @@ def deny(question_id: str, words: tuple[str, ...], as_json: bool) -> None:
     report(
         question,
         as_json,
-        f"Denied, for {question['session']}: {one_line(visible(question['text']) or question['tool'], 100)}",
+        f"Denied, for {question.session}: {one_line(visible(question.text) or question.tool, 100)}",
     )
 
 
@@ -61,29 +61,29 @@ def answer(question_id: str, answers: tuple[str, ...], as_json: bool) -> None:
     or free text, which may begin with `=` so as not to be taken for a number. For a form, give FIELD=VALUE.
     """
     question = request(table.ANSWER, question_id=question_id, answers=answers)
-    report(question, as_json, f"{question['session']} was told: {one_line(question['answer'], 400)}")
+    report(question, as_json, f"{question.session} was told: {one_line(question.answer or '', 400)}")
 
 
-def in_full(question: Frame) -> str:
-    asker = f", for its {one_line(question['subagent'], 40)} subagent" if question["subagent"] else ""
-    what = f"{question['session']} {question['headline']}{asker}"
-    heading = f"{question['questionId']}  {local_time(question['askedAt'])}  {what}"
-    return "\n".join((heading, _quoted(question), *(f"  {_on_a_line(each)}" for each in _foot(question))))
+def in_full(question: Question) -> str:
+    asker = f", for its {one_line(question.subagent, 40)} subagent" if question.subagent else ""
+    what = f"{question.session} {question.headline}{asker}"
+    heading = f"{question.question_id}  {local_time(question.asked_at)}  {what}"
+    return "\n".join((heading, _quoted(question), *(f"  {_on_a_line(each)}" for each in _footer(question))))
 
 
-def _foot(question: Frame) -> Iterator[str]:
-    if question["status"] == "withdrawn":
-        yield f"Withdrawn: {question['reason']}"
-    elif question["status"] == "answered":
-        yield f"{question['answeredBy']} answered: {question['answer']}"
-    elif not question["answerable"]:
-        yield f"Hydra cannot answer for this kind of agent. Answer it in: {question['next']}"
+def _footer(question: Question) -> Iterator[str]:
+    if question.status == "withdrawn":
+        yield f"Withdrawn: {question.reason}"
+    elif question.status == "answered":
+        yield f"{question.answered_by} answered: {question.answer}"
+    elif not question.answerable:
+        yield f"Hydra cannot answer for this kind of agent. Answer it in: {question.next}"
     else:
-        yield f"{question['next']}   or: hydra deny {question['questionId']} [MESSAGE]"
-        if question["always"]:
-            yield f"With --always, for the session: {question['always']}"
-        if question["deniedAt"]:
-            yield f"It is denied at {local_time(question['deniedAt'])}, unless you answer."
+        yield f"{question.next}   or: hydra deny {question.question_id} [MESSAGE]"
+        if question.always:
+            yield f"With --always, for the session: {question.always}"
+        if question.denied_at:
+            yield f"It is denied at {local_time(question.denied_at)}, unless you answer."
 
 
 def _on_a_line(text: str) -> str:
@@ -91,6 +91,6 @@ def _on_a_line(text: str) -> str:
     return visible(text).replace("\n", "<U+000A>")
 
 
-def _quoted(question: Frame) -> str:
+def _quoted(question: Question) -> str:
     """Marked line by line, so that nothing in it can pass for Hydra's own words."""
-    return textwrap.indent(question["shown"], "  | ", lambda _: True)
+    return textwrap.indent(question.shown, "  | ", lambda _: True)

@@ -4,22 +4,24 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 from hydra_daemon.base.connection import Connection
-from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.connecting import connections
 from hydra_daemon.cli.output import print_json, rich_table
 from hydra_daemon.errors import DaemonUnavailable
+
+T = TypeVar("T")
 
 _PAUSE = 0.5
 
 
 def watch_table(
-    ask: Callable[[Connection], list[Frame]],
-    tabulate: Callable[[list[Frame]], tuple[Sequence[str], Iterable[Sequence[object]]]],
-    print_once: Callable[[list[Frame]], None],
+    ask: Callable[[Connection], list[T]],
+    tabulate: Callable[[list[T]], tuple[Sequence[str], Iterable[Sequence[object]]]],
+    print_once: Callable[[list[T]], None],
     as_json: bool,
-    essence: Callable[[list[Frame]], object] = lambda found: found,
+    essence: Callable[[list[T]], object] = lambda found: found,
 ) -> None:
     """Redrawn in place on a terminal; otherwise printed again whenever its `essence` changes."""
     from rich.live import Live

@@ -5,21 +5,13 @@ import textwrap
 import click
 
 from hydra_daemon.api import table
-from hydra_daemon.base.text import one_line
-from hydra_daemon.base.wire import Frame
+from hydra_daemon.base.text import dollars, one_line
 from hydra_daemon.cli.connecting import request
 from hydra_daemon.cli.flags import flag
-from hydra_daemon.cli.output import figure, json_option, local_time, print_json, say
+from hydra_daemon.cli.output import cost_of, json_option, local_time, print_json, say
+from hydra_daemon.task_model import ReportItem
 
-_SECTIONS = {
-    "needsPerson": "Needs you",
-    "readyToLand": "Ready to land",
-    "landed": "Done",
-    "underWay": "Under way",
-    "drafts": "Drafts that agents left",
-}
 _MOST_ITEMS = 50
-_MOST_LINES = {"needsPerson": 12, "landed": 4}
 
 
 @click.command("report", epilog="Example: hydra report --since 22:00")
@@ -34,25 +26,32 @@ def morning_report(since: str | None, as_json: bool) -> None:
     if as_json:
         print_json(found)
         return
-    cost = figure(found, "costUsd")
-    verdict = "" if found["needsPerson"] else " Nothing needs you."
-    say(f"Since {local_time(found['since'])}{f', at a cost of {cost}' if cost else ''}.{verdict}")
-    for key, heading in _SECTIONS.items():
-        if items := found[key]:
+    cost = cost_of(found)
+    verdict = "" if found.needs_person else " Nothing needs you."
+    say(f"Since {local_time(found.since)}{f', at a cost of {cost}' if cost else ''}.{verdict}")
+    for heading, items, most_lines in (
+        ("Needs you", found.needs_person, 12),
+        ("Ready to land", found.ready_to_land, 2),
+        ("Done", found.landed, 4),
+        ("Under way", found.under_way, 2),
+        ("Drafts that agents left", found.drafts, 2),
+    ):
+        if items:
             say(f"\n{heading} ({len(items):,})")
             for item in items[:_MOST_ITEMS]:
-                _print_item(item, _MOST_LINES.get(key, 2))
+                _print_item(item, most_lines)
             if rest := items[_MOST_ITEMS:]:
                 say(f"  And {len(rest):,} more. See `hydra tasks`.")
-    if found["next"]:
-        say("\nNext\n" + "\n".join(f"  {each}" for each in found["next"][:_MOST_ITEMS]))
+    if found.next:
+        say("\nNext\n" + "\n".join(f"  {each}" for each in found.next[:_MOST_ITEMS]))
 
 
-def _print_item(item: Frame, most_lines: int) -> None:
-    facts = ", ".join(filter(None, (item["kind"] if item["kind"] != "task" else "", figure(item, "costUsd"))))
-    title = one_line(item["title"], 100) if item["title"] != item["name"] else ""
-    say(f"  {item['name']}{f': {title}' if title else ''}{f' ({facts})' if facts else ''}")
-    lines = [one_line(line, 400) for line in (item["text"] or "").split("\n") if line.strip()]
+def _print_item(item: ReportItem, most_lines: int) -> None:
+    cost = "" if item.cost_usd is None else dollars(item.cost_usd)
+    facts = ", ".join(filter(None, (item.kind if item.kind != "task" else "", cost)))
+    title = one_line(item.title, 100) if item.title != item.name else ""
+    say(f"  {item.name}{f': {title}' if title else ''}{f' ({facts})' if facts else ''}")
+    lines = [one_line(line, 400) for line in (item.text or "").split("\n") if line.strip()]
     if len(lines) > most_lines:  # the end of a check's output says more than its middle
         lines = (
             [lines[0], "…", *lines[2 - most_lines :]]

@@ -6,8 +6,8 @@ import sys
 import click
 
 from hydra_daemon.api import table
+from hydra_daemon.api.results import ReleasedWorktree, Removal
 from hydra_daemon.base.text import some_of
-from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import complete_name, name_argument
 from hydra_daemon.cli.connecting import caller_environment, connect, request
 from hydra_daemon.cli.flags import flag, flags
@@ -24,13 +24,13 @@ def diff(name: str, stat: bool, into: str | None, as_json: bool) -> None:
     found = request(table.DIFF, name=name, stat=stat or not as_json, into=into, env=caller_environment())
     if as_json:
         print_json(found)
-    elif not found["stat"]:
+    elif not found.stat:
         say("No changes.", err=True)
     else:  # git itself prints it, with the user's pager and colours
         form = ["--stat"] if stat else []
         os.execvp(
             "git",
-            ["git", f"--git-dir={found['gitDir']}", "diff", *form, found["base"], found["commit"], "--"],
+            ["git", f"--git-dir={found.git_dir}", "diff", *form, found.base, found.commit, "--"],
         )
 
 
@@ -46,26 +46,24 @@ def land(name: str, as_json: bool, **options: object) -> None:
     """
     with connect() as connection:
         try:
-            arrival = table.LAND.ask(connection, name=name, env=caller_environment(), **options)
+            result = table.LAND.call(connection, name=name, env=caller_environment(), **options)
         except DaemonUnavailable:
             raise HydraError(
                 "The daemon went away during the landing, which happened whole or not at all."
                 " Run `hydra up` and this command again: nothing lands twice."
             ) from None
-    into, commit = arrival["landed"]["into"], arrival["landed"]["commit"][:12]
+    into, commit = result.landed.into, result.landed.commit[:12]
     lines = [
-        f"Landed {name} on {into}, at {commit}."
-        if arrival["moved"]
-        else f"{into} has all of {name} already.",
-        *_fate_of(arrival["worktree"], forced=False),
-        *arrival.get("remarks", ()),
+        f"Landed {name} on {into}, at {commit}." if result.moved else f"{into} has all of {name} already.",
+        *_what_became_of(result.worktree, forced=False),
+        *result.remarks,
         *(
-            [f"Later changes were set aside, and have not landed: git show {arrival['setAside']}"]
-            if arrival["setAside"]
+            [f"Later changes were set aside, and have not landed: git show {result.set_aside}"]
+            if result.set_aside
             else ()
         ),
     ]
-    report(arrival, as_json, "\n".join(lines))
+    report(result, as_json, "\n".join(lines))
 
 
 @click.command("rm", epilog="Example: hydra rm tests build")
@@ -78,7 +76,7 @@ def remove(names: tuple[str, ...], force: bool, as_json: bool) -> None:
     with connect() as connection:
         for name in names:
             try:
-                removals.append(table.REMOVE.ask(connection, name=name, force=force))
+                removals.append(table.REMOVE.call(connection, name=name, force=force))
             except HydraError as error:
                 if len(names) == 1 or isinstance(error, DaemonUnavailable):
                     raise
@@ -92,36 +90,32 @@ def remove(names: tuple[str, ...], force: bool, as_json: bool) -> None:
     sys.exit(failed)
 
 
-def _forgotten(removal: Frame, forced: bool) -> list[str]:
-    if tasks := removal.get("tasks"):
-        return [f"Forgot {some_of(tasks['removed'])}.", *tasks["remarks"]]
-    withdrawn = f" Messages that never reached it: {removal['withdrawn']}." if removal["withdrawn"] else ""
-    lines = [f"Forgot {removal['name']}.{withdrawn}"] if removal["sessionId"] else []
-    if removal.get("runId"):
-        sessions = f", with {some_of(removal['sessions'])}" if removal["sessions"] else ""
-        lines.append(f"Forgot the run {removal['name']}{sessions}.")
+def _forgotten(removal: Removal, forced: bool) -> list[str]:
+    if tasks := removal.tasks:
+        return [f"Forgot {some_of(tasks.removed)}.", *tasks.remarks]
+    withdrawn = f" Messages that never reached it: {removal.withdrawn}." if removal.withdrawn else ""
+    lines = [f"Forgot {removal.name}.{withdrawn}"] if removal.session_id else []
+    if removal.run_id:
+        sessions = f", with {some_of(removal.sessions)}" if removal.sessions else ""
+        lines.append(f"Forgot the run {removal.name}{sessions}.")
     lines += [
         f"Kept {ref}, whose files exist nowhere else. To discard them: `git update-ref -d {ref}`."
-        for ref in removal.get("keptRefs", ())
+        for ref in removal.kept_refs
     ]
-    return lines + _fate_of(removal["worktree"], forced)
+    return lines + _what_became_of(removal.worktree, forced)
 
 
-def _fate_of(worktree: Frame | None, forced: bool) -> list[str]:
+def _what_became_of(worktree: ReleasedWorktree | None, forced: bool) -> list[str]:
     if worktree is None:
         return []
-    if not worktree["kept"]:
-        saved = (
-            [f"The files that no commit has are saved in {folder}."]
-            if (folder := worktree.get("saved"))
-            else []
-        )
-        return [f"Removed its worktree and the branch {worktree['branch']}.", *saved]
-    name = worktree["name"]
-    kept = f"Kept {worktree['path']} and the branch {worktree['branch']}: {worktree['kept']}."
-    if forced or worktree["inUse"]:
+    if not worktree.kept:
+        saved = [f"The files that no commit has are saved in {folder}."] if (folder := worktree.saved) else []
+        return [f"Removed its worktree and the branch {worktree.branch}.", *saved]
+    name = worktree.name
+    kept = f"Kept {worktree.path} and the branch {worktree.branch}: {worktree.kept}."
+    if forced or worktree.in_use:
         return [kept]
-    target = "" if worktree.get("into") else " --into BRANCH"
-    can_land = worktree["kept"].startswith("it has") and "submodule" not in worktree["kept"]
+    target = "" if worktree.into else " --into BRANCH"
+    can_land = worktree.kept.startswith("it has") and "submodule" not in worktree.kept
     landing = f"To land it: `hydra land {name}{target}`. " if can_land else ""
     return [kept, f"{landing}To discard it: `hydra rm --force {name}`."]

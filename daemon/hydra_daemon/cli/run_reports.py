@@ -4,15 +4,18 @@ import sys
 import textwrap
 from contextlib import suppress
 
+import msgspec
+
 from hydra_daemon.api import table
 from hydra_daemon.base.connection import Connection, WebSocketTransport
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.text import last_lines, one_line
 from hydra_daemon.base.times import from_iso, spoken
-from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.connecting import connections
-from hydra_daemon.cli.output import figure, local_time, print_fields, print_table, report, say
+from hydra_daemon.cli.output import cost_of, local_time, print_fields, print_table, report, say, tokens_of
 from hydra_daemon.errors import DaemonUnavailable
+from hydra_daemon.model import Event
+from hydra_daemon.run_model import Run, RunBrief
 
 _EXIT_CODES = {"complete": 0, "unresolved": 3, "cancelled": 4}
 _TROUBLES = (
@@ -28,9 +31,9 @@ _TROUBLES = (
 class _Follower:
     """Prints a run's events, and its participants', each once however often the daemon goes away."""
 
-    def __init__(self, found: Frame, quiet: bool, verbose: bool) -> None:
+    def __init__(self, found: Run, quiet: bool, verbose: bool) -> None:
         self.run = found
-        self._since = (found.get("continuedSeq") or found["seq"]) - 1
+        self._since = (found.continued_seq or found.seq) - 1
         self._verbose = verbose
         self._quiet = quiet
 
@@ -38,28 +41,29 @@ class _Follower:
         for control in connections():
             with suppress(DaemonUnavailable), _over_websocket(control) as connection:
                 self._refresh(connection)
-                for event in connection.events(self._since):
+                for frame in connection.events(self._since):
+                    event = msgspec.convert(frame, Event)
                     self._take(event, connection)
-                    self._since = event["seq"]
-                    if event["kind"] == "run.ended" and event["run"] == self.run["runId"]:
+                    self._since = event.seq
+                    if event.kind == "run.ended" and event.run == self.run.run_id:
                         return
 
     def _refresh(self, connection: Connection) -> None:
-        self.run = table.RUNS.ask(connection, run_id=self.run["runId"])
+        self.run = table.RUNS.returning(Run).call(connection, run_id=self.run.run_id)
 
-    def _take(self, event: Frame, connection: Connection) -> None:
-        session, kind = event.get("session"), event["kind"]
-        if event.get("run") != self.run["runId"] and session not in self.run["participants"].values():
+    def _take(self, event: Event, connection: Connection) -> None:
+        session, kind = event.session, event.kind
+        if event.run != self.run.run_id and session not in self.run.participants.values():
             return
         if kind.startswith("run."):
             self._refresh(connection)
         if kind == "session.needs_input":
             has_a_question = any(
-                each["name"] == session and each.get("questions") for each in table.LIST.ask(connection)
+                each.name == session and each.questions for each in table.LIST.call(connection)
             )
             how = "See: hydra questions" if has_a_question else "Answer it there: hydra attach"
-            say(f"{session} needs you: {event['text']}. {how} {session}", err=True)
-        speaker = session or self.run.get("name") or self.run["runId"]
+            say(f"{session} needs you: {event.text}. {how} {session}", err=True)
+        speaker = session or self.run.name or self.run.run_id
         is_shown = kind in _TROUBLES or (kind.startswith("run.") and kind != "run.turn_again")
         if (
             self._quiet
@@ -68,113 +72,112 @@ class _Follower:
             or not (is_shown or self._verbose)
         ):
             return
-        say(f"{local_time(event['at'])}  {speaker}  {event['text']}")
+        say(f"{local_time(event.at)}  {speaker}  {event.text}")
         if kind == "run.advanced":
-            turn = next(turn for turn in self.run["turns"] if turn["turn"] == event["data"]["turn"])
-            say(textwrap.indent(turn["content"], "          | ", lambda _: True))
+            turn = next(turn for turn in self.run.turns if turn.turn == event.data["turn"])
+            say(textwrap.indent(turn.content, "          | ", lambda _: True))
 
 
 def _over_websocket(control: Connection) -> Connection:
-    url = table.HEALTH.ask(control)["wsUrl"]
+    url = table.HEALTH.call(control).ws_url
+    assert url
     return Connection(WebSocketTransport(url, StateDir().read_token("The run goes on.")))
 
 
-def follow_to_end(found: Frame, as_json: bool, verbose: bool) -> None:
-    follower, run_id = _Follower(found, quiet=as_json, verbose=verbose), found["runId"]
+def follow_to_end(found: Run, as_json: bool, verbose: bool) -> None:
+    follower, run_id = _Follower(found, quiet=as_json, verbose=verbose), found.run_id
     try:
-        if not found["outcome"]:
+        if not found.outcome:
             follower.follow()
     except KeyboardInterrupt:
         say(f"\nDetached, and the run goes on. Follow it: hydra runs {run_id} --follow", err=True)
         report(follower.run, as_json, lambda: None)
         return
-    if not (as_json or found["outcome"]):
+    if not (as_json or found.outcome):
         say("")
     report(follower.run, as_json, lambda: print_run(follower.run))
-    sys.exit(_EXIT_CODES[follower.run["outcome"]])
+    assert follower.run.outcome
+    sys.exit(_EXIT_CODES[follower.run.outcome])
 
 
-def print_runs(listed: list[Frame]) -> None:
+def print_runs(listed: list[RunBrief]) -> None:
     """Without the columns that are empty throughout."""
     rows = [
         {
-            "RUN": each["runId"],
-            "NAME": each.get("name") or each["protocol"],
-            "STATE": each["outcome"] or each["phase"],
-            "ROUND": f"{each['round']}/{each['rounds']}",
-            "BRANCH": each.get("branch"),
+            "RUN": each.run_id,
+            "NAME": each.name or each.protocol,
+            "STATE": each.outcome or each.phase,
+            "ROUND": f"{each.round}/{each.rounds}",
+            "BRANCH": each.branch,
             "LINES": _lines(each),
-            "COST": figure(each, "costUsd"),
-            "LANDED": "refused" if each.get("refused") else each.get("landed") and each["landed"]["into"],
-            "TOPIC": one_line(each["topic"], 60),
+            "COST": cost_of(each),
+            "LANDED": "refused" if each.refused else each.landed.into if each.landed else None,
+            "TOPIC": one_line(each.topic, 60),
         }
         for each in listed
     ]
     headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
     print_table(headings, ([row[heading] for heading in headings] for row in rows))
     for each in listed:
-        if each.get("waitingOn"):
-            say(f"\n{each.get('name') or each['runId']} is waiting: {each['waitingOn']}")
+        if each.waiting_on:
+            say(f"\n{each.name or each.run_id} is waiting: {each.waiting_on}")
 
 
-def print_run(found: Frame) -> None:
-    last = found["checks"][-1] if found["checks"] else None
+def print_run(found: Run) -> None:
+    last = found.checks[-1] if found.checks else None
     print_fields(_fields(found).items())
     failure = (
-        "Why the work could not be committed"
-        if last and last.get("of") == "commit"
-        else "The end of the last check"
+        "Why the work could not be committed" if last and last.of == "commit" else "The end of the last check"
     )
     sections = {
-        "Summary": found["summary"] != found["findings"] and found["summary"],
-        "The critic's last words": found.get("approval") != found["summary"] and found.get("approval"),
-        "Open findings": found["findings"],
-        failure: last and not last["passed"] and last_lines(last["output"], 20),
-        "Notes": "\n".join(filter(None, (last and last.get("remark"), *found.get("notes", ())))),
-        "Why it could not be landed": found.get("refusal"),
-        "Commits": found.get("worktree") and "\n".join(found["commits"]),
-        "Changes during the run": found["diffstat"],
-        "Changed since the commit, and not reviewed": "\n".join(found.get("changedSince", ())),
-        "Uncommitted files": not found.get("worktree") and "\n".join(found["uncommitted"]),
+        "Summary": found.summary if found.summary != found.findings else None,
+        "The critic's last words": found.approval if found.approval != found.summary else None,
+        "Open findings": found.findings,
+        failure: last_lines(last.output, 20) if last and not last.passed else None,
+        "Notes": "\n".join(filter(None, (last.remark if last else None, *found.notes))),
+        "Why it could not be landed": found.refusal,
+        "Commits": found.worktree and "\n".join(found.commits),
+        "Changes during the run": found.diffstat,
+        "Changed since the commit, and not reviewed": "\n".join(found.changed_since),
+        "Uncommitted files": None if found.worktree else "\n".join(found.uncommitted),
         "Permissions denied": "\n".join(
-            f"{each['role']}: {each['tool']} {one_line(each['input'])}" for each in found["denials"]
+            f"{each.role}: {each.tool} {one_line(each.input)}" for each in found.denials
         ),
     }
     for heading, text in sections.items():
         if text:
             say(f"\n{heading}\n{textwrap.indent(text, '  ')}")
-    if found.get("next"):
-        say(f"\nNext: {found['next']}")
+    if found.next:
+        say(f"\nNext: {found.next}")
 
 
-def _fields(found: Frame) -> dict[str, object]:
-    check = next((each for each in reversed(found["checks"]) if each.get("of") != "commit"), None)
-    verdict = f"{'passed' if check['passed'] else 'failed'}: it {check['result']}" if check else "not run"
-    turn = f", the {found['actor']}'s turn" if found["actor"] else ""
-    known_as = f"{found['name']}, {found['runId']}" if found.get("name") else found["runId"]
-    ended, commit, landed = found["endedAt"], found.get("commit"), found.get("landed")
-    kind = "" if found.get("worktree") else " (a snapshot: Hydra committed nothing here)"
+def _fields(found: Run) -> dict[str, object]:
+    check = next((each for each in reversed(found.checks) if each.of != "commit"), None)
+    verdict = f"{'passed' if check.passed else 'failed'}: it {check.result}" if check else "not run"
+    turn = f", the {found.actor}'s turn" if found.actor else ""
+    known_as = f"{found.name}, {found.run_id}" if found.name else found.run_id
+    ended, commit, landed = found.ended_at, found.commit, found.landed
+    kind = "" if found.worktree else " (a snapshot: Hydra committed nothing here)"
     return {
-        "run": f"{known_as} ({found['protocol']}, round {found['round']} of {found['rounds']})",
-        "task": found.get("task"),
-        "topic": one_line(found["topic"].replace("\n\n", " / ")),
-        "outcome": found["outcome"] or f"none yet: {found['phase']}{turn}",
-        "reason": found["reason"],
-        "waiting on": found.get("waitingOn"),
-        "participants": ", ".join(f"{role}: {name}" for role, name in found["participants"].items()),
-        "took": ended and spoken(from_iso(ended) - from_iso(found["startedAt"])),
-        "tokens": figure(found, "tokens"),
-        "cost": figure(found, "costUsd"),
-        "directory": found["cwd"],
-        "branch": found["branch"],
-        "commit": commit[:12] + kind if commit else found.get("noCommit") and f"none: {found['noCommit']}",
-        "set aside": found.get("setAside")
-        and f"later changes, not in the commit: git show {found['setAside']}",
-        "landed": landed and f"on {landed['into']} at {landed['commit'][:12]}, {local_time(landed['at'])}",
-        "check": found["check"] and f"{one_line(found['check'])} ({verdict})",
-        "transcript": found["transcript"],
+        "run": f"{known_as} ({found.protocol}, round {found.round} of {found.rounds})",
+        "task": found.task,
+        "topic": one_line(found.topic.replace("\n\n", " / ")),
+        "outcome": found.outcome or f"none yet: {found.phase}{turn}",
+        "reason": found.reason,
+        "waiting on": found.waiting_on,
+        "participants": ", ".join(f"{role}: {name}" for role, name in found.participants.items()),
+        "took": ended and spoken(from_iso(ended) - from_iso(found.started_at)),
+        "tokens": tokens_of(found),
+        "cost": cost_of(found),
+        "directory": found.cwd,
+        "branch": found.branch,
+        "commit": commit[:12] + kind if commit else found.no_commit and f"none: {found.no_commit}",
+        "set aside": found.set_aside and f"later changes, not in the commit: git show {found.set_aside}",
+        "landed": landed and f"on {landed.into} at {landed.commit[:12]}, {local_time(landed.at)}",
+        "check": found.check and f"{one_line(found.check)} ({verdict})",
+        "transcript": found.transcript,
     }
 
 
-def _lines(found: Frame) -> str | None:
-    return f"+{lines['added']} -{lines['removed']}" if (lines := found.get("lines")) else None
+def _lines(found: RunBrief) -> str | None:
+    return f"+{lines.added} -{lines.removed}" if (lines := found.lines) else None

@@ -3,7 +3,6 @@
 from typing import Any
 
 import click
-import msgspec
 
 from hydra_daemon.api import table
 from hydra_daemon.base.connection import Connection
@@ -16,7 +15,8 @@ from hydra_daemon.cli.output import json_option, print_json, print_table, report
 from hydra_daemon.cli.role_flags import as_params, role_flags, window_option
 from hydra_daemon.cli.run_reports import follow_to_end, print_run, print_runs
 from hydra_daemon.cli.starting import absolute, protocol_or_path
-from hydra_daemon.errors import DaemonUnavailable, UsageError
+from hydra_daemon.errors import DaemonUnavailable
+from hydra_daemon.run_model import Run, RunBrief
 
 _RUNS_A_PAGE = 100
 _BRIEFS_A_PAGE = 1000
@@ -77,13 +77,13 @@ def go_on(run_id: str, hint: str | None, detach: bool, verbose: bool, as_json: b
     )
 
 
-def _leave_or_follow(found: Frame, news: str, detach: bool, verbose: bool, as_json: bool) -> None:
+def _leave_or_follow(found: Run, news: str, detach: bool, verbose: bool, as_json: bool) -> None:
     if not detach:
         follow_to_end(found, as_json, verbose)
         return
-    name = found.get("name") or found["runId"]
-    known_as = f"{name} ({found['runId']})" if found.get("name") else name
-    where = f", on the branch {found['branch']}" if found.get("worktree") else ""
+    name = found.name or found.run_id
+    known_as = f"{name} ({found.run_id})" if found.name else name
+    where = f", on the branch {found.branch}" if found.worktree else ""
     report(found, as_json, f"Run {known_as} {news}{where}. Follow it: hydra runs {name} --follow")
 
 
@@ -96,7 +96,7 @@ def _leave_or_follow(found: Frame, news: str, detach: bool, verbose: bool, as_js
 def runs(run_id: str | None, follow: bool, every: bool, verbose: bool, as_json: bool) -> None:
     """List the runs under way and the latest that ended, or report on one."""
     if run_id is not None:
-        found = request(table.RUNS, run_id=run_id)
+        found = request(table.RUNS.returning(Run), run_id=run_id)
         if follow:
             follow_to_end(found, as_json, verbose)
         else:
@@ -106,31 +106,25 @@ def runs(run_id: str | None, follow: bool, every: bool, verbose: bool, as_json: 
         raise click.UsageError("Name the run to follow.")
     with connect() as connection:
         if as_json:
-            print_json(_whole_runs(connection))
+            print_json(list(connection.pages(table.RUNS.name, {"limit": _RUNS_A_PAGE})))
             return
         listed, earlier = _briefs(connection, every)
     if not listed:
         say("There are no runs.")
         return
-    print_runs(sorted(listed, key=lambda each: each["seq"], reverse=True))
+    print_runs(sorted(listed, key=lambda each: each.seq, reverse=True))
     if earlier:
         say(f"And {earlier:,} earlier. See them: hydra runs --all", err=True)
 
 
-def _whole_runs(connection: Connection) -> list[Frame]:
-    return list(connection.pages(table.RUNS.name, {"limit": _RUNS_A_PAGE}))
-
-
-def _briefs(connection: Connection, every: bool) -> tuple[list[Frame], int]:
-    try:
-        page = table.LATEST_RUNS.ask(connection)
-    except UsageError:  # the daemon is still version 0.1
-        return _whole_runs(connection), 0
-    listed = page["runs"]
-    while every and page["earlier"]:
-        page = table.LATEST_RUNS.ask(connection, before=page["before"], limit=_BRIEFS_A_PAGE)
-        listed += page["runs"]
-    return listed, page["earlier"]
+def _briefs(connection: Connection, every: bool) -> tuple[list[RunBrief], int]:
+    """Returns the runs to list, and how many earlier ones are left out."""
+    page = table.LATEST_RUNS.call(connection)
+    listed = page.runs
+    while every and page.earlier:
+        page = table.LATEST_RUNS.call(connection, before=page.before, limit=_BRIEFS_A_PAGE)
+        listed += page.runs
+    return listed, page.earlier
 
 
 @click.command(epilog="Example: hydra cancel build")
@@ -150,11 +144,8 @@ def protocols(as_json: bool) -> None:
     except DaemonUnavailable:
         from hydra_daemon.runs.catalogue import list_protocols
 
-        found = msgspec.to_builtins(list_protocols(StateDir().protocols))
-    rows = [
-        (each["name"], ", ".join(each["roles"]) or None, each["error"] or each["description"])
-        for each in found
-    ]
+        found = list_protocols(StateDir().protocols)
+    rows = [(each.name, ", ".join(each.roles) or None, each.error or each.description) for each in found]
     report(found, as_json, lambda: print_table(("PROTOCOL", "ROLES", "DESCRIPTION"), rows))
 
 

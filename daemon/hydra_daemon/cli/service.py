@@ -7,7 +7,7 @@ import click
 
 from hydra_daemon.base.config import SETTINGS, load_config
 from hydra_daemon.base.paths import StateDir
-from hydra_daemon.cli.connecting import connect, start_service
+from hydra_daemon.cli.connecting import connect_to_any_version, start_service
 from hydra_daemon.cli.output import json_option, report, say
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.instance import end_daemon, running_pid
@@ -44,7 +44,7 @@ def install(only_print: bool, manager: str | None, as_json: bool) -> None:
         if not was_installed:
             _undo(service)
             if was_running:
-                connect(start=True).close()
+                connect_to_any_version(start=True).close()
         raise
     cautions = []
     if service.manager == "systemd" and not lingers():
@@ -76,7 +76,7 @@ def uninstall(manager: str | None, as_json: bool) -> None:
     service.remove()
     if was_running:
         end_daemon(state)
-        connect(start=True).close()
+        connect_to_any_version(start=True).close()
     report({"removed": str(service.file)}, as_json, f"Removed {service.file}. Agents keep running.")
 
 

@@ -1,33 +1,33 @@
-"""Sessions, in words and rows. A daemon of an earlier version leaves out the newer keys."""
+"""Turns sessions into the rows of `hydra list` and the fields of `hydra status`."""
 
 import time
 from collections import Counter
 
 from hydra_daemon.base.text import activity_in_words, dollars, one_line
 from hydra_daemon.base.times import from_iso, spoken
-from hydra_daemon.base.wire import Frame
-from hydra_daemon.cli.output import figure, local_time
+from hydra_daemon.cli.output import cost_of, local_time, tokens_of
+from hydra_daemon.model import Session, Settings
 
 _USAGE = ("memory", "cpu", "tokens", "cost")
 
 
-def list_table(sessions: list[Frame], usage: bool) -> tuple[tuple[str, ...], list[tuple[object, ...]]]:
-    holders = Counter(session["name"] for session in sessions)
+def list_table(sessions: list[Session], usage: bool) -> tuple[tuple[str, ...], list[tuple[object, ...]]]:
+    holders = Counter(session.name for session in sessions)
 
-    def row(session: Frame) -> tuple[object, ...]:
-        name, ended = session["name"], session["endedAt"]
+    def row(session: Session) -> tuple[object, ...]:
+        name, ended = session.name, session.ended_at
         if ended and holders[name] > 1:  # its name may mean another session now
-            name += f" ({session['sessionId']})"
-        age = spoken(round((from_iso(ended) if ended else time.time()) - from_iso(session["createdAt"])))
-        activity = None if session["activity"] == "unknown" else session["activity"]
-        where = ":".join(filter(None, (session.get("repository"), session.get("branch")))) or None
+            name += f" ({session.session_id})"
+        age = spoken(round((from_iso(ended) if ended else time.time()) - from_iso(session.created_at)))
+        activity = None if session.activity == "unknown" else session.activity
+        where = ":".join(filter(None, (session.repository, session.branch))) or None
         figures = _usage(session) if usage else ()
         return (
             name,
-            session["state"],
+            session.state,
             activity,
-            _for(session),
-            session["life"],
+            _time_in_activity(session),
+            session.life,
             age,
             where,
             *figures,
@@ -40,105 +40,112 @@ def list_table(sessions: list[Frame], usage: bool) -> tuple[tuple[str, ...], lis
     )
 
 
-def status_fields(session: Frame) -> list[tuple[str, object]]:
-    last_exit, detail, settings = (
-        session["lastExit"],
-        session["activityDetail"],
-        session.get("settings") or {},
-    )
-    lasted, context = _for(session), session.get("contextPercent")
+def status_fields(session: Session) -> list[tuple[str, object]]:
+    last_exit, detail, settings = session.last_exit, session.activity_detail, session.settings
+    lasted, context = _time_in_activity(session), session.context_percent
     return [
-        ("name", f"{session['name']} ({session['sessionId']})"),
-        ("state", session["state"]),
+        ("name", f"{session.name} ({session.session_id})"),
+        ("state", session.state),
+        ("needs a respawn", session.needs_respawn),
         (
             "activity",
-            session["activity"] + (f" for {lasted}" if lasted else "") + (f": {detail}" if detail else ""),
+            session.activity + (f" for {lasted}" if lasted else "") + (f": {detail}" if detail else ""),
         ),
-        ("background jobs", session.get("background") or None),
-        ("description", session["description"]),
-        ("last answer", one_line(session.get("lastAnswer") or "", 100)),
-        ("agent", f"{session['agent']}, as {session['role']}"),
-        *_settings(settings),
-        ("restarts left", None if settings.get("restart") == "never" else session["restartsLeft"]),
-        ("denied", (session.get("denials") and f"{session['denials']}; `hydra why` lists them") or None),
-        ("parent", session["parent"]),
-        ("run", session.get("run")),
-        ("directory", session["cwd"]),
-        ("repository", session.get("repository")),
-        ("branch", session.get("branch")),
-        ("worktree", session["worktree"]),
-        ("bridge", session["bridge"]),
-        ("pid", session["pid"]),
-        ("life", session["life"]),
-        ("conversation", session["conversationId"]),
+        ("background jobs", session.background or None),
+        ("description", session.description),
+        ("last answer", one_line(session.last_answer or "", 100)),
+        ("agent", f"{session.agent}, as {session.role}"),
+        *(_settings(settings) if settings else ()),
+        ("restarts left", None if settings and settings.restart == "never" else session.restarts_left),
+        ("denied", (session.denials and f"{session.denials}; `hydra why` lists them") or None),
+        ("parent", session.parent),
+        ("run", session.run),
+        ("directory", session.cwd),
+        ("repository", session.repository),
+        ("branch", session.branch),
+        ("worktree", session.worktree),
+        ("bridge", session.bridge),
+        ("pid", session.pid),
+        ("life", session.life),
+        ("conversation", session.conversation_id),
         *zip(_USAGE, _usage(session), strict=True),
         ("context", None if context is None else f"{context:.0f}% full"),
-        ("last exit", last_exit and f"{local_time(last_exit['endedAt'])}, {last_exit['reason']}"),
+        ("last exit", last_exit and f"{local_time(last_exit.ended_at)}, {last_exit.reason}"),
     ]
 
 
-def arrival(session: Frame, goals: tuple[str, ...]) -> str:
-    """What `wait` says."""
-    name, state = session["name"], session["state"]
-    if state == "failed" and session["lastExit"]:
-        return f"{name} has failed: {session['lastExit']['reason']}"
-    if session["endedAt"]:
+def respawn_advice(session: Session) -> str | None:
+    if session.needs_respawn is None:
+        return None
+    return (
+        f"{session.name} was started by an older Hydra, and {session.needs_respawn}."
+        f" Run `hydra respawn {session.name}`, which keeps its conversation."
+    )
+
+
+def outcome_of_wait(session: Session, goals: tuple[str, ...]) -> str:
+    name, state = session.name, session.state
+    if state == "failed" and session.last_exit:
+        return f"{name} has failed: {session.last_exit.reason}"
+    if session.ended_at:
         return f"{name} has {state}."
-    if session["activity"] in goals:
-        return f"{name} {activity_in_words(session['activity'], session['activityDetail'])}."
+    if session.activity in goals:
+        return f"{name} {activity_in_words(session.activity, session.activity_detail)}."
     return f"{name} is {state}."
 
 
-def _settings(settings: Frame) -> list[tuple[str, object]]:
-    tools, most_cost, most_tokens = (settings.get(key) for key in ("tools", "maxCost", "maxTokens"))
+def _settings(settings: Settings) -> list[tuple[str, object]]:
+    tools, most_cost, most_tokens = settings.tools, settings.max_cost, settings.max_tokens
     return [
-        ("model", settings.get("model")),
-        ("effort", settings.get("effort")),
-        ("permission mode", settings.get("permissionMode")),
+        ("model", settings.model),
+        ("effort", settings.effort),
+        ("permission mode", settings.permission_mode),
         ("tools", None if tools is None else ", ".join(tools) or "none"),
-        ("allowed tools", ", ".join(settings.get("allowedTools", ()))),
-        ("always allowed", ", ".join(settings.get("granted", ()))),
-        ("disallowed tools", ", ".join(settings.get("disallowedTools", ()))),
-        ("unattended", "yes" if settings.get("unattended") else None),
-        ("answer within", settings.get("answerWithin") and spoken(settings["answerWithin"])),
+        ("allowed tools", ", ".join(settings.allowed_tools)),
+        ("always allowed", ", ".join(settings.granted)),
+        ("disallowed tools", ", ".join(settings.disallowed_tools)),
+        ("unattended", "yes" if settings.unattended else None),
+        ("answer within", settings.answer_within and spoken(settings.answer_within)),
         ("max cost", most_cost and dollars(most_cost)),
         ("max tokens", most_tokens and f"{most_tokens:,}"),
-        ("restart", settings.get("restart")),
+        ("restart", settings.restart),
     ]
 
 
-def _for(session: Frame) -> str | None:
-    since = session.get("activitySince")
+def _time_in_activity(session: Session) -> str | None:
+    since = session.activity_since
     return spoken(max(0, round(time.time() - from_iso(since)))) if since else None
 
 
-def _note(session: Frame) -> str:
-    exit, jobs, restored = session["lastExit"], session.get("background"), session.get("restoredAt")
-    if exit and session["endedAt"]:
-        past = exit["reason"]
+def _note(session: Session) -> str:
+    exit, jobs, restored = session.last_exit, session.background, session.restored_at
+    past = None
+    if exit and session.ended_at:
+        past = exit.reason
     elif restored:
         past = f"restored at {local_time(restored)[:-3]}"
-    else:
-        past = exit and not exit.get("rebooted") and f"life {exit['life']}: {exit['reason']}"
-    background = jobs and f"{jobs} in the background"
-    at_rest = session["activity"] == "idle" or session["endedAt"]
-    answer = at_rest and one_line((session.get("lastAnswer") or "").strip().partition("\n")[0], 100)
+    elif exit and not exit.rebooted:
+        past = f"life {exit.life}: {exit.reason}"
+    background = f"{jobs} in the background" if jobs else None
+    at_rest = session.activity == "idle" or session.ended_at
+    answer = one_line((session.last_answer or "").strip().partition("\n")[0], 100) if at_rest else None
     parts = (
-        session["activityDetail"],
-        *session.get("questions", ()),
+        session.needs_respawn and "needs `hydra respawn`",
+        session.activity_detail,
+        *session.questions,
         background,
         past,
-        session["description"],
+        session.description,
         answer,
     )
     return " | ".join(filter(None, parts))
 
 
-def _usage(session: Frame) -> tuple[str | None, ...]:
-    memory, cpu = session["memoryBytes"], session["cpuPercent"]
+def _usage(session: Session) -> tuple[str | None, ...]:
+    memory, cpu = session.memory_bytes, session.cpu_percent
     return (
         None if memory is None else f"{memory / 2**20:.0f} MiB",
         None if cpu is None else f"{cpu:.0f}%",
-        figure(session, "tokens"),
-        figure(session, "costUsd"),
+        tokens_of(session),
+        cost_of(session),
     )

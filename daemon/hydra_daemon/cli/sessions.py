@@ -20,8 +20,9 @@ from hydra_daemon.cli.output import (
 )
 from hydra_daemon.cli.questions import in_full
 from hydra_daemon.cli.redrawing import watch_table
-from hydra_daemon.cli.session_reports import arrival, list_table, status_fields
+from hydra_daemon.cli.session_reports import list_table, outcome_of_wait, respawn_advice, status_fields
 from hydra_daemon.errors import HydraError
+from hydra_daemon.model import Session
 
 
 @click.command("list", epilog="Example: hydra list --watch")
@@ -44,8 +45,8 @@ def status(name: str, as_json: bool) -> None:
     """Show one session."""
     session = request(table.STATUS, name=name)
     report(session, as_json, lambda: print_fields(status_fields(session)))
-    if (question := session.get("question")) and not as_json:
-        more = len(session["questions"]) - 1
+    if (question := session.question) and not as_json:
+        more = len(session.questions) - 1
         say(f"\n{in_full(question)}" + (f"\nAnd {more} more: hydra questions {name}" if more > 0 else ""))
 
 
@@ -59,16 +60,12 @@ def wait(
     names: tuple[str, ...], until: tuple[str, ...], any: bool, timeout: float | None, as_json: bool
 ) -> None:
     """Wait for a session, or for all of several. Exits 1 if one fails."""
-    # In the form that a daemon of version 0.1 takes too, where that is possible.
-    goals: Frame = {"for": _one_or_all(until) or None, **({"any": True} if any else {})}
-    answer = wait_for(table.WAIT, timeout, name=_one_or_all(names), **goals)
-    sessions = answer if isinstance(answer, list) else [answer]
-    report(answer, as_json, "\n".join(arrival(session, until) for session in sessions))
-    sys.exit("failed" in {session["state"] for session in sessions} - set(until))
-
-
-def _one_or_all(words: tuple[str, ...]) -> str | tuple[str, ...]:
-    return words[0] if len(words) == 1 else words
+    sessions = wait_for(
+        table.WAIT.returning(list[Session]), timeout, name=names, any=any, **{"for": until or None}
+    )
+    text = "\n".join(outcome_of_wait(session, until) for session in sessions)
+    report(sessions[0] if len(names) == 1 else sessions, as_json, text)
+    sys.exit("failed" in {session.state for session in sessions} - set(until))
 
 
 @click.command(epilog="Example: hydra kill tests")
@@ -77,24 +74,24 @@ def _one_or_all(words: tuple[str, ...]) -> str | tuple[str, ...]:
 def kill(name: str, as_json: bool) -> None:
     """Stop a session and what it started, but for shared servers such as tmux. Returns once they are dead."""
     with connect() as connection:
-        session = table.KILL.ask(connection, name=name)
-        text = f"{session['name']} is {session['state']}."
+        session = table.KILL.call(connection, name=name)
+        text = f"{session.name} is {session.state}."
         with suppress(HydraError):  # it may have been removed already
-            if not as_json and (
-                spared := table.POSTMORTEM.ask(connection, name=session["sessionId"]).get("spared")
-            ):
+            if not as_json and (spared := table.POSTMORTEM.call(connection, name=session.session_id).spared):
                 text += f" Left running, as people may share them: {', '.join(spared)}."
     report(session, as_json, text)
 
 
-def _print_list(sessions: list[Frame], usage: bool) -> None:
+def _print_list(sessions: list[Session], usage: bool) -> None:
     if sessions:
         print_table(*list_table(sessions, usage))
+        for advice in filter(None, map(respawn_advice, sessions)):
+            say(advice, err=True)
     else:
         say('No sessions. Start one: hydra spawn "your task". See those that have ended: hydra list --ended')
 
 
 def _watch(params: Frame, as_json: bool) -> None:
     usage = params["usage"]
-    ask = partial(table.LIST.ask, **params)
+    ask = partial(table.LIST.call, **params)
     watch_table(ask, partial(list_table, usage=usage), partial(_print_list, usage=usage), as_json)

@@ -15,6 +15,7 @@ from hydra_daemon.cli.messages import await_answer
 from hydra_daemon.cli.output import json_option, report, say
 from hydra_daemon.cli.watching import attach_to
 from hydra_daemon.errors import HydraError
+from hydra_daemon.model import Session
 
 _identity_options = flags(table.SPAWN, "name", "role", "idempotency_key")
 _worktree_options = flags(table.SPAWN, "worktree", "base", "setup")
@@ -58,11 +59,11 @@ def spawn(attach: bool, wait: bool, as_json: bool, **options: Any) -> None:
     if wait and (attach or not options["prompt"]):
         raise click.UsageError("--wait needs a PROMPT, and cannot be combined with --attach.")
     session = request(table.SPAWN, start=True, **_params(options, cwd="."))
-    if not wait or session["state"] == "failed":
+    if not wait or session.state == "failed":
         _announce(session, attach, as_json)
         sys.exit(wait)
     say(_headline(session), err=True)
-    await_answer(session["name"], None, as_json)
+    await_answer(session.name, None, as_json)
 
 
 @click.command(
@@ -88,7 +89,7 @@ def exec_command(attach: bool, as_json: bool, **options: Any) -> None:
 def respawn(attach: bool, as_json: bool, **options: Any) -> None:
     """Give a session, running or ended, a new life now and a full budget. Settings not given stay."""
     result = request(table.RESPAWN, **_params(options, cwd=None))
-    if options["all"]:
+    if isinstance(result, list):
         report(result, as_json, "\n".join(map(_headline, result)) or "There are no sessions.")
     else:
         _announce(result, attach, as_json)
@@ -114,25 +115,19 @@ def _params(options: dict[str, Any], cwd: str | None) -> Frame:
     return {"env": caller_environment(), "settle": True, **given}
 
 
-def _headline(session: Frame) -> str:
-    return f"{session['name']} is {session['state']}" + (
-        f", pid {session['pid']}." if session["pid"] else "."
-    )
+def _headline(session: Session) -> str:
+    return f"{session.name} is {session.state}" + (f", pid {session.pid}." if session.pid else ".")
 
 
-def _announce(session: Frame, attach: bool, as_json: bool) -> None:
-    name = session["name"]
-    if session["state"] == "failed" and session["lastExit"]["cause"] == "launch_failed":
-        raise HydraError(f"{name} {session['lastExit']['reason']}\nSee `hydra why {name}`.")
-    hint = f" See `hydra why {name}`." if session["endedAt"] else f" Watch it: hydra attach {name}"
-    where = f"\nIts worktree: {session['worktree']}" if session["worktree"] else ""
+def _announce(session: Session, attach: bool, as_json: bool) -> None:
+    name = session.name
+    if session.state == "failed" and session.last_exit and session.last_exit.cause == "launch_failed":
+        raise HydraError(f"{name} {session.last_exit.reason}\nSee `hydra why {name}`.")
+    hint = f" See `hydra why {name}`." if session.ended_at else f" Watch it: hydra attach {name}"
+    where = f"\nIts worktree: {session.worktree}" if session.worktree else ""
     report(session, as_json, _headline(session) + hint + where)
     if attach:
         attach_to(name)
-    elif session["activity"] == "needs_input":
-        how = (
-            f"See: hydra questions {name}"
-            if session.get("questions")
-            else f"Answer it there: hydra attach {name}"
-        )
-        say(f"{name} needs you: {session['activityDetail']}. {how}", err=True)
+    elif session.activity == "needs_input":
+        how = f"See: hydra questions {name}" if session.questions else f"Answer it there: hydra attach {name}"
+        say(f"{name} needs you: {session.activity_detail}. {how}", err=True)

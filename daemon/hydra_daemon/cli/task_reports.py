@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import click
+from msgspec.structs import replace
 
 from hydra_daemon.api import table
 from hydra_daemon.base.connection import Connection
@@ -16,16 +17,17 @@ from hydra_daemon.cli.arguments import complete_task
 from hydra_daemon.cli.connecting import connect
 from hydra_daemon.cli.output import (
     Verbatim,
-    figure,
+    cost_of,
     json_option,
     local_time,
     print_fields,
     print_json,
     print_table,
     say,
+    tokens_of,
 )
 from hydra_daemon.cli.redrawing import watch_table
-from hydra_daemon.task_model import in_words
+from hydra_daemon.task_model import Task, in_words
 
 
 @click.command(epilog="Example: hydra tasks --watch")
@@ -38,61 +40,61 @@ def tasks(name: str | None, watch: bool, as_json: bool) -> None:
         watch_table(lambda connection: _family(connection, name), _tree, _print_tree, as_json, _without_times)
         return
     with connect() as connection:
-        found = table.TASKS.ask(connection, task=name)
+        found = table.TASKS.call(connection, task=name)
         if as_json:
             print_json(found)
-        elif name is None:
+        elif isinstance(found, list):
             _print_tree(found)
         else:
-            _print_task(found, _family(connection, name) if found["counts"] else [])
+            _print_task(found, _family(connection, name) if found.counts else [])
 
 
-def counts_in_words(task: Frame) -> str:
-    counts = task["counts"]
+def counts_in_words(task: Task) -> str:
+    counts = task.counts or {}
     return counted(counts["draft"], "part") if list(counts) == ["draft"] else in_words(counts)
 
 
-def _family(connection: Connection, name: str | None) -> list[Frame]:
+def _family(connection: Connection, name: str | None) -> list[Task]:
     """All, or that task and those beneath it."""
-    found: list[Frame] = table.TASKS.ask(connection)
+    found = table.BOARD.call(connection).tasks
     if name is None:
         return found
-    top = table.TASKS.ask(connection, task=name)
+    top = table.TASKS.returning(Task).call(connection, task=name)
     return [task for _, task in _walk([top], _children(found))]
 
 
-def _without_times(found: list[Frame]) -> list[Frame]:
-    return [each | {"seconds": None} for each in found]
+def _without_times(found: list[Task]) -> list[Task]:
+    return [replace(each, seconds=0) for each in found]
 
 
-def _children(found: list[Frame]) -> dict[str | None, list[Frame]]:
-    names, children = {each["name"] for each in found}, defaultdict(list)
+def _children(found: list[Task]) -> dict[str | None, list[Task]]:
+    names, children = {each.name for each in found}, defaultdict(list)
     for each in found:
-        children[each["parent"] if each["parent"] in names else None].append(each)
+        children[each.parent if each.parent in names else None].append(each)
     return children
 
 
 def _walk(
-    siblings: list[Frame], children: dict[str | None, list[Frame]], lead: str | None = None
-) -> Iterator[tuple[str, Frame]]:
+    siblings: list[Task], children: dict[str | None, list[Task]], lead: str | None = None
+) -> Iterator[tuple[str, Task]]:
     """Each task with the lines that lead to it."""
     for task in siblings:
         is_last = task is siblings[-1]
         yield "" if lead is None else lead + ("└ " if is_last else "├ "), task
         yield from _walk(
-            children[task["name"]], children, "" if lead is None else lead + ("  " if is_last else "│ ")
+            children[task.name], children, "" if lead is None else lead + ("  " if is_last else "│ ")
         )
 
 
-def _tree(found: list[Frame]) -> tuple[list[str], list[list[object]]]:
+def _tree(found: list[Task]) -> tuple[list[str], list[list[object]]]:
     children = _children(found)
     rows: list[dict[str, object]] = [
         {
-            "TASK": Verbatim(lead + task["name"]),
-            "STATUS": task["status"],
-            "WAITS FOR": some_of(task["waitingFor"], 3) if task["status"] != "cancelled" else "",
-            "TIME": spoken(task["seconds"]) if task["seconds"] else None,
-            "COST": figure(task, "costUsd"),
+            "TASK": Verbatim(lead + task.name),
+            "STATUS": task.status,
+            "WAITS FOR": some_of(task.waiting_for, 3) if task.status != "cancelled" else "",
+            "TIME": spoken(task.seconds) if task.seconds else None,
+            "COST": cost_of(task),
             "ABOUT": _about(task),
         }
         for lead, task in _walk(children[None], children)
@@ -101,54 +103,55 @@ def _tree(found: list[Frame]) -> tuple[list[str], list[list[object]]]:
     return headings, [[row[each] or None for each in headings] for row in rows]
 
 
-def _about(task: Frame) -> str:
-    title = one_line(task["title"], 80)
-    if task["counts"]:
+def _about(task: Task) -> str:
+    title = one_line(task.title, 80)
+    if task.counts:
         title = f"{title} ({counts_in_words(task)})"
-    is_plain = task["reason"] is None or "HYDRA_MAX_TASKS" in task["reason"]
-    return title if is_plain else f"{title}: {one_line(task['reason'], 300)}"
+    if task.reason is None or "HYDRA_MAX_TASKS" in task.reason:
+        return title
+    return f"{title}: {one_line(task.reason, 300)}"
 
 
-def _print_tree(found: list[Frame]) -> None:
+def _print_tree(found: list[Task]) -> None:
     if found:
         print_table(*_tree(found))
     else:
         say('No tasks. Add one: hydra task add "your task". Or many: hydra task import FILE')
 
 
-def _print_task(task: Frame, family: list[Frame]) -> None:
-    merged, (reason, _, details) = task["merged"], (task["reason"] or "").partition("\n")
-    inherited = {name: f"{value}  (inherited)" for name, value in _settings(task["inherited"])}
+def _print_task(task: Task, family: list[Task]) -> None:
+    merged, (reason, _, details) = task.merged, (task.reason or "").partition("\n")
+    inherited = {name: f"{value}  (inherited)" for name, value in _settings(task.inherited)}
     fields = {
-        "task": f"{task['name']}, {task['taskId']}",
-        "title": one_line(task["title"], 1000),
-        "status": f"{task['status']}, since {local_time(task['changedAt'])}",
+        "task": f"{task.name}, {task.task_id}",
+        "title": one_line(task.title, 1000),
+        "status": f"{task.status}, since {local_time(task.changed_at)}",
         "reason": reason,
-        "part of": task["parent"],
-        "after": some_of(task["after"]),
-        "waits for": some_of(task["waitingFor"]),
-        "priority": task["priority"] or None,
-        "created by": task["createdBy"],
-        "directory": task["cwd"],
-        "lands on": task["into"],
-        "work": task["branch"],
-        "landed": task["commit"] and f"at {task['commit'][:12]}",
-        "merged": merged and f"on {merged['into']} at {merged['commit'][:12]}, {local_time(merged['at'])}",
-        "run": task["run"] and f"{task['run']} (hydra runs {task['run']})",
-        "workspace": task["workspace"],
-        "took": spoken(task["seconds"]) if task["seconds"] else None,
-        "tokens": figure(task, "tokens"),
-        "cost": figure(task, "costUsd"),
-        **dict(_settings(task["settings"])),
+        "part of": task.parent,
+        "after": some_of(task.after),
+        "waits for": some_of(task.waiting_for),
+        "priority": task.priority or None,
+        "created by": task.created_by,
+        "directory": task.cwd,
+        "lands on": task.into,
+        "work": task.branch,
+        "landed": task.commit and f"at {task.commit[:12]}",
+        "merged": merged and f"on {merged.into} at {merged.commit[:12]}, {local_time(merged.at)}",
+        "run": task.run and f"{task.run} (hydra runs {task.run})",
+        "workspace": task.workspace,
+        "took": spoken(task.seconds) if task.seconds else None,
+        "tokens": tokens_of(task),
+        "cost": cost_of(task),
+        **dict(_settings(task.settings)),
         **inherited,
     }
     print_fields(fields.items())
-    notes = "\n\n".join(f"{each['by']}, {local_time(each['at'])}:\n{each['text']}" for each in task["notes"])
+    notes = "\n\n".join(f"{each.by}, {local_time(each.at)}:\n{each.text}" for each in task.notes)
     sections = {
-        "The reason in full": details and task["reason"],
-        "Description": task["description"],
-        "Summary": task["summary"],
-        "Permissions denied": "\n".join(task["denials"]),
+        "The reason in full": details and task.reason,
+        "Description": task.description,
+        "Summary": task.summary,
+        "Permissions denied": "\n".join(task.denials),
         "Notes": notes,
     }
     for heading, text in sections.items():
@@ -172,8 +175,8 @@ def _settings(values: Frame, prefix: str = "") -> Iterator[tuple[str, str]]:
             yield prefix + snake(name), one_line(value if isinstance(value, str) else json.dumps(value), 1000)
 
 
-def _next_command(task: Frame) -> str | None:
-    name = task["name"]
-    if task["status"] == "done" and task["commit"] and not (task["parent"] or task["merged"]):
+def _next_command(task: Task) -> str | None:
+    name = task.name
+    if task.status == "done" and task.commit and not (task.parent or task.merged):
         return f"hydra diff {name} && hydra land {name}"
-    return {"draft": f"hydra task start {name}", "stuck": f"hydra task retry {name}"}.get(task["status"])
+    return {"draft": f"hydra task start {name}", "stuck": f"hydra task retry {name}"}.get(task.status)

@@ -15,6 +15,7 @@ from hydra_daemon.cli.output import json_option, local_time, print_table, report
 from hydra_daemon.cli.role_flags import as_params, role_flags, window_option
 from hydra_daemon.cli.starting import absolute, protocol_or_path
 from hydra_daemon.cli.task_reports import counts_in_words
+from hydra_daemon.task_model import ChangedTask
 
 _task_argument = click.argument("which", metavar="TASK", shell_complete=complete_task)
 _field_options = together(
@@ -57,8 +58,8 @@ def add(as_json: bool, **options: Any) -> None:
     """Add a draft. Settings that it lacks come from its parent."""
     options["cwd"] = options["cwd"] or (None if options["parent"] else ".")
     with connect(start=True) as connection:
-        added = table.ADD_TASK.ask(connection, **_params(options))
-    hint = f" To start it: `hydra task start {added['name']}`." if added["status"] == "draft" else ""
+        added = table.ADD_TASK.call(connection, **_params(options))
+    hint = f" To start it: `hydra task start {added.name}`." if added.status == "draft" else ""
     _say(added, as_json, hint)
 
 
@@ -68,7 +69,7 @@ def add(as_json: bool, **options: Any) -> None:
 def import_plan(file: str, as_json: bool) -> None:
     """Add the drafts of a TOML plan, all or none. Run again, it updates them by name."""
     changes = request(table.IMPORT_TASKS, start=True, path=absolute(file), cwd=absolute("."))
-    report(changes, as_json, "\n".join(changes["remarks"]))
+    report(changes, as_json, "\n".join(changes.remarks))
 
 
 @task.command(epilog="Example: hydra task edit export --model opus --not-after schema")
@@ -81,7 +82,7 @@ def import_plan(file: str, as_json: bool) -> None:
 def edit(which: str, as_json: bool, **options: Any) -> None:
     """Change a task. A new title or description reaches the agents that are at work on it."""
     with connect() as connection:
-        _say(table.EDIT_TASK.ask(connection, task=which, **_params(options)), as_json)
+        _say(table.EDIT_TASK.call(connection, task=which, **_params(options)), as_json)
 
 
 @task.command(epilog="Example: hydra task start night")
@@ -90,7 +91,7 @@ def edit(which: str, as_json: bool, **options: Any) -> None:
 def start(which: str, as_json: bool) -> None:
     """Queue a task and the drafts beneath it, with your present environment."""
     started = request(table.START_TASK, start=True, task=which, env=caller_environment())
-    is_under_way = started["status"] in ("queued", "running")
+    is_under_way = started.status in ("queued", "running")
     _say(started, as_json, " Watch it: `hydra tasks --watch`." if is_under_way else "")
 
 
@@ -136,7 +137,7 @@ def cancel(which: str, as_json: bool) -> None:
 def remove(which: str, force: bool, as_json: bool) -> None:
     """Forget a task, all beneath it, and their runs. Work that exists nowhere else is kept."""
     changes = request(table.REMOVE_TASK, task=which, force=force)
-    report(changes, as_json, "\n".join((f"Forgot {some_of(changes['removed'])}.", *changes["remarks"])))
+    report(changes, as_json, "\n".join((f"Forgot {some_of(changes.removed)}.", *changes.remarks)))
 
 
 @task.command(epilog="Example: hydra task history export")
@@ -145,10 +146,7 @@ def remove(which: str, force: bool, as_json: bool) -> None:
 def history(which: str, as_json: bool) -> None:
     """Show who changed each of a task's fields, and when."""
     changes = request(table.TASK_HISTORY, task=which)
-    rows = [
-        (local_time(e["at"]), e["by"], e["field"], f"{_shown(e['before'])} -> {_shown(e['after'])}")
-        for e in changes
-    ]
+    rows = [(local_time(e.at), e.by, e.field, f"{_shown(e.before)} -> {_shown(e.after)}") for e in changes]
     report(changes, as_json, lambda: print_table(("WHEN", "WHO", "FIELD", "CHANGE"), rows))
 
 
@@ -161,12 +159,10 @@ def _params(options: dict[str, Any]) -> Frame:
     return params | {"env": caller_environment()}
 
 
-def _say(changed: Frame, as_json: bool, hint: str = "") -> None:
-    status = "a draft" if changed["status"] == "draft" else changed["status"]
-    counts = f" ({counts_in_words(changed)})" if changed["counts"] else ""
-    report(
-        changed, as_json, "\n".join((f"{changed['name']} is {status}{counts}.{hint}", *changed["remarks"]))
-    )
+def _say(changed: ChangedTask, as_json: bool, hint: str = "") -> None:
+    status = "a draft" if changed.status == "draft" else changed.status
+    counts = f" ({counts_in_words(changed)})" if changed.counts else ""
+    report(changed, as_json, "\n".join((f"{changed.name} is {status}{counts}.{hint}", *changed.remarks)))
 
 
 def _shown(value: object) -> str:

@@ -6,14 +6,15 @@ import time
 from contextlib import suppress
 
 import click
+import msgspec
 
 from hydra_daemon.api import table
-from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import name_argument
 from hydra_daemon.cli.connecting import connections, request
 from hydra_daemon.cli.flags import flag
 from hydra_daemon.cli.output import json_option, local_time, print_json, report, say
 from hydra_daemon.errors import DaemonUnavailable, HydraError
+from hydra_daemon.model import Event
 
 _LOGS = ("stderr", "debug")
 
@@ -26,7 +27,7 @@ def attach(name: str) -> None:
 
 
 def attach_to(name: str) -> None:
-    command = request(table.ATTACH, name=name)["command"]
+    command = request(table.ATTACH, name=name).command
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise HydraError(f"Attaching needs a terminal. For the screen as text: hydra peek {name}")
     sys.stdout.flush()
@@ -41,7 +42,7 @@ def attach_to(name: str) -> None:
 def peek(name: str, history: int | None, as_json: bool) -> None:
     """Print a session's screen; for an ended one, its last."""
     data = request(table.PEEK, name=name, history=history)
-    report(data, as_json, data["screen"])
+    report(data, as_json, data.screen)
 
 
 @click.command(epilog="Example: hydra logs tests --follow")
@@ -58,18 +59,19 @@ def logs(name: str, life: int | None, follow: bool, as_json: bool) -> None:
             _follow_logs(name, life)
         return
     data = request(table.LOGS, name=name, life=life)
-    parts = [f"==> life {data['life']}, {kind} <==\n{data[kind].rstrip()}" for kind in _LOGS if data[kind]]
+    texts = {"stderr": data.stderr, "debug": data.debug}
+    parts = [f"==> life {data.life}, {kind} <==\n{text.rstrip()}" for kind, text in texts.items() if text]
     report(
         data,
         as_json,
-        "\n".join(parts) or f"Life {data['life']} logged nothing. Its output: hydra peek {name}",
+        "\n".join(parts) or f"Life {data.life} logged nothing. Its output: hydra peek {name}",
     )
 
 
 def _follow_logs(name: str, life: int | None) -> None:
     """Straight from the files, so it goes on with the daemon down."""
     first = request(table.LOGS, name=name, life=life)
-    life, folder = int(first["life"]), os.path.dirname(first["stderrPath"])
+    life, folder = first.life, os.path.dirname(first.stderr_path)
     offsets: dict[str, int] = {}
     heading = None
     while os.path.isdir(folder):
@@ -104,19 +106,20 @@ def events(since: int, follow: bool, as_json: bool) -> None:
     with suppress(KeyboardInterrupt):
         for connection in connections():
             with suppress(DaemonUnavailable):
-                for event in (
+                for frame in (
                     connection.events(since)
                     if follow
                     else connection.pages(table.EVENTS.name, {"after": since})
                 ):
-                    since = event["seq"]
+                    event = msgspec.convert(frame, Event)
+                    since = event.seq
                     _print_event(event, as_json)
                 return
 
 
-def _print_event(event: Frame, as_json: bool) -> None:
+def _print_event(event: Event, as_json: bool) -> None:
     if as_json:
         print_json(event, one_line=True)
     else:
-        subject = event.get("session") or event.get("task") or event.get("run") or "-"
-        say(f"{event['seq']:>5}  {local_time(event['at'])}  {subject}  {event['kind']}  {event['text']}")
+        subject = event.session or event.task or event.run or "-"
+        say(f"{event.seq:>5}  {local_time(event.at)}  {subject}  {event.kind}  {event.text}")

@@ -30,19 +30,19 @@ def web(no_open: bool, local_port: int | None, logout: bool, as_json: bool) -> N
         report(request(table.WEB_LOGOUT, start=True), as_json, "Every browser is logged out.")
         return
     link = request(table.WEB, start=True)
-    port = link["port"]
-    link["url"] = link["url"].replace(f":{port}/", f":{local_port or port}/")
+    port = link.port
+    link.url = link.url.replace(f":{port}/", f":{local_port or port}/")
     if as_json:
         print_json(link)
         return
-    say(link["url"])
-    say(f"The link works once, within {spoken(link['expiresIn'])}.", err=True)
-    if outside := link.get("outsideUrl"):
+    say(link.url)
+    say(f"The link works once, within {spoken(link.expires_in)}.", err=True)
+    if outside := link.outside_url:
         say(f"From elsewhere, through your proxy to port {port}: {outside}", err=True)
     if local_port or ("SSH_CONNECTION" in os.environ and not outside):
         say(f"On your own machine, first: ssh -N -L {local_port or port}:127.0.0.1:{port} HOST", err=True)
     elif not no_open and "SSH_CONNECTION" not in os.environ and _has_browser():
-        _open(link["url"])
+        _open(link.url)
 
 
 def _has_browser() -> bool:

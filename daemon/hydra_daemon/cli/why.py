@@ -1,14 +1,11 @@
 """why."""
 
 import os
-from typing import TYPE_CHECKING
 
 import click
-import msgspec
 
 from hydra_daemon.api import table
 from hydra_daemon.api.results import Postmortem
-from hydra_daemon.base.connection import Connection
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.text import last_lines, one_line
 from hydra_daemon.base.times import from_iso, spoken
@@ -17,9 +14,6 @@ from hydra_daemon.cli.connecting import connect
 from hydra_daemon.cli.output import json_option, local_time, print_fields, print_table, report, say
 from hydra_daemon.errors import DaemonUnavailable
 from hydra_daemon.model import Exit
-
-if TYPE_CHECKING:
-    from hydra_daemon.diagnosis.history import SessionHistory
 
 _SCREEN_LINES = 25
 _EXCERPTS = (
@@ -36,40 +30,20 @@ def why(name: str, as_json: bool) -> None:
     """Say why a session's lives ended, or why it has stopped working. Needs no daemon."""
     try:
         with connect() as connection:
-            found = _ask(connection, name)
-            listed = table.WHY.ask(connection, name=name)
+            found, exits = table.POSTMORTEM.call(connection, name=name), table.WHY.call(connection, name=name)
     except DaemonUnavailable:
-        found, listed = _from_the_files(name)
-    report(listed, as_json, lambda: _print_report(found, msgspec.convert(listed, list[Exit])))
+        found, exits = _from_the_files(name)
+    report(exits, as_json, lambda: _print_report(found, exits))
 
 
-def _ask(connection: Connection, name: str) -> Postmortem:
-    answer = table.POSTMORTEM.ask(connection, name=name)
-    if "budget" not in answer:  # a daemon of 0.1 leaves these two to the command
-        from hydra_daemon.diagnosis.advice import budget
-        from hydra_daemon.sessions.session import TROUBLE
-
-        history, session = _read_history(name), table.STATUS.ask(connection, name=name)
-        answer["budget"] = budget(history)
-        if session["activity"] in TROUBLE and session["paneId"]:
-            screen = table.PEEK.ask(connection, name=name)["screen"]
-            answer["screen"] = history.without_secrets(screen, _SCREEN_LINES)
-    return msgspec.convert(answer, Postmortem)
-
-
-def _from_the_files(name: str) -> tuple[Postmortem, object]:
-    from hydra_daemon.diagnosis.postmortem import postmortem
-
-    history = _read_history(name)
-    return postmortem(history, None), msgspec.to_builtins(history.exits)
-
-
-def _read_history(name: str) -> "SessionHistory":
+def _from_the_files(name: str) -> tuple[Postmortem, list[Exit]]:
     import trio
 
     from hydra_daemon.diagnosis.history import read_history
+    from hydra_daemon.diagnosis.postmortem import postmortem
 
-    return trio.run(read_history, StateDir(), name)
+    history = trio.run(read_history, StateDir(), name)
+    return postmortem(history, None), list(history.exits)
 
 
 def _print_report(found: Postmortem, exits: list[Exit]) -> None:
