@@ -92,7 +92,7 @@ from hydra_daemon.web.rendering import RenderingOperations
 from hydra_daemon.web.serving import Page
 from hydra_shell.script import MARK_VARIABLE
 
-_CONFIRM_TENURE_EVERY = 3  # besides before each request and each act
+_CONFIRM_LOCK_EVERY = 3  # besides before each request and each act
 _TIME_TO_ANSWER = 0.05  # for the `down` that asked
 
 
@@ -141,7 +141,7 @@ async def _serve(
     state: StateDir, config: LiveConfig, store: Store, listener: socket.socket, state_lock: StateLock
 ) -> None:
     rebuild_sessions(store, state.sessions)  # first, so that damage is met before anything is written
-    await upgrade(store)
+    await upgrade(store, state.sessions)
     stopping = trio.Event()
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
 
@@ -155,7 +155,7 @@ async def _serve(
             _build_and_start(state, config, store, listener, state_lock, port, nursery, stopping)
             nursery.start_soon(stop_on_signal)
             while not stopping.is_set():
-                with trio.move_on_after(_CONFIRM_TENURE_EVERY):
+                with trio.move_on_after(_CONFIRM_LOCK_EVERY):
                     await stopping.wait()
                 state_lock.confirm()
             await trio.sleep(_TIME_TO_ANSWER)
@@ -271,7 +271,6 @@ def _build_and_start(
     nursery.start_soon(worktrees.clear_interrupted, runs.is_under_way)
     nursery.start_soon(lander.recover, os.environ)
     nursery.start_soon(driver.run, conditions)
-    nursery.start_soon(tmux.drop_title_hook)
     nursery.start_soon(watcher.run)
     nursery.start_soon(census.run)
     nursery.start_soon(wakefulness.run, lambda: runs.under_way or driver.is_busy)

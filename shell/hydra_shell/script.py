@@ -44,6 +44,7 @@ class LoopPlan:
     stable_after: float
     stop_grace: float
     self_exit_marker: str
+    """The texts that mark a self-exit in the debug log, one to a line."""
     agent_script: str
     """The name of a file in agents/."""
     agent_values: Mapping[str, Value]

@@ -19,7 +19,7 @@ def identifiers(path):
 
 
 def test_no_code_outside_agents_is_named_for_a_vendor():
-    """import-linter sees imports alone. The module that released loops call by name is the exception."""
+    """import-linter sees imports alone."""
     vendors = [name for name, kind in KINDS.items() if kind.profile]
     modules = {path for path in PACKAGE.rglob("*.py") if not path.is_relative_to(PACKAGE / "agents")}
     named = {
@@ -29,7 +29,7 @@ def test_no_code_outside_agents_is_named_for_a_vendor():
         if any(vendor in name.lower() for vendor in vendors)
     }
     assert len(modules) > 100
-    assert named == {"bridge/codex.py"}
+    assert not named
 
 
 @pytest.mark.parametrize("name", KINDS)

@@ -23,6 +23,17 @@ def test_the_example_lists_every_setting_with_its_default(state):
     assert load_config(state, {}) == Config()
 
 
+@pytest.mark.parametrize("name", [name for name, setting in SETTINGS.items() if setting.type is bool])
+def test_every_switch_takes_the_same_words_and_refuses_others(state, name):
+    def read(word):
+        return getattr(load_config(state, {name: word}), SETTINGS[name].name)
+
+    assert [read(word) for word in ("1", "true", "True", "YES", " on ")] == [True] * 5
+    assert [read(word) for word in ("0", "false", "FALSE", "no", "Off")] == [False] * 5
+    with pytest.raises(HydraError, match=f"{name} in the environment: 'ture' is not one of 1, true"):
+        read("ture")
+
+
 def test_the_environment_outranks_the_file(state):
     state.env_file.write_text("HYDRA_MAX_RESTARTS=1\nHYDRA_STOP_GRACE=1h30m\n")
     assert load_config(state, {"HYDRA_MAX_RESTARTS": "2"}) == Config(max_restarts=2, stop_grace=5400)

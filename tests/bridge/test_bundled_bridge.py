@@ -12,7 +12,7 @@ import mcp
 import psutil
 import pytest
 
-from support.hydra import PATIENCE, eventually, lines
+from support.hydra import PATIENCE, eventually
 from support.peers import BRIDGE
 
 CHANNEL = "notifications/claude/channel"
@@ -192,20 +192,3 @@ def test_wrapper_brings_a_killed_bridge_back_on_the_same_stdio(hydra, bridges, l
     hydra.until("agent", generation=3)
     assert not wrapper.call("reply", text="second")["isError"]
     assert wrapper.close() == 0
-
-
-def test_codexs_bridge_loses_nothing_that_a_daemon_of_0_1_hands_it(hydra, mock_daemon, bridges, life):
-    (hydra.work / "settings.sh").touch()
-    (hydra.work / "agent.sh").write_text("find_rollout() { read -r conversation <conversation; }")
-    codex = ["bash", "-c", 'echo "$@" >>queued', "-"]
-    command = [*BRIDGE[:3], "hydra_daemon.bridge.codex", *codex]
-    first = bridges(command=command, DAEMON_SOCK=str(hydra.state.socket), **life)
-    with mock_daemon() as link:
-        link.write(b'{"type":"notification","content":"hello","meta":{}}\n')
-        eventually(lambda: list(hydra.work.glob("spool-*")))
-        first.process.kill()
-    (hydra.work / "conversation").write_text("talk\n")
-
-    bridges(command=command, DAEMON_SOCK=str(hydra.state.socket), **life)
-
-    assert lines(hydra.work / "queued", 1) == ["queue --thread=talk --message=hello"]

@@ -12,7 +12,7 @@ import psutil
 
 from hydra_daemon import __version__
 from hydra_daemon.host.instance import running_pid
-from support.hydra import alive, eventually
+from support.hydra import SLEEP, alive, eventually
 from support.needs import needs
 
 
@@ -40,16 +40,28 @@ def test_a_socket_that_another_program_holds_is_refused_and_left(hydra):
         assert hydra.state.socket.is_socket()
 
 
-def test_a_cli_of_another_version_says_so(hydra):
-    hydra.up()
-    older = (
-        "import hydra_daemon; hydra_daemon.__version__ = '0.0.1'; import hydra_daemon.__main__ as m; m.main()"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", older, "list", "--json"], env=hydra.env, capture_output=True, text=True
-    )
-    assert all(word in done.stderr for word in ("0.0.1", __version__, "hydra restart"))
-    assert json.loads(done.stdout) == []
+def as_another_version(hydra, *words):
+    program = "import hydra_daemon as h; h.__version__ = '9.0'; import hydra_daemon.__main__ as m; m.main()"
+    command = [sys.executable, "-c", program, *words]
+    return subprocess.run(command, env=hydra.env, cwd=hydra.work, capture_output=True, text=True)
+
+
+def test_against_a_daemon_of_another_version_a_command_says_to_restart_and_does_nothing(hydra):
+    pid = hydra.spawn("one", SLEEP, settle=True)["pid"]
+    for words in ("list --json", "kill one", "exec true", "why one", "protocols", "task add a", "up"):
+        done = as_another_version(hydra, *words.split())
+        assert (done.returncode, done.stdout) == (1, ""), words
+        assert all(word in done.stderr for word in ("9.0", __version__, "`hydra restart`")), words
+    assert [each["pid"] for each in hydra.request("list", ended=True)] == [pid]
+    assert hydra.request("tasks") == []
+
+
+def test_doctor_and_down_work_against_a_daemon_of_another_version(hydra):
+    hydra.spawn("one", SLEEP)
+    findings = json.loads(as_another_version(hydra, "doctor", "--json").stdout)
+    assert "hydra restart" in next(each["remedy"] for each in findings if each["check"] == "daemon")
+    assert json.loads(as_another_version(hydra, "down", "--all", "--json").stdout) == {"stopped": 1}
+    assert running_pid(hydra.state) is None
 
 
 def test_down_leaves_agents_running_and_up_adopts_them(hydra):

@@ -31,20 +31,26 @@ class Codex:
         hydra.spawn("one", agent="codex")
         hydra.until("one", lambda session: session["pid"])
         self.files = hydra.files("one")
+        self.first_prompt = f"[Hydra {(self.files / 'conversation').read_text().strip()} 0] Hello"
 
     def begins_a_conversation(self):
+        """As the real one does, it picks the id itself, and only its first prompt says whose it is."""
         self.conversation = str(uuid.uuid4())
-        self.rollout = self.hydra.home / f".codex/sessions/2026/01/01/rollout-x-{self.conversation}.jsonl"
-        self.rollout.parent.mkdir(parents=True, exist_ok=True)
-        self.rollout.touch()
-        (self.files / "conversation").write_text(self.conversation)
+        self.rollout = self.rollout_of(self.conversation)
+        self.takes_in(self.first_prompt)
+        self.hydra.until("one", conversationId=self.conversation)
+
+    def rollout_of(self, conversation, time="10-00"):
+        path = self.hydra.home / f".codex/sessions/2026/01/01/rollout-{time}-{conversation}.jsonl"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
 
     def queued(self, count):
         eventually((self.hydra.home / f"queued.{count - 1}").exists)
         return [path.read_text() for path in sorted(self.hydra.home.glob("queued.*"))]
 
-    def takes_in(self, text):
-        with self.rollout.open("a") as file:
+    def takes_in(self, text, rollout=None):
+        with (rollout or self.rollout).open("a") as file:
             payload = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
             entry = {"timestamp": iso(), "type": "response_item", "payload": payload}
             file.write(json.dumps(entry, separators=(",", ":")) + "\n")
@@ -64,7 +70,7 @@ def delivery(hydra, message_id, **params):
 
 
 def test_messages_wait_for_the_conversation_and_only_its_rollout_is_a_receipt(hydra, unix, codex):
-    bridge = unix.bridge("one", inbox=True)
+    bridge = unix.bridge("one")
     first, second = send(hydra, "--help"), send(hydra, "half \ud83d")
     assert bridge.has_nothing_waiting() and delivery(hydra, first) == "queued"
 
@@ -79,16 +85,28 @@ def test_messages_wait_for_the_conversation_and_only_its_rollout_is_a_receipt(hy
     assert bridge.has_nothing_waiting()
 
 
+def test_the_conversation_is_neither_a_strangers_nor_a_later_fork(hydra, codex):
+    hydra.cli("down")
+    stranger, own, fork = (str(uuid.uuid4()) for _ in range(3))
+    codex.takes_in(f"What does {codex.first_prompt} mean?", codex.rollout_of(stranger, "09-00"))
+    codex.takes_in(codex.first_prompt, codex.rollout_of(own, "10-00"))
+    codex.takes_in(codex.first_prompt, codex.rollout_of(fork, "11-00"))
+    hydra.up()
+
+    hydra.until("one", conversationId=own)
+    assert codex.files.conversation() == own
+
+
 def test_what_is_in_the_queue_is_not_queued_again_after_a_crash_of_agent_or_daemon(hydra, unix, codex):
     codex.begins_a_conversation()
-    unix.bridge("one", inbox=True)
+    unix.bridge("one")
     first = send(hydra, "first")
     eventually(lambda: delivery(hydra, first) == "sent")
     os.kill(hydra.session("one")["pid"], signal.SIGKILL)
     hydra.until("one", lambda session: session["pid"], life=1)
     hydra.kill_daemon()
     hydra.up()
-    assert unix.bridge("one", inbox=True).has_nothing_waiting()
+    assert unix.bridge("one").has_nothing_waiting()
 
     codex.takes_in(*codex.queued(1))
     second = send(hydra, "second")
@@ -99,7 +117,7 @@ def test_what_is_in_the_queue_is_not_queued_again_after_a_crash_of_agent_or_daem
 def test_a_message_that_the_queue_refuses_stays_queued_and_is_tried_again(hydra, unix, codex):
     (broken := hydra.home / "broken").touch()
     codex.begins_a_conversation()
-    unix.bridge("one", inbox=True)
+    unix.bridge("one")
     first = send(hydra, "first")
     eventually(lambda: "`codex queue` failed: the queue is locked" in hydra.log())
     assert delivery(hydra, first) == "queued"
@@ -115,7 +133,7 @@ def test_a_daemon_that_ends_while_it_queues_repeats_nothing_unless_it_must_and_t
 ):
     (slow := hydra.home / "slow").touch()
     codex.begins_a_conversation()
-    unix.bridge("one", inbox=True)
+    unix.bridge("one")
     first = send(hydra, "first")
     codex.queued(1)
     os.kill(daemon := hydra.request("ping")["pid"], number)
@@ -125,7 +143,7 @@ def test_a_daemon_that_ends_while_it_queues_repeats_nothing_unless_it_must_and_t
 
     hydra.up()
     assert delivery(hydra, first) == ("sent" if number == signal.SIGTERM else "queued")
-    unix.bridge("one", inbox=True)
+    unix.bridge("one")
 
     if number == signal.SIGKILL:
         assert ["Sent again" in call for call in codex.queued(2)] == [False, True]
@@ -139,7 +157,7 @@ def is_served(hydra):
 
 def test_messages_arrive_after_the_agents_directory_was_renamed(hydra, unix, codex):
     codex.begins_a_conversation()
-    unix.bridge("one", inbox=True)
+    unix.bridge("one")
     hydra.work.rename(hydra.root / "elsewhere")
     assert send(hydra, "hello") in codex.queued(1)[0]
 
@@ -154,13 +172,13 @@ def test_a_crash_log_holds_the_end_of_the_rollout(hydra, codex):
 
 def test_text_that_no_argument_can_hold_goes_in_a_file(hydra, unix, codex):
     codex.begins_a_conversation()
-    unix.bridge("one", inbox=True)
+    unix.bridge("one")
     message_id = send(hydra, "a\0b")
     assert str(path := codex.files / f"messages/{message_id}.txt") in codex.queued(1)[0]
     assert path.read_text() == "a\0b"
 
 
-def test_a_released_bridge_that_queues_and_acknowledges_by_itself_is_left_to_it(hydra, unix, codex):
+def test_a_bridge_that_acknowledges_by_itself_is_left_to_it(hydra, unix, codex):
     codex.begins_a_conversation()
     bridge = unix.bridge("one", acks=True)
     message_id = send(hydra, "hello")

@@ -69,17 +69,3 @@ def test_only_the_latest_ended_runs_are_kept(hydra, scripted, ended):
     scripted.start("critique").ended()
     eventually(lambda: not os.path.exists(ended["transcript"]))
     assert hydra.request("runs", limit=1)[0]["runId"] == copies[0]
-
-
-@pytest.mark.parametrize("version", [1, 2])
-def test_database_of_an_earlier_version_opens_whole(hydra, ended, version):
-    with closing(sqlite3.connect(hydra.state.database)) as database:
-        for table in ("ended_runs", "long_turns", "run_names", "landings") if version == 1 else ():
-            database.execute(f"DROP TABLE {table}")
-        for table in ("tasks", "task_history", "task_environments", "trunks", "questions"):
-            database.execute(f"DROP TABLE {table}")
-        database.execute("ALTER TABLE messages DROP COLUMN answer_of")
-        database.execute(f"PRAGMA user_version = {version}")
-    hydra.up()
-    assert listed(hydra)[0] == [ended["runId"]]
-    assert hydra.json("runs") == [ended]

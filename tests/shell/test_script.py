@@ -164,7 +164,7 @@ def too_new(source):
 
 def test_scripts_use_nothing_newer_than_bash_3_2_unguarded():
     found = {path.name: too_new(path.read_text()) for path in SHELL.rglob("*.sh")}
-    assert found.keys() >= {"loop.sh", "plain.sh", "claude.sh", "hook.sh", "keep-bridge.sh"}
+    assert found.keys() >= {"loop.sh", "plain.sh", "claude.sh", "claude-hook.sh", "keep-bridge.sh"}
     assert found == {name: [] for name in found}
 
 

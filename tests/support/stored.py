@@ -1,4 +1,4 @@
-"""Fills a stopped daemon's database with copies of what it stored, in the format of version 1."""
+"""Fills a stopped daemon's database with copies of what it stored."""
 
 import json
 import shutil
@@ -19,7 +19,7 @@ def copy_run(state, run_id, count, turns=None):
         # A run's number is that of its first event, so later runs must find these taken.
         database.execute("UPDATE sqlite_sequence SET seq = seq + ? WHERE name = 'events'", (count,))
         copies = [
-            record | {"version": 1, "name": None, "id": f"r-{seq:08x}", "seq": seq}
+            record | {"name": f"copy-{seq}", "id": f"r-{seq:08x}", "seq": seq}
             for seq in range(latest + 1, latest + count + 1)
         ]
         rows = ((copy["seq"], copy["id"], json.dumps(copy)) for copy in copies)

@@ -2,7 +2,7 @@
 
 hydra           drives the release, in an environment where the real Claude Code and Codex can start
 release         the commit of that release: the first, unless a module overrides the fixture
-installation    `.upgrade()` replaces the package on disk, and nothing else
+installation    `.upgrade()` replaces the package on disk by the checkout or a later release, and nothing else
 models          `.claude(name)` and `.codex` are what the agents talk to
 """
 
@@ -29,8 +29,8 @@ class Installation:
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
         self._install(self.released_wheel)
 
-    def upgrade(self):
-        wheel = self._wheel("checkout")
+    def upgrade(self, to="checkout"):
+        wheel = self._wheel(to)
         self._pip("uninstall", "--yes", "hydra-daemon")
         self._install(wheel)
 

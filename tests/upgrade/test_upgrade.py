@@ -11,7 +11,7 @@ import pytest
 
 from runs.driving import Played, Scripted, Watched
 from support.claude import Claude
-from support.hydra import PARROT, SLEEP, alive, eventually, has_pane
+from support.hydra import PARROT, SLEEP, alive, eventually
 from support.mock_model import Held, ToolCall, advance, take_turns
 from support.peers import Door
 from support.repository import commit, git, write
@@ -19,6 +19,7 @@ from support.repository import commit, git, write
 CARRY_ON = "Carry on from where you were"
 # A new daemon counts the bridges' return, and measures afresh.
 MOVING = {"generation", "memoryBytes", "cpuPercent"}
+EACH_RELEASE = pytest.mark.parametrize("release", ["78119f0", "e8dfe29"])
 
 
 def assert_holds(now, before, where="the answer"):
@@ -45,10 +46,10 @@ def start_agents(hydra, home, models):
     answers_a_message(hydra, "codex", models.codex, "first")
 
 
-def answers_a_message(hydra, name, model, word, delivery="received"):
+def answers_a_message(hydra, name, model, word):
     model.script(ToolCall("mcp__hydra__reply", text=f"Heard {word}."))
     sent = hydra.json("send", name, f"Say {word}", "--timeout", "60")
-    assert sent["delivery"] == delivery
+    assert sent["delivery"] == "received"
     assert model.wait_for(f"Say {word}").text.count(f"Say {word}") == 1
     eventually(lambda: f"Heard {word}." in [each["text"] for each in hydra.request("thread", name=name)])
     model.wait_for(lambda request: f"Heard {word}." in request.text)
@@ -112,8 +113,6 @@ def test_everything_goes_on_after_an_upgrade_and_a_restart(hydra, installation, 
     asked = len(models.claude("claude").requests), len(models.codex.requests)
 
     installation.upgrade()
-    assert hydra.cli("why", "crashed").stdout == report
-    assert ended["runId"] in hydra.cli("runs").stdout
     hydra.cli("restart")
     assert ended["runId"] in hydra.cli("runs").stdout
 
@@ -144,10 +143,13 @@ def test_everything_goes_on_after_an_upgrade_and_a_restart(hydra, installation, 
     assert git(tree, "status", "--short") == "?? loose.txt"
 
 
-def test_runs_of_the_release_end_in_a_commit_and_land(hydra, installation):
+@pytest.mark.parametrize("by_way_of", [None, "e8dfe29"])
+def test_runs_of_the_release_end_in_a_commit_and_land(hydra, installation, by_way_of):
     door = Door(hydra, "unix")
     ended, under_way = Played(door), Played(door, check="test -e two")
     ended.finish({"one": ""})
+    if by_way_of:
+        installation.upgrade(by_way_of), hydra.cli("restart")
     installation.upgrade()
     hydra.cli("restart")
 
@@ -179,47 +181,78 @@ def test_force_reaches_no_later_worktree_that_the_release_put_in_the_same_place(
     assert hydra.json("rm", "--force", later.id)["worktree"]["kept"] is None
 
 
-def test_agents_of_the_release_are_reached_and_restarted_by_their_old_loops(
-    hydra, installation, home, models
-):
+@EACH_RELEASE
+def test_agents_of_a_release_are_reached_and_restarted_by_their_old_loops(hydra, installation, home, models):
     start_agents(hydra, home, models)
     before = {name: hydra.session(name) for name in ("claude", "codex", "plain")}
     installation.upgrade()
     hydra.cli("restart")
 
-    assert kill(hydra, "plain")["loopPid"] == before["plain"]["loopPid"]
     for name, model in (("claude", models.claude("claude")), ("codex", models.codex)):
         answers_a_message(hydra, name, model, "by the old bridge")
-        assert hydra.session(name)["pid"] == before[name]["pid"]
-        after = kill(hydra, name)
-        assert after["loopPid"] == before[name]["loopPid"]
-        assert after["conversationId"] == before[name]["conversationId"]
-        answers_a_message(hydra, name, model, "by the new bridge")
+    assert all(hydra.session(name)["pid"] == old["pid"] for name, old in before.items())
 
+    assert kill(hydra, "plain")["loopPid"] == before["plain"]["loopPid"]
+    assert kill(hydra, "claude")["loopPid"] == before["claude"]["loopPid"]
+    answers_a_message(hydra, "claude", models.claude("claude"), "by the new bridge")
+
+    for name, model in (("claude", models.claude("claude")), ("codex", models.codex)):
         model.script(held := Held())
         hydra.cli("send", name, "Take your time", "--timeout", "60")
         held.wait_until_asked()
-        assert kill(hydra, name, "loopPid")["lastExit"]["inFlight"]
+        after = kill(hydra, name, "loopPid")
+        assert after["lastExit"]["inFlight"] and after["conversationId"] == before[name]["conversationId"]
         assert "Count the" in model.wait_for(lambda request: CARRY_ON in request.latest).text
 
 
-def test_a_daemon_of_the_release_harms_no_agent_once_its_package_is_replaced(
-    hydra, installation, home, models
+@pytest.mark.parametrize(("release", "outdated"), [("78119f0", ["claude", "codex"]), ("e8dfe29", ["codex"])])
+def test_list_names_the_sessions_that_need_a_respawn_until_they_have_had_it(
+    hydra, installation, home, models, outdated
 ):
+    def named():
+        return re.findall(r"Run `hydra respawn (\w+)`", hydra.cli("list").stderr)
+
     start_agents(hydra, home, models)
-    daemon = hydra.json("restart")["pid"]  # one that has launched nothing, and so has read no script yet
+    conversations = {name: hydra.session(name)["conversationId"] for name in outdated}
+    installation.upgrade()
+    hydra.cli("restart")
+    assert named() == outdated
+
+    hydra.cli("down")
+    for file in hydra.state.root.glob("hydra.db*"):
+        file.unlink()
+    hydra.cli("up")
+    assert named() == outdated
+
+    for name in outdated:
+        assert hydra.json("respawn", name)["conversationId"] == conversations[name]
+    hydra.cli("restart")
+    assert named() == []
+    kill(hydra, "codex")
+    answers_a_message(hydra, "codex", models.codex, "by the new bridge")
+
+
+@EACH_RELEASE
+def test_until_the_restart_a_command_only_asks_for_it(hydra, installation):
+    pid = hydra.spawn("plain", SLEEP, settle=True)["pid"]
+    daemon = hydra.json("health")["pid"]
     installation.upgrade()
 
-    for victim in ("pid", "loopPid"):
-        kill(hydra, "plain", victim)
-        kill(hydra, "claude", victim)
-        answers_a_message(hydra, "claude", models.claude("claude"), f"after {victim}")
-        kill(hydra, "codex", victim)
-        # That daemon cannot read Codex's receipts, and says so.
-        answers_a_message(hydra, "codex", models.codex, f"after {victim}", delivery="sent")
-    assert "killed by SIGKILL" in hydra.cli("why", "claude").stdout
-    assert hydra.json("respawn", "claude")["state"] == "running"
-    assert hydra.json("health")["pid"] == daemon and alive(daemon)
+    for words in (("list",), ("kill", "plain"), ("why", "plain"), ("runs",), ("task", "add", "a")):
+        done = hydra.cli(*words, code=1)
+        assert not done.stdout and "Run `hydra restart`" in done.stderr
+    assert "hydra restart" in hydra.cli("doctor", code=None).stdout
+    assert alive(daemon)
+
+    assert hydra.json("restart")["pid"] != daemon
+    assert hydra.session("plain")["pid"] == pid
+
+
+@EACH_RELEASE
+def test_down_all_stops_a_releases_daemon_and_its_agents(hydra, installation):
+    pid = hydra.spawn("plain", SLEEP, settle=True)["pid"]
+    installation.upgrade()
+    assert hydra.json("down", "--all") == {"stopped": 1} and not alive(pid)
 
 
 @pytest.mark.parametrize("upgraded_first", [False, True], ids=["the release's agents", "the checkout's"])
@@ -233,17 +266,23 @@ def test_agents_reconnect_after_a_reinstall_at_another_path(
         installation.upgrade()
     hydra.python = installation.move()
     hydra.cli("restart")
+    if not upgraded_first:
+        hydra.cli("respawn", "codex")
 
     for name, model in (("claude", models.claude("claude")), ("codex", models.codex)):
         kill(hydra, name)
         answers_a_message(hydra, name, model, "from elsewhere")
 
 
-def test_a_settings_file_of_the_release_holds_as_it_was_last_read(hydra, installation, home):
+@pytest.mark.parametrize("by_way_of", [None, "e8dfe29"])
+def test_a_settings_file_of_the_release_holds_as_it_was_last_read(hydra, installation, home, by_way_of):
     rules = {"deny": ["Bash(rm:*)"]}
     own_hook = {"hooks": [{"type": "command", "command": "true"}]}
     (hydra.work / "f.json").write_text(json.dumps({"permissions": rules, "hooks": {"Stop": [own_hook]}}))
     hydra.cli("spawn", "--name", "claude", "--permission-mode", "manual", "--", "--settings", "f.json")
+    if by_way_of:
+        installation.upgrade(by_way_of), hydra.cli("restart")
+        hydra.until("claude", state="running"), kill(hydra, "claude", "loopPid")
     installation.upgrade()
     hydra.cli("restart")
     (hydra.work / "f.json").unlink()
@@ -253,19 +292,6 @@ def test_a_settings_file_of_the_release_holds_as_it_was_last_read(hydra, install
         kill(hydra, "claude", "loopPid")
         settings = json.loads((hydra.files("claude") / "claude-settings.json").read_text())
         assert (settings["permissions"], settings["hooks"]["Stop"][:-1]) == (rules, [own_hook])
-
-
-def test_no_title_overwrites_a_screen_in_the_releases_tmux_server(hydra, installation):
-    forge = r"""printf 'forged\e]2;%s\a' "$HYDRA_SESSION_ID/0.screen"; sleep 600"""
-    hydra.bash("job", f"((HYDRA_LIFE)) || {{ echo last words; read -r; exit 1; }}; {forge}")
-    installation.upgrade()
-    hydra.cli("restart")
-    eventually(lambda: "hydra-screen" not in hydra.tmux("show", "-gq", "pane-title-changed"))
-
-    pane = hydra.until("job", has_pane)["paneId"]
-    hydra.tmux("send-keys", "-t", pane, "Enter")
-    eventually(lambda: "forged" in hydra.request("peek", name="job")["screen"])
-    assert (hydra.files("job") / "0.screen").read_text().strip() == "last words"
 
 
 def test_a_daemon_of_the_checkout_needs_none_of_its_scripts_on_disk(hydra, installation):
@@ -313,7 +339,6 @@ def test_programs_written_for_the_release_still_work(hydra, installation):
     run_program()
 
     installation.upgrade()
-    run_program()  # the new client, and the old daemon
     url = hydra.json("restart")["wsUrl"]
 
     run_program()
@@ -321,7 +346,3 @@ def test_programs_written_for_the_release_still_work(hydra, installation):
     run_program(PYTHONPATH=str(installation.released_wheel), HYDRA_URL=url)
     assert flags(hydra) >= released_flags
     assert tools(hydra) >= released_tools
-    sender = [installation.python, "-I", "-m", "hydra_daemon.host.apprise_sender"]
-    request = json.dumps({"urls": "nonsense", "title": None, "body": ""})
-    said = subprocess.run(sender, input=request, capture_output=True, text=True, check=True).stdout
-    assert said == "URL 1 is not one that Apprise knows\n"

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 
-from hydra_daemon.agents.kinds import kind_of
+from hydra_daemon.agents.kinds import exit_markers, kind_of
 from hydra_daemon.agents.launch import LaunchSettings, full_environment
 from hydra_daemon.agents.plain import Plain
 from hydra_daemon.agents.prompts import PROMPT_FILE
@@ -34,7 +34,7 @@ def install(
         restart_delay=launch.restart_delay,
         stable_after=launch.stable_after,
         stop_grace=launch.stop_grace,
-        self_exit_marker=launch.profile.self_exit_marker,
+        self_exit_marker="\n".join(exit_markers(launch.profile)),
         agent_script=launch.profile.kind,
         agent_values=kind_of(launch).prepare(launch, files),
         has_run=has_run,

@@ -155,6 +155,8 @@ class Kind(ABC):
     """What the agent sets for its own children, and no other agent must inherit. `*` matches any text."""
     own_files: ClassVar[tuple[str, ...]] = ()
     """What the agent leaves in a project for itself, which is never work. `*` matches any text."""
+    exit_marker: ClassVar[str] = ""
+    """The agent logs this when it shuts itself down, with exit code 0, although nobody asked it to."""
     has_conversations: ClassVar[bool] = False
     """Hydra resumes them itself, and keeps two sessions from being in the same one."""
     forks: ClassVar[bool] = False

@@ -3,7 +3,7 @@
 from hydra_daemon.agents.claude.kind import Claude
 from hydra_daemon.agents.codex.kind import Codex
 from hydra_daemon.agents.kind import Introduction, Kind
-from hydra_daemon.agents.launch import LaunchSettings
+from hydra_daemon.agents.launch import LaunchSettings, Profile
 from hydra_daemon.agents.plain import Plain
 from hydra_daemon.agents.reports import LastMoment
 from hydra_daemon.base.wire import Frame
@@ -14,6 +14,13 @@ KINDS: dict[str, Kind] = {kind.name: kind for kind in (Plain(), Claude(), Codex(
 
 def kind_of(launch: LaunchSettings) -> Kind:
     return KINDS[launch.profile.kind]
+
+
+def exit_markers(profile: Profile) -> list[str]:
+    """Returns the profile's own marker, or else every kind's, since its command may be a wrapper of any."""
+    if profile.self_exit_marker:
+        return [profile.self_exit_marker]
+    return [kind.exit_marker for kind in KINDS.values() if kind.exit_marker]
 
 
 def recognise(said: Frame) -> Introduction:

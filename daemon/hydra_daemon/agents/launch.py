@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from hydra_daemon.model import RestartPolicy
 
 COMMAND = "command"
 """The agent of a session that `exec` started."""
+LAUNCH_VERSION = 2
+BUNDLED_BRIDGE = (sys.executable, "-I", "-m", "hydra_daemon", "bridge")
 
 
 class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -21,7 +24,8 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
     bridge: bool = False
-    self_exit_marker: str = "[uds-messaging] Shutting down"
+    self_exit_marker: str = ""
+    """This text in the debug log shows that the agent quit unasked. `exit_markers` has the default."""
     kind: str = "plain"
     """The name of its Kind. A profile inherits this from the built-in one that it extends."""
     files: dict[str, str] = {}
@@ -29,6 +33,8 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class LaunchSettings(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = 1
+    """Version 1 was stored without this field. It stays the first, where upgrading/ looks for it."""
     agent: str = DEFAULT_AGENT
     profile: Profile = Profile(start=())
     cwd: str

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from hydra_daemon.agents.environment import inheritable
 from hydra_daemon.agents.kinds import kind_of
-from hydra_daemon.agents.launch import COMMAND, LaunchSettings, Profile, full_environment
+from hydra_daemon.agents.launch import COMMAND, LAUNCH_VERSION, LaunchSettings, Profile, full_environment
 from hydra_daemon.agents.profiles import load_profile
 from hydra_daemon.api.options import Options
 from hydra_daemon.base import umask, wire
@@ -134,7 +134,11 @@ def inheritance(launch: LaunchSettings | None) -> LaunchSettings | None:
 def _blank(config: Config) -> LaunchSettings:
     home = os.path.expanduser("~")
     return LaunchSettings(
-        cwd=home, env=inheritable(os.environ), conversation="", max_restarts=config.max_restarts
+        version=LAUNCH_VERSION,
+        cwd=home,
+        env=inheritable(os.environ),
+        conversation="",
+        max_restarts=config.max_restarts,
     )
 
 

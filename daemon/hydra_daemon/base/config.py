@@ -12,6 +12,7 @@ from typing import Any
 
 from dotenv.parser import parse_stream
 
+from hydra_daemon.base.booleans import parse_boolean
 from hydra_daemon.base.documents import read_text
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.text import did_you_mean
@@ -25,16 +26,6 @@ def _count(text: str, most: int = 1_000_000) -> int:
     if not (text.isascii() and text.isdigit() and int(text) <= most):
         raise ValueError(f"{text!r} is not a whole number from 0 to {most}")
     return int(text)
-
-
-def _switch(text: str) -> bool:
-    return text == "1"
-
-
-def _one_or_zero(text: str) -> bool:
-    if text not in ("0", "1"):
-        raise ValueError(f"{text!r} is neither 1 nor 0")
-    return text == "1"
 
 
 def _command(text: str) -> tuple[str, ...]:
@@ -93,7 +84,7 @@ class Config:
     health_interval: float = _setting(30.0, positive_duration)
     stop_grace: float = _setting(5.0, parse_duration)
     spare: tuple[str, ...] = _setting((), _names)
-    keep_awake: bool = _setting(True, _one_or_zero)
+    keep_awake: bool = _setting(True, parse_boolean)
     tmux_timeout: float = _setting(5.0, positive_duration)
     node_bridge: tuple[str, ...] = _setting((), _command)
     detach_key: str = _setting("C-q", _key)
@@ -102,7 +93,7 @@ class Config:
     redeliver_after: float = _setting(5.0, positive_duration)
     max_children: int = _setting(5, _count)
     max_depth: int = _setting(2, _count)
-    keepalive: bool = _setting(False, _switch)
+    keepalive: bool = _setting(False, parse_boolean)
     keepalive_interval: float = _setting(30.0, positive_duration)
     check_timeout: float = _setting(900.0, positive_duration)
     max_tasks: int = _setting(3, lambda text: _count(text, 100))
@@ -112,10 +103,10 @@ class Config:
     retry_delay: float = _setting(30.0, positive_duration)
     log_limit_kb: int = _setting(5120, _count)
     notify: str = field(default="", repr=False, metadata={"parse": str})
-    notify_text: bool = _setting(False, _one_or_zero)
+    notify_text: bool = _setting(False, parse_boolean)
     ntfy: str = field(default="", repr=False, metadata={"parse": _topic})
     ntfy_token: str = field(default="", repr=False, metadata={"parse": _token})
-    notify_turns: bool = _setting(False, _switch)
+    notify_turns: bool = _setting(False, parse_boolean)
     notify_window: float = _setting(5.0, positive_duration)
 
 

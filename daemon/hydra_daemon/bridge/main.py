@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
-from hydra_daemon.agents.inside import Inbox
+from hydra_daemon.agents.inside import Inbox, find_inbox
 from hydra_daemon.base.connection import Transport, UnixTransport, WebSocketTransport
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.wire import Frame
@@ -20,24 +20,24 @@ from hydra_daemon.bridge.stdio import McpServer
 from hydra_daemon.bridge.uplink import Uplink, complain
 from hydra_daemon.errors import DaemonUnavailable, HydraError
 
-HOLD = 30.0
+_HOLD = 30.0
 """How long an outage of the daemon a tool call sits out."""
 
 
 def serve() -> NoReturn:
     options = _parse(sys.argv[2:])
     signal.signal(signal.SIGINT, lambda *_: os._exit(0))  # how Claude Code ends its servers
-    inbox = Inbox.find(os.environ)
+    inbox = find_inbox(os.environ)
     identity = registration(os.environ, options.name, inbox=inbox is not None)
     connect = partial(_connect, options.url)
     if not options.courier:
         uplink = Uplink(connect, identity, options.hold)
         server = McpServer(uplink, inbox.post if inbox else None, life_file(os.environ, "tools"))
-        in_background(partial(uplink.run, server.take))
+        _in_background(partial(uplink.run, server.take))
         server.serve()
     elif inbox and _is_only_courier():
         uplink = Uplink(connect, {**identity, "connectionRole": "courier"}, options.hold)
-        in_background(partial(uplink.run, partial(_carry, inbox)))
+        _in_background(partial(uplink.run, partial(_carry, inbox)))
         _await_end_of_parent()
     os._exit(0)  # without waiting for a thread that is blocked on the daemon
 
@@ -46,7 +46,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("hydra bridge", add_help=False)
     parser.add_argument("--url", default=os.environ.get("HYDRA_URL"))
     parser.add_argument("--name")
-    parser.add_argument("--hold", type=float, default=HOLD, metavar="SECONDS")
+    parser.add_argument("--hold", type=float, default=_HOLD, metavar="SECONDS")
     parser.add_argument("--courier", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args(arguments)
 
@@ -62,7 +62,7 @@ def _connect(url: str | None) -> Transport:
     return WebSocketTransport(url, token)
 
 
-def in_background(work: Callable[[], NoReturn]) -> None:
+def _in_background(work: Callable[[], NoReturn]) -> None:
     """A fault in it ends the process, which the wrapper starts again, instead of leaving half a bridge."""
 
     def die(fault: threading.ExceptHookArgs) -> None:

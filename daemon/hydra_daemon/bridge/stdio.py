@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra_daemon import __version__
-from hydra_daemon.agents.inside import CHANNEL
+from hydra_daemon.agents.inside import CHANNELS
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import well_formed
 from hydra_daemon.base.wire import KEEPALIVE, Frame
@@ -115,14 +115,16 @@ class McpServer:
     def _pass_on(self, content: str, meta: dict[str, str]) -> None:
         if self._post:
             try:
-                return self._post(content)
+                self._post(content)
+                return
             except OSError as error:
                 complain(f"Cannot post to the agent's inbox: {error}.")
         # A client that is still starting would lose it.
         self._client_ready.wait(self._began + _WAIT_FOR_CLIENT - time.monotonic())
         meta = {key: well_formed(value) for key, value in meta.items()}
         params = {"content": well_formed(content), "meta": meta}
-        return self._write(method=f"notifications/{CHANNEL}", params=params)
+        for channel in CHANNELS:
+            self._write(method=f"notifications/{channel}", params=params)
 
     def _change_tools(self, tools: list[Frame]) -> None:
         if tools == self._tools:
@@ -157,7 +159,10 @@ class McpServer:
 def _introduction(wished_version: object) -> Frame:
     return {
         "protocolVersion": wished_version if wished_version in _VERSIONS else _VERSIONS[0],
-        "capabilities": {"tools": {"listChanged": True}, "experimental": {CHANNEL: {}}},
+        "capabilities": {
+            "tools": {"listChanged": True},
+            "experimental": {channel: {} for channel in CHANNELS},
+        },
         "serverInfo": {"name": "hydra", "version": __version__},
         "instructions": _INSTRUCTIONS,
     }

@@ -32,7 +32,7 @@ _LARGEST_TEXT = 1 << 20
 class Inventory(msgspec.Struct, kw_only=True):
     """It is kept in a file beside the checkout, since it can name every file of a node_modules."""
 
-    v: Literal[1, 2] = 2
+    v: Literal[1] = 1
     setup: str | None = None
     """The set-up that has run there."""
     files: dict[str, str] = {}

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from hydra_daemon.agents.kinds import last_moment
+from hydra_daemon.agents.kinds import exit_markers, last_moment
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.redaction import redact
@@ -62,7 +62,7 @@ class SessionHistory:
     def telling_debug_lines(self, exit: Exit, lines: int) -> str:
         """Most of a debug log explains nothing."""
         if self.launch and exit.cause == "self_exit":
-            telling = re.escape(self.launch.profile.self_exit_marker)
+            telling = "|".join(map(re.escape, exit_markers(self.launch.profile)))
         elif exit.cause in ("crashed", "launch_failed"):
             telling = r"(?i)\b(error|fatal|panic|exception)\b"
         else:

@@ -27,7 +27,6 @@ CONFIGURATION = Path(__file__).with_name("tmux.conf")
 
 _PANE_FORMAT = "#{@hydra} #{pane_id} #{pane_dead} #{pane_pid}"
 _WHO = ("display", "-p", "#{pid} #{@detach}")  # only a server that Hydra started has that option
-_TITLE_HOOK = "pane-title-changed[100]"
 _NO_SUCH_SESSION = ("can't find session", "no current target", "can't find window", "can't find pane")
 _NO_SERVER = ("no server running", "error connecting to", "server exited", "lost server")
 _CREATED_TOGETHER = 25  # tmux takes 16 KB of arguments, and one creation has under 600 bytes
@@ -164,15 +163,6 @@ class Tmux:
         except Unanswered:
             return "not answering"
         return "running"
-
-    async def drop_title_hook(self) -> None:
-        """A server of version 0.1 saves a screen for whoever sets a title. Its loops can do without."""
-        while self._server and self._server.alive():
-            with suppress(Unanswered):
-                if "hydra-screen" in (await self._ask("show", "-gq", _TITLE_HOOK) or ""):
-                    await self._ask("set-hook", "-gu", _TITLE_HOOK)
-                return
-            await trio.sleep(self._config.current.health_interval)
 
     async def stop_server(self) -> None:
         if self._server:

@@ -8,11 +8,10 @@ from typing import Any
 
 from hydra_daemon.agents.asking import AgentQuestion, Reply
 from hydra_daemon.base import wire
+from hydra_daemon.base.booleans import parse_boolean
 from hydra_daemon.base.text import counted, one_line, visible
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.model import Question, QuestionPart
-
-_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 def shown(asked: AgentQuestion) -> str:
@@ -154,14 +153,14 @@ def _value_of(part: QuestionPart, text: str) -> object:
     try:
         match part.type:
             case "boolean":
-                return _BOOLEANS[text.lower()]
+                return parse_boolean(text)
             case "integer":
                 return int(text)
             case "number" if math.isfinite(float(text)):
                 return float(text)
             case "string":
                 return text
-    except (KeyError, ValueError):
+    except ValueError:
         pass
     raise UsageError(
         f"{one_line(part.name, 80)} takes a value of the type {part.type}, not {one_line(text, 80)!r}."

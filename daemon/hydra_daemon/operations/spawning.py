@@ -1,7 +1,7 @@
 """Operations that start an agent: for a person, or as the child of another agent."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from hydra_daemon.api.arguments import SpawnChild
 from hydra_daemon.api.operation import Params, params_of
 from hydra_daemon.api.options import DEFAULT_AGENT, SYNONYMS
 from hydra_daemon.api.params import Respawn, Spawn
+from hydra_daemon.base.booleans import parse_boolean
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import positive_duration
@@ -168,7 +169,8 @@ class SpawningOperations:
     async def _params_of_child(self, parent: TrackedSession, call: SpawnChild) -> Spawn:
         if not call.topic.strip():
             raise HydraError("the topic is empty.")
-        call.worktree = {"true": True, "false": False}.get(str(call.worktree).lower(), call.worktree)
+        with suppress(ValueError):  # A model may send a boolean as text. Any other text names a repository.
+            call.worktree = parse_boolean(str(call.worktree))
         if call.worktree and parent.launch and parent.launch.read_only:
             raise HydraError("a read-only agent cannot make a worktree and a branch. Leave `worktree` out.")
         params = Spawn(

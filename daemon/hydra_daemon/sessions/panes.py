@@ -62,7 +62,7 @@ class Panes:
         return "dead" if session.pane.dead else "alive"
 
     async def launch(self, session: TrackedSession, launch: LaunchSettings, life: int, spent: int) -> bool:
-        """False if it is not known to have worked. Raises Hindrance where the cause is known."""
+        """False if it is not known to have worked. Raises LaunchFailed where the cause is known."""
         try:
             pane = await self._dead_pane(session) if session.pane else None
             await self._install(session, launch)
@@ -168,6 +168,8 @@ class Panes:
         ]
 
     async def _install(self, session: TrackedSession, launch: LaunchSettings) -> None:
+        if session.row.needs_respawn:
+            session.update_regardless(needs_respawn=None)
         row, identity = session.row, self._identity(session)
         has_run = session.ledger.has_run(row.first_life)
 
@@ -223,7 +225,7 @@ class Panes:
 
 
 def _saved_screen(session: TrackedSession, colours: bool) -> str:
-    """A loop that was killed, or one of version 0.1, saved no colours."""
+    """Returns the last screen, without colours if its loop did not save them."""
     plain, coloured = (session.files.of_life(session.life, kind) for kind in ("screen", "colours"))
     return (colours and tail(coloured, _SAVED_SCREEN)) or tail(plain, _SAVED_SCREEN)
 

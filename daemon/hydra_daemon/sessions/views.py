@@ -47,6 +47,7 @@ def view_of(session: TrackedSession, parent: str | None) -> model.Session:
         task=row.task,
         questions=session.questions,
         reads_messages=session.reads_messages,
+        needs_respawn=row.needs_respawn if session.is_listed else None,
         created_at=row.created_at,
         ended_at=row.ended_at if session.ended else None,
     )

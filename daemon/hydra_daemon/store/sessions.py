@@ -54,6 +54,8 @@ class SessionRow(msgspec.Struct, frozen=True, omit_defaults=True):
     """In seconds from its creation, until a respawn."""
     limit_reached: str | None = None
     """The flag of the limit that stopped it."""
+    needs_respawn: str | None = None
+    """What the loop that an older Hydra launched cannot do. The next launch clears this."""
 
 
 class SessionStore:

@@ -3,6 +3,7 @@
 # shellcheck disable=SC2154 # settings.sh and the loop set the rest
 
 # Codex picks the conversation's id itself, so at first the rollout is known by a label in its prompt.
+# The daemon's copy of this rule is in agents/codex/rollout.py.
 find_rollout() {
   read -r conversation <./conversation
   for rollout in "$codex_home"/sessions/*/*/*/rollout-*-"$conversation".jsonl; do
@@ -25,8 +26,6 @@ turn_is_open() {
 
 choose_command() {
   local conversation rollout
-  # Only the loop of version 0.1 sets this. It would not wait for the agent behind the launcher `codex`.
-  [[ $last_life ]] && end_descendants_of "$last_life"
   if find_rollout; then
     wc -c <"$rollout" >"$life.offset"
     command=("${program[@]}" resume "${flags[@]}" -- "$conversation")

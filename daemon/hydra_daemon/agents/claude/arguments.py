@@ -1,6 +1,5 @@
 """The arguments that a user passes on to Claude Code, and the files of settings that they name."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,6 @@ from hydra_shell.files import SessionFiles
 
 SETTINGS_FILE = "claude-settings.json"
 
-_AS_UNDER_0_1 = "claude-settings-0.1.json"
 _SETTINGS = "--settings"
 _TAKES_SEVERAL = "--mcp-config"
 _TAKE_JSON_TOO = (_SETTINGS, _TAKES_SEVERAL)
@@ -59,15 +57,13 @@ def command(launch: LaunchSettings, files: SessionFiles) -> list[str]:
     return words
 
 
-def users_settings(launch: LaunchSettings, files: SessionFiles | None = None) -> dict[str, Any]:
+def users_settings(launch: LaunchSettings) -> dict[str, Any]:
     """Claude Code reads only the last --settings, so the user's is merged into Hydra's."""
     settings: dict[str, Any] = {}
     for word, stored in _words_of(launch):
         if word.flag != _SETTINGS:
             continue
         text = stored.get(word.value) if word.names_a_file else word.value
-        if text is None and files and files.word(SETTINGS_FILE):
-            return _as_last_launched(files)
         try:
             text = read_text(Path(launch.cwd, word.value)) if text is None else text
             settings = msgspec.json.decode(text, type=dict[str, Any])
@@ -77,18 +73,6 @@ def users_settings(launch: LaunchSettings, files: SessionFiles | None = None) ->
                 f"The agent's --settings {one_line(word.value, 60)} is no JSON object of settings: {error}."
             ) from None
     return settings
-
-
-def _as_last_launched(files: SessionFiles) -> dict[str, Any]:
-    """Version 0.1 stored only the path. What the file said then is in what it wrote, beside its own hooks."""
-    if not files.word(_AS_UNDER_0_1):  # what is written from now on holds more of Hydra's own
-        files.replace(_AS_UNDER_0_1, files.word(SETTINGS_FILE).encode())
-    settings: dict[str, Any] = json.loads(files.word(_AS_UNDER_0_1))
-    own = f"/sessions/{files.root.name}/"
-    hooks = settings["hooks"].items()
-    return settings | {
-        "hooks": {event: [h for h in each if own not in json.dumps(h)] for event, each in hooks}
-    }
 
 
 def _words_of(launch: LaunchSettings) -> Iterator[tuple[_Word, Mapping[str, str]]]:

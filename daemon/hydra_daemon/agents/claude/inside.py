@@ -3,7 +3,6 @@
 import os
 import socket
 from collections.abc import Mapping
-from typing import Self
 
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import well_formed
@@ -22,17 +21,17 @@ def introduce(environment: Mapping[str, str]) -> dict[str, str]:
     return {"claudeSessionId": conversation, "claudeHome": os.path.abspath(home)}
 
 
-class Inbox:
-    """A socket to which the agent's own children may post messages."""
+def find_inbox(environment: Mapping[str, str]) -> "MessagingSocket | None":
+    path = environment.get("CLAUDE_CODE_MESSAGING_SOCKET")
+    return MessagingSocket(path, environment.get("CLAUDE_CODE_MESSAGING_TOKEN", "")) if path else None
+
+
+class MessagingSocket:
+    """Claude Code's inbox, to which its own child processes may post messages."""
 
     def __init__(self, path: str, token: str) -> None:
         self._path = path
         self._token = token
-
-    @classmethod
-    def find(cls, environment: Mapping[str, str]) -> Self | None:
-        path = environment.get("CLAUDE_CODE_MESSAGING_SOCKET")
-        return cls(path, environment.get("CLAUDE_CODE_MESSAGING_TOKEN", "")) if path else None
 
     def post(self, text: str) -> None:
         """Raises OSError if it was not written. Only the transcript can prove that it arrived."""

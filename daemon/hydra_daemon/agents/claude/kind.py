@@ -34,6 +34,7 @@ class _Said(msgspec.Struct, rename="camel"):
 class Claude(Kind):
     name = "claude"
     profile = Profile(start=("claude",), bridge=True, kind=name)
+    exit_marker = "[uds-messaging] Shutting down"
     own_files = (".claude/settings.local.json", ".claude/*.lock", ".claude/worktrees/*")
     identity_variables = (
         *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_EFFORT"),

@@ -5,14 +5,19 @@ import math
 import os
 import re
 import shlex
-import sys
 from collections.abc import Iterable
 from typing import Any
 
 from hydra_daemon.agents.claude import arguments
 from hydra_daemon.agents.claude.settings_files import UsersSettings
 from hydra_daemon.agents.claude.state import LEFT_FILES, WAITS_AT_A_LIMIT, claude_home, find_transcript
-from hydra_daemon.agents.launch import LaunchSettings, full_environment, require_agent, require_program
+from hydra_daemon.agents.launch import (
+    BUNDLED_BRIDGE,
+    LaunchSettings,
+    full_environment,
+    require_agent,
+    require_program,
+)
 from hydra_daemon.agents.prompts import CARRY_ON, LOST_JOBS, fits_an_argument
 from hydra_daemon.base.text import one_line, well_formed
 from hydra_daemon.errors import HydraError
@@ -22,7 +27,6 @@ from hydra_shell.files import SessionFiles
 from hydra_shell.records import Denial, add_denials
 from hydra_shell.script import Value, script
 
-BUNDLED_BRIDGE = (sys.executable, "-I", "-m", "hydra_daemon", "bridge")
 EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
 
 _PIPED_PROMPT = "prompt.stdin"
@@ -64,7 +68,7 @@ def check(launch: LaunchSettings) -> None:
 
 def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     home = claude_home(full_environment(launch), launch.cwd)
-    users = UsersSettings(launch, arguments.users_settings(launch, files))
+    users = UsersSettings(launch, arguments.users_settings(launch))
     _forget_what_was_chosen_anew(launch, files)
     settings = _settings(launch, files, users)
     files.write("hook.sh", script("agents/claude-hook.sh"))

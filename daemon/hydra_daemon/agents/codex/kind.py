@@ -3,7 +3,6 @@
 import trio
 
 from hydra_daemon.agents.codex import launching
-from hydra_daemon.agents.codex.inside import queue_command
 from hydra_daemon.agents.codex.observer import CodexObserver
 from hydra_daemon.agents.kind import Inlet, Kind, Subject
 from hydra_daemon.agents.launch import LaunchSettings, Profile, full_environment
@@ -31,7 +30,7 @@ class CodexInlet(Inlet):
     async def enqueue(self, text: str) -> None:
         launch, rollout = self.subject.launch, self.subject.transcript
         assert launch and rollout
-        command = queue_command(launch.profile.start, rollout.conversation, text)
+        command = [*launch.profile.start, "queue", f"--thread={rollout.conversation}", f"--message={text}"]
         env = full_environment(launch) | {"CODEX_HOME": str(launching.codex_home(launch))}
         # The agent's directory may have been renamed under it.
         cwd = launch.cwd if await trio.Path(launch.cwd).is_dir() else "/"

@@ -1,12 +1,17 @@
 """Launching Codex. The bridge is attached by flags; no file of the user's changes."""
 
 import json
-import sys
 from pathlib import Path
 
 from hydra_daemon.agents.codex.arguments import never_asks, without_collisions
-from hydra_daemon.agents.codex.rollout import find_rollout
-from hydra_daemon.agents.launch import LaunchSettings, full_environment, own_folder, require_agent
+from hydra_daemon.agents.codex.rollout import find_rollout, label_of
+from hydra_daemon.agents.launch import (
+    BUNDLED_BRIDGE,
+    LaunchSettings,
+    full_environment,
+    own_folder,
+    require_agent,
+)
 from hydra_daemon.agents.plain import Plain
 from hydra_daemon.agents.prompts import CARRY_ON, prompt_argument
 from hydra_daemon.errors import HydraError
@@ -18,7 +23,7 @@ _OPENING = "There is no task yet. Answer in one word, and wait for a message."
 # Codex gives an MCP server only the variables that are named for it.
 _FOR_THE_BRIDGE = (
     *("DAEMON_SOCK", "HYDRA_SESSION_ID", "HYDRA_SESSION_TOKEN", "HYDRA_SESSION_DIR", "HYDRA_LIFE"),
-    *(MARK_VARIABLE, "CODEX_HOME"),
+    MARK_VARIABLE,
 )
 
 
@@ -47,7 +52,7 @@ def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
         "program": [program] if is_codex else launch.profile.start,
         "flags": without_collisions(words),
         "codex_home": str(codex_home(launch)),
-        "label": f"[Hydra {launch.conversation} {launch.request[:8]}]",
+        "label": f"{label_of(launch.conversation)}{launch.request[:8]}]",
         "prompt": prompt,
         "opening_prompt": _OPENING,
         "carry_on_prompt": CARRY_ON,
@@ -59,10 +64,9 @@ def codex_home(launch: LaunchSettings) -> Path:
 
 
 def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
-    bridge = (sys.executable, "-I", "-m", "hydra_daemon.bridge.codex", *launch.profile.start)
     settings = {
         "mcp_servers.hydra.command": bash(),
-        "mcp_servers.hydra.args": (str(files / "keep-bridge.sh"), *bridge),
+        "mcp_servers.hydra.args": (str(files / "keep-bridge.sh"), *BUNDLED_BRIDGE),
         "mcp_servers.hydra.env_vars": _FOR_THE_BRIDGE,
         "mcp_servers.hydra.required": True,  # the first turn waits for it
         "mcp_servers.hydra.default_tools_approval_mode": "approve",

@@ -1,11 +1,12 @@
 """Follows one Codex with no hook: by its rollout, its pane's title and, until it has started, its screen."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hydra_daemon.agents.codex.approvals import Approvals
 from hydra_daemon.agents.codex.launching import codex_home
-from hydra_daemon.agents.codex.rollout import Rollout, TurnEvent, find_rollout
+from hydra_daemon.agents.codex.rollout import Rollout, TurnEvent, find_labelled, find_rollout
 from hydra_daemon.agents.faults import after_api_error, fault_in
 from hydra_daemon.agents.kind import Observer, Subject
 from hydra_daemon.agents.reports import FORGOT, Block, Doing, Glance, Sighting, Spending
@@ -13,9 +14,11 @@ from hydra_daemon.agents.resets import reset_time, zone_of
 from hydra_daemon.agents.transcript import Transcript, note_denials
 from hydra_daemon.base.redaction import redact
 from hydra_daemon.base.text import one_line
-from hydra_daemon.base.times import spoken
+from hydra_daemon.base.times import from_iso, spoken
 from hydra_daemon.model import Fault
 
+_COARSE_TIMES = 2.0
+"""Some file systems round the time of a write down by this many seconds."""
 _APPROVAL = re.compile(r"\[ . \] Action Required")
 _AT_AN_APPROVAL = Doing("needs_input", "waiting for an approval")
 _DIALOGS = {
@@ -77,11 +80,19 @@ class CodexObserver(Observer):
         self.questions: Approvals = Approvals(subject)
         self._was_working = False
         self._last_turn: TurnEvent | None = None
+        self._real_ids: dict[str, str] = {}
+        """The id that Codex was found to have picked, by the placeholder that it has yet to replace."""
 
     def find_transcript(self, conversation: str) -> Rollout | None:
         assert self.subject.launch, "a hand-started one is not recognised"
-        path = find_rollout(codex_home(self.subject.launch), conversation)
-        return Rollout(path, conversation, self.subject.created_at) if path else None
+        home, created_at = codex_home(self.subject.launch), self.subject.created_at
+        if path := find_rollout(home, conversation):
+            return Rollout(path, conversation, created_at)
+        if self.subject.agent and (
+            real_id := find_labelled(home, conversation, from_iso(created_at) - _COARSE_TIMES)
+        ):
+            self._real_ids[conversation] = real_id
+        return None
 
     def gives_receipts(self) -> bool:
         return True
@@ -96,6 +107,7 @@ class CodexObserver(Observer):
         return Spending(None, transcript.context_percent, ("tokens",) if transcript.has_delegated else ())
 
     def look(self, glance: Glance) -> Sighting:
+        self._note_real_id()
         files, life, rollout = self.subject.files, self.subject.life, self._rollout
         turn, began_at = rollout.turn if rollout else None, int(files.word(f"{life}.offset") or 0)
         signs = CodexSignals(
@@ -128,6 +140,13 @@ class CodexObserver(Observer):
         return Block(
             str(turn.offset), turn.at, reset_time(turn.error, turn.at, zone_of(self.subject.environment))
         )
+
+    def _note_real_id(self) -> None:
+        """Only `look` calls this: while the agent lives, no launch can be writing the same file."""
+        files = self.subject.files
+        if real_id := self._real_ids.pop(files.conversation() or "", None):
+            with suppress(OSError):  # The next look finds it again.
+                files.replace("conversation", f"{real_id}\n".encode())
 
     @property
     def _rollout(self) -> Rollout | None:

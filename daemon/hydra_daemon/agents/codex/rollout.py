@@ -2,17 +2,21 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 from hydra_daemon.agents.transcript import DeniedCall, Transcript, delivered_in
 from hydra_daemon.base.times import from_iso
+from hydra_shell.files import open_regular
 
 _OF_INTEREST = re.compile(
     rb'"payload":\{"type":"(task_started|task_complete|turn_aborted|token_count|message|function_call|function_call_output|custom_tool_call|custom_tool_call_output)"'
 )
 _REFUSED = re.compile(r"approval policy is never|rejected by user approval settings", re.IGNORECASE)
+_LINES_TO_FIRST_PROMPT = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +33,24 @@ def find_rollout(home: Path, conversation: str) -> Path | None:
     if not re.fullmatch(r"[0-9a-f-]{36}", conversation):
         return None
     return next(home.glob(f"sessions/*/*/*/*-{conversation}.jsonl"), None)
+
+
+def label_of(placeholder: str) -> str:
+    """Returns how the first prompt begins. The placeholder stands in for the id that Codex will pick."""
+    return f"[Hydra {placeholder} "
+
+
+def find_labelled(home: Path, placeholder: str, since: float) -> str | None:
+    """Returns Codex's id for the conversation with that label. codex.sh has the loop's copy of this rule."""
+    label = f'"text":"{label_of(placeholder)}'.encode()
+    # A fork copies the label, so the oldest counts. Names begin with their time.
+    for path in sorted(home.glob("sessions/*/*/*/rollout-*.jsonl")):
+        with suppress(OSError):
+            if path.stat().st_mtime >= since:
+                with open_regular(path) as file:
+                    if any(label in line for line in islice(file, _LINES_TO_FIRST_PROMPT)):
+                        return path.stem[-36:]
+    return None
 
 
 class Rollout(Transcript):

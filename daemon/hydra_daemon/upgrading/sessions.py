@@ -1,0 +1,56 @@
+"""Brings each session's launch settings from version 1 to 2, and marks the sessions that need a respawn."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from hydra_daemon.agents.kinds import kind_of
+from hydra_daemon.agents.launch import LAUNCH_VERSION, LaunchSettings
+from hydra_daemon.store.database import load
+from hydra_daemon.store.store import Store
+from hydra_shell.files import SessionFiles
+
+
+def upgrade_sessions(store: Store, sessions: Path) -> None:
+    for row, stored in store.sessions.all():
+        if stored is None or stored.startswith(f'{{"version":{LAUNCH_VERSION},'):
+            continue
+        launch, files = load(stored, LaunchSettings), SessionFiles(sessions / row.id)
+        profile = replace(
+            launch.profile, files=_settings_files(launch, launch.profile.args, files) | launch.profile.files
+        )
+        named = _settings_files(launch, launch.args, files) | launch.files
+        store.sessions.save(
+            replace(row, needs_respawn=_what_its_loop_lacks(launch, files)),
+            replace(launch, version=LAUNCH_VERSION, profile=profile, files=named),
+        )
+
+
+def _what_its_loop_lacks(launch: LaunchSettings, files: SessionFiles) -> str | None:
+    """A loop runs from its own copy of the scripts, which only a new launch replaces."""
+    if "hydra_daemon.bridge.codex" in files.word("settings.sh"):
+        return "cannot start its bridge again after a crash"
+    if kind_of(launch).takes_answers and not (files / "ask.sh").exists():
+        return "can neither tell its cost nor take answers from Hydra"
+    return None
+
+
+def _settings_files(launch: LaunchSettings, arguments: Sequence[str], files: SessionFiles) -> dict[str, str]:
+    """Returns the text for each `--settings FILE` among the arguments, of which 0.1 stored only the path.
+
+    The file may have been changed since, by the agent too. So the text is taken from what 0.1 handed to the
+    agent at its last launch, less Hydra's own hooks. 0.2 moved that aside before it wrote its own.
+    """
+    paths = [path for path, flag in kind_of(launch).files_named(arguments).items() if flag == "--settings"]
+    with suppress(ValueError, LookupError):  # It was never launched, and so its first launch reads the file.
+        settings = json.loads(files.word("claude-settings-0.1.json") or files.word("claude-settings.json"))
+        hydras_own = f"/sessions/{files.root.name}/"
+        settings["hooks"] = {
+            event: [hook for hook in hooks if hydras_own not in json.dumps(hook)]
+            for event, hooks in settings["hooks"].items()
+        }
+        return dict.fromkeys(paths, json.dumps(settings))
+    return {}

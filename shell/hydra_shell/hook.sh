@@ -1,1 +1,0 @@
-agents/claude-hook.sh
