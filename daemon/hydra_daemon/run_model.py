@@ -90,8 +90,7 @@ class Run(Data):
     cost_usd: float | None = None
     partial: tuple[Figure, ...] = ()
     """The figures that are too low, because not every agent reported them."""
-    name: str | None = None
-    """The run's name. A run that version 0.1 stored has none."""
+    name: str = ""
     worktree: str | None = None
     """The path of Hydra's own worktree, if the work is committed on that worktree's branch."""
     base: str | None = None
@@ -140,7 +139,7 @@ class RunBrief(Data):
     outcome: Outcome | None
     started_at: str
     ended_at: str | None
-    name: str | None = None
+    name: str = ""
     branch: str | None = None
     lines: Lines | None = None
     cost_usd: float | None = None

@@ -94,7 +94,7 @@ def test_the_conversation_is_neither_a_strangers_nor_a_later_fork(hydra, codex):
     hydra.up()
 
     hydra.until("one", conversationId=own)
-    assert codex.files.conversation() == own
+    assert (codex.files / "conversation").read_text() == f"{own}\n"
 
 
 def test_what_is_in_the_queue_is_not_queued_again_after_a_crash_of_agent_or_daemon(hydra, unix, codex):

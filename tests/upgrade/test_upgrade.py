@@ -156,7 +156,8 @@ def test_runs_of_the_release_end_in_a_commit_and_land(hydra, installation, by_wa
     under_way.until(lambda run: run["worktree"])
     assert under_way.finish({"two": ""})["commit"] == git(hydra.work, "rev-parse", "hydra/build-2")
     for run in (ended, under_way):
-        assert hydra.json("land", run.id)["worktree"]["kept"] is None
+        assert run.now()["name"] == f"build-{run.id[2:]}"
+        assert hydra.json("land", run.now()["name"])["worktree"]["kept"] is None
     assert (hydra.work / "one").exists() and (hydra.work / "two").exists()
     assert Played(door).name == "build-3"
     door.close()

@@ -37,6 +37,23 @@ class Introduction:
     """The fields by which `Kind.recognise` would know it again, and which its observer needs."""
 
 
+@dataclass(frozen=True, slots=True)
+class PermissionModes:
+    """An agent's own names for how much it may do without asking."""
+
+    offered: tuple[str, ...]
+    synonyms: tuple[str, ...]
+    """These are accepted too, but no form or help lists them."""
+    granting: tuple[str, ...]
+    """These only add permissions, so it is safe to leave one out for an agent that has no modes."""
+    asking: str
+    """In this mode it asks a person for everything."""
+    editing: str
+    """In this mode it edits files without asking."""
+    unrestricted: str
+    """In this mode it never asks."""
+
+
 class Subject(Protocol):
     """A session, as far as its kind may look at it."""
 
@@ -160,8 +177,8 @@ class Kind(ABC):
     has_conversations: ClassVar[bool] = False
     """Hydra resumes them itself, and keeps two sessions from being in the same one."""
     forks: ClassVar[bool] = False
-    takes_permissions: ClassVar[bool] = False
-    """A permission mode, and the three lists of tools."""
+    permission_modes: ClassVar[PermissionModes | None] = None
+    """A kind that has these also takes the three lists of tools."""
     takes_answers: ClassVar[bool] = False
     """To its questions, from Hydra."""
     takes_instructions: ClassVar[bool] = False

@@ -6,14 +6,34 @@ from hydra_daemon.agents.kind import Introduction, Kind
 from hydra_daemon.agents.launch import LaunchSettings, Profile
 from hydra_daemon.agents.plain import Plain
 from hydra_daemon.agents.reports import LastMoment
+from hydra_daemon.base.text import one_line
 from hydra_daemon.base.wire import Frame
+from hydra_daemon.errors import UsageError
 from hydra_shell.files import SessionFiles
 
 KINDS: dict[str, Kind] = {kind.name: kind for kind in (Plain(), Claude(), Codex())}
+_MODES = [kind.permission_modes for kind in KINDS.values() if kind.permission_modes]
 
 
 def kind_of(launch: LaunchSettings) -> Kind:
     return KINDS[launch.profile.kind]
+
+
+def offered_permission_modes() -> list[str]:
+    return list(dict.fromkeys(mode for modes in _MODES for mode in modes.offered))
+
+
+def check_permission_mode(mode: str) -> None:
+    """Raises unless some kind knows the mode. A task's settings are checked before its agents are chosen."""
+    if not any(mode in (*modes.offered, *modes.synonyms) for modes in _MODES):
+        choices = ", ".join(offered_permission_modes())
+        raise UsageError(
+            f"The permission mode has the invalid value {one_line(mode, 40)!r}. Give one of {choices}."
+        )
+
+
+def only_grants(mode: str) -> bool:
+    return any(mode in modes.granting for modes in _MODES)
 
 
 def exit_markers(profile: Profile) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from hydra_daemon.api.options import DEFAULT_AGENT, PermissionMode
+from hydra_daemon.api.options import DEFAULT_AGENT
 from hydra_daemon.errors import HydraError
 from hydra_daemon.model import RestartPolicy
 
@@ -47,7 +47,7 @@ class LaunchSettings(msgspec.Struct, frozen=True, kw_only=True):
     args: tuple[str, ...] = ()
     model: str | None = None
     effort: str | None = None
-    permission_mode: PermissionMode | None = None
+    permission_mode: str | None = None
     tools: tuple[str, ...] | None = None
     allowed_tools: tuple[str, ...] = ()
     disallowed_tools: tuple[str, ...] = ()

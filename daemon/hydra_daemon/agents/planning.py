@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from hydra_daemon.agents.environment import inheritable
-from hydra_daemon.agents.kinds import kind_of
+from hydra_daemon.agents.kinds import check_permission_mode, kind_of
 from hydra_daemon.agents.launch import COMMAND, LAUNCH_VERSION, LaunchSettings, Profile, full_environment
 from hydra_daemon.agents.profiles import load_profile
 from hydra_daemon.api.options import Options
@@ -158,6 +158,8 @@ def _configure(base: LaunchSettings, options: Options, config: Config, profiles:
         if name in changes:
             words = [changes[name]] if isinstance(changes[name], str) else changes[name]
             changes[name] = tuple(word for word in words if word or name == "args")
+    if options.permission_mode is not None:
+        check_permission_mode(options.permission_mode)
     changes["choices"] = _chosen_anew(base, changes)
     if options.answer_within is not None:
         if options.unattended:

@@ -1,6 +1,6 @@
 """What a caller may choose for an agent. `spawn`, `respawn` and `start-run` share these params."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -8,10 +8,6 @@ from hydra_daemon.api.operation import Params, about
 from hydra_daemon.model import RestartPolicy
 
 DEFAULT_AGENT = "claude"
-
-PermissionMode = Literal["manual", "plan", "acceptEdits", "auto", "dontAsk", "bypassPermissions", "default"]
-SYNONYMS = ("default",)
-"""Values that are accepted, and that a form need not offer: `default` is the older name of `manual`."""
 
 Restarts = Annotated[int, Meta(ge=0, le=1_000_000)]
 Dollars = Annotated[float, Meta(gt=0, le=1e9)]
@@ -30,7 +26,7 @@ class Options(Params, kw_only=True):
     env: dict[str, str] | None = None
     model: Annotated[str | None, about(placeholder="MODEL")] = None
     effort: Annotated[str | None, about(placeholder="EFFORT")] = None
-    permission_mode: Annotated[PermissionMode | None, about("Default: the agent's own.", "MODE")] = None
+    permission_mode: Annotated[str | None, about("Default: the agent's own.", "MODE")] = None
     tools: Annotated[Tools, about("The only built-in tools that it has.", "LIST")] = None
     allowed_tools: Annotated[Tools, about("Tools that need no permission.", "LIST")] = None
     disallowed_tools: Annotated[Tools, about("Tools that it does not get.", "LIST")] = None

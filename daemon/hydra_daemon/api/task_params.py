@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from hydra_daemon.api.operation import Params, about
-from hydra_daemon.api.options import Dollars, PermissionMode, Restarts, Tokens, Tools
+from hydra_daemon.api.options import Dollars, Restarts, Tokens, Tools
 from hydra_daemon.api.params import ONCE, Key, Rounds
 from hydra_daemon.model import RestartPolicy
 from hydra_daemon.task_model import Position
@@ -21,7 +21,7 @@ class RoleSettings(Params, kw_only=True):
     agent: str | None = None
     model: str | None = None
     effort: str | None = None
-    permission_mode: PermissionMode | None = None
+    permission_mode: str | None = None
     tools: Tools = None
     allowed_tools: Tools = None
     disallowed_tools: Tools = None

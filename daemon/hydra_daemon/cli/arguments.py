@@ -17,7 +17,7 @@ def complete_name(context: click.Context, parameter: click.Parameter, typed: str
     with suppress(HydraError):
         names = {each.name for each in request(table.LIST, ended=True)}
         names.update(complete_task(context, parameter, typed))
-        names |= {each.name or each.run_id for each in request(table.LATEST_RUNS).runs}
+        names |= {each.name for each in request(table.LATEST_RUNS).runs}
         return sorted(name for name in names if name.startswith(typed))
     return []
 

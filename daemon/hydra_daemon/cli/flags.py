@@ -2,21 +2,42 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from hydra_daemon.api.operation import Operation, Param, params_of
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _params_of: Callable[[Any], dict[str, Param]] = cache(params_of)
 
 
+class _PermissionModeOption(click.Option):
+    """Lists the agents' modes only for help and completion, since the kinds take long to import."""
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str]:
+        spelling, text = super().get_help_record(ctx) or ("", "")
+        return spelling, f"One of: {', '.join(self._modes())}. {text}"
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        return click.Choice(self._modes()).shell_complete(ctx, self, incomplete)
+
+    def _modes(self) -> list[str]:
+        from hydra_daemon.agents.kinds import offered_permission_modes
+
+        return offered_permission_modes()
+
+
 def flag(operation: Operation[Any, Any], name: str, *spelling: str, **overrides: Any) -> Callable[[F], F]:
     """`overrides` are click's. A flag that is not given is None, or empty, and is not sent."""
     param = _params_of(operation.params)[name]
     settings = {"help": param.description or None, "default": None, **_form(param), **overrides}
+    if name == "permission_mode":
+        settings["cls"] = _PermissionModeOption
     if param.required:
         settings["required"] = True
     return click.option(*(spelling or [f"--{name.replace('_', '-')}"]), name, **settings)

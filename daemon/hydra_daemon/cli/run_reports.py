@@ -63,7 +63,7 @@ class _Follower:
             )
             how = "See: hydra questions" if has_a_question else "Answer it there: hydra attach"
             say(f"{session} needs you: {event.text}. {how} {session}", err=True)
-        speaker = session or self.run.name or self.run.run_id
+        speaker = session or self.run.name
         is_shown = kind in _TROUBLES or (kind.startswith("run.") and kind != "run.turn_again")
         if (
             self._quiet
@@ -105,7 +105,7 @@ def print_runs(listed: list[RunBrief]) -> None:
     rows = [
         {
             "RUN": each.run_id,
-            "NAME": each.name or each.protocol,
+            "NAME": each.name,
             "STATE": each.outcome or each.phase,
             "ROUND": f"{each.round}/{each.rounds}",
             "BRANCH": each.branch,
@@ -120,7 +120,7 @@ def print_runs(listed: list[RunBrief]) -> None:
     print_table(headings, ([row[heading] for heading in headings] for row in rows))
     for each in listed:
         if each.waiting_on:
-            say(f"\n{each.name or each.run_id} is waiting: {each.waiting_on}")
+            say(f"\n{each.name} is waiting: {each.waiting_on}")
 
 
 def print_run(found: Run) -> None:
@@ -155,11 +155,10 @@ def _fields(found: Run) -> dict[str, object]:
     check = next((each for each in reversed(found.checks) if each.of != "commit"), None)
     verdict = f"{'passed' if check.passed else 'failed'}: it {check.result}" if check else "not run"
     turn = f", the {found.actor}'s turn" if found.actor else ""
-    known_as = f"{found.name}, {found.run_id}" if found.name else found.run_id
     ended, commit, landed = found.ended_at, found.commit, found.landed
     kind = "" if found.worktree else " (a snapshot: Hydra committed nothing here)"
     return {
-        "run": f"{known_as} ({found.protocol}, round {found.round} of {found.rounds})",
+        "run": f"{found.name}, {found.run_id} ({found.protocol}, round {found.round} of {found.rounds})",
         "task": found.task,
         "topic": one_line(found.topic.replace("\n\n", " / ")),
         "outcome": found.outcome or f"none yet: {found.phase}{turn}",

@@ -81,10 +81,12 @@ def _leave_or_follow(found: Run, news: str, detach: bool, verbose: bool, as_json
     if not detach:
         follow_to_end(found, as_json, verbose)
         return
-    name = found.name or found.run_id
-    known_as = f"{name} ({found.run_id})" if found.name else name
     where = f", on the branch {found.branch}" if found.worktree else ""
-    report(found, as_json, f"Run {known_as} {news}{where}. Follow it: hydra runs {name} --follow")
+    report(
+        found,
+        as_json,
+        f"Run {found.name} ({found.run_id}) {news}{where}. Follow it: hydra runs {found.name} --follow",
+    )
 
 
 @click.command(epilog="Example: hydra runs build")

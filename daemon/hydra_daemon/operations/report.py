@@ -86,7 +86,7 @@ class ReportOperations:
             if is_recent and not brief.task and self.runs.look_up(brief.run_id):
                 run = self.runs.get(brief.run_id)
                 section, text = _section_and_text_of(run)
-                name = run.name or run.run_id
+                name = run.name
                 items.append((section, ReportItem("run", name, brief.topic, text, run.cost_usd, run.next)))
                 await trio.lowlevel.checkpoint()
         return items

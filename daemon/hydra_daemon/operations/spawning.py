@@ -9,14 +9,14 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from hydra_daemon.agents.kinds import KINDS
+from hydra_daemon.agents.kinds import KINDS, offered_permission_modes
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.agents.planning import Brief, Planner, fork_of, inheritance, without
 from hydra_daemon.agents.profiles import load_profiles
 from hydra_daemon.api import table
 from hydra_daemon.api.arguments import SpawnChild
 from hydra_daemon.api.operation import Params, params_of
-from hydra_daemon.api.options import DEFAULT_AGENT, SYNONYMS
+from hydra_daemon.api.options import DEFAULT_AGENT
 from hydra_daemon.api.params import Respawn, Spawn
 from hydra_daemon.base.booleans import parse_boolean
 from hydra_daemon.base.config import LiveConfig
@@ -120,11 +120,11 @@ class SpawningOperations:
     @handles(table.CHOICES)
     def choices(self, _: Caller, __: Params) -> dict[str, list[str]]:
         efforts = dict.fromkeys(each for kind in KINDS.values() for each in kind.efforts)
-        return {"agent": list(load_profiles(self.profiles)), "effort": list(efforts)} | {
-            param.wire_name: [choice for choice in param.choices if choice not in SYNONYMS]
-            for param in params_of(Spawn).values()
-            if param.choices
-        }
+        return {
+            "agent": list(load_profiles(self.profiles)),
+            "effort": list(efforts),
+            "permissionMode": offered_permission_modes(),
+        } | {param.wire_name: list(param.choices) for param in params_of(Spawn).values() if param.choices}
 
     @handles(table.IGNORED)
     def ignored(self, _: Caller, __: Params) -> dict[str, list[str]]:
@@ -181,7 +181,9 @@ class SpawningOperations:
             worktree=bool(call.worktree),
         )
         if inheritance(parent.launch) is None:  # so its child must ask a person for everything
-            params.cwd, params.permission_mode = parent.row.cwd, "manual"
+            modes = KINDS[DEFAULT_AGENT].permission_modes
+            assert modes
+            params.cwd, params.permission_mode = parent.row.cwd, modes.asking
             params.env = parent.launch.env if parent.launch else None
             if params.cwd is None:
                 raise HydraError("Hydra does not know your directory, so it cannot start a child there.")

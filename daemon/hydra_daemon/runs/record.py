@@ -68,7 +68,8 @@ class RefusedLanding(msgspec.Struct, frozen=True):
 class Record(msgspec.Struct, frozen=True, kw_only=True):
     version: Literal[3] = 3
     id: str
-    name: str | None = None
+    name: str = ""
+    """The run's name, which is settled when the run is first stored."""
     task: str | None = None
     """The name of the run's task, which is the run's name too."""
     workspace: str | None = None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hydra_daemon.agents.kinds import kind_of
+from hydra_daemon.agents.kinds import kind_of, only_grants
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.agents.planning import Brief, Planner, require_measurable
 from hydra_daemon.api.options import Options
@@ -26,7 +26,6 @@ from hydra_daemon.sessions.session import TrackedSession
 
 _LONGEST_CHECK = 8192
 _PERMISSIONS = ("permission_mode", "tools", "allowed_tools", "disallowed_tools")
-_GRANTING = ("acceptEdits", "auto", "bypassPermissions")
 
 
 def plan_run(request: StartRun, protocols: Path) -> RunSetup:
@@ -83,7 +82,7 @@ async def plan_launches(
     if request.resume and len(options) > 1:
         raise UsageError("Only one role can resume a conversation. Name it: --resume ROLE=CONVERSATION.")
     drafts = {role: await planner.plan(each, base, checked=False) for role, each in options.items()}
-    able = [role for role, draft in drafts.items() if kind_of(draft).takes_permissions]
+    able = [role for role, draft in drafts.items() if kind_of(draft).permission_modes]
     launches = {}
     for name, each in options.items():
         role = protocol.roles[name]
@@ -110,7 +109,7 @@ def _without_permissions(
         if (value := getattr(options, name)) is None or (not value and name != "tools"):
             continue
         is_common = bool(able) and getattr(request.roles.get(role, Options()), name) is None
-        if is_common and (name == "allowed_tools" or (name == "permission_mode" and value in _GRANTING)):
+        if is_common and (name == "allowed_tools" or (name == "permission_mode" and only_grants(value))):
             continue
         flag, given = f"--{name.replace('_', '-')}", value if isinstance(value, str) else ",".join(value)
         own_flags = f"pass the agent's own flags with `--arg {role}=FLAG`"
@@ -144,7 +143,7 @@ async def _check_owner(request: StartRun, owner: TrackedSession) -> None:
     if request.max_cost and owner.row.cost_usd is None and owner.tokens:
         raise HydraError(
             f"{owner.name} has worked without telling its cost, so --max-cost could not be kept."
-            f" Use --max-tokens. Or, if an older Hydra started it, first run `hydra respawn {owner.name}`."
+            f" Use --max-tokens, or first run `hydra respawn {owner.name}`."
         )
     if launch and any(limits):
         await off_the_loop(lambda: require_measurable(launch, *limits))

@@ -79,7 +79,7 @@ class Starter:
         owner = self._runs.require_free_owner(request.owner) if request.owner is not None else None
         record = Record(
             id=f"r-{secrets.token_hex(4)}",
-            name=request.name,
+            name=request.name or "",
             task=task.name if task else None,
             workspace=task.workspace if task else None,
             seq=0,

@@ -110,7 +110,7 @@ def fit_to_send(run: Run) -> Run:
 
 def handle(record: Record, fleet: Fleet) -> str:
     """Returns what a person calls the run in a command: its name, or its id if a session has that name."""
-    return record.name if record.name and not fleet.named(record.name) else record.id
+    return record.name if not fleet.named(record.name) else record.id
 
 
 def changed_nothing(record: Record) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from hydra_daemon.agents.kinds import check_permission_mode
 from hydra_daemon.api.operation import params_of
 from hydra_daemon.api.options import WorktreeOptions
 from hydra_daemon.api.task_params import COLOURS, RoleSettings, TaskFields, TaskSettings
@@ -142,6 +143,12 @@ def _check(field: str, value: Any) -> None:
             raise HydraError("give an absolute path.")
         case "into" if not re.fullmatch(rf"(?!-)\S{{1,{_LONGEST_BRANCH}}}", value) or not value.isprintable():
             raise HydraError(f"{one_line(value, 80)!r} is not the name of a branch.")
+        case "permissionMode":
+            check_permission_mode(value)
+        case "roles":
+            for settings in value.values():
+                if settings["permissionMode"] is not None:
+                    check_permission_mode(settings["permissionMode"])
         case "check":
             check_command(value)
         case "setup" | "base":

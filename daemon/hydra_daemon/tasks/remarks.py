@@ -168,17 +168,17 @@ def _rehearsed(rehearsal: LaunchPreview) -> Iterator[str]:
 
 
 def _allowance(launch: LaunchSettings) -> str:
-    if not kind_of(launch).takes_permissions:
+    if (modes := kind_of(launch).permission_modes) is None:
         asking = (
             "; it is told never to ask" if launch.unattended and kind_of(launch).has_conversations else ""
         )
         return f"may do whatever its own settings allow, with your rights{asking}"
-    if launch.permission_mode == "bypassPermissions":
-        mode = "may do anything that you may, without asking (bypassPermissions)"
+    if launch.permission_mode == modes.unrestricted:
+        mode = f"may do anything that you may, without asking ({modes.unrestricted})"
     elif launch.permission_mode:
         mode = f"runs in the permission mode {launch.permission_mode}"
     else:
-        mode = "runs in its own default permission mode (--permission-mode acceptEdits lets it edit)"
+        mode = f"runs in its own default permission mode (--permission-mode {modes.editing} lets it edit)"
     patience = f" {spoken(launch.answer_within)}" if launch.answer_within else ""
     waits = f"waits{patience} for you where it needs permission"
     granted = [*launch.allowed_tools, *(["the check"] if launch.allowed_command else ())]

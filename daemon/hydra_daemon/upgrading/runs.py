@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from hydra_daemon.base.names import as_a_name
 from hydra_daemon.runs.record import Record
 from hydra_daemon.runs.views import brief
 from hydra_daemon.store.changes import Change, Landing, Repository, Span, new_id
@@ -24,6 +25,10 @@ def upgrade_run(store: Store, old: dict[str, Any]) -> None:
         ):
             holder = None
         old |= {"version": 3, "task": assignment.get("task"), "workspace": assignment.get("workspace")}
+        if not old.get("name"):  # The first release gave runs none.
+            protocol = as_a_name(old["state"]["plan"]["protocol"]["name"])
+            old["name"] = f"{protocol[:50]}-{old['id'].removeprefix('r-')}"
+            store.runs.hold_name(old["name"], old["id"])
         old["baseline"] = old.get("baseline") and old["baseline"] | {"tree": place.get("first_tree", "")}
         record = load(dump(old), Record)
         record = (
@@ -75,7 +80,7 @@ def _second_release(
     change = (holder if branch else None) or Change(
         version=1,
         id=new_id(),
-        name=record.name or record.id,
+        name=record.name,
         repository=Repository(
             place["git_dir"],
             place["git_dir"].removesuffix("/.git") if branch else place["root"],

@@ -12,7 +12,7 @@ from hydra_daemon.agents.claude.checkup import check_hooks, check_trust
 from hydra_daemon.agents.claude.inlet import ClaudeInlet
 from hydra_daemon.agents.claude.observer import ClaudeObserver
 from hydra_daemon.agents.claude.state import claude_home
-from hydra_daemon.agents.kind import Introduction, Kind, Subject
+from hydra_daemon.agents.kind import Introduction, Kind, PermissionModes, Subject
 from hydra_daemon.agents.launch import LaunchSettings, Profile, full_environment
 from hydra_daemon.agents.reports import Finding, LastMoment
 from hydra_daemon.base.text import well_formed
@@ -42,9 +42,15 @@ class Claude(Kind):
         "CLAUDE_CODE_RESUME_THRESHOLD_MINUTES",  # Hydra's own setting, which each launch gives anew
         *(f"CLAUDE_CODE_{group}_*" for group in ("SESSION", "MESSAGING", "CHILD", "STARTER", "PERSONS")),
     )
-    has_conversations = forks = takes_permissions = takes_answers = takes_instructions = (
-        keeps_instructions
-    ) = True
+    has_conversations = forks = takes_answers = takes_instructions = keeps_instructions = True
+    permission_modes = PermissionModes(
+        offered=("manual", "plan", "acceptEdits", "auto", "dontAsk", "bypassPermissions"),
+        synonyms=("default",),
+        granting=("acceptEdits", "auto", "bypassPermissions"),
+        asking="manual",
+        editing="acceptEdits",
+        unrestricted="bypassPermissions",
+    )
     efforts = ("low", "medium", "high", "xhigh", "max")
     resumes_with = ("model", "permissionMode")
     reply_caution = ", not with SendMessage"
