@@ -23,23 +23,24 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-_PACE = 0.05
+_POLL_INTERVAL = 0.05
 _LONGEST_ARGUMENT = 30_000
 
 Frame = dict[str, Any]
 
 
 class _Dropped(Exception):
-    pass
+    """The agent has been told to drop its connection."""
 
 
-class Agent:
+class ScriptedAgent:
     def __init__(self, script: str | None) -> None:
         self.script = script
         self.must_drop = False
-        self.work: subprocess.Popen[str] | None = None
+        self.process: subprocess.Popen[str] | None = None
 
-    def converse(self, link: socket.socket) -> None:
+    def serve(self, link: socket.socket) -> None:
+        """Registers with the daemon and answers each turn, until the connection ends or is dropped."""
         link.connect(os.environ["DAEMON_SOCK"])
         identity = {
             "sessionId": os.environ["HYDRA_SESSION_ID"],
@@ -48,12 +49,12 @@ class Agent:
         _send(link, type="register", pid=os.getpid(), acks=True, **identity)
         unread, turn = b"", None
         while not self.must_drop:
-            if link in select.select([link, *(self.output() if turn else ())], [], [], _PACE)[0]:
+            if link in select.select([link, *(self.output() if turn else ())], [], [], _POLL_INTERVAL)[0]:
                 if not (data := link.recv(1 << 16)):
                     return
                 *lines, unread = (unread + data).split(b"\n")
                 for line in lines:
-                    turn = _take(link, line) or turn
+                    turn = _receive(link, line) or turn
             if turn and (answer := self.from_script(turn) if self.script else _from_cue(turn)):
                 arguments = {"turn": int(turn["meta"]["turn"]), **answer}
                 _send(link, type="tool_call", id=str(uuid.uuid4()), name="advance", args=arguments)
@@ -61,37 +62,44 @@ class Agent:
         raise _Dropped
 
     def output(self) -> list[Any]:
-        return [self.work.stdout] if self.work else []
+        """Returns the running script's stdout in a list, which is empty if no script runs."""
+        return [self.process.stdout] if self.process else []
 
     def from_script(self, turn: Frame) -> Frame | None:
+        """Starts the script if it is not running.
+
+        Returns the turn's answer once the script has printed it.
+        """
         command = ["bash", str(self.script), turn["meta"]["phase"], turn["content"][:_LONGEST_ARGUMENT]]
-        self.work = self.work or subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        self.process = self.process or subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         if not select.select(self.output(), [], [], 0)[0]:
             return None
-        content, self.work = self.work.communicate()[0], None
+        content, self.process = self.process.communicate()[0], None
         verdict = turn["meta"].get("verdicts", "").partition(",")[0]
         return {"content": content or "Done.", "verdict": verdict or None}
 
-    def live(self, absence: float) -> None:
+    def run(self, absence: float) -> None:
+        """Keeps connecting to the daemon, and stays away for `absence` seconds after each SIGUSR1."""
         signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "must_drop", True))
         print(f"A scripted agent, not a model. Life {os.environ['HYDRA_LIFE']}.", flush=True)
         while True:
             try:
                 with suppress(OSError), socket.socket(socket.AF_UNIX) as link:
-                    self.converse(link)
+                    self.serve(link)
             except _Dropped:
                 self.must_drop = False
                 time.sleep(absence)
-            time.sleep(_PACE)
+            time.sleep(_POLL_INTERVAL)
 
 
 def _from_cue(turn: Frame) -> Frame | None:
+    """Returns the answer in the turn's cue file, or None while there is no such file."""
     cue = Path(f"cue-{turn['meta']['turn']}.json")
     return json.loads(cue.read_text()) if cue.exists() else None
 
 
-def _take(link: socket.socket, line: bytes) -> Frame | None:
-    """The frame, if it gives a turn."""
+def _receive(link: socket.socket, line: bytes) -> Frame | None:
+    """Prints and acknowledges a notification. Returns its frame if it gives the agent a turn."""
     frame: Frame = json.loads(line)
     if frame["type"] != "notification":
         return None
@@ -106,4 +114,4 @@ def _send(link: socket.socket, **frame: object) -> None:
 
 
 if __name__ == "__main__":
-    Agent(script=next(iter(sys.argv[2:]), None)).live(absence=float(sys.argv[1]))
+    ScriptedAgent(script=next(iter(sys.argv[2:]), None)).run(absence=float(sys.argv[1]))

@@ -1,4 +1,4 @@
-"""A real daemon in a throw-away state directory, and the ways in which the tour hurts it."""
+"""The demo's daemon, a real one in a temporary state directory, and the faults that the demo injects."""
 
 import json
 import os
@@ -28,37 +28,42 @@ from hydra_daemon.host.tmux import find_tmux
 
 PROFILE = "scripted"
 
-_PATIENCE = 60.0
+_TIMEOUT = 60.0
 
 
-class Audience(Protocol):
+class DemoOutput(Protocol):
+    """Where the demo prints: its headings, its own remarks, and the events of the daemon's journal."""
+
     def heading(self, text: str) -> None: ...
     def remark(self, text: str) -> None: ...
     def event(self, event: Frame) -> None: ...
 
 
 def scripted_profile(absence: float, name: str = PROFILE, script: Path | None = None) -> str:
+    """Returns the TOML of a profile that runs agent.py, which explains `absence` and `script`."""
     command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("agent.py")), str(absence)]
     command += [str(script)] if script else []
     return f"[agents.{name}]\nstart = {json.dumps(command, ensure_ascii=False)}\nbridge = true\n"
 
 
 def give_cue(directory: Path, turn: int, content: str, verdict: str | None = None) -> None:
-    """Lets a scripted agent end that turn."""
+    """Lets the scripted agent that works in `directory` end that turn, with this answer."""
     draft = directory / "cue.new"
     draft.write_text(json.dumps({"content": content, "verdict": verdict}))
     draft.replace(directory / f"cue-{turn}.json")
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while not condition():
         if time.monotonic() > deadline:
-            raise HydraError(f"The demo waited {_PATIENCE:g}s for {what}, in vain. This is a fault in Hydra.")
+            raise HydraError(f"The demo waited {_TIMEOUT:g}s for {what}, in vain. This is a fault in Hydra.")
         time.sleep(0.03)
 
 
-class Stage:
+class DemoDaemon:
+    """A daemon with its state and a working directory under `root`. Each fault is given a listed session."""
+
     def __init__(self, root: Path) -> None:
         self.state, self.work = StateDir(root / "state"), root / "work"
         inherited = {name: value for name, value in inheritable(os.environ).items() if name not in SETTINGS}
@@ -75,13 +80,13 @@ class Stage:
             return connection.request(command, params)
 
     def start_daemon(self) -> None:
-        daemon = start_detached(self._env)
+        process = start_detached(self._env)
 
         def answers() -> bool:
-            if daemon.poll() is not None and running_pid(self.state) is None:
-                assert daemon.stderr
+            if process.poll() is not None and running_pid(self.state) is None:
+                assert process.stderr
                 raise HydraError(
-                    daemon.stderr.read().decode(errors="replace").strip().removeprefix("hydra: ")
+                    process.stderr.read().decode(errors="replace").strip().removeprefix("hydra: ")
                 )
             with suppress(DaemonUnavailable):
                 return bool(self.request("ping"))
@@ -100,15 +105,20 @@ class Stage:
 
     def kill_tmux_session(self, session: Frame) -> None:
         client = (find_tmux(), "-S", str(self.state.tmux_socket))
-        trio.run(partial(commands.run, (*client, "kill-session", "-t", session["paneId"]), within=_PATIENCE))
+        trio.run(partial(commands.run, (*client, "kill-session", "-t", session["paneId"]), within=_TIMEOUT))
 
     def kill_daemon(self, _: Frame) -> None:
+        """Kills the daemon, and starts a new one."""
         _signal(self.request("ping")["pid"], signal.SIGKILL)
         wait_until(lambda: running_pid(self.state) is None, "the daemon to die")
         self.start_daemon()
 
-    def strike(self) -> None:
-        """Only a daemon can stop the agents and tmux, so one is started if the tour was cut off without."""
+    def shut_down(self) -> None:
+        """Stops the agents, tmux and the daemon.
+
+        Only a daemon can stop the agents and tmux, so one is started if the demo was cut off while it had
+        none.
+        """
         try:
             if self.state.database.exists():
                 self._start_daemon_if_down()
@@ -125,15 +135,16 @@ class Stage:
 
 
 @contextmanager
-def throwaway_stage() -> Iterator[Stage]:
+def temporary_daemon() -> Iterator[DemoDaemon]:
+    """Yields a running daemon, and afterwards shuts it down and deletes its files."""
     find_tmux()
-    root = Path(tempfile.mkdtemp(prefix="hydra-demo-", dir="/tmp"))  # TMPDIR can be too long for a socket
-    stage = Stage(root)
+    root = Path(tempfile.mkdtemp(prefix="hydra-demo-", dir="/tmp"))  # TMPDIR can be too long for a socket.
+    daemon = DemoDaemon(root)
     try:
-        stage.start_daemon()
-        yield stage
+        daemon.start_daemon()
+        yield daemon
     finally:
-        stage.strike()
+        daemon.shut_down()
         shutil.rmtree(root, ignore_errors=True)
 
 

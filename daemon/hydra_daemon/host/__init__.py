@@ -1,1 +1,1 @@
-"""The machine: the only code that starts or signals a process."""
+"""The machine that Hydra runs on: tmux, processes, commands, file watches and the login service."""

@@ -1,7 +1,8 @@
 """Sends one notification through Apprise, in a process of its own.
 
-So the daemon never carries Apprise's memory, and can kill a send that hangs. The URLs are secrets: they
-arrive on stdin, and a problem names a URL by its place in the list alone.
+That way the daemon never carries Apprise's memory, and can kill a send that hangs. The daemon runs COMMAND
+with a `request` on stdin, and the process prints one line for each problem. The URLs are secrets, so they
+are never arguments, and a problem names a URL only by its place in the list.
 """
 
 import json
@@ -14,12 +15,15 @@ TIME_TO_SEND = 30
 
 
 def request(urls: str, title: str | None, body: str = "") -> bytes:
-    """Without a title, the URLs are only checked."""
+    """Returns the process's input. Without a title, the URLs are only checked."""
     return json.dumps({"urls": urls, "title": title, "body": body}).encode()
 
 
 def problems(code: int | None, output: str) -> list[str]:
-    """`code` is None after a timeout. The process's stderr is never shown: it may quote a URL."""
+    """Returns what went wrong, from the process's stdout and its exit code, which is None after a timeout.
+
+    Its stderr is never shown, since that may quote a URL.
+    """
     if code is None:
         return [f"an endpoint did not answer within {TIME_TO_SEND}s"]
     return output.splitlines() if code == 0 else [f"Apprise failed with exit code {code}"]
@@ -34,7 +38,8 @@ def _send(urls: str, title: str | None, body: str) -> list[str]:
     def attempt(number: int, services: Any) -> str | None:
         if not services:
             return f"URL {number} is not one that Apprise knows"
-        for service in services:  # a service refuses what is over its limit, and Apprise would not cut it
+        # A service refuses text over its limit, which by default Apprise does not cut.
+        for service in services:
             if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
                 service.overflow_mode = apprise.OverflowMode.TRUNCATE
         if title is None or services.notify(title=title, body=body, body_format=apprise.NotifyFormat.TEXT):

@@ -20,7 +20,10 @@ class _BatchedCall(Generic[Item, Result]):
 
 
 class Batches(Generic[Item, Result]):
-    """A lone caller is served at once. Those who come meanwhile are served together, by the next run."""
+    """Runs `work` on batches of at most `most` items, and gives each caller in a batch the same result.
+
+    A lone caller is served at once. Callers that come meanwhile are served together, by the next run.
+    """
 
     def __init__(self, work: Callable[[list[Item]], Awaitable[Result]], most: int | None = None) -> None:
         self._work = work
@@ -29,7 +32,7 @@ class Batches(Generic[Item, Result]):
         self._run_ended: trio.Event | None = None
 
     async def join(self, item: Item) -> Result:
-        """The result of a run that began after this call, so it is never stale."""
+        """Adds the item to the next batch, and returns its result. That run begins after this call."""
         request = _BatchedCall[Item, Result](item)
         self._waiting.append(request)
         try:
@@ -38,21 +41,22 @@ class Batches(Generic[Item, Result]):
                     raise request.error
                 await (self._run() if self._run_ended is None else self._run_ended.wait())
         finally:
-            if request in self._waiting:  # cancelled
+            if request in self._waiting:  # The caller was cancelled.
                 self._waiting.remove(request)
         return request.result
 
     async def _run(self) -> None:
-        """If its caller is cancelled, the others are still waiting, and one of them runs it again."""
+        """Runs one batch. If its caller is cancelled, one of the others that are waiting runs it again."""
         self._run_ended = ended = trio.Event()
         try:
-            await trio.lowlevel.checkpoint()  # for those that are ready in this same instant
+            await trio.lowlevel.checkpoint()  # Callers that are ready in this same instant can join.
             batch = self._waiting[: self._most]
             result = await self._work([request.item for request in batch])
             for request in batch:
                 request.result = result
         except HydraError as error:
-            for request in self._waiting:  # or a hung server would hold the last in line for minutes
+            # Every waiting caller gets the error, or a hung server would hold the last in line for minutes.
+            for request in self._waiting:
                 request.error = error
         finally:
             self._waiting = [each for each in self._waiting if each.result is None and not each.error]

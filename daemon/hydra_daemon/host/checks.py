@@ -1,4 +1,4 @@
-"""Running the user's check, set-up or hook, and leaving nothing of it behind."""
+"""Runs the user's check, set-up or hook in bash, and leaves no process of it behind."""
 
 import re
 import subprocess
@@ -18,7 +18,7 @@ from hydra_daemon.host.leftovers import Claim, end_leftovers
 from hydra_shell.script import MARK_VARIABLE
 
 _BYTES_READ = 65536
-"""This is more than is kept, so that the cut falls in no secret before it is redacted."""
+"""More output is read than is kept, so that no secret is cut in two before it is redacted."""
 _BYTES_KEPT = 8192
 _LINES_KEPT = 60
 _NEGATION = re.compile(r"(^|[\n;&|({]|\b(if|then|else|do))\s*! ")
@@ -28,9 +28,13 @@ _NEGATION = re.compile(r"(^|[\n;&|({]|\b(if|then|else|do))\s*! ")
 class CheckResult:
     passed: bool
     result: str
+    """How the command ended, in words, as in "exited with code 1"."""
     output: str
+    """The end of its stdout and stderr, with secrets redacted."""
     flaky: bool = False
+    """Whether the check has both passed and failed on the same files."""
     remark: str | None = None
+    """What Hydra has to add about a failure, such as the files that the check wrote."""
 
 
 async def run_check(
@@ -42,12 +46,13 @@ async def run_check(
     config: Config,
     secrets: Mapping[str, str] | None = None,
 ) -> CheckResult:
-    """Its processes carry the mark of `owner`, so those that a killed daemon left are ended first.
+    """Runs the command within the time limit of checks, and then ends whatever it left running.
 
-    The output has neither the secrets of `env`, nor the `secrets` that it may have read from files.
+    Its processes carry the mark of `owner`, so those that a killed daemon left are ended first. The output
+    has neither the secrets of `env`, nor the `secrets` that the command may have read from files.
     """
     await end_check(owner, config)
-    script = await trio.to_thread.run_sync(_strict, command)
+    script = await trio.to_thread.run_sync(_with_exit_tests, command)
     try:
         process = await trio.lowlevel.open_process(
             [bash(), "-e", "-o", "pipefail", "-c", script],
@@ -73,7 +78,7 @@ async def run_check(
             with trio.CancelScope(shield=True):
                 await end_leftovers(Claim(owner, config.spare, group=process.pid), config.stop_grace)
                 await process.wait()
-        nursery.cancel_scope.relative_deadline = 1  # something that escaped may still hold the pipe
+        nursery.cancel_scope.relative_deadline = 1  # A process that escaped may still hold the pipe.
     output = harmless(tail.decode(errors="replace"))
     for known in (env, secrets or {}):
         output = redact(output, known, only_secrets=True)
@@ -82,19 +87,21 @@ async def run_check(
 
 
 def marked(env: Mapping[str, str], owner: str) -> dict[str, str]:
-    """For processes that `end_check` is to find."""
+    """Returns `env` with the owner's mark, by which `end_check` finds the processes that inherit it."""
     return {**env, MARK_VARIABLE: f"{owner}.check"}
 
 
 async def end_check(owner: str, config: Config) -> None:
+    """Ends every process that carries the owner's mark."""
     await end_leftovers(Claim(owner, config.spare), config.stop_grace)
 
 
 @lru_cache(maxsize=64)
-def _strict(script: str) -> str:
-    """Adds a test of the exit code after each command, since `bash -e` passes over `a && b` and `! a`.
+def _with_exit_tests(script: str) -> str:
+    """Returns the script with a test of the exit code after each command.
 
-    bash itself says where a command ends: there, what has been read so far can stand between braces.
+    `bash -e` alone passes over a failure of `a && b` or `! a`. bash itself says where a command ends: at a
+    semicolon or a newline where the text so far is valid between braces.
     """
     commands, start = [], 0
     for end in (found.end() for found in re.finditer(r"[;\n]", script.rstrip())):

@@ -1,4 +1,4 @@
-"""Running a short command to its end, and which bash to use."""
+"""Runs a short command to its end, and chooses which bash to use."""
 
 import os
 import shutil
@@ -12,9 +12,9 @@ from typing import Any
 
 import trio
 
-_MOST_ERRORS = 1 << 16
+_MOST_STDERR_BYTES = 1 << 16
 _BASH_FOLDERS = ("/opt/homebrew/bin", "/usr/local/bin", "/opt/local/bin")
-"""Homebrew's and MacPorts', which a login service does not have on its PATH."""
+"""The folders of Homebrew and MacPorts, which a login service does not have on its PATH."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,14 +36,16 @@ async def run(
     grace: float = 0,
     leaves_jobs: bool = False,
 ) -> CommandResult | None:
-    """None if it did not finish in time. It may have had its effect all the same.
+    """Runs the command, and returns None if it did not finish in time. It may have had its effect anyway.
 
-    It has no terminal to ask a person at. Called off, it has `grace` in which to tidy up.
-    One that `leaves_jobs` gets a file for its errors, since a pipe would stay open for as long as they run.
+    The command has no terminal, so it cannot prompt. When it is cancelled or out of time, it gets TERM and
+    `grace` seconds before KILL. `errors` says how its stdout is decoded. A command that `leaves_jobs` in the
+    background gets a file for its stderr, since a pipe would stay open for as long as they run.
     """
 
     async def kill(process: trio.Process) -> None:
-        if grace:  # not by default: a tmux client answers TERM with exit 0, as if it had succeeded
+        # There is none by default, since a tmux client answers TERM with exit 0, as if it succeeded.
+        if grace:
             process.terminate()
             await trio.sleep(grace)
         process.kill()
@@ -66,21 +68,22 @@ async def run(
             )
         except OSError as error:
             return CommandResult(127, "", f"cannot run {command[0]}: {error.strerror}")
-        said = os.pread(log.fileno(), _MOST_ERRORS, 0) if log else done.stderr
+        stderr = os.pread(log.fileno(), _MOST_STDERR_BYTES, 0) if log else done.stderr
         return CommandResult(
-            done.returncode, done.stdout.decode(errors=errors), said.decode(errors="replace")
+            done.returncode, done.stdout.decode(errors=errors), stderr.decode(errors="replace")
         )
     return None
 
 
 @cache
 def bash() -> str:
+    """Returns the path of the bash that Hydra runs its scripts with."""
     on_path = os.path.abspath(shutil.which("bash") or "/bin/bash")
     return choose_bash(["/bin/bash", *(f"{folder}/bash" for folder in _BASH_FOLDERS), on_path])
 
 
 def choose_bash(candidates: Iterable[str]) -> str:
-    """The first of version 5 or later, or else the newest. macOS itself has only 3.2."""
+    """Returns the first candidate of version 5 or later, or else the newest. macOS itself has only 3.2."""
     versions: dict[str, int] = {}
     for path in candidates:
         with suppress(OSError, ValueError, subprocess.SubprocessError):

@@ -1,7 +1,8 @@
-"""The limit on open files, shared out so that the daemon always has some left to work with.
+"""Shares out the limit on open files, so that the daemon always has some descriptors left to work with.
 
-A new descriptor takes the lowest free number. So what is held for long is opened only while that number is
-under a line, and the numbers above the line stay free.
+The first quarter of the limit may go to descriptors that the daemon can do without, such as pidfds. Bridges
+may use all but a reserve. A new descriptor takes the lowest free number, so opening one is a cheap way to
+learn whether the first quarter is full.
 """
 
 import os
@@ -9,9 +10,9 @@ import resource
 from contextlib import suppress
 
 _WANTED = 8192
-"""A process handle and a bridge for each of 1,000 sessions, and as many terminals in tmux."""
+"""This is enough for a pidfd and a bridge for each of 1,000 sessions, and as many terminals in tmux."""
 _RESERVE = 56
-"""For tmux clients, the user's commands, and files."""
+"""This many descriptors are kept free for tmux clients, the user's commands, and files."""
 
 
 def raise_limit() -> None:
@@ -28,17 +29,23 @@ def limit() -> int:
 
 
 def most_sessions() -> int:
-    """Each needs one here for its bridge, and one in tmux, which inherits the limit."""
+    """Returns how many live sessions the limit allows.
+
+    Each needs a descriptor here for its bridge, and one in tmux, which inherits the limit.
+    """
     return max(0, limit() - limit() // 4 - _RESERVE)
 
 
 def are_plentiful() -> bool:
-    """The first quarter may go to conveniences."""
+    """Returns whether a descriptor may be spent on something that the daemon can do without."""
     return _lowest_free() < limit() // 4
 
 
 def fit_a_bridge() -> bool:
-    """One whose connection is open already. It may be above the line and a gap, so all are counted."""
+    """Returns whether a bridge that has just connected leaves the reserve free.
+
+    Its descriptor may have a high number while a lower one is free, so all open descriptors are counted.
+    """
     with suppress(OSError):
         return len(os.listdir("/dev/fd")) <= limit() - _RESERVE
     return False

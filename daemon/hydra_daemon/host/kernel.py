@@ -1,4 +1,4 @@
-"""The kernel's word on who the out-of-memory killer took."""
+"""Asks the kernel's log whether the out-of-memory killer ended a process."""
 
 import os
 import re
@@ -14,7 +14,10 @@ from hydra_daemon.host.processes import boot_id
 
 
 async def killed_for_memory(pid: int, born: str) -> bool:
-    """False too where the kernel's log cannot be read."""
+    """Returns whether the kernel killed the process for memory. It is False if the log cannot be read.
+
+    `born` is the boot's id and the process's start tick, as in `Process`.
+    """
     boot, _, ticks = born.partition(":")
     if not boot or boot != boot_id():
         return False
@@ -26,12 +29,15 @@ async def killed_for_memory(pid: int, born: str) -> bool:
 
 
 def names_victim(entries: Iterable[tuple[float, str]], pid: int, since: float) -> bool:
-    """Entries are (seconds after boot, text). An older one is about another process with that pid."""
+    """Returns whether the entries, each (seconds after boot, text), show that the pid was killed.
+
+    An entry from before `since` is about an earlier process with that pid.
+    """
     return any(at >= since and f"Killed process {pid} (" in text for at, text in entries)
 
 
 def _time_asleep() -> float:
-    """A process's birth counts it, and the log's clock does not."""
+    """Returns how long the machine has slept, which a start tick counts and the log's clock omits."""
     return time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic()
 
 

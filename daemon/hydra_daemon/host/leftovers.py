@@ -1,8 +1,8 @@
-"""Finding and ending what a life or a check left running. The loop's copy is `left_behind` in loop.sh.
+"""Finds and ends what a life or a check left running. The loop's copy is `left_behind` in loop.sh.
 
-A process belongs to its owner if it carries the owner's mark in its environment, is in the owner's process
-group, was seen to belong earlier, or descends from one that does. No one sign is enough: a process can
-clear its environment, macOS hides that of its own programs, and an orphan loses its parent.
+A process belongs to its owner if it carries the owner's mark (a variable in its environment), is in the
+owner's process group, was seen to belong earlier, or descends from one that does. No one sign is enough: a
+process can clear its environment, macOS hides that of its own programs, and an orphan loses its parent.
 
 A server that people share is spared, with all that is below it, since an agent may just have been the first
 to need it.
@@ -28,21 +28,27 @@ SHARED_SERVERS = ("tmux", "tmux__server", "screen", "SCREEN", "zellij", "ssh", "
 
 @dataclass(frozen=True, slots=True)
 class Claim:
+    """The signs by which one owner's processes are recognised."""
+
     owner: str
-    """What its marks begin with."""
+    """The id with which the marks of its processes begin."""
     spared: Collection[str] = ()
+    """The names of further programs that are never ended."""
     group: int = 0
-    """The pid of its first process."""
+    """The owner's process group, which is the pid of its first process, or 0 if that is not known."""
     terminal_sessions: Collection[int] = ()
-    """If given, the group's members must be in one: once the group is empty, its number may be another's."""
+    """If any are given, a member of the group counts only if it is in one of these terminal sessions.
+
+    Once a group is empty, its number may be given to another.
+    """
     known: Collection[str] = ()
-    """Tokens of rows."""
+    """The `token` of each process that was seen to belong earlier."""
     helper: int = 0
-    """A pid of Hydra's own, which ends by itself."""
+    """The pid of a helper of Hydra's own, which ends by itself and is left alone."""
 
 
 class Family:
-    """One reading of the process table, for any number of claims."""
+    """One reading of the process table, in which the processes of any number of owners can be looked up."""
 
     def __init__(self, table: Mapping[int, Row]) -> None:
         self._table = table
@@ -53,10 +59,11 @@ class Family:
             self._groups[row.group].append(row)
 
     def of(self, claim: Claim, marked: Iterable[int] = ()) -> list[Row]:
+        """Returns the owner's processes that are to be ended. `marked` are the pids that carry its mark."""
         return self.divide(claim, marked)[0]
 
     def divide(self, claim: Claim, marked: Iterable[int]) -> tuple[list[Row], list[Row]]:
-        """What is to be ended, and the shared servers that are not."""
+        """Returns the owner's processes that are to be ended, and its shared servers, which are spared."""
         signs = {*marked, *self._still_there(claim.known)}
         if claim.group:
             members = (claim.group, *(row.pid for row in self._groups[claim.group]))
@@ -72,12 +79,13 @@ class Family:
             server = (row.pid == row.group and name in SHARED_SERVERS) or _is_jump_host(row)
             return row.pid == os.getpid() or (row.pid != claim.group and (server or name in names))
 
-        claimed = self._with_descendants(self._table[pid] for pid in signs if pid in self._table)
-        servers = sorted(filter(is_shared, claimed))
-        doomed = claimed - self._with_descendants(servers)
-        return sorted(row for row in doomed if row.pid not in (1, claim.helper)), servers
+        owned = self._with_descendants(self._table[pid] for pid in signs if pid in self._table)
+        servers = sorted(filter(is_shared, owned))
+        to_end = owned - self._with_descendants(servers)
+        return sorted(row for row in to_end if row.pid not in (1, claim.helper)), servers
 
     def _still_there(self, tokens: Iterable[str]) -> Iterator[int]:
+        """Yields the pid of each token whose process still runs, and is no later process with that pid."""
         for token in tokens:
             pid, _, rest = token.partition(":")
             row = self._table.get(int(pid)) if pid.isdecimal() else None
@@ -94,11 +102,12 @@ class Family:
 
 
 def find_leftovers(claim: Claim) -> list[Row]:
-    """Blocks for some milliseconds."""
+    """Returns the owner's processes that are to be ended. It blocks for some milliseconds."""
     return _divide_all(claim)[0]
 
 
 def find_spared(claim: Claim) -> list[Row]:
+    """Returns the shared servers that the owner started and that still run."""
     return [row for row in _divide_all(claim)[1] if row.pid != os.getpid()]
 
 
@@ -108,7 +117,10 @@ def _divide_all(claim: Claim) -> tuple[list[Row], list[Row]]:
 
 
 async def end_leftovers(claim: Claim, grace: float) -> list[Row]:
-    """TERM, then KILL after the grace, until none is left: a dying process may start another."""
+    """Ends the owner's processes, with TERM and after the grace with KILL. Returns them all.
+
+    It looks again until none is left, since a dying process may start another.
+    """
     deadline = trio.current_time() + grace
     ended: dict[int, Row] = {}
     while found := [row for row in await trio.to_thread.run_sync(find_leftovers, claim) if _may_signal(row)]:
@@ -130,14 +142,17 @@ def _session_of(pid: int) -> int | None:
 
 
 def _is_jump_host(row: Row) -> bool:
-    """An ssh master's is not below it. Any other ends by itself, with its client."""
+    """Returns whether the process is ssh's connection to a jump host, which is always spared.
+
+    That of a shared ssh master is not below the master. Any other ends by itself, with its client.
+    """
     with suppress(psutil.Error):
         return row.name == "ssh" and "-W" in psutil.Process(row.pid).cmdline()
     return False
 
 
 def _may_signal(row: Row) -> bool:
-    """Another user's process, as under sudo, cannot be ended and must not be waited for."""
+    """Returns False for another user's process, as under sudo: it cannot be ended, and is not waited for."""
     try:
         os.kill(row.pid, 0)
     except OSError:

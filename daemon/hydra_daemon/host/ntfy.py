@@ -1,6 +1,7 @@
-"""A topic on an ntfy server, and the second one on which its buttons' taps come back.
+"""A client of an ntfy server, which sends notifications with buttons to a phone.
 
-The address and the token are secrets, so no error quotes either.
+Hydra publishes to the user's topic. A tap on a button posts to a second topic, with `-answers` after the
+name, which Hydra follows. The address and the token are secrets, so no error quotes either.
 """
 
 import json
@@ -16,9 +17,9 @@ from hydra_daemon.errors import HydraError
 if TYPE_CHECKING:
     import httpx
 
-_PATIENCE = 15
-_SILENCE = 120
-"""The server sends a line every 45 seconds."""
+_TIMEOUT = 15
+_LONGEST_SILENCE = 120
+"""A subscription that is silent for this many seconds is lost. The server sends a line every 45."""
 
 
 class NtfyError(HydraError):
@@ -26,7 +27,7 @@ class NtfyError(HydraError):
 
 
 class NeverTaken(NtfyError):
-    """To send that very request again would not help."""
+    """The server refused the request itself, so sending it again would not help."""
 
 
 class Ntfy:
@@ -39,7 +40,10 @@ class Ntfy:
     async def publish(
         self, key: str, title: str, text: str, buttons: Mapping[str, str], link: str | None
     ) -> None:
-        """`buttons` are from what a tap sends to the label. A second message with `key` replaces it."""
+        """Sends a notification, in place of any earlier one with this `key`.
+
+        `buttons` maps the text that a tap sends back to the button's label.
+        """
         actions = [
             {
                 "action": "http",
@@ -62,12 +66,15 @@ class Ntfy:
         _require_success(await self._client.post(f"{self._server}/", json=message, headers=self._headers))
 
     async def take_down(self, key: str) -> None:
+        """Removes the notification with this `key` from the phone."""
         _require_success(await self._client.delete(f"{self._url}/{key}", headers=self._headers))
 
     async def follow(self, on_tap: Callable[[str], object]) -> None:
-        """All that the server still has, and then each new one, until the connection ends."""
+        """Calls `on_tap` for each tap that the server has kept or gets, until the connection ends."""
         address = f"{self._taps}/json?since=all"
-        async with self._client.stream("GET", address, headers=self._headers, timeout=_SILENCE) as response:
+        async with self._client.stream(
+            "GET", address, headers=self._headers, timeout=_LONGEST_SILENCE
+        ) as response:
             _require_success(response)
             async for line in response.aiter_lines():
                 match _parsed(line):
@@ -75,7 +82,7 @@ class Ntfy:
                         on_tap(text)
 
     async def is_open_to_all(self) -> bool:
-        """Raises unless the token lets Hydra read both topics."""
+        """Returns whether the topic can be read without the token. Raises unless the token can read both."""
         for url in (self._url, self._taps):
             _require_success(await self._client.get(f"{url}/auth", headers=self._headers))
         return (await self._client.get(f"{self._url}/auth")).is_success
@@ -83,14 +90,16 @@ class Ntfy:
 
 @asynccontextmanager
 async def connected(url: str, token: str) -> AsyncIterator[Ntfy]:
+    """Yields a client for the topic at `url`, and turns any failure of HTTP into an NtfyError."""
+
     def load() -> "httpx.AsyncClient":
         import httpx
 
-        logging.getLogger("httpx").setLevel(logging.WARNING)  # or it would log each address
-        return httpx.AsyncClient(timeout=_PATIENCE)
+        logging.getLogger("httpx").setLevel(logging.WARNING)  # Otherwise httpx would log each address.
+        return httpx.AsyncClient(timeout=_TIMEOUT)
 
     try:
-        client = await trio.to_thread.run_sync(load)  # it takes a tenth of a second
+        client = await trio.to_thread.run_sync(load)  # The import takes a tenth of a second.
     except ImportError:
         raise NtfyError("httpx is not installed (it comes with Hydra's extra `ntfy`)") from None
     import httpx

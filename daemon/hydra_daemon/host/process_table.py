@@ -1,4 +1,4 @@
-"""The living processes, from /proc or else from `ps`, in the words of `process_table` in loop.sh."""
+"""Lists the living processes, from /proc or else from `ps`, as `process_table` in loop.sh does."""
 
 import os
 import subprocess
@@ -29,17 +29,18 @@ class Row(NamedTuple):
 
     @property
     def token(self) -> str:
-        """For a life's file `descendants`."""
+        """The word that stands for this process in a life's file `N.descendants`."""
         return f"{self.pid}:{self.birth}:{process_name(self.name)}"
 
 
 def read_table() -> dict[int, Row]:
-    """Blocks for some milliseconds."""
+    """Returns every living process, by pid. It blocks for some milliseconds."""
     rows = filter(None, map(row_in_proc, psutil.pids())) if HAS_PROC else rows_from_ps("-ax")
     return {row.pid: row for row in rows}
 
 
 def row_in_proc(pid: int) -> Row | None:
+    """Returns what /proc says of the process, or None if it is dead or hidden."""
     try:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
             head, _, rest = file.read().rpartition(b") ")
@@ -70,7 +71,11 @@ def rows_from_ps(*selection: str) -> list[Row]:
 
 
 def mark_of(pid: int) -> str:
-    """No agent is given TMUX or STY, so what has one was started in somebody's tmux or screen."""
+    """Returns the mark in the process's environment, which says whose it is, or "" if it has none.
+
+    No agent is given TMUX or STY. A process that has either was started in somebody's tmux or screen, so its
+    mark does not count.
+    """
     with suppress(OSError, psutil.Error):
         # A look at the bytes is many times quicker than psutil's parse, and rules out nearly all.
         if HAS_PROC:

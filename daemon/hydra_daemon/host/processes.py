@@ -1,4 +1,4 @@
-"""Knowing a process for certain, signalling it, and waiting for its death."""
+"""Identifies a process even if its pid is reused, signals it, and waits for its death."""
 
 import calendar
 import os
@@ -24,8 +24,8 @@ _BIRTH_TOLERANCE = 5.0
 class Process:
     """A pid and its birth, since a pid alone may be reused. No change of the clock moves a birth.
 
-    With /proc it is the boot's id and the start tick. Elsewhere it is empty, and the time that the kernel
-    noted at the process's start must be close to `at`, which was read from the same clock.
+    With /proc, `born` is the boot's id and the start tick. Elsewhere `born` is empty, and the time that the
+    kernel noted at the process's start must be close to `at`, which was read from the same clock.
     """
 
     pid: int
@@ -38,6 +38,7 @@ class Process:
 
     @classmethod
     def find(cls, pid: int) -> "Process | None":
+        """Returns the process that has this pid now, if any."""
         if HAS_PROC:
             row = row_in_proc(pid)
             return cls.listed(row) if row else None
@@ -49,6 +50,7 @@ class Process:
 
     @classmethod
     def listed(cls, row: Row) -> "Process":
+        """Returns the process that a row of the process table describes."""
         if HAS_PROC:
             return cls(row.pid, f"{boot_id()}:{row.birth}", 0)
         return cls(row.pid, "", _seconds(row.birth))
@@ -69,10 +71,11 @@ class Process:
 
     def terminate(self) -> None:
         self.signal(signal.SIGTERM)
-        self.signal(signal.SIGCONT)  # a stopped process acts on nothing but KILL
+        self.signal(signal.SIGCONT)  # A stopped process acts on nothing but KILL.
 
     async def death(self) -> None:
-        with suppress(AttributeError, OSError):  # no pidfd here, or the process is gone
+        """Waits until the process is dead, on a pidfd if one can be spared, or else by polling."""
+        with suppress(AttributeError, OSError):  # This system has no pidfd, or the process is gone.
             if descriptors.are_plentiful():
                 descriptor = os.pidfd_open(self.pid)
                 try:
@@ -88,6 +91,7 @@ class Process:
 
 
 async def all_dead(processes: Iterable[Process], within: float) -> bool:
+    """Waits at most `within` seconds for all the processes to die. Returns whether they did."""
     with trio.move_on_after(within):
         for process in processes:
             await process.death()
@@ -102,6 +106,7 @@ def is_suspended(pid: int) -> bool:
 
 
 def directory_of(pid: int | None) -> str | None:
+    """Returns the working directory of the process, or None if it cannot be read."""
     with suppress(psutil.Error):
         return (pid and psutil.Process(pid).cwd()) or None
     return None
@@ -114,12 +119,17 @@ def boot_id() -> str:
 
 @lru_cache(maxsize=4096)
 def _noted_start(process: psutil.Process) -> float:
-    """From `ps`, since psutil's own figure follows the clock. Its notion of the same process does not."""
+    """Returns the start time that the kernel noted, as `ps` reports it.
+
+    psutil's own figure moves when the clock is set. Its notion of the same process does not, so that can be
+    the cache's key.
+    """
     if rows := rows_from_ps("-p", str(process.pid)):
         return _seconds(rows[0].birth)
     raise psutil.NoSuchProcess(process.pid)
 
 
 def _seconds(birth: str) -> float:
+    """Converts a birth from `ps`, such as "ThuJan10930002026" in UTC, to seconds since the epoch."""
     day_and_after = birth[6:].rjust(12, "0")
     return calendar.timegm(time.strptime(birth[3:6] + day_and_after, "%b%d%H%M%S%Y"))

@@ -1,4 +1,7 @@
-"""The login service: a systemd user unit or a launchd agent. The command line imports this, so no trio."""
+"""The login service that starts the daemon: a systemd user unit or a launchd agent.
+
+The command line imports this module, so it must not import trio.
+"""
 
 import hashlib
 import html
@@ -17,9 +20,9 @@ from hydra_daemon.base.text import one_line
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.instance import DAEMON_COMMAND
 
-_PATIENCE = 60
+_TIMEOUT = 60
 _SCOPE = ("systemd-run", "--user", "--scope", "--quiet", "--collect", "--description=Hydra")
-# Or one out-of-memory kill would end the whole scope. Before 253, systemd neither takes nor needs this.
+# Otherwise one out-of-memory kill ends the whole scope. Before 253, systemd neither takes nor needs this.
 _SURVIVE_OOM = "--property=OOMPolicy=continue"
 _UNIT = """\
 # Written by `hydra install`, which replaces it. Put changes in `systemctl --user edit {name}`.
@@ -45,7 +48,7 @@ WantedBy=default.target
 
 
 class Service(ABC):
-    """One for each state directory."""
+    """The login service of one state directory."""
 
     manager: str
     name: str
@@ -55,13 +58,16 @@ class Service(ABC):
         self._state = state
 
     @abstractmethod
-    def definition(self) -> bytes: ...
+    def definition(self) -> bytes:
+        """Returns what the service's file is to hold."""
 
     @abstractmethod
-    def runs_this_hydra(self) -> bool: ...
+    def runs_this_hydra(self) -> bool:
+        """Returns whether the installed file names this process's interpreter."""
 
     @abstractmethod
-    def reachable(self) -> bool: ...
+    def reachable(self) -> bool:
+        """Returns whether the user's service manager can be reached from this login."""
 
     @abstractmethod
     def enable(self) -> None: ...
@@ -71,7 +77,7 @@ class Service(ABC):
 
     @abstractmethod
     def remove(self) -> None:
-        """Stops the daemon too, and nothing else."""
+        """Uninstalls the service. That stops the daemon too, and nothing else."""
 
     def write(self) -> None:
         try:
@@ -82,11 +88,15 @@ class Service(ABC):
             raise HydraError(f"Cannot write {self.file}: {error.strerror}.") from None
 
     def _environment(self) -> dict[str, str]:
-        """No secrets: others can read a service's definition. Each agent has its own stored environment."""
+        """Returns the daemon's environment, which has no secrets, since others can read a definition.
+
+        Each agent has its own stored environment.
+        """
         kept = {name: os.environ[name] for name in ("PATH", "LANG") if name in os.environ}
         return kept | {"HYDRA_STATE_DIR": str(self._state.root)}
 
     def _suffix(self) -> str:
+        """Returns what tells this service's name from those of other state directories."""
         if self._state.root == Path.home() / ".local/state/hydra":
             return ""
         return f"-{hashlib.sha256(os.fsencode(self._state.root)).hexdigest()[:8]}"
@@ -119,7 +129,7 @@ class Systemd(Service):
         _run("systemctl", "--user", "enable", self.name)
 
     def start(self) -> None:
-        with suppress(HydraError):  # after too many failed starts it refuses another
+        with suppress(HydraError):  # After too many failed starts, systemd refuses another.
             _run("systemctl", "--user", "reset-failed", self.name)
         _run("systemctl", "--user", "start", self.name)
 
@@ -151,7 +161,7 @@ class Launchd(Service):
                 "KeepAlive": {"SuccessfulExit": False},
                 "ThrottleInterval": 2,
                 "AbandonProcessGroup": True,
-                "ProcessType": "Interactive",  # or the agents are throttled with it
+                "ProcessType": "Interactive",  # Otherwise the agents are throttled with the daemon.
             }
         )
 
@@ -162,7 +172,7 @@ class Launchd(Service):
         return _succeeds("launchctl", "print", self._domain)
 
     def enable(self) -> None:
-        self._unload()  # a loaded job keeps its old definition
+        self._unload()  # A loaded job keeps its old definition.
         _run("launchctl", "enable", f"{self._domain}/{self.name}")
 
     def start(self) -> None:
@@ -196,29 +206,33 @@ def has_user_manager() -> bool:
 
 
 def lingers() -> bool:
-    """Whether the user's systemd keeps running after their last logout."""
+    """Returns whether the user's systemd keeps running after their last logout."""
     with suppress(HydraError):
         return _run("loginctl", "show-user", str(os.getuid()), "--property=Linger").strip() == "Linger=yes"
     return False
 
 
 def outside_the_login() -> tuple[str, ...]:
-    """What to put before a command so that it runs in a scope of its own.
+    """Returns what to put before a command so that it runs in a systemd scope of its own, or nothing.
 
-    Only with linger. Without it such a scope ends at the last logout, which on most systems a login's own
-    processes survive.
+    A scope is used only with linger. Without linger it would end at the last logout, which on most systems a
+    login's own processes survive.
     """
-    scopes = ((*_SCOPE, _SURVIVE_OOM, "--"), (*_SCOPE, "--")) if has_user_manager() and lingers() else ()
-    return next((scope for scope in scopes if _succeeds(*scope, "true")), ())
+    if has_user_manager() and lingers():
+        for prefix in ((*_SCOPE, _SURVIVE_OOM, "--"), (*_SCOPE, "--")):
+            if _succeeds(*prefix, "true"):
+                return prefix
+    return ()
 
 
 def login_scope(control_groups: str) -> str | None:
-    """The login that a process belongs to, from its /proc/PID/cgroup."""
+    """Returns the scope of the login that a process belongs to, given the text of its /proc/PID/cgroup."""
     parts = control_groups.replace("\n", "/").split("/")
     return next((part for part in parts if part.startswith("session-") and part.endswith(".scope")), None)
 
 
 def _quoted(word: str) -> str:
+    """Quotes a word for a systemd unit."""
     escaped = "".join(f"\\x{ord(each):02x}" if each < " " or each in '\\"' else each for each in word)
     return f'"{escaped.replace("%", "%%")}"'
 
@@ -233,7 +247,7 @@ def _succeeds(*command: str) -> bool:
 def _run(*command: str) -> str:
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_PATIENCE
+            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_TIMEOUT
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise HydraError(f"`{' '.join(command)}` failed: {error}.") from None

@@ -17,14 +17,16 @@ _VARIABLE = "SSH_AUTH_SOCK"
 
 
 def with_lasting_ssh_agent(environment: Mapping[str, str], state: StateDir) -> dict[str, str]:
+    """Returns the environment with SSH_AUTH_SOCK replaced by a link to that socket, where there is one."""
     if own := _own_socket(environment, state):
         mend_links(environment, state)
-        with suppress(OSError):  # the socket itself will do for this login
+        with suppress(OSError):  # Without a link, the socket itself will do for this login.
             return {**environment, _VARIABLE: str(_link_to(own, state))}
     return dict(environment)
 
 
 def mend_links(environment: Mapping[str, str], state: StateDir) -> None:
+    """Points each link whose socket is dead at the caller's socket, if that one is alive."""
     if own := _own_socket(environment, state):
         with suppress(OSError):
             for link, target in links(state).items():
@@ -35,6 +37,7 @@ def mend_links(environment: Mapping[str, str], state: StateDir) -> None:
 
 
 def links(state: StateDir) -> dict[Path, str]:
+    """Returns each link, with the socket that it points at."""
     return {link: os.readlink(link) for link in sorted(_folder(state).glob("[0-9]*")) if link.is_symlink()}
 
 
@@ -44,12 +47,12 @@ def answers(path: str) -> bool:
         try:
             probe.connect(path)
         except OSError as error:
-            return isinstance(error, BlockingIOError)  # busy, not dead
+            return isinstance(error, BlockingIOError)  # The socket is busy, and not dead.
     return True
 
 
 def _own_socket(environment: Mapping[str, str], state: StateDir) -> str | None:
-    """None for a caller that is itself an agent: it has one of the links."""
+    """Returns the caller's ssh-agent socket, if any. A caller that is a coding agent has only a link."""
     path = Path(environment.get(_VARIABLE, ""))
     with suppress(OSError):
         if path.is_absolute() and path.parent != _folder(state) and path.is_socket():

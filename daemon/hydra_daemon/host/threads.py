@@ -1,4 +1,4 @@
-"""Work on a user's paths, which may lie on a mount that has stopped answering."""
+"""Runs work on a user's paths in a thread, since they may lie on a mount that has stopped answering."""
 
 import math
 from collections.abc import Callable
@@ -14,13 +14,13 @@ PATIENCE = 20
 
 
 class Stuck(HydraError):
-    pass
+    """A file or a directory did not answer in time."""
 
 
 async def off_the_loop(work: Callable[[], T]) -> T:
-    """`work` must change nothing, since it is left to itself when time is up."""
+    """Runs `work` in a thread. It must change nothing, since the thread is abandoned when time is up."""
     with trio.move_on_after(PATIENCE):
-        # Not trio's own limiter, whose places the threads that are stuck would use up.
+        # Stuck threads would use up the places of trio's own limiter.
         limiter = trio.CapacityLimiter(math.inf)
         return await trio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=limiter)
     raise Stuck(

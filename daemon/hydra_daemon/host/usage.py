@@ -1,4 +1,4 @@
-"""Memory and CPU of a process and everything below it."""
+"""Measures the memory and CPU of a process together with all its descendants."""
 
 import time
 from collections import defaultdict
@@ -12,15 +12,19 @@ import psutil
 @dataclass(frozen=True, slots=True)
 class ProcessUsage:
     memory: int
-    """Resident bytes, summed; pages that the processes share count once for each."""
+    """The sum of their resident bytes. Pages that the processes share count once for each."""
     cpu_seconds: float
+    """The CPU time of the process and of its descendants, living or reaped."""
     child_cpu_seconds: float
+    """The descendants' part of `cpu_seconds`."""
     children: frozenset[int]
+    """The pids of all its descendants."""
     age: float
+    """The seconds since the process started."""
 
 
 def measure(roots: Iterable[int]) -> dict[int, ProcessUsage]:
-    """Reads the process table once, however many roots there are."""
+    """Returns the usage of each root that still runs, by pid. The process table is read only once."""
     children: defaultdict[int, list[psutil.Process]] = defaultdict(list)
     for pid in psutil.pids():
         with suppress(psutil.Error):
@@ -49,6 +53,7 @@ def measure(roots: Iterable[int]) -> dict[int, ProcessUsage]:
 
 
 def _sample(process: psutil.Process) -> tuple[int, float, float]:
+    """Returns the process's resident bytes, its own CPU seconds, and those of the children it has reaped."""
     with suppress(psutil.Error):
         cpu = process.cpu_times()
         return process.memory_info().rss, cpu.user + cpu.system, cpu.children_user + cpu.children_system
@@ -56,6 +61,9 @@ def _sample(process: psutil.Process) -> tuple[int, float, float]:
 
 
 def worked_between(earlier: ProcessUsage, later: ProcessUsage) -> bool:
-    """Whether anything below the root did. An idle helper, such as the bridge, stays under the threshold."""
+    """Returns whether any descendant started, ended or used CPU between the two readings.
+
+    An idle helper, such as the bridge, stays under the threshold.
+    """
     used = later.child_cpu_seconds - earlier.child_cpu_seconds
     return later.children != earlier.children or used > max(0.02, (later.age - earlier.age) / 200)

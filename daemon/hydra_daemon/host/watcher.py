@@ -26,6 +26,7 @@ class FileWatcher:
         self._something_to_poll = trio.Event()
 
     def watch(self, path: Path, callback: Callable[[], None]) -> None:
+        """Calls `callback` after each write to the file, in place of any earlier callback for it."""
         self.forget(path)
         watch = -1
         if self._descriptor >= 0:
@@ -33,7 +34,7 @@ class FileWatcher:
         if watch >= 0:
             self._watches[path] = watch
             self._callbacks[watch] = callback
-        else:  # no inotify, no such file yet, or the user's watches are used up
+        else:  # There is no inotify, or no such file yet, or the user's watches are used up.
             self._polled[path] = (callback, _version(path))
             self._something_to_poll.set()
 
@@ -71,6 +72,7 @@ class FileWatcher:
 
 
 def _version(path: Path) -> object:
+    """Returns a value that changes when the file is written, or None if there is no such file."""
     with suppress(OSError):
         status = path.stat()
         return status.st_mtime_ns, status.st_size

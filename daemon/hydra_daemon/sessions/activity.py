@@ -1,6 +1,8 @@
-"""Follows what an agent is doing, through its kind's observer, and adds what no agent says: that it stalls.
+"""Follows what an agent is doing, and notices when it stalls.
 
-An agent at rest costs nothing until it writes its activity file.
+The observer of the agent's kind says what the activity is. No agent reports its own stall, so this module
+adds that: a working agent has stalled when its reports, its transcript and its child processes have all been
+still for `stall_after`. An idle agent costs nothing until it writes its activity file.
 """
 
 import math
@@ -22,11 +24,13 @@ from hydra_daemon.sessions.looking import keep_looking
 from hydra_daemon.sessions.session import TrackedSession
 
 _LONGEST_STEP = 2.0
-"""More than this between two looks is time that the daemon, and probably the agent, did not get."""
-_SCREEN_WHILE_EXPECTED, _SCREEN_WHEN_OVERDUE = 0.25, 5.0
+"""A longer gap between two looks is time in which the daemon, and probably the agent, did not run."""
+_SCREEN_INTERVAL_AT_START = 0.25
+_SCREEN_INTERVAL_LATER = 5.0
 
 
 def unless_stalled(doing: Doing, *, since_progress: float, stall_after: float) -> Doing:
+    """Returns `doing`, changed to "stalled" if the agent works and has made no progress for too long."""
     if doing.activity == "working" and since_progress >= stall_after:
         during = f" while {doing.detail}" if doing.detail else ""
         return replace(
@@ -37,12 +41,13 @@ def unless_stalled(doing: Doing, *, since_progress: float, stall_after: float) -
 
 @dataclass(slots=True)
 class _Life:
-    """What is remembered of one process between looks. Times are on the tracker's own clock."""
+    """What is remembered of one life between looks. Its times are on the tracker's own clock."""
 
     agent: Process | None
     began: float
     progress_at: float
     progress: object = None
+    """The evidence of progress at the last look. Any change in it counts as progress."""
     usage: ProcessUsage | None = None
     usage_at: float = -math.inf
     wants_screen: bool = False
@@ -53,12 +58,15 @@ class _Life:
 
 
 class ActivityTracker:
+    """Keeps the activity of one session up to date."""
+
     def __init__(self, session: TrackedSession, config: LiveConfig, tmux: Tmux, watcher: FileWatcher) -> None:
         self._session = session
         self._config = config
         self._tmux = tmux
         self._watcher = watcher
         self._now = 0.0
+        """The tracker's own clock, in seconds. It skips the time in which the daemon did not run."""
         self._looked_at = trio.current_time()
         self._life = _Life(None, 0, 0)
         self._watched: Path | None = None
@@ -71,6 +79,7 @@ class ActivityTracker:
             self._watch(None)
 
     async def _look(self) -> float:
+        """Updates the session's activity. Returns how many seconds the next look can wait."""
         session = self._session
         before, self._looked_at = self._looked_at, trio.current_time()
         self._now += min(self._looked_at - before, _LONGEST_STEP)
@@ -91,9 +100,10 @@ class ActivityTracker:
             return 0
         life, config = self._life, self._config.current
         glance = Glance(self._now, self._now - life.began, life.screen, config.dialog_after, life.title)
-        return self._take(session.observer.look(glance), config.stall_after)
+        return self._publish(session.observer.look(glance), config.stall_after)
 
-    def _take(self, sighting: Sighting, stall_after: float) -> float:
+    def _publish(self, sighting: Sighting, stall_after: float) -> float:
+        """Publishes what the observer saw. Returns how many seconds the next look can wait."""
         life, transcript = self._life, self._session.transcript
         progress = (sighting.sign, transcript and (transcript.size, transcript.tokens))
         if progress != life.progress or self._shown[0].activity not in ("working", "stalled"):
@@ -109,7 +119,7 @@ class ActivityTracker:
         return math.inf if math.isinf(sighting.holds_for) else min(sighting.holds_for, stall_after / 4)
 
     def _show(self, doing: Doing, sign: object, since: float | None = None) -> None:
-        """Only a new judgement, so that what the unblocker has added to the last one stands."""
+        """Publishes the activity only if it is new, so that what the unblocker added to the last is kept."""
         if (doing, sign) != self._shown:
             self._shown = (doing, sign)
             self._session.show_doing(doing, since)
@@ -122,7 +132,10 @@ class ActivityTracker:
             self._watcher.watch(file, self._session.wakeup.announce)
 
     async def _look_at_children(self, agent: Process) -> None:
-        """Reading the process table is dear, so it waits until all else has been quiet for a while."""
+        """Counts work by the agent's child processes as progress.
+
+        Reading the process table is expensive, so it is done only once all else has been quiet for a while.
+        """
         life, interval = self._life, self._config.current.stall_after / 4
         if self._now - max(life.progress_at, life.usage_at) < interval:
             return
@@ -133,13 +146,15 @@ class ActivityTracker:
 
     async def _look_at_title(self) -> None:
         life, pane = self._life, self._session.pane
-        with suppress(HydraError):  # then the last one stands
+        with suppress(HydraError):  # The last title is kept.
             life.title = await self._tmux.title(pane) if pane and life.wants_title else ""
 
     async def _look_at_screen(self) -> None:
+        """Captures the screen if the observer asked for it: often while a life starts, and seldom later."""
         life, pane = self._life, self._session.pane
-        expected = self._now - life.began < self._config.current.dialog_after
-        due = max(life.began, life.screen_at) + (_SCREEN_WHILE_EXPECTED if expected else _SCREEN_WHEN_OVERDUE)
+        is_starting = self._now - life.began < self._config.current.dialog_after
+        interval = _SCREEN_INTERVAL_AT_START if is_starting else _SCREEN_INTERVAL_LATER
+        due = max(life.began, life.screen_at) + interval
         if pane and life.wants_screen and self._now >= due:
             life.screen_at = self._now
             with suppress(HydraError):

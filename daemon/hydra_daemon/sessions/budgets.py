@@ -1,4 +1,4 @@
-"""Limits on what a session or a run may spend, and what follows from them. No clock, no I/O."""
+"""Limits on what a session, a run or a task may spend, and the words for reaching one. It is pure."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,15 @@ from hydra_daemon.base.text import dollars
 from hydra_daemon.base.times import spoken
 
 WARN_AT = 0.8
+"""The share of a limit at which the agent is warned."""
 
 
 @dataclass(frozen=True, slots=True)
 class Budget:
+    """One limit, in dollars, tokens or seconds, and how much of it has been used."""
+
     flag: str
-    """What a person sets it with."""
+    """The command-line flag that sets the limit. It also decides the unit."""
     used: float
     limit: float
 
@@ -35,11 +38,14 @@ class Budget:
         )
 
     def _amount(self, value: float) -> str:
-        return {"--max-cost": dollars(value), "--max-tokens": f"{value:,.0f} tokens"}.get(
-            self.flag
-        ) or spoken(value)
+        if self.flag == "--max-cost":
+            return dollars(value)
+        if self.flag == "--max-tokens":
+            return f"{value:,.0f} tokens"
+        return spoken(value)
 
 
 def budgets(cost: float, tokens: int, max_cost: float | None, max_tokens: int | None) -> list[Budget]:
+    """Returns a budget for each of the two limits that is set."""
     limits = (("--max-cost", cost, max_cost), ("--max-tokens", tokens, max_tokens))
     return [Budget(flag, used, limit) for flag, used, limit in limits if limit]

@@ -1,7 +1,8 @@
-"""Notes what each agent has started, while the family tree still shows it.
+"""Records the processes that each agent has started, while the process tree still shows them.
 
-When the agent dies its descendants lose their parent, and one whose mark cannot be read could no longer be
-told from a stranger. The loop and the daemon both read the notes when they end what a life left.
+When an agent dies, its descendants lose their parent. A descendant whose mark (a variable in its environment)
+cannot be read could then no longer be told from an unrelated process. So they are written to the file
+`N.descendants` of life N, which the loop and the daemon both read when they end what a life left.
 """
 
 import logging
@@ -21,13 +22,14 @@ from hydra_shell.files import SessionFiles
 log = logging.getLogger(__name__)
 
 _PAUSES_AFTER_A_CHANGE = (0.5, 1, 2, 4)
-_REST_PER_EFFORT = 20
+_REST_FACTOR = 20
+"""After a scan, the tracker rests this many times as long as the scan took."""
 _INTERVALS_WHILE_QUIET = 10 if HAS_PROC else 1
 """With /proc nearly every descendant is found by its mark, and an idle daemon should cost nothing."""
 
 
 class Census:
-    """Taken a few times after any session changes, as at each of an agent's tool calls, and then seldom."""
+    """Scans the process table a few times after any session changes, as at a tool call, and then seldom."""
 
     def __init__(self, config: LiveConfig) -> None:
         self._config = config
@@ -35,6 +37,7 @@ class Census:
         self._due = trio.Event()
 
     async def attend(self, session: TrackedSession) -> None:
+        """Includes the session in the scans while it is supervised and live. A change prompts one."""
         try:
             while True:
                 if session.launch and not session.ended:
@@ -60,42 +63,45 @@ class Census:
                 await note_descendants(self._sessions)
             except Exception:
                 log.exception("A fault in the census of processes")
-            await trio.sleep(min((trio.current_time() - began) * _REST_PER_EFFORT, 10))
+            await trio.sleep(min((trio.current_time() - began) * _REST_FACTOR, 10))
 
 
 async def note_descendants(sessions: Iterable[TrackedSession]) -> None:
+    """Adds the present descendants of each session's agent to its life's file."""
     lives = [(each.files, each.life, claim_of(each)) for each in sessions if each.agent]
     if lives:
-        await trio.to_thread.run_sync(_note_all, lives)
+        await trio.to_thread.run_sync(_record_all, lives)
 
 
 async def spared_by(session: TrackedSession) -> list[str]:
-    """The shared servers that it started, and that still run."""
+    """Returns the labels of the shared servers that the session started and that still run."""
     rows = await trio.to_thread.run_sync(find_spared, claim_of(session)) if session.launch else []
     return [row.label for row in rows]
 
 
 def claim_of(session: TrackedSession) -> Claim:
-    """For its latest life."""
+    """Returns the signs by which the processes of the session's latest life are recognised."""
     claim = Claim(
         owner=session.id,
         spared=session.require_launch().spared,
         known=session.files.word(f"{session.life}.descendants").split(),
     )
-    start, loops = (
-        session.ledger.starts.get(session.life),
-        {loop.pid for loop in session.ledger.loops.values()},
-    )
-    if not (start and (agent := Process.of(start)).is_of_this_boot()):
+    start = session.ledger.starts.get(session.life)
+    if start is None:
         return claim
-    reused = not agent.alive() and Process.find(agent.pid)
-    return claim if reused else replace(claim, group=agent.pid, terminal_sessions=loops, helper=start.keeper)
+    agent = Process.of(start)
+    if not agent.is_of_this_boot():
+        return claim
+    if not agent.alive() and Process.find(agent.pid):  # The pid, and so the group, is now another's.
+        return claim
+    loops = {loop.pid for loop in session.ledger.loops.values()}
+    return replace(claim, group=agent.pid, terminal_sessions=loops, helper=start.keeper)
 
 
-def _note_all(lives: list[tuple[SessionFiles, int, Claim]]) -> None:
-    family = Family(read_table())
+def _record_all(lives: list[tuple[SessionFiles, int, Claim]]) -> None:
+    tree = Family(read_table())
     for files, life, claim in lives:
-        tokens = [row.token for row in family.of(claim) if row.pid != claim.group]
+        tokens = [row.token for row in tree.of(claim) if row.pid != claim.group]
         if set(tokens) - set(claim.known):
-            with suppress(OSError):  # a full disk must not keep an agent from being stopped
+            with suppress(OSError):  # A full disk must not keep an agent from being stopped.
                 files.replace(f"{life}.descendants", f"{' '.join(tokens)}\n".encode())

@@ -1,4 +1,4 @@
-"""All sessions: finding, creating, stopping and forgetting them, and the one task that each has."""
+"""Finds, creates, respawns, stops and removes sessions, and runs the trio task that each has."""
 
 import logging
 import re
@@ -40,9 +40,11 @@ def new_thread() -> str:
 
 
 class Fleet:
-    """Each session has a nursery, from its creation to its removal, with its supervisor and `attendants`.
+    """Holds every session, live or ended.
 
-    `on_end` is called with a session and its parent, in the transaction that stores the session's end.
+    From its creation to its removal each session has a nursery, in which its supervisor and each of the
+    `session_jobs` run. `on_end` is called with a session and its parent, in the transaction that stores the
+    session's end.
     """
 
     def __init__(
@@ -59,7 +61,7 @@ class Fleet:
         self._folder = folder
         self._nursery = nursery
         self._new_supervisor = supervisor
-        self._attendants = attendants
+        self._session_jobs = attendants
         self._on_end = on_end
         self._sessions: dict[str, TrackedSession] = {}
         self._by_name: dict[str, TrackedSession] = {}
@@ -76,20 +78,20 @@ class Fleet:
         return self._sessions.get(session_id or "")
 
     def find(self, name: str) -> TrackedSession:
-        """By name, id or the beginning of an id."""
+        """Returns the session with this name, id or beginning of an id, or raises an error with a hint."""
         if session := self.named(name) or self.get(begun_by(name, self._sessions)):
             return session
         if run_id := self._store.runs.named(name):
-            cast = some_of([each.name for each in self if each.row.run == run_id]) or "none"
+            names = some_of([each.name for each in self if each.row.run == run_id]) or "none"
             raise HydraError(
-                f"{name} is a run, not a session. See `hydra runs {name}`. Its sessions: {cast}."
+                f"{name} is a run, not a session. See `hydra runs {name}`. Its sessions: {names}."
             )
         if self._store.tasks.has_name(name):
             raise HydraError(f"{name} is a task, and has no sessions yet. See `hydra tasks {name}`.")
         raise no_such_session(name, self._by_name)
 
     def named(self, name: str) -> TrackedSession | None:
-        """By name or whole id. A name that was taken again means its latest holder."""
+        """Returns the session with this name or whole id. A name that was reused means its latest holder."""
         return self._sessions.get(name) or self._by_name.get(name)
 
     def view(self, session: TrackedSession) -> model.Session:
@@ -97,7 +99,7 @@ class Fleet:
         return view_of(session, parent.name if parent else None)
 
     def kin(self, session: TrackedSession, reference: str) -> TrackedSession:
-        """The session itself or a child of it, by name, id or thread."""
+        """Returns the session itself or one of its children, by name, id or thread, and refuses any other."""
         children = (each for each in reversed(self._sessions.values()) if each.row.parent == session.id)
         for each in (session, *children):
             if reference in (each.id, each.name, each.row.thread_id):
@@ -105,21 +107,22 @@ class Fleet:
         raise HydraError(f"{one_line(reference, 80)!r} is neither this session nor one of its own children.")
 
     def family(self, session: TrackedSession) -> list[TrackedSession]:
-        """The session, its children, and theirs."""
+        """Returns the session and all its descendants."""
         found = [session]
         for member in found:
             found += [each for each in self if each.row.parent == member.id]
         return found
 
     def handle(self, session: TrackedSession) -> str:
-        """By which a person can name it: its id, once its name has been taken again."""
+        """Returns what a person can call the session: its name, or its id once the name has been reused."""
         return session.name if self._by_name.get(session.name) is session else session.id
 
     # Beginning
 
     def adopt_all(self) -> None:
+        """Takes over the sessions that an earlier daemon stored."""
         for row, launch in self._store.sessions.all():
-            session = self._enter(row, load(launch, LaunchSettings) if launch else None)
+            session = self._register(row, load(launch, LaunchSettings) if launch else None)
             if not session.ended:
                 self._note_worktree(session)
                 if launch is None:
@@ -144,7 +147,7 @@ class Fleet:
         return self._insert(SessionRow(session_id, name, role, created_at=iso(), **row), launch)
 
     def join(self, session_id: str, cwd: str | None) -> TrackedSession:
-        """An agent that somebody else started."""
+        """Stores a new external session, which is an agent that somebody else started."""
         check_name(session_id, "session id")
         self._check_room()
         role = "main" if session_id == "main" else "worker"
@@ -153,12 +156,14 @@ class Fleet:
         )
 
     def rejoin(self, session: TrackedSession) -> None:
+        """Brings an ended external session back, because its bridge has registered again."""
         self._check_room()
         session.update(name=self.free_name(session.name), ended=None, ended_at=None)
         session.show("unreachable")
-        self._revive(session)
+        self._mark_live_again(session)
 
     def respawn(self, session: TrackedSession, launch: LaunchSettings, *, fresh: bool) -> None:
+        """Asks for the session to be started anew with `launch`. `fresh` allows another kind of agent."""
         before = session.require_launch()
         if session.ended:
             self.check_available(session.name)
@@ -179,10 +184,11 @@ class Fleet:
                 restored_at=None,
             )
             session.note("session.respawning", "a respawn was asked for")
-            self._store.on_commit(partial(self._revive, session))
+            self._store.on_commit(partial(self._mark_live_again, session))
 
-    def free_name(self, wish: str, *, numbered: bool = False) -> str:
-        stem = re.sub(r"[^A-Za-z0-9_-]+", "-", wish).strip("-_")[:56] or "agent"
+    def free_name(self, preferred: str, *, numbered: bool = False) -> str:
+        """Returns a valid, free name like `preferred`. It ends in a number if it must, or if `numbered`."""
+        stem = re.sub(r"[^A-Za-z0-9_-]+", "-", preferred).strip("-_")[:56] or "agent"
         if not numbered and not self._is_taken(stem):
             return stem
         number = 1 if numbered else 2
@@ -191,6 +197,7 @@ class Fleet:
         return f"{stem}-{number}"
 
     def check_available(self, name: str) -> None:
+        """Raises unless the name is valid and free, and there is room for one more live session."""
         check_name(name)
         if self._store.tasks.has_name(name):
             raise HydraError(f"The name {name!r} is a task's. Choose another.")
@@ -199,6 +206,7 @@ class Fleet:
         self._check_room()
 
     def tell(self, session: TrackedSession, event: lc.Event) -> None:
+        """Passes an event to the session's lifecycle. An external session has none."""
         if supervisor := self._supervisors.get(session.id):
             supervisor.tell(event)
 
@@ -210,8 +218,9 @@ class Fleet:
             self._supervisors[session.id].ask("stop", reason)
 
     async def remove(self, session: TrackedSession, *, durable: bool = True) -> int:
-        """Returns how many undelivered messages were withdrawn."""
-        if session.connected if session.launch is None else not session.ended:
+        """Deletes a session with its files. Returns how many undelivered messages were withdrawn."""
+        is_live = session.connected if session.launch is None else not session.ended
+        if is_live:
             remedy = (
                 "Quit it first" if session.launch is None else f"Stop it first: `hydra kill {session.name}`"
             )
@@ -234,7 +243,7 @@ class Fleet:
         return len(undelivered)
 
     def save_ends(self) -> None:
-        """Tries again what a full disk refused."""
+        """Stores the ends of sessions that a full disk refused earlier."""
         for session in list(self._unsaved_ends):
             self._store_end(session)
 
@@ -252,7 +261,10 @@ class Fleet:
     def _check_conversation_free(
         self, launch: LaunchSettings, conversation: str | None, but_for: TrackedSession | None = None
     ) -> None:
-        """An agent may let two processes write one transcript, with no more than a warning."""
+        """Raises if a live session has the conversation.
+
+        An agent may let two processes write one transcript, with no more than a warning.
+        """
         if conversation is None or not kind_of(launch).has_conversations:
             return
         for other in self:
@@ -264,8 +276,8 @@ class Fleet:
     def _insert(self, row: SessionRow, launch: LaunchSettings | None) -> TrackedSession:
         with self._store.transaction():
             self._store.sessions.save(row, launch)
-            session = self._enter(row, launch)
-            self._store.on_rollback(partial(self._leave, session))
+            session = self._register(row, launch)
+            self._store.on_rollback(partial(self._unregister, session))
             self._note_worktree(session)
             session.note(
                 "session.created", f"created: {launch.agent} in {launch.cwd}" if launch else "joined"
@@ -274,7 +286,8 @@ class Fleet:
             self._store.on_commit(partial(self._start_task, session))
         return session
 
-    def _enter(self, row: SessionRow, launch: LaunchSettings | None) -> TrackedSession:
+    def _register(self, row: SessionRow, launch: LaunchSettings | None) -> TrackedSession:
+        """Builds the session and its supervisor, in memory only."""
         session = TrackedSession(row, launch, SessionFiles(self._folder / row.id), self._store)
         if not (session.ended and self._is_taken(row.name)):
             self._by_name[row.name] = session
@@ -283,7 +296,8 @@ class Fleet:
             self._supervisors[row.id] = self._new_supervisor(session, self._store_end)
         return session
 
-    def _leave(self, session: TrackedSession) -> None:
+    def _unregister(self, session: TrackedSession) -> None:
+        """Drops the session from memory. Its name goes back to the latest other session that had it."""
         del self._sessions[session.id]
         self._supervisors.pop(session.id, None)
         if self._by_name.get(session.name) is session:
@@ -298,17 +312,19 @@ class Fleet:
         async def serve() -> None:
             with scope:
                 async with trio.open_nursery() as nursery:
-                    for attendant in self._attendants:
-                        nursery.start_soon(attendant, session)
+                    for job in self._session_jobs:
+                        nursery.start_soon(job, session)
                     await owner()
 
         self._nursery.start_soon(serve, name=f"session {session.name}")
 
-    def _revive(self, session: TrackedSession) -> None:
+    def _mark_live_again(self, session: TrackedSession) -> None:
+        """Gives a session that is live again its name back, and looks up its worktree anew."""
         self._by_name[session.name] = session
         self._note_worktree(session)
 
     def _note_worktree(self, session: TrackedSession) -> None:
+        """Stores which of Hydra's worktrees the session's directory is in, if any."""
         change = self._store.changes.holding(session.row.cwd)
         if change and (change.worktree, change.id) != (session.row.worktree, session.row.worktree_id):
             session.update_regardless(worktree=change.worktree, worktree_id=change.id)
@@ -331,7 +347,7 @@ class Fleet:
             log.error("Could not store the end of %s yet. %s", session.name, error)
 
     def _forget(self, session: TrackedSession) -> None:
-        self._leave(session)
+        self._unregister(session)
         self._scopes.pop(session.id).cancel()
         self._unsaved_ends.discard(session)
         drop_copy(session.files)

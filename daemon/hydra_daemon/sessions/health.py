@@ -1,4 +1,8 @@
-"""The health poller: one `list-panes -a` each interval, as a backstop for whatever nothing else noticed."""
+"""The health poll, a backstop for whatever nothing else noticed.
+
+At each interval it reloads the settings, compares the sessions with one `list-panes -a`, stores what a full
+disk refused, and does the housekeeping.
+"""
 
 from contextlib import suppress
 
@@ -23,7 +27,10 @@ async def poll_health(fleet: Fleet, tmux: Tmux, config: LiveConfig, housekeeper:
 
 
 async def _compare_with_tmux(fleet: Fleet, tmux: Tmux) -> None:
-    """It only raises doubts. Each session's own probe decides."""
+    """Removes dead panes that are left over, and reports live sessions whose pane is dead or missing.
+
+    A report is only a suspicion. The session's own probe decides.
+    """
     with suppress(Unanswered):
         panes = await tmux.panes()
         for session in fleet:
@@ -32,5 +39,5 @@ async def _compare_with_tmux(fleet: Fleet, tmux: Tmux) -> None:
                 fleet.tell(session, Doubted())
         for session_id, pane in panes.items():
             owner = fleet.get(session_id)
-            if pane.dead and (owner is None or owner.ended):  # tmux did not answer when it ended
+            if pane.dead and (owner is None or owner.ended):  # tmux did not answer when it ended.
                 await tmux.remove(session_id)

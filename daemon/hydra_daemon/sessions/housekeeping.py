@@ -1,4 +1,4 @@
-"""Keeps the state directory from growing without end."""
+"""Keeps the state directory from growing without end: caps logs, and drops old records and sessions."""
 
 import logging
 import os
@@ -22,10 +22,12 @@ log = logging.getLogger(__name__)
 ENDED_KEPT = 500
 ENDED_KEPT_FOR = 30 * 86400
 
-_CUT = b"[hydra] earlier lines were dropped\n"
+_CUT_NOTICE = b"[hydra] earlier lines were dropped\n"
 
 
 class Housekeeper:
+    """Does the housekeeping. An ended session for which `is_needed` holds is never removed."""
+
     def __init__(
         self, fleet: Fleet, store: Store, config: LiveConfig, is_needed: Callable[[TrackedSession], bool]
     ) -> None:
@@ -34,13 +36,13 @@ class Housekeeper:
         self._store = store
         self._config = config
         self._first_growing_log = WeakKeyDictionary[TrackedSession, int]()
-        """The logs of earlier lives have been capped for the last time."""
+        """For each session, the first life whose logs may still grow. Earlier ones are capped for good."""
 
     async def tidy(self) -> None:
-        limit = self._config.current.log_limit_kb << 10 or 1024
-        if logs := [
-            path for session in self._fleet if session.launch for path in self._growing_logs(session)
-        ]:
+        """Does one round of housekeeping."""
+        limit = (self._config.current.log_limit_kb << 10) or 1024
+        logs = [path for session in self._fleet if session.launch for path in self._growing_logs(session)]
+        if logs:
             await trio.to_thread.run_sync(_cap_logs, logs, limit)
         with self._store.transaction(durable=False):
             self._store.journal.prune()
@@ -48,7 +50,7 @@ class Housekeeper:
         await self._forget_old_sessions()
 
     def _growing_logs(self, session: TrackedSession) -> list[str]:
-        """A life that has ended is looked at one last time."""
+        """Returns the logs that may have grown. Those of a life that has ended are returned one last time."""
         first = max(self._first_growing_log.get(session, 0), session.life - LIVES_KEPT)
         lives = range(first, session.life + 1)
         if session.ended and not lives:
@@ -66,6 +68,7 @@ class Housekeeper:
         ended.sort(key=lambda each: each[1], reverse=True)
         too_old = iso(time.time() - ENDED_KEPT_FOR)
         for rank, (session, ended_at) in enumerate(ended):
+            # While an earlier removal was awaited, this session may have been removed or respawned.
             untouched = self._fleet.get(session.id) and (session.row.ended_at or "") == ended_at
             if untouched and (rank >= ENDED_KEPT or ended_at < too_old):
                 try:
@@ -81,15 +84,16 @@ def _cap_logs(paths: list[str], limit: int) -> None:
 
 
 def cap_log(path: str, limit: int) -> None:
-    """Keeps the newer half of the limit, in the same file: its writer holds it open, appending.
+    """Cuts a log that is over `limit` bytes down to its last half of that limit.
 
-    The end is copied before anything is cut, so whoever looks for a marker there always finds it.
+    The cut is made in the same file, since its writer holds it open and appends. The end is copied before
+    anything is cut, so whoever looks for a marker there always finds it.
     """
     if os.stat(path).st_size <= limit:
         return
     with open(path, "r+b", buffering=0) as file:
         file.seek(-(limit // 2), os.SEEK_END)
         kept = file.read(limit // 2)
-        size = os.pwrite(file.fileno(), _CUT + (kept.partition(b"\n")[2] or kept), 0)
-        size += os.pwrite(file.fileno(), file.read(limit // 4), size)  # what was written meanwhile
+        size = os.pwrite(file.fileno(), _CUT_NOTICE + (kept.partition(b"\n")[2] or kept), 0)
+        size += os.pwrite(file.fileno(), file.read(limit // 4), size)  # This came meanwhile.
         file.truncate(size)

@@ -1,10 +1,10 @@
 """Every decision about a session, as a pure function from (state, event) to (state, effects).
 
-The loop in the pane restarts the agent by itself, so most of the time the daemon only WATCHES.
-A reason for doubt (a bridge dropped, the loop's process ended, the health poll disagreed, the daemon
-started) leads to a PROBE, and only what a probe saw leads to action:
+The loop in the pane restarts the agent by itself, so most of the time the daemon is only WATCHING.
+A suspicion (a bridge dropped, the loop's process ended, the health poll disagreed, the daemon
+started) leads to a probe of the pane and its processes, and only what a probe saw leads to action:
 
-    WATCHING --doubt--> PROBING --loop alive, or no clear answer--> WATCHING
+    WATCHING -suspect-> PROBING --loop alive, or no clear answer--> WATCHING
                            |
                            | pane dead, session gone, or the records show an end
                            v
@@ -13,8 +13,9 @@ started) leads to a PROBE, and only what a probe saw leads to action:
                            +--nothing more to run--> REMOVING --> ENDED
 
 Nothing is launched except after CLEARING has confirmed the old loop and agent dead, so a session never
-has two agents. A probe and the wait for a bridge carry the generation they began under; when it has
-moved they are dropped and the present is judged afresh. The results of clearing and launching always apply.
+has two agents. The generation counts the bridge's connects and disconnects. A probe and the wait for a
+bridge carry the generation they began under; when it has moved they are dropped and the present is judged
+afresh. The results of clearing and launching always apply.
 
 What is wanted is kept apart from what is observed. A request only changes `wanted`, which every phase
 consults when it ends, so a stop overtakes any restart.
@@ -31,7 +32,7 @@ from hydra_shell.records import ExitRecord
 _FIRST_RETRY = 0.05
 _LONGEST_PROBE_RETRY = 5.0
 
-Finding = Literal["waiting", "unreachable", "unanswered", "pane_dead", "vanished"]
+ProbeFinding = Literal["waiting", "unreachable", "unanswered", "pane_dead", "vanished"]
 
 
 class SessionPhase(Enum):
@@ -50,11 +51,13 @@ class RecordedLives:
 
     lives: int = 0
     exit: ExitRecord | None = None
-    """Of the latest life, once that is over."""
+    """The exit record of the latest life, once that life is over."""
 
 
 @dataclass(frozen=True, slots=True)
 class Lifecycle:
+    """The whole state of one supervised session."""
+
     policy: Policy
     expects_bridge: bool
     wanted: Wanted = "run"
@@ -62,12 +65,19 @@ class Lifecycle:
     standing: RecordedLives = RecordedLives()
     generation: int = 0
     bridge: Literal["awaited", "connected", "dropped", "overdue", "unreachable"] = "awaited"
-    doubt_during_probe: bool = False
+    """How the agent's bridge stands.
+
+    It is "awaited" until a new life connects, and "dropped" after a disconnect. It is "overdue" once the wait
+    has run out, and "unreachable" once a probe has then found the agent alive.
+    """
+    probe_again: bool = False
+    """Whether a new suspicion came during the present probe, whose result is then out of date."""
     unclear_probes: int = 0
-    barren_launches: int = 0
-    """Launches since the last one that led to a life."""
+    """How many probes in a row gave no clear answer."""
+    launches_without_life: int = 0
+    """How many launches there have been since the last one that led to a life."""
     outcome: State = "stopped"
-    """How it ends, from REMOVING on."""
+    """The state in which the session ends. It has a meaning from REMOVING on."""
 
 
 # Events
@@ -75,7 +85,7 @@ class Lifecycle:
 
 @dataclass(frozen=True, slots=True)
 class Created:
-    """Just stored: nothing of it exists yet, so there is nothing to look for."""
+    """The session has just been stored. Nothing of it runs yet, so it needs no probe."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,11 +95,13 @@ class BridgeChanged:
 
 @dataclass(frozen=True, slots=True)
 class Doubted:
-    pass
+    """Something suggests that the loop or its pane may be gone."""
 
 
 @dataclass(frozen=True, slots=True)
 class Recorded:
+    """The loop's records have changed."""
+
     standing: RecordedLives
 
 
@@ -109,11 +121,15 @@ class TimerFired:
 
 @dataclass(frozen=True, slots=True)
 class Requested:
+    """Someone has asked for a stop or a respawn."""
+
     wanted: Literal["stop", "respawn"]
 
 
 @dataclass(frozen=True, slots=True)
 class Cleared:
+    """Nothing of the session runs any more, and its last life has a record."""
+
     standing: RecordedLives
 
 
@@ -125,14 +141,16 @@ class BackOffEnded:
 @dataclass(frozen=True, slots=True)
 class LoopLaunched:
     confirmed: bool
+    """Whether the new loop is known to have started."""
 
 
 @dataclass(frozen=True, slots=True)
 class Removed:
-    pass
+    """The session's pane has been removed."""
 
 
 Result = Probed | Cleared | BackOffEnded | LoopLaunched | Removed
+"""The events that report the end of an effect."""
 Event = Created | BridgeChanged | Doubted | Recorded | TimerFired | Requested | Result
 
 
@@ -141,12 +159,14 @@ Event = Created | BridgeChanged | Doubted | Recorded | TimerFired | Requested | 
 
 @dataclass(frozen=True, slots=True)
 class Probe:
+    """Look whether the pane, the loop and the agent are alive."""
+
     generation: int
 
 
 @dataclass(frozen=True, slots=True)
 class SetTimer:
-    """Replaces the session's one timer."""
+    """Set the session's one timer, in place of any earlier one."""
 
     seconds: float
     then: TimerFired
@@ -154,9 +174,10 @@ class SetTimer:
 
 @dataclass(frozen=True, slots=True)
 class Clear:
-    """Fence the loop, end whatever is left, and see that the last life has its record."""
+    """Forbid the loop to start another life, end whatever runs, and see that the last life has a record."""
 
     vanished: bool = False
+    """Whether the pane disappeared from tmux while the session was running."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,9 +189,12 @@ class BackOff:
 
 @dataclass(frozen=True, slots=True)
 class Launch:
+    """Start a new loop."""
+
     spent: int
+    """How many restarts of the budget have been used."""
     renewed: bool = False
-    """A respawn begins here: earlier lives no longer count."""
+    """Whether a respawn begins here, so that earlier lives no longer count."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,7 +204,9 @@ class RemovePane:
 
 @dataclass(frozen=True, slots=True)
 class RecordSessionEvent:
-    what: Finding
+    """Tell the journal what a probe found."""
+
+    what: ProbeFinding
 
 
 Effect = Probe | SetTimer | Clear | BackOff | Launch | RemovePane | RecordSessionEvent
@@ -190,13 +216,14 @@ _OBSERVING = (SessionPhase.WATCHING, SessionPhase.PROBING)
 
 
 def step(state: Lifecycle, event: Event) -> Step:
+    """Returns the state after the event, and the effects to carry out."""
     match event:
         case Created():
             return _launch(state, Launch(spent=0))
         case BridgeChanged(connected):
             return _bridge_changed(state, connected)
         case Doubted():
-            return _look(state)
+            return _request_probe(state)
         case Recorded(standing):
             return _recorded(state, standing)
         case Probed():
@@ -204,22 +231,23 @@ def step(state: Lifecycle, event: Event) -> Step:
         case TimerFired():
             return _timer_fired(state, event)
         case Requested(wanted):
-            return _asked(state, wanted)
+            return _requested(state, wanted)
         case Cleared(standing):
             return _cleared(replace(state, standing=standing))
         case BackOffEnded():
-            return _rested(state) if state.phase is SessionPhase.BACKING_OFF else (state, [])
+            return _back_off_ended(state) if state.phase is SessionPhase.BACKING_OFF else (state, [])
         case LoopLaunched(confirmed):
             return _launched(state, confirmed)
         case Removed():
-            return (
-                _clear(state) if state.wanted == "respawn" else (replace(state, phase=SessionPhase.ENDED), [])
-            )
+            if state.wanted == "respawn":
+                return _clear(state)
+            return replace(state, phase=SessionPhase.ENDED), []
         case _:
             assert_never(event)
 
 
 def public_state(state: Lifecycle) -> State:
+    """Returns the state that users are shown."""
     if state.wanted == "respawn":
         return "restarting"
     if state.phase is SessionPhase.ENDED:
@@ -239,24 +267,25 @@ def _bridge_changed(state: Lifecycle, connected: bool) -> Step:
     state = replace(state, generation=state.generation + 1, expects_bridge=True)
     if connected:
         return replace(state, bridge="connected"), []
-    return _look(replace(state, bridge="dropped" if state.bridge == "connected" else state.bridge))
+    return _request_probe(replace(state, bridge="dropped" if state.bridge == "connected" else state.bridge))
 
 
-def _look(state: Lifecycle) -> Step:
+def _request_probe(state: Lifecycle) -> Step:
+    """Starts a probe, or has the present one repeated. The other phases have no use for a probe."""
     if state.phase is SessionPhase.PROBING:
-        return replace(state, doubt_during_probe=True), []
+        return replace(state, probe_again=True), []
     return _probe(state) if state.phase is SessionPhase.WATCHING else (state, [])
 
 
 def _probe(state: Lifecycle) -> Step:
-    return replace(state, phase=SessionPhase.PROBING, doubt_during_probe=False), [Probe(state.generation)]
+    return replace(state, phase=SessionPhase.PROBING, probe_again=False), [Probe(state.generation)]
 
 
 def _recorded(state: Lifecycle, standing: RecordedLives) -> Step:
     if standing.lives <= state.standing.lives:
         return replace(state, standing=standing), []
-    state = replace(state, standing=standing, barren_launches=0)
-    if state.bridge == "connected":  # the new life's bridge can be heard of before its record is read
+    state = replace(state, standing=standing, launches_without_life=0)
+    if state.bridge == "connected":  # A new life's bridge can connect before its record is read.
         return state, []
     state = replace(state, bridge="awaited")
     if state.phase is not SessionPhase.WATCHING:
@@ -265,6 +294,7 @@ def _recorded(state: Lifecycle, standing: RecordedLives) -> Step:
 
 
 def _await_bridge(state: Lifecycle) -> Step:
+    """Goes back to WATCHING, with a timer if a bridge is still to be waited for."""
     state = replace(state, phase=SessionPhase.WATCHING)
     if not state.expects_bridge or state.bridge in ("connected", "unreachable"):
         return state, []
@@ -272,7 +302,7 @@ def _await_bridge(state: Lifecycle) -> Step:
 
 
 def _probed(state: Lifecycle, seen: Probed) -> Step:
-    if seen.generation != state.generation or state.doubt_during_probe:
+    if seen.generation != state.generation or state.probe_again:
         return _probe(state)
     if _records_show_an_end(state) and not seen.loop_alive:
         return _clear(state)
@@ -281,32 +311,31 @@ def _probed(state: Lifecycle, seen: Probed) -> Step:
         pause = doubled(_FIRST_RETRY, state.unclear_probes, _LONGEST_PROBE_RETRY)
         again = SetTimer(pause, TimerFired(state.generation, "probe"))
         news = _report("unanswered", seen.pane == "unknown" and not state.unclear_probes)
-        return replace(state, phase=SessionPhase.WATCHING, unclear_probes=state.unclear_probes + 1), [
-            *news,
-            again,
-        ]
+        state = replace(state, phase=SessionPhase.WATCHING, unclear_probes=state.unclear_probes + 1)
+        return state, [*news, again]
     state = replace(state, unclear_probes=0)
-    # A launch that never took is not a session that was there and went.
-    was_there = state.standing.lives > 0 and not state.barren_launches and not _records_show_an_end(state)
+    # A loss is reported only of a session that was running, and not of a launch that led to no life.
+    was_there = (
+        state.standing.lives > 0 and not state.launches_without_life and not _records_show_an_end(state)
+    )
     match seen.pane:
         case "alive":
             return _healthy(state, seen.agent_alive)
         case "dead":
             return replace(state, phase=SessionPhase.CLEARING), [*_report("pane_dead", was_there), Clear()]
         case "gone":
-            return replace(state, phase=SessionPhase.CLEARING), [
-                *_report("vanished", was_there),
-                Clear(was_there),
-            ]
+            news = _report("vanished", was_there)
+            return replace(state, phase=SessionPhase.CLEARING), [*news, Clear(vanished=was_there)]
         case _:
             assert_never(seen.pane)
 
 
-def _report(what: Finding, is_news: bool) -> list[Effect]:
+def _report(what: ProbeFinding, is_news: bool) -> list[Effect]:
     return [RecordSessionEvent(what)] if is_news else []
 
 
 def _healthy(state: Lifecycle, agent_alive: bool) -> Step:
+    """Handles a probe that found the loop alive. An agent is never ended for lack of a bridge."""
     if state.bridge == "overdue" and agent_alive:
         return replace(state, phase=SessionPhase.WATCHING, bridge="unreachable"), [
             RecordSessionEvent("unreachable")
@@ -317,13 +346,13 @@ def _healthy(state: Lifecycle, agent_alive: bool) -> Step:
 
 def _timer_fired(state: Lifecycle, timer: TimerFired) -> Step:
     if timer.purpose == "probe":
-        return _look(state)
+        return _request_probe(state)
     if timer.generation != state.generation or state.phase not in _OBSERVING:
         return state, []
-    return _look(replace(state, bridge="overdue"))
+    return _request_probe(replace(state, bridge="overdue"))
 
 
-def _asked(state: Lifecycle, wanted: Wanted) -> Step:
+def _requested(state: Lifecycle, wanted: Wanted) -> Step:
     if state.phase is SessionPhase.ENDED and wanted == "stop":
         return state, []
     state = replace(state, wanted=wanted)
@@ -344,19 +373,21 @@ def _cleared(state: Lifecycle) -> Step:
     if outcome or state.wanted == "stop":
         return replace(state, phase=SessionPhase.REMOVING, outcome=outcome or "stopped"), [RemovePane()]
     delay = delay_after(state.policy, exit.spent if exit else 0)
-    if state.barren_launches:
-        delay = max(delay, doubled(_FIRST_RETRY, state.barren_launches))
+    if state.launches_without_life:
+        delay = max(delay, doubled(_FIRST_RETRY, state.launches_without_life))
     return replace(state, phase=SessionPhase.BACKING_OFF), [BackOff(delay)]
 
 
-def _rested(state: Lifecycle) -> Step:
+def _back_off_ended(state: Lifecycle) -> Step:
     exit = state.standing.exit
     return _launch(state, Launch(spent=exit.spent + 1 if exit else 0))
 
 
 def _launch(state: Lifecycle, launch: Launch) -> Step:
-    launches = state.barren_launches + 1
-    return replace(state, phase=SessionPhase.LAUNCHING, barren_launches=launches, unclear_probes=0), [launch]
+    launches = state.launches_without_life + 1
+    return replace(state, phase=SessionPhase.LAUNCHING, launches_without_life=launches, unclear_probes=0), [
+        launch
+    ]
 
 
 def _launched(state: Lifecycle, confirmed: bool) -> Step:

@@ -1,4 +1,7 @@
-"""Agents that somebody else started. All that is known of them comes from their bridges."""
+"""External sessions: agents that somebody else started.
+
+All that is known of them comes from their bridges.
+"""
 
 import json
 import math
@@ -18,6 +21,7 @@ _LOOK_EVERY = 1.0
 
 
 def learn(session: TrackedSession, outsider: Outsider, cwd: str | None) -> None:
+    """Takes in what a bridge said of its agent, and saves the agent's process for a later daemon."""
     session.found_outsider(outsider)
     # The bridge goes on naming the conversation that it was started in, after the agent has moved on.
     conversation = session.observer.conversation() or outsider.introduction.conversation
@@ -34,14 +38,14 @@ def learn(session: TrackedSession, outsider: Outsider, cwd: str | None) -> None:
 
 
 def recall(session: TrackedSession) -> None:
-    """So that an agent which went away while the daemon was down is seen to have ended."""
+    """Reads the saved process, so that an end while the daemon was down is noticed."""
     with suppress(ValueError, KeyError, TypeError, msgspec.ValidationError):
         known = json.loads(session.files.word(_FILE))
         session.found_outsider(Outsider(Process(*known["process"]), recognise(known)))
 
 
 async def watch(session: TrackedSession, end: Callable[[TrackedSession], None]) -> None:
-    """In place of a supervisor: the session ends when its agent's process does."""
+    """Calls `end` when the agent's process ends. It runs in place of a supervisor."""
 
     async def look() -> float:
         if session.ended or session.agent is None:

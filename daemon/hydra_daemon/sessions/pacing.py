@@ -1,4 +1,7 @@
-"""When tmux or the machine goes down, every session is lost at once: one report, and a paced return."""
+"""Handles the loss of many sessions at once, as when tmux or the machine goes down.
+
+Their relaunches are spaced out, after a short burst, and the journal gets one line about the common cause.
+"""
 
 import math
 
@@ -6,9 +9,14 @@ import trio
 
 from hydra_daemon.store.journal import Journal
 
-_SPACING = {True: 0.5, False: 0.02}  # an agent takes a core for about a second to start; a command does not
+_SPACING = {True: 0.5, False: 0.02}
+"""The seconds between two relaunches, by `heavy`.
+
+An agent is heavy, since it takes a core for about a second to start. A plain command is not.
+"""
 _BURST = 3
 _TOGETHER = 1.0
+"""Losses that follow each other within this many seconds are reported together."""
 
 
 class Pacing:
@@ -28,6 +36,7 @@ class Pacing:
             self._free_at[heavy] = turn + spacing
 
     def count_loss(self, name: str) -> None:
+        """Notes that the session of this name has vanished from tmux."""
         if not self._lost:
             self._nursery.start_soon(self._report_losses)
         self._lost.append(name)

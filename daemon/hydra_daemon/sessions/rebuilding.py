@@ -1,7 +1,7 @@
 """Rebuilds sessions from their directories, for a database that was moved aside or restored from a backup.
 
 Each launch first leaves a copy of the session's settings beside its loop. Nothing else needs keeping:
-adoption reads from the ledger and the fence whether the session runs, has ended or was stopped.
+adoption reads from the ledger and the file `launch` whether the session runs, has ended or was stopped.
 """
 
 import json
@@ -31,12 +31,12 @@ class _Copy(msgspec.Struct):
 
 
 def keep_copy(files: SessionFiles, row: SessionRow, launch: LaunchSettings) -> None:
-    """Before the loop starts, so that no agent ever runs without one."""
+    """Writes the copy. This comes before the loop starts, so that no agent ever runs without one."""
     files.replace(_FILE, dump(_Copy(1, row, launch)).encode())
 
 
 def drop_copy(files: SessionFiles) -> None:
-    """At once, so that a directory which is only half removed brings no session back."""
+    """Deletes the copy ahead of its directory, so that a half-removed directory brings no session back."""
     with suppress(OSError):
         files.remove(_FILE)
 
@@ -44,12 +44,13 @@ def drop_copy(files: SessionFiles) -> None:
 def rebuild_sessions(store: Store, sessions: Path) -> None:
     """Stores each session that the database lacks, or knows only as it was before a respawn."""
     stored = {row.id: row for row, _ in store.sessions.all()}
-    # In the order of their launches, since a name belongs to its latest holder.
-    for _, copy in sorted(filter(None, map(_read, sessions.glob(f"*/{_FILE}"))), key=lambda found: found[0]):
+    found = filter(None, map(_read, sessions.glob(f"*/{_FILE}")))
+    # They are stored in the order of their launches, since a name belongs to its latest holder.
+    for _, copy in sorted(found, key=lambda each: each[0]):
         known = stored.get(copy.row.id)
         if known and known.first_life >= copy.row.first_life:
             continue
-        row = replace(copy.row, run=known.run if known else None)  # its run went with the database
+        row = replace(copy.row, run=known.run if known else None)  # Its run was lost with the database.
         with store.transaction(durable=False):
             store.sessions.save(row, copy.launch)
             text = "rebuilt from its directory; messages and runs that the database lacks are lost"
@@ -57,6 +58,7 @@ def rebuild_sessions(store: Store, sessions: Path) -> None:
 
 
 def _read(path: Path) -> tuple[int, _Copy] | None:
+    """Returns when the copy was written and what it holds, or None if it cannot be used."""
     try:
         written_at, copy = path.stat().st_mtime_ns, msgspec.convert(json.loads(path.read_bytes()), _Copy)
     except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:

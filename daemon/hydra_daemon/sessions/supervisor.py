@@ -1,4 +1,9 @@
-"""The task that owns a supervised session: it feeds events to the lifecycle and carries out the effects."""
+"""The trio task that owns a supervised session: it feeds events to the lifecycle and carries out the effects.
+
+Events come through one queue. Before each is applied, the loop's ledger is read, so that the lifecycle
+decides on the latest records. An effect that takes time, such as a probe or a launch, runs as the session's
+one job, and its result comes back through the queue. All decisions are in `lifecycle.py`.
+"""
 
 import math
 from collections.abc import Awaitable, Callable
@@ -26,10 +31,11 @@ from hydra_daemon.store.store import Store
 from hydra_shell.files import STOP, tail
 
 _TIME_TO_RESTART = 0.03
+"""The seconds that the loop is left alone after an exit, to start the next life."""
 _FIRST_LAUNCH_TRIES = 3
-"""A first launch that fails ends the session, so a server that died at that moment must not count."""
+"""A failed first launch ends the session, so it is tried again in case tmux died at just that moment."""
 
-_FINDINGS: dict[lc.Finding, tuple[str, str]] = {
+_FINDINGS: dict[lc.ProbeFinding, tuple[str, str]] = {
     "waiting": ("bridge.waiting", "the agent is alive without its bridge; waiting {wait} for it"),
     "unreachable": ("session.unreachable", "no bridge after {wait}; the agent is alive, and is left running"),
     "unanswered": ("probe.unanswered", "tmux gave no clear answer; concluding nothing, and asking again"),
@@ -40,11 +46,11 @@ _FINDINGS: dict[lc.Finding, tuple[str, str]] = {
 
 @dataclass(slots=True)
 class _Attempt:
-    """The latest launch."""
+    """The latest launch: the life that it was to begin, the restarts used, and why it failed if it did."""
 
     life: int
     spent: int
-    hindrance: LaunchFailed | None = None
+    failure: LaunchFailed | None = None
 
 
 class ExitReader(Protocol):
@@ -53,6 +59,8 @@ class ExitReader(Protocol):
 
 
 class Supervisor:
+    """Supervises one session. `on_end` is called each time that the session ends."""
+
     def __init__(
         self,
         session: TrackedSession,
@@ -73,6 +81,7 @@ class Supervisor:
         self._exits = exits
         self._pacing = pacing
         self._watcher = watcher
+        # None in the queue only asks for the ledger to be read.
         self._send, self._events = trio.open_memory_channel[lc.Event | None](math.inf)
         self._timer: tuple[float, lc.TimerFired] | None = None
         self._job = trio.CancelScope()
@@ -80,7 +89,7 @@ class Supervisor:
         self._watched_loop: Process | None = None
         self._attempt: _Attempt | None = None
         row = session.row
-        self._stepped = lc.Lifecycle(
+        self._state = lc.Lifecycle(
             self._policy(),
             expects_bridge=self._launch.profile.bridge or row.had_bridge,
             phase=lc.SessionPhase.ENDED if row.ended else lc.SessionPhase.WATCHING,
@@ -90,8 +99,8 @@ class Supervisor:
 
     @property
     def lifecycle(self) -> lc.Lifecycle:
-        """What is wanted has one home, the session's row. Like the policy, it is read for each step."""
-        return replace(self._stepped, policy=self._policy(), wanted=self._session.row.wanted)
+        """The present state, with the policy read afresh, and with `wanted` from the row, its one home."""
+        return replace(self._state, policy=self._policy(), wanted=self._session.row.wanted)
 
     def tell(self, event: lc.Event) -> None:
         self._send.send_nowait(event)
@@ -102,13 +111,14 @@ class Supervisor:
         session.ledger.refresh()
         if session.row.ended:
             return
-        with suppress(OSError):  # a full disk, or a session that was never launched
+        with suppress(OSError):  # The disk is full, or the session was never launched.
             lead_to_this_hydra(self._launch, session.files)
-        if session.row.wanted == "run" and session.files.fence() == STOP:  # a stop on a full disk
+        # A stop that a full disk kept out of the database is still in the file `launch`.
+        if session.row.wanted == "run" and session.files.fence() == STOP:
             session.update_regardless(wanted="stop")
-        self._stepped = replace(
-            self._stepped,
-            standing=self._standing(),
+        self._state = replace(
+            self._state,
+            standing=self._recorded_lives(),
             bridge="dropped" if session.row.had_bridge else "awaited",
         )
         self._find_loop()
@@ -122,7 +132,10 @@ class Supervisor:
         launch: LaunchSettings | None = None,
         **row: Any,
     ) -> None:
-        """Joins the open transaction. Nothing is done about the request before that commits."""
+        """Stores a request to stop or respawn, with the changes in `row`.
+
+        It joins the open transaction, and nothing is done about the request before that commits.
+        """
         session = self._session
         row.update(wanted=wanted, stop_reason=reason, ended=None, ended_at=None)
 
@@ -132,7 +145,7 @@ class Supervisor:
             self.tell(lc.Requested(wanted))
 
         if wanted == "stop":
-            # An agent that has filled the disk must still be stoppable. The fence keeps the request.
+            # An agent that has filled the disk must still be stoppable. The file `launch` keeps the request.
             session.update_regardless(durable=True, **row)
         else:
             session.update(launch, **row)
@@ -148,21 +161,20 @@ class Supervisor:
                 self._watcher.forget(self._session.ledger.path)
 
     async def _next_event(self) -> lc.Event | None:
-        """None if there is only the ledger or the timer to look at."""
+        """Waits for an event. Returns None if only the ledger or the timer needs attention."""
         with trio.move_on_at(self._timer[0] if self._timer else math.inf):
             return await self._events.receive()
         return None
 
     async def _handle(self, event: lc.Event | None) -> None:
         await self._contained(self._read_records)
-        if (standing := self._standing()) != self.lifecycle.standing:
+        if (standing := self._recorded_lives()) != self.lifecycle.standing:
             self._apply(lc.Recorded(standing))
         # A request that an earlier step has already acted on is not carried out twice.
-        if event is not None and not (
-            isinstance(event, lc.Requested) and event.wanted != self._session.row.wanted
-        ):
+        is_outdated = isinstance(event, lc.Requested) and event.wanted != self._session.row.wanted
+        if event is not None and not is_outdated:
             self._apply(event)
-        # Last, since a new life in the records has by now replaced the wait for the old one's bridge.
+        # The timer comes last, since a new life in the records replaces the wait for the old one's bridge.
         if self._timer and self._timer[0] <= trio.current_time():
             (_, fired), self._timer = self._timer, None
             self._apply(fired)
@@ -178,7 +190,7 @@ class Supervisor:
             await self._exits.catch_up(self._session, settled=settled, vanished=vanished)
 
     def _apply(self, event: lc.Event) -> None:
-        self._stepped, effects = lc.step(self.lifecycle, event)
+        self._state, effects = lc.step(self.lifecycle, event)
         for effect in effects:
             self._perform(effect)
         self._publish()
@@ -186,17 +198,17 @@ class Supervisor:
     def _perform(self, effect: lc.Effect) -> None:
         match effect:
             case lc.Probe():
-                self._begin(lambda: self._probe(effect.generation))
+                self._start_job(lambda: self._probe(effect.generation))
             case lc.Clear():
-                self._begin(lambda: self._clear(effect.vanished))
+                self._start_job(lambda: self._clear(effect.vanished))
             case lc.BackOff():
-                self._begin(lambda: self._back_off(effect.seconds))
+                self._start_job(lambda: self._back_off(effect.seconds))
             case lc.Launch():
                 if effect.renewed:
-                    self._renew()
-                self._begin(lambda: self._start_loop(effect))
+                    self._begin_respawn()
+                self._start_job(lambda: self._start_loop(effect))
             case lc.RemovePane():
-                self._begin(self._remove)
+                self._start_job(self._remove)
             case lc.SetTimer(seconds, then):
                 self._timer = (trio.current_time() + seconds, then)
             case lc.RecordSessionEvent(what):
@@ -208,15 +220,19 @@ class Supervisor:
                 assert_never(effect)
 
     def _publish(self) -> None:
+        """Shows the lifecycle's state on the session, and calls `on_end` if it has just ended."""
         session, state = self._session, lc.public_state(self.lifecycle)
         newly_ended = state in ENDED and not session.row.ended
-        session.show(state, self._stepped.generation)
+        session.show(state, self._state.generation)
         if newly_ended:
             self._watcher.forget(session.ledger.path)
             self._on_end(session)
 
-    def _begin(self, job: Callable[[], Awaitable[lc.Result]]) -> None:
-        """Only a probe or a back-off is ever overtaken: the lifecycle waits for any other job's result."""
+    def _start_job(self, job: Callable[[], Awaitable[lc.Result]]) -> None:
+        """Cancels the present job and starts this one, which is tried again after any fault.
+
+        Only a probe or a back-off is ever cancelled: the lifecycle waits for any other job's result.
+        """
 
         async def attempt() -> None:
             self.tell(await job())
@@ -226,12 +242,13 @@ class Supervisor:
                 while not await self._contained(attempt):  # noqa: ASYNC110 - a retry, not a poll
                     await trio.sleep(1)
 
-        self._timer = None  # the job's result sets whatever timer is still called for
+        self._timer = None  # The job's result sets whatever timer is still called for.
         self._job.cancel()
         self._job = trio.CancelScope()
         self._nursery.start_soon(persist, self._job)
 
     async def _contained(self, work: Callable[..., Awaitable[object]], *arguments: object) -> bool:
+        """Runs `work`, and logs a fault instead of raising it. Returns whether there was no fault."""
         with contained(f"the supervision of {self._session.name}"):
             await work(*arguments)
             return True
@@ -249,24 +266,25 @@ class Supervisor:
 
     async def _clear(self, vanished: bool) -> lc.Cleared:
         await self._panes.clear(self._session, self._launch)
-        self._account_for_attempt()
-        # Contained by itself, so that a fault in collecting evidence changes nothing that follows.
+        self._record_failed_attempt()
+        # This is contained by itself, so that a fault in collecting evidence changes nothing that follows.
         await self._contained(lambda: self._record_exits(settled=True, vanished=vanished))
-        return lc.Cleared(self._standing())
+        return lc.Cleared(self._recorded_lives())
 
-    def _account_for_attempt(self) -> None:
-        """A launch that led to no life is recorded as one that could not start."""
+    def _record_failed_attempt(self) -> None:
+        """Records a launch that led to no life as a life that could not start, unless it is to be retried."""
         session, attempt, self._attempt = self._session, self._attempt, None
         if not attempt or session.ledger.latest_life >= attempt.life or session.row.wanted != "run":
             return
-        hindrance = attempt.hindrance
-        if hindrance and hindrance.is_a_wait:
+        failure = attempt.failure
+        if failure and failure.is_a_wait:
             return
-        certain = hindrance and not hindrance.came_from_tmux
-        tried = self._stepped.barren_launches >= _FIRST_LAUNCH_TRIES
+        certain = failure and not failure.came_from_tmux
+        tried = self._state.launches_without_life >= _FIRST_LAUNCH_TRIES
         if certain or tried or session.ledger.has_run(session.row.first_life):
-            said = last_lines(tail(session.files / "loop.log", 1024), 1)
-            complaint = str(hindrance or f"its loop ended at once{said and f': {said}'}")
+            last_line = last_lines(tail(session.files / "loop.log", 1024), 1)
+            ended_at_once = f"its loop ended at once: {last_line}" if last_line else "its loop ended at once"
+            complaint = str(failure or ended_at_once)
             self._panes.record_failed_launch(session, attempt.life, attempt.spent, complaint)
 
     async def _back_off(self, seconds: float) -> lc.BackOffEnded:
@@ -274,18 +292,19 @@ class Supervisor:
         await self._pacing.wait_turn(heavy=self.lifecycle.expects_bridge)
         return lc.BackOffEnded()
 
-    def _renew(self) -> None:
+    def _begin_respawn(self) -> None:
         session = self._session
         session.begin_anew(self._next_life())
         expects_bridge = self._launch.profile.bridge or session.row.had_bridge
-        self._stepped = replace(self._stepped, expects_bridge=expects_bridge)
+        self._state = replace(self._state, expects_bridge=expects_bridge)
 
     async def _start_loop(self, effect: lc.Launch) -> lc.LoopLaunched:
         session = self._session
         if session.row.wanted != "run":
             return lc.LoopLaunched(confirmed=False)
         if effect.renewed:
-            self._panes.fence(session)  # before the row, or a crash here would read as a stop
+            # This comes before the row is stored, or a crash here would be read as a stop.
+            self._panes.fence(session)
             session.update()
         elif self.lifecycle.standing.exit:
             where = "in the same pane" if session.pane else "in a new tmux session"
@@ -293,10 +312,10 @@ class Supervisor:
         attempt = self._attempt = _Attempt(self._next_life(), effect.spent)
         try:
             confirmed = await self._panes.launch(session, self._launch, attempt.life, attempt.spent)
-        except LaunchFailed as hindrance:
-            confirmed, attempt.hindrance = False, hindrance
-            session.note("launch.delayed", f"could not be started: {hindrance}")
-        session.found_holdup(str(attempt.hindrance or ""))
+        except LaunchFailed as failure:
+            confirmed, attempt.failure = False, failure
+            session.note("launch.delayed", f"could not be started: {failure}")
+        session.found_holdup(str(attempt.failure or ""))
         self._watch_ledger()
         return lc.LoopLaunched(confirmed)
 
@@ -314,16 +333,19 @@ class Supervisor:
             await trio.sleep(pause)
             self._send.send_nowait(None)
 
-        # Once a life has run, the news is an exit, and the loop needs the processor to start the next.
+        # While an agent runs, a write is its exit, and the loop needs the processor to start the next life.
         self._nursery.start_soon(read_after, _TIME_TO_RESTART if self._session.agent else 0)
 
     def _find_loop(self) -> None:
+        """Learns the loop's process from the ledger's record of the valid launch id, if it is not known."""
         session = self._session
         if session.loop is None and (record := session.ledger.loops.get(session.files.fence())):
             session.found_loop(Process.of(record))
 
     def _follow_loop(self) -> None:
-        async def doubt_at_death(loop: Process) -> None:
+        """Has the end of the loop's process lead to a probe."""
+
+        async def report_death(loop: Process) -> None:
             await loop.death()
             self.tell(lc.Doubted())
 
@@ -334,13 +356,13 @@ class Supervisor:
             and self.lifecycle.phase in (lc.SessionPhase.WATCHING, lc.SessionPhase.PROBING)
         ):
             self._watched_loop = loop
-            self._nursery.start_soon(doubt_at_death, loop)
+            self._nursery.start_soon(report_death, loop)
 
     def _next_life(self) -> int:
         session = self._session
         return session.life + 1 if session.ledger.latest_life >= 0 or session.last_exit else 0
 
-    def _standing(self) -> lc.RecordedLives:
+    def _recorded_lives(self) -> lc.RecordedLives:
         ledger = self._session.ledger
         lives = max(0, ledger.latest_life + 1 - self._session.row.first_life)
         return lc.RecordedLives(lives, ledger.exits.get(ledger.latest_life) if lives else None)

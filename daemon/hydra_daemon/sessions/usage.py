@@ -8,6 +8,7 @@ from hydra_daemon import model
 from hydra_daemon.host.usage import ProcessUsage, measure
 
 _RECENT = 10.0
+"""A reading may be this many seconds old, and still begin the span over which CPU is averaged."""
 _SHORTEST_SPAN = 0.1
 _READINGS_KEPT = 1000
 
@@ -15,9 +16,10 @@ _READINGS_KEPT = 1000
 class UsageMeter:
     def __init__(self) -> None:
         self._earlier: dict[int, ProcessUsage] = {}
-        """By pid. CPU is a rate, and a recent reading saves the wait for a second one."""
+        """An earlier reading for each pid. CPU is a rate, so a recent one saves waiting for a second."""
 
     async def fill_in(self, views: list[model.Session]) -> None:
+        """Sets `memory_bytes` and `cpu_percent` in each view that has a process."""
         pids = [view.pid for view in views if view.pid]
         if not pids:
             return
@@ -32,6 +34,7 @@ class UsageMeter:
                 span = max(usage.age - start.age, _SHORTEST_SPAN)
                 view.memory_bytes = usage.memory
                 view.cpu_percent = round(100 * max(0, usage.cpu_seconds - start.cpu_seconds) / span, 1)
+                # The pid moves to the end, so that the oldest are dropped first.
                 self._earlier.pop(view.pid, None)
                 self._earlier[view.pid] = usage if span >= 1 else start
         for pid in list(self._earlier)[:-_READINGS_KEPT]:
@@ -39,6 +42,11 @@ class UsageMeter:
 
 
 def _start_of_span(earlier: ProcessUsage | None, present: ProcessUsage) -> ProcessUsage:
+    """Returns the reading from which CPU is averaged.
+
+    That is a recent reading, or else the start of a young process. Failing both it is `present` itself, and a
+    second reading is needed.
+    """
     if earlier and 0 <= present.age - earlier.age <= _RECENT:
         return earlier
     return replace(present, age=0, cpu_seconds=0) if present.age <= _RECENT else present

@@ -14,17 +14,23 @@ from hydra_daemon.sessions.session import TrackedSession
 async def wait_for(
     sessions: list[TrackedSession], goals: Sequence[str], any_will_do: bool, seconds: float | None
 ) -> list[TrackedSession]:
-    """Returns those that have reached one of the goals. Without goals, the goal is the end."""
+    """Waits until all the sessions, or any, are in a state or an activity of `goals`. Returns those that are.
+
+    Without goals, it waits for their end. It raises if an end makes that impossible, or when time is up.
+    """
     reached: set[TrackedSession] = set()
 
     def has_reached(session: TrackedSession) -> bool:
-        return session.state in goals or session.doing.activity in goals if goals else session.ended
+        if not goals:
+            return session.ended
+        return session.state in goals or session.doing.activity in goals
 
     async def follow(session: TrackedSession) -> None:
         await session.wakeup.until(lambda: has_reached(session) or session.ended)
         if has_reached(session):
             reached.add(session)
-        if (session in reached) == any_will_do:  # the first success is enough, or the first failure too much
+        # With `any_will_do` the first success ends the wait, and without it the first failure does.
+        if (session in reached) == any_will_do:
             nursery.cancel_scope.cancel()
 
     with at_most(seconds):
@@ -43,6 +49,7 @@ async def wait_for(
 
 
 def in_words(session: TrackedSession) -> str:
+    """Returns a clause that says what the session is doing."""
     doing = session.doing
     if doing.activity == "unknown":
         return f"{session.name} is still {session.state}"

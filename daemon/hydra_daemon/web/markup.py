@@ -16,14 +16,14 @@ if TYPE_CHECKING:
     from rich.style import Style
 
 LONGEST_MARKDOWN = 200_000
-"""Past this, parsing would take seconds."""
+"""The most characters that are parsed as Markdown. More would take seconds."""
 
-_DEEPEST = 40
+_DEEPEST_NESTING = 40
 _EFFECTS = ("bold", "dim", "italic", "underline", "strike", "reverse")
 
 
 def markdown(text: str) -> list[Markup | str]:
-    """What cannot be shown whole as Markdown is shown as it was written."""
+    """Parses Markdown into a tree. Text that is too long or too deeply nested is left as it was written."""
     from markdown_it import MarkdownIt
     from markdown_it.tree import SyntaxTreeNode
 
@@ -33,7 +33,7 @@ def markdown(text: str) -> list[Markup | str]:
         parser = MarkdownIt("js-default", {"breaks": True}).disable(["reference", "entity"])
         tokens = parser.parse(text)
         inner = (child for token in tokens for child in token.children or ())
-        if all(each.level < _DEEPEST for each in (*tokens, *inner)):
+        if all(each.level < _DEEPEST_NESTING for each in (*tokens, *inner)):
             return list(_children(SyntaxTreeNode(tokens)))
     return [Markup("pre", [text])]
 
@@ -47,7 +47,7 @@ def _children(parent: "SyntaxTreeNode") -> Iterator[Markup | str]:
                 yield Markup("code", [node.content])
             case "fence" | "code_block":
                 yield Markup("pre", [node.content])
-            case "link" | "image":  # an image is not loaded
+            case "link" | "image":  # An image is shown as a link, and never loaded.
                 yield from _link(str(node.attrs.get("href") or node.attrs.get("src") or ""), node)
             case _ if node.type == "inline" or node.hidden:
                 yield from _children(node)
@@ -60,12 +60,15 @@ def _link(address: str, node: "SyntaxTreeNode") -> Iterator[Markup | str]:
     words = list(_children(node)) or [address]
     if re.match(r"https?://", address, re.IGNORECASE):
         yield Markup("a", words, href=address)
-    else:  # as a rule a path in the agent's directory, which means nothing to a browser
+    else:  # This is usually a path in the agent's directory, which means nothing to a browser.
         yield from words if words == [address] else (*words, f" ({address})")
 
 
 def spans(output: str) -> list[list[StyledText]]:
-    """Line by line. Of a line that was overwritten, as by a progress bar, the last state."""
+    """Parses terminal output into styled spans, line by line.
+
+    A line that was overwritten, as by a progress bar, gives only its last state.
+    """
     from rich.ansi import AnsiDecoder
 
     decoder, lines = AnsiDecoder(), []
@@ -92,6 +95,7 @@ def _span(text: str, style: "Style | str" = "") -> StyledText:
 
 
 def _colour(colour: "Color | None") -> int | str | None:
+    """Returns the number of a basic colour, the hex code of any other, or None for the default."""
     if colour is None or colour.is_default:
         return None
     return colour.number if colour.number is not None and colour.number < 16 else colour.get_truecolor().hex

@@ -1,4 +1,4 @@
-"""The page's side of the WebSocket's port: its files, its login, and the commands that give and end one."""
+"""Serves the page's files and its login on the WebSocket's port, and handles `hydra web` and its logout."""
 
 from http import HTTPStatus
 from pathlib import Path
@@ -24,9 +24,9 @@ _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
     " base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
-    " require-trusted-types-for 'script'; trusted-types 'none'"  # so that no string can become HTML
+    " require-trusted-types-for 'script'; trusted-types 'none'"  # No string can become HTML.
 )
-_GUARDS = {
+_SECURITY_HEADERS = {
     "Content-Security-Policy": _POLICY,
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
@@ -43,7 +43,7 @@ class Page:
         self._port = port
         self._logins = logins
         self._connections: WeakSet[ServerConnection] = WeakSet()
-        # Read now, so that an upgrade on disk cannot serve a page that this daemon does not understand.
+        # The files are read now, so that an upgrade on disk cannot change the page under this daemon.
         self._files = {
             f"/{file.relative_to(_FOLDER)}": (_TYPES[file.suffix], file.read_bytes())
             for file in _FOLDER.rglob("*")
@@ -51,30 +51,35 @@ class Page:
         }
 
     def outside_url(self) -> str:
+        """Returns the address of the user's proxy, from the setting `web_url`.
+
+        It is empty if there is none.
+        """
         return self._config.reload_quietly().web_url
 
     def answer(self, request: Request) -> Response | None:
-        """None for a request that asks for a WebSocket."""
+        """Returns the response to a plain HTTP request, or None if the request asks for a WebSocket."""
         if "Upgrade" in request.headers:
             return None
         path = request.path.partition("?")[0]
         given = ",".join(request.headers.get_all("Authorization")).removeprefix("Bearer ")
         if path == "/login":
             try:
-                return _granted(self._logins.log_in(given))
+                return _json_or_forbidden(self._logins.log_in(given))
             except StoreError as error:
                 return _response(HTTPStatus.INSUFFICIENT_STORAGE, "text/plain", str(error).encode())
         if path == "/challenge":
-            return _granted(self._logins.challenge(given))
+            return _json_or_forbidden(self._logins.challenge(given))
         if file := self._files.get("/index.html" if path == "/" else path):
             return _response(HTTPStatus.OK, *file)
         return _response(HTTPStatus.NOT_FOUND, "text/plain", b"There is no such page.\n")
 
     def admits(self, connection: ServerConnection, request: Request) -> bool:
+        """Returns whether the request's query proves a login. If so, a logout will close the connection."""
         query = dict(parse_qsl(request.path.partition("?")[2]))
-        if admitted := self._logins.verify(
-            *(query.get(name, "") for name in ("login", "challenge", "proof"))
-        ):
+        login_id, challenge, proof = (query.get(name, "") for name in ("login", "challenge", "proof"))
+        admitted = self._logins.verify(login_id, challenge, proof)
+        if admitted:
             self._connections.add(connection)
         return admitted
 
@@ -87,13 +92,14 @@ class Page:
     @handles(table.WEB_LOGOUT)
     async def log_out(self, _: Caller, __: Params) -> Nothing:
         self._logins.log_out_all()
-        with trio.CancelScope(shield=True):  # the asker's own connection may be among them
+        with trio.CancelScope(shield=True):  # The caller's own connection may be among those closed.
             for connection in list(self._connections):
                 await trio.aclose_forcefully(connection.stream)
         return Nothing()
 
 
-def _granted(grant: object) -> Response:
+def _json_or_forbidden(grant: object) -> Response:
+    """Returns `grant` as JSON, or a refusal if it is None."""
     if grant is None:
         return _response(HTTPStatus.FORBIDDEN, "text/plain", b"Run `hydra web` for a new link.\n")
     return _response(HTTPStatus.OK, "application/json", msgspec.json.encode(grant))
@@ -101,4 +107,4 @@ def _granted(grant: object) -> Response:
 
 def _response(status: HTTPStatus, kind: str, body: bytes) -> Response:
     content = {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}
-    return Response(status.value, status.phrase, Headers(_GUARDS | content), body)
+    return Response(status.value, status.phrase, Headers(_SECURITY_HEADERS | content), body)
