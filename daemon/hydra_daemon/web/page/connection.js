@@ -1,12 +1,13 @@
-// The WebSocket: control requests and their answers, and coming back after a loss.
+// The WebSocket to the daemon: sends requests, matches their answers, and reconnects after a loss.
 
 import { LoggedOut, socketAddress } from "./login.js";
 
 const PING_EVERY = 5000;
-const PATIENCE = 10_000;
-const PATIENCE_FOR_A_DIFF = 120_000;
-const LONGEST_PATIENCE = 160_000;
-const SOON = 300_000;
+const TIMEOUT = 10_000;
+const TIMEOUT_FOR_A_DIFF = 120_000;
+const LONGEST_TIMEOUT = 160_000;
+/** A connection that falls silent within this time of opening gives the next one a longer timeout. */
+const SHORT_LIVED = 300_000;
 const LONGEST_PAUSE = 3000;
 
 export class Lost extends Error {
@@ -16,8 +17,9 @@ export class Lost extends Error {
 const pending = new Map();
 let socket = null;
 let lastId = 0;
-let patience = PATIENCE;
+let timeout = TIMEOUT;
 
+/** Sends a command, and resolves to its result. Rejects with Lost, or with the daemon's refusal. */
 export function request(command, params = {}) {
   return new Promise((resolve, reject) => {
     if (socket?.readyState !== WebSocket.OPEN) throw new Lost();
@@ -26,7 +28,10 @@ export function request(command, params = {}) {
   });
 }
 
-/** Sent again with the same key, it is not done again, and gives the ids of what the first one made. */
+/**
+ * Sends a command with an idempotency key. If an earlier request with that key was carried out, this one is
+ * not, and the result is the ids of what the earlier one made.
+ */
 export async function requestOnce(command, params, key) {
   try {
     return await request(command, { ...params, idempotencyKey: key });
@@ -37,7 +42,7 @@ export async function requestOnce(command, params, key) {
   }
 }
 
-/** Everything past `after`, of a list whose items have a `seq`. */
+/** Fetches every item past `after`, page by page, of a list whose items have a `seq`. */
 export async function requestAll(command, params, after = 0) {
   const items = [];
   for (;;) {
@@ -47,7 +52,7 @@ export async function requestAll(command, params, after = 0) {
   }
 }
 
-/** Ends only by throwing LoggedOut. */
+/** Connects, and reconnects after each loss. It ends only by throwing LoggedOut. */
 export async function stayConnected({ onOpen, onEvent, onLost }) {
   for (let pause = 200; ; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
     try {
@@ -55,7 +60,7 @@ export async function stayConnected({ onOpen, onEvent, onLost }) {
         pause = 200;
         onOpen();
       };
-      await converse(await socketAddress(), opened, onEvent);
+      await runConnection(await socketAddress(), opened, onEvent);
     } catch (error) {
       if (error instanceof LoggedOut) throw error;
     }
@@ -65,31 +70,32 @@ export async function stayConnected({ onOpen, onEvent, onLost }) {
 }
 
 /**
- * A tunnel can hang without closing, so silence counts as a loss too. But one large answer on a slow link is
- * silence as well. So a diff gets more time, and so does a connection whose forerunner fell silent soon.
+ * Opens one connection, and resolves when it is lost. A tunnel can hang without closing, so silence after a
+ * ping counts as a loss too. But one large answer on a slow link is silence as well. So a diff gets more
+ * time, and so does a connection that follows one which soon fell silent.
  */
-function converse(address, onOpen, onEvent) {
+function runConnection(address, onOpen, onEvent) {
   return new Promise((resolve) => {
     const began = Date.now();
-    let deadline = setTimeout(end, PATIENCE);
+    let deadline = setTimeout(end, TIMEOUT);
     const pings = setInterval(() => {
       const awaitsADiff = [...pending.values()].some(({ command }) => command === "diff");
-      deadline ??= setTimeout(giveUp, Math.max(patience, awaitsADiff ? PATIENCE_FOR_A_DIFF : 0));
+      deadline ??= setTimeout(giveUp, Math.max(timeout, awaitsADiff ? TIMEOUT_FOR_A_DIFF : 0));
       request("ping").catch(() => {});
     }, PING_EVERY);
 
-    function heard() {
+    function clearDeadline() {
       clearTimeout(deadline);
       deadline = null;
     }
 
     function giveUp() {
-      patience = Date.now() - began < SOON ? Math.min(patience * 2, LONGEST_PATIENCE) : PATIENCE;
+      timeout = Date.now() - began < SHORT_LIVED ? Math.min(timeout * 2, LONGEST_TIMEOUT) : TIMEOUT;
       end();
     }
 
     function end() {
-      heard();
+      clearDeadline();
       clearInterval(pings);
       socket.onopen = socket.onmessage = socket.onclose = null;
       socket.close();
@@ -102,7 +108,7 @@ function converse(address, onOpen, onEvent) {
     socket.onclose = end;
     socket.onopen = onOpen;
     socket.onmessage = ({ data }) => {
-      heard();
+      clearDeadline();
       const frame = JSON.parse(data);
       if (frame.type === "event") onEvent(frame);
       else settle(frame);
@@ -111,8 +117,8 @@ function converse(address, onOpen, onEvent) {
 }
 
 function settle(response) {
-  const asker = pending.get(response.id);
+  const waiting = pending.get(response.id);
   pending.delete(response.id);
-  if (response.ok) asker?.resolve(response.data);
-  else asker?.reject(new Error(response.error));
+  if (response.ok) waiting?.resolve(response.data);
+  else waiting?.reject(new Error(response.error));
 }

@@ -1,4 +1,4 @@
-// Fetches what only the open view shows.
+// Fetches what only the open view shows, such as a screen or a diff, into `state.detail`.
 
 import { selectedTask } from "./board/editing.js";
 import { Lost, request, requestAll } from "./connection.js";
@@ -28,7 +28,7 @@ export async function fetchDetail() {
 }
 
 /** Fetches `detail[name]` again only once what it depends on has changed. */
-async function when(detail, name, inputs, fetch) {
+async function fetchIfChanged(detail, name, inputs, fetch) {
   const basis = JSON.stringify(inputs);
   if (detail[`${name} of`] === basis) return;
   detail[name] = await fetch();
@@ -38,7 +38,7 @@ async function when(detail, name, inputs, fetch) {
 async function fetchScreens(route) {
   for (const session of onOverview(state.sessions, state.filter).filter(isSupervised)) {
     if (state.route !== route) return;
-    await fetchScreen(session, 0).catch(() => {}); // the session's own page says what went wrong
+    await fetchScreen(session, 0).catch(() => {}); // The session's own page says what went wrong.
     changed();
   }
 }
@@ -58,11 +58,11 @@ async function fetchSession({ tab, life, id: name }, detail) {
   if (tab === "thread") await fetchThread(name, detail);
   if (tab === "why") {
     const inputs = [session.state, session.life, session.activityDetail, session.lastExit];
-    await when(detail, "report", inputs, () => request("postmortem", { name, life }));
+    await fetchIfChanged(detail, "report", inputs, () => request("postmortem", { name, life }));
   }
 }
 
-/** From the first message whose delivery may still change. */
+/** Fetches the thread again from the first message whose delivery may still change. */
 async function fetchThread(name, detail) {
   const known = detail.thread ?? [];
   const open = known.findIndex((message) => !message.final);
@@ -72,13 +72,16 @@ async function fetchThread(name, detail) {
 
 async function fetchRun({ id }, detail) {
   const brief = state.runs.get(id);
-  await when(detail, "run", brief?.outcome ? brief : Date.now(), () => request("runs", { runId: id }));
+  await fetchIfChanged(detail, "run", brief?.outcome ? brief : Date.now(), () =>
+    request("runs", { runId: id }),
+  );
   const { outcome, commit, runId } = detail.run;
   changed();
-  if (outcome && commit) await when(detail, "changes", commit, () => request("diff", { name: runId }));
+  if (outcome && commit)
+    await fetchIfChanged(detail, "changes", commit, () => request("diff", { name: runId }));
 }
 
-/** Again while the work may be changing, so that what is landed is what was read. */
+/** Fetches the diff, and again while the work may be changing, so that what is landed is what was read. */
 async function fetchChanges({ id }, detail) {
   const session = state.sessions.find((each) => each.sessionId === id);
   const isAtWork = session ? !session.endedAt : state.board?.tasks.get(id)?.status === "running";
@@ -88,18 +91,21 @@ async function fetchChanges({ id }, detail) {
     state.board?.revision,
     isAtWork && Math.floor(Date.now() / 5000),
   ];
-  await when(detail, "outline", inputs, () => request("diff", { name: id, stat: true }));
+  await fetchIfChanged(detail, "outline", inputs, () => request("diff", { name: id, stat: true }));
   changed();
   const { base, commit } = detail.outline;
-  await when(detail, "changes", [base, commit], () => request("diff", { name: id }));
+  await fetchIfChanged(detail, "changes", [base, commit], () => request("diff", { name: id }));
 }
 
 async function fetchHistory(_, detail) {
   const task = selectedTask();
   if (task?.revision)
-    await when(detail, "history", task.revision, () => request("task-history", { task: task.taskId }));
+    await fetchIfChanged(detail, "history", task.revision, () =>
+      request("task-history", { task: task.taskId }),
+    );
 }
 
+/** Goes on to the session's page once its set-up has made the session. */
 async function followSetUp(route, detail) {
   const { sessionId } = await request("check-key", { key: route.id });
   if (sessionId && state.route === route) location.replace(sessionAddress({ sessionId }));

@@ -4,7 +4,10 @@
 const SVG = new Set(["svg", "g", "path", "marker"]);
 const shown = new WeakMap();
 
-/** `h("a.row.current", {href}, ...children)`. Children that are null, false or "" are left out. */
+/**
+ * Describes an element, as in `h("a.row.current", {href}, ...children)`. Children that are null, false or ""
+ * are left out. The prop `key` tells an element from its siblings when they are drawn again.
+ */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const props = isProps(children[0]) ? children.shift() : {};
@@ -12,7 +15,7 @@ export function h(selector, ...children) {
   return new View(tag || "div", { ...props, class: className }, children);
 }
 
-/** An element that `describe` is asked about again only when one of its `inputs` is another. */
+/** Describes an element lazily: `describe` is called again only when one of the `inputs` has changed. */
 export function memo(tag, key, inputs, describe) {
   return Object.assign(new View(tag, { key }, []), { inputs, describe });
 }
@@ -27,7 +30,10 @@ function isProps(value) {
   return value?.constructor === Object;
 }
 
-/** An element with `data-follow` stays at its end if it was there, whatever grows in it or around it. */
+/**
+ * Makes the children of `parent` match. An element with `data-follow` stays scrolled to its end if it was
+ * there, whatever grows in it or around it.
+ */
 export function render(parent, children) {
   const followers = () => [...parent.querySelectorAll("[data-follow]")];
   const scrolledAway = new Set(followers().filter((element) => !isAtEnd(element)));
@@ -35,6 +41,7 @@ export function render(parent, children) {
   for (const element of followers()) if (!scrolledAway.has(element)) element.scrollTop = element.scrollHeight;
 }
 
+/** Reuses each node that has the identity of a wanted child, creates the others, and removes the rest. */
 function patch(parent, children) {
   const wanted = [children].flat(Infinity).filter((child) => child || child === 0);
   const spare = Map.groupBy(parent.childNodes, (node) => shown.get(node)?.identity);
@@ -79,16 +86,16 @@ function isAtEnd(element) {
   return element.scrollHeight - element.scrollTop - element.clientHeight < 24;
 }
 
-/** To set what a person has just typed would move the caret. */
+/** Sets the property only if it differs, since setting what a person has just typed would move the caret. */
 function setIfOther(element, name, value) {
   if (element[name] !== value || element.tagName === "OPTION") element[name] = value;
 }
 
 function set(element, name, value) {
   if (name.startsWith("on"))
-    element[name] = (event) => void value?.(event); // `false` would cancel it
+    element[name] = (event) => void value?.(event); // A handler that returned `false` would cancel the event.
   else if (name === "style")
-    element.style.cssText = value ?? ""; // the policy forbids the attribute
+    element.style.cssText = value ?? ""; // The content security policy forbids the attribute.
   else if (value === false || value == null) element.removeAttribute(name);
   else element.setAttribute(name, value === true ? "" : value);
 }

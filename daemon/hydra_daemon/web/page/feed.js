@@ -1,10 +1,9 @@
 // Keeps the state in step with the daemon. An event only says that something is worth asking for again,
 // so there is one way to learn each fact, and nothing to replay after a lost connection.
 
-import { fetchBoard, hasEdits, saving } from "./board/editing.js";
+import { fetchBoard, hasEdits } from "./board/editing.js";
 import { Lost, request } from "./connection.js";
 import { fetchDetail } from "./details.js";
-import { sendUnsent } from "./outbox.js";
 import { changed, state, toast } from "./state.js";
 
 const SHORTEST_PAUSE = 100;
@@ -12,7 +11,10 @@ const LONGEST_REST = 1000;
 const LATEST_RUNS = 30;
 const TIME_TO_NOTICE_A_MOVE = 700;
 
-/** Runs a job every so often while the tab is seen, and sooner when woken. Never twice at once. */
+/**
+ * Runs a job every `interval()` milliseconds while the tab is visible, and never twice at once. Returns a
+ * function that wakes the job sooner.
+ */
 function repeat(interval, job) {
   let wake = () => {};
   (async () => {
@@ -24,7 +26,7 @@ function repeat(interval, job) {
       } catch (error) {
         if (!(error instanceof Lost)) toast(error.message);
       }
-      // As long as it took, so that a stream of events cannot keep the daemon at it.
+      // It rests as long as the job took, so that a stream of events cannot keep the daemon busy.
       await sleep(SHORTEST_PAUSE + Math.min(performance.now() - began, LONGEST_REST));
       await (document.hidden ? woken : Promise.race([woken, sleep(interval())]));
     }
@@ -41,24 +43,23 @@ const staleRuns = new Set();
 
 const wakeLists = repeat(() => 2000, fetchLists);
 const wakeReport = repeat(() => 10_000, fetchReport);
-// Without an event, only what is at work changes: its cost and its time.
+// Without an event, only a running task changes, in its cost and its time.
 const wakeBoard = repeat(
   () => (state.sessions.some((each) => each.task && !each.endedAt) ? 5000 : 60_000),
   () => (["board", "changes"].includes(state.route.view) || hasEdits()) && fetchBoard(),
 );
 const wakeDetail = repeat(() => (state.route.view === "session" ? 700 : 2000), fetchDetail);
 
+/** Fetches everything again, as soon as it may. */
 export function refresh() {
   for (const wake of [wakeLists, wakeReport, wakeBoard, wakeDetail]) wake();
 }
 
-export function onOpen() {
+/** Subscribes to events on a new connection, and fetches everything again. */
+export function startFeed() {
   allRunsStale = true;
-  if (state.board) state.board.revision = 0; // this daemon may have begun a new database
-  request("subscribe").catch(() => {}); // a loss is dealt with where it is seen
-  changed({ connection: "live" });
-  saving.problem = "";
-  sendUnsent();
+  if (state.board) state.board.revision = 0; // This daemon may have begun a new database.
+  request("subscribe").catch(() => {}); // A lost connection is dealt with in connection.js.
   refresh();
 }
 
@@ -83,7 +84,10 @@ async function fetchLists() {
   changed({ sessions, questions, setUps, loaded: true });
 }
 
-/** A click that was meant for something else must not answer a question that has just come to that place. */
+/**
+ * Disables for a moment each question that has moved in the list, so that a click which was meant for
+ * something else does not answer it.
+ */
 function noteMoves(questions) {
   questions.forEach(({ questionId }, index) => {
     if (state.questions[index]?.questionId === questionId) return;
@@ -99,6 +103,7 @@ async function fetchReport() {
   changed({ report, keptWorktrees });
 }
 
+/** Fetches the latest runs. It fetches all of them after a reconnect, or after an event of an older one. */
 async function fetchRuns() {
   const stale = new Set(staleRuns);
   staleRuns.clear();
@@ -118,7 +123,7 @@ async function fetchRuns() {
 async function fetchExits({ sessionId, lastExit }) {
   const known = state.exits.get(sessionId)?.at(-1);
   if (!lastExit || (known?.life === lastExit.life && known.reason === lastExit.reason)) return;
-  // It may have been removed since it was listed.
+  // The session may have been removed since it was listed.
   const exits = lastExit.life ? await request("why", { name: sessionId }).catch(() => []) : [lastExit];
   state.exits.set(sessionId, exits);
 }

@@ -1,4 +1,4 @@
-// What a person has typed, kept by this tab across a reload. The number in a key is its format's version.
+// Keeps what a person has typed in this tab across a reload. The number in a key is its format's version.
 
 import { toast } from "./state.js";
 
@@ -10,7 +10,8 @@ export function keep(key, value) {
   try {
     sessionStorage.setItem(`hydra.${key}`, JSON.stringify(value));
   } catch {
-    sessionStorage.removeItem(`hydra.${key}`); // an older state would come back as if it were the latest
+    // Otherwise an older value would come back as if it were the latest.
+    sessionStorage.removeItem(`hydra.${key}`);
     toast("This is too large for the browser to keep, so a reload would lose it.");
   }
 }

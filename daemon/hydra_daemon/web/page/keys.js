@@ -1,4 +1,5 @@
-// Shortcuts. A key by itself only ever changes what is shown, since people type at a screen by mistake.
+// Keyboard shortcuts. People type at a session's screen by mistake, so a key without a modifier only ever
+// changes what is shown, and once the keys look like a word they stop being shortcuts for a moment.
 
 import { redo, save, undo } from "./board/editing.js";
 import { fit, zoomBy } from "./board/viewport.js";
@@ -10,7 +11,7 @@ import { openSession, state, toast } from "./state.js";
 const PAUSE_IN_TYPING = 1500;
 
 const showTab = (tab) => () => openSession() && go(sessionAddress(openSession(), tab));
-// By the button, so that a key does only what is on offer.
+// A shortcut clicks the button, so that it does only what is on offer.
 const press = (selector) => () => document.querySelector(selector)?.click();
 const focus = (selector) => () => document.querySelector(selector)?.focus();
 const onBoard = (act) => () => state.route.view === "board" && act();
@@ -42,8 +43,9 @@ const KEYS = {
   "Ctrl+Shift+Z": ["Redo", onBoard(redo)],
 };
 
-let strayUntil = 0;
-/** Where a run of single keys began, in case they turn out to be the beginning of a word. */
+/** Until this time single keys are taken for typing by mistake, and are no shortcuts. */
+let typingUntil = 0;
+/** The address at which a run of single keys began, to go back to if they turn out to be a word. */
 let origin = { until: 0 };
 
 export function onKey(event) {
@@ -51,7 +53,7 @@ export function onKey(event) {
   const name = nameOf(event);
   if (isForAField(event, name)) {
     if (name === "Escape") event.target.blur();
-  } else if (Object.hasOwn(KEYS, name) && (name.length > 1 || event.timeStamp > strayUntil)) {
+  } else if (Object.hasOwn(KEYS, name) && (name.length > 1 || event.timeStamp > typingUntil)) {
     event.preventDefault();
     if (name.length === 1) {
       leaveControl();
@@ -60,7 +62,7 @@ export function onKey(event) {
     }
     KEYS[name][1]();
   } else if (name.length === 1 && name !== " ") {
-    strayUntil = event.timeStamp + PAUSE_IN_TYPING;
+    typingUntil = event.timeStamp + PAUSE_IN_TYPING;
     leaveControl();
     if (event.timeStamp < origin.until && origin.address.endsWith("/screen")) go(origin.address);
     if (state.route.tab === "screen")
@@ -69,17 +71,17 @@ export function onKey(event) {
 }
 
 function nameOf({ key = "", code, altKey, ctrlKey, metaKey, shiftKey }) {
-  if (altKey && !ctrlKey) return `Alt+${code.replace("Key", "")}`; // on a Mac, `key` is then a symbol
+  if (altKey && !ctrlKey) return `Alt+${code.replace("Key", "")}`; // On a Mac, `key` is then a symbol.
   return ctrlKey || metaKey ? `Ctrl+${shiftKey ? "Shift+" : ""}${key.toUpperCase()}` : key;
 }
 
-/** On a Mac, Alt and a letter write a character. */
+/** Returns whether the key belongs to the focused field. On a Mac, Alt and a letter write a character. */
 function isForAField({ target, key }, name) {
   if (!target.matches("input:not([type=checkbox], [type=radio]), textarea, select")) return false;
   return !(name === "Ctrl+S" || name === `Alt+${key.toUpperCase()}`);
 }
 
-/** Or the space or the Enter that follows would press a button that still has the focus. */
+/** Takes the focus from a control, which a space or an Enter that follows would otherwise press. */
 function leaveControl() {
   if (document.activeElement.matches("a, button, input")) document.activeElement.blur();
 }
@@ -89,6 +91,7 @@ export function showKeys() {
   openDialog({ title: "Keys", body: () => rows });
 }
 
+/** Opens the row that is `by` rows after the current one. */
 function step(by) {
   const rows = [...document.querySelectorAll("a.row")];
   const row = rows[rows.findIndex((each) => each.hasAttribute("aria-current")) + by];

@@ -1,13 +1,14 @@
-// The browser's half of logins.py. The key is never sent, and stays with this tab unless it is remembered.
+// The browser's half of logins.py: trades a link's code for a key, and signs a challenge for each connection.
+// The key is never sent, and stays with this tab unless the browser is remembered.
 
-const STORED = "hydra.login.1";
-const PATIENCE = 8000;
+const STORAGE_KEY = "hydra.login.1";
+const TIMEOUT = 8000;
 
 export class LoggedOut extends Error {}
 
 let linkCode = null;
 
-/** Takes a link's code out of the address bar. True if there was one. */
+/** Takes a link's code out of the address bar. Returns whether there was one. */
 export function takeLink() {
   const link = location.hash.match(/^#login=([\w-]+)/);
   if (link) {
@@ -18,31 +19,31 @@ export function takeLink() {
 }
 
 export function isRemembered() {
-  return localStorage.getItem(STORED) !== null;
+  return localStorage.getItem(STORAGE_KEY) !== null;
 }
 
-/** For every tab of this browser, and after it has been closed. */
+/** Keeps the login for every tab of this browser, even after it has been closed; or stops doing so. */
 export function remember(wanted) {
-  if (wanted) localStorage.setItem(STORED, sessionStorage.getItem(STORED));
-  else localStorage.removeItem(STORED);
+  if (wanted) localStorage.setItem(STORAGE_KEY, sessionStorage.getItem(STORAGE_KEY));
+  else localStorage.removeItem(STORAGE_KEY);
 }
 
-/** An address that opens the WebSocket once. */
+/** Returns an address that opens the WebSocket once. Throws LoggedOut if no login is valid. */
 export async function socketAddress() {
   let problem = "This tab is not logged in.";
   if (linkCode) {
     const granted = await ask("login", linkCode);
     linkCode = null;
-    if (granted) sessionStorage.setItem(STORED, JSON.stringify(granted));
+    if (granted) sessionStorage.setItem(STORAGE_KEY, JSON.stringify(granted));
     else problem = "This link has been used, or has expired.";
     if (granted && isRemembered()) remember(true);
   }
   for (const storage of [localStorage, sessionStorage]) {
-    const stored = storage.getItem(STORED);
+    const stored = storage.getItem(STORAGE_KEY);
     const login = JSON.parse(stored);
     const challenge = login && (await ask("challenge", login.id));
     if (challenge) {
-      sessionStorage.setItem(STORED, stored);
+      sessionStorage.setItem(STORAGE_KEY, stored);
       const query = new URLSearchParams({
         login: login.id,
         challenge,
@@ -50,14 +51,15 @@ export async function socketAddress() {
       });
       return `${location.origin.replace("http", "ws")}/?${query}`;
     }
-    if (storage.getItem(STORED) === stored) storage.removeItem(STORED);
+    if (storage.getItem(STORAGE_KEY) === stored) storage.removeItem(STORAGE_KEY);
   }
   throw new LoggedOut(problem);
 }
 
+/** Returns what the daemon grants for the credential, or null if the daemon refuses it. */
 async function ask(path, credential) {
   const headers = { Authorization: `Bearer ${credential}` };
-  const response = await fetch(path, { headers, signal: AbortSignal.timeout(PATIENCE) });
+  const response = await fetch(path, { headers, signal: AbortSignal.timeout(TIMEOUT) });
   // Any other refusal, as a proxy's, says nothing of the key, which must not be thrown away for it.
   if (response.status === 403 && (await response.text()).includes("hydra web")) return null;
   if (response.status === 507) throw new LoggedOut(await response.text());

@@ -1,14 +1,14 @@
 // Starts the page: the address, the keys, the connection, and drawing.
 
-import { shownBoard } from "./board/editing.js";
+import { saving, shownBoard } from "./board/editing.js";
 import { stayConnected } from "./connection.js";
 import { render } from "./dom.js";
-import { onEvent, onOpen, refresh } from "./feed.js";
-import { submitted, tellOfInterruptions } from "./forms/dialog.js";
+import { onEvent, refresh, startFeed } from "./feed.js";
+import { submitted, warnOfInterruptions } from "./forms/dialog.js";
 import { onKey } from "./keys.js";
 import { takeLink } from "./login.js";
 import { needs } from "./needs.js";
-import { hasUnsent } from "./outbox.js";
+import { hasUnsent, sendUnsent } from "./outbox.js";
 import { followAddress } from "./routes.js";
 import { changed, onChange, state } from "./state.js";
 import { frame } from "./views/frame.js";
@@ -17,9 +17,18 @@ import { forgetMarkdown } from "./views/markdown.js";
 function draw() {
   const focused = document.activeElement;
   render(document.querySelector("#page"), frame());
-  if (document.activeElement === document.body) focused.focus(); // moving a row takes the focus from it
+  if (document.activeElement === document.body) focused.focus(); // Moving a row takes the focus from it.
   const waiting = state.loaded && needs().length;
-  document.title = state.connection === "lost" ? "(offline) Hydra" : waiting ? `(${waiting}) Hydra` : "Hydra";
+  if (state.connection === "lost") document.title = "(offline) Hydra";
+  else document.title = waiting ? `(${waiting}) Hydra` : "Hydra";
+}
+
+/** Takes up, on a new connection, whatever the loss of the last one interrupted. */
+function onOpen() {
+  changed({ connection: "live" });
+  saving.problem = "";
+  startFeed();
+  sendUnsent();
 }
 
 async function connect() {
@@ -48,6 +57,6 @@ addEventListener("beforeunload", (event) => {
 // Another tab has logged in, and asked to be remembered.
 addEventListener("storage", () => (state.connection === "logged-out" ? connect() : changed()));
 document.addEventListener("visibilitychange", refresh);
-tellOfInterruptions();
+warnOfInterruptions();
 navigate();
 connect();

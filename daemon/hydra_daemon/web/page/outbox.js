@@ -1,14 +1,15 @@
-// Messages, from the box to the daemon. One leaves its box as it is sent, so that what is typed next is
-// another. It keeps its key until the daemon has answered, so that to send it again cannot deliver it twice.
+// Holds the messages that a person writes until the daemon has them. A message leaves its text box as it is
+// sent, so that what is typed next is a new one. It keeps its idempotency key until the daemon has answered,
+// so that sending it again cannot deliver it twice.
 
 import { Lost, requestOnce } from "./connection.js";
 import { refresh } from "./feed.js";
 import { keep, recall } from "./kept.js";
 import { changed, notify } from "./state.js";
 
-const KEPT = "messages.1";
+const STORAGE_KEY = "messages.1";
 
-const { drafts, unsent } = recall(KEPT, { drafts: {}, unsent: [] });
+const { drafts, unsent } = recall(STORAGE_KEY, { drafts: {}, unsent: [] });
 let sending = false;
 
 export const draftTo = (to) => drafts[to] ?? "";
@@ -21,20 +22,20 @@ export function editDraft(to, text) {
   noteChange();
 }
 
-/** `to` is the id of a session or a run. */
+/** Sends the draft for `to`, which is the id of a session or a run. */
 export function send(to) {
   unsent.push({ to, text: drafts[to], key: crypto.randomUUID() });
   editDraft(to, "");
   sendUnsent();
 }
 
-/** One that was refused goes back into the box. */
+/** Puts a message that was refused back into its text box. */
 export function takeBack(message) {
   unsent.splice(unsent.indexOf(message), 1);
   editDraft(message.to, [message.text, drafts[message.to]].filter(Boolean).join("\n"));
 }
 
-/** One at a time, to keep their order. */
+/** Sends the waiting messages, one at a time to keep their order. It stops if the connection is lost. */
 export async function sendUnsent() {
   if (sending) return;
   sending = true;
@@ -55,6 +56,6 @@ export async function sendUnsent() {
 }
 
 function noteChange() {
-  keep(KEPT, { drafts, unsent });
+  keep(STORAGE_KEY, { drafts, unsent });
   changed();
 }

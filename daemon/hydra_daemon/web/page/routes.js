@@ -1,4 +1,5 @@
-// Addresses: #/, #/list, #/board/TASK, #/session/ID/TAB/LIFE, #/run/ID, #/set-up/KEY and #/changes/NAME.
+// Reads and makes the page's addresses: #/, #/list, #/board/TASK, #/session/ID/TAB/LIFE, #/run/ID,
+// #/set-up/KEY and #/changes/NAME.
 
 import { changed, state } from "./state.js";
 
@@ -14,7 +15,7 @@ export function currentRoute() {
 }
 
 function decoded(text) {
-  return new URLSearchParams(`id=${text}`).get("id"); // which, unlike decodeURIComponent, never throws
+  return new URLSearchParams(`id=${text}`).get("id"); // Unlike decodeURIComponent, this never throws.
 }
 
 export function followAddress() {
@@ -24,7 +25,7 @@ export function followAddress() {
   changed({ route, detail: {} });
 }
 
-/** At once, where `hashchange` would come a moment later. */
+/** Goes to the address at once, without waiting for the `hashchange` event. */
 export function go(address) {
   location.hash = address;
   followAddress();

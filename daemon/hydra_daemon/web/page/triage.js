@@ -1,19 +1,23 @@
-// How a session stands, in a word, and who comes first.
+// Sums up a session or a run in one word, sorts sessions by how much they need a person, and filters them.
 
 const MOST_URGENT_FIRST = ["needs_input", "blocked", "failed", "stalled", "unreachable"];
 
-export function standing(session) {
+/** Returns the session's state or its activity, whichever says more. */
+export function sessionStatus(session) {
   if (session.endedAt || ["restarting", "stopping"].includes(session.state)) return session.state;
   if (MOST_URGENT_FIRST.includes(session.activity)) return session.activity;
   return session.state === "running" && session.activity !== "unknown" ? session.activity : session.state;
 }
 
-/** Within a group the order holds still, so that nothing moves from under the pointer without cause. */
+/**
+ * Divides sessions into those that need a person, the active and the ended. Within a group the order holds
+ * still, so that nothing moves from under the pointer without cause.
+ */
 export function triage(sessions) {
-  const urgency = (session) => MOST_URGENT_FIRST.indexOf(standing(session));
+  const urgency = (session) => MOST_URGENT_FIRST.indexOf(sessionStatus(session));
   const calm = sessions.filter((session) => urgency(session) < 0);
   return {
-    needy: sessions.filter((session) => urgency(session) >= 0).sort((a, b) => urgency(a) - urgency(b)),
+    urgent: sessions.filter((session) => urgency(session) >= 0).sort((a, b) => urgency(a) - urgency(b)),
     active: calm.filter((session) => !session.endedAt),
     ended: calm.filter((session) => session.endedAt).sort((a, b) => b.endedAt.localeCompare(a.endedAt)),
   };
@@ -33,11 +37,11 @@ export function matching(sessions, filter) {
     "task",
   ];
   return sessions.filter((session) =>
-    mentions([standing(session), ...known.map((each) => session[each])], filter),
+    mentions([sessionStatus(session), ...known.map((each) => session[each])], filter),
   );
 }
 
-/** Every word of the filter, somewhere. */
+/** Returns whether every word of the filter is somewhere in `words`. */
 export function mentions(words, filter) {
   const plain = (text) => text.toLowerCase().replaceAll("_", " ");
   const text = plain(words.join(" "));
@@ -46,23 +50,25 @@ export function mentions(words, filter) {
     .every((word) => text.includes(word));
 }
 
-/** Of a run's live sessions, the one that says most about it. */
-export function foremost(sessions = []) {
-  const { needy, active } = triage(sessions.filter((session) => !session.endedAt));
-  return needy[0] ?? active.find((session) => session.activity === "working") ?? active[0];
+/** Returns the live session that says most about a run: one that needs a person, or else one that works. */
+export function mostRelevant(sessions = []) {
+  const { urgent, active } = triage(sessions.filter((session) => !session.endedAt));
+  return urgent[0] ?? active.find((session) => session.activity === "working") ?? active[0];
 }
 
-/** Of a run in brief, or in full. */
-export function runStanding(run) {
-  if (run.landed && !run.task) return "landed"; // a task's is then only on its plan's branch
+/** Returns one word for how a run stands. The run may be in brief or in full. */
+export function runStatus(run) {
+  if (run.landed && !run.task) return "landed"; // A task's run lands only on its plan's branch.
   if (run.refused || run.refusal) return "not_landed";
-  return run.outcome ?? (run.phase === "setting_up" ? run.phase : run.waitingOn ? "waiting" : "running");
+  if (run.outcome) return run.outcome;
+  if (run.phase === "setting_up") return run.phase;
+  return run.waitingOn ? "waiting" : "running";
 }
 
-/** Those whose screens the overview shows. Each costs a call to tmux. */
+/** Returns the sessions whose screens the overview shows. They are few, since each costs a call to tmux. */
 export function onOverview(sessions, filter) {
-  const { needy, active } = triage(matching(sessions, filter));
-  return [...needy, ...active].slice(0, 24);
+  const { urgent, active } = triage(matching(sessions, filter));
+  return [...urgent, ...active].slice(0, 24);
 }
 
 export function isSupervised(session) {

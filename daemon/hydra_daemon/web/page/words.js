@@ -27,7 +27,7 @@ export function clock(stamp) {
   return moment.toLocaleString([], { year, ...day, hour: "2-digit", minute: "2-digit" });
 }
 
-/** Of whatever has a `costUsd`. Where only the tokens are known, those. */
+/** Returns the cost of a session, a run or a task in dollars, or in tokens where only those are known. */
 export function cost({ costUsd, tokens, partial = [] }) {
   const least = (figure) => (partial.includes(figure) ? "at least " : "");
   if (!costUsd) return tokens ? least("tokens") + count(tokens, "token") : null;
@@ -38,7 +38,7 @@ export function someOf(names, most = 12) {
   return names.slice(0, most).join(", ") + (names.length > most ? `, and ${names.length - most} more` : "");
 }
 
-/** With each character that would not show, or would turn the text around, written out. */
+/** Returns the text with the code of each character that would not show, or would turn the text around. */
 export function visible(text) {
   const code = (character) => character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
   return text.replace(/[^\P{C}\t\n]/gu, (character) => `<U+${code(character)}>`);

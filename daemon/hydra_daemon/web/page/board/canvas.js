@@ -1,5 +1,5 @@
-// The board as a picture. To stay smooth with hundreds of tasks, it has only those near the view, leaves out
-// what is too small to read, and keeps what is in a person's hand on a layer above all that is still.
+// Draws the board as a graph. To stay smooth with hundreds of tasks, it draws only those near the view,
+// leaves out what is too small to read, and keeps what is being dragged on a layer above all that is still.
 
 import { h, memo } from "../dom.js";
 import { afterDrawing, state } from "../state.js";
@@ -8,10 +8,10 @@ import { NODE } from "./layout.js";
 import { takesParts } from "./linking.js";
 import { badges, looks, search } from "./marks.js";
 import { areaInView, fit, places, viewport } from "./viewport.js";
-import { arrowhead, wireInHand, wires } from "./wires.js";
+import { arrowhead, draggedWire, wires } from "./wires.js";
 
 const TOO_SMALL_TO_READ = 0.3;
-const NOBODY = new Set();
+const NO_TASKS = new Set();
 
 let hasBeenFitted = false;
 
@@ -21,9 +21,9 @@ export function canvas(tasks, chosen) {
     afterDrawing(fit);
   }
   const { x, y, scale, drawnAt } = viewport;
-  const moving = drag?.moving ?? NOBODY;
+  const moving = drag?.moving ?? NO_TASKS;
   const area = areaInView();
-  // By `zoom`, since the browser would keep a scaled layer as an image of its full size.
+  // A layer is sized by `zoom`, since the browser would keep a scaled layer as an image of its full size.
   const layer = (name, content) =>
     h(
       ".layer",
@@ -47,13 +47,14 @@ export function canvas(tasks, chosen) {
       "still",
       memo("div", "still", inputs, () => still(tasks, chosen, moving, area)),
     ),
-    drag && layer("in-hand", drag.kind ? linkInHand() : tasksInHand(tasks, chosen)),
+    drag && layer("in-hand", drag.kind ? draggedLink() : draggedTasks(tasks, chosen)),
     !tasks.size && h("p.note.hint", "Double-click anywhere to add a task."),
     drag?.refusal && h("p.refusal", { role: "alert" }, drag.refusal),
   );
 }
 
 function still(tasks, chosen, moving, area) {
+  /** Returns whether a task, or the link between two, is near the view and is not being dragged. */
   function isStill(id, other = id) {
     const [a, b] = [places().get(id), places().get(other)];
     const spans = (axis, least, most) =>
@@ -72,7 +73,7 @@ function still(tasks, chosen, moving, area) {
   );
 }
 
-function tasksInHand(tasks, chosen) {
+function draggedTasks(tasks, chosen) {
   const { moving, by } = drag;
   const at = new Map(places());
   for (const [id, { x, y }] of at) if (moving.has(id)) at.set(id, { x: x + by.x, y: y + by.y });
@@ -80,11 +81,11 @@ function tasksInHand(tasks, chosen) {
   return [h("svg.wires", wires(tasks, at, chosen, moves)), nodes(tasks, at, chosen, moves)];
 }
 
-function linkInHand() {
+function draggedLink() {
   const [from, target] = [drag.id, drag.target].map((id) => places().get(id));
   const aim =
     target && target !== from && h(".aim", { class: drag.refusal && "refused", style: boxAt(target) });
-  return [from && h("svg.wires", wireInHand(from, drag)), aim];
+  return [from && h("svg.wires", draggedWire(from, drag)), aim];
 }
 
 function nodes(tasks, at, chosen, isWanted) {

@@ -1,8 +1,8 @@
-// Unsaved edits, and the board as it looks with them. Pure.
+// Lays unsaved edits over the saved board, and finds their conflicts. It is pure.
 //
 // The edits are a list of steps, each of which Undo takes back whole. A step is a list of changes:
-// `{task, field, base, value}`, where `base` is the saved value that the person began from. The field `exists`
-// creates or removes a task, and with null gives up one that somebody else has removed.
+// `{task, field, base, value}`, where `base` is the saved value that the person began from. The field
+// `exists` creates or removes a task, and with null gives up one that somebody else has removed.
 //
 // Nothing is ever merged into the steps: the saved board is simply replaced, and the two are laid over each
 // other again. So somebody else's change shows at once in every field that has no edit, and a field whose
@@ -25,7 +25,7 @@ const NEW_TASK = {
 /** The fields to which the daemon gives a value if a new task has none. */
 const FILLED_IN = ["name", "status", "priority", "cwd", "into"];
 
-/** The daemon's tasks by id, with their settings as fields, and naming each other by id. */
+/** Returns the daemon's tasks by id, with their settings as fields, and with ids in their links. */
 export function byId(tasks) {
   const ids = new Map(tasks.map((task) => [task.name, task.taskId]));
   const linked = (task) => ({
@@ -37,13 +37,14 @@ export function byId(tasks) {
   );
 }
 
+/** Returns whether two values of the field mean the same to the daemon. */
 export function same(field, one, other) {
   const plain = (value) =>
     JSON.stringify(field === "after" ? (value ?? []).toSorted() : parsed(field, value));
   return plain(one) === plain(other);
 }
 
-/** For each task, the last change of each field. */
+/** Returns the last change of each field, by task. */
 function latest(steps) {
   const byTask = Map.groupBy(steps.flat(), (change) => change.task);
   return new Map(
@@ -52,8 +53,10 @@ function latest(steps) {
 }
 
 /**
- * `tasks`, each with its pending `edits` and its `conflicts` by field; and how many changes are `unsaved`.
- * `seen` has each edited task as it was, for when somebody else removes it.
+ * Returns the board as it looks with the edits: the `tasks`, each with its pending `edits` and its
+ * `conflicts` by field, and how many changes are `unsaved`. `seen` has each edited task as it was, for when
+ * somebody else removes it. Such a task `isGone`; one that the edits create `isNew`, and one that they
+ * remove, itself or with an ancestor, `isRemoved`.
  */
 export function overlaid(saved, steps, seen) {
   const changes = latest(steps);
@@ -69,7 +72,7 @@ export function overlaid(saved, steps, seen) {
       tasks.set(id, { ...NEW_TASK, ...seen[id], taskId: id, isGone: true });
     }
   }
-  for (const task of tasks.values()) lay(Object.values(changes.get(task.taskId) ?? {}), task, tasks);
+  for (const task of tasks.values()) applyChanges(Object.values(changes.get(task.taskId) ?? {}), task, tasks);
   for (const task of tasks.values())
     task.isRemoved = lineage(tasks, task.taskId).some((each) => each.exists === false);
   for (const task of tasks.values()) if (task.isRemoved && task.isNew) tasks.delete(task.taskId);
@@ -85,7 +88,7 @@ export function overlaid(saved, steps, seen) {
   return { tasks, unsaved: [...tasks.values()].reduce((sum, task) => sum + task.unsaved, 0) };
 }
 
-/** What a person takes to be removing. If it changes before the Save, they are asked again. */
+/** Returns a fingerprint of what removing the task takes. If that changes, the person is asked again. */
 export function contentsOf(saved, id) {
   return JSON.stringify(
     family(saved, id).map((task) => [task.taskId, task.title, task.description, task.run]),
@@ -96,7 +99,8 @@ function isWorthKeeping({ field, base, value }) {
   return field !== "position" && !same(field, base, value);
 }
 
-function lay(changes, task, tasks) {
+/** Applies one task's changes to it, and fills in its `edits` and its `conflicts`. */
+function applyChanges(changes, task, tasks) {
   Object.assign(task, { edits: {}, conflicts: task.isGone ? { exists: { mine: true, theirs: null } } : {} });
   for (const { field, ...change } of changes) {
     // A link to a task that has been removed is gone on both sides.
@@ -105,14 +109,14 @@ function lay(changes, task, tasks) {
     );
     const theirs = task[field];
     const differs = !same(field, value, theirs);
-    if (differs && same(field, value, base)) continue; // the edit was taken back, and theirs has come since
-    task[field] = value; // as it was typed, even if that means the same
+    if (differs && same(field, value, base)) continue; // The edit was taken back, and theirs has come since.
+    task[field] = value; // The value is shown as it was typed, even if that means the same.
     if (differs) task.edits[field] = { base, value };
     if (differs && !task.isNew && !same(field, base, theirs)) task.conflicts[field] = { mine: value, theirs };
   }
 }
 
-/** The params of `save-board`. */
+/** Returns the params of `save-board`. */
 export function asRequest(tasks) {
   const fields = (task) => Object.keys(task.edits).filter((field) => field !== "exists");
   const mine = (task) => Object.fromEntries(fields(task).map((field) => [field, parsed(field, task[field])]));
@@ -134,7 +138,7 @@ export function asRequest(tasks) {
   };
 }
 
-/** The steps that are left once the first `count` have been saved. They now begin from what those saved. */
+/** Returns the steps that are left once the first `count` are saved, now based on what those saved. */
 export function afterSaving(steps, count, saved) {
   const sent = latest(steps.slice(0, count));
   function rebased(change) {
@@ -146,7 +150,7 @@ export function afterSaving(steps, count, saved) {
   return steps.slice(count).map((step) => step.map(rebased));
 }
 
-/** Without the edits that the board has come to by itself, or they would come back with its next change. */
+/** Drops the edits whose values the saved board now has, or they would come back with its next change. */
 export function withoutFulfilled(steps, saved) {
   const changes = latest(steps);
   function isFulfilled({ task, field }) {

@@ -1,16 +1,17 @@
 // This tab's unsaved edits of the board: making them, keeping them across a reload, and saving them.
 
 import { Lost, request } from "../connection.js";
-import { LABELS, inFormWords } from "../forms/fields.js";
+import { LABELS, withFieldLabels } from "../forms/fields.js";
 import { keep, recall } from "../kept.js";
 import { addressOf, go } from "../routes.js";
 import { changed, notify, state } from "../state.js";
 import { afterSaving, asRequest, byId, contentsOf, overlaid, same, withoutFulfilled } from "./draft.js";
 
-const KEPT = "board.1";
+const STORAGE_KEY = "board.1";
 
 // `sent` is a save whose outcome is not known yet: its idempotency key, and how many steps it had.
-let draft = recall(KEPT, { steps: [], seen: {}, sent: null });
+let draft = recall(STORAGE_KEY, { steps: [], seen: {}, sent: null });
+/** The steps that Undo has taken back, for Redo. */
 let undone = [];
 let shown = {};
 
@@ -19,7 +20,7 @@ export const saving = { busy: false, problem: "" };
 export const hasEdits = () => draft.steps.length > 0;
 export const canUndo = () => hasEdits() && !saving.busy;
 
-/** See `overlaid`. It is the same object until the board or the edits change. */
+/** Returns the board with the edits, as `overlaid` gives it. It is the same object until either changes. */
 export function shownBoard() {
   const saved = state.board?.tasks;
   if (shown.saved !== saved || shown.draft !== draft) {
@@ -38,7 +39,10 @@ export function select(id) {
   go(addressOf("board", id));
 }
 
-/** One step: for each task's id, its new values by field. With `afresh` they begin from what is saved now. */
+/**
+ * Adds one step, which gives new values by task id and field. With `typing` it may merge with the last step.
+ * With `afresh` its changes begin from what is saved now, which settles their conflicts.
+ */
 export function edit(valuesByTask, { typing = false, afresh = false } = {}) {
   const { tasks, saved } = shownBoard();
   const seen = { ...draft.seen };
@@ -62,7 +66,7 @@ export function edit(valuesByTask, { typing = false, afresh = false } = {}) {
   update({ steps, seen });
 }
 
-/** What it takes to make the task again. */
+/** Returns the fields from which the task could be made again. */
 function editable(task) {
   const fields = Object.keys(LABELS).filter(
     (field) => task[field] != null && !["status", "into"].includes(field),
@@ -70,13 +74,14 @@ function editable(task) {
   return { ...task.settings, ...Object.fromEntries(fields.map((field) => [field, task[field]])) };
 }
 
-/** The page chooses the id, so that a task is the same one before and after its Save. */
+/** Adds a task and selects it. The page chooses the id, so that it is the same before and after the Save. */
 export function create(values) {
   const id = `k-${crypto.randomUUID().slice(-12)}`;
   edit({ [id]: { ...values, exists: true } });
   select(id);
 }
 
+/** Settles the conflict in one field, with this tab's value or with the saved one. */
 export function resolve(task, field, keepMine) {
   const { mine, theirs } = task.conflicts[field];
   const again = task.isGone && keepMine && editable(task);
@@ -95,7 +100,7 @@ export function redo() {
   if (undone.length) update({ steps: [...draft.steps, undone.pop()] });
 }
 
-/** A step like any other, so that Undo brings the edits back. */
+/** Discards all edits. That is a step like any other, so that Undo brings them back. */
 export function discard() {
   const { tasks, saved } = shownBoard();
   function asSaved({ taskId, isNew, edits }) {
@@ -105,17 +110,18 @@ export function discard() {
   edit(Object.fromEntries([...tasks.values()].map((task) => [task.taskId, asSaved(task)])), { afresh: true });
 }
 
+/** Saves the edits, and shows the problem if that fails. */
 export async function save() {
   try {
     await requireSaved();
   } catch (error) {
-    saving.problem = inFormWords(error.message);
+    saving.problem = withFieldLabels(error.message);
     if (state.route.view !== "board") notify(saving.problem, { problem: true });
     changed();
   }
 }
 
-/** Throws unless all that was unsaved is saved. */
+/** Saves the edits, and throws unless all of them were saved. */
 export async function requireSaved() {
   if (saving.busy) throw new Error("The board is still being saved.");
   if (!hasEdits()) return;
@@ -125,7 +131,7 @@ export async function requireSaved() {
     if (draft.sent || !state.board) await fetchBoard();
     await send();
   } finally {
-    await fetchBoard().catch(() => {}); // the next one, then
+    await fetchBoard().catch(() => {}); // If this fails, the next fetch will do.
     saving.busy = false;
     changed();
   }
@@ -157,6 +163,7 @@ async function send() {
   }
 }
 
+/** Guesses the name that the daemon gives a new task, by which its refusal names the task. */
 function likelyName({ title }) {
   return title
     .toLowerCase()
@@ -164,6 +171,7 @@ function likelyName({ title }) {
     ?.join("-");
 }
 
+/** Selects the first task that is at fault, if there is one, and throws. */
 function refuse(tasks, isAtFault, why) {
   const task = [...tasks.values()].find(isAtFault);
   if (!task) return;
@@ -171,7 +179,10 @@ function refuse(tasks, isAtFault, why) {
   throw new Error(`${why} Nothing was saved.`);
 }
 
-/** The key is asked about first, so that the board which follows has the save if the key says so. */
+/**
+ * Fetches the saved board, and drops the edits that it now has. A save of unknown outcome is asked about
+ * first, so that the board which follows has that save if its key says that it was done.
+ */
 export async function fetchBoard() {
   const key = draft.sent?.key;
   const isSaved = key && (await request("check-key", { key })).status === "completed";
@@ -182,7 +193,7 @@ export async function fetchBoard() {
     saving.problem = "";
     update({ steps: afterSaving(draft.steps, draft.sent.count, state.board.tasks), sent: null });
   }
-  // Not while a save is under way, which knows its steps by their number.
+  // No step is dropped while a save is under way, since the save knows its steps by their number.
   if (hasEdits() && !draft.sent) update({ steps: withoutFulfilled(draft.steps, state.board.tasks) });
   changed();
 }
@@ -190,6 +201,6 @@ export async function fetchBoard() {
 function update(changes) {
   draft = { ...draft, ...changes };
   if (!hasEdits() && !undone.length) draft = { steps: [], seen: {}, sent: null };
-  keep(KEPT, draft);
+  keep(STORAGE_KEY, draft);
   changed();
 }

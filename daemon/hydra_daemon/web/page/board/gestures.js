@@ -13,12 +13,14 @@ const GRID = 8;
 const ARROWS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 
 /**
- * While a task is moved: its `id`, the ids that are `moving` with it, and how far, `by`.
- * While a link is drawn: `id`, `kind`, `to`, `target` and `refusal`.
+ * The drag that is under way, or null. While a task is moved, it has the task's `id`, the ids that are
+ * `moving` with it, and how far, `by`. While a link is drawn, it has `id`, `kind`, `to`, `target` and
+ * `refusal`.
  */
 export let drag = null;
 
 const pointers = new Map();
+/** Where and on what the one pointer went down. It is null during a pinch. */
 let press = null;
 
 const pointOf = (event) => ({ x: event.clientX, y: event.clientY });
@@ -44,24 +46,24 @@ export const gestures = {
     if (pointers.size > 1) return pinch(event.pointerId, before, now);
     if (!press || !(press.hasMoved ||= distance(press.start, now) >= LEAST_DRAG)) return;
     if (!press.grabs) panBy(now.x - before.x, now.y - before.y);
-    else show(press.kind ? drawn(now) : moved(now));
+    else show(press.kind ? linkDrag(now) : taskDrag(now));
   },
 
   onpointerup(event) {
     pointers.delete(event.pointerId);
     if (press && !press.hasMoved) select(press.id);
     else if (drag && taskOf(drag.id)) (drag.kind ? finishLink : finishMove)(drag, event);
-    callOff();
+    endGesture();
   },
 
   onpointercancel(event) {
     pointers.delete(event.pointerId);
-    callOff();
+    endGesture();
   },
 
   ondblclick(event) {
     const { x, y } = onBoard(pointOf(event));
-    if (!idAt(under(event)))
+    if (!idAt(elementAt(event)))
       addTask({ position: snapped({ x: x - NODE.width / 2, y: y - NODE.height / 2 }) });
   },
 
@@ -74,7 +76,7 @@ export const gestures = {
   },
 
   onkeydown({ key }) {
-    if (key === "Escape") callOff();
+    if (key === "Escape") endGesture();
     else if (key === "Delete" && selectedTask()) removeTask(selectedTask());
     else if (key in ARROWS) panBy(...ARROWS[key].map((sign) => sign * 60));
   },
@@ -85,16 +87,17 @@ function show(gesture) {
   changed();
 }
 
-function callOff() {
+function endGesture() {
   press = null;
   show(null);
 }
 
-function under({ x, y }) {
+function elementAt({ x, y }) {
   return document.elementFromPoint(x, y);
 }
 
-function moved(point) {
+/** Returns the drag of a task that has been moved to the point. */
+function taskDrag(point) {
   const { id, from } = press;
   const { tasks } = shownBoard();
   // A part goes along, unless it has a position of its own.
@@ -109,17 +112,19 @@ function moved(point) {
   return { id, moving, by: difference(onBoard(point), from) };
 }
 
-function drawn(point) {
+/** Returns the drag of a link that has been drawn to the point. */
+function linkDrag(point) {
   const { id, kind } = press;
-  const target = idAt(under(point)?.closest(".node"));
+  const target = idAt(elementAt(point)?.closest(".node"));
   const judge = () =>
     target && taskOf(id) && taskOf(target) ? refusals(kind, taskOf(target))(taskOf(id)) : null;
   const refusal = target === id ? null : drag && drag.target === target ? drag.refusal : judge();
   return { id, kind, to: onBoard(point), target, refusal };
 }
 
+/** Links to the task under the pointer, or to a new task if the link was dropped on empty space. */
 function finishLink({ id, kind, to, target }, event) {
-  if (target === id || !under(event)?.closest(".canvas")) return;
+  if (target === id || !elementAt(event)?.closest(".canvas")) return;
   if (!taskOf(target)) {
     const corner = kind === "after" ? { x: to.x, y: to.y - NODE.height / 2 } : { x: to.x - 24, y: to.y };
     return addTask({ kind, from: taskOf(id), position: snapped(corner) });

@@ -14,42 +14,42 @@ import {
 } from "../forms/tasks.js";
 import { addressOf, sessionAddress } from "../routes.js";
 import { state } from "../state.js";
-import { foremost, standing } from "../triage.js";
+import { mostRelevant, sessionStatus } from "../triage.js";
 import { markdown } from "../views/markdown.js";
-import { action, badge, daemonsWords, excerpt, facts } from "../views/parts.js";
+import { action, badge, excerpt, facts, reasonView } from "../views/parts.js";
 import { questions } from "../views/questions.js";
 import { clock, cost, someOf } from "../words.js";
 import { edit, shownBoard } from "./editing.js";
 import { addTask, takesParts } from "./linking.js";
 import { family } from "./links.js";
-import { choose, taskFields } from "./properties.js";
+import { conflictView, taskFields } from "./properties.js";
 
 export function inspector(task, choices) {
   const { tasks } = shownBoard();
-  const kin = family(tasks, task.taskId);
+  const members = family(tasks, task.taskId);
   const sessions = state.sessions.filter((session) => task.run && session.run === task.run);
   return h(
     "aside.inspector",
     { key: task.taskId, "aria-label": "Inspector" },
     h("a.back", { href: "#/board" }, "‹ All tasks"),
-    questions((question) => kin.some((each) => each.name === question.task)),
+    questions((question) => members.some((each) => each.name === question.task)),
     task.isGone &&
-      choose(
+      conflictView(
         task,
         "exists",
         "Somebody else has removed this task. Keeping yours makes it again, as a draft.",
       ),
     task.isRemoved &&
       task.conflicts.exists &&
-      choose(
+      conflictView(
         task,
         "exists",
         "Since you removed it, somebody has changed it or its parts. Keeping yours removes them as they are now.",
       ),
-    !task.isNew && !task.isGone && present(task, sessions),
-    h(".buttons", task.isRemoved ? whileRemoved(task) : !task.isGone && actions(task, kin, sessions)),
+    !task.isNew && !task.isGone && statusHeader(task, sessions),
+    h(".buttons", task.isRemoved ? whileRemoved(task) : !task.isGone && actions(task, members, sessions)),
     taskFields(task, tasks, choices),
-    !task.isRemoved && h(".buttons", edits(task)),
+    !task.isRemoved && h(".buttons", editButtons(task)),
     task.summary && h("section", h("h3", "Summary"), markdown(task.summary)),
     excerpt("Refused, since nobody was there to ask", task.denials.join("\n")),
     task.notes.map((note) =>
@@ -58,15 +58,15 @@ export function inspector(task, choices) {
   );
 }
 
-function present(task, sessions) {
+function statusHeader(task, sessions) {
   const { status } = state.board.tasks.get(task.taskId);
   const agent = (session) =>
-    h("a", { href: sessionAddress(session) }, h("span.folder", session.role), badge(standing(session)));
+    h("a", { href: sessionAddress(session) }, h("span.folder", session.role), badge(sessionStatus(session)));
   return h(
     "header.standing",
     h(".title", h("h2.name", task.name), badge(status)),
-    task.reason && daemonsWords(task.reason),
-    task.refusal && [h("h3.problem", "Its landing was refused"), daemonsWords(task.refusal)],
+    task.reason && reasonView(task.reason),
+    task.refusal && [h("h3.problem", "Its landing was refused"), reasonView(task.refusal)],
     facts(
       cost(task),
       Object.entries(task.counts ?? {})
@@ -80,10 +80,12 @@ function present(task, sessions) {
   );
 }
 
-function actions(task, kin, sessions) {
-  const leaves = kin.filter((each) => !each.counts).map((each) => state.board.tasks.get(each.taskId) ?? each);
+function actions(task, members, sessions) {
+  const leaves = members
+    .filter((each) => !each.counts)
+    .map((each) => state.board.tasks.get(each.taskId) ?? each);
   const any = (...statuses) => leaves.some((each) => statuses.includes(each.status));
-  const session = foremost(sessions);
+  const session = mostRelevant(sessions);
   const [hasWork, isUnderWay] = [leaves.some((each) => each.run), any("queued", "running", "landing")];
   const canRestart = (hasWork && any("running", "stuck")) || (task.run && any("draft"));
   const start = shownBoard().unsaved ? "Save and start" : "Start";
@@ -100,7 +102,7 @@ function actions(task, kin, sessions) {
   ];
 }
 
-function edits(task) {
+function editButtons(task) {
   const button = (text, onclick) => h("button", { key: text, onclick }, text);
   return [
     button("Add a task after it", () => addTask({ kind: "after", from: task })),

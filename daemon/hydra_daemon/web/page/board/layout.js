@@ -1,4 +1,4 @@
-// Where each task stands. Pure.
+// Works out where each task stands on the board. It is pure.
 //
 // A task's parts stand below it, indented. Among siblings, what comes later stands further right, and groups
 // that have no link between them are packed in rows. All rows line up, so links can run between them.
@@ -11,10 +11,11 @@ export const CELL = { width: NODE.width + 56, height: NODE.height + 32 };
 const INDENT = 48;
 const WIDTH_TO_HEIGHT = 2;
 
-/** A Map from each id to `{x, y}`. A task with a position of its own takes its parts along. */
+/** Returns a Map from each id to `{x, y}`. A task with a position of its own takes its parts along. */
 export function layOut(tasks) {
   const [children, before, offsets] = [childrenOf(tasks), amongSiblings(tasks), new Map()];
 
+  /** Returns the size of a task with all its parts, and notes each part's offset from it. */
   function measure(id) {
     if (!children.has(id)) return CELL;
     const ids = children.get(id).map((task) => task.taskId);
@@ -39,7 +40,7 @@ export function layOut(tasks) {
   return places;
 }
 
-/** For each task, the siblings that it or one of its parts comes after. */
+/** Returns, for each task, the siblings that it or one of its parts comes after. */
 function amongSiblings(tasks) {
   const before = new Map([...tasks.keys()].map((id) => [id, new Set()]));
   for (const task of tasks.values()) {
@@ -52,6 +53,7 @@ function amongSiblings(tasks) {
   return before;
 }
 
+/** Divides siblings into the groups that links connect. */
 function linkedGroups(ids, before) {
   const siblings = new Set(ids);
   const links = ids.flatMap((id) =>
@@ -63,7 +65,10 @@ function linkedGroups(ids, before) {
   return [...Map.groupBy(ids, (id) => groupOf.get(id)).values()];
 }
 
-/** Each one column beyond all that it comes after, and as nearly level with the first of those as there is room. */
+/**
+ * Places each task of a group one column beyond all that it comes after, and as nearly level with the first
+ * of those as there is room for.
+ */
 function inColumns(ids, before, measure) {
   const [boxes, unseen, columns] = [new Map(), new Set(ids), []];
   function add(id) {
@@ -84,6 +89,7 @@ function inColumns(ids, before, measure) {
   return { boxes: placed, width, height: Math.max(...columns.map((column) => column.height)) };
 }
 
+/** Packs the groups into rows, so that the whole is about twice as wide as it is high. */
 function inRows(groups) {
   const area = groups.reduce((sum, group) => sum + group.width * group.height, 0);
   const room = Math.max(Math.sqrt(area * WIDTH_TO_HEIGHT), ...groups.map((group) => group.width));
@@ -98,7 +104,7 @@ function inRows(groups) {
   return all;
 }
 
-/** Further down, if a person has put a task there, or one that had to give way to such a task has come there. */
+/** Returns the point, moved down until it is free of pinned tasks and of tasks that gave way to them. */
 function clearOf(pinned, places, { x, y }) {
   const covers = (other) => Math.abs(other.x - x) < NODE.width + 8 && Math.abs(other.y - y) < NODE.height + 8;
   while (pinned.length && (pinned.some(covers) || [...places.values()].some(covers))) y += CELL.height;

@@ -1,34 +1,35 @@
-// How tasks are related, and which links would close a cycle. Pure. `tasks` is a Map by id.
+// Says how tasks are related, and which links would close a cycle. It is pure, and `tasks` is a Map by id.
 //
 // As in tasks/graph.py, each task has a beginning and an end, and every link puts one such moment before
-// another. Unsaved links and somebody else's may form a cycle together, so nothing here relies on there being none.
+// another. Unsaved links and somebody else's may form a cycle together, so nothing here relies on there being
+// none.
 
-/** The task, its parent, and so on to the top. */
+/** Returns the task, its parent, and so on to the top. */
 export function lineage(tasks, id) {
   const found = new Set();
   for (let task = tasks.get(id); task && !found.has(task); task = tasks.get(task.parent)) found.add(task);
   return [...found];
 }
 
-/** The task and all beneath it. */
+/** Returns the task and all its descendants. */
 export function family(tasks, id) {
   return [...tasks.values()].filter((task) => lineage(tasks, task.taskId).includes(tasks.get(id)));
 }
 
-/** By each parent's id, and by null for the top. */
+/** Groups the tasks by their parent's id. Those at the top, or in a cycle of parents, are under null. */
 export function childrenOf(tasks) {
   return Map.groupBy(tasks.values(), (task) =>
     lineage(tasks, task.taskId).at(-1).parent ? null : task.parent,
   );
 }
 
-/** A test of whether the task `id` may come after another. */
+/** Returns a test of whether the task `id` may come after another. */
 export function mayFollow(tasks, id) {
   const later = reach(successors(order(tasks)), beginning(id));
   return (other) => !later.has(end(other));
 }
 
-/** A test of whether it may become a part of another. */
+/** Returns a test of whether the task `id` may become a part of another. */
 export function mayJoin(tasks, id) {
   const pairs = order(new Map(tasks).set(id, { ...tasks.get(id), parent: null }));
   const later = reach(successors(pairs), beginning(id));
@@ -39,7 +40,7 @@ export function mayJoin(tasks, id) {
 const beginning = (id) => `${id}<`;
 const end = (id) => `${id}>`;
 
-/** Pairs of moments, the earlier first. */
+/** Returns the pairs of moments that the links put in order, each with the earlier first. */
 function order(tasks) {
   return [...tasks.values()]
     .filter((task) => !task.isRemoved)
@@ -58,7 +59,7 @@ function order(tasks) {
 export const successors = (pairs) => Map.groupBy(pairs, ([from]) => from);
 export const reversed = (pairs) => pairs.map((pair) => pair.toReversed());
 
-/** All that `successors` lead to from `start`, itself included. */
+/** Returns all that can be reached from `start`, itself included. `next` is a result of `successors`. */
 export function reach(next, start) {
   const found = new Set([start]);
   for (const each of found) for (const [, to] of next.get(each) ?? []) found.add(to);

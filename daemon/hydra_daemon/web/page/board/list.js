@@ -44,7 +44,7 @@ function row(id, look, depth, after, isChosen) {
   );
 }
 
-/** Enter on the chosen row goes on to its inspector, which hundreds of rows may stand before. */
+/** Moves between rows. Enter on the chosen row jumps to the inspector, past what may be hundreds of rows. */
 function onkeydown(event) {
   const { key, target } = event;
   const next = { ArrowDown: target.nextElementSibling, ArrowUp: target.previousElementSibling }[key];

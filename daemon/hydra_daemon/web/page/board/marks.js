@@ -1,8 +1,8 @@
-// How a task is shown alike on the board and in the list.
+// The title, colour and badges of a task, which are the same in the graph and in the list.
 
 import { h } from "../dom.js";
 import { state } from "../state.js";
-import { foremost, mentions, standing } from "../triage.js";
+import { mentions, mostRelevant, sessionStatus } from "../triage.js";
 import { badge } from "../views/parts.js";
 import { cost } from "../words.js";
 
@@ -14,13 +14,16 @@ export function titleOf(task) {
   return task.title.trim() || "Untitled";
 }
 
-/** A function from a task to its look: plain values, so that an unchanged one need not be drawn again. */
+/**
+ * Returns a function from a task to its look. A look has only plain values, so that a task whose look is
+ * unchanged need not be drawn again.
+ */
 export function looks() {
   const sessions = Map.groupBy(state.sessions, (session) => session.run ?? "");
   return (task) => {
-    const session = foremost(sessions.get(task.run));
+    const session = mostRelevant(sessions.get(task.run));
     // "running" would only repeat the status.
-    const live = session ? standing(session).replace(/^running$/, "alive") : whereItsWorkIs(task);
+    const live = session ? sessionStatus(session).replace(/^running$/, "alive") : landingStatus(task);
     const total = Object.values(task.counts ?? {}).reduce((sum, number) => sum + number, 0);
     return {
       title: titleOf(task),
@@ -34,9 +37,12 @@ export function looks() {
   };
 }
 
-function whereItsWorkIs({ parent, name, status, into, commit, merged, refusal }) {
+/** Returns how far a finished plan is on its way to the person's branch, or null for any other task. */
+function landingStatus({ parent, name, status, into, commit, merged, refusal }) {
   if (parent || status !== "done" || !commit) return null;
-  return merged ? "merged" : refusal ? "not_landed" : into === `hydra/${name}` ? "to_land" : null;
+  if (merged) return "merged";
+  if (refusal) return "not_landed";
+  return into === `hydra/${name}` ? "to_land" : null;
 }
 
 function colourOf({ colour }) {

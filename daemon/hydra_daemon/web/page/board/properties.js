@@ -28,9 +28,10 @@ export function taskFields(task, tasks, choices) {
     edit({ [task.taskId]: { [field]: value } }, { typing: document.activeElement.tagName !== "SELECT" });
   });
   const above = lineage(tasks, task.taskId).slice(1);
+  /** Returns what applies while the field is empty: the nearest ancestor's value, or else `usual`. */
   const otherwise = (field, usual) =>
     String(above.find((each) => each[field] != null && each[field] !== "")?.[field] ?? usual);
-  const framed = (field, control, wide) => frame(task, tasks, field, control, wide);
+  const framed = (field, control, wide) => fieldView(task, tasks, field, control, wide);
   const text = (field, usual, { wide, ...props } = {}) =>
     framed(field, form.text(field, { placeholder: otherwise(field, usual), ...props }), wide);
   const choice = (field, usual, options = []) =>
@@ -94,7 +95,8 @@ export function taskFields(task, tasks, choices) {
   );
 }
 
-function frame(task, tasks, field, control, wide) {
+/** Wraps a field's control with its mark, its conflict and its history. */
+function fieldView(task, tasks, field, control, wide) {
   const conflict = task.conflicts[field];
   const changes = (state.detail.history ?? []).filter((change) => change.field === field);
   const mark = conflict ? "conflict" : field in task.edits && !task.isNew && "unsaved";
@@ -103,7 +105,7 @@ function frame(task, tasks, field, control, wide) {
     { key: field, class: (wide || conflict) && "wide", "data-field": field, "data-mark": mark },
     control,
     conflict &&
-      choose(task, field, [
+      conflictView(task, field, [
         `${changes.at(-1)?.by ?? "Somebody"} has changed it to `,
         shown(conflict.theirs, tasks),
       ]),
@@ -111,7 +113,8 @@ function frame(task, tasks, field, control, wide) {
   );
 }
 
-export function choose(task, field, what) {
+/** Describes a conflict, with the two buttons that settle it. */
+export function conflictView(task, field, what) {
   const button = (text, keepMine) =>
     h("button", { type: "button", onclick: () => resolve(task, field, keepMine) }, text);
   return h(
@@ -142,7 +145,10 @@ function shown(value, tasks) {
   return h("q", [value ?? []].flat().map(word).join(", ") || "nothing");
 }
 
-/** The other tasks, of which those that cannot be linked say why. They are too many to draw at every key. */
+/**
+ * Describes a list of the other tasks, in which those that cannot be linked say why. It is memoised, since
+ * they are too many to draw at every key.
+ */
 function candidates(kind, task, tasks, blank, value, onchange) {
   const others = [...tasks.values()].filter((other) => other !== task);
   const basis = others

@@ -14,9 +14,9 @@ import { list } from "./list.js";
 import { search } from "./marks.js";
 import { fit, reveal, zoomBy } from "./viewport.js";
 
-const KEPT = "board-as-list.1";
+const STORAGE_KEY = "board-as-list.1";
 
-let asList = recall(KEPT, matchMedia("(width < 760px)").matches);
+let asList = recall(STORAGE_KEY, matchMedia("(width < 760px)").matches);
 let choices = null;
 let lastChosen;
 
@@ -38,7 +38,7 @@ export function boardView() {
 
 async function onChoosing() {
   afterDrawing(reveal);
-  choices = await lookUpChoices().catch(() => choices); // a profile may have been added since the last
+  choices = await lookUpChoices().catch(() => choices); // A profile may have been added meanwhile.
   changed();
 }
 
@@ -98,7 +98,7 @@ function tools(tasks) {
 
 function viewButton(text) {
   const onclick = () => {
-    keep(KEPT, (asList = text === "List"));
+    keep(STORAGE_KEY, (asList = text === "List"));
     changed();
   };
   return h("button", { onclick, "aria-pressed": String(asList === (text === "List")) }, text);

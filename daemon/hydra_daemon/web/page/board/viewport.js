@@ -1,4 +1,5 @@
-// Which part of the board is in view. A point is `{x, y}`: on the screen as a pointer gives it, or on the board.
+// Keeps which part of the board is in view. A point is `{x, y}`, either on the screen, as a pointer gives it,
+// or on the board.
 
 import { changed } from "../state.js";
 import { selectedTask, shownBoard } from "./editing.js";
@@ -8,14 +9,17 @@ const [SMALLEST, LARGEST] = [0.03, 2];
 const MARGIN = 40;
 const PAUSE_IN_ZOOMING = 200;
 
-/** While a person zooms, the picture that was drawn at `drawnAt` is stretched, which is quicker than to draw it. */
+/**
+ * The board's offset and scale. While a person zooms, the picture that was drawn at the scale `drawnAt` is
+ * stretched, which is quicker than drawing it again.
+ */
 export const viewport = { x: MARGIN, y: MARGIN, scale: 1, drawnAt: 1 };
 
-let sharpening;
+let redrawTimer;
 
 let laidOut = {};
 
-/** Most changes of the board move nothing. */
+/** Returns where each task stands. The layout is reused while it can be, since most changes move nothing. */
 export function places() {
   const { tasks } = shownBoard();
   if (laidOut.tasks !== tasks) {
@@ -27,9 +31,12 @@ export function places() {
   return laidOut.places;
 }
 
-const frame = () => document.querySelector(".canvas")?.getBoundingClientRect();
+const canvasRect = () => document.querySelector(".canvas")?.getBoundingClientRect();
 
-/** Where a task's corner must be for it to show, or nearly. It changes in steps, so most of a pan draws nothing new. */
+/**
+ * Returns the area in which a task's corner must be for it to show, or nearly. The area changes in steps, so
+ * most of a pan draws nothing new.
+ */
 export function areaInView() {
   const step = 200 / viewport.drawnAt;
   const edge = (screen, offset, round) => round((screen - offset) / viewport.scale / step) * step;
@@ -41,8 +48,9 @@ export function areaInView() {
   };
 }
 
+/** Converts a point on the screen to a point on the board. */
 export function onBoard({ x, y }) {
-  const { left, top } = frame();
+  const { left, top } = canvasRect();
   return { x: (x - left - viewport.x) / viewport.scale, y: (y - top - viewport.y) / viewport.scale };
 }
 
@@ -52,29 +60,31 @@ export function panBy(x, y) {
   changed();
 }
 
-/** What is at `centre` on the screen stays there. */
+/** Zooms so that what is at `centre` on the screen stays there. */
 export function zoomBy(factor, centre) {
-  if (!frame()) return;
-  const { left, top, width, height } = frame();
+  if (!canvasRect()) return;
+  const { left, top, width, height } = canvasRect();
   const fixed = onBoard(centre ?? { x: left + width / 2, y: top + height / 2 });
   const before = viewport.scale;
-  viewport.scale = within(SMALLEST, before * factor, LARGEST);
-  clearTimeout(sharpening);
-  if (Math.abs(Math.log2(viewport.scale / viewport.drawnAt)) > 1) sharpen();
-  else sharpening = setTimeout(sharpen, PAUSE_IN_ZOOMING);
+  viewport.scale = clamp(SMALLEST, before * factor, LARGEST);
+  clearTimeout(redrawTimer);
+  if (Math.abs(Math.log2(viewport.scale / viewport.drawnAt)) > 1) redraw();
+  else redrawTimer = setTimeout(redraw, PAUSE_IN_ZOOMING);
   panBy(fixed.x * (before - viewport.scale), fixed.y * (before - viewport.scale));
 }
 
-function sharpen() {
+/** Draws the picture again at the present scale. */
+function redraw() {
   viewport.drawnAt = viewport.scale;
   changed();
 }
 
+/** Pans and zooms so that the whole board is in view. */
 export function fit() {
-  if (!frame() || !places().size) return;
-  const { width, height } = frame();
+  if (!canvasRect() || !places().size) return;
+  const { width, height } = canvasRect();
   const [across, down] = [extent("x", NODE.width), extent("y", NODE.height)];
-  const scale = within(
+  const scale = clamp(
     SMALLEST,
     Math.min((width - 2 * MARGIN) / across.size, (height - 2 * MARGIN) / down.size),
     1,
@@ -84,7 +94,7 @@ export function fit() {
     x: width / 2 - across.middle * scale,
     y: height / 2 - down.middle * scale,
   });
-  sharpen();
+  redraw();
 }
 
 function extent(axis, length) {
@@ -96,14 +106,14 @@ function extent(axis, length) {
 /** Pans no further than it takes to show the chosen task. */
 export function reveal() {
   const place = places().get(selectedTask()?.taskId);
-  if (!frame() || !place) return;
+  if (!canvasRect() || !place) return;
   const shift = (axis, length) => {
     const start = viewport[axis] + place[axis] * viewport.scale;
-    return within(8, start, frame()[length] - NODE[length] * viewport.scale - 8) - start;
+    return clamp(8, start, canvasRect()[length] - NODE[length] * viewport.scale - 8) - start;
   };
   panBy(shift("x", "width"), shift("y", "height"));
 }
 
-function within(least, value, most) {
+function clamp(least, value, most) {
   return Math.max(least, Math.min(value, most));
 }

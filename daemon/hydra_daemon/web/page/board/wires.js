@@ -1,9 +1,12 @@
-// The links between tasks, as paths. `at` is a Map from each task's id to its place.
+// Draws the links between tasks as SVG paths. `at` is a Map from each task's id to its place.
 
 import { h, memo } from "../dom.js";
 import { NODE } from "./layout.js";
 
-/** Those for which `isWanted(id, otherId)` holds. A click on an arrow chooses the task that it points at. */
+/**
+ * Describes the links for which `isWanted(id, otherId)` holds. A click on an arrow chooses the task that it
+ * points at.
+ */
 export function wires(tasks, at, chosen, isWanted) {
   const all = [...tasks.values()];
   const arrows = all.flatMap(({ taskId, after }) =>
@@ -34,18 +37,18 @@ function arrow(earlier, id, at, chosen) {
   });
 }
 
-/** As in a tree of folders: one trunk, and one bough for each row. */
+/** Returns the path from a parent to its parts: one vertical line, with a branch for each row. */
 function tree(parent, children) {
   const foot = footOf(parent);
   const rows = Map.groupBy(children, (child) => child.y - 12);
-  const boughs = [...rows].map(([y, row]) => {
+  const branches = [...rows].map(([y, row]) => {
     const xs = row.map((child) => child.x + 24);
     return `M${Math.min(foot.x, ...xs)},${y} H${Math.max(foot.x, ...xs)} ${xs.map((x) => `M${x},${y} v12`).join(" ")}`;
   });
-  return `M${foot.x},${Math.min(foot.y, ...rows.keys())} V${Math.max(foot.y, ...rows.keys())} ${boughs.join(" ")}`;
+  return `M${foot.x},${Math.min(foot.y, ...rows.keys())} V${Math.max(foot.y, ...rows.keys())} ${branches.join(" ")}`;
 }
 
-export function wireInHand(from, { kind, to, refusal }) {
+export function draggedWire(from, { kind, to, refusal }) {
   const d =
     kind === "after"
       ? `M${point(rightOf(from))} ${curve(rightOf(from), to)}`
@@ -57,7 +60,10 @@ const rightOf = ({ x, y }) => ({ x: x + NODE.width, y: y + NODE.height / 2 });
 const footOf = ({ x, y }) => ({ x: x + 24, y: y + NODE.height });
 const point = ({ x, y }) => `${x},${y}`;
 
-/** One that passes other tasks runs between the rows, or it would seem to come from the last of them. */
+/**
+ * Returns an arrow's path. One that passes other tasks runs between the rows, or it would seem to come from
+ * the last of them.
+ */
 function route(from, to) {
   if (to.x - from.x < NODE.width + 64) return `M${point(from)} ${curve(from, to)}`;
   const y = to.y + (to.y > from.y ? -1 : 1) * (NODE.height / 2 + (to.y > from.y ? 22 : 10));

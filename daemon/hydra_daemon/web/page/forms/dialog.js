@@ -6,35 +6,46 @@ import { keep, recall } from "../kept.js";
 import { go } from "../routes.js";
 import { changed, notify } from "../state.js";
 import { withCode } from "../views/parts.js";
-import { fieldsOf, inFormWords, parsed } from "./fields.js";
+import { fieldsOf, parsed, withFieldLabels } from "./fields.js";
 
-const KEPT = "submitted.1";
+const STORAGE_KEY = "submitted.1";
 
 /** The titles of the forms that the daemon has not answered yet. */
 export const submitted = [];
 
-export function tellOfInterruptions() {
-  for (const title of recall(KEPT, [])) {
+/** Warns of each form that was still waiting for its answer when the page was last left. */
+export function warnOfInterruptions() {
+  for (const title of recall(STORAGE_KEY, [])) {
     notify(`${title} — The page was left before the answer came. Look whether it was done.`, {
       problem: true,
     });
   }
-  keep(KEPT, []);
+  keep(STORAGE_KEY, []);
 }
 
 function noteSubmitted(title, isAwaited) {
   if (isAwaited) submitted.push(title);
   else submitted.splice(submitted.indexOf(title), 1);
-  keep(KEPT, submitted);
+  keep(STORAGE_KEY, submitted);
   changed();
 }
 
 /**
- * `body` gets the makers of fields, and `submit` the values of those that are shown and filled in, with an
- * idempotency key. It may return an address to go to. Without `submit` the dialog only informs.
- * What is typed over `initial` is kept under `id`. A `grave` form is never submitted by a bare Enter.
+ * Opens a modal form. `body` describes its fields, with the result of `fieldsOf`. `submit` gets the values of
+ * the fields that are shown and filled in, and an idempotency key, and may return an address to go to.
+ * Without `submit` the dialog only informs. What is typed over `initial` is kept under `id`. A form that
+ * `needsCare` is never submitted by a bare Enter.
  */
-export function openDialog({ id, title, initial = {}, body, verb, submit, danger = false, grave = danger }) {
+export function openDialog({
+  id,
+  title,
+  initial = {},
+  body,
+  verb,
+  submit,
+  danger = false,
+  needsCare = danger,
+}) {
   if (document.querySelector("dialog")) return;
   const dialog = document.body.appendChild(document.createElement("dialog"));
   const kept = id ? recall(`form.1.${id}`, {}) : {};
@@ -57,13 +68,13 @@ export function openDialog({ id, title, initial = {}, body, verb, submit, danger
     try {
       const address = await submit(filledIn(fields), key);
       if (id && recall(`form.1.${id}`, {}).key === key) keep(`form.1.${id}`, null);
-      if (address && dialog.open) go(address); // otherwise the person has gone on to something else
+      if (address && dialog.open) go(address); // If it is closed, the person has gone on to something else.
       dialog.close();
     } catch (error) {
-      [busy, problem] = [false, inFormWords(error.message)];
+      [busy, problem] = [false, withFieldLabels(error.message)];
       if (!dialog.open) notify(`${title} — ${problem}`, { problem: true });
       draw();
-      if (dialog.open) focused.focus(); // which a disabled field has lost
+      if (dialog.open) focused.focus(); // The field lost the focus while it was disabled.
       dialog.querySelector(".problem").scrollIntoView({ block: "nearest" });
     }
     noteSubmitted(title, false);
@@ -73,7 +84,7 @@ export function openDialog({ id, title, initial = {}, body, verb, submit, danger
   function onkeydown(event) {
     if (event.key !== "Enter" || event.isComposing) return;
     const isDeliberate = event.ctrlKey || event.metaKey;
-    if (isDeliberate || (grave && event.target.matches("input, select"))) event.preventDefault();
+    if (isDeliberate || (needsCare && event.target.matches("input, select"))) event.preventDefault();
     if (isDeliberate) event.currentTarget.requestSubmit();
   }
 
@@ -106,9 +117,10 @@ export function openDialog({ id, title, initial = {}, body, verb, submit, danger
   };
   draw();
   dialog.showModal();
-  if (grave && !dialog.querySelector("textarea:focus")) dialog.querySelector(".back-out").focus();
+  if (needsCare && !dialog.querySelector("textarea:focus")) dialog.querySelector(".back-out").focus();
 }
 
+/** Returns the values of the fields that are shown and filled in. Throws if a required one is empty. */
 function filledIn({ shown, values }) {
   const given = {};
   for (const [name, { label, required }] of shown) {
@@ -119,12 +131,12 @@ function filledIn({ shown, values }) {
   return given;
 }
 
-/** For what a form must know before it opens, and for a button that has no form. */
+/** Runs `act`, and shows its error as a notice. It is for requests that are made outside a form. */
 export async function attempt(act) {
   try {
     await act();
   } catch (error) {
-    notify(inFormWords(error.message), { problem: true });
+    notify(withFieldLabels(error.message), { problem: true });
   }
   refresh();
 }

@@ -47,7 +47,7 @@ export const LABELS = {
 const NUMBERS = ["maxCost", "maxTokens", "priority", "rounds"];
 const PROSE = ["description", "hint", "message", "prompt", "topic"];
 
-/** What was typed, as the daemon takes it. Null for nothing; a number that is none stays text. */
+/** Returns what was typed as the daemon takes it: null for nothing, and an invalid number still as text. */
 export function parsed(name, value) {
   if (typeof value !== "string") return value ?? null;
   const text = value.trim();
@@ -58,8 +58,10 @@ export function parsed(name, value) {
     : text;
 }
 
-/** The daemon's message, with fields where it names flags or params. What it quotes is left alone. */
-export function inFormWords(message) {
+/**
+ * Returns the daemon's message with fields' labels in place of flags and params, except in what it quotes.
+ */
+export function withFieldLabels(message) {
   const [first, ...output] = message.split("\n");
   const reworded = first
     .replace(
@@ -73,8 +75,10 @@ export function inFormWords(message) {
   return [reworded, ...output].join("\n");
 }
 
-/** For a reason, which may quote an agent's command with flags of its own. */
-export function inReasonWords(reason) {
+/**
+ * Does the same for a reason, but in fewer places, since that may quote an agent's command with its flags.
+ */
+export function reasonWithFieldLabels(reason) {
   return reason.replace(/(?<=^|Check |Check --[a-z-]+ and )--([a-z-]+)/g, quoted);
 }
 
@@ -87,6 +91,7 @@ function quoted(found, name) {
   return name && labelOf(name) ? `“${labelOf(name)}”` : found;
 }
 
+/** Rewords the daemon's complaint about a type or a range. */
 function inWords(problem) {
   const types = problem
     .replace(/, got .*/, "")
@@ -99,7 +104,10 @@ function inWords(problem) {
     .replace(">", "above");
 }
 
-/** Makes fields that show `values` and tell `onChange`, and notes in `shown` which it has made. */
+/**
+ * Returns functions that describe fields. Each field shows its value from `values`, calls `onChange`, and is
+ * noted in `shown`.
+ */
 export function fieldsOf(values, onChange) {
   const shown = new Map();
 
@@ -133,7 +141,7 @@ export function fieldsOf(values, onChange) {
           { key: list, id: list },
           suggestions.map((value) => h("option", { value })),
         );
-      const tag = /\S\s*\n/.test(values[name]) ? "textarea" : "input"; // which would join the lines
+      const tag = /\S\s*\n/.test(values[name]) ? "textarea" : "input"; // An input would join the lines.
       return [control(tag, name, { ...plain, list, ...props }), options];
     },
     area: (name, props) => control("textarea", name, { wide: true, rows: 3, ...props }),

@@ -1,4 +1,5 @@
-// Landing and removing: the same for a session, a run, a task and a worktree. `id` names one to the daemon.
+// The forms for landing and removing, which are the same for a session, a run, a task and a worktree. `id`
+// names it to the daemon.
 
 import { request } from "../connection.js";
 import { h } from "../dom.js";
@@ -7,7 +8,10 @@ import { someOf } from "../words.js";
 import { attempt, openDialog } from "./dialog.js";
 import { note } from "./fields.js";
 
-/** `unfinished` says why it takes force, if it does. */
+/**
+ * Opens the form for landing. `unfinished` says why that takes force, if it does, and `then` is the address
+ * to go to afterwards.
+ */
 export const land = ({ id, name, check, unfinished, then }) =>
   attempt(async () => {
     const { into, stat } = await request("diff", { name: id, stat: true });
@@ -38,7 +42,7 @@ export const land = ({ id, name, check, unfinished, then }) =>
       body,
       verb: "Land",
       submit,
-      grave: true,
+      needsCare: true,
     });
   });
 
@@ -48,7 +52,7 @@ export const remove = ({ id, name, what }) =>
     const holdsWork = preview.worktrees.some((each) => each.kept && !each.inUse);
     const body = (form) => [
       what && note(what),
-      whatGoes(preview, form.values.force),
+      removalPreview(preview, form.values.force),
       holdsWork && form.tick("force", "Discard that work, which exists nowhere else"),
     ];
     async function submit({ force }) {
@@ -60,8 +64,9 @@ export const remove = ({ id, name, what }) =>
     openDialog({ title: `Remove ${name}?`, body, verb: "Remove", danger: true, submit });
   });
 
-export function whatGoes({ sessions, worktrees }, force = false) {
-  const fate = ({ path, branch, kept, inUse, ignored }) => {
+/** Describes what a removal would delete and what it would keep, from the result of `preview-rm`. */
+export function removalPreview({ sessions, worktrees }, force = false) {
+  const worktreeView = ({ path, branch, kept, inUse, ignored }) => {
     const which = ["The worktree ", h("code", path), " and its branch ", h("code", branch)];
     if (kept && (inUse || !force)) return h("p.wide", which, ` are kept: ${kept}.`);
     const ignoredFiles = ignored.length > 0 && [
@@ -79,7 +84,7 @@ export function whatGoes({ sessions, worktrees }, force = false) {
   };
   return [
     sessions.length > 0 && h("p.wide", `Forgotten, with all messages: ${someOf(sessions)}.`),
-    worktrees.map(fate),
+    worktrees.map(worktreeView),
   ];
 }
 

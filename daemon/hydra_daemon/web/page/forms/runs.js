@@ -79,7 +79,7 @@ export function continueRun({ runId, name }) {
       note("It goes on with its conversations, branch and findings. A budget includes what it has spent."),
     ],
     verb: "Continue",
-    grave: true,
+    needsCare: true,
     submit: async (values) => void (await request("continue-run", { ...values, runId })),
   });
 }

@@ -18,7 +18,9 @@ import {
 
 const LISTS = ["allowedTools", "disallowedTools"];
 
-/** With a set-up that has failed, the form begins as that was, and replaces it. */
+/**
+ * Opens the form for a new session. Given a set-up that failed, it begins with its values and replaces it.
+ */
 export const spawn = (failed) =>
   attempt(async () => {
     const choices = await lookUpChoices();
@@ -67,7 +69,7 @@ export const respawn = ({ sessionId }) =>
       agent !== "command" && [
         conversation(form),
         form.area("prompt"),
-        note(fateOfPrompt(form.values, session)),
+        note(promptNote(form.values, session)),
       ],
       directory(form),
       agent !== "command" && form.choice("agent", choices.agent),
@@ -75,6 +77,7 @@ export const respawn = ({ sessionId }) =>
       agent !== "command" && [agentSettings(form, choices), budget(form)],
     ];
     async function submit(values) {
+      // The form is described once more as it began, to learn which fields it had.
       const form = fieldsOf(initial);
       body(form);
       const changes = [...form.shown.keys()].filter(
@@ -90,19 +93,19 @@ export const respawn = ({ sessionId }) =>
       toast(`Respawned ${session.name}.`);
     }
     const title = `Respawn ${session.name}`;
-    openDialog({ id: `respawn${sessionId}`, title, initial, body, verb: "Respawn", submit, grave: true });
+    openDialog({ id: `respawn${sessionId}`, title, initial, body, verb: "Respawn", submit, needsCare: true });
   });
 
 function asText(name, value) {
   return [parsed(name, value) ?? ""].flat().join(", ");
 }
 
-/** Null for a setting that `unset` takes away. */
+/** Returns the value that an emptied field is sent as. Null means that `unset` takes the setting away. */
 function cleared(name) {
   return name === "prompt" ? "" : LISTS.includes(name) ? [] : null;
 }
 
-function fateOfPrompt({ fresh, prompt }, { prompt: earlier, promptOnResume }) {
+function promptNote({ fresh, prompt }, { prompt: earlier, promptOnResume }) {
   if (!prompt?.trim()) return "It is given no prompt.";
   if (fresh) return "The new conversation begins with this prompt. Clear it to begin with none.";
   if (promptOnResume === "always")

@@ -4,7 +4,7 @@ import { request } from "../connection.js";
 import { openSession, state } from "../state.js";
 import { LABELS } from "./fields.js";
 
-/** The `choices` of the daemon, with its `protocols`, and the params that each agent has `ignored`. */
+/** Fetches the daemon's `choices`, with its `protocols` and the params that each agent has `ignored`. */
 export async function lookUpChoices() {
   const [choices, ignored, protocols] = await Promise.all(
     ["choices", "ignored", "protocols"].map((each) => request(each)),
@@ -12,6 +12,7 @@ export async function lookUpChoices() {
   return { ...choices, ignored, protocols };
 }
 
+/** Throws if a value is given for a setting that all the agents ignore. */
 export function refuseIgnored(values, agents, { ignored }) {
   const name = Object.keys(values).find(
     (each) => values[each] && agents.every((agent) => ignored[agent]?.includes(each)),
@@ -65,7 +66,9 @@ export function worktree(form) {
   ];
 }
 
-/** The latest first. */
+/**
+ * Returns the directories of sessions and tasks, to suggest. The open session's or the latest comes first.
+ */
 export function knownDirectories() {
   const sessions = state.sessions.filter((session) => !session.worktree);
   const all = [

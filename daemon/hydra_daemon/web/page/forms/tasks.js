@@ -1,4 +1,5 @@
-// What is done to a task at once, and not at the next Save. Whatever starts one saves the board first.
+// The actions on a task that take effect at once, and not at the next Save. Whatever starts a task saves the
+// board first.
 
 import { same } from "../board/draft.js";
 import { edit, requireSaved, shownBoard } from "../board/editing.js";
@@ -8,7 +9,7 @@ import { notify, state, toast } from "../state.js";
 import { count } from "../words.js";
 import { attempt, openDialog } from "./dialog.js";
 import { note } from "./fields.js";
-import { land, whatGoes } from "./results.js";
+import { land, removalPreview } from "./results.js";
 import { conversation, lookUpChoices } from "./settings.js";
 
 async function ask(command, { taskId }, params = {}) {
@@ -52,7 +53,7 @@ export function retryTask(task) {
     body,
     verb: "Retry",
     submit,
-    grave: true,
+    needsCare: true,
   });
 }
 
@@ -80,7 +81,7 @@ export const restartTask = (task) =>
       await ask("retry-task", task, { restart: true, fresh, hint });
     }
     const form = { id: `restart${task.taskId}`, initial: { ...task, fresh: false }, body, submit };
-    openDialog({ ...form, title: `Restart ${task.name}`, verb: "Restart", grave: true });
+    openDialog({ ...form, title: `Restart ${task.name}`, verb: "Restart", needsCare: true });
   });
 
 export function messageTask(task) {
@@ -95,17 +96,20 @@ export function messageTask(task) {
   openDialog({ id: `message${task.taskId}`, title: `Message ${task.name}`, body, verb: "Send", submit });
 }
 
-/** A part's work has landed once it is done. It is the whole that goes on to the person's branch. */
+/**
+ * Returns whether a person can land the task. A part's work has landed once it is done, and only the whole
+ * goes on to the person's branch.
+ */
 export function canLand({ taskId }) {
   const { tasks } = state.board;
-  const [task, kin] = [tasks.get(taskId), family(tasks, taskId)];
+  const [task, members] = [tasks.get(taskId), family(tasks, taskId)];
   if (
     !task?.into ||
     task.merged ||
-    kin.some((each) => ["queued", "running", "landing"].includes(each.status))
+    members.some((each) => ["queued", "running", "landing"].includes(each.status))
   )
     return false;
-  return task.parent ? Boolean(task.run) && task.status !== "done" : kin.some((each) => each.run);
+  return task.parent ? Boolean(task.run) && task.status !== "done" : members.some((each) => each.run);
 }
 
 export function landTask(task) {
@@ -113,7 +117,7 @@ export function landTask(task) {
   land({ id: task.taskId, name: task.name, check: task.check ?? task.inherited.check, unfinished });
 }
 
-/** Only marks it. One that has work says first what the next Save will take. */
+/** Marks the task for removal at the next Save. If it has work, a dialog first says what will be lost. */
 export const removeTask = (task) =>
   attempt(async () => {
     const mark = () => edit({ [task.taskId]: { exists: false } });
@@ -121,7 +125,7 @@ export const removeTask = (task) =>
     const preview = await request("preview-rm", { name: task.taskId });
     const body = () => [
       note("At the next Save it is forgotten, with its parts and their runs."),
-      whatGoes(preview),
+      removalPreview(preview),
     ];
     openDialog({ title: `Remove ${task.name}?`, body, verb: "Remove", danger: true, submit: mark });
   });

@@ -6,7 +6,7 @@ import { canLand, landTask } from "../forms/tasks.js";
 import { addressOf, sessionAddress } from "../routes.js";
 import { state } from "../state.js";
 import { diff } from "./diff.js";
-import { action, daemonsWords, excerpt, facts } from "./parts.js";
+import { action, excerpt, facts, reasonView } from "./parts.js";
 
 export function changesView(id) {
   const { changes, outline, problem } = state.detail;
@@ -19,13 +19,14 @@ export function changesView(id) {
       facts(where, changes && `from ${changes.base.slice(0, 10)}`),
     ),
     problem
-      ? h(".callout", daemonsWords(problem))
+      ? h(".callout", reasonView(problem))
       : changes
         ? diff(changes)
         : [h("p.note", "Loading the diff…"), excerpt("Its files", outline?.stat)],
   ];
 }
 
+/** Returns the heading's title, place, way back and buttons for the task, session or worktree `id`. */
 function subject(id) {
   const task = state.board?.tasks.get(id);
   const session = state.sessions.find((each) => each.sessionId === id);

@@ -11,7 +11,7 @@ const SIGNS = { "+": "added", "-": "removed", " ": "kept" };
 export function diff(changes) {
   const opened = (state.detail.opened ??= new Set());
   return memo("section", "diff", [changes, opened.size], () => {
-    // Not by `^`, which also matches after a carriage return inside a file.
+    // A `^` would also match after a carriage return inside a file.
     const files = changes.patch
       .split(/(?<=\n)(?=diff --git )/)
       .filter((text) => text.trim())
@@ -32,6 +32,7 @@ export function diff(changes) {
   });
 }
 
+/** Parses one file's part of a patch into its name, its numbered lines, and a remark such as "new file". */
 function parsed(text) {
   const all = text.replace(/\n$/, "").split("\n");
   const firstHunk = all.findIndex((line) => line.startsWith("@@"));
@@ -60,7 +61,7 @@ function parsed(text) {
   };
 }
 
-/** git writes an unusual name as a string of C, with its bytes in octal. */
+/** Decodes an unusual file name, which git writes as a C string with its bytes in octal. */
 function unquoted(name) {
   if (!name.startsWith('"')) return name;
   const bytes = (escapes) => Uint8Array.from(escapes.match(/\d+/g), (octal) => parseInt(octal, 8));

@@ -31,7 +31,11 @@ export function frame() {
   return [
     bar(),
     state.connection === "lost" && h("p.lost", { role: "alert" }, withCode(LOST)),
-    h(".notices", state.notices.map(notice), !document.querySelector("dialog") && submitted.map(stillAtIt)),
+    h(
+      ".notices",
+      state.notices.map(notice),
+      !document.querySelector("dialog") && submitted.map(pendingNotice),
+    ),
     state.loaded &&
       h(
         ".columns",
@@ -81,7 +85,7 @@ function bar() {
   );
 }
 
-function stillAtIt(title) {
+function pendingNotice(title) {
   return h(".notice", { key: title, role: "note" }, h("p", `${title} — It is under way.`));
 }
 
@@ -95,7 +99,7 @@ function notice(shown) {
   return h(".notice", props, h("p.prose", withCode(shown.text)), h("button.quiet", { onclick }, "Dismiss"));
 }
 
-/** A run that ends is a new element, and so opens at its result. */
+/** Describes the open view. A run that ends becomes a new element, and so opens at its result. */
 function main() {
   const { view, id } = state.route;
   const { run } = state.detail;
@@ -108,7 +112,7 @@ function content(view, id) {
   if (view === "overview" || view === "list") return overview();
   if (view === "changes") return changesView(id);
   if (view === "set-up" && state.setUps.some((each) => each.key === id)) return setUpView(id);
-  if (view === "set-up" && !state.detail.hasNoSession) return null; // about to show its session
+  if (view === "set-up" && !state.detail.hasNoSession) return null; // Its session is about to be shown.
   if (openSession()) return sessionView(openSession());
   if (view === "run" && (!problem || (run && state.runs.has(run.runId)))) return run && runView(run);
   return empty("Nothing here", "It may have been removed.");

@@ -6,7 +6,7 @@ import { changed, state } from "../state.js";
 
 const TAGS = new Set("p br hr em strong s code blockquote ul ol li table thead tbody tr th td".split(" "));
 const INLINE = new Set(["a", "code", "em", "s", "strong"]);
-const LONGEST = 200_000; // as in markup.py
+const LONGEST = 200_000; // markup.py has the same limit.
 const MOST_AT_ONCE = 1_000_000;
 
 const trees = new Map();
@@ -18,7 +18,7 @@ export function forgetMarkdown() {
   for (const known of [trees, asWritten, wanted]) known.clear();
 }
 
-/** Its words alone, for where there is room for a line or two. */
+/** Returns the text's words without their markup, for where there is room for only a line or two. */
 export function withoutMarkup(text) {
   const words = (node) =>
     typeof node === "string" ? node : [node.children.map(words), !INLINE.has(node.tag) && " "];
@@ -41,6 +41,7 @@ export function markdown(text) {
   );
 }
 
+/** Returns the parsed text, or undefined until the daemon, which is asked now, has answered. */
 function treeOf(text) {
   if (!trees.has(text) && text.length <= LONGEST) {
     wanted.add(text);
@@ -66,7 +67,7 @@ function hasMarkup(node) {
   return typeof node !== "string" && (!["p", "br"].includes(node.tag) || node.children.some(hasMarkup));
 }
 
-/** Only tags that are named here are ever made, whatever the daemon sends. */
+/** Describes a node of the tree. Only tags that are named here are ever made, whatever the daemon sends. */
 function element(node) {
   if (typeof node === "string") return node;
   const { tag, href, start } = node;
@@ -75,6 +76,7 @@ function element(node) {
     return h("a", { href, title: href, target: "_blank", rel: "noreferrer" }, children);
   if (tag === "pre") return h("pre.terminal", { tabindex: 0 }, children);
   if (tag === "table") return h(".table", { tabindex: 0 }, h("table", children));
-  if (/^h\d$/.test(tag)) return h(tag < "h3" ? "h4" : "h5", children); // below the page's own headings
+  // Its headings rank below the page's own.
+  if (/^h\d$/.test(tag)) return h(tag < "h3" ? "h4" : "h5", children);
   return h(TAGS.has(tag) ? tag : "span", { start }, children);
 }

@@ -3,9 +3,9 @@
 import { h, memo } from "../dom.js";
 import { sessionAddress } from "../routes.js";
 import { state } from "../state.js";
-import { isSupervised, matching, onOverview, standing, triage } from "../triage.js";
+import { isSupervised, matching, onOverview, sessionStatus, triage } from "../triage.js";
 import { folderName } from "../words.js";
-import { badge, empty, gist } from "./parts.js";
+import { badge, empty, statusLine } from "./parts.js";
 import { report } from "./report.js";
 import { coloured } from "./terminal.js";
 import { smallTimeline } from "./timeline.js";
@@ -27,8 +27,8 @@ function screens() {
       h("a", { href: "#/board" }, "the board"),
       ", or press New session.",
     );
-  const { needy, active } = triage(matching(state.sessions, state.filter));
-  const total = needy.length + active.length;
+  const { urgent, active } = triage(matching(state.sessions, state.filter));
+  const total = urgent.length + active.length;
   return h(
     "section.report",
     { key: "screens" },
@@ -39,14 +39,14 @@ function screens() {
     ),
     h(
       ".cards",
-      shown.map((session) => card(session, needy.includes(session))),
+      shown.map((session) => card(session, urgent.includes(session))),
     ),
   );
 }
 
-function card(session, needy) {
+function card(session, urgent) {
   const screen = state.screens.get(session.sessionId);
-  const word = standing(session);
+  const word = sessionStatus(session);
   const ending = () =>
     h(
       "pre.terminal.dark",
@@ -55,15 +55,15 @@ function card(session, needy) {
     );
   return h(
     "a.card",
-    { key: session.sessionId, href: sessionAddress(session), class: needy && "needy", "data-is": word },
+    { key: session.sessionId, href: sessionAddress(session), class: urgent && "needy", "data-is": word },
     h("header", h("span.name", session.name), h("span.folder", folderName(session.cwd)), badge(word)),
-    h("p.gist", gist(session)),
+    h("p.gist", statusLine(session)),
     memo("pre", "screen", [screen], ending),
     smallTimeline(session),
   );
 }
 
-/** Blank lines and the rules around an agent's input box would take up most of a card. */
+/** Returns the screen's last lines with words. Blank lines and an input box's rules would fill a card. */
 function lastLines(screen = []) {
   return coloured(screen.filter((line) => line.some(({ text }) => /[\p{L}\p{N}]/u.test(text))).slice(-LINES));
 }

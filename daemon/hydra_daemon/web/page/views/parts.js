@@ -1,7 +1,7 @@
 // Small pieces that several views share.
 
 import { h } from "../dom.js";
-import { inReasonWords } from "../forms/fields.js";
+import { reasonWithFieldLabels } from "../forms/fields.js";
 import { state } from "../state.js";
 import { label } from "../words.js";
 
@@ -9,12 +9,13 @@ export function badge(word) {
   return h("span.badge", { "data-is": word }, label(word));
 }
 
-/** A button that needs the daemon. */
+/** Describes a button that is disabled while the daemon is not connected. */
 export function action(text, onclick, props = {}) {
   const disabled = state.connection !== "live";
   return h("button", { key: text, type: "button", onclick: () => onclick(), disabled, ...props }, text);
 }
 
+/** Describes a line of short facts, without the empty ones. */
 export function facts(...items) {
   return h(
     "p.facts",
@@ -35,17 +36,17 @@ export function withCode(text) {
   return text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
 }
 
-/** A reason or a refusal. Its lines after the first are, as a rule, some command's output. */
-export function daemonsWords(text) {
-  const [first, ...rest] = inReasonWords(text).split("\n");
+/** Describes a reason or a refusal. Its lines after the first are, as a rule, some command's output. */
+export function reasonView(text) {
+  const [first, ...rest] = reasonWithFieldLabels(text).split("\n");
   return [
     h("p.prose", withCode(first)),
     rest.length > 0 && h("pre.terminal", { tabindex: 0 }, rest.join("\n")),
   ];
 }
 
-/** What a session is doing, or why it no longer is. */
-export function gist(session) {
+/** Returns what a session is doing, or why it no longer is. */
+export function statusLine(session) {
   if (session.endedAt || session.state === "restarting") return session.lastExit?.reason;
   if (session.state === "unreachable" && !session.activityDetail) return "it has no bridge, so messages wait";
   return session.activityDetail ?? session.description;

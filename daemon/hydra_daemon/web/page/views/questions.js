@@ -10,9 +10,10 @@ import { changed, state, toast } from "../state.js";
 import { clock, visible } from "../words.js";
 import { action, facts } from "./parts.js";
 
-const KEPT = "answers.1";
+const STORAGE_KEY = "answers.1";
 
-let typed = recall(KEPT, {});
+/** What has been chosen and typed so far, by question id. */
+let typed = recall(STORAGE_KEY, {});
 const underWay = new Set();
 
 export function questions(isWanted = () => true) {
@@ -26,7 +27,7 @@ function card(question) {
   const set = (changes) => {
     const stillOpen = state.questions.map(({ questionId }) => [questionId, typed[questionId]]);
     typed = { ...Object.fromEntries(stillOpen), [id]: { ...values, ...changes } };
-    keep(KEPT, typed);
+    keep(STORAGE_KEY, typed);
     changed();
   };
   const form = fieldsOf(values, (name, value) => set({ [name]: value }));
@@ -55,7 +56,10 @@ function card(question) {
   );
 }
 
-/** Under `key` are the numbers of the chosen options, and under `key text` what was written. */
+/**
+ * Describes one part of a question. `values` has the numbers of the chosen options under `key`, and what was
+ * written under `key` followed by " text".
+ */
 function partView(part, key, takesAnyText, values, set) {
   const [chosen, textKey] = [values[key] ?? [], `${key} text`];
   const options = optionsOf(part);
@@ -105,7 +109,9 @@ function replies(question, values) {
   const button = (text, command, params, props = {}) =>
     action(text, null, {
       // The second half of a double click may have been meant for the view before.
-      onclick: ({ detail: clicks }) => isHeld || clicks > 1 || reply(question, command, params),
+      onclick: ({ detail: clicks }) => {
+        if (!isHeld && clicks <= 1) reply(question, command, params);
+      },
       "aria-disabled": String(isHeld),
       ...props,
     });
@@ -126,7 +132,10 @@ function replies(question, values) {
   );
 }
 
-/** As on the command line, where `=` marks text that is not an option's number. */
+/**
+ * Returns the answer to one part as the command line takes it, where `=` marks text that is not an option's
+ * number. Returns null if there is no answer yet.
+ */
 function answerTo(part, key, kind, values) {
   const chosen = (values[key] ?? []).toSorted((a, b) => a - b);
   const text = [...chosen.map((index) => optionsOf(part)[index]), values[`${key} text`]?.trim()]
@@ -150,7 +159,8 @@ async function reply({ questionId, session }, command, params) {
       }
       await request(command, { questionId, ...params });
     } catch (error) {
-      underWay.delete(questionId); // after an answer it stays held, until it is no longer listed
+      // After an answer the question stays disabled, until it is no longer listed.
+      underWay.delete(questionId);
       throw error;
     }
     toast(`Answered ${session}.`);

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { refresh } from "../feed.js";
 import { fieldsOf } from "../forms/fields.js";
 import { isRemembered, remember } from "../login.js";
-import { needs, ofItem, ofSetUp, ofWorktree } from "../needs.js";
+import { needs, reportEntry, setUpEntry, worktreeEntry } from "../needs.js";
 import { changed, state } from "../state.js";
 import { cost, count } from "../words.js";
 import { withoutMarkup } from "./markdown.js";
@@ -21,10 +21,10 @@ const AT_FIRST = 6;
 
 export function report() {
   const waiting = needs();
-  const items = (section, word) => (state.report?.[section] ?? []).map((item) => ofItem(item, word));
+  const items = (section, word) => (state.report?.[section] ?? []).map((item) => reportEntry(item, word));
   const finished = (section, word) => items(section, word).map((entry) => ({ ...entry, isSummary: true }));
   const asking = new Set(state.questions.map((question) => question.sessionId));
-  const setUps = state.setUps.filter((setUp) => !setUp.failure).map(ofSetUp);
+  const setUps = state.setUps.filter((setUp) => !setUp.failure).map(setUpEntry);
   return [
     h("header.heading", h(".title", h("h1", headline(waiting))), preferences(), summary()),
     questions(),
@@ -36,11 +36,11 @@ export function report() {
     section("Under way", [...setUps, ...items("underWay", "under_way")]),
     section("Done", finished("landed", "done")),
     section("Drafts that agents left", items("drafts", "draft")),
-    section("Kept worktrees", state.keptWorktrees.map(ofWorktree)),
+    section("Kept worktrees", state.keptWorktrees.map(worktreeEntry)),
   ];
 }
 
-/** The good word takes evidence: a live connection, and the report. */
+/** Returns the headline. It says that all is well only with evidence: a live connection, and the report. */
 function headline(waiting) {
   if (waiting.length) return `${count(waiting.length, "thing needs", "things need")} you`;
   if (state.connection !== "live") return "Not connected";

@@ -8,7 +8,7 @@ import { state } from "../state.js";
 import { clock, cost } from "../words.js";
 import { diff } from "./diff.js";
 import { markdown } from "./markdown.js";
-import { action, badge, daemonsWords, excerpt, facts } from "./parts.js";
+import { action, badge, excerpt, facts, reasonView } from "./parts.js";
 
 export function result(run) {
   const { changes, problem } = state.detail;
@@ -17,13 +17,13 @@ export function result(run) {
   return h(
     "section.result",
     { "aria-label": "Result" },
-    h(".callout", h(".title", badge(run.outcome), figures(run)), run.reason && daemonsWords(run.reason)),
-    run.refusal && h(".callout", h(".title", badge("not_landed")), daemonsWords(run.refusal)),
+    h(".callout", h(".title", badge(run.outcome), figures(run)), run.reason && reasonView(run.reason)),
+    run.refusal && h(".callout", h(".title", badge("not_landed")), reasonView(run.refusal)),
     passage("Summary", run.summary),
     passage("The critic's last words", run.findings ?? run.approval),
     run.check && lastCheck(run),
     excerpt("Refused, since nobody was there to ask", denials.join("\n")),
-    run.notes.map((each) => h(".callout", daemonsWords(each))),
+    run.notes.map((each) => h(".callout", reasonView(each))),
     excerpt("Changed since its commit", run.changedSince.join("\n")),
     excerpt("Not committed", run.uncommitted.join("\n")),
     run.setAside && h("p.note", "Later changes were set aside, under ", h("code", run.setAside), "."),

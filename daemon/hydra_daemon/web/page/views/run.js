@@ -5,7 +5,7 @@ import { cancelRun } from "../forms/runs.js";
 import { stopTask } from "../forms/tasks.js";
 import { addressOf, sessionAddress } from "../routes.js";
 import { state } from "../state.js";
-import { runStanding, standing } from "../triage.js";
+import { runStatus, sessionStatus } from "../triage.js";
 import { clock, cost, count, duration, firstLine, label } from "../words.js";
 import { markdown } from "./markdown.js";
 import { action, badge, excerpt, facts, withCode } from "./parts.js";
@@ -24,7 +24,7 @@ export function runView(run) {
       ".steps",
       { role: "list", "aria-label": "Progress" },
       run.turns.map(step),
-      !run.outcome && present(run),
+      !run.outcome && currentStep(run),
     ),
     h(
       ".transcript",
@@ -52,7 +52,7 @@ function heading(run) {
     : ["Cancel run", () => cancelRun(run)];
   return h(
     "header.heading",
-    h(".title", h("h1", firstLine(run.topic)), badge(runStanding(run))),
+    h(".title", h("h1", firstLine(run.topic)), badge(runStatus(run))),
     h(".buttons", !run.outcome && action(...ending, { id: "end" })),
     facts(
       run.task ? h("a", { href: addressOf("board", run.task) }, `task ${run.task}`) : run.name,
@@ -69,12 +69,12 @@ function heading(run) {
   );
 }
 
-/** By its thread too, since a later session may have taken the name. */
+/** Describes a role's session. It is found by its thread too, since a later session may have its name. */
 function participant(run, role, name) {
   const session = state.sessions.findLast((each) => each.name === name && each.threadId === run.threadId);
   const text = [h("span.folder", role), h("span.name", name)];
   return session
-    ? h("a", { href: sessionAddress(session) }, text, badge(standing(session)))
+    ? h("a", { href: sessionAddress(session) }, text, badge(sessionStatus(session)))
     : h("span", text);
 }
 
@@ -83,7 +83,7 @@ function step({ role, verdict }) {
   return h("span", { role: "listitem", "data-is": verdict ?? "taken" }, text);
 }
 
-function present(run) {
+function currentStep(run) {
   return h("span", { role: "listitem", "data-is": "running", "aria-current": "step" }, label(run.phase));
 }
 

@@ -5,9 +5,9 @@ import { remove } from "../forms/results.js";
 import { copyAttach, respawn, stop } from "../forms/sessions.js";
 import { TABS, addressOf, go, sessionAddress } from "../routes.js";
 import { state } from "../state.js";
-import { isSupervised, standing } from "../triage.js";
+import { isSupervised, sessionStatus } from "../triage.js";
 import { cost, count, duration, label } from "../words.js";
-import { action, badge, facts, gist, withCode } from "./parts.js";
+import { action, badge, facts, statusLine, withCode } from "./parts.js";
 import { postmortem } from "./postmortem.js";
 import { questions } from "./questions.js";
 import { coloured } from "./terminal.js";
@@ -59,7 +59,7 @@ function heading(session) {
   const forget = () => remove({ id, name, what: "Messages that have not reached it are withdrawn." });
   return h(
     "header.heading",
-    h(".title", h("h1", name), badge(standing(session))),
+    h(".title", h("h1", name), badge(sessionStatus(session))),
     h(
       ".buttons",
       session.worktree && h("a.button", { href: addressOf("changes", id) }, "Diff"),
@@ -70,7 +70,7 @@ function heading(session) {
       supervised && live && action("Stop", () => stop(session), { id: "end" }),
       !live && action("Remove", forget, { id: "end" }),
     ),
-    gist(session) && h("p.gist", gist(session)),
+    statusLine(session) && h("p.gist", statusLine(session)),
     facts(
       live && session.activitySince && `${label(session.activity)} for ${duration(session.activitySince)}`,
       session.background && count(session.background, "background job"),

@@ -7,7 +7,7 @@ import { spawn } from "../forms/sessions.js";
 import { go } from "../routes.js";
 import { state } from "../state.js";
 import { duration } from "../words.js";
-import { action, badge, daemonsWords, excerpt, facts } from "./parts.js";
+import { action, badge, excerpt, facts, reasonView } from "./parts.js";
 
 export function setUpView(key) {
   const setUp = state.setUps.find((each) => each.key === key);
@@ -31,7 +31,7 @@ export function setUpView(key) {
     h(
       ".callout",
       failure
-        ? daemonsWords(failure)
+        ? reasonView(failure)
         : h("p", "Its worktree is being set up. That goes on if you leave, and then the agent starts."),
     ),
     excerpt("Setup command", params.setup),

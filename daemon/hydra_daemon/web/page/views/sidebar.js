@@ -1,7 +1,8 @@
-// Every session and run, what needs a person first. One flat list, so that a row survives a move.
+// Lists every session and run, with what needs a person first. It is one flat list, so that a row keeps its
+// element when it moves to another group.
 
 import { h } from "../dom.js";
-import { needs, ofRun, ofSession, ofSetUp, ofWorktree } from "../needs.js";
+import { needs, runEntry, sessionEntry, setUpEntry, worktreeEntry } from "../needs.js";
 import { changed, state } from "../state.js";
 import { matching, mentions, triage } from "../triage.js";
 import { clock, cost, firstLine, folderName } from "../words.js";
@@ -20,24 +21,24 @@ export function sidebar() {
   );
   const recent = runs.filter((run) => !run.outcome).length + RECENT_RUNS;
   const isRecent = (run, index) => index < recent || run.runId === state.route.id;
-  // One that a person has had open does not vanish as it ends.
+  // A session that a person has had open does not vanish as it ends.
   const wasVisited = (session) => state.visited.has(session.sessionId);
-  const needy = mentions(["needs you"], state.filter) ? waiting : waiting.filter(matches);
+  const urgent = mentions(["needs you"], state.filter) ? waiting : waiting.filter(matches);
   return h(
     "nav",
     { "aria-label": "Sessions and runs" },
     filter(),
-    group("Needs you", needy),
-    needy.length < waiting.length &&
-      h("p.note.problem", `The filter hides ${waiting.length - needy.length} of what needs you.`),
-    group("Active", others([...state.setUps.map(ofSetUp), ...active.map(ofSession)])),
-    group("Just ended", others(ended.filter(wasVisited).map(ofSession))),
-    group("Runs", others(runs.filter(isRecent).map(ofRun))),
-    group("Kept worktrees", others(state.keptWorktrees.map(ofWorktree))),
-    past(
+    group("Needs you", urgent),
+    urgent.length < waiting.length &&
+      h("p.note.problem", `The filter hides ${waiting.length - urgent.length} of what needs you.`),
+    group("Active", others([...state.setUps.map(setUpEntry), ...active.map(sessionEntry)])),
+    group("Just ended", others(ended.filter(wasVisited).map(sessionEntry))),
+    group("Runs", others(runs.filter(isRecent).map(runEntry))),
+    group("Kept worktrees", others(state.keptWorktrees.map(worktreeEntry))),
+    endedGroup(
       others([
-        ...ended.filter((each) => !wasVisited(each)).map(ofSession),
-        ...runs.filter((run, index) => !isRecent(run, index)).map(ofRun),
+        ...ended.filter((each) => !wasVisited(each)).map(sessionEntry),
+        ...runs.filter((run, index) => !isRecent(run, index)).map(runEntry),
       ]),
     ),
     !waiting.length && !active.length && !state.filter && h("p.note", "No session is running."),
@@ -71,7 +72,7 @@ function group(title, entries) {
   );
 }
 
-function past(entries) {
+function endedGroup(entries) {
   const open = state.showEnded || Boolean(state.filter);
   const toggle = { "aria-expanded": String(open), onclick: () => changed({ showEnded: !state.showEnded }) };
   return (

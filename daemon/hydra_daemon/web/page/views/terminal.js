@@ -8,15 +8,19 @@ export function coloured(lines = []) {
 
 function span({ text, colour, background, effects = [] }) {
   if (colour == null && background == null && !effects.length) return text;
-  let [ink, paper] = [paint(colour, "var(--screen-text)"), paint(background, "transparent")];
-  if (effects.includes("reverse")) [ink, paper] = [paint(background, "var(--screen)"), ink];
+  let [textColour, backColour] = [
+    cssColour(colour, "var(--screen-text)"),
+    cssColour(background, "transparent"),
+  ];
+  if (effects.includes("reverse"))
+    [textColour, backColour] = [cssColour(background, "var(--screen)"), textColour];
   return h(
     "span",
-    { class: ["span", ...effects].join(" "), style: `color: ${ink}; background: ${paper}` },
+    { class: ["span", ...effects].join(" "), style: `color: ${textColour}; background: ${backColour}` },
     text,
   );
 }
 
-function paint(colour, otherwise) {
+function cssColour(colour, otherwise) {
   return typeof colour === "number" ? `var(--ansi-${colour})` : (colour ?? otherwise);
 }

@@ -44,12 +44,15 @@ function message({ messageId, from, to, at, delivery, text, answer }, session) {
   );
 }
 
-/** A run's instructions would bury the conversation. */
+/** Shows only the first line until it is opened, since a run's instructions would bury the conversation. */
 function folded(text) {
   return h("details", h("summary", firstLine(text)), h("p.prose", text));
 }
 
-/** Without a `placeholder` nothing can be sent, and only what was written earlier is still shown. */
+/**
+ * Describes the box for a message to `to`. Without a `placeholder` nothing can be sent, and only what was
+ * written earlier is still shown.
+ */
 export function composer(to, placeholder, onSend = () => {}) {
   function submit() {
     if (!placeholder || !draftTo(to).trim() || state.connection !== "live") return;
@@ -81,15 +84,12 @@ export function composer(to, placeholder, onSend = () => {}) {
 
 function unsent(message) {
   const { key, text, refusal } = message;
-  const fate = refusal
-    ? withCode(`Not sent. ${refusal}`)
-    : state.connection === "live"
-      ? "Sending"
-      : "To be sent once the connection is back";
+  const waiting = state.connection === "live" ? "Sending" : "To be sent once the connection is back";
+  const status = refusal ? withCode(`Not sent. ${refusal}`) : waiting;
   return h(
     ".unsent",
     { key },
-    h("span", { class: refusal ? "problem" : "note" }, fate),
+    h("span", { class: refusal ? "problem" : "note" }, status),
     h("span.gist", text),
     refusal && h("button", { onclick: () => takeBack(message) }, "Edit"),
   );

@@ -48,7 +48,7 @@ function livesOf(session) {
   return (alive ? [...exits, present] : exits).slice(-MOST_LIVES);
 }
 
-/** By the logarithm of its length, so that a second's life still shows beside a day's. */
+/** Returns a life's props. Its width is logarithmic, so that a second's life still shows beside a day's. */
 function segment(life) {
   const width = Math.log2(2 + secondsBetween(life.startedAt, life.endedAt)).toFixed(1);
   return { key: life.life, "data-is": life.cause, title: describe(life), style: `flex-grow: ${width}` };
