@@ -1,13 +1,13 @@
-"""The Python client, and the outside runners of docs/api.md as they are printed."""
+"""The Python client, and the outside runners of docs/reference/api.md as they are printed."""
 
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from docs.pages import printed
 from hydra_daemon.client import Client, DaemonUnavailable, HydraError, TimedOut, UsageError
 from support.hydra import PARROT
 from support.needs import needs
@@ -25,15 +25,14 @@ def client(door, hydra, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("language", "program", "name"),
+    ("program", "name"),
     [
-        ("python", sys.executable, "pair.py"),
-        pytest.param("js", "node", "pair.mjs", marks=needs("npm", "npm")),
+        (sys.executable, "pair.py"),
+        pytest.param("node", "pair.mjs", marks=needs("npm", "npm")),
     ],
 )
-def test_outside_runner_passes_work_between_two_agents(hydra, language, program, name):
-    [code] = re.findall(rf"```{language}\n((?:#|//) {name}.*?)```", (ROOT / "docs/api.md").read_text(), re.S)
-    (hydra.work / name).write_text(code)
+def test_outside_runner_passes_work_between_two_agents(hydra, program, name):
+    (hydra.work / name).write_text(printed("reference/api.md", f"{name} TASK PROFILE"))
     (hydra.work / "node_modules").symlink_to(ROOT / ".tools/ws/node_modules")
     hydra.profiles(f"[agents.parrot]\nstart = {json.dumps(PARROT)}\nbridge = true")
     env = hydra.env | {

@@ -5,7 +5,6 @@ from typing import get_args
 import click
 import pytest
 
-from api.manual import MANUAL, brought_up_to_date
 from hydra_daemon.api import table
 from hydra_daemon.api.options import PermissionMode
 from hydra_daemon.base.connection import PATIENCE
@@ -16,10 +15,6 @@ from hydra_daemon.model import RestartPolicy
 def choices_of(command, name):
     params = group.get_command(click.Context(group), command).params
     return next(param.type.choices for param in params if param.name == name)
-
-
-def test_the_manual_is_up_to_date():
-    assert MANUAL.read_text() == brought_up_to_date(MANUAL.read_text()), "Run `make manual`."
 
 
 def test_the_command_line_offers_what_the_daemon_accepts():

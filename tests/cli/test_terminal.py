@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from pathlib import Path
 
 import click
 import pytest
@@ -45,12 +44,11 @@ def broken(hydra):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_each_command_has_an_example_and_is_in_the_manual(name):
+def test_each_command_has_an_example(name):
     context = click.Context(group)
     command = group.get_command(context, name)
     example = " ".join(command.get_help(context).partition("Example")[2].split())
     assert re.search(rf"hydra {name}(?![\w-])", example)
-    assert re.search(rf"`{name}[` ]", (Path(__file__).parents[2] / "docs/commands.md").read_text())
 
 
 def test_version(hydra):

@@ -1,13 +1,13 @@
-"""The README's night, with the real Claude Code. In each project the task `dates` breaks the code."""
+"""docs/first-night.md with the real Claude Code. In each project the task `dates` breaks the code."""
 
 import json
-import re
 import shutil
 import sys
 
 import pytest
 
-from agents.real_claude.test_tasks import README, Team
+from agents.real_claude.test_tasks import Team
+from docs.pages import printed
 from real_projects.conftest import shell
 from support.hydra import eventually
 from support.mock_model import ToolCall
@@ -33,9 +33,9 @@ def overwrite(team, task, path, text):
 
 def night(hydra, settings='check = "pytest -q"'):
     """Returns what the morning's commands print."""
-    plan, commands = re.search(r"```toml\n(.*?)```\s*```sh\n(.*?)```", README.read_text(), re.DOTALL).groups()
+    plan = printed("first-night.md", "[tasks]")
     (hydra.work / "night.toml").write_text(plan.replace('check = "pytest -q"', settings))
-    shell(commands.partition("hydra report")[0], hydra.work, hydra.env)
+    shell(printed("first-night.md", "hydra task start"), hydra.work, hydra.env)
     backlog = Backlog(hydra)
     eventually(
         lambda: backlog["night"]["status"] in ("stuck", "done"),

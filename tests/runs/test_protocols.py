@@ -1,10 +1,10 @@
 """Reading protocols, and refusing faulty ones."""
 
 import os
-from pathlib import Path
 
 import pytest
 
+from docs.pages import printed
 from hydra_daemon.errors import HydraError
 from hydra_daemon.runs.catalogue import find_protocol, list_protocols
 
@@ -101,6 +101,5 @@ def test_only_critics_are_read_only(tmp_path):
 
 
 def test_example_in_the_manual_is_sound(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "protocols.md").read_text()
-    (tmp_path / "edit.toml").write_text(manual.partition("```toml")[2].partition("```")[0])
+    (tmp_path / "edit.toml").write_text(printed("runs.md", "[phases.reading]"))
     assert list(find_protocol("edit", tmp_path).phases) == ["reading", "revising"]

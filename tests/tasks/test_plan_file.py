@@ -1,10 +1,10 @@
 """Plans, as people write and save them."""
 
 import re
-from pathlib import Path
 
 import pytest
 
+from docs.pages import printed
 from hydra_daemon.errors import HydraError
 from hydra_daemon.tasks.plan_file import read_plan
 from tasks.simulation import PERSON, Simulated
@@ -103,8 +103,7 @@ def test_a_fault_names_the_file_and_the_key(load, tmp_path, text, words):
 
 
 def test_the_plan_in_the_manual_is_sound(board, load):
-    manual = (Path(__file__).parents[2] / "docs/tasks.md").read_text()
-    load(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
+    load(printed("tasks.md", "[tasks.rows]"))
     assert board.graph.names(board["csv"].after) == ["rows"]
 
 

@@ -1,22 +1,20 @@
-"""The page behind nginx, over HTTPS, set up as docs/web.md prints it."""
+"""The page behind nginx, over HTTPS, set up as docs/page.md prints it."""
 
-import re
 import socket
 import subprocess
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
 from playwright.sync_api import expect
 
+from docs.reader import Reader
 from support.hydra import eventually, lines
 from support.needs import needs
 from web.browsing import OUTSIDE_HOST, press
 
 pytestmark = [needs("nginx", "nginx-light"), needs("openssl", "openssl")]
 
-MANUAL = Path(__file__).parents[2] / "docs/web.md"
 CONFIGURATION = """daemon off; master_process off; pid nginx.pid; events {{}}
 http {{
   access_log off; {temporary}
@@ -30,10 +28,14 @@ def outside(hydra, request):
     """The proxy's address. Proxies differ in the Host that they pass on."""
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
-    location = re.search(r"```nginx\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
-    location = location.replace("8800", str(hydra.request("web")["port"])).replace(
-        "$http_host", request.param
-    )
+    address = f"https://{OUTSIDE_HOST}:{port}"
+    with Reader(hydra, "page.md#reach-it-from-a-phone") as reader:
+        settings, location = reader.take("HYDRA_WEB_URL"), reader.take("proxy_pass")
+    # Tests run side by side, so each has ports of its own.
+    own_port = str(hydra.request("web")["port"])
+    settings = settings.replace("8800", own_port).replace("https://box.example.ts.net", address)
+    hydra.state.env_file.write_text(settings)
+    location = location.replace("8800", own_port).replace("$http_host", request.param)
     temporary = " ".join(
         f"{each}_temp_path tmp;" for each in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     )
@@ -47,13 +49,12 @@ def outside(hydra, request):
     with subprocess.Popen(["nginx", "-p", hydra.root, "-c", "nginx.conf", "-e", "stderr"]) as proxy:
         try:
             eventually(listens)
-            yield f"https://{OUTSIDE_HOST}:{port}"
+            yield address
         finally:
             proxy.kill()
 
 
 def test_a_question_is_answered_from_outside_and_the_login_outlasts_a_restart(hydra, visit, outside):
-    hydra.state.env_file.write_text(f"HYDRA_WEB_URL={outside}\n")
     session = hydra.spawn("api", agent="standin", args=["start; turn; ask_to_run ls; sit"])
     page = visit(hydra.json("web")["outsideUrl"])
     page.get_by_label("Remember this browser").check()

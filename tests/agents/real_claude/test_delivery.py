@@ -3,17 +3,15 @@
 import re
 import shlex
 import subprocess
-from pathlib import Path
 
 import pytest
 
+from docs.pages import printed
 from hydra_daemon.agents.claude.inlet import NUDGE
 from hydra_daemon.base.paths import StateDir
 from support.claude import INPUT_LINE
 from support.hydra import eventually
 from support.mock_model import Held, ToolCall
-
-MANUAL = Path(__file__).parents[3] / "docs" / "messages.md"
 
 
 def deliveries(hydra, name="agent"):
@@ -144,7 +142,7 @@ def test_killed_bridge_comes_back_under_the_same_agent(hydra, spawn, model):
 
 
 def add_bridge_as_documented(hydra):
-    [line] = set(re.findall(r"claude mcp add [^`\n]+", MANUAL.read_text()))
+    line = printed("reference/agents.md", "claude mcp add")
     subprocess.run(shlex.split(line), env=hydra.env, cwd=hydra.work, stdin=subprocess.DEVNULL, check=True)
 
 

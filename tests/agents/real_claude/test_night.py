@@ -1,33 +1,18 @@
-"""The night example of the docs, exactly as printed, and what it relies on."""
-
-import re
-import subprocess
-from pathlib import Path
+"""A run that is left alone for a night, as docs/runs.md prints it, and what that relies on."""
 
 import pytest
 
+from docs.reader import Reader, shell
 from runs.driving import Watched
 from support.hydra import eventually
 from support.mock_model import ToolCall, advance, take_turns
 from support.repository import branches, files_at, git, make_repository
 
-GUIDE = Path(__file__).parents[3] / "docs/getting-started.md"
 TEST = "from export import to_csv\n\ndef test_it():\n    assert to_csv([1, 2]) == '1,2'\n"
-
-
-def run_as_printed(hydra, block):
-    done = subprocess.run(
-        ["bash", "-ec", block], cwd=hydra.work, env=hydra.env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def test_night_example_ends_with_the_work_on_the_users_branch(hydra, home, model):
     repo, tree = make_repository(home.project), hydra.state.root / "worktrees/project-build"
-    evening, morning = re.findall(
-        r"```sh\n(.*?)```", GUIDE.read_text().partition("## A night alone")[2], re.DOTALL
-    )
     check = ToolCall("Bash", command="pytest -q")
     code = "def to_csv(row):\n    return ','.join(map(str, row))\n"
     writes = [
@@ -45,9 +30,10 @@ def test_night_example_ends_with_the_work_on_the_users_branch(hydra, home, model
         },
     )
 
-    run_as_printed(hydra, evening)
-    ended = Watched(hydra, *hydra.request("runs")).ended()
-    said = run_as_printed(hydra, morning)
+    with Reader(hydra, "runs.md#have-one-change-built", "runs.md#read-and-land-the-result") as reader:
+        reader.run("hydra run build")
+        ended = Watched(hydra, *hydra.request("runs")).ended()
+        said = reader.run("hydra land build")
 
     assert (ended["outcome"], ended["denials"]) == ("complete", [])
     assert (
@@ -57,7 +43,7 @@ def test_night_example_ends_with_the_work_on_the_users_branch(hydra, home, model
         assert fact in said
     assert files_at(repo, "main") == ["README", "export.py", "src/app.py", "test_export.py"]
     assert branches(repo) == ["main"] and git(repo, "status", "--porcelain") == ""
-    assert "1 passed" in run_as_printed(hydra, "pytest -q")
+    assert "1 passed" in shell(hydra, "pytest -q")
 
 
 @pytest.mark.parametrize("check", ["CI=1 touch x*y 2>&1 | tail -n 3", """cd . && touch "b,ü" 'd (e)' >out"""])

@@ -8,13 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from agents.real_claude.test_night import run_as_printed
+from docs.reader import Reader, shell
 from support.hydra import eventually
 from support.mock_model import Failure, Held, ToolCall, advance
 from support.repository import branches, commit, files_at, git, make_repository
 from tasks.backlog import Backlog
 
-README = Path(__file__).parents[3] / "README.md"
 CHECK = "pytest -q"
 
 
@@ -71,12 +70,9 @@ def backlog(hydra, repo):
 
 
 @pytest.mark.timeout(600)
-def test_the_readmes_night_as_printed_through_a_conflict_a_killed_agent_and_a_killed_daemon(
+def test_the_first_night_as_printed_through_a_conflict_a_killed_agent_and_a_killed_daemon(
     hydra, repo, team, backlog, model
 ):
-    plan, commands = re.search(r"```toml\n(.*?)```\s*```sh\n(.*?)```", README.read_text(), re.DOTALL).groups()
-    evening, morning = commands.split("hydra report")
-    (repo / "night.toml").write_text(plan)
     needs = {
         "rows": (),
         "dates": (),
@@ -99,20 +95,24 @@ def test_the_readmes_night_as_printed_through_a_conflict_a_killed_agent_and_a_ki
         ToolCall("mcp__hydra__create_task", title="Handle leap seconds"),
     ]
 
-    said = run_as_printed(hydra, evening)
-    assert "runs in the permission mode acceptEdits" in said and "trust" not in said
-    eventually(lambda: all(each.asked.is_set() for each in held.values()), backlog.statuses, patience=180)
-    os.kill(hydra.session("csv-builder")["pid"], signal.SIGKILL)
-    hydra.kill_daemon()
-    hydra.up()
-    for task in ("csv", "json", "flag", "manual", "night"):
-        held.get(task, Held()).release()
-        eventually(
-            lambda task=task: backlog[task]["status"] == "done",
-            lambda: hydra.cli("tasks").stdout,
-            patience=180,
-        )
-    said = run_as_printed(hydra, f"hydra report{morning}")
+    with Reader(hydra, "first-night.md") as reader:
+        reader.run("hydra doctor")
+        reader.save("night.toml", "[tasks]")
+        said = reader.run("hydra task start")
+        assert "runs in the permission mode acceptEdits" in said and "trust" not in said
+        assert re.search(r"flag +queued +csv, json", reader.run("hydra tasks"))
+        eventually(lambda: all(each.asked.is_set() for each in held.values()), backlog.statuses, patience=180)
+        os.kill(hydra.session("csv-builder")["pid"], signal.SIGKILL)
+        hydra.kill_daemon()
+        hydra.up()
+        for task in ("csv", "json", "flag", "manual", "night"):
+            held.get(task, Held()).release()
+            eventually(
+                lambda task=task: backlog[task]["status"] == "done",
+                lambda: hydra.cli("tasks").stdout,
+                patience=180,
+            )
+        said = reader.run("hydra land")
 
     for fact in (
         "Nothing needs you",
@@ -123,9 +123,7 @@ def test_the_readmes_night_as_printed_through_a_conflict_a_killed_agent_and_a_ki
         "$",
     ):
         assert fact in said
-    assert (repo / "FORMATS").read_text() == "text\ncsv\njson\n" and "7 passed" in run_as_printed(
-        hydra, CHECK
-    )
+    assert (repo / "FORMATS").read_text() == "text\ncsv\njson\n" and "7 passed" in shell(hydra, CHECK)
     assert branches(repo) == ["main"] and "report.md" not in files_at(repo, "main")
     assert Path(backlog["dates"]["workspace"], "report.md").read_text() == "Leap years."
     runs = hydra.request("runs")
