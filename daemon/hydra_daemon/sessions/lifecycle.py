@@ -385,9 +385,8 @@ def _back_off_ended(state: Lifecycle) -> Step:
 
 def _launch(state: Lifecycle, launch: Launch) -> Step:
     launches = state.launches_without_life + 1
-    return replace(state, phase=SessionPhase.LAUNCHING, launches_without_life=launches, unclear_probes=0), [
-        launch
-    ]
+    state = replace(state, phase=SessionPhase.LAUNCHING, launches_without_life=launches, unclear_probes=0)
+    return state, [launch]
 
 
 def _launched(state: Lifecycle, confirmed: bool) -> Step:
