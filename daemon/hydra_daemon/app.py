@@ -1,4 +1,8 @@
-"""The daemon: builds and connects its parts, and runs until it is told to stop."""
+"""Builds the daemon's parts, connects them, and runs them until the daemon is told to stop.
+
+`run_daemon` prepares the process, `_run` takes the lock and opens the socket and the database, and `_serve`
+is the main trio task. `_build_and_start` is the one place that knows how all of the parts fit together.
+"""
 
 import errno
 import logging
@@ -27,7 +31,7 @@ from hydra_daemon.changes.worktrees import Worktrees
 from hydra_daemon.diagnosis.exits import ExitRecorder
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import descriptors
-from hydra_daemon.host.instance import StateLock, replace_self, sole_daemon
+from hydra_daemon.host.instance import StateLock, hold_state_lock, replace_self
 from hydra_daemon.host.tmux import Tmux, find_tmux
 from hydra_daemon.host.watcher import FileWatcher
 from hydra_daemon.messages.answers import Answers
@@ -92,12 +96,15 @@ from hydra_daemon.web.rendering import RenderingOperations
 from hydra_daemon.web.serving import Page
 from hydra_shell.script import MARK_VARIABLE
 
-_CONFIRM_LOCK_EVERY = 3  # besides before each request and each act
-_TIME_TO_ANSWER = 0.05  # for the `down` that asked
+_CONFIRM_LOCK_EVERY = 3
+"""The state lock is confirmed at this interval, in seconds, as well as before each request and action."""
+_TIME_TO_ANSWER = 0.05
+"""The daemon waits this long before it stops, so that the `down` request gets its answer."""
 
 
 def run_daemon(state: StateDir) -> None:
-    if MARK_VARIABLE in os.environ:  # or it would be ended with the life of the agent that ran this
+    # A daemon that an agent started must drop that agent's mark, or it would be ended with the agent's life.
+    if MARK_VARIABLE in os.environ:
         replace_self(daemon_environment(state))
     find_tmux()
     config = LiveConfig(state)
@@ -118,14 +125,14 @@ def run_daemon(state: StateDir) -> None:
 
 def _run(state: StateDir, config: LiveConfig) -> None:
     with (
-        sole_daemon(state) as state_lock,
+        hold_state_lock(state) as state_lock,
         listening_at(state.socket) as listener,
         closing(Store(state.database)) as store,
     ):
         for file in (state.database, *state.root.glob(f"{state.database.name}-wal")):
-            state_lock.cover(file)
+            state_lock.track(file)
         _log_to(state)
-        # In force again once trio is done: a second TERM must not cut the clean-up short.
+        # This handler is in force again once trio is done: a second TERM must not cut the clean-up short.
         signal.signal(signal.SIGTERM, lambda *_: None)
         try:
             trio.run(_serve, state, config, store, listener, state_lock)
@@ -134,13 +141,15 @@ def _run(state: StateDir, config: LiveConfig) -> None:
             logging.error("The daemon failed: %s", cause, exc_info=not isinstance(cause, HydraError))
             raise cause from None
         finally:
-            state_lock.confirm()  # closing removes files by their names
+            # Closing removes files by their names, which may by now be another daemon's.
+            state_lock.confirm()
 
 
 async def _serve(
     state: StateDir, config: LiveConfig, store: Store, listener: socket.socket, state_lock: StateLock
 ) -> None:
-    rebuild_sessions(store, state.sessions)  # first, so that damage is met before anything is written
+    # This comes first, so that a damaged database is noticed before anything is written to it.
+    rebuild_sessions(store, state.sessions)
     await upgrade(store, state.sessions)
     stopping = trio.Event()
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
@@ -173,7 +182,7 @@ def _build_and_start(
     nursery: trio.Nursery,
     stopping: trio.Event,
 ) -> None:
-    """Every part is made here, and given only parts that were made before it."""
+    """Makes every part, giving each only parts that were made before it, and starts their trio tasks."""
     tmux, watcher = Tmux(state, config, state_lock), FileWatcher()
     planner = Planner(config, state.profiles, partial(environment_in, store.changes))
     panes = Panes(tmux, state, state_lock)
@@ -227,8 +236,8 @@ def _build_and_start(
     )
     runs = Runs(store, state.runs, fleet, worktrees, runner, nursery)
     lander = Lander(store, gate, config, runs.note_landed)
-    of_changes, plans = Results(worktrees, lander), PlanBranches(store.changes)
-    ended = EndedRuns(runs, fleet, worktrees, of_changes)
+    change_results, plans = Results(worktrees, lander), PlanBranches(store.changes)
+    ended = EndedRuns(runs, fleet, worktrees, change_results)
     starter = Starter(store, fleet, runs, opener, runner)
     condition_reader = ConditionReader(fleet, runs, config, state.profiles)
     board = LiveBoard(store, condition_reader)
@@ -242,7 +251,7 @@ def _build_and_start(
     tasks = TaskOperations(editor, clearer, store.repeats)
     page = Page(Logins(store, port.number), port.number, config)
     spawning = SpawningOperations(store, config, state.profiles, planner, worktrees, fleet)
-    results = ResultOperations(fleet, runs, worktrees, ended, of_changes, board, merger, tasks)
+    results = ResultOperations(fleet, runs, worktrees, ended, change_results, board, merger, tasks)
     dispatcher = Dispatcher(
         DaemonOperations(state, port.url, store.journal, fleet, runs, driver, tmux, stopping),
         spawning,
@@ -287,4 +296,4 @@ def _log_to(state: StateDir) -> None:
         handlers.append(logging.StreamHandler())
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers)
     logging.captureWarnings(True)
-    logging.raiseExceptions = False  # a full disk must not turn each line into a traceback
+    logging.raiseExceptions = False  # A full disk must not turn each line into a traceback.

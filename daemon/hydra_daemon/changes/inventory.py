@@ -1,4 +1,10 @@
-"""What was in and around a checkout before its agents came, and which new files can never be work."""
+"""Tells the agents' work from the other new files in a checkout.
+
+A checkout's `Inventory` records what Hydra copied in, what the set-up and the checks made, and the state of
+the stash and of the user's own checkout. Patterns cover what tools leave behind. A file is recognised again
+by its *stamp*, which is its size and modification time, or by a *digest* of its text. Paths are relative to
+the checkout's `root`.
+"""
 
 import hashlib
 import os
@@ -18,35 +24,39 @@ from hydra_daemon.changes.git import Difference
 from hydra_daemon.errors import HydraError
 from hydra_daemon.store.database import dump, load
 
-_DROPPINGS = re.compile(
+_TOOL_CACHES = re.compile(
     r"(^|/)(__pycache__/|\.(pytest|mypy|ruff)_cache/|\.hypothesis/|\.DS_Store$|\.coverage$)|^(src/)?[^/]+\.egg-info/"
 )
-"""Tools leave these, also where the project does not ignore them."""
-_AGENTS_FILES = [f"*/{name}" for kind in KINDS.values() for name in kind.own_files]
-_DEPENDENCIES = ("node_modules", ".venv", ".tox", ".nox")
+"""Tools leave these files behind. They are never work, even if the project does not ignore them."""
+_AGENT_FILE_PATTERNS = [f"*/{name}" for kind in KINDS.values() for name in kind.own_files]
+_DEPENDENCY_FOLDERS = ("node_modules", ".venv", ".tox", ".nox")
 _BUILD_FOLDERS = ("build", "dist", "target", "out", "coverage", "htmlcov", ".next", ".cache")
 _MOST_FILES_IN_A_FOLDER = 200
 _LARGEST_TEXT = 1 << 20
 
 
 class Inventory(msgspec.Struct, kw_only=True):
-    """It is kept in a file beside the checkout, since it can name every file of a node_modules."""
+    """What is known not to be the agents' work in one checkout.
+
+    It is kept in a file beside the checkout, and not in the database, since it can name every file of a
+    node_modules.
+    """
 
     v: Literal[1] = 1
     setup: str | None = None
-    """The set-up that has run there."""
+    """The set-up command that has run in the checkout."""
     files: dict[str, str] = {}
     """The stamp of each file that a set-up or a check left. Such a file is work only once it changes."""
     private: dict[str, str] = {}
-    """What is never staged, with the digest of each copied text. A folder ends in a slash."""
+    """The paths that are never staged, each with its digest if it is a copied text. A folder ends in "/"."""
     rewritten: dict[str, Difference] = {}
     """The tracked files that the set-up changed."""
     taken_out: list[str] = []
-    """What an agent edited or committed, and Hydra took out again."""
+    """The files in which Hydra undid what an agent had edited or committed."""
     stash: dict[str, str] = {}
-    """The message of each entry that has been seen in the repository's stash."""
+    """The message of each entry that has been seen in the repository's stash, by the entry's commit."""
     applied: list[str] = []
-    """The entries that an agent is known to have applied."""
+    """The stash entries that an agent is known to have applied."""
     users_files: dict[str, str] = {}
     """The stamp of each uncommitted file in the user's checkout."""
     users_head: str | None = None
@@ -73,30 +83,33 @@ class Inventory(msgspec.Struct, kw_only=True):
         return path in self.private or any(f"{each}/" in self.private for each in PurePath(path).parents)
 
     def explains(self, root: str, path: str) -> bool:
-        """Whether that new file is Hydra's, the set-up's or a tool's, and so no agent's."""
+        """Returns whether a new file comes from Hydra, the set-up or a tool, and so is no agent's work."""
         return (
             self.is_private(path)
-            or bool(_DROPPINGS.search(path))
-            or any(fnmatch(f"/{path}", each) for each in _AGENTS_FILES)
+            or bool(_TOOL_CACHES.search(path))
+            or any(fnmatch(f"/{path}", each) for each in _AGENT_FILE_PATTERNS)
             or (path in self.files and self.files[path] == stamp(root, path))
-            or _is_placeholder(root, path)
+            or _is_sandbox_placeholder(root, path)
         )
 
     def is_duplicate(self, root: str, path: str) -> bool:
-        """Whether it has the text of a private file, as a backup of .env does."""
-        return any(self.private.values()) and (digest(root, path) or None) in self.private.values()
+        """Returns whether the file has the same text as a private file, as a backup of .env does."""
+        known = set(self.private.values()) - {""}
+        return bool(known) and digest(root, path) in known
 
     def prepared_folder(self, path: str) -> str | None:
         """Returns the folder of the set-up's dependencies or build products that the path is in."""
         return next((f"{each}/" for each in PurePath(path).parents if f"{each}/" in self.files), None)
 
     def edited_copies(self, root: str) -> list[str]:
+        """Returns the copied-in files whose text is no longer what was copied."""
         return [
             path for path, known in self.private.items() if known and digest(root, path) not in ("", known)
         ]
 
 
 def stamp(root: str, path: str) -> str:
+    """Returns a text that changes when the file does: "folder" for a folder, and "" for a missing path."""
     with suppress(OSError):
         status = os.lstat(os.path.join(root, path))
         return "folder" if stat.S_ISDIR(status.st_mode) else f"{status.st_size} {status.st_mtime_ns}"
@@ -104,13 +117,13 @@ def stamp(root: str, path: str) -> str:
 
 
 def digest(root: str, path: str) -> str:
-    """Only a small text has one, since running the tests may well change a database or a dependency."""
+    """Returns the SHA-256 of a small text file that is not a dependency, and "" for any other path.
+
+    Other files get none, since running the tests may well change a database or a dependency.
+    """
     with suppress(OSError):
-        if (
-            (file := Path(root, path)).is_file()
-            and file.stat().st_size < _LARGEST_TEXT
-            and not dependencies_of(root, path)
-        ):
+        file = Path(root, path)
+        if file.is_file() and file.stat().st_size < _LARGEST_TEXT and not dependencies_of(root, path):
             content = file.read_bytes()
             return "" if b"\0" in content or not content.strip() else hashlib.sha256(content).hexdigest()
     return ""
@@ -121,13 +134,16 @@ def dependencies_of(root: str, path: str) -> str | None:
     parts = path.split("/")
     for depth, name in enumerate(parts[:-1], start=1):
         folder = "/".join(parts[:depth])
-        if name in _DEPENDENCIES or ("env" in name and os.path.exists(f"{root}/{folder}/pyvenv.cfg")):
+        if name in _DEPENDENCY_FOLDERS or ("env" in name and os.path.exists(f"{root}/{folder}/pyvenv.cfg")):
             return f"{folder}/"
     return None
 
 
 def leads_to(root: str, path: str, places: Iterable[str | None]) -> bool:
-    """Whether it is a link that reaches one of those places in a way that no other clone would."""
+    """Returns whether the path is a symbolic link into one of `places` that would break in another clone.
+
+    That is so if the link's target is absolute, or leaves the checkout.
+    """
     with suppress(OSError):
         target = os.path.join(os.path.dirname(path), os.readlink(f"{root}/{path}"))
         if os.path.isabs(target) or os.path.normpath(target).startswith("../"):
@@ -137,7 +153,10 @@ def leads_to(root: str, path: str, places: Iterable[str | None]) -> bool:
 
 
 def spelt_out(root: str, paths: Iterable[str]) -> Iterator[str]:
-    """Yields the files of each folder among `paths`. One of dependencies or build products stays a folder."""
+    """Yields `paths`, with each folder replaced by the files in it.
+
+    A folder of dependencies or build products, or one with very many files, stays a folder.
+    """
     for path in paths:
         if not path.endswith("/") or dependencies_of(root, path) or path[:-1] in _BUILD_FOLDERS:
             yield dependencies_of(root, path) or path
@@ -149,8 +168,8 @@ def spelt_out(root: str, paths: Iterable[str]) -> Iterator[str]:
         yield from files if len(files) <= _MOST_FILES_IN_A_FOLDER else [path]
 
 
-def _is_placeholder(root: str, path: str) -> bool:
-    """A sandbox guards a path that does not exist by putting an empty, read-only file there."""
+def _is_sandbox_placeholder(root: str, path: str) -> bool:
+    """Returns whether the file is empty and read-only. A sandbox guards a missing path with such a file."""
     with suppress(OSError):
         status = os.lstat(os.path.join(root, path))
         return stat.S_ISREG(status.st_mode) and not status.st_size and not status.st_mode & 0o222

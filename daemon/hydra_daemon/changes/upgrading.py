@@ -1,4 +1,4 @@
-"""What git can tell of a worktree whose record an earlier release wrote."""
+"""Asks git for the facts about a worktree that an earlier release did not record."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,8 +14,12 @@ from hydra_daemon.errors import HydraError
 from hydra_daemon.store.changes import Change
 
 
-async def with_facts_from_git(change: Change, env: Mapping[str, str], *, is_a_tasks: bool) -> Change:
-    """Finds the files that were copied in and, for the first release, the checkout, target and base."""
+async def with_facts_from_git(change: Change, env: Mapping[str, str], *, is_for_task: bool) -> Change:
+    """Returns the change with its gaps filled in, as far as git answers.
+
+    The first release recorded no base, target or user's checkout, so those are looked up. The files that were
+    copied into the worktree are written to its inventory, so that they are never committed.
+    """
     with suppress(HydraError):
         git = await git_of(change, env)
         if change.base is None:
@@ -24,9 +28,12 @@ async def with_facts_from_git(change: Change, env: Mapping[str, str], *, is_a_ta
             change = replace(
                 change, repository=repository, target=await git.branch(), base=base or None, head=base or None
             )
-        elif is_a_tasks:  # Its base may have held an earlier attempt or a dependency, which has yet to land.
-            shared = await git.run("merge-base", change.base, f"refs/heads/{change.target}", fine=(0, 1, 128))
-            change = replace(change, base=shared or change.base)
+        elif is_for_task:
+            # The recorded base may include an earlier attempt or a dependency, which has yet to land.
+            merge_base = await git.run(
+                "merge-base", change.base, f"refs/heads/{change.target}", fine=(0, 1, 128)
+            )
+            change = replace(change, base=merge_base or change.base)
         if change.repository.root:
             inventory = Inventory.read(file := inventory_of(change.worktree or ""))
             inventory.private |= dict.fromkeys(

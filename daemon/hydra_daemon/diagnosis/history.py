@@ -1,4 +1,8 @@
-"""What is known of a session's lives. It can be read from the state directory alone, with no daemon."""
+"""Gathers what is known of a session's lives, for `hydra why` to explain how they ended.
+
+A `SessionHistory` can be read from the state directory alone, so it works with no daemon. Any text that it
+takes from the agent has the session's secrets redacted.
+"""
 
 import json
 import re
@@ -32,16 +36,17 @@ class SessionHistory:
     files: SessionFiles
     ledger: Ledger
     exits: list[Exit]
-    """Oldest first."""
+    """How each life ended, oldest first."""
     handle: str
-    """Its name, or its id if the name has been taken again."""
+    """How a command names the session: by its name, or by its id if the name has been taken again."""
     holdup: str = ""
+    """Why the latest launch started no loop, if it did not."""
     remedy: str | None = None
-    """For what it is doing now."""
+    """Advice on what the agent is doing now, if it needs any."""
 
     @property
     def open_life(self) -> StartRecord | None:
-        """The latest life, if no exit tells of it."""
+        """The start record of the latest life, if that life has no exit yet."""
         start = self.ledger.starts.get(self.ledger.latest_life)
         return None if start and self.exits and self.exits[-1].life >= start.life else start
 
@@ -53,21 +58,24 @@ class SessionHistory:
         return any(Process.of(loop).alive() for loop in self.ledger.loops.values())
 
     def ending(self, exit: Exit, kind: str, lines: int) -> str:
-        """The last lines of a life's screen, stderr or debug log."""
+        """Returns the last lines of a life's screen, stderr or debug log, as `kind` says."""
         text = tail(self.files.of_life(exit.life, kind), 16384)
         if not text and exit.crash_log:
             text = tail(Path(exit.crash_log, _CRASH_LOG_FILES[kind]), 16384)
         return self.without_secrets(text, lines)
 
     def telling_debug_lines(self, exit: Exit, lines: int) -> str:
-        """Most of a debug log explains nothing."""
+        """Returns the last lines of the debug log that bear on the exit.
+
+        Most of that log explains nothing.
+        """
         if self.launch and exit.cause == "self_exit":
-            telling = "|".join(map(re.escape, exit_markers(self.launch.profile)))
+            pattern = "|".join(map(re.escape, exit_markers(self.launch.profile)))
         elif exit.cause in ("crashed", "launch_failed"):
-            telling = r"(?i)\b(error|fatal|panic|exception)\b"
+            pattern = r"(?i)\b(error|fatal|panic|exception)\b"
         else:
             return ""
-        found = [line for line in self.ending(exit, "debug", 200).split("\n") if re.search(telling, line)]
+        found = [line for line in self.ending(exit, "debug", 200).split("\n") if re.search(pattern, line)]
         return "\n".join(found[-lines:])
 
     def denials(self, most: int) -> list[str]:
@@ -77,13 +85,14 @@ class SessionHistory:
         ]
 
     def without_secrets(self, text: str, lines: int) -> str:
+        """Returns the last lines of the text, with secrets redacted and runs of blank lines closed up."""
         environment = environment_of(self.launch, self.row)
         # A full-screen agent leaves a wide gap between what it said and its input box.
-        closed_up = re.sub(r"\n\s*\n", "\n\n", redact(text, environment, only_secrets=True))
-        return last_lines(closed_up, lines).strip("\n")
+        compacted = re.sub(r"\n\s*\n", "\n\n", redact(text, environment, only_secrets=True))
+        return last_lines(compacted, lines).strip("\n")
 
     def occupation(self, exit: Exit) -> str:
-        """What it was in the middle of."""
+        """Returns a phrase for what the agent was in the middle of when that life ended."""
         moment, parts = last_moment(self.files, exit.life), []
         if exit.in_flight:
             parts.append(f"a turn, {moment.step}" if moment and moment.step else "a turn")
@@ -100,7 +109,10 @@ class SessionHistory:
 
 
 async def read_history(state: StateDir, name: str) -> SessionHistory:
-    """For when the daemon is down. One that is up has the last word on an exit: its probe may add a label."""
+    """Reads a session's history while the daemon is down, and examines any exits that it has not stored.
+
+    A daemon that is up has the last word on an exit, since its probe of the pane may add a label.
+    """
     if not state.database.exists():
         raise HydraError(f"There is no session {one_line(name, 80)!r}: nothing has been started yet.")
     with closing(Store(state.database, read_only=True)) as store:
@@ -121,7 +133,7 @@ async def read_history(state: StateDir, name: str) -> SessionHistory:
 
 
 def _find(store: Store, name: str) -> tuple[SessionRow, str | None]:
-    """As the daemon does: by id, or the live holder of the name, or else its latest."""
+    """Finds a session as the daemon does: by id, or else the live one with the name, or else the latest."""
     sessions = store.sessions.all()
     found = [(row, launch) for row, launch in reversed(sessions) if name in (row.id, row.name)]
     if not found:

@@ -1,6 +1,7 @@
-"""One daemon for each state directory: its lock, and starting and ending its process.
+"""Ensures that a state directory has one daemon at a time, and starts and ends that daemon's process.
 
-The command line imports this, so it does without trio.
+The daemon holds an exclusive `flock` on a file in the directory, and writes its pid there. The command line
+imports this module, so it must not import trio.
 """
 
 import fcntl
@@ -19,46 +20,59 @@ from hydra_daemon.errors import HydraError
 
 DAEMON_COMMAND = (sys.executable, "-P", "-m", "hydra_daemon", "up", "--foreground")
 
-_TIME_TO_SHOW = 5
-"""A daemon that is starting has yet to write its pid, and one that is dying has closed its files."""
+_TIME_TO_IDENTIFY = 5
+"""How many seconds the lock may be held by no process that can be found on this machine.
+
+That is normal for a moment: a daemon that is starting has yet to write its pid, and one that is dying has
+closed its files.
+"""
 
 
 class StateLock:
-    """A daemon's hold on its state. Once a file that it has open is gone, another daemon may be in charge."""
+    """Checks that the state directory is still this daemon's.
+
+    If the lock file or the database is removed or replaced, another daemon may have taken charge.
+    """
 
     def __init__(self) -> None:
         self._files: dict[Path, os.stat_result] = {}
 
-    def cover(self, path: Path) -> None:
+    def track(self, path: Path) -> None:
+        """Notes which file is at the path now, for `confirm` to compare with."""
         self._files[path] = path.stat()
 
     def confirm(self) -> None:
-        """Or exits on the spot: even tidying up would touch what may now be another daemon's."""
+        """Exits the process at once if a tracked file has been removed or replaced.
+
+        Even tidying up would touch what may now be another daemon's.
+        """
         for path, held in self._files.items():
             try:
                 if os.path.samestat(held, path.stat()):
                     continue
             except (FileNotFoundError, NotADirectoryError):
                 pass
-            except OSError:  # unknown is not gone
+            except OSError:  # A file that cannot be examined is not known to be gone.
                 continue
             logging.error("%s was removed or replaced. Exiting, and leaving the agents as they are.", path)
             os._exit(1)
 
 
 @contextmanager
-def sole_daemon(state: StateDir) -> Iterator[StateLock]:
+def hold_state_lock(state: StateDir) -> Iterator[StateLock]:
+    """Holds the state directory's lock during the block. Raises HydraError if another daemon has it."""
     with open(os.open(state.lock, os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0) as lock:
-        for _ in range(20):  # `running_pid` holds it for an instant
+        for _ in range(20):  # `running_pid` may hold the lock for an instant.
             with suppress(BlockingIOError):
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             time.sleep(0.01)
         else:
             raise HydraError(f"A daemon is already running for {state.root}. See `hydra health`.")
-        lock.write(f"{os.getpid():<10}\n".encode())  # in place, so that it works on a full disk
+        # The pid is overwritten in place, at a fixed width, so that this works on a full disk.
+        lock.write(f"{os.getpid():<10}\n".encode())
         state_lock = StateLock()
-        state_lock.cover(state.lock)
+        state_lock.track(state.lock)
         try:
             yield state_lock
         finally:
@@ -66,7 +80,10 @@ def sole_daemon(state: StateDir) -> Iterator[StateLock]:
 
 
 def running_pid(state: StateDir) -> int | None:
-    """Of the daemon that holds the lock, whether or not it answers. 0 while it has yet to say."""
+    """Returns the pid of the daemon that holds the lock, whether or not that daemon answers.
+
+    Returns 0 if the daemon has yet to write its pid, and None if there is no daemon.
+    """
     with suppress(FileNotFoundError, NotADirectoryError), state.lock.open("rb") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -76,7 +93,10 @@ def running_pid(state: StateDir) -> int | None:
 
 
 def start_detached(environment: Mapping[str, str], wrapper: tuple[str, ...] = ()) -> subprocess.Popen[bytes]:
-    """Its stderr says why it did not start; once it has, it writes to its log instead."""
+    """Starts a daemon in the background.
+
+    If it fails to start, its stderr says why. Once it has started, it writes to its log instead.
+    """
     return subprocess.Popen(
         (*wrapper, *DAEMON_COMMAND),
         env=environment,
@@ -89,12 +109,16 @@ def start_detached(environment: Mapping[str, str], wrapper: tuple[str, ...] = ()
 
 
 def replace_self(environment: Mapping[str, str]) -> None:
+    """Replaces this process with a daemon that has the given environment."""
     os.execve(DAEMON_COMMAND[0], DAEMON_COMMAND, environment)
 
 
-def end_daemon(state: StateDir, patience: float = 10) -> None:
-    """Returns once the lock is free. Even KILL loses nothing: what was acknowledged is on disk."""
-    deadline = time.monotonic() + patience
+def end_daemon(state: StateDir, grace: float = 10) -> None:
+    """Ends the daemon with TERM or, after `grace` seconds, with KILL. Returns once the lock is free.
+
+    Even KILL loses nothing, since whatever was acknowledged is on disk.
+    """
+    deadline = time.monotonic() + grace
     last_seen = time.monotonic()
     while (pid := running_pid(state)) is not None:
         if pid and _has_open(pid, state.lock):
@@ -102,7 +126,7 @@ def end_daemon(state: StateDir, patience: float = 10) -> None:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM if time.monotonic() < deadline else signal.SIGKILL)
                 os.kill(pid, signal.SIGCONT)
-        elif time.monotonic() > last_seen + _TIME_TO_SHOW:
+        elif time.monotonic() > last_seen + _TIME_TO_IDENTIFY:
             raise HydraError(
                 f"The daemon of {state.root} runs on another machine or in another container, as pid {pid}."
                 " Stop it there, and give each machine a HYDRA_STATE_DIR of its own."
@@ -111,7 +135,10 @@ def end_daemon(state: StateDir, patience: float = 10) -> None:
 
 
 def _has_open(pid: int, path: Path) -> bool:
-    """On a shared disk the pid may be another machine's, and a stranger's here."""
+    """Returns whether the process has the file open.
+
+    On a shared disk the lock's pid may be from another machine, and belong to an unrelated process here.
+    """
     import psutil
 
     with suppress(psutil.Error, OSError):

@@ -1,8 +1,10 @@
-"""Hydra's private tmux server.
+"""Runs Hydra's private tmux server, which has one tmux session and one pane for each of Hydra's sessions.
 
-A command that times out may still run later, and several failures look alike. So every answer here is
-either certain or `Unanswered`. Anyone can start a server at a socket's path, so each answer also says which
-server gave it.
+A command that times out may still run later, and several failures look alike. So every method here either
+gives a certain answer or raises `Unanswered`.
+
+Anyone can start a server at a socket's path. So commands are sent together with `_IDENTIFY`, whose output
+says which server answered, and that is compared with the process recorded in tmux.pid.
 """
 
 import json
@@ -26,18 +28,18 @@ from hydra_daemon.host.processes import Process
 CONFIGURATION = Path(__file__).with_name("tmux.conf")
 
 _PANE_FORMAT = "#{@hydra} #{pane_id} #{pane_dead} #{pane_pid}"
-_WHO = ("display", "-p", "#{pid} #{@detach}")  # only a server that Hydra started has that option
+_IDENTIFY = ("display", "-p", "#{pid} #{@detach}")  # Only a server that Hydra started has this option.
 _NO_SUCH_SESSION = ("can't find session", "no current target", "can't find window", "can't find pane")
 _NO_SERVER = ("no server running", "error connecting to", "server exited", "lost server")
-_CREATED_TOGETHER = 25  # tmux takes 16 KB of arguments, and one creation has under 600 bytes
-# tmux covers a new pane with any error that had no client, such as a screen that a full disk refused.
-# Only the first pane is left covered, since its errors are those of the user's tmux.conf.
+_MOST_CREATED_TOGETHER = 25  # tmux takes 16 KB of arguments, and one creation has under 600 bytes.
+# If an error had no client to go to, as when a full disk refused a saved screen, tmux shows it over the next
+# new pane. That view is closed in every pane but the first, whose errors are those of the user's tmux.conf.
 _NOT_THE_FIRST_PANE = "#{!=:#{pane_id},%0}"
-_ESSENTIAL = "set -s exit-empty off ; set -g remain-on-exit on ; set -g destroy-unattached off"
+_REQUIRED_OPTIONS = "set -s exit-empty off ; set -g remain-on-exit on ; set -g destroy-unattached off"
 
 
 class Unanswered(HydraError):
-    """tmux gave no answer, or an unclear one. Nothing follows from it."""
+    """tmux gave no answer, or an unclear one, so the caller may conclude nothing about a pane."""
 
 
 class Silent(Unanswered):
@@ -62,39 +64,51 @@ def find_tmux() -> str:
 
 
 class Tmux:
-    """Panes are found by a tag, so one that a person moved, or whose session they renamed, is still found."""
+    """A client of the server, which it starts when the first pane is needed.
+
+    A pane is found by its `@hydra` option, which holds the session's id. So it is still found after a person
+    has moved it, or has renamed its tmux session.
+    """
 
     def __init__(self, state: StateDir, config: LiveConfig, state_lock: StateLock) -> None:
         self.path = find_tmux()
         self._state_lock = state_lock
         self._state = state
         self._config = config
-        self._identity_file = state.root / "tmux.pid"
-        self._server = self._read_identity()
-        self._known_inode: int | None = -1
-        self._clients = trio.CapacityLimiter(8)
+        self._pid_file = state.root / "tmux.pid"
+        self._server = self._recorded_server()
+        self._known_inode: int | None = -1  # The socket's inode when last checked; -1 forces a check.
+        self._client_limit = trio.CapacityLimiter(8)
         self._lookups = Batches(self._look_up)
-        self._creations = Batches(self._create_all, most=_CREATED_TOGETHER)
-        # Every pane starts from the server's environment, so it gets no secret and no session's mark.
+        self._creations = Batches(self._create_all, most=_MOST_CREATED_TOGETHER)
+        # Every pane starts from the server's environment, so it must hold no secret or session's mark.
         self._env = {name: os.environ[name] for name in ("HOME", "PATH", "LANG") if name in os.environ}
 
     def client(self) -> list[str]:
-        """-N keeps a client from starting a second server when the socket file is missing."""
+        """Returns the start of a command line that talks to the server.
+
+        `-N` keeps the client from starting a second server when the socket file is missing.
+        """
         return [self.path, "-u", "-N", "-S", str(self._state.tmux_socket)]
 
     async def pane_of(self, session_id: str) -> Pane | None:
         pane = (await self._lookups.join(session_id)).get(session_id)
         if pane and not pane.dead and self._server and not Process.find(pane.pid):
-            self._server.signal(signal.SIGCHLD)  # tmux 3.3 misses about one exit in twenty
+            # tmux 3.3 misses about one exit in twenty, and this makes it look again.
+            self._server.signal(signal.SIGCHLD)
         return pane
 
     async def panes(self) -> dict[str, Pane]:
-        """By session id."""
+        """Returns every pane of Hydra's, by its session's id."""
         with suppress(_NoServer):
-            return _panes(await self._ask("list-panes", "-a", "-F", _PANE_FORMAT))
+            return _parse_panes(await self._ask("list-panes", "-a", "-F", _PANE_FORMAT))
         return {}
 
     async def create(self, session_id: str, name: str, command: list[str]) -> Pane:
+        """Runs the command in a new pane.
+
+        Panes that are asked for at the same moment share a tmux command.
+        """
         target = f"={session_id}:"
         labelled = [
             *("-P", "-F", _PANE_FORMAT.replace("#{@hydra}", session_id), *command),
@@ -105,22 +119,30 @@ class Tmux:
         new_session = ["new-session", "-d", "-s", session_id, *labelled]
         if pane := (await self._creations.join(new_session)).get(session_id):
             return pane
-        try:  # tmux stops at the first error in a list, which may have been another session's
+        # tmux stops at the first error in a batch. That may have been another session's, so try again alone.
+        try:
             listed = await self._ask(*new_session)
         except Unanswered as error:
             if "duplicate session" not in str(error) or await self.pane_of(session_id):
                 raise
             # The agent's pane was killed, and a window that a person opened keeps the session alive.
             listed = await self._ask("new-window", "-t", target, *labelled)
-        return _only_pane(listed, session_id)
+        return _require_pane(listed, session_id)
 
     async def respawn(self, session_id: str, pane: Pane, command: list[str]) -> Pane:
-        """Never with -k, which would start the new process without waiting for the old."""
-        show = ("display", "-p", "-t", pane.id, _PANE_FORMAT)
-        return _only_pane(await self._ask("respawn-pane", "-t", pane.id, *command, ";", *show), session_id)
+        """Runs the command in a dead pane.
+
+        It never passes `-k`, which would start the new process without waiting for the old one to end.
+        """
+        describe = ("display", "-p", "-t", pane.id, _PANE_FORMAT)
+        listed = await self._ask("respawn-pane", "-t", pane.id, *command, ";", *describe)
+        return _require_pane(listed, session_id)
 
     async def remove(self, session_id: str) -> None:
-        """Only a pane whose process has ended: the session may have been respawned since this was decided."""
+        """Removes the session's pane, but only if its process has ended.
+
+        The session may have been respawned since the removal was decided.
+        """
         pane = await self.pane_of(session_id)
         if pane and (pane.dead or not Process.find(pane.pid)):
             # A command that times out can run later still, so tmux checks that it is the same process.
@@ -132,7 +154,7 @@ class Tmux:
         return await self._ask("capture-pane", flags, "-S", str(-history), "-t", pane.id) or ""
 
     async def cursor_line(self, pane: Pane) -> str | None:
-        """The line that the cursor is on. None while a person is scrolling."""
+        """Returns the line that the cursor is on, or None while a person is scrolling."""
         where = ("display", "-p", "-t", pane.id, "#{pane_in_mode} #{cursor_y}")
         listed = await self._ask(*where, ";", "capture-pane", "-p", "-t", pane.id)
         if not listed:
@@ -142,7 +164,10 @@ class Tmux:
         return None if in_mode else screen[row]
 
     async def submit_line(self, pane: Pane, line: str) -> None:
-        """Only for Hydra's own fixed text. The guard is there since a paste into a dead pane crashes 3.3."""
+        """Pastes the line into the pane and presses Enter. Use it only for Hydra's own fixed text.
+
+        tmux is told to skip a dead pane, since a paste into one crashes version 3.3.
+        """
         buffer = f"hydra{pane.id[1:]}"
         paste = f"paste-buffer -d -p -b {buffer} -t {pane.id} ; send-keys -t {pane.id} Enter"
         await self._ask(
@@ -172,12 +197,16 @@ class Tmux:
             self._server.signal(signal.SIGKILL)
 
     async def _look_up(self, session_ids: list[str]) -> dict[str, Pane]:
-        """`has-session` alone says yes for a dead pane, so the panes are listed with it."""
+        """Returns panes by session id: those of `session_ids`, and perhaps others.
+
+        For a single id, its tmux session is tried first. `has-session` alone says yes for a dead pane, so the
+        session's panes are listed with it.
+        """
         if len(session_ids) == 1:
             target = f"={session_ids[0]}:"
             listing = ("list-panes", "-s", "-t", target, "-F", _PANE_FORMAT)
             with suppress(_NoServer):
-                panes = _panes(await self._ask("has-session", "-t", target, ";", *listing))
+                panes = _parse_panes(await self._ask("has-session", "-t", target, ";", *listing))
                 if session_ids[0] in panes:
                     return panes
         return await self.panes()
@@ -185,16 +214,19 @@ class Tmux:
     async def _create_all(self, creations: list[list[str]]) -> dict[str, Pane]:
         await self._ensure_server()
         words = [word for creation in creations for word in (";", *creation)]
-        who, _, listed = (await self._run([*self.client(), *_WHO, *words])).out.partition("\n")
-        return _panes(listed) if self._is_ours(who) else {}
+        identity, _, listed = (await self._run([*self.client(), *_IDENTIFY, *words])).out.partition("\n")
+        return _parse_panes(listed) if self._is_ours(identity) else {}
 
     async def _ask(self, *arguments: str) -> str | None:
-        """The output, or None if the server says that there is no such target."""
+        """Runs a tmux command.
+
+        Returns its output, or None if the server says that there is no such target.
+        """
         await self._check_socket()
         return await self._exchange(*arguments)
 
     async def _check_socket(self) -> None:
-        """A socket that is new gets a harmless question first, so that a stranger is never told to act."""
+        """Tries a new socket with a harmless command, so that a foreign server is never told to act."""
         if self._socket_inode() != self._known_inode:
             await self._exchange("show", "-s", "exit-empty")
             self._known_inode = self._socket_inode()
@@ -205,38 +237,40 @@ class Tmux:
         return None
 
     async def _exchange(self, *arguments: str) -> str | None:
+        """Runs a command for `_ask`. If the socket is lost or foreign, it restores it and tries again."""
         for _ in range(3):
-            output = await self._run([*self.client(), *_WHO, ";", *arguments])
-            who, _, answer = output.out.partition("\n")
-            stranger = bool(who) and not self._is_ours(who)
-            if not (stranger or output.error.startswith(_NO_SERVER)):
-                if who and output.code == 0:
+            output = await self._run([*self.client(), *_IDENTIFY, ";", *arguments])
+            identity, _, answer = output.out.partition("\n")
+            is_foreign = bool(identity) and not self._is_ours(identity)
+            if not (is_foreign or output.error.startswith(_NO_SERVER)):
+                if identity and output.code == 0:
                     return answer
-                if who and output.error.startswith(_NO_SUCH_SESSION):
+                if identity and output.error.startswith(_NO_SUCH_SESSION):
                     return None
                 break
-            if stranger:
+            if is_foreign:
                 self._state.tmux_socket.unlink(missing_ok=True)
             if not (self._server and self._server.alive()):
                 raise _NoServer("The tmux server is not running.")
-            # Makes it create its socket again, also in place of one that a stranger left behind.
+            # This makes the server create its socket again, even in place of one that a foreign server left.
             self._server.signal(signal.SIGUSR1)
             await trio.sleep(0.05)
         raise Unanswered(f"tmux failed: {output.error.strip() or f'exit code {output.code}'}.")
 
-    def _is_ours(self, who: str) -> bool:
-        pid, _, option = who.partition(" ")
+    def _is_ours(self, identity: str) -> bool:
+        """Returns whether the server that answered `_IDENTIFY` with `identity` is Hydra's."""
+        pid, _, option = identity.partition(" ")
         if self._server and (pid == str(self._server.pid) or self._server.alive()):
             return pid == str(self._server.pid)
-        if option and pid.isdecimal():  # the record of it was lost, or never written
-            self._remember(int(pid))
+        if option and pid.isdecimal():  # The server is Hydra's, and its pid file was lost or never written.
+            self._record_server(int(pid))
         return bool(option)
 
     async def _run(self, command: list[str]) -> commands.CommandResult:
         timeout = self._config.current.tmux_timeout
-        # The wait for a turn counts too, or a hung server would hold the last in line for minutes.
+        # The wait for the limiter is timed too, or a hung server would hold the last caller for minutes.
         with trio.move_on_after(timeout * 2):
-            async with self._clients:
+            async with self._client_limit:
                 self._state_lock.confirm()
                 if output := await commands.run(command, within=timeout, env=self._env):
                     return output
@@ -248,43 +282,44 @@ class Tmux:
         with suppress(_NoServer):
             await self._check_socket()
             return
-        users = self._state.root / "tmux.conf"
+        user_configuration = self._state.root / "tmux.conf"
         key = self._config.current.detach_key
+        # `hydra doctor` reads the option @over-ssh.
         output = await self._run(
             [
                 *(self.path, "-u", "-S", str(self._state.tmux_socket), "-f", str(CONFIGURATION)),
-                *(("-f", str(users)) if users.exists() else ()),
-                *("start-server", ";", *_ESSENTIAL.split(), ";"),
+                *(("-f", str(user_configuration)) if user_configuration.exists() else ()),
+                *("start-server", ";", *_REQUIRED_OPTIONS.split(), ";"),
                 *("bind", "-n", key, "detach-client", ";"),
                 *("set", "-g", "@detach", key.replace("C-", "Ctrl-").replace("M-", "Alt-"), ";"),
-                *("set", "-g", "@over-ssh", str(int("SSH_CONNECTION" in os.environ)), ";"),  # for `doctor`
+                *("set", "-g", "@over-ssh", str(int("SSH_CONNECTION" in os.environ)), ";"),
                 *("display", "-p", "#{pid}"),
             ]
         )
         pid = output.out.strip().rpartition("\n")[2]
         if not pid.isdigit():
             raise Unanswered(f"tmux did not start: {output.error.strip()}. Hydra needs tmux 3.2 or later.")
-        self._remember(int(pid))
+        self._record_server(int(pid))
         self._known_inode = self._socket_inode()
 
-    def _remember(self, pid: int) -> None:
+    def _record_server(self, pid: int) -> None:
         self._server = Process.find(pid)
         if self._server:
-            with suppress(OSError):  # the next daemon would know it by its answer
-                self._identity_file.write_text(json.dumps({"v": 1, "process": astuple(self._server)}))
+            with suppress(OSError):  # Without the file, the next daemon knows the server by its answer.
+                self._pid_file.write_text(json.dumps({"v": 1, "process": astuple(self._server)}))
 
-    def _read_identity(self) -> Process | None:
+    def _recorded_server(self) -> Process | None:
         with suppress(OSError, ValueError, KeyError, TypeError):
-            return Process(*json.loads(self._identity_file.read_text())["process"])
+            return Process(*json.loads(self._pid_file.read_text())["process"])
         return None
 
 
-def _panes(listed: str | None) -> dict[str, Pane]:
+def _parse_panes(listed: str | None) -> dict[str, Pane]:
     rows = (line.split() for line in (listed or "").splitlines())
     return {row[0]: Pane(row[1], row[2] == "1", int(row[3])) for row in rows if len(row) == 4}
 
 
-def _only_pane(listed: str | None, session_id: str) -> Pane:
-    if pane := _panes(listed).get(session_id):
+def _require_pane(listed: str | None, session_id: str) -> Pane:
+    if pane := _parse_panes(listed).get(session_id):
         return pane
     raise Unanswered("tmux no longer has the pane.")

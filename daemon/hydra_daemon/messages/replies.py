@@ -1,4 +1,9 @@
-"""What a person may reply to a question, and how a question is shown to them. No clock, no I/O."""
+"""Words an agent's question for a person, and parses the person's reply. It uses no clock and no I/O.
+
+A permission request or a plan is approved or denied. A choice has one or more parts, each answered by an
+option's number, its label, or free text. A form has typed fields, which are filled in as FIELD=VALUE. `words`
+are the arguments of `hydra answer`.
+"""
 
 import json
 import math
@@ -15,26 +20,29 @@ from hydra_daemon.model import Question, QuestionPart
 
 
 def shown(asked: AgentQuestion) -> str:
-    """All that an answer allows, with nothing left that a terminal would hide or act on."""
+    """Returns the question as text, with everything that an answer would allow.
+
+    Characters that a terminal would hide or act on are made visible.
+    """
     lines = [] if asked.kind == "choice" or not asked.text else [asked.text]
     for name, value in asked.details.items():
-        # Indented, so that a value cannot pass for another key.
-        lines.append(
-            f"[{name}] {value if isinstance(value, str) else json.dumps(value)}".replace("\n", "\n    ")
-        )
+        text = value if isinstance(value, str) else json.dumps(value)
+        # Further lines are indented, so that part of a value cannot pass for another key.
+        lines.append(f"[{name}] {text}".replace("\n", "\n    "))
     for part in asked.parts:
         lines += _lines_of(part, is_a_field=asked.kind == "form")
     return visible("\n".join(lines))
 
 
 def how_to_answer(question: Question) -> str:
-    key = question.question_id
+    """Returns the command with which a person answers the question."""
+    question_id = question.question_id
     if not question.answerable:
         return f"hydra attach {question.session}"
     if question.kind in ("permission", "plan") or not question.parts:
-        return f"hydra approve {key}"
+        return f"hydra approve {question_id}"
     words = (f"{each.name}=VALUE" if question.kind == "form" else "ANSWER" for each in question.parts)
-    return one_line(f"hydra answer {key} {' '.join(words)}", 400)
+    return one_line(f"hydra answer {question_id} {' '.join(words)}", 400)
 
 
 def approval(question: Question, *, always: bool) -> Reply:
@@ -54,10 +62,14 @@ def denial(message: str | None) -> Reply:
 
 def answer(question: Question, words: Sequence[str]) -> Reply:
     if question.kind in ("permission", "plan"):
-        key = question.question_id
-        raise UsageError(f"{key} has no options. Give `hydra approve {key}`, or `hydra deny {key} MESSAGE`.")
+        question_id = question.question_id
+        raise UsageError(
+            f"{question_id} has no options."
+            f" Give `hydra approve {question_id}`, or `hydra deny {question_id} MESSAGE`."
+        )
     wire.check_size("".join(words), "reply")
-    return Reply("answer", values=(_filled_in if question.kind == "form" else _chosen)(question.parts, words))
+    parse = _parse_form if question.kind == "form" else _parse_choices
+    return Reply("answer", values=parse(question.parts, words))
 
 
 def _lines_of(part: QuestionPart, *, is_a_field: bool) -> Iterator[str]:
@@ -66,37 +78,41 @@ def _lines_of(part: QuestionPart, *, is_a_field: bool) -> Iterator[str]:
     name = f"{part.name}: " if part.name != part.text else ""
     yield f"{name}{part.text}" + (f" ({', '.join(notes)})" if notes else "")
     for number, label in enumerate(part.options, start=1):
-        about = part.descriptions[number - 1] if part.descriptions else ""
-        yield f"  {number}. {label}{f': {about}' if about not in ('', label) else ''}".replace(
-            "\n", "\n     "
-        )
+        description = part.descriptions[number - 1] if part.descriptions else ""
+        option = label if description in ("", label) else f"{label}: {description}"
+        yield f"  {number}. {option}".replace("\n", "\n     ")
 
 
-def _chosen(parts: Sequence[QuestionPart], words: Sequence[str]) -> dict[str, str]:
+def _parse_choices(parts: Sequence[QuestionPart], words: Sequence[str]) -> dict[str, str]:
+    """Returns the answer to each part, by the part's name.
+
+    Each part takes one word, except that a lone part with multiple choice takes them all.
+    """
     if len(parts) == 1 and parts[0].multiple:
-        return {
-            parts[0].name: ", ".join(
-                dict.fromkeys(label for word in words for label in _labels(parts[0], word))
-            )
-        }
+        labels = [label for word in words for label in _chosen_labels(parts[0], word)]
+        return {parts[0].name: ", ".join(dict.fromkeys(labels))}
     if len(words) != len(parts):
         raise UsageError(
             f"It asks {counted(len(parts), 'question')}, and takes one ANSWER for each, not {len(words)}."
             " Put quotes around an answer that has spaces."
         )
-    return {part.name: ", ".join(_labels(part, word)) for part, word in zip(parts, words, strict=True)}
+    return {part.name: ", ".join(_chosen_labels(part, word)) for part, word in zip(parts, words, strict=True)}
 
 
-def _labels(part: QuestionPart, word: str) -> list[str]:
-    """What follows a `=` is text, and never an option's number."""
+def _chosen_labels(part: QuestionPart, word: str) -> list[str]:
+    """Returns the labels of the options that the word chooses, or else the word itself as free text.
+
+    A word may list several numbers or labels. What follows a leading `=` is always text, and never an
+    option's number.
+    """
     if not word.removeprefix("=").strip():
         raise UsageError("An answer must not be empty.")
     if word.startswith("="):
         return [word[1:]]
-    if not _is_a_number(word) and (label := _labelled(part, word)):
+    if not _is_a_number(word) and (label := _matching_label(part, word)):
         return [label]
     pieces = re.split(r"[,\s]+", word.strip()) if re.fullmatch(r"[\d\s,]+", word) else word.split(",")
-    if not part.options or not all(_is_a_number(each) or _labelled(part, each) for each in pieces):
+    if not part.options or not all(_is_a_number(each) or _matching_label(part, each) for each in pieces):
         return [word]
     if len(pieces) > 1 and not part.multiple:
         raise UsageError(f"Only one option can be chosen for {one_line(part.text, 80)!r}.")
@@ -107,13 +123,16 @@ def _is_a_number(word: str) -> bool:
     return bool(re.fullmatch(r"[0-9]{1,3}\.?", word.strip()))
 
 
-def _labelled(part: QuestionPart, word: str) -> str | None:
-    alike = [each for each in part.options if each.casefold() == word.strip().casefold()]
-    return word if word in alike else next(iter(alike), None)
+def _matching_label(part: QuestionPart, word: str) -> str | None:
+    """Returns the option whose label is the word in any case. An exact match comes first."""
+    matches = [each for each in part.options if each.casefold() == word.strip().casefold()]
+    return word if word in matches else next(iter(matches), None)
 
 
 def _option(part: QuestionPart, word: str) -> str:
-    by_label, number = _labelled(part, word), int(word.strip(" .")) if _is_a_number(word) else 0
+    """Returns the label of the option that the word names or numbers. An ambiguous word is refused."""
+    by_label = _matching_label(part, word)
+    number = int(word.strip(" .")) if _is_a_number(word) else 0
     by_number = part.options[number - 1] if 1 <= number <= len(part.options) else None
     if by_label and by_number and by_label != by_number:
         raise UsageError(
@@ -127,7 +146,8 @@ def _option(part: QuestionPart, word: str) -> str:
     return label
 
 
-def _filled_in(parts: Sequence[QuestionPart], words: Sequence[str]) -> dict[str, Any]:
+def _parse_form(parts: Sequence[QuestionPart], words: Sequence[str]) -> dict[str, Any]:
+    """Returns the value of each field that is given. A form with a single field also takes a bare value."""
     fields, values = {part.name: part for part in parts}, {}
     for word in words:
         name, equals, value = word.partition("=")
@@ -145,11 +165,11 @@ def _filled_in(parts: Sequence[QuestionPart], words: Sequence[str]) -> dict[str,
 
 def _value_of(part: QuestionPart, text: str) -> object:
     if part.options:
-        if strangers := [each for each in _labels(part, text) if each not in part.options]:
+        if unknown := [each for each in _chosen_labels(part, text) if each not in part.options]:
             raise HydraError(
-                f"There is no option {one_line(strangers[0], 80)!r} for {one_line(part.name, 80)}."
+                f"There is no option {one_line(unknown[0], 80)!r} for {one_line(part.name, 80)}."
             )
-        return _labels(part, text) if part.multiple else _labels(part, text)[0]
+        return _chosen_labels(part, text) if part.multiple else _chosen_labels(part, text)[0]
     try:
         match part.type:
             case "boolean":

@@ -1,4 +1,4 @@
-"""Finds a session's route: from what its bridge says that it can do, and what its kind offers."""
+"""Finds the route by which messages reach a session, from what its bridge and its kind of agent offer."""
 
 from functools import partial
 
@@ -8,12 +8,19 @@ from hydra_daemon.sessions.session import TrackedSession
 
 
 def route_to(session: TrackedSession, connections: Connections) -> Route | None:
+    """Returns the session's present route, or None if no agent is listening.
+
+    The first proof of arrival that is available is used: the bridge's acks, or else the agent's transcript,
+    or else none.
+    """
     if (bridge := connections.listener(session)) is None:
         return None
     inlet, carrier = session.inlet, carrier_of(session, connections)
     route = partial(Route, bridge.id, nudges=inlet.nudges)
-    way: Way | None = None if carrier is None else "inbox" if carrier.said.inbox else "channel"
-    if bridge.said.acks:
+    way: Way | None = None
+    if carrier is not None:
+        way = "inbox" if carrier.registration.inbox else "channel"
+    if bridge.registration.acks:
         return route(way, "acks", bridge.id)
     if queue := inlet.queue():
         return route("queue", "transcript", queue)
@@ -23,12 +30,18 @@ def route_to(session: TrackedSession, connections: Connections) -> Route | None:
 
 
 def carrier_of(session: TrackedSession, connections: Connections) -> Bridge | None:
-    """The session's bridge, or the courier beside it."""
+    """Returns the connection that carries the session's messages: its bridge, or else a courier.
+
+    A courier is a second connection, which writes to the agent's inbox for a bridge that can neither do that
+    nor acknowledge messages.
+    """
     bridge = connections.holder(session)
-    needs_courier = bridge and not (bridge.said.acks or bridge.said.inbox) and session.inlet.has_courier()
-    return connections.holder(session, "courier") if needs_courier else bridge
+    if bridge is None or bridge.registration.acks or bridge.registration.inbox:
+        return bridge
+    return connections.holder(session, "courier") if session.inlet.has_courier() else bridge
 
 
 def life_epoch(session: TrackedSession) -> str:
-    outsider = None if session.launch else session.agent
-    return f"process {outsider.pid}" if outsider else f"life {session.life}"
+    """Returns a name for the agent's present life. When it changes, unreceived messages are sent again."""
+    external_process = None if session.launch else session.agent
+    return f"process {external_process.pid}" if external_process else f"life {session.life}"

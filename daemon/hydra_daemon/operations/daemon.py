@@ -1,4 +1,4 @@
-"""Operations on the daemon itself."""
+"""Handles the operations on the daemon itself: ping, health, the journal's events, and `down`."""
 
 import os
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.journal import Journal
 from hydra_daemon.tasks.driver import Driver
 
-_EVENTS_A_PAGE = 1000
+_EVENTS_PER_PAGE = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,12 +57,12 @@ class DaemonOperations:
 
     @handles(table.EVENTS)
     def events(self, _: Caller, params: Events) -> list[Event]:
-        limit = min(params.limit or _EVENTS_A_PAGE, _EVENTS_A_PAGE)
+        limit = min(params.limit or _EVENTS_PER_PAGE, _EVENTS_PER_PAGE)
         return self.journal.after(max(params.after, params.since), limit)
 
     @handles(table.SUBSCRIBE)
     def subscribe(self, _: Caller, params: Subscribe) -> Subscribed:
-        """The connection itself sends the events, if this allows it."""
+        """Refuses a subscription that would miss pruned events. The connection itself sends the events."""
         since = params.since
         if since and (following := self.journal.after(since, limit=1)) and following[0].seq > since + 1:
             raise HydraError(
@@ -78,6 +78,7 @@ class DaemonOperations:
         return Downed(stopped)
 
     async def _stop_everything(self, reason: str) -> int:
+        """Stops tasks, runs, supervised sessions and tmux. Returns how many sessions were left to stop."""
         await self.tasks.stop_all(reason)
         await self.runs.cancel_all(reason)
         stopped = 0

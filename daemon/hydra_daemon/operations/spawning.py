@@ -1,4 +1,9 @@
-"""Operations that start an agent: for a person, or as the child of another agent."""
+"""Handles the operations that start an agent: spawn and respawn, and an agent's spawning of a child.
+
+A spawn first prepares checked launch settings, and perhaps a worktree, which may take minutes. It then
+creates the session in one transaction (`caller.accept`). A few more operations list what a spawn can be
+given.
+"""
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -35,6 +40,7 @@ from hydra_daemon.store.store import Store
 
 _TIME_TO_START = 15.0
 _MOST_QUOTED = 100
+"""At most this many messages of the parent's thread are quoted in a child's prompt."""
 _CHILD_INSTRUCTIONS = (
     "The agent {parent} started you for one task, and does not see your terminal. When you are done, or"
     ' need an answer, call the hydra tool send_to_thread with the target "parent".'
@@ -52,12 +58,16 @@ class SpawningOperations:
 
     @handles(table.SPAWN)
     async def spawn(self, caller: Caller, params: Spawn) -> Session:
-        return await self._once_started(await self.start(caller, params), 0, settle=params.settle)
+        return await self._view_once_started(await self.start(caller, params), 0, settle=params.settle)
 
     async def start(
         self, caller: Caller, params: Spawn, once_reserved: Callable[[str], None] = lambda _: None
     ) -> TrackedSession:
-        """`once_reserved` is given a name to go by, when all that is left is the worktree's set-up."""
+        """Creates a session, and returns it without waiting for its agent to start.
+
+        If a worktree is asked for, `once_reserved` is called with a label for the session when only the
+        worktree's making and set-up remain.
+        """
 
         def create(launch: LaunchSettings) -> TrackedSession:
             session = self.fleet.create(launch, params.name, params.role)
@@ -66,7 +76,9 @@ class SpawningOperations:
 
         self.store.repeats.refuse_if_used(params.idempotency_key)
         label = params.name or (params.command or [params.agent or DEFAULT_AGENT])[0].rpartition("/")[2]
-        async with self._prepared(caller, params, label, self._fork(params), None, once_reserved) as launch:
+        async with self._prepared(
+            caller, params, label, self._settings_of_fork(params), None, once_reserved
+        ) as launch:
             return caller.accept(lambda: create(launch))
 
     @handles(table.SPAWN_SESSION)
@@ -77,7 +89,8 @@ class SpawningOperations:
             return call.name or self.fleet.free_name(f"{parent.name[:50]}-child", numbered=True)
 
         def create(launch: LaunchSettings) -> str:
-            self._check_room_for_a_child(parent)  # again: a sibling may have come while a worktree was made
+            # This is checked again, since a sibling may have been spawned while a worktree was being made.
+            self._check_room_for_a_child(parent)
             child = self.fleet.create(
                 launch, name(), parent=parent.id, description=one_line(call.topic, 120), time_limit=time_limit
             )
@@ -105,9 +118,9 @@ class SpawningOperations:
         if params.name is not None:
             return await self._respawn(caller, self.fleet.find(params.name), params)
         listed = (each for each in self.fleet if each.launch and each.is_listed)
-        # A failed one cannot come back while another has its name.
+        # A failed session cannot come back while another session has its name.
         sessions = [each for each in listed if self.fleet.find(each.name) is each]
-        # A bad setting is refused before any of them is touched.
+        # The first respawn checks every session, so that a bad setting is refused before any is touched.
         return [
             await self._respawn(caller, session, params, checking=sessions if session is sessions[0] else [])
             for session in sessions
@@ -119,6 +132,7 @@ class SpawningOperations:
 
     @handles(table.CHOICES)
     def choices(self, _: Caller, __: Params) -> dict[str, list[str]]:
+        """Returns the values that a form can offer for each of a spawn's settings."""
         efforts = dict.fromkeys(each for kind in KINDS.values() for each in kind.efforts)
         return {
             "agent": list(load_profiles(self.profiles)),
@@ -128,6 +142,7 @@ class SpawningOperations:
 
     @handles(table.IGNORED)
     def ignored(self, _: Caller, __: Params) -> dict[str, list[str]]:
+        """Returns, for each agent profile, the settings that have no effect on that agent."""
         return {name: KINDS[each.kind].ignores(each) for name, each in load_profiles(self.profiles).items()}
 
     @asynccontextmanager
@@ -140,8 +155,11 @@ class SpawningOperations:
         brief: Brief | None = None,
         once_reserved: Callable[[str], None] = lambda _: None,
     ) -> AsyncIterator[LaunchSettings]:
-        """Checked settings, in a new worktree if one is asked for. That is taken back if the block fails."""
-        if params.name is not None:  # before a set-up that may take minutes
+        """Yields checked launch settings, in a new worktree if one is asked for.
+
+        That worktree is discarded if the block fails.
+        """
+        if params.name is not None:  # A name that is taken is refused before a set-up that may take minutes.
             self.fleet.check_available(params.name)
         check_options(params)
         plan = partial(self.planner.plan, base=base, fresh=not params.fork, brief=brief)
@@ -158,7 +176,8 @@ class SpawningOperations:
                 await self.worktrees.take_back(change)
                 raise
 
-    def _fork(self, params: Spawn) -> LaunchSettings | None:
+    def _settings_of_fork(self, params: Spawn) -> LaunchSettings | None:
+        """Returns the settings that `--fork` takes over from another session, or None without that flag."""
         if not params.fork:
             return None
         if params.resume:
@@ -175,12 +194,13 @@ class SpawningOperations:
             raise HydraError("a read-only agent cannot make a worktree and a branch. Leave `worktree` out.")
         params = Spawn(
             name=call.name or None,
-            prompt=call.topic + self._quote(parent, call),
+            prompt=call.topic + self._quoted_thread(parent, call),
             model=call.model,
             restart="on-failure",
             worktree=bool(call.worktree),
         )
-        if inheritance(parent.launch) is None:  # so its child must ask a person for everything
+        # If Hydra does not know what the parent may do, the child must ask a person for everything.
+        if inheritance(parent.launch) is None:
             modes = KINDS[DEFAULT_AGENT].permission_modes
             assert modes
             params.cwd, params.permission_mode = parent.row.cwd, modes.asking
@@ -192,6 +212,7 @@ class SpawningOperations:
         return params
 
     def _check_room_for_a_child(self, parent: TrackedSession) -> None:
+        """Refuses a child that would pass the limit on the depth of delegation, or on live children."""
         config = self.config.reload_quietly()
         depth, ancestor = 1, self.fleet.get(parent.id)
         while ancestor and ancestor.row.parent and depth <= config.max_depth:
@@ -208,7 +229,8 @@ class SpawningOperations:
                 " Stop one with kill_session first."
             )
 
-    def _quote(self, parent: TrackedSession, call: SpawnChild) -> str:
+    def _quoted_thread(self, parent: TrackedSession, call: SpawnChild) -> str:
+        """Returns the latest messages of the parent's thread, as many as were asked for, for the prompt."""
         count = 20 if call.read_thread is True else min(max(call.read_thread, 0), _MOST_QUOTED)
         messages = self.store.messages.latest(parent.row.thread_id, count)
         quoted = "".join(f"\n{message.sender}: {message.text}" for message in messages)
@@ -227,6 +249,8 @@ class SpawningOperations:
         params: Respawn,
         checking: Sequence[TrackedSession] = (),
     ) -> Session:
+        """Respawns the session, after checking that each of `checking` could be respawned in the same way."""
+
         async def planned(base: LaunchSettings) -> LaunchSettings:
             return await self.planner.plan(
                 params, without(base, params.unset, fresh=params.fresh), fresh=params.fresh
@@ -237,16 +261,20 @@ class SpawningOperations:
                 require_room(self.fleet, other, await planned(other.require_launch()))
             while True:
                 launch = await planned(base := session.require_launch())
-                if session.launch is base:  # or another respawn has come between, whose changes must stay
+                # If another respawn has come in between, plan again so that its changes are kept.
+                if session.launch is base:
                     break
-            self.fleet.find(session.id)  # refuses one that was removed in the meantime
+            self.fleet.find(session.id)  # This refuses a session that was removed in the meantime.
             require_room(self.fleet, session, launch)
             self.fleet.respawn(session, launch, fresh=params.fresh)
         await session.wakeup.until(lambda: session.row.wanted != "respawn")
-        return await self._once_started(session, session.row.first_life, settle=params.settle)
+        return await self._view_once_started(session, session.row.first_life, settle=params.settle)
 
-    async def _once_started(self, session: TrackedSession, life: int, *, settle: bool) -> Session:
-        """To `settle` is to wait on, until the agent is seen to be working, idle or held at a dialog."""
+    async def _view_once_started(self, session: TrackedSession, life: int, *, settle: bool) -> Session:
+        """Waits, for `_TIME_TO_START` at most, until the life has started. Returns the session's view.
+
+        With `settle` it also waits until the agent is seen to be working, idle or held at a dialog.
+        """
 
         def started() -> bool:
             if session.ledger.latest_life < life or session.state == "stopping":
@@ -270,7 +298,11 @@ def _time_limit(given: str | float | None) -> float | None:
 
 
 def _repository_named(name: str, cwd: str) -> str:
-    """The Node project's agents name one. It is never outside the directory that the agent may work in."""
+    """Returns the directory of the repository that an agent named as its child's `worktree`.
+
+    Agents written for the Node project give a name there. The result is never outside `cwd`, the directory
+    that the agent may work in.
+    """
     if name in (place_of(cwd)[0], Path(cwd).name):
         return cwd
     below = Path(cwd, name.replace("\0", "")).resolve()

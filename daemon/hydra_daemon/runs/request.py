@@ -1,4 +1,8 @@
-"""A request for a run, checked against its protocol before anything is stored or started."""
+"""Checks a request for a run against its protocol, before anything is stored or started.
+
+`plan_run` works out the run's own settings, and `plan_launches` those of the agent for each role. A run may
+be given an existing session as its *owner*, which then plays the protocol's owner role and is not spawned.
+"""
 
 import shlex
 from collections.abc import Iterable
@@ -29,6 +33,7 @@ _PERMISSIONS = ("permission_mode", "tools", "allowed_tools", "disallowed_tools")
 
 
 def plan_run(request: StartRun, protocols: Path) -> RunSetup:
+    """Returns the run's protocol, topic and limits. `protocols` is the folder of the user's protocols."""
     protocol = find_protocol(request.protocol, protocols)
     wire.check_size(request.topic, "topic")
     if not request.topic.strip():
@@ -65,29 +70,34 @@ async def plan_launches(
     checked: bool = True,
     workspace: str | None = None,
 ) -> dict[str, LaunchSettings]:
-    """For each role that has to be spawned."""
+    """Returns the launch settings for each role that has to be spawned.
+
+    The settings inherit from `base`, if it is given. Without `checked`, the agents' programs and files need
+    not exist yet.
+    """
     protocol = plan.protocol
-    given = protocol.owner if owner else None
-    if owner and given and (given in request.agents or given in request.roles):
+    owner_role = protocol.owner if owner else None
+    if owner and owner_role and (owner_role in request.agents or owner_role in request.roles):
         raise UsageError(
-            f"{owner.name} is the {given}, and keeps its own settings. Change them with `hydra respawn`."
+            f"{owner.name} is the {owner_role}, and keeps its own settings. Change them with `hydra respawn`."
         )
     if any(each.prompt or each.command for each in (request, *request.roles.values())):
         raise UsageError("A run takes no prompt or command: give a topic, and an agent profile for a role.")
-    if owner and given:
+    if owner and owner_role:
         await _check_owner(request, owner)
     if any(each.max_cost or each.max_tokens for each in request.roles.values()):
         raise UsageError("A limit on cost or tokens is for the whole run, and not for one role.")
-    options = {role: _options(request, role, owner) for role in protocol.roles if role != given}
+    options = {role: _options_for_role(request, role, owner) for role in protocol.roles if role != owner_role}
     if request.resume and len(options) > 1:
         raise UsageError("Only one role can resume a conversation. Name it: --resume ROLE=CONVERSATION.")
+    # A first pass finds each role's kind of agent, and so whether Hydra can set its permissions.
     drafts = {role: await planner.plan(each, base, checked=False) for role, each in options.items()}
-    able = [role for role, draft in drafts.items() if kind_of(draft).permission_modes]
+    with_permissions = [role for role, draft in drafts.items() if kind_of(draft).permission_modes]
     launches = {}
     for name, each in options.items():
         role = protocol.roles[name]
-        if name not in able:
-            each = _without_permissions(each, name, drafts[name].agent, request, able)
+        if name not in with_permissions:
+            each = _without_permissions(each, name, drafts[name].agent, request, with_permissions)
         instructions = wording.instructions(well_formed(protocol.name), name, role.prompt)
         brief = Brief(instructions, role.read_only, allowed_command=plan.check, workspace=workspace)
         launches[name] = await planner.plan(each, base, brief=brief, checked=checked)
@@ -95,35 +105,44 @@ async def plan_launches(
 
 
 def require_budget(record: Record) -> None:
-    """Before it is continued, only to be cancelled again."""
+    """Refuses to continue a run that has spent a budget, since it would only be cancelled again."""
     for budget in record.budgets:
         if budget.is_spent:
             raise HydraError(f"The run cannot go on: {budget.reason}. Give a higher {budget.flag}.")
 
 
 def _without_permissions(
-    options: Options, role: str, agent: str, request: StartRun, able: list[str]
+    options: Options, role: str, agent: str, request: StartRun, with_permissions: list[str]
 ) -> Options:
-    """For an agent that takes none. A common setting that only grants is left out, and the rest refused."""
+    """Returns a role's options without permission settings, for an agent on which Hydra cannot set any.
+
+    A setting that was given for all roles, and that only grants something, is dropped if some role in
+    `with_permissions` can use it. Any other setting is refused, since the agent would not obey it.
+    """
     for name in _PERMISSIONS:
-        if (value := getattr(options, name)) is None or (not value and name != "tools"):
+        value = getattr(options, name)
+        if value is None or (not value and name != "tools"):  # An empty list of tools is a restriction.
             continue
-        is_common = bool(able) and getattr(request.roles.get(role, Options()), name) is None
-        if is_common and (name == "allowed_tools" or (name == "permission_mode" and only_grants(value))):
+        is_for_all_roles = (
+            bool(with_permissions) and getattr(request.roles.get(role, Options()), name) is None
+        )
+        if is_for_all_roles and (
+            name == "allowed_tools" or (name == "permission_mode" and only_grants(value))
+        ):
             continue
         flag, given = f"--{name.replace('_', '-')}", value if isinstance(value, str) else ",".join(value)
         own_flags = f"pass the agent's own flags with `--arg {role}=FLAG`"
-        narrower = " ".join(f"{flag} {shlex.quote(f'{each}={given}')}" for each in able)
+        narrower = " ".join(f"{flag} {shlex.quote(f'{each}={given}')}" for each in with_permissions)
         raise HydraError(
             f"Hydra cannot set the permissions or tools of the {role}, whose agent is {agent!r}."
-            + (f" Give `{narrower}` in its place, and" if is_common else f" Leave {flag} out, and")
+            + (f" Give `{narrower}` in its place, and" if is_for_all_roles else f" Leave {flag} out, and")
             + f" {own_flags}."
         )
     return replace(options, **dict.fromkeys(_PERMISSIONS))
 
 
 async def _check_owner(request: StartRun, owner: TrackedSession) -> None:
-    """It keeps its own settings, so they must allow what the run promises."""
+    """Refuses an owner whose settings, which it keeps, would not allow what the request promises."""
     launch, limits = owner.launch, (request.max_cost, request.max_tokens)
     if launch is None and (request.unattended or any(limits)):
         flag = "--unattended" if request.unattended else "a limit"
@@ -149,7 +168,8 @@ async def _check_owner(request: StartRun, owner: TrackedSession) -> None:
         await off_the_loop(lambda: require_measurable(launch, *limits))
 
 
-def _options(request: StartRun, role: str, owner: TrackedSession | None) -> Options:
+def _options_for_role(request: StartRun, role: str, owner: TrackedSession | None) -> Options:
+    """Merges a role's options. The role's own override the request's, which override the owner's."""
     inherited = Options(
         cwd=owner.row.cwd if owner else None, env=owner.launch.env if owner and owner.launch else None
     )
@@ -168,6 +188,7 @@ def _require_known(protocol: Protocol, what: str, names: Iterable[str], known: I
 
 
 def check_command(command: str) -> None:
+    """Raises UsageError unless the command can serve as a check."""
     if not command.strip():
         raise UsageError("The check is empty, and would always pass. Give a command.")
     if len(command) > _LONGEST_CHECK or "\0" in command or command != well_formed(command):
@@ -177,6 +198,7 @@ def check_command(command: str) -> None:
 
 
 def duration(value: str | float, what: str) -> float:
+    """Parses a positive duration into seconds. `what` names the value in the error message."""
     try:
         return positive_duration(value)
     except ValueError as error:

@@ -1,4 +1,9 @@
-"""A session's pane: the lifecycle's effects on it (probe, clear, launch, remove), and people's use of it."""
+"""Acts on a session's tmux pane: for its supervisor, and for a person who reads it or attaches to it.
+
+The pane runs the *loop*, a script that starts each life of the agent and records it in the *ledger*. A loop
+is given a launch id, and starts a life only while the session's `launch` file still holds that id. So
+overwriting that file stops any further life, even one whose tmux command timed out and has yet to run.
+"""
 
 import errno
 import logging
@@ -31,18 +36,18 @@ from hydra_shell.records import ExitRecord, StartRecord, SweptRecord
 log = logging.getLogger(__name__)
 
 _TIME_TO_RECORD = 3.0
-"""What a loop gets after its agent's death; a hung tmux may take a second of it."""
-_SAVED_SCREEN = 1 << 18
+"""How many seconds a loop gets to record its agent's death. A hung tmux may take one of them."""
+_SAVED_SCREEN_BYTES = 1 << 18
 
 
 class LaunchFailed(Exception):
-    """Why a launch failed."""
+    """A launch failed, for the reason in the message."""
 
     def __init__(self, cause: Exception) -> None:
         super().__init__(str(cause))
         disk_full = isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT)
         self.is_a_wait = disk_full or isinstance(cause, Silent)
-        """Nothing was shown to be wrong with the session, so it spends no budget."""
+        """Nothing was shown to be wrong with the session, so the failure spends none of its restarts."""
         self.came_from_tmux = isinstance(cause, Unanswered)
 
 
@@ -53,6 +58,7 @@ class Panes:
         self._state = state
 
     async def look(self, session: TrackedSession) -> Literal["alive", "dead", "gone", "unknown"]:
+        """Asks tmux for the state of the session's pane, and records the pane on the session."""
         try:
             session.found_pane(await self._tmux.pane_of(session.id))
         except Unanswered:
@@ -62,11 +68,16 @@ class Panes:
         return "dead" if session.pane.dead else "alive"
 
     async def launch(self, session: TrackedSession, launch: LaunchSettings, life: int, spent: int) -> bool:
-        """False if it is not known to have worked. Raises LaunchFailed where the cause is known."""
+        """Starts a loop whose first life is number `life`, with `spent` restarts used already.
+
+        Returns False if the launch is not known to have worked. Raises LaunchFailed if the cause of a failure
+        is known.
+        """
         try:
             pane = await self._dead_pane(session) if session.pane else None
             await self._install(session, launch)
-            if session.row.wanted != "run":  # asked for in the meantime; the fence must stand
+            # A stop or a respawn may have been asked for meanwhile, and a new launch id would override it.
+            if session.row.wanted != "run":
                 return False
             launch_id = secrets.token_hex(8)
             session.files.set_fence(launch_id)
@@ -78,7 +89,7 @@ class Panes:
                 pane = await self._tmux.create(session.id, session.name, command)
         except (HydraError, OSError) as error:
             raise LaunchFailed(error) from None
-        except Exception as error:  # as from a damaged file; trying again for ever would explain nothing
+        except Exception as error:  # A damaged file can cause this, and endless retries would hide it.
             log.exception("A fault in launching %s", session.name)
             raise LaunchFailed(HydraError(f"a fault in the daemon: {error!r}. See daemon.log")) from None
         session.found_pane(pane)
@@ -86,10 +97,13 @@ class Panes:
         return session.loop is not None
 
     async def clear(self, session: TrackedSession, launch: LaunchSettings) -> None:
-        """Returns once nothing of the session runs and its last life has a record, even if tmux hangs."""
-        stopped = session.row.wanted != "run"  # a stop that comes later is not why this life ended
+        """Ends the session's processes.
+
+        It returns once nothing of the session runs and its last life has an exit record, even if tmux hangs.
+        """
+        stopped = session.row.wanted != "run"  # A stop that comes later is not why this life ended.
         self.fence(session)
-        # Read after the fence: a life that is not in the ledger by now will not start.
+        # The launch id is revoked, so a life that is not in the ledger by now will not start.
         session.ledger.refresh()
         loops = {Process.of(loop) for loop in session.ledger.loops.values()}
         loops = {loop for loop in (*loops, session.loop) if loop and loop.alive()}
@@ -98,7 +112,7 @@ class Panes:
         claim = claim_of(session)
         self._state_lock.confirm()
         grace_ends = trio.current_time() + launch.stop_grace
-        for process in loops or agents:  # a loop forwards it, and then ends what the life left
+        for process in loops or agents:  # A loop forwards the signal, and then ends what the life left.
             process.terminate()
         if not await all_dead([*agents, *loops], within=launch.stop_grace):
             await _kill(agents)
@@ -113,28 +127,32 @@ class Panes:
         if swept:
             _append(session, SweptRecord(1, session.life, tuple(row.label for row in swept)))
 
-    def record_failed_launch(self, session: TrackedSession, life: int, spent: int, complaint: str) -> None:
-        """After `clear`. It counts as a life, so it spends from the budget and `hydra why` tells of it."""
+    def record_failed_launch(self, session: TrackedSession, life: int, spent: int, reason: str) -> None:
+        """Records a launch that led to no life. Call it after `clear`.
+
+        The launch counts as a life, so it spends a restart and `hydra why` tells of it.
+        """
         now, has_run = round(time.time() * 1000), session.ledger.has_run(session.row.first_life)
         with suppress(OSError):
-            session.files.write(f"{life}.stderr", f"{well_formed(complaint)}\n".encode())
+            session.files.write(f"{life}.stderr", f"{well_formed(reason)}\n".encode())
             session.files.write(f"{life}.debug", b"")
         _append(
             session, ExitRecord(1, life, "launch_failed", None, "", False, now, now, spent, "leave", has_run)
         )
 
     def fence(self, session: TrackedSession) -> None:
+        """Overwrites the launch id, so that the present loop starts no further life."""
         self._state_lock.confirm()
-        with suppress(FileNotFoundError):  # never launched
+        with suppress(FileNotFoundError):  # The session was never launched.
             session.files.set_fence(RETIRED if session.row.wanted == "run" else STOP)
 
     async def remove(self, session: TrackedSession) -> None:
-        with suppress(Unanswered):  # the health poll comes back to it
+        with suppress(Unanswered):  # The health poll tries again later.
             await self._tmux.remove(session.id)
         session.found_pane(None)
 
     async def screen(self, session: TrackedSession, history: int = 0, *, colours: bool = False) -> str:
-        """The pane's text, or for an ended session the last that was saved."""
+        """Returns the pane's text or, if the session has ended or has no pane, the last screen saved."""
         session.require_launch()
         try:
             pane = None if session.ended else await self._tmux.pane_of(session.id)
@@ -144,6 +162,7 @@ class Panes:
         return (text if pane else _saved_screen(session, colours)).rstrip()
 
     async def attach_command(self, session: TrackedSession) -> list[str]:
+        """Returns the command line that attaches a person's terminal to the session's pane."""
         session.require_launch()
         try:
             pane = None if session.ended else await self._tmux.pane_of(session.id)
@@ -153,7 +172,8 @@ class Panes:
             raise HydraError(
                 f"{session.name} is {session.state} and has no pane. See `hydra why {session.name}`."
             )
-        # A hook that waits for an answer may be hiding a dialog. This has it look whether someone has come.
+        # A hook that waits for an answer may be hiding a dialog. A line written to its `.bell` pipe wakes the
+        # hook, so that it notices the person who has attached.
         bells = f"{shlex.quote(str(session.files / 'questions'))}/*.bell"
         ring = f'for bell in {bells}; do [ ! -p "$bell" ] || echo 1<>"$bell"; done 2>/dev/null; true'
         return [
@@ -168,20 +188,22 @@ class Panes:
         ]
 
     async def _install(self, session: TrackedSession, launch: LaunchSettings) -> None:
+        """Writes the scripts and settings that the loop needs into the session's directory."""
         if session.row.needs_respawn:
             session.update_regardless(needs_respawn=None)
-        row, identity = session.row, self._identity(session)
+        row, variables = session.row, self._session_variables(session)
         has_run = session.ledger.has_run(row.first_life)
 
         def write_files() -> None:
             self._state_lock.confirm()
-            install(launch, session.files, identity, self._tmux.path, has_run=has_run)
+            install(launch, session.files, variables, self._tmux.path, has_run=has_run)
             keep_copy(session.files, row, launch)
 
         await trio.to_thread.run_sync(write_files)
 
     async def _dead_pane(self, session: TrackedSession) -> Pane | None:
-        for _ in range(20):  # tmux can be a moment behind the loop's end
+        """Waits until tmux reports the pane as dead, and returns it. Returns None if the pane is gone."""
+        for _ in range(20):  # tmux can be a moment behind the loop's end.
             pane = await self._tmux.pane_of(session.id)
             if pane is None or pane.dead:
                 return pane
@@ -191,12 +213,13 @@ class Panes:
     async def _record_for_dead_loop(
         self, session: TrackedSession, launch: LaunchSettings, start: StartRecord, stopped: bool
     ) -> None:
+        """Saves the screen and writes the exit record for a life whose loop died before it could do so."""
         files, now = session.files, round(time.time() * 1000)
         with suppress(Unanswered, OSError):
             if session.pane and (pane := await self._tmux.pane_of(session.id)):
                 files.write(f"{start.life}.screen", (await self._tmux.capture(pane, history=200)).encode())
-        question = [commands.bash(), str(files / "loop.sh"), "in-flight", str(start.life)]
-        answer = await commands.run(question, within=5)
+        in_flight_query = [commands.bash(), str(files / "loop.sh"), "in-flight", str(start.life)]
+        answer = await commands.run(in_flight_query, within=5)
         record = ExitRecord(
             v=1,
             life=start.life,
@@ -211,7 +234,9 @@ class Panes:
         )
         _append(session, record)
 
-    def _identity(self, session: TrackedSession) -> dict[str, str]:
+    def _session_variables(self, session: TrackedSession) -> dict[str, str]:
+        """Returns the environment variables that tell an agent and its bridge which session they are."""
+        # Only the Node bridge reads HYDRA_SESSION_TYPE.
         return {
             "DAEMON_SOCK": str(self._state.socket),
             "HYDRA_STATE_DIR": str(self._state.root),
@@ -220,14 +245,14 @@ class Panes:
             "HYDRA_SESSION_TOKEN": session.row.token,
             "HYDRA_SESSION_DIR": str(session.files.root),
             "HYDRA_THREAD_ID": session.row.thread_id,
-            **({"HYDRA_SESSION_TYPE": "thread_guest"} if session.row.guest else {}),  # for the Node bridge
+            **({"HYDRA_SESSION_TYPE": "thread_guest"} if session.row.guest else {}),
         }
 
 
 def _saved_screen(session: TrackedSession, colours: bool) -> str:
     """Returns the last screen, without colours if its loop did not save them."""
     plain, coloured = (session.files.of_life(session.life, kind) for kind in ("screen", "colours"))
-    return (colours and tail(coloured, _SAVED_SCREEN)) or tail(plain, _SAVED_SCREEN)
+    return (colours and tail(coloured, _SAVED_SCREEN_BYTES)) or tail(plain, _SAVED_SCREEN_BYTES)
 
 
 async def _kill(processes: Collection[Process]) -> None:
@@ -240,5 +265,5 @@ async def _kill(processes: Collection[Process]) -> None:
 def _append(session: TrackedSession, record: ExitRecord | SweptRecord) -> None:
     try:
         session.ledger.append(record)
-    except OSError as error:  # it is in memory all the same, and evidence must not hold up what follows
+    except OSError as error:  # The record is still in memory, and a full disk must not hold up what follows.
         log.error("Could not write to the ledger of %s: %s", session.name, error)

@@ -1,4 +1,9 @@
-"""What the daemon knows of one session. Its fields are read-only: each change is a method here."""
+"""Holds what the daemon knows of one session: what is stored, what is observed, and what its agent tells.
+
+Other parts read a `TrackedSession` through its properties, change it only through its methods, and wait on
+its `wakeup` to hear of changes. A *life* is one run of the agent's process. The *loop* is the script in the
+pane that starts each life, and records it in the *ledger*.
+"""
 
 import time
 from collections.abc import Iterable
@@ -22,7 +27,7 @@ from hydra_daemon.base.wakeup import Wakeup
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.tmux import Pane
-from hydra_daemon.sessions.transcript_fields import changes_to
+from hydra_daemon.sessions.transcript_fields import changed_fields
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
@@ -30,18 +35,19 @@ from hydra_shell.files import SessionFiles
 from hydra_shell.records import Ledger, denials
 
 TROUBLE = ("needs_input", "blocked", "stalled")
+"""In these activities an agent makes no progress. Entering one is noted in the journal."""
 
 
 @dataclass(frozen=True, slots=True)
 class Outsider:
-    """A hand-started agent, as its bridge told of it."""
+    """What the bridge of a hand-started agent has said about that agent."""
 
     process: Process | None = None
     introduction: Introduction = field(default_factory=Introduction)
 
 
 class TrackedSession:
-    """`launch` is None for an external session, which Hydra did not start and does not supervise."""
+    """One session. Its `launch` is None if it is external: Hydra neither started it nor supervises it."""
 
     def __init__(
         self, row: SessionRow, launch: LaunchSettings | None, files: SessionFiles, store: Store
@@ -60,12 +66,12 @@ class TrackedSession:
         self._connected = self._removed = False
         self._pane: Pane | None = None
         self._loop: Process | None = None
-        self._holdup = ""
-        self._outsider = Outsider()
+        self._launch_error = ""
+        self._external_agent = Outsider()
         self._last_exit = next(iter(store.sessions.exits(row.id, latest=1)), None)
         self._observer: Observer | None = None
         self._transcript: Transcript | None = None
-        self._reading = trio.Lock()
+        self._transcript_lock = trio.Lock()
 
     # What is stored
 
@@ -102,7 +108,10 @@ class TrackedSession:
         return sum(self._row.tokens.values())
 
     def update(self, launch: LaunchSettings | None = None, *, durable: bool = True, **changes: Any) -> None:
-        """Joins the open transaction, and is undone with it."""
+        """Changes the row, and the launch settings if they are given, in memory and in the database.
+
+        It joins the open transaction, and is undone with it.
+        """
         before = self._row, self._launch
 
         def undo() -> None:
@@ -113,10 +122,13 @@ class TrackedSession:
             self._row, self._launch = replace(self._row, **changes), launch or self._launch
             if not self._removed:
                 self._store.sessions.save(self._row, launch)
-            self._store.on_commit(self._observe_afresh if launch else self.wakeup.announce)
+            self._store.on_commit(self._reset_observer if launch else self.wakeup.announce)
 
     def update_regardless(self, *, durable: bool = False, **changes: Any) -> None:
-        """If the disk is full, the change holds in memory, and is stored with the next update."""
+        """Updates the row even on a full disk: the change then holds in memory until the next update.
+
+        Within a transaction the error is raised all the same, since the whole transaction has failed.
+        """
         try:
             self.update(durable=durable, **changes)
         except StoreError:
@@ -126,27 +138,31 @@ class TrackedSession:
             self.wakeup.announce()
 
     def begin_anew(self, first_life: int) -> None:
-        """A respawn is being carried out. The next update stores that, once the fence allows it."""
+        """Marks in memory that a respawn is being carried out.
+
+        The next `update` stores that. It must wait until the old launch id is revoked, or a crash in between
+        would read as a stop.
+        """
         had_bridge = self._row.had_bridge and self._connected
         self._row = replace(self._row, wanted="run", first_life=first_life, had_bridge=had_bridge)
 
     def add_exit(self, exit: model.Exit) -> None:
-        def take() -> None:
+        def after_commit() -> None:
             self._last_exit = exit
             self.wakeup.announce()
 
         self._store.sessions.add_exit(self.id, exit)
-        self._store.on_commit(take)
+        self._store.on_commit(after_commit)
 
     def delete(self) -> None:
-        """Whoever still holds the session cannot bring its row back."""
+        """Deletes the session. Whoever still holds this object cannot bring the row back with an `update`."""
 
-        def take() -> None:
+        def after_commit() -> None:
             self._removed = True
 
         self._store.sessions.delete(self.id)
         self._store.questions.delete_settled_of(self.id)
-        self._store.on_commit(take)
+        self._store.on_commit(after_commit)
 
     # What is observed
 
@@ -160,7 +176,7 @@ class TrackedSession:
 
     @property
     def is_listed(self) -> bool:
-        """Without `--ended`. One that failed still wants a person's attention."""
+        """Whether `hydra list` shows the session without `--ended`. A failed one still needs attention."""
         return not self.ended or self._state == "failed"
 
     @property
@@ -169,12 +185,12 @@ class TrackedSession:
 
     @property
     def questions(self) -> tuple[str, ...]:
-        """The ids of those that are open, oldest first."""
+        """The ids of the agent's open questions, oldest first."""
         return self._questions
 
     @property
     def how_to_attend(self) -> str:
-        """The command for a person whom it needs."""
+        """The command that a person runs when the agent needs them."""
         return f"hydra {'questions' if self._questions else 'attach'} {self.name}"
 
     @property
@@ -183,7 +199,7 @@ class TrackedSession:
 
     @property
     def work_changes(self) -> int:
-        """How often it has begun or ceased to work, so that a turn between two looks is not missed."""
+        """How often the agent has begun or ceased to work. It shows a turn that fell between two polls."""
         return self._work_changes
 
     @property
@@ -196,6 +212,7 @@ class TrackedSession:
 
     @property
     def reads_messages(self) -> bool:
+        """Whether the session has a bridge, or is expected to get one."""
         launch = self.launch
         return launch is None or launch.profile.bridge or self.kind.has_conversations or self.row.had_bridge
 
@@ -209,22 +226,24 @@ class TrackedSession:
 
     @property
     def holdup(self) -> str:
-        """What kept the latest launch from starting a loop, while there still is none."""
-        return "" if self._loop else self._holdup
+        """Why the latest launch started no loop. It is empty once there is a loop."""
+        return "" if self._loop else self._launch_error
 
     @property
     def life(self) -> int:
+        """The number of the latest life."""
         return max(self.ledger.latest_life, self._last_exit.life if self._last_exit else 0)
 
     @property
     def agent(self) -> Process | None:
-        """The process of the life that has no exit record yet. It may have died this instant."""
+        """The process of the life with no exit record yet, or an external agent's. It may just have died."""
         start = self.ledger.starts.get(self.life)
         if start and self.life not in self.ledger.exits:
             return Process.of(start)
-        return self._outsider.process
+        return self._external_agent.process
 
     def show(self, state: model.State, generation: int | None = None) -> None:
+        """Sets the state that is reported. What this changes in the row is stored by the next `update`."""
         if generation is not None:
             self._row = replace(self._row, generation=generation)
         if state in model.ENDED and not self._row.ended:
@@ -235,10 +254,13 @@ class TrackedSession:
         self.wakeup.announce()
 
     def show_doing(self, doing: Doing, since: float | None = None) -> None:
-        """`since` counts where the activity before this one is not known."""
+        """Sets the agent's activity, and notes in the journal when it gets into trouble or out of it.
+
+        `since` is when the activity began. It is used only if the previous activity is unknown.
+        """
         before, self._doing = self._doing, doing
         if doing.activity != before.activity:
-            self._activity_since = (before.activity == "unknown" and since) or time.time()
+            self._activity_since = since if since and before.activity == "unknown" else time.time()
         self._work_changes += (before.activity == "working") != (doing.activity == "working")
         if doing.activity in TROUBLE and (doing.activity, doing.fault) != (before.activity, before.fault):
             self.note(f"session.{doing.activity}", doing.detail or "", fault=doing.fault)
@@ -256,7 +278,7 @@ class TrackedSession:
         self.wakeup.announce()
         if self.ended:
             return
-        if self._launch is None:  # there is no lifecycle to say what follows
+        if self._launch is None:  # An external session has no supervisor to set its state.
             self.show("running" if connected else "unreachable", self._row.generation + 1)
         if self._launch is None or not self._row.had_bridge:
             self.update_regardless(had_bridge=True)
@@ -269,18 +291,18 @@ class TrackedSession:
         self._loop = loop
 
     def found_holdup(self, holdup: str) -> None:
-        self._holdup = holdup
+        self._launch_error = holdup
 
     def found_outsider(self, outsider: Outsider) -> None:
-        before, self._outsider = self._outsider, outsider
+        before, self._external_agent = self._external_agent, outsider
         if outsider.introduction != before.introduction:
-            self._observe_afresh()
+            self._reset_observer()
 
-    # What its kind tells
+    # What depends on the kind of agent
 
     @property
     def introduction(self) -> Introduction:
-        return self._outsider.introduction
+        return self._external_agent.introduction
 
     @property
     def kind(self) -> Kind:
@@ -297,40 +319,45 @@ class TrackedSession:
 
     @property
     def conversation(self) -> str | None:
-        """From a respawn until its first life, the files may still name one that was dropped."""
+        """The id of the agent's conversation.
+
+        From a respawn until its first life, the session's files may still name a conversation that was
+        dropped, so only the row is believed.
+        """
         row = self._row
         respawning = self._launch and (row.wanted == "respawn" or self.ledger.latest_life < row.first_life)
         return (None if respawning else self.observer.conversation()) or row.conversation
 
     @property
     def transcript(self) -> Transcript | None:
-        """As the last `read_transcript` left it."""
+        """The transcript as the last `read_transcript` left it."""
         return self._transcript
 
     async def read_transcript(self) -> Transcript | None:
-        """Reads what the transcript has gained, and follows the agent if it has moved to another."""
+        """Reads the transcript's new entries, and follows the agent if it has changed conversation."""
         if not self.kind.has_conversations:
             return None
-        async with self._reading:
-            await self._read_on()
+        async with self._transcript_lock:
+            await self._read_new_entries()
             if (conversation := self.conversation) != self._row.conversation:
                 self.update_regardless(conversation=conversation)
-                await self._read_on()
+                await self._read_new_entries()
             return self._transcript
 
-    async def _read_on(self) -> None:
+    async def _read_new_entries(self) -> None:
         transcript, conversation = self._transcript, self._row.conversation
         if not (transcript and transcript.conversation == conversation and transcript.exists()):
-            find = self.observer.find_transcript  # among all of the user's conversations
+            # The search goes through all of the user's conversations, so it runs in a thread.
+            find = self.observer.find_transcript
             transcript = await trio.to_thread.run_sync(find, conversation) if conversation else None
         if transcript and transcript.has_grown():
             await trio.to_thread.run_sync(transcript.read_on)
         self._transcript = transcript
-        if changes := changes_to(self._row, transcript, self.observer.take_stock(transcript)):
+        if changes := changed_fields(self._row, transcript, self.observer.take_stock(transcript)):
             self.update_regardless(**changes)
-        self._announce_denials()
+        self._journal_new_denials()
 
-    def _announce_denials(self) -> None:
+    def _journal_new_denials(self) -> None:
         with suppress(OSError):
             if (size := (self.files / "denials").stat().st_size) != self._denials_size:
                 self._denials_size, found = size, denials(self.files)
@@ -339,11 +366,11 @@ class TrackedSession:
                     self.note("permission.denied", redact(text, self.environment, only_secrets=True))
                 self.update_regardless(denials=len(found))
 
-    def _observe_afresh(self) -> None:
+    def _reset_observer(self) -> None:
         self._observer = self._transcript = None
         self.wakeup.announce()
 
-    # For others
+    # What other parts ask of a session
 
     async def stopped(self) -> None:
         """Waits for a stop to be carried out, or overtaken by a respawn."""
@@ -357,6 +384,7 @@ class TrackedSession:
         return self._launch
 
     def note(self, kind: str, text: str, **data: object) -> None:
+        """Adds an event about the session to the journal."""
         reason = self.last_exit.reason if self.last_exit else None
         self._store.journal.note(
             kind, text, session=self.name, session_id=self.id, run=self.row.run, reason=reason, data=data
@@ -370,11 +398,12 @@ class TrackedSession:
         return self.ledger.restarts_left(self.launch.max_restarts, since=self.row.first_life)
 
     def ending(self) -> str:
-        """Why an ended session ended."""
+        """Returns why the session ended. Call it only for a session that has."""
         if self.launch is None:
             return "the agent, which was started by hand, is gone"
         exit = self.last_exit
-        if self.state == "stopped" and not (exit and exit.cause == "stopped"):  # stopped between lives
+        stopped_between_lives = self.state == "stopped" and not (exit and exit.cause == "stopped")
+        if stopped_between_lives:
             return self.row.stop_reason + (f"; its last life: {exit.reason}" if exit else "")
         return exit.reason if exit else self.state
 
@@ -385,5 +414,5 @@ def no_such_session(name: str, known: Iterable[str]) -> HydraError:
 
 
 def environment_of(launch: LaunchSettings | None, row: SessionRow) -> dict[str, str]:
-    """All of the agent's that Hydra knows, which is what must be kept out of reports."""
+    """Returns as much of the agent's environment as Hydra knows, so that its secrets can be redacted."""
     return {**full_environment(launch), "HYDRA_SESSION_TOKEN": row.token} if launch else {}

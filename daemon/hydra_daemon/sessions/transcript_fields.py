@@ -1,4 +1,4 @@
-"""What a session's transcript and observer add to its row: its spending, last answer and denials."""
+"""Works out the fields of a session's row that come from its transcript: its spending and last answer."""
 
 from typing import Any
 
@@ -10,7 +10,8 @@ from hydra_daemon.store.sessions import SessionRow
 _ANSWER_KEPT = 500
 
 
-def changes_to(row: SessionRow, transcript: Transcript | None, spending: Spending) -> dict[str, Any]:
+def changed_fields(row: SessionRow, transcript: Transcript | None, spending: Spending) -> dict[str, Any]:
+    """Returns the new value of each field in which the transcript or the spending differs from the row."""
     found: dict[str, Any] = {"partial": spending.partial, "context_percent": spending.context_percent}
     if spending.cost_usd is not None:
         found["cost_usd"] = round(spending.cost_usd, 6)
@@ -19,7 +20,7 @@ def changes_to(row: SessionRow, transcript: Transcript | None, spending: Spendin
         if transcript.last_answer:
             found["last_answer"] = well_formed(transcript.last_answer[:_ANSWER_KEPT])
         if transcript.tokens:
-            # Version 0.1 counted under the conversation's id.
+            # Version 0.1 counted under the conversation's id. That entry is dropped, or it would count twice.
             others = {key: used for key, used in row.tokens.items() if key != transcript.conversation}
             used = max(transcript.tokens, row.tokens.get(transcript.identity, 0))
             found["tokens"] = others | {transcript.identity: used}

@@ -1,4 +1,4 @@
-"""A session as it is reported."""
+"""Builds the `model.Session` that clients are shown, from what the daemon tracks of a session."""
 
 from hydra_daemon import model
 from hydra_daemon.agents.launch import COMMAND
@@ -54,13 +54,14 @@ def view_of(session: TrackedSession, parent: str | None) -> model.Session:
 
 
 def _settings(session: TrackedSession) -> model.Settings | None:
+    """Returns the session's settings. What the agent last showed overrides what it was launched with."""
     if (launch := session.launch) is None:
         return None
-    left = session.observer.settings_as_left()
+    observed = session.observer.settings_as_left()
     return model.Settings(
-        model=left.get("model", launch.model),
-        effort=left.get("effort", launch.effort),
-        permission_mode=left.get("permission_mode", launch.permission_mode),
+        model=observed.get("model", launch.model),
+        effort=observed.get("effort", launch.effort),
+        permission_mode=observed.get("permission_mode", launch.permission_mode),
         tools=None if launch.tools is None else list(launch.tools),
         allowed_tools=list(launch.allowed_tools),
         disallowed_tools=list(launch.disallowed_tools),

@@ -1,1 +1,1 @@
-"""What survives the daemon: one SQLite database."""
+"""Everything that must survive the daemon is kept in one SQLite database, which this package owns."""

@@ -1,4 +1,4 @@
-"""Keeps a failure from spreading, and tells a database that cannot be used from a fault in the daemon."""
+"""Keeps an error in one piece of work from ending the daemon."""
 
 import logging
 from collections.abc import Iterator
@@ -10,11 +10,15 @@ from hydra_daemon.store.database import StoreError
 log = logging.getLogger(__name__)
 
 MOST_FAULTS = 3
-"""A run or a task is given up after so many unexpected errors."""
+"""A run or a task is given up after this many unexpected errors."""
 
 
 @contextmanager
 def contained(work: str) -> Iterator[None]:
+    """Logs and swallows any error in the block. `work` names the block in the log.
+
+    A database that cannot be used is no bug in the daemon, so it is logged without a traceback.
+    """
     try:
         yield
     except StoreError as error:
@@ -24,7 +28,7 @@ def contained(work: str) -> Iterator[None]:
 
 
 def in_words(errors: BaseExceptionGroup[Exception]) -> str:
-    """Returns the reason for giving up once the budget of faults is spent."""
+    """Returns the reason to give when a run or a task is given up after `MOST_FAULTS` errors."""
     cause = errors.exceptions[0]
     if isinstance(cause, BaseExceptionGroup):
         return in_words(cause)

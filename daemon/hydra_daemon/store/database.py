@@ -1,6 +1,8 @@
-"""Opens the database and runs transactions.
+"""Opens the database, brings its schema up to date, and runs transactions.
 
-Calls are synchronous: a transaction has no checkpoint in it, so no other task sees it half done.
+Calls are synchronous: a transaction never awaits, so no other trio task sees it half done. Memory and the
+outside world are kept in step with the database by callbacks: `on_rollback` undoes a change in memory, and
+`on_commit` holds an effect back until its cause is stored.
 """
 
 import json
@@ -19,7 +21,7 @@ T = TypeVar("T")
 
 
 class StoreError(HydraError):
-    pass
+    """The database cannot be used: its disk is full, say, or it is damaged, or a later Hydra wrote it."""
 
 
 class Database:
@@ -29,7 +31,7 @@ class Database:
         self._on_commit: list[Callable[[], object]] = []
         self._on_rollback: list[Callable[[], object]] = []
         self._durable: bool | None = None
-        with self._explained():
+        with self._as_store_errors():
             mode = "ro" if read_only else "rwc"
             self._sql = sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, isolation_level=None)
             version: int = self._sql.execute("PRAGMA user_version").fetchone()[0]
@@ -49,29 +51,30 @@ class Database:
         self._sql.close()
 
     def execute(self, statement: str, *values: object) -> sqlite3.Cursor:
-        self._require_whole_transaction()
-        with self._explained():
+        self._require_unbroken_transaction()
+        with self._as_store_errors():
             return self._sql.execute(statement, values)
 
     def execute_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
-        self._require_whole_transaction()
-        with self._explained():
+        self._require_unbroken_transaction()
+        with self._as_store_errors():
             self._sql.executemany(statement, rows)
 
     def rows(self, statement: str, *values: object) -> list[Any]:
-        with self._explained():
+        with self._as_store_errors():
             return self._sql.execute(statement, values).fetchall()
 
     def value(self, statement: str, *values: object) -> Any:
+        """Returns the first column of the first row, or None if there is no row."""
         rows = self.rows(statement, *values)
         return rows[0][0] if rows else None
 
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[None]:
-        """Joins the one that is open, if any.
+        """Runs the block in a transaction, or as part of the one that is already open.
 
-        Every commit survives the daemon's death. A durable one, for what is acknowledged to someone,
-        also waits for the disk and so survives the machine's.
+        Every commit survives the daemon's death. A durable commit also waits for the disk, and so survives a
+        crash of the machine. Whatever is acknowledged to someone needs a durable one.
         """
         if self.in_transaction:
             yield
@@ -81,12 +84,12 @@ class Database:
             self._durable = durable
         self.execute("BEGIN IMMEDIATE")
         self.in_transaction = True
-        effects, undoings = self._on_commit, self._on_rollback
+        effects, undo_steps = self._on_commit, self._on_rollback
         try:
             yield
             self.execute("COMMIT")
         except BaseException:
-            for undo in reversed(undoings):
+            for undo in reversed(undo_steps):
                 undo()
             self._sql.rollback()
             raise
@@ -97,32 +100,45 @@ class Database:
             effect()
 
     def on_commit(self, callback: Callable[[], object]) -> None:
-        """For an effect, which must not happen unless what calls for it is stored."""
+        """Calls `callback` once the open transaction has committed, or at once if none is open.
+
+        Use it for an effect that must not happen unless its cause is stored.
+        """
         if self.in_transaction:
             self._on_commit.append(callback)
         else:
             callback()
 
     def on_rollback(self, undo: Callable[[], object]) -> None:
-        """For a change in memory. It is made at once, so that the rest of the transaction builds on it."""
+        """Calls `undo` if the open transaction is rolled back.
+
+        Use it for a change in memory, which is made at once so that the rest of the transaction builds on it.
+        """
         assert self.in_transaction
         self._on_rollback.append(undo)
 
     def remembered(self, name: str) -> str | None:
+        """Returns the value that `remember` stored under the name."""
         value: str | None = self.value("SELECT value FROM meta WHERE name = ?", name)
         return value
 
     def remember(self, name: str, value: str) -> None:
+        """Stores a single named value, for state that is too small to have a table of its own."""
         if self.remembered(name) != value:
             self.execute("REPLACE INTO meta VALUES (?, ?)", name, value)
 
-    def _require_whole_transaction(self) -> None:
-        """SQLite may have given it up at an error that a caller passed over. The rest is not stored alone."""
+    def _require_unbroken_transaction(self) -> None:
+        """Raises StoreError if SQLite has rolled the open transaction back by itself.
+
+        It may do so at an error that a caller then ignores. The remaining statements must not be stored
+        without the earlier ones.
+        """
         if self.in_transaction and not self._sql.in_transaction:
             raise self._unusable("a transaction was cut short")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_store_errors(self) -> Iterator[None]:
+        """Turns SQLite's errors about a damaged or unusable database into a StoreError that gives advice."""
         try:
             yield
         except sqlite3.DatabaseError as error:
@@ -140,14 +156,14 @@ class Database:
 
 
 def dump(value: object) -> str:
-    """As ASCII, because SQLite refuses a string with a lone surrogate."""
+    """Returns the value as JSON. The JSON is ASCII, because SQLite refuses a string with a lone surrogate."""
     return json.dumps(msgspec.to_builtins(value), separators=(",", ":"))
 
 
 def load(stored: str, kind: type[T]) -> T:
     try:
         return msgspec.convert(json.loads(stored), kind)
-    except (ValueError, msgspec.ValidationError) as error:  # SQLite has no checksums
+    except (ValueError, msgspec.ValidationError) as error:  # SQLite has no checksums to catch damage.
         raise _damaged("hydra.db", error) from None
 
 
@@ -159,6 +175,7 @@ def _damaged(name: Path | str, error: Exception) -> StoreError:
 
 
 def to_blob(text: str) -> bytes:
+    """Encodes text for a BLOB column, which unlike a TEXT column can hold a lone surrogate."""
     return text.encode(errors="surrogatepass")
 
 

@@ -1,4 +1,4 @@
-"""The event journal: what was seen and done, in order."""
+"""The journal lists, in order, the events that Hydra saw and caused. Its `wakeup` announces new ones."""
 
 import json
 import logging
@@ -22,7 +22,7 @@ class Journal:
         self.wakeup = Wakeup()
 
     def add(self, kind: str, text: str, **fields: Any) -> None:
-        """As part of the open transaction, if there is one. `fields` are those of an Event."""
+        """Adds an event, as part of the open transaction if there is one. `fields` are those of an Event."""
         event = Event(seq=0, at=iso(), kind=kind, text=text, **fields)
         with self._database.transaction(durable=False):
             self._database.execute("INSERT INTO events (data) VALUES (?)", dump(event))
@@ -30,12 +30,15 @@ class Journal:
         log.info("%s %s %s", kind, event.session or event.run or "-", text)
 
     def add_dumped(self, events: list[str]) -> None:
-        """In the open transaction. For thousands at once, which take too long to dump within it."""
+        """Adds events that are already JSON, in the open transaction.
+
+        It is for thousands of events at once, which would take too long to serialise within a transaction.
+        """
         self._database.execute_each("INSERT INTO events (data) VALUES (?)", zip(events))
         self._database.on_commit(self.wakeup.announce)
 
     def note(self, kind: str, text: str, **fields: Any) -> None:
-        """For an observation, which must not fail the work that it describes."""
+        """Adds an event, and only logs a StoreError: an observation must not fail the work it describes."""
         try:
             self.add(kind, text, **fields)
         except StoreError as error:
@@ -48,6 +51,7 @@ class Journal:
         return [msgspec.convert({**json.loads(data), "seq": number}, Event) for number, data in rows]
 
     def latest(self) -> int:
+        """Returns the `seq` of the latest event, or 0 if there is none."""
         return self._database.value("SELECT max(seq) FROM events") or 0
 
     def prune(self) -> None:

@@ -1,4 +1,9 @@
-"""Threads, and each session's queue of messages that have yet to arrive."""
+"""Stores messages. One table serves as every thread, and as every session's queue.
+
+Each message belongs to a thread, and `seq` gives their order. A message with a recipient is *pending* until
+its delivery needs nothing more. One without a recipient is only there to be read, as an agent's reply is. The
+same table keeps *answers*: the last words of each of an agent's turns, taken from its transcript.
+"""
 
 import secrets
 from collections.abc import Iterable, Iterator
@@ -14,12 +19,12 @@ from hydra_daemon.store.database import Database, dump, from_blob, load, to_blob
 from hydra_daemon.store.sessions import SessionRow
 
 HYDRA = "hydra"
-"""The sender of what Hydra itself says."""
+"""The sender's name on the messages that Hydra itself writes."""
 ID_PATTERN = r"m-[0-9a-f]{16}"
 
 _COLUMNS = "id, seq, envelope, text, delivery, pending, sent_in, answer_of"
-_NO_ANSWER = "answer_of IS NULL"
-"""Released programs, and agents, would take a final answer for a reply."""
+_NOT_AN_ANSWER = "answer_of IS NULL"
+"""Most queries leave answers out, since clients and agents would take an answer for a reply."""
 _PAGE_BYTES = 1 << 20
 
 
@@ -32,10 +37,12 @@ class _Envelope(msgspec.Struct):
 
 @dataclass(frozen=True, slots=True)
 class Stored:
+    """A message, with the fields that only its delivery needs."""
+
     message: Message
     meta: dict[str, str]
     sent_in: str | None
-    """Names the life or connection that it was last sent to."""
+    """The epoch under which the message was last sent: the life, connection or queue that it went to."""
 
 
 class MessageStore:
@@ -53,7 +60,10 @@ class MessageStore:
         to: str | None = None,
         meta: dict[str, str] | None = None,
     ) -> Message:
-        """Queued for `recipient`, a session id; without one it only joins the thread."""
+        """Adds a message to the thread, and queues it for `recipient`, a session's id, if one is given.
+
+        `to` is the addressee's name as readers of the thread see it.
+        """
         message_id = f"m-{secrets.token_hex(8)}"
         envelope = _Envelope(sender, to, iso(), meta or {})
         delivery: Delivery | None = "queued" if recipient else None
@@ -80,7 +90,7 @@ class MessageStore:
     def keep_answer(
         self, message_id: str, session: SessionRow, text: str, at: str, meta: dict[str, str]
     ) -> None:
-        """One that is there already stays as it is, unless it has grown."""
+        """Stores an answer of the session's. One that is stored already is changed only if its text grew."""
         self._database.execute(
             "INSERT INTO messages (id, thread, pending, envelope, text, answer_of) VALUES (?, ?, 0, ?, ?, ?)"
             " ON CONFLICT (id) DO UPDATE SET text = excluded.text WHERE length(excluded.text) > length(text)",
@@ -102,29 +112,33 @@ class MessageStore:
             seq = found[-1].message.seq
 
     def last_answer(self, thread: str, session_id: str, *, with_words: bool) -> Message | None:
+        """Returns the session's latest answer or, with `non_empty`, its latest one that has any text."""
         condition = "thread = ? AND answer_of = ? AND length(text) >= ? ORDER BY seq DESC"
         return self._first(condition, thread, session_id, int(with_words))
 
     def reply_of(self, thread: str, sender: str, *, after: int | None = None) -> Message | None:
-        """The first one after that `seq`, or else the latest."""
-        condition = (
-            f"thread = ? AND recipient IS NULL AND {_NO_ANSWER} AND json_extract(envelope, '$.sender') = ?"
-        )
+        """Returns the sender's first reply after the `seq` given as `after`, or without it their latest."""
+        is_a_reply = f"recipient IS NULL AND {_NOT_AN_ANSWER}"
+        condition = f"thread = ? AND {is_a_reply} AND json_extract(envelope, '$.sender') = ?"
         order = "DESC" if after is None else "ASC"
         return self._first(f"{condition} AND seq > ? ORDER BY seq {order}", thread, sender, after or 0)
 
     def thread(self, thread: str, after: int, limit: int, *, answers: bool = False) -> list[Message]:
-        """May return fewer than `limit`, to fit a frame."""
-        which = f"({_NO_ANSWER} OR length(text))" if answers else _NO_ANSWER
+        """Returns the thread's messages after the `seq` given as `after`, oldest first.
+
+        It may return fewer than `limit`, so that they fit in a frame. `answers` adds the answers that have
+        text.
+        """
+        which = f"({_NOT_AN_ANSWER} OR length(text))" if answers else _NOT_AN_ANSWER
         found = self._select(f"thread = ? AND {which} AND seq > ? ORDER BY seq LIMIT ?", thread, after, limit)
         return [stored.message for stored in found]
 
     def latest(self, thread: str, limit: int) -> list[Message]:
-        found = self._select(f"thread = ? AND {_NO_ANSWER} ORDER BY seq DESC LIMIT ?", thread, limit)
+        found = self._select(f"thread = ? AND {_NOT_AN_ANSWER} ORDER BY seq DESC LIMIT ?", thread, limit)
         return [stored.message for stored in reversed(found)]
 
     def latest_to(self, thread: str, recipient: str) -> Message | None:
-        """The last one that was handed to the recipient."""
+        """Returns the last message that was handed to the recipient."""
         found = self._select(
             "thread = ? AND recipient = ? AND delivery IN ('sent', 'received') ORDER BY seq DESC LIMIT 1",
             thread,
@@ -134,12 +148,12 @@ class MessageStore:
 
     def before(self, thread: str, seq: int, limit: int) -> list[Message]:
         found = self._select(
-            f"thread = ? AND {_NO_ANSWER} AND seq < ? ORDER BY seq DESC LIMIT ?", thread, seq, limit
+            f"thread = ? AND {_NOT_AN_ANSWER} AND seq < ? ORDER BY seq DESC LIMIT ?", thread, seq, limit
         )
         return [stored.message for stored in reversed(found)]
 
     def count_from(self, sender_id: str, thread: str, recipient: str, since: str) -> int:
-        """How many one session has sent another."""
+        """Returns how many messages one session has sent to another since the given time."""
         count: int = self._database.value(
             "SELECT count(*) FROM messages WHERE thread = ? AND recipient = ?"
             " AND json_extract(envelope, '$.meta.from_session') = ? AND json_extract(envelope, '$.at') > ?",
@@ -171,7 +185,11 @@ class MessageStore:
     def mark(
         self, recipient: str, ids: Iterable[str], delivery: Delivery, awaited_in: str | None = None
     ) -> None:
-        """Only a pending message changes. It stays pending if its receipt is `awaited_in` some life."""
+        """Sets the delivery state of those of the messages that are still pending.
+
+        `awaited_in` is the epoch that owes a receipt for them. With it they stay pending, and without it they
+        do not.
+        """
         with self._database.transaction(durable=False):
             for message_id in ids:
                 self._database.execute(
@@ -192,6 +210,7 @@ class MessageStore:
         return next((each.message for each in self._select(f"{condition} LIMIT 1", *values)), None)
 
     def _select(self, condition: str, *values: object) -> list[Stored]:
+        """Returns the matching messages, up to `_PAGE_BYTES` of text. The first is returned at any size."""
         found: list[Stored] = []
         size = 0
         cursor = self._database.execute(f"SELECT {_COLUMNS} FROM messages WHERE {condition}", *values)
@@ -214,16 +233,16 @@ def _stored(
     sent_in: str | None,
     answer_of: str | None,
 ) -> Stored:
-    cover = load(envelope, _Envelope)
+    unpacked = load(envelope, _Envelope)
     message = Message(
         message_id,
         seq,
-        cover.sender,
-        cover.to,
+        unpacked.sender,
+        unpacked.to,
         from_blob(text),
-        cover.at,
+        unpacked.at,
         delivery,
         not pending,
         answer_of is not None,
     )
-    return Stored(message, cover.meta, sent_in)
+    return Stored(message, unpacked.meta, sent_in)

@@ -1,4 +1,4 @@
-"""The schema. Version N is reached by running the first N scripts; a released script never changes."""
+"""Defines the schema. Version N is reached by running the first N scripts, and no released script changes."""
 
 MIGRATIONS = (
     """
@@ -34,7 +34,7 @@ MIGRATIONS = (
         PRIMARY KEY (session, id)
     );
     """,
-    # The daemon fills `ended_runs` and `run_names` in as it starts, for the runs that were there before.
+    # For the runs that were there before, upgrading/runs.py then fills in `ended_runs` and `run_names`.
     """
     CREATE TABLE ended_runs (seq INTEGER PRIMARY KEY, brief TEXT NOT NULL);
     CREATE TABLE long_turns (run INTEGER, turn INTEGER, content BLOB NOT NULL, PRIMARY KEY (run, turn));
@@ -65,7 +65,7 @@ MIGRATIONS = (
     );
     CREATE INDEX questions_by_session ON questions (session, seq);
     """,
-    # upgrading.py then turns the rows of `trunks` and `landings` into changes, and rewrites runs and tasks.
+    # upgrading/ then turns the rows of `trunks` and `landings` into changes, and rewrites runs and tasks.
     """
     CREATE TABLE IF NOT EXISTS changes (id TEXT PRIMARY KEY, worktree TEXT, plan TEXT, data TEXT NOT NULL);
     CREATE UNIQUE INDEX IF NOT EXISTS changes_by_worktree ON changes (worktree);

@@ -1,4 +1,4 @@
-"""Agents' questions, open and settled."""
+"""Stores the questions that agents ask, both open and settled."""
 
 from typing import Any, Literal
 
@@ -8,23 +8,26 @@ from hydra_daemon.model import Question
 from hydra_daemon.store.database import Database, dump, load
 
 SETTLED_KEPT = 100
-"""For each session."""
+"""This many settled questions are kept for each session."""
 
 
 class StoredQuestion(msgspec.Struct, frozen=True):
+    """A question, with what is needed to answer the agent and to show the question on a phone."""
+
     version: Literal[1]
     question: Question
     key: str
-    """By which the agent's kind knows it."""
+    """The key by which the agent's `Kind` identifies the question."""
     buttons: dict[str, tuple[str, dict[str, Any]]] = {}
-    """From the secret of each on a phone to its label and its reply."""
+    """The label and the reply of each button on the phone, by the button's secret."""
     topic: str = ""
-    """A digest of the address that its buttons are for."""
+    """A digest of the ntfy address that the buttons were made for."""
     phone: Literal["perhaps", "yes"] | None = None
-    """Whether its message is there."""
+    """Whether the question is on the phone. It is "perhaps" from when it is sent until that is confirmed."""
 
     @property
     def is_live(self) -> bool:
+        """Whether there is still work to do: the question is open, or has yet to be taken off the phone."""
         return self.question.status == "open" or self.phone is not None
 
 
@@ -48,6 +51,7 @@ class QuestionStore:
         return load(data, StoredQuestion) if data else None
 
     def save(self, stored: StoredQuestion) -> None:
+        """Stores the question, and deletes its session's oldest settled questions beyond `SETTLED_KEPT`."""
         session = stored.question.session_id
         self._database.execute(
             "INSERT INTO questions (id, session, live, data) VALUES (?, ?, ?, ?)"
@@ -64,5 +68,5 @@ class QuestionStore:
         self._database.execute("DELETE FROM questions WHERE id = ?", question_id)
 
     def delete_settled_of(self, session_id: str) -> None:
-        """One that is still on a phone stays until it has been taken down."""
+        """Deletes a session's settled questions, except any that have yet to be taken off the phone."""
         self._database.execute("DELETE FROM questions WHERE session = ? AND NOT live", session_id)

@@ -1,4 +1,9 @@
-"""What lets a request be sent twice and carried out once: idempotency keys and tool calls' results."""
+"""Lets a request be sent twice and still be carried out once.
+
+A client may give an idempotency key, which is stored with the ids of what the request made, and a second
+request with that key is refused. An agent's tool call is known by its id, and a repeat gets the stored
+result.
+"""
 
 import json
 import time
@@ -16,19 +21,20 @@ class Repeats:
         self._database = database
 
     def look_up(self, key: str) -> dict[str, Any] | None:
+        """Returns what the first request with this key made, or None if the key is unused."""
         stored = self._database.value("SELECT data FROM keys WHERE key = ?", to_blob(key))
         return json.loads(stored) if stored else None
 
     def refuse_if_used(self, key: str | None) -> None:
         if key is not None and (first := self.look_up(key)):
-            results = ("messageId", "runId", "taskId", "sessionId", "revision")
-            made = next(first[each] for each in results if each in first)
+            id_fields = ("messageId", "runId", "taskId", "sessionId", "revision")
+            made = next(first[each] for each in id_fields if each in first)
             raise UsageError(
                 f"The idempotency key {key!r} was already used, for {made}. Nothing was done again."
             )
 
     def claim(self, key: str | None, **result: str) -> None:
-        """Call it in the transaction that stores the result."""
+        """Marks the key as used, or refuses a used one. Call it in the transaction that stores the result."""
         if key is not None:
             self.refuse_if_used(key)
             self._database.execute(
@@ -36,9 +42,11 @@ class Repeats:
             )
 
     def clear(self, key: str) -> bool:
+        """Frees the key for another request. Returns whether it had been used."""
         return self._database.execute("DELETE FROM keys WHERE key = ?", to_blob(key)).rowcount > 0
 
     def result_of(self, session_id: str, call_id: str) -> str | None:
+        """Returns the stored result of a session's tool call, or None if it has not been carried out."""
         stored = self._database.value(
             "SELECT result FROM tool_calls WHERE session = ? AND id = ?", session_id, to_blob(call_id)
         )

@@ -1,7 +1,8 @@
-"""Stored runs. What a record holds is the runner's business.
+"""Stores runs. A run's record is opaque JSON here: runs/record.py defines it.
 
-A run can be many megabytes, and is saved at each step. So a long turn is stored once, apart from the
-record, and a run that has ended also has a brief, which is all that a list reads.
+A run can be many megabytes, and is saved at each step. So the text of a long turn is stored once, apart from
+the record. A run that has ended also has a *brief*, a summary that is all that a list reads. A run's `seq` is
+its place in the order of creation, and is its row id.
 """
 
 from collections.abc import Iterator, Mapping
@@ -22,6 +23,7 @@ class RunStore:
         )
 
     def keep_long_turns(self, seq: int, contents: Mapping[int, str]) -> None:
+        """Stores each turn's text, given by the turn's number, unless it is stored already."""
         kept = {turn for (turn,) in self._database.rows("SELECT turn FROM long_turns WHERE run = ?", seq)}
         for turn in contents.keys() - kept:
             self._database.execute(
@@ -39,10 +41,11 @@ class RunStore:
         self._database.execute("DELETE FROM ended_runs WHERE seq = ?", seq)
 
     def hold_name(self, name: str, run_id: str) -> None:
+        """Reserves the name for the run, until the run is deleted or another run is given that name."""
         self._database.execute("REPLACE INTO run_names VALUES (?, ?)", name, run_id)
 
     def named(self, name: str) -> str | None:
-        """Its id."""
+        """Returns the id of the run that has the name."""
         query = "SELECT id FROM run_names WHERE name = ?"
         found: str | None = self._database.value(query, name) if name.isascii() else None
         return found
@@ -65,19 +68,23 @@ class RunStore:
             self._database.execute("DELETE FROM run_names WHERE id = ?", run_id)
 
     def get(self, run_id: str) -> str | None:
+        """Returns the run's record as JSON, or None if there is no such run."""
         if not run_id.isascii():
             return None
         stored: str | None = self._database.value("SELECT data FROM runs WHERE id = ?", run_id)
         return stored
 
     def unfinished(self) -> Iterator[str]:
-        """Those that are not marked as ended, oldest first."""
+        """Yields the records of the runs that are not marked as ended, oldest first."""
         unmarked = "SELECT rowid FROM runs WHERE rowid NOT IN (SELECT seq FROM ended_runs)"
         for (seq,) in sorted(self._database.rows(unmarked)):
             yield self._database.value("SELECT data FROM runs WHERE rowid = ?", seq)
 
     def after(self, seq: int) -> Iterator[str]:
-        """Oldest first, and read only as far as they are asked for."""
+        """Yields the records of the runs after `seq`, oldest first.
+
+        Each is read only when it is asked for.
+        """
         while rows := self._database.rows(
             "SELECT rowid, data FROM runs WHERE rowid > ? ORDER BY rowid LIMIT 1", seq
         ):
@@ -85,7 +92,7 @@ class RunStore:
             yield data
 
     def ended_before(self, seq: int, limit: int) -> list[RunBrief]:
-        """The latest, oldest first."""
+        """Returns the briefs of the latest `limit` ended runs before `seq`, oldest first."""
         query = "SELECT brief FROM ended_runs WHERE seq < ? ORDER BY seq DESC LIMIT ?"
         return [load(brief, RunBrief) for (brief,) in reversed(self._database.rows(query, seq, limit))]
 

@@ -1,4 +1,4 @@
-"""The database's tables, together."""
+"""Puts the open database and the stores of all of its tables in one object, for the daemon to pass around."""
 
 from pathlib import Path
 
@@ -27,5 +27,5 @@ class Store(Database):
         self.tasks = TaskStore(self)
 
     def holds_name(self, name: str) -> bool:
-        """Whether a run or a task has it."""
+        """Returns whether a run or a task has the name."""
         return bool(self.runs.named(name)) or self.tasks.has_name(name)

@@ -1,4 +1,7 @@
-"""Stored tasks, with their fields' history and their environments. Each arrives dumped."""
+"""Stores tasks, the history of their fields, and the environment variables that they are launched with.
+
+Callers hand over JSON, so that a large graph can be serialised outside the transaction.
+"""
 
 from collections.abc import Collection, Iterable
 
@@ -13,13 +16,14 @@ class TaskStore:
         self._database = database
 
     def all(self) -> list[str]:
-        """Oldest first."""
+        """Returns every task as JSON, oldest first."""
         return [data for (data,) in self._database.rows("SELECT data FROM tasks ORDER BY seq")]
 
     def has_name(self, name: str) -> bool:
         return name.isascii() and bool(self._database.rows("SELECT 1 FROM tasks WHERE name = ?", name))
 
     def revision(self) -> int:
+        """Returns the number of the board's latest stored revision."""
         return int(self._database.remembered(_REVISION) or 0)
 
     def save(
@@ -29,7 +33,11 @@ class TaskStore:
         history: Iterable[tuple[int, str]],
         removed: Collection[int],
     ) -> None:
-        """In the open transaction. A task is known by its `seq`, and its row has its id, name and data."""
+        """Stores one revision of the board, in the open transaction.
+
+        Each of `tasks` is a task's `seq`, id, name and JSON. Each of `history` is a task's `seq` and a
+        FieldChange as JSON. `removed` holds the `seq` of each task to delete.
+        """
         self._database.execute_each("DELETE FROM tasks WHERE seq = ?", zip(removed))
         self._database.execute_each("DELETE FROM task_history WHERE task = ?", zip(removed))
         self._database.execute_each("REPLACE INTO tasks VALUES (?, ?, ?, ?)", tasks)

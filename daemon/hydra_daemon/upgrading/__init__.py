@@ -9,7 +9,8 @@
     a row of `landings`              a checkout for the gate to clear away, and a candidate
 
 The schema itself is brought up to date before this, by store/migrations.py. A worktree's file in the present
-version brings back a change that the database has lost.
+version brings back a change that the database has lost. The `trunks` table held plans' branches, and the
+`landings` table held the landings that were under way.
 """
 
 from pathlib import Path
@@ -20,15 +21,19 @@ from hydra_daemon.store.store import Store
 from hydra_daemon.upgrading.runs import upgrade_run
 from hydra_daemon.upgrading.sessions import upgrade_sessions
 from hydra_daemon.upgrading.tasks import upgrade_tasks
-from hydra_daemon.upgrading.worktrees import link_sessions, unknown_worktrees, upgrade_landings
+from hydra_daemon.upgrading.worktrees import link_sessions, unstored_changes, upgrade_landings
 
 
 async def upgrade(store: Store, sessions: Path) -> None:
-    """Writes nothing if there is nothing to rewrite, so that a daemon can start on a full disk."""
-    found = [change async for change in unknown_worktrees(store)]
+    """Rewrites every old record, in one transaction. `sessions` holds the sessions' directories.
+
+    It writes nothing if there is nothing to rewrite, so that a daemon can start on a full disk.
+    """
+    found = [change async for change in unstored_changes(store)]
     with store.transaction():
         upgrade_sessions(store, sessions)
         for change in found:
+            # A path has one change, and the file beside the worktree says which.
             if outdated := store.changes.holding(change.worktree):
                 store.changes.update(outdated, worktree=None)
             store.changes.save(change)

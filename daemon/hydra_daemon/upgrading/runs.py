@@ -1,4 +1,9 @@
-"""Brings a run's record from version 1 or 2 to version 3, which holds the id of its change."""
+"""Brings a run's record from version 1 or 2 to version 3, which holds the id of its change.
+
+Version 1 knew nothing of commits. Version 2 kept its repository and branch under `place`, and what concerned
+its task under `assignment`. Below, `worktree_change` is the change of the worktree that the run works in, if
+that is one of Hydra's.
+"""
 
 import json
 from typing import Any
@@ -11,30 +16,27 @@ from hydra_daemon.runs.views import brief
 from hydra_daemon.store.changes import Change, Landing, Repository, Span, new_id
 from hydra_daemon.store.database import dump, load
 from hydra_daemon.store.store import Store
-from hydra_daemon.upgrading.worktrees import was_there
+from hydra_daemon.upgrading.worktrees import existed_at
 
 
 def upgrade_run(store: Store, old: dict[str, Any]) -> None:
+    """Rewrites the record if it is an old one, and stores the run's brief if the run has ended."""
     if (version := old.get("version", 1)) < 3:
         place, assignment = old.get("place") or {}, old.get("assignment") or {}
-        holder = store.changes.holding(old["cwd"])
-        if (
-            holder
-            and holder.id != old.get("worktree_id")
-            and not (holder.branch_existed and was_there(holder, old["started_at"]))
-        ):
-            holder = None
+        worktree_change = store.changes.holding(old["cwd"])
+        if worktree_change and not _is_worktree_of(worktree_change, old):
+            worktree_change = None
         old |= {"version": 3, "task": assignment.get("task"), "workspace": assignment.get("workspace")}
-        if not old.get("name"):  # The first release gave runs none.
+        if not old.get("name"):  # The first release gave runs no names.
             protocol = as_a_name(old["state"]["plan"]["protocol"]["name"])
             old["name"] = f"{protocol[:50]}-{old['id'].removeprefix('r-')}"
             store.runs.hold_name(old["name"], old["id"])
         old["baseline"] = old.get("baseline") and old["baseline"] | {"tree": place.get("first_tree", "")}
         record = load(dump(old), Record)
         record = (
-            _first_release(store, record, holder)
+            _from_version_1(store, record, worktree_change)
             if version == 1
-            else _second_release(store, record, holder, place, assignment)
+            else _from_version_2(store, record, worktree_change, place, assignment)
         )
         store.runs.save(record.id, record.seq, record)
     else:
@@ -43,10 +45,17 @@ def upgrade_run(store: Store, old: dict[str, Any]) -> None:
         store.runs.mark_ended(brief(record))
 
 
-def _first_release(store: Store, record: Record, holder: Change | None) -> Record:
-    """Such a run knew nothing of commits.
+def _is_worktree_of(change: Change, old: dict[str, Any]) -> bool:
+    """Returns whether the run worked in this change's worktree, and not in an earlier one at that path."""
+    if change.id == old.get("worktree_id"):
+        return True
+    return change.branch_existed and existed_at(change, old["started_at"])
 
-    One in a worktree that is under way gains them with its turn's end.
+
+def _from_version_1(store: Store, record: Record, worktree_change: Change | None) -> Record:
+    """Gives the record the environment for its check, and its worktree's change.
+
+    A run that is under way in a worktree starts to commit its work, from the end of the present turn.
     """
     name = (record.branch or "").removeprefix("hydra/")
     if name and record.cwd.startswith(f"{store.changes.folder}/"):
@@ -54,30 +63,42 @@ def _first_release(store: Store, record: Record, holder: Change | None) -> Recor
     sessions = {row.id: launch for row, launch in store.sessions.all()} if not record.ended_at else {}
     launches = (sessions.get(each.session_id) for each in record.members.values())
     record = replace(
-        record, check_env=record.check_env or next((json.loads(e)["env"] for e in launches if e), {})
+        record,
+        check_env=record.check_env or next((json.loads(launch)["env"] for launch in launches if launch), {}),
     )
-    if holder is None:
+    if worktree_change is None:
         return replace(record, no_commit="an older Hydra began it")
-    is_own = holder.branch == record.branch and not record.given_owner
+    is_own = worktree_change.branch == record.branch and not record.given_owner
     store.changes.update(
-        holder, run=record.id if is_own else holder.run, holders=(*holder.holders, record.id)
+        worktree_change,
+        run=record.id if is_own else worktree_change.run,
+        holders=(*worktree_change.holders, record.id),
     )
-    record, state = replace(record, change=holder.id), record.state
+    record, state = replace(record, change=worktree_change.id), record.state
     if record.ended_at or not state.plan.protocol.working_phase:
         return record
     untaken = state.actor is not None and state.plan.protocol.edits(state.phase)
-    return replace(record, worktree=holder.worktree, state=replace(state, tracks_work=True, untaken=untaken))
+    return replace(
+        record, worktree=worktree_change.worktree, state=replace(state, tracks_work=True, untaken=untaken)
+    )
 
 
-def _second_release(
-    store: Store, record: Record, holder: Change | None, place: dict[str, Any], assignment: dict[str, Any]
+def _from_version_2(
+    store: Store,
+    record: Record,
+    worktree_change: Change | None,
+    place: dict[str, Any],
+    assignment: dict[str, Any],
 ) -> Record:
-    if holder and holder.run == record.id:
-        holder = store.changes.update(holder, workspace=record.workspace, check=record.state.plan.check)
+    """Moves what the record knew of git into a change, which is made if the run's worktree has none."""
+    if worktree_change and worktree_change.run == record.id:
+        worktree_change = store.changes.update(
+            worktree_change, workspace=record.workspace, check=record.state.plan.check
+        )
     if not place:
         return record
     branch, commit = place["own_branch"], record.state.commit
-    change = (holder if branch else None) or Change(
+    change = (worktree_change if branch else None) or Change(
         version=1,
         id=new_id(),
         name=record.name,
@@ -92,7 +113,7 @@ def _second_release(
         run=record.id,
     )
     if change.run == record.id and record.base not in (None, change.base, change.head):
-        change = replace(change, updates=(record.base,))  # It was brought up to date.
+        change = replace(change, updates=(record.base,))  # The run had been brought up to date.
     elif change.run == record.id and record.baseline and not record.ended_at:
         record = replace(record, baseline=replace(record.baseline, commit=change.base))
     change = replace(change, holders=(*change.holders, record.id), head=commit or change.head)

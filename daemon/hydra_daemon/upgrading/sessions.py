@@ -15,6 +15,7 @@ from hydra_shell.files import SessionFiles
 
 
 def upgrade_sessions(store: Store, sessions: Path) -> None:
+    """Rewrites old launch settings, so that they hold the text of each settings file that they name."""
     for row, stored in store.sessions.all():
         if stored is None or stored.startswith(f'{{"version":{LAUNCH_VERSION},'):
             continue
@@ -24,13 +25,16 @@ def upgrade_sessions(store: Store, sessions: Path) -> None:
         )
         named = _settings_files(launch, launch.args, files) | launch.files
         store.sessions.save(
-            replace(row, needs_respawn=_what_its_loop_lacks(launch, files)),
+            replace(row, needs_respawn=_why_respawn_is_needed(launch, files)),
             replace(launch, version=LAUNCH_VERSION, profile=profile, files=named),
         )
 
 
-def _what_its_loop_lacks(launch: LaunchSettings, files: SessionFiles) -> str | None:
-    """A loop runs from its own copy of the scripts, which only a new launch replaces."""
+def _why_respawn_is_needed(launch: LaunchSettings, files: SessionFiles) -> str | None:
+    """Returns what the session cannot do until it is respawned, or None if it lacks nothing.
+
+    A loop runs from its own copy of the scripts, which only a new launch replaces.
+    """
     if "hydra_daemon.bridge.codex" in files.word("settings.sh"):
         return "cannot start its bridge again after a crash"
     if kind_of(launch).takes_answers and not (files / "ask.sh").exists():
@@ -42,14 +46,15 @@ def _settings_files(launch: LaunchSettings, arguments: Sequence[str], files: Ses
     """Returns the text for each `--settings FILE` among the arguments, of which 0.1 stored only the path.
 
     The file may have been changed since, by the agent too. So the text is taken from what 0.1 handed to the
-    agent at its last launch, less Hydra's own hooks. 0.2 moved that aside before it wrote its own.
+    agent at its last launch, less Hydra's own hooks. 0.2 moved that file aside before writing its own.
     """
     paths = [path for path, flag in kind_of(launch).files_named(arguments).items() if flag == "--settings"]
-    with suppress(ValueError, LookupError):  # It was never launched, and so its first launch reads the file.
+    # A session that was never launched has no such text, and its first launch reads the file.
+    with suppress(ValueError, LookupError):
         settings = json.loads(files.word("claude-settings-0.1.json") or files.word("claude-settings.json"))
-        hydras_own = f"/sessions/{files.root.name}/"
+        session_folder = f"/sessions/{files.root.name}/"
         settings["hooks"] = {
-            event: [hook for hook in hooks if hydras_own not in json.dumps(hook)]
+            event: [hook for hook in hooks if session_folder not in json.dumps(hook)]
             for event, hooks in settings["hooks"].items()
         }
         return dict.fromkeys(paths, json.dumps(settings))

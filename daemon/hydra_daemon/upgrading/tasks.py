@@ -1,4 +1,8 @@
-"""Brings tasks from version 1 to 2, and turns each row of `trunks` into the change of a plan's branch."""
+"""Brings tasks from version 1 to 2, and turns each row of `trunks` into the change of a plan's branch.
+
+A *trunk* was the old name for a plan's branch, and its `top` is the id of the plan's top-level task. An old
+task's `site` holds its repository, its own branch, and the branch that it lands `into`.
+"""
 
 from typing import Any
 
@@ -13,12 +17,7 @@ def upgrade_tasks(store: Store) -> None:
     by_id = {each["id"]: each for each in tasks.values()}
     for (data,) in store.rows("SELECT data FROM trunks"):
         trunk = load(data, dict[str, Any])
-        place = (trunk["top"], trunk["git_dir"], trunk["branch"])
-        own = [
-            e
-            for e in by_id.values()
-            if "site" in e and (_top_of(e, by_id), e["site"]["git_dir"], e["site"]["into"]) == place
-        ]
+        own = [task for task in by_id.values() if _lands_on(task, trunk, by_id)]
         store.changes.save(_from_trunk(trunk, by_id.get(trunk["top"], {}).get("name", ""), own))
         store.execute("DELETE FROM trunks WHERE data = ?", data)
     for seq, task in tasks.items():
@@ -28,12 +27,22 @@ def upgrade_tasks(store: Store) -> None:
         store.execute("UPDATE tasks SET data = ? WHERE seq = ?", dump(task), seq)
 
 
+def _lands_on(task: dict[str, Any], trunk: dict[str, Any], by_id: dict[str, dict[str, Any]]) -> bool:
+    if "site" not in task:
+        return False
+    destination = (_top_of(task, by_id), task["site"]["git_dir"], task["site"]["into"])
+    return destination == (trunk["top"], trunk["git_dir"], trunk["branch"])
+
+
 def _top_of(task: dict[str, Any], by_id: dict[str, dict[str, Any]]) -> str:
     return _top_of(by_id[task["parent"]], by_id) if task.get("parent") else str(task["id"])
 
 
 def _from_trunk(trunk: dict[str, Any], name: str, tasks: list[dict[str, Any]]) -> Change:
-    """Each task's span is taken to begin where the one before it landed. This adds it to the task."""
+    """Returns the change for a plan's branch, and adds `plan_branch` and `landed_from` to its `tasks`.
+
+    Old records do not say where a task's span began, so it is taken to begin where the task before it landed.
+    """
     plan_id, base, landings = new_id(), trunk["base"] or trunk["start"], dict[str, Landing]()
     head = base
     for task in sorted(tasks, key=lambda each: each.get("landed", {}).get("at", "")):

@@ -1,4 +1,4 @@
-"""Turns the files that earlier releases kept beside worktrees, and their landings under way, into changes."""
+"""Turns the files that earlier releases kept beside worktrees into changes, and keeps their open landings."""
 
 import math
 import os
@@ -15,10 +15,12 @@ from hydra_daemon.store.changes import Change, Landing, Repository, Span, new_id
 from hydra_daemon.store.database import dump, load
 from hydra_daemon.store.store import Store
 
-_ROUNDING = 0.002
+_TIME_TOLERANCE = 0.002
+"""Stored times are rounded, so a file may seem this many seconds younger than it is."""
 
 
-async def unknown_worktrees(store: Store) -> AsyncIterator[Change]:
+async def unstored_changes(store: Store) -> AsyncIterator[Change]:
+    """Yields a change for each file beside a worktree, unless the database has that change already."""
     for path, stored in read_copies(store.changes.folder):
         with suppress(LookupError, msgspec.ValidationError):
             change = (
@@ -29,12 +31,16 @@ async def unknown_worktrees(store: Store) -> AsyncIterator[Change]:
                 continue
             if stored.get("v") != 2:
                 run = load(store.runs.get(change.run or "") or "{}", dict[str, Any])
-                change = await with_facts_from_git(change, os.environ, is_a_tasks=bool(run.get("assignment")))
+                is_for_task = bool(run.get("assignment"))
+                change = await with_facts_from_git(change, os.environ, is_for_task=is_for_task)
             yield change
 
 
 def _from_worktree(old: dict[str, Any]) -> Change:
-    """The first release gave a worktree no id, and noted neither its base nor its branch's origin."""
+    """Returns the change for a worktree's file of version 1. Raises LookupError for any other version.
+
+    The first release gave a worktree no id, and recorded neither its base nor whether Hydra made its branch.
+    """
     if old.get("v", 1) != 1:
         raise LookupError
     base, into, landed = old.get("base"), old.get("into"), old.get("landed")
@@ -56,18 +62,24 @@ def _from_worktree(old: dict[str, Any]) -> Change:
         run=old.get("run"),
         branch_existed=not old.get("id"),
     )
-    return load(dump(change), Change)
+    return load(dump(change), Change)  # The round trip checks the types of the old values.
 
 
 def link_sessions(store: Store, without_ids: list[Change]) -> None:
+    """Gives the id of each of the first release's worktrees to the sessions that worked in it."""
     for change in without_ids:
         for row, _ in store.sessions.all():
-            if store.changes.holding(row.worktree or row.cwd) == change and was_there(change, row.created_at):
+            if store.changes.holding(row.worktree or row.cwd) == change and existed_at(
+                change, row.created_at
+            ):
                 store.sessions.save(replace(row, worktree=change.worktree, worktree_id=change.id))
 
 
-def was_there(change: Change, since: str) -> bool:
-    """The first release gave a path again, so a later worktree may stand where an earlier one stood."""
+def existed_at(change: Change, moment: str) -> bool:
+    """Returns whether the change's worktree had been made by that moment.
+
+    The first release reused paths, so a later worktree may stand where an earlier one stood.
+    """
     made_at = math.inf
     for file in (
         f"{change.repository.git_dir}/worktrees/{change.worktree_name}/commondir",
@@ -75,10 +87,15 @@ def was_there(change: Change, since: str) -> bool:
     ):
         with suppress(OSError):
             made_at = os.stat(file).st_mtime
-    return made_at <= from_iso(since) + _ROUNDING
+    return made_at <= from_iso(moment) + _TIME_TOLERANCE
 
 
 def upgrade_landings(store: Store) -> None:
+    """Empties the `landings` table, which held the landings that were under way.
+
+    Each one's temporary checkout goes to the gate, to be cleared away. Its commit becomes the change's
+    `candidate`, so that the daemon asks git whether the landing happened.
+    """
     for (data,) in store.rows("SELECT data FROM landings"):
         old = load(data, dict[str, Any])
         store.execute("DELETE FROM landings WHERE data = ?", data)
