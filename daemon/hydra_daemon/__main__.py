@@ -1,4 +1,4 @@
-"""The `hydra` command."""
+"""The entry point of the `hydra` command. It turns a HydraError into a message and an exit code."""
 
 import atexit
 import gc
@@ -19,7 +19,7 @@ def main() -> None:
 
 
 def _dispatch(words: list[str]) -> None:
-    """The bridges and the daemon stay in memory, so they do without the command line's libraries."""
+    """Runs the command. A bridge and the daemon stay in memory, so they start without importing click."""
     if words[:1] == ["bridge"] and not {"-h", "--help"} & set(words):
         from hydra_daemon.bridge.main import serve
 

@@ -40,12 +40,15 @@ __all__ = [
 T = TypeVar("T")
 
 _LOOK_FOR_AN_END = 1.0
+"""How many seconds `ask` waits for a reply before it checks whether the session has ended."""
 
 
 class Client:
-    """Over the WebSocket if there is a `url` or HYDRA_URL, else over the state directory's Unix socket.
+    """A connection to the daemon, with a method for each of the common commands.
 
-    A keyword that is not listed is a param of the control command, in snake_case: `permission_mode="plan"`.
+    It uses the WebSocket if there is a `url` or HYDRA_URL, and otherwise the state directory's Unix socket. A
+    keyword that a method does not list is sent as a param of the command, in snake_case:
+    `permission_mode="plan"`.
     """
 
     def __init__(
@@ -72,8 +75,8 @@ class Client:
             connection.close()
 
     def request(self, command: str, /, **params: object) -> Any:
-        """Any control command, with its data as plain JSON."""
-        # One that this version does not know may still be known to the daemon.
+        """Sends any control command, and returns its result as plain JSON."""
+        # A command that this version does not know may still be known to the daemon.
         operation = table.OPERATIONS.get(command) or Operation(command, Params, object, "", waits="wait")
         return operation.ask(self._connection, **params)
 
@@ -91,7 +94,10 @@ class Client:
         env: Mapping[str, str] | None = None,
         **params: object,
     ) -> Session:
-        """As on the command line, the agent gets this process's directory, environment and umask."""
+        """Starts an agent, or a `command`.
+
+        By default it gets this process's directory, environment and umask.
+        """
         params.update(
             prompt=prompt, command=None if command is None else list(command), name=name, agent=agent
         )
@@ -109,7 +115,7 @@ class Client:
         until: State | Activity | Sequence[State | Activity] | None = None,
         timeout: float | None = None,
     ) -> Session:
-        """For any of `until`; by default until it ends."""
+        """Waits until the session is in any state or activity of `until`, or by default until it ends."""
         return self._typed(table.WAIT.returning(Session), name=name, timeout=timeout, **{"for": until})
 
     def kill(self, name: str) -> Session:
@@ -119,13 +125,15 @@ class Client:
         return self._typed(table.RESPAWN.returning(Session), name=name, fresh=fresh, **params)
 
     def remove(self, name: str, *, force: bool = False) -> None:
-        """A session, a task, or a run with its sessions."""
+        """Forgets an ended session, a task, or a run with its sessions."""
         self._typed(table.REMOVE, name=name, force=force)
 
     def why(self, name: str) -> list[Exit]:
+        """Returns how each of the session's lives ended."""
         return self._typed(table.WHY, name=name)
 
     def peek(self, name: str) -> str:
+        """Returns the session's screen as text."""
         return self._typed(table.PEEK, name=name).screen
 
     def send(
@@ -138,13 +146,14 @@ class Client:
         wait: bool = False,
         timeout: float | None = None,
     ) -> Message:
-        """Returns once it is stored or, with `wait`, once its delivery is final."""
+        """Sends a message. Returns once it is stored or, with `wait`, once its delivery is final."""
         params = {"initiator": sender, "idempotency_key": idempotency_key, "wait": wait, "timeout": timeout}
         posted = table.DELIVER.ask(self._connection, session=name, message=text, **params)
-        return msgspec.convert(posted, Message)  # plain, so that it equals the same one in a thread
+        # The extra fields are dropped, so that the result equals the same message in a thread.
+        return msgspec.convert(posted, Message)
 
     def thread(self, name: str, after: int = 0, *, answers: bool = False) -> list[Message]:
-        """`after` is a message's `seq`."""
+        """Returns the session's messages whose `seq` is above `after`, oldest first."""
         pages = self._connection.pages(
             table.THREAD.name, {"name": name, "after": after, "answers": answers or None}
         )
@@ -156,7 +165,8 @@ class Client:
         session = self.status(name)
         seen = self.send(session.session_id, text).seq
         while True:
-            session = self.status(session.session_id)  # first, so that a last reply is not missed
+            # The state is read before the thread, so that a reply just before the end is not missed.
+            session = self.status(session.session_id)
             params = {"name": session.session_id, "after": seen, "wait": True, "timeout": _LOOK_FOR_AN_END}
             page = self._typed(table.THREAD, **params)
             for message in page:
@@ -169,10 +179,14 @@ class Client:
                 raise TimedOut(f"{session.name} has not replied after {timeout:g}s.")
 
     def ask_for_answer(self, name: str, text: str, timeout: float | None = None) -> Answer:
-        """Returns the final answer of the turn that takes the text in. Raises NeedsPerson at a question."""
+        """Sends a message, and returns the final answer of the turn that takes it in.
+
+        Raises NeedsPerson if the agent stops at a question.
+        """
         return self._typed(table.ASK, name=name, message=text, timeout=timeout)
 
     def last(self, name: str, *, wait: bool = False, timeout: float | None = None) -> Answer:
+        """Returns the agent's latest final answer. With `wait`, it first waits until the agent is at rest."""
         return self._typed(table.LAST, name=name, wait=wait, timeout=timeout)
 
     def questions(self, name: str | None = None) -> list[Question]:
@@ -196,7 +210,7 @@ class Client:
         owner: str | None = None,
         **params: object,
     ) -> Run:
-        """With an `owner`, the run takes that session's directory and environment."""
+        """Starts a run. With an `owner`, the run takes that session's directory and environment."""
         place = _place(cwd or ".", None) if owner is None else {"cwd": cwd and os.path.abspath(cwd)}
         return self._typed(table.START_RUN, protocol=protocol, topic=topic, owner=owner, **(place | params))
 
@@ -207,6 +221,7 @@ class Client:
         return self._typed(table.CANCEL_RUN, run_id=run_id)
 
     def amend_run(self, run: str, text: str, *, idempotency_key: str | None = None) -> Run:
+        """Adds the text to the run's topic."""
         params = {"session": self.run(run).run_id, "message": text, "idempotency_key": idempotency_key}
         return self._typed(table.DELIVER.returning(Run), **params)
 
@@ -217,13 +232,19 @@ class Client:
         return self._typed(table.DIFF, name=name, stat=stat, into=into)
 
     def land(self, name: str, **params: object) -> LandResult:
-        """Raises LandingRefused for a conflict or a failed check."""
+        """Lands the work of a task, a run or a session.
+
+        Raises LandingRefused for a conflict or a failed check.
+        """
         return self._typed(table.LAND, name=name, **params)
 
     def add_task(
         self, title: str, *, cwd: str | os.PathLike[str] | None = None, **params: object
     ) -> ChangedTask:
-        """A draft, unless `start` is set. Without a `parent` it works in this process's directory."""
+        """Adds a task, which is a draft unless `start` is set.
+
+        Without a `parent` or a `cwd`, the task works in this process's directory.
+        """
         place = _place(cwd or ".", None) | ({"cwd": None} if params.get("parent") and not cwd else {})
         return self._typed(table.ADD_TASK, title=title, **(place | params))
 
@@ -231,7 +252,7 @@ class Client:
         return self._typed(table.IMPORT_TASKS, path=os.path.abspath(path), cwd=os.path.abspath(cwd))
 
     def edit_task(self, task: str, **params: object) -> ChangedTask:
-        """Raises EditConflict if a field is not as `expected` has it."""
+        """Changes a task. Raises EditConflict if a field does not have the value given in `expected`."""
         return self._typed(table.EDIT_TASK, task=task, **({"env": _environment(None)} | params))
 
     def start_task(self, task: str, *, env: Mapping[str, str] | None = None) -> ChangedTask:
@@ -272,7 +293,10 @@ class Client:
         create: Sequence[Mapping[str, object]] = (),
         remove: Sequence[str] = (),
     ) -> TaskChanges:
-        """Fields have their names on the wire. Raises EditConflict if one is not as expected."""
+        """Edits, creates and removes tasks, all or nothing. Fields go by their names on the wire.
+
+        Raises EditConflict if a field does not have the value that an edit expects.
+        """
         return self._typed(
             table.SAVE_BOARD, edits=edits, create=create, remove=remove, env=_environment(None)
         )
@@ -281,7 +305,7 @@ class Client:
         return self._typed(table.REPORT, since=since)
 
     def events(self, since: int | None = None) -> Iterator[Event]:
-        """Every event past that `seq`, or from now on, on a connection of its own."""
+        """Yields every event whose `seq` is above `since`, or from now on, over a connection of its own."""
         self._subscriptions.append(connection := Connection(self._connect()))
         return (msgspec.convert(frame, Event) for frame in connection.events(since))
 
@@ -295,6 +319,7 @@ class Client:
 
 
 def _place(cwd: str | os.PathLike[str], env: Mapping[str, str] | None) -> dict[str, Any]:
+    """Returns the params that say where, and in what environment, an agent is to run."""
     return {"cwd": os.path.abspath(cwd), "env": _environment(env)}
 
 

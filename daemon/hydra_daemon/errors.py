@@ -1,8 +1,8 @@
-"""Errors that are shown to people as they are."""
+"""The errors whose messages are shown to people as they are. A command exits with the error's `exit_code`."""
 
 
 class HydraError(Exception):
-    """Names a cause and its remedy, in a line or two."""
+    """The base of these errors. The message names a cause and its remedy, in a line or two."""
 
     exit_code = 1
 
@@ -12,7 +12,7 @@ class UsageError(HydraError):
 
 
 class LandingRefused(HydraError):
-    """For a conflict, or a check that failed on the merge."""
+    """A landing met a conflict, or its check failed on the merge."""
 
     exit_code = 3
 
@@ -44,5 +44,6 @@ class DaemonUnavailable(HydraError):
 
 
 def error_for(message: str, exit_code: int) -> HydraError:
+    """Rebuilds, in a client, the error that the daemon reported with this exit code."""
     kinds = {kind.exit_code: kind for kind in (UsageError, LandingRefused, NeedsPerson, TimedOut)}
     return kinds.get(exit_code, HydraError)(message)

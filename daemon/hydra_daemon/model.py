@@ -1,4 +1,8 @@
-"""The data that Hydra reports. On the wire the keys are camelCase and times are ISO 8601 in UTC."""
+"""The data that Hydra reports on sessions, messages, questions and events.
+
+On the wire the keys are camelCase, and times are ISO 8601 in UTC. Runs are in `run_model`, and tasks in
+`task_model`.
+"""
 
 from typing import Any, Literal
 
@@ -23,26 +27,31 @@ ENDED: tuple[State, ...] = ("finished", "stopped", "failed")
 
 
 class Data(msgspec.Struct, rename="camel"):
-    pass
+    """The base of every struct that is reported. It gives the fields their camelCase names on the wire."""
 
 
 class Exit(Data):
+    """How one life of a session ended. A life is one run of the agent's process."""
+
     life: int
     cause: Cause
     reason: str
     exit_code: int | None
     signal: int | None
     session_vanished: bool
+    """Whether tmux had lost the session."""
     fault: Fault | None
     in_flight: bool
+    """Whether the agent was in the middle of a turn."""
     started_at: str
     ended_at: str
     crash_log: str | None
+    """The directory of the crash log, if one was made."""
     rebooted: bool = False
 
 
 class Settings(Data):
-    """None is the agent's own default."""
+    """The settings of a session. None stands for the agent's own default."""
 
     model: str | None
     effort: str | None
@@ -72,40 +81,45 @@ class QuestionPart(Data):
 
 
 class Question(Data, kw_only=True):
+    """Something that an agent waits for a person to answer: a permission, a choice, a plan or a form."""
+
     question_id: str
     session: str
     session_id: str
     task: str | None
     kind: QuestionKind
     tool: str
-    """For a form, the MCP server."""
+    """The tool that the question is about or, for a form, the MCP server that asks."""
     input: dict[str, Any]
     text: str
     headline: str = ""
-    """To follow the session's name."""
+    """A short phrase that says what is asked, worded to follow the session's name."""
     shown: str
-    """All of it, with escapes and invisible characters written out."""
+    """The whole question, with escapes and invisible characters written out."""
     options: list[str]
-    """Those of its first part."""
+    """The options of the question's first part."""
     parts: list[QuestionPart]
     always: str | None
-    """What `--always` would allow."""
+    """What `approve --always` would allow for the rest of the session."""
     subagent: str | None
     answerable: bool
+    """Whether Hydra can pass an answer on. If not, a person answers in the agent's terminal."""
     next: str = ""
-    """The command that answers it."""
+    """The command that answers the question."""
     asked_at: str
     denied_at: str | None = None
-    """When it will be, unless it is answered."""
+    """When the question will be denied, unless it is answered first."""
     status: Literal["open", "answered", "withdrawn"] = "open"
     reason: str | None = None
-    """Why it was withdrawn."""
+    """Why the question was withdrawn."""
     answer: str | None = None
     answered_by: str | None = None
     answered_at: str | None = None
 
 
 class Session(Data):
+    """One agent or command that Hydra knows, through all of its lives."""
+
     session_id: str
     name: str
     role: str
@@ -118,12 +132,14 @@ class Session(Data):
     activity_detail: str | None
     bridge: Connectedness
     status: Connectedness
+    """The same value as `bridge`."""
     pid: int | None
     loop_pid: int | None
     pane_id: str | None
     life: int
     restarts_left: int | None
     generation: int
+    """A number that rises whenever the bridge connects or disconnects."""
     conversation_id: str | None
     worktree: str | None
     tokens: int | None
@@ -136,35 +152,42 @@ class Session(Data):
     settings: Settings | None = None
     activity_since: str | None = None
     background: int = 0
+    """How many jobs the agent has running in the background."""
     last_answer: str | None = None
-    """Its beginning."""
+    """The beginning of the agent's latest final answer."""
     transcript: str | None = None
     cost_usd: float | None = None
     context_percent: float | None = None
     partial: tuple[Figure, ...] = ()
     """The figures that are known to be too low."""
     denials: int = 0
+    """How many of the agent's requests for permission were denied."""
     repository: str | None = None
     branch: str | None = None
     restored_at: str | None = None
-    """From a reboot until the end of its next turn."""
+    """When the session was restored after a reboot. It is cleared at the end of the agent's next turn."""
     run: str | None = None
     task: str | None = None
     questions: tuple[str, ...] = ()
-    """The ids of those that are open, oldest first."""
+    """The ids of the open questions, oldest first."""
     question: Question | None = None
-    """The oldest. Only `status` fills it in."""
+    """The oldest open question. Only `status` fills it in."""
     prompt: str | None = None
-    """The latest that it was launched with. Likewise."""
+    """The latest prompt that the session was launched with. Only `status` fills it in."""
     prompt_on_resume: PromptOnResume | None = None
-    """Likewise. Whether a respawn that is not fresh gives it its prompt."""
+    """Whether a respawn that is not fresh gives the agent its prompt. Only `status` fills it in."""
     reads_messages: bool = True
-    """False if it has no bridge and is not expected to get one."""
+    """Whether messages can reach the session.
+
+    They cannot if it has no bridge and is not expected to get one.
+    """
     needs_respawn: str | None = None
     """What this session, which an older Hydra started, cannot do until it is respawned."""
 
 
 class Message(Data):
+    """One message in a session's thread, to the agent or from it."""
+
     message_id: str
     seq: int
     sender: str = msgspec.field(name="from")
@@ -175,17 +198,21 @@ class Message(Data):
     final: bool
     """Whether `delivery` will change no more: `sent` is final where a bridge gives no receipts."""
     answer: bool = False
-    """It is the final answer of a turn."""
+    """Whether the message is the final answer of a turn."""
 
 
 class Answer(Message):
+    """The final answer of one of an agent's turns."""
+
     outdated: bool = False
-    """The agent has had a later turn, which has given no answer, or none yet."""
+    """Whether the agent has had a later turn, which has given no answer, or none yet."""
     replies: tuple[str, ...] = ()
-    """What it sent with `reply` between the message and this."""
+    """What the agent sent with its `reply` tool between the message and this answer."""
 
 
 class Event(Data, omit_defaults=True):
+    """One entry of the journal, which records what the daemon saw and did."""
+
     seq: int
     at: str
     kind: str
@@ -196,11 +223,13 @@ class Event(Data, omit_defaults=True):
     reason: str | None = None
     data: dict[str, Any] = msgspec.field(default_factory=dict)
     task: str | None = None
-    """Its name."""
+    """The name of the task that the event is about."""
     task_id: str | None = None
 
 
 class Counts(Data):
+    """How many sessions there are, and how many of them have a bridge connected."""
+
     total: int
     connected: int
     disconnected: int

@@ -1,1 +1,4 @@
-"""What can be asked of the daemon, said once. Begin with table.py. Clients import this, so it has no trio."""
+"""Defines all that can be asked of the daemon. Begin with table.py.
+
+Clients import this package, so it must not import trio.
+"""

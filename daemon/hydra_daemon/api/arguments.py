@@ -1,4 +1,8 @@
-"""The arguments of the agents' tools. In those of the Node project, unknown ones are ignored."""
+"""The arguments of the tools that agents call, one struct for each tool.
+
+Each struct becomes its tool's JSON schema, so a model reads these descriptions, and would read a docstring.
+The tools that came from the Node project ignore unknown arguments.
+"""
 
 from typing import Annotated, Any, Literal
 
@@ -101,7 +105,10 @@ class GetTask(Struct):
 
 
 class _TaskText(Struct, kw_only=True, forbid_unknown_fields=True):
-    """An unknown argument is refused, or an agent would believe that it had set a check."""
+    """The arguments that `create_task` and `edit_task` share.
+
+    An unknown argument is refused, or an agent would believe that it had set a check.
+    """
 
     description: (
         Annotated[

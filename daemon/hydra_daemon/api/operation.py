@@ -1,4 +1,8 @@
-"""What an operation is, and how its params describe themselves."""
+"""Defines what an operation is, and reads the description of its params from their annotations.
+
+An operation is one thing that can be asked of the daemon: a person's command or an agent's tool. table.py
+lists them all. The command line's flags and the manual are made from `params_of`.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -15,7 +19,11 @@ R = TypeVar("R")
 Narrower = TypeVar("Narrower")
 
 Rank = Literal["person", "agent", "guest"]
-"""A person, or their program, sends commands. Agents call tools; a guest is one spawned to judge a run."""
+"""The kind of caller.
+
+A person, or their program, sends commands. An agent calls tools. A guest is an agent that was spawned to
+judge a run, and it has fewer tools.
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,44 +32,53 @@ class Operation(Generic[P, R]):
     params: type[P]
     result: type[R] | UnionType
     summary: str
-    """For the manual, and for the model that is offered the tool."""
+    """The description in the manual and, for a tool, the one that the model is given."""
     callers: tuple[Rank, ...] = ("person",)
     waits: bool | str = False
-    """Whether it may take any time at all; or the param that, when set, makes it so."""
+    """Whether the answer may take any length of time.
+
+    A string names the param that, when set, makes it so.
+    """
     large: bool = False
-    """Its result may hold so many items that to encode it at once would hold up the daemon."""
+    """Whether the result may hold so many items that encoding it at once would hold up the daemon."""
     repeatable: bool = False
-    """Of a tool: a call that is sent again may be carried out again, so its result is not stored."""
+    """Whether a tool call that is sent again may be carried out again, so that its result is not stored."""
 
     def ask(self, connection: Connection, /, **params: object) -> Any:
-        """Sends it as a command, with params in snake_case, and returns its result as plain JSON."""
+        """Sends the operation with params given in snake_case, and returns its result as plain JSON."""
         named = {camel(name): value for name, value in params.items()}
         return connection.request(self.name, named, patience=self.patience(named))
 
     def call(self, connection: Connection, /, **params: object) -> R:
-        """Sends it as `ask` does, and returns its result as the model's structs."""
+        """Sends the operation as `ask` does, and returns its result as the model's structs."""
         return cast(R, msgspec.convert(self.ask(connection, **params), self.result))
 
     def returning(self, result: type[Narrower]) -> "Operation[P, Narrower]":
-        """Returns the same operation, for a caller whose params decide which of several results comes."""
+        """Returns the same operation with one result type, for a caller whose params decide it."""
         return replace(cast("Operation[P, Narrower]", self), result=result)
 
     def patience(self, params: Mapping[str, object]) -> float | None:
+        """Returns how many seconds a client waits for the answer, or None for no limit."""
         waits = params.get(self.waits) if isinstance(self.waits, str) else self.waits
         return None if waits else PATIENCE
 
 
 class Params(msgspec.Struct, rename="camel", kw_only=True, forbid_unknown_fields=True):
-    """A misspelt param is refused: ignoring `disallowedTool` would be worse."""
+    """The base of every command's params, and the params of a command that has none.
+
+    A misspelt param is refused, since ignoring `disallowedTool` would be worse.
+    """
 
 
 def about(description: str = "", placeholder: str = "") -> msgspec.Meta:
-    """For `--help` and the manual. `placeholder` stands for the value, as in `--base REF`."""
+    """Describes a param for `--help` and the manual. `placeholder` names its value, as in `--base REF`."""
     return msgspec.Meta(description=description, extra={"placeholder": placeholder})
 
 
 @dataclass(frozen=True, slots=True)
 class Param:
+    """What the annotation of one param says about it."""
+
     wire_name: str
     required: bool
     description: str
@@ -73,10 +90,10 @@ class Param:
 
 
 def params_of(struct: type[msgspec.Struct]) -> dict[str, Param]:
-    """By their names in Python."""
+    """Describes each of the struct's params, keyed by its name in Python."""
     described = {}
     for field in msgspec.structs.fields(struct):
-        parts = list(_parts(field.type))
+        parts = list(_annotation_parts(field.type))
         notes = [part for part in parts if isinstance(part, msgspec.Meta)]
         described[field.name] = Param(
             wire_name=field.encode_name,
@@ -91,15 +108,16 @@ def params_of(struct: type[msgspec.Struct]) -> dict[str, Param]:
     return described
 
 
-def _parts(annotation: object) -> Iterator[object]:
-    """The types, literal values and notes that an annotation is made of."""
+def _annotation_parts(annotation: object) -> Iterator[object]:
+    """Yields the types, literal values and `Meta` notes that an annotation is made of."""
     origin = get_origin(annotation)
     if origin in (None, list, dict):
         yield origin or annotation
     else:
         for inner in get_args(annotation):
-            yield from _parts(inner)
+            yield from _annotation_parts(inner)
 
 
 Seq = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+"""The number by which an event, a message or a run is ordered."""
 Limit = Annotated[int, msgspec.Meta(ge=1, le=2**31)]

@@ -16,7 +16,10 @@ Tools = str | list[str] | None
 
 
 class Options(Params, kw_only=True):
-    """None leaves a setting as it is."""
+    """The settings of an agent.
+
+    None means that the caller did not choose, so a respawn keeps the old value.
+    """
 
     prompt: str | None = None
     command: list[str] | None = None

@@ -1,4 +1,7 @@
-"""The params of the commands. What `about` says of one is the help of its flag."""
+"""The params of the commands, except for those on tasks. table.py says which command takes which struct.
+
+What `about` says of a param is the help of its flag.
+"""
 
 from typing import Annotated, Literal
 
@@ -13,7 +16,8 @@ Rounds = Annotated[int, Meta(ge=1, le=1000)]
 Key = Annotated[str, Meta(min_length=1, max_length=1024)]
 _Seconds = Annotated[float, Meta(ge=0)]
 Clearable = Literal["model", "effort", "permissionMode", "tools", "maxCost", "maxTokens"]
-ONCE = about("Exit 2, doing nothing, if KEY was used before.", "KEY")
+"""The settings that `respawn` can give back to the agent's own default."""
+KEY_HELP = about("Exit 2, doing nothing, if KEY was used before.", "KEY")
 
 
 # The daemon
@@ -26,6 +30,7 @@ class Down(Params):
 class Events(Params):
     after: Seq = 0
     since: Seq = 0
+    """This means the same as `after`. The greater of the two holds."""
     limit: Limit | None = None
 
 
@@ -37,6 +42,8 @@ class Subscribe(Params):
 
 
 class Named(Params):
+    """The params of a command that acts on one session, run or task, given by its name or id."""
+
     name: str
 
 
@@ -45,8 +52,9 @@ class Spawn(WorktreeOptions, kw_only=True):
     role: Annotated[str, about("A label. Default: worker.")] = "worker"
     fork: Annotated[str | None, about("Copy a session's conversation.", "SESSION")] = None
     initiator: str | None = None
-    idempotency_key: Annotated[Annotated[str, Meta(max_length=1024)] | None, ONCE] = None
+    idempotency_key: Annotated[Annotated[str, Meta(max_length=1024)] | None, KEY_HELP] = None
     settle: bool = False
+    """Whether to answer only once the agent is seen to be working, idle or at a dialog."""
 
 
 class Respawn(Options, kw_only=True):
@@ -56,6 +64,7 @@ class Respawn(Options, kw_only=True):
     keep_env: Annotated[bool, about("Keep its environment, in place of the present one.")] = False
     unset: list[Clearable] = []  # noqa: RUF012
     settle: bool = False
+    """This is as in Spawn."""
 
 
 class Remove(Named):
@@ -91,11 +100,14 @@ class Texts(Params):
 
 
 class OfLife(Named):
+    """The params of a command on one life of a session."""
+
     life: Annotated[Annotated[int, Meta(ge=0)] | None, about("Default: the latest.", "N")] = None
 
 
 class Exits(Named):
     after: int = -1
+    """Only the exits of later lives than this are returned."""
     limit: Limit | None = None
 
 
@@ -103,6 +115,8 @@ class Exits(Named):
 
 
 class Waiting(Params, kw_only=True):
+    """The params of a command that can wait for its result, for at most `timeout` seconds."""
+
     wait: bool = False
     timeout: _Seconds | None = None
 
@@ -111,7 +125,8 @@ class Deliver(Waiting, kw_only=True):
     session: str
     message: str
     initiator: str | None = None
-    idempotency_key: Annotated[Key | None, ONCE] = None
+    """The name of the sender."""
+    idempotency_key: Annotated[Key | None, KEY_HELP] = None
 
 
 class OfMessage(Waiting, kw_only=True):
@@ -126,6 +141,8 @@ class Thread(Waiting, kw_only=True):
 
 
 class Keyed(Params):
+    """The params of a command on an idempotency key, or on the key of a set-up."""
+
     key: Key
 
 
@@ -143,7 +160,7 @@ class Ask(Params):
     wait: bool = True
     timeout: _Seconds | None = None
     initiator: str | None = None
-    idempotency_key: Annotated[Key | None, ONCE] = None
+    idempotency_key: Annotated[Key | None, KEY_HELP] = None
 
 
 class QuestionListing(Params):
@@ -170,20 +187,26 @@ class AnswerQuestion(OfQuestion):
 
 
 class StartRun(WorktreeOptions, kw_only=True):
-    """`spawn`'s settings hold for every role that is spawned, except where `roles` says otherwise."""
+    """The params of `start-run`.
+
+    The settings of an agent hold for every role that is spawned, except where `roles` says otherwise.
+    """
 
     protocol: str
     topic: str
     name: Annotated[str | None, about("Also its branch's. Default: the protocol's name.")] = None
-    idempotency_key: Annotated[Key | None, ONCE] = None
+    idempotency_key: Annotated[Key | None, KEY_HELP] = None
     owner: Annotated[str | None, about("Default: one is spawned.", "SESSION")] = None
     agents: dict[str, str] = {}  # noqa: RUF012
+    """The profile for each role."""
     roles: dict[str, Options] = {}  # noqa: RUF012
     rounds: Annotated[Rounds | None, about("Default: 3.", "N")] = None
     windows: dict[str, str | float] = {}  # noqa: RUF012
+    """The time allowed for each phase."""
     deadline: Annotated[str | float | None, about("Cancel the run after this long.", "TIME")] = None
     check: Annotated[str | None, about("Must pass before the run can complete.", "COMMAND")] = None
     detach: bool = False
+    """Whether to answer at once, without waiting for the set-up."""
 
 
 class OfRun(Params):

@@ -1,5 +1,8 @@
-"""Every operation. The socket's commands, the agents' tools, the command line's flags, the clients'
-patience, the page's choices and the tables in docs/api.md all come from here.
+"""Lists every operation, with its name, params, result and summary.
+
+The socket's commands, the agents' tools, the command line's flags, the clients' timeouts, the page's choices
+and the manual's tables of the API all come from here. The handlers are marked `@handles`, and most are in
+`operations/`.
 
 What is here is released: an operation, a param or a field of a result may be added, and never taken away.
 """
@@ -386,8 +389,10 @@ ADD_NOTE = Operation(
 OPERATIONS: dict[str, Operation[Any, Any]] = {
     each.name: each for each in list(globals().values()) if isinstance(each, Operation)
 }
+"""Every operation that is defined above, by its name."""
 
 
 @cache
 def offered_to(rank: Rank) -> dict[str, Operation[Any, Any]]:
+    """Returns the operations that this kind of caller may use, by their names."""
     return {name: operation for name, operation in OPERATIONS.items() if rank in operation.callers}

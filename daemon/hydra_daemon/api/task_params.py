@@ -1,4 +1,4 @@
-"""The params of the commands on tasks."""
+"""The params of the commands on tasks. table.py says which command takes which struct."""
 
 from typing import Annotated, Any, Literal
 
@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from hydra_daemon.api.operation import Params, about
 from hydra_daemon.api.options import Dollars, Restarts, Tokens, Tools
-from hydra_daemon.api.params import ONCE, Key, Rounds
+from hydra_daemon.api.params import KEY_HELP, Key, Rounds
 from hydra_daemon.model import RestartPolicy
 from hydra_daemon.task_model import Position
 
@@ -18,6 +18,8 @@ WantedStatus = Literal["draft", "queued", "done", "cancelled"]
 
 
 class RoleSettings(Params, kw_only=True):
+    """The settings of an agent, which a task gives for all of its roles or for one."""
+
     agent: str | None = None
     model: str | None = None
     effort: str | None = None
@@ -31,7 +33,7 @@ class RoleSettings(Params, kw_only=True):
 
 
 class TaskSettings(RoleSettings, kw_only=True):
-    """As for a run. What a task lacks comes from its parent."""
+    """The settings of a task's runs. A setting that a task lacks comes from its parent."""
 
     protocol: Annotated[str | None, about(f"Default: {DEFAULT_PROTOCOL}.", "PROTOCOL")] = None
     check: Annotated[str | None, about("Must pass on its work, and on the merge.", "COMMAND")] = None
@@ -50,6 +52,8 @@ class TaskSettings(RoleSettings, kw_only=True):
 
 
 class TaskFields(TaskSettings, kw_only=True):
+    """All that a person can set on a task: its settings, its text and its place in the graph."""
+
     title: Annotated[str | None, about(placeholder="TITLE")] = None
     name: Annotated[str | None, about("Default: made from the title.")] = None
     description: Annotated[str | None, about("All that its agents need to know; `-` reads stdin.")] = None
@@ -65,7 +69,7 @@ class TaskFields(TaskSettings, kw_only=True):
 class AddTask(TaskFields, kw_only=True):
     start: Annotated[bool, about("Queue it at once.")] = False
     env: dict[str, str] | None = None
-    idempotency_key: Annotated[Key | None, ONCE] = None
+    idempotency_key: Annotated[Key | None, KEY_HELP] = None
 
 
 class EditTask(TaskFields, kw_only=True):
@@ -73,6 +77,7 @@ class EditTask(TaskFields, kw_only=True):
     not_after: Annotated[list[str] | None, about("It no longer waits for that task.", "TASK")] = None
     unset: Annotated[list[str] | None, about("Take a field or a setting away.", "FIELD")] = None
     expected: dict[str, Any] | None = None
+    """The values that the caller last saw. If a field has changed since, the edit is refused."""
     start: Annotated[bool, about("Queue it too.")] = False
     env: dict[str, str] | None = None
 
@@ -105,6 +110,8 @@ class TaskListing(Params):
 
 
 class Edit(Params):
+    """One task's edit in `save-board`: its fields' new values, and the values that the caller last saw."""
+
     task: str
     set: dict[str, Any]
     expected: dict[str, Any] = {}  # noqa: RUF012
@@ -115,6 +122,7 @@ class SaveBoard(Params):
     create: list[dict[str, Any]] = []  # noqa: RUF012
     remove: list[str] = []  # noqa: RUF012
     only_named: bool = False
+    """Whether to refuse the save unless `remove` also names every task beneath those that it removes."""
     env: dict[str, str] | None = None
     idempotency_key: Key | None = None
 

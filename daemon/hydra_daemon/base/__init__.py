@@ -1,1 +1,1 @@
-"""What every part uses, and that knows none of them."""
+"""Small helpers that any part of Hydra may use. Of the daemon's other modules they import only `errors`."""

@@ -15,12 +15,18 @@ from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import DaemonUnavailable, EditConflict, HydraError, NeedsPerson, error_for
 
 PATIENCE = 120.0
+"""How many seconds a client waits for the answer to an ordinary request."""
 
 _LOST = "The connection to the daemon was lost. See `hydra health`."
 _LARGEST_ANSWER = 256 << 20
 
 
 class Transport(Protocol):
+    """Carries frames to and from the daemon.
+
+    `receive` raises TimeoutError after `timeout` seconds. A lost connection raises DaemonUnavailable.
+    """
+
     def send(self, frame: Frame) -> None: ...
     def receive(self, timeout: float | None = None) -> Frame: ...
     def close(self) -> None: ...
@@ -39,7 +45,7 @@ class UnixTransport:
 
     def send(self, frame: Frame) -> None:
         try:
-            self._socket.sendall(_checked(frame) + b"\n")
+            self._socket.sendall(_encode_within_limit(frame) + b"\n")
         except OSError:
             raise DaemonUnavailable(_LOST) from None
 
@@ -68,7 +74,7 @@ class WebSocketTransport:
         from websockets.exceptions import ConnectionClosed, InvalidStatus, InvalidURI, WebSocketException
         from websockets.sync.client import connect
 
-        self._closed = ConnectionClosed
+        self._closed_error = ConnectionClosed
         try:
             self._socket = connect(
                 url,
@@ -85,21 +91,22 @@ class WebSocketTransport:
 
     def send(self, frame: Frame) -> None:
         try:
-            self._socket.send(_checked(frame), text=True)
-        except self._closed:
+            self._socket.send(_encode_within_limit(frame), text=True)
+        except self._closed_error:
             raise DaemonUnavailable(_LOST) from None
 
     def receive(self, timeout: float | None = None) -> Frame:
         try:
             return wire.decode(self._socket.recv(timeout))
-        except self._closed:
+        except self._closed_error:
             raise DaemonUnavailable(_LOST) from None
 
     def close(self) -> None:
         self._socket.close()
 
 
-def _checked(frame: Frame) -> bytes:
+def _encode_within_limit(frame: Frame) -> bytes:
+    """Encodes a frame, and raises if it is larger than the daemon accepts."""
     data = wire.encode(frame)
     if len(data) > wire.MAX_FRAME:
         raise HydraError("A frame may be at most 8 MiB, and a message or prompt 1 MiB.")
@@ -107,13 +114,15 @@ def _checked(frame: Frame) -> bytes:
 
 
 class Connection:
-    """Control requests, one at a time, and events."""
+    """Sends commands to the daemon, one at a time, and receives its events."""
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._ids = itertools.count(1)
         self._events: deque[Frame] = deque()
+        """The events that arrived while a request was waiting for its answer."""
         self.daemon_version: str | None = None
+        """The version that the daemon gave in its latest answer."""
 
     def __enter__(self) -> Self:
         return self
@@ -125,6 +134,10 @@ class Connection:
         self._transport.close()
 
     def request(self, command: str, params: Frame | None = None, *, patience: float | None = PATIENCE) -> Any:
+        """Sends a command and returns its result as plain JSON, or raises the daemon's error.
+
+        Params that are None are left out.
+        """
         request_id = str(next(self._ids))
         given = {name: value for name, value in (params or {}).items() if value is not None}
         self._transport.send({"type": "cli", "id": request_id, "command": command, "params": given})
@@ -149,13 +162,16 @@ class Connection:
                 return frame.get("data")
 
     def pages(self, command: str, params: Frame) -> Iterator[Frame]:
-        """Every item of a list that the daemon hands out in parts."""
+        """Yields every item of a list that the daemon hands out a page at a time."""
         while page := self.request(command, params):
             yield from page
             params = {**params, "after": page[-1]["seq"]}
 
     def events(self, since: int | None) -> Iterator[Frame]:
-        """Subscribes at once, so that nothing is missed before the first event is asked for."""
+        """Returns the events after the `seq` given as `since`, or from now on.
+
+        It subscribes at once, so that nothing is missed before the first event is asked for.
+        """
         self.request("subscribe", {"since": since})
         return iter(self._next_event, None)
 

@@ -1,4 +1,4 @@
-"""Reading the files that people write, with errors that name the file and the place."""
+"""Reads the files that people write, with errors that name the file and the place in it."""
 
 import os
 import re
@@ -14,18 +14,18 @@ from hydra_shell.files import open_regular
 
 T = TypeVar("T")
 
-_LARGEST = 8 << 20
+_LARGEST_FILE = 8 << 20
 
 
 def read_text(path: Path) -> str:
-    """A file as an editor may have saved it: with a byte order mark, as UTF-16, or with CRLF."""
+    """Returns a file's text, however an editor saved it: with a byte order mark, as UTF-16, or with CRLF."""
     if os.path.realpath(path) == os.devnull:
         return ""
     try:
         with open_regular(path) as file:
-            content = file.read(_LARGEST + 1)
-        if len(content) > _LARGEST:
-            raise HydraError(f"Cannot read {path}: it is larger than {_LARGEST >> 20} MiB.")
+            content = file.read(_LARGEST_FILE + 1)
+        if len(content) > _LARGEST_FILE:
+            raise HydraError(f"Cannot read {path}: it is larger than {_LARGEST_FILE >> 20} MiB.")
         text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except OSError as error:
         raise HydraError(f"Cannot read {path}: {error.strerror}.") from None
@@ -43,7 +43,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def convert_table(table: object, kind: type[T], path: Path, key: str) -> T:
-    """A TOML table as a Struct, or an error that names the file and the key."""
+    """Converts the TOML table found at `key` to a Struct, or raises an error that names the file and key."""
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:

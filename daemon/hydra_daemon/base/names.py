@@ -1,4 +1,4 @@
-"""Names that people give, and ids that they abbreviate."""
+"""Checks and makes the names of sessions, runs and tasks, and resolves ids that people abbreviate."""
 
 import itertools
 import re
@@ -8,7 +8,7 @@ from hydra_daemon.base.text import one_line, some_of
 from hydra_daemon.errors import HydraError
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
-_BEGINNING = re.compile(r"[a-z]-[0-9a-f]+")
+_ID_PREFIX = re.compile(r"[a-z]-[0-9a-f]+")
 
 
 def check_name(name: str, what: str = "name") -> None:
@@ -20,15 +20,20 @@ def check_name(name: str, what: str = "name") -> None:
 
 
 def as_a_name(text: str) -> str:
+    """Makes a name of any text, by replacing the characters that a name may not have."""
     return re.sub(r"[^A-Za-z0-9_-]+", "-", text).strip("-")[:64] or "work"
 
 
 def numbered(stem: str) -> Iterator[str]:
+    """Yields `stem`, `stem-2`, `stem-3` and so on without end, for the caller to take the first free one."""
     return itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
 
 
-def begun_by(beginning: str, ids: Iterable[str]) -> str | None:
-    found = [each for each in ids if each.startswith(beginning)] if _BEGINNING.fullmatch(beginning) else []
+def begun_by(prefix: str, ids: Iterable[str]) -> str | None:
+    """Returns the id that starts with `prefix`, or None if none does. Raises if several do."""
+    if not _ID_PREFIX.fullmatch(prefix):
+        return None
+    found = [each for each in ids if each.startswith(prefix)]
     if len(found) > 1:
-        raise HydraError(f"Several ids begin with {beginning}: {some_of(found, 5)}. Give more of it.")
+        raise HydraError(f"Several ids begin with {prefix}: {some_of(found, 5)}. Give more of it.")
     return found[0] if found else None

@@ -1,4 +1,4 @@
-"""Where things are in the state directory."""
+"""Finds the state directory, where Hydra keeps all that it stores, and names the files in it."""
 
 import os
 import stat
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hydra_daemon.errors import HydraError
 
-_LONGEST_SOCKET_PATH = 103  # macOS; Linux allows 107
+_LONGEST_SOCKET_PATH = 103  # This is the limit on macOS. Linux allows 107.
 
 
 class StateDir:
@@ -28,7 +28,10 @@ class StateDir:
         self.tmux_socket = self.root / "tmux.sock"
 
     def check(self) -> None:
-        """Raises if it is unfit. It need not exist yet."""
+        """Raises if the path is too long for a socket, or the directory is not the user's alone.
+
+        The directory need not exist yet.
+        """
         if len(os.fsencode(self.socket)) > _LONGEST_SOCKET_PATH:
             raise HydraError(f"{self.socket} is too long for a socket. Set a shorter HYDRA_STATE_DIR.")
         if os.path.exists(self.root):
@@ -37,6 +40,7 @@ class StateDir:
                 raise HydraError(f"{self.root} is not yours alone. Set HYDRA_STATE_DIR to one that is.")
 
     def read_token(self, advice: str) -> str:
+        """Returns the WebSocket's token. `advice` ends the error's message if the file cannot be read."""
         try:
             return self.token.read_text()
         except OSError as error:

@@ -1,4 +1,4 @@
-"""Times and durations, as they are written and read."""
+"""Parses and formats times and durations."""
 
 import re
 import time
@@ -10,6 +10,7 @@ _YEAR = 365 * 86400
 
 
 def iso(seconds: float | None = None) -> str:
+    """Formats a Unix time, by default the present one, as ISO 8601 in UTC."""
     moment = datetime.fromtimestamp(time.time() if seconds is None else seconds, UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
@@ -19,7 +20,7 @@ def from_iso(stamp: str) -> float:
 
 
 def parse_duration(value: str | float) -> float:
-    """Seconds, from a number or from text such as `500ms`, `2m` or `1h30m`."""
+    """Returns the seconds in a number, or in text such as `500ms`, `2m` or `1h30m`."""
     text = str(value).strip().lower()
     if re.fullmatch(r"\d+(\.\d*)?|\.\d+", text):
         text += "s"
@@ -38,6 +39,7 @@ def positive_duration(value: str | float) -> float:
 
 
 def spoken(seconds: float) -> str:
+    """Formats a duration in at most two units, as in `2.5s`, `45s` or `1h30m`."""
     if seconds < 10:
         return f"{round(seconds, 1):g}s"
     for unit, size, smaller, smaller_size in (

@@ -1,4 +1,4 @@
-"""Waiting for something to change, without polling."""
+"""Lets a trio task wait for something to change, without polling."""
 
 import math
 from collections.abc import Callable
@@ -7,10 +7,13 @@ import trio
 
 
 def at_most(seconds: float | None) -> trio.CancelScope:
+    """Returns a scope that is cancelled after `seconds`, or never if that is None."""
     return trio.move_on_after(math.inf if seconds is None else seconds)
 
 
 async def any_of(events: list[trio.Event]) -> None:
+    """Waits until any one of the events is set."""
+
     async def wait(event: trio.Event) -> None:
         await event.wait()
         nursery.cancel_scope.cancel()
@@ -21,6 +24,8 @@ async def any_of(events: list[trio.Event]) -> None:
 
 
 class Wakeup:
+    """A signal that something has changed. It can be given again and again, and wakes every waiter."""
+
     def __init__(self) -> None:
         self._event = trio.Event()
 
@@ -29,9 +34,13 @@ class Wakeup:
         self._event = trio.Event()
 
     def upcoming(self) -> trio.Event:
-        """Take this before looking at the state, and no change can slip between the look and the wait."""
+        """Returns the event that the next `announce` sets.
+
+        Take it before reading the state, so that no change can slip between the reading and the wait.
+        """
         return self._event
 
     async def until(self, condition: Callable[[], object]) -> None:
+        """Waits until the condition holds. It is tested now, and again after each `announce`."""
         while not condition():
             await self._event.wait()

@@ -1,7 +1,7 @@
-"""Frames: one JSON object a line, or a WebSocket message.
+"""Encodes and decodes frames, and holds the limits on them.
 
-The standard `json` module is used because it writes ASCII only and lets a lone surrogate through;
-the Node bridge needs both.
+A frame is one JSON object: a line on the Unix socket, or a message on the WebSocket. The standard `json`
+module is used because it writes ASCII only and lets a lone surrogate through; the Node bridge needs both.
 """
 
 import json
@@ -14,19 +14,24 @@ Frame = dict[str, Any]
 
 MAX_FRAME = 8 << 20
 MAX_TEXT = 1 << 20
+"""The most bytes of a message or a prompt."""
 MAX_NESTING = 100
 MAX_CONTAINERS = 250_000
-"""Each takes two bytes of a frame, and up to two hundred of memory."""
+"""The most arrays and objects in a frame. Each takes two bytes there, but up to two hundred in memory."""
 LONGEST_INLINE = 40_000
 """The most bytes of a message that a model is handed. Claude Code cuts a tool result at twice this."""
 
 KEEPALIVE = "[system] keepalive"
+"""The text of the notification that HYDRA_KEEPALIVE turns on.
 
-_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
+Hydra's bridge does not pass it to the agent.
+"""
+
+_JSON_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
 
 
 class BadFrame(HydraError):
-    pass
+    """A frame is not a JSON object, or is beyond one of the limits."""
 
 
 def encode(value: object) -> bytes:
@@ -37,7 +42,11 @@ def decode(data: bytes | str) -> Frame:
     too_deep = BadFrame(f"A frame may nest at most {MAX_NESTING} levels deep.")
     try:
         text = data.decode(errors="surrogatepass") if isinstance(data, bytes) else data
-        if _brackets(text) > MAX_CONTAINERS and _brackets(re.sub(_STRING, "", text)) > MAX_CONTAINERS:
+        # Brackets inside strings do not count, but strings are taken out only if the quick count is high.
+        if (
+            _count_brackets(text) > MAX_CONTAINERS
+            and _count_brackets(re.sub(_JSON_STRING, "", text)) > MAX_CONTAINERS
+        ):
             raise BadFrame(
                 f"A frame may hold at most {MAX_CONTAINERS:,} arrays and objects,"
                 f" nested at most {MAX_NESTING} levels deep."
@@ -54,7 +63,7 @@ def decode(data: bytes | str) -> Frame:
     return frame
 
 
-def _brackets(text: str) -> int:
+def _count_brackets(text: str) -> int:
     return text.count("[") + text.count("{")
 
 
@@ -76,6 +85,7 @@ class LineSplitter:
         self._partial = bytearray()
 
     def feed(self, data: bytes) -> list[bytes]:
+        """Takes the next bytes of the stream, and returns the lines that they complete, except blank ones."""
         *lines, rest = data.split(b"\n")
         if lines:
             lines[0] = bytes(self._partial) + lines[0]

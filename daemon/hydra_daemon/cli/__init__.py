@@ -1,1 +1,1 @@
-"""The `hydra` command: a client of the daemon."""
+"""The `hydra` command, which is a client of the daemon. main.py says which module has each command."""

@@ -14,6 +14,7 @@ from hydra_daemon.errors import HydraError
 
 
 def complete_name(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    """Completes the name of a session, a task or a run for the shell. It offers nothing without a daemon."""
     with suppress(HydraError):
         names = {each.name for each in request(table.LIST, ended=True)}
         names.update(complete_task(context, parameter, typed))
@@ -32,7 +33,7 @@ name_argument = click.argument("name", shell_complete=complete_name)
 
 
 def duration(_context: click.Context, _parameter: click.Parameter, value: Any) -> float | None:
-    """A callback for an option."""
+    """Parses an option's value into seconds, as a click callback."""
     try:
         return None if value is None else parse_duration(value)
     except ValueError as error:
@@ -40,6 +41,7 @@ def duration(_context: click.Context, _parameter: click.Parameter, value: Any) -
 
 
 def text_or_stdin(text: str, what: str) -> str:
+    """Returns the text, or stdin if the text is `-`. `what` names the text in the error if it is too long."""
     if text == "-":
         data = sys.stdin.buffer.read(wire.MAX_TEXT + 1)
         text = data.decode(errors="surrogateescape")

@@ -1,4 +1,4 @@
-"""Reaching the daemon, and starting it where a command may."""
+"""Connects a command to the daemon, starts the daemon if the command asks, and reconnects after a restart."""
 
 import os
 import time
@@ -51,14 +51,15 @@ def connect_to_any_version(*, start: bool = False) -> Connection:
     state = StateDir()
     mend_links(os.environ, state)
     try:
-        return _pinged(state)
+        return _connect_and_ping(state)
     except DaemonUnavailable:
         if not start:
             raise
-    return _start(state)
+    return _start_daemon(state)
 
 
 def request(operation: Operation[Any, R], /, *, start: bool = False, **params: object) -> R:
+    """Calls one operation over a new connection. With `start`, a daemon is started if none runs."""
     with connect(start=start) as connection:
         return operation.call(connection, **params)
 
@@ -74,7 +75,11 @@ def wait_for(operation: Operation[Any, R], timeout: float | None, /, **params: o
 
 
 def connections(deadline: float | None = None) -> Iterator[Connection]:
-    """Yields a connection, and another each time that the daemon is back. It must be up at first."""
+    """Yields a connection, and a new one whenever the caller's loop asks for the next.
+
+    A caller asks once it has lost the daemon, and this then waits for the daemon to come back, until the
+    monotonic time `deadline`. The daemon must be up at first.
+    """
     connection = connect()
     while True:
         with connection:
@@ -107,6 +112,7 @@ def caller_environment() -> dict[str, str]:
 
 
 def start_service(service: "Service", state: StateDir) -> Connection:
+    """Has the login service start the daemon, and returns a connection to it."""
     # A start does nothing while the last daemon, which has let go of its socket, has yet to exit.
     for _ in range(_SERVICE_STARTS):
         service.start()
@@ -114,11 +120,12 @@ def start_service(service: "Service", state: StateDir) -> Connection:
         while time.monotonic() < deadline:
             time.sleep(0.02)
             with suppress(DaemonUnavailable):
-                return _pinged(state)
+                return _connect_and_ping(state)
     raise HydraError(f"{service.name} did not bring up a daemon. `hydra up --foreground` shows why.")
 
 
-def _pinged(state: StateDir) -> Connection:
+def _connect_and_ping(state: StateDir) -> Connection:
+    """Returns a connection on which a daemon has answered a ping, and so has given its version."""
     connection = Connection(UnixTransport(str(state.socket)))
     try:
         connection.request(table.PING.name, patience=_TIME_TO_ANSWER)
@@ -133,7 +140,8 @@ def _pinged(state: StateDir) -> Connection:
     return connection
 
 
-def _start(state: StateDir) -> Connection:
+def _start_daemon(state: StateDir) -> Connection:
+    """Starts a daemon and connects to it. The login service starts it, if one is installed and works."""
     from hydra_daemon.agents.environment import daemon_environment
     from hydra_daemon.host.instance import running_pid, start_detached
     from hydra_daemon.host.service import outside_the_login, service_for
@@ -160,11 +168,11 @@ def _start(state: StateDir) -> Connection:
         time.sleep(0.02)
         with suppress(DaemonUnavailable):
             if running_pid(state):
-                return _pinged(state)
-        # It also exits when another command's daemon got there first; that one will answer.
+                return _connect_and_ping(state)
+        # The new daemon also exits if another command's daemon got there first, and that one will answer.
         if daemon.poll() is not None and running_pid(state) is None:
-            complaint = daemon.stderr.read().decode(errors="replace").strip().removeprefix("hydra: ")
-            raise HydraError(complaint or f"The daemon did not start. See {state.log}.")
+            stderr = daemon.stderr.read().decode(errors="replace").strip().removeprefix("hydra: ")
+            raise HydraError(stderr or f"The daemon did not start. See {state.log}.")
     raise HydraError(
         f"The daemon does not answer at {state.socket}. Run `hydra restart`, or see {state.log}."
     )

@@ -1,4 +1,4 @@
-"""up, down, restart, health, bridge."""
+"""The commands that control the daemon: `up`, `down`, `restart` and `health`. `bridge` is here too."""
 
 from contextlib import suppress
 
@@ -21,7 +21,7 @@ from hydra_daemon.model import Counts
 def up(foreground: bool, as_json: bool) -> None:
     """Start the daemon. It adopts the agents that are running."""
     if not foreground:
-        _start(as_json)
+        _start_and_report(as_json)
         return
     from hydra_daemon.app import run_daemon
 
@@ -52,9 +52,9 @@ def restart(as_json: bool) -> None:
     from hydra_daemon.base.config import load_config
 
     state = StateDir()
-    load_config(state)  # a bad setting must not cost the daemon that works
+    load_config(state)  # A bad setting raises here, before the daemon that works is ended.
     end_daemon(state)
-    _start(as_json)
+    _start_and_report(as_json)
 
 
 @click.command(epilog="Example: hydra health --json")
@@ -88,6 +88,6 @@ def bridge(**_read_by_serve: str | None) -> None:
     serve()
 
 
-def _start(as_json: bool) -> None:
+def _start_and_report(as_json: bool) -> None:
     data = request(table.HEALTH, start=True)
     report(data, as_json, f"The daemon is up, pid {data.pid}. Live sessions: {data.sessions.total}.")

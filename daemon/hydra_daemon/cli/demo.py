@@ -1,4 +1,4 @@
-"""demo."""
+"""The `demo` command, which runs the tour in the `demo` package and prints it."""
 
 import signal
 
@@ -10,6 +10,8 @@ from hydra_daemon.cli.output import local_time
 
 
 class _Terminal:
+    """Prints the tour's headings, remarks and events."""
+
     def heading(self, text: str) -> None:
         click.secho(f"\n{text}", bold=True)
 
@@ -27,6 +29,7 @@ def demo() -> None:
     """Watch scripted agents come through faults: a review, then a night of tasks. It needs no account."""
     from hydra_daemon.demo.tour import tour
 
-    for number in (signal.SIGTERM, signal.SIGHUP):  # so that it clears up, as it does after Ctrl-C
+    # These signals are treated as Ctrl-C, so that the demo cleans up after itself.
+    for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     tour(_Terminal())

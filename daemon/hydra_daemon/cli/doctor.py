@@ -1,4 +1,4 @@
-"""doctor."""
+"""The `doctor` command, which prints the findings of the checks in doctor_checks.py."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ import click
 from hydra_daemon.agents.reports import Finding
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.text import harmless
-from hydra_daemon.cli.checkup import examine
+from hydra_daemon.cli.doctor_checks import run_checks
 from hydra_daemon.cli.output import json_option, report
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
@@ -19,12 +19,12 @@ _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 @json_option
 def doctor(notify: bool, as_json: bool) -> None:
     """Check the set-up, and say how to mend it. Changes nothing. Exits 1 if there is a problem."""
-    findings = list(examine(StateDir(), notify=notify))
-    report([finding._asdict() for finding in findings], as_json, lambda: _print(findings))
+    findings = list(run_checks(StateDir(), notify=notify))
+    report([finding._asdict() for finding in findings], as_json, lambda: _print_findings(findings))
     sys.exit(any(finding.status == "problem" for finding in findings))
 
 
-def _print(findings: list[Finding]) -> None:
+def _print_findings(findings: list[Finding]) -> None:
     width = max(len(finding.check) for finding in findings)
     for check, status, detail, remedy in findings:
         label = f"{status:<7}"

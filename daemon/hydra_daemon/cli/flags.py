@@ -1,4 +1,4 @@
-"""Flags made from an operation's params, so that each has its name, type and help in one place."""
+"""Makes click options from an operation's params, so that each has its name, type and help in one place."""
 
 from collections.abc import Callable
 from functools import cache
@@ -17,7 +17,10 @@ _params_of: Callable[[Any], dict[str, Param]] = cache(params_of)
 
 
 class _PermissionModeOption(click.Option):
-    """Lists the agents' modes only for help and completion, since the kinds take long to import."""
+    """An option that looks the permission modes up only for help and completion.
+
+    The modes come from the kinds of agent, which take long to import.
+    """
 
     def get_help_record(self, ctx: click.Context) -> tuple[str, str]:
         spelling, text = super().get_help_record(ctx) or ("", "")
@@ -33,9 +36,12 @@ class _PermissionModeOption(click.Option):
 
 
 def flag(operation: Operation[Any, Any], name: str, *spelling: str, **overrides: Any) -> Callable[[F], F]:
-    """`overrides` are click's. A flag that is not given is None, or empty, and is not sent."""
+    """Returns the click option for one param. A flag that is not given is None, or empty, and is not sent.
+
+    `spelling` replaces the default `--param-name`, and `overrides` are passed on to `click.option`.
+    """
     param = _params_of(operation.params)[name]
-    settings = {"help": param.description or None, "default": None, **_form(param), **overrides}
+    settings = {"help": param.description or None, "default": None, **_type_settings(param), **overrides}
     if name == "permission_mode":
         settings["cls"] = _PermissionModeOption
     if param.required:
@@ -48,6 +54,8 @@ def flags(operation: Operation[Any, Any], *names: str) -> Callable[[F], F]:
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Combines decorators into one, as if they were written above a function in this order."""
+
     def decorate(command: F) -> F:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -64,7 +72,8 @@ def _value_type(param: Param) -> object:
     return click.IntRange(param.least, param.most) if int in param.types else click.STRING
 
 
-def _form(param: Param) -> dict[str, Any]:
+def _type_settings(param: Param) -> dict[str, Any]:
+    """Returns the arguments of `click.option` that follow from the param's type."""
     if bool in param.types:
         return {"is_flag": True}
     metavar = None if param.choices else param.placeholder or None

@@ -1,4 +1,4 @@
-"""send, ask, last, thread."""
+"""The commands that talk to an agent and read what it says: `send`, `ask`, `last` and `thread`."""
 
 import os
 import textwrap
@@ -15,7 +15,7 @@ from hydra_daemon.cli.arguments import duration, name_argument, text_or_stdin
 from hydra_daemon.cli.connecting import connect, connections, request, wait_for
 from hydra_daemon.cli.flags import flag
 from hydra_daemon.cli.output import json_option, local_time, print_json, report, say
-from hydra_daemon.cli.questions import in_full
+from hydra_daemon.cli.questions import format_question
 from hydra_daemon.errors import DaemonUnavailable, HydraError, NeedsPerson
 from hydra_daemon.model import Answer, Message, Question
 
@@ -90,6 +90,10 @@ def last(name: str, wait: bool, timeout: float | None, as_json: bool) -> None:
 
 
 def await_answer(name: str, timeout: float | None, as_json: bool, message_id: str | None = None) -> None:
+    """Waits for the agent's final answer, to the message `message_id` if that is given, and prints it.
+
+    If the agent stops at a question, this raises NeedsPerson with the question in full.
+    """
     kept = "Your message is kept, so do not send it again. " if message_id else ""
     read_on = f"{kept}To read on: `hydra last {name} --wait`."
     try:
@@ -97,7 +101,7 @@ def await_answer(name: str, timeout: float | None, as_json: bool, message_id: st
     except NeedsPerson as error:
         if error.question and as_json:
             print_json(error.question)
-        asked = in_full(msgspec.convert(error.question, Question)) if error.question else error
+        asked = format_question(msgspec.convert(error.question, Question)) if error.question else error
         raise NeedsPerson(f"{asked}\n{read_on}") from None
     except KeyboardInterrupt:
         say(f"\n{read_on}", err=True)
@@ -124,15 +128,22 @@ def thread(name: str, follow: bool, answers: bool | None, as_json: bool) -> None
         return _follow(params, as_json)
     with connect() as connection:
         messages = msgspec.convert(list(connection.pages(table.THREAD.name, params)), list[Message])
-    return report(messages, as_json, "\n".join(map(_shown, messages)) or f"{name} has no messages yet.")
+    return report(
+        messages, as_json, "\n".join(map(_format_message, messages)) or f"{name} has no messages yet."
+    )
 
 
 def _sending_agent() -> str | None:
-    """A tmux or screen that an agent was first to start hands its variables to the person who works there."""
+    """Returns the name of the session that this command runs in, or None if a person runs it.
+
+    Inside tmux or screen the variable is not believed. A server that an agent was first to start hands the
+    agent's variables to the person who works there.
+    """
     return None if {"TMUX", "STY"} & os.environ.keys() else os.environ.get("HYDRA_SESSION_NAME")
 
 
 def _follow(params: Frame, as_json: bool) -> None:
+    """Prints the thread and then each new message, also through a restart of the daemon."""
     params |= {"name": request(table.STATUS, name=params["name"]).session_id, "after": 0, "wait": True}
     for connection in connections():
         with suppress(DaemonUnavailable):
@@ -141,16 +152,16 @@ def _follow(params: Frame, as_json: bool) -> None:
                     if as_json:
                         print_json(message, one_line=True)
                     else:
-                        say(_shown(message))
+                        say(_format_message(message))
                     params["after"] = message.seq
 
 
-def _shown(message: Message) -> str:
-    """The text is indented, so that it cannot pass for another message's heading."""
+def _format_message(message: Message) -> str:
+    """Formats a message. Its text is indented, so that it cannot pass for another message's heading."""
     heading = f"{local_time(message.at)}  {one_line(message.sender)}"
     if message.answer:
         heading += "  (final answer)"
     if message.delivery:
-        note = {True: ", no receipts", False: ", awaiting its receipt"}[message.final]
+        note = ", no receipts" if message.final else ", awaiting its receipt"
         heading += f" -> {message.to}  ({message.delivery}{note if message.delivery == 'sent' else ''})"
     return "\n  ".join((heading, *message.text.rstrip().split("\n")))

@@ -1,4 +1,7 @@
-"""Printing. Whatever an agent may have written passes through `harmless` first."""
+"""Prints the commands' text, fields, tables and JSON.
+
+Text that an agent may have written passes through `harmless` first, so that it cannot control the terminal.
+"""
 
 import json
 import sys
@@ -30,7 +33,7 @@ _COLOURS = {
 
 
 class Verbatim(str):
-    """A cell of Hydra's own making, whose spaces are kept."""
+    """A table cell that Hydra made itself, and that is printed as it is, with its spaces."""
 
 
 def say(text: str, *, err: bool = False) -> None:
@@ -43,6 +46,7 @@ def print_json(data: object, *, one_line: bool = False) -> None:
 
 
 def report(data: object, as_json: bool, for_people: str | Callable[[], None]) -> None:
+    """Prints `data` as JSON if `as_json` is set. Otherwise it prints the text `for_people`, or calls it."""
     if as_json:
         print_json(data)
     elif isinstance(for_people, str):
@@ -52,6 +56,7 @@ def report(data: object, as_json: bool, for_people: str | Callable[[], None]) ->
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:
+    """Prints labels and values in two columns, leaving out the values that are None or ""."""
     shown = [(label, value) for label, value in fields if value not in (None, "")]
     width = max(len(label) for label, _ in shown)
     for label, value in shown:
@@ -59,7 +64,7 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """On a terminal the last column gives way to the width. Piped, nothing is cut or coloured."""
+    """Prints a table. On a terminal the last column wraps to fit; when piped, it is plain and unwrapped."""
     if sys.stdout.isatty():
         from rich.console import Console
 
@@ -87,18 +92,21 @@ def rich_table(headings: Sequence[str], rows: Iterable[Sequence[object]], width:
 
 
 def cost_of(spender: Session | Run | RunBrief | Task | Report) -> str | None:
+    """Formats the cost, with "at least" if the figure is known to be too low."""
     if spender.cost_usd is None:
         return None
     return f"{'at least ' if 'costUsd' in spender.partial else ''}{dollars(spender.cost_usd)}"
 
 
 def tokens_of(spender: Session | Run | Task) -> str | None:
+    """Formats the count of tokens, with "at least" if the figure is known to be too low."""
     if spender.tokens is None:
         return None
     return f"{'at least ' if 'tokens' in spender.partial else ''}{spender.tokens:,}"
 
 
 def local_time(stamp: str) -> str:
+    """Formats an ISO time in the local zone, with the date unless it is today."""
     moment = datetime.fromisoformat(stamp).astimezone()
     return moment.strftime("%H:%M:%S" if moment.date() == datetime.now().date() else "%b %d %H:%M:%S")
 
@@ -108,4 +116,6 @@ def _cells(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[li
 
 
 def _cell(value: object) -> str:
-    return value if isinstance(value, Verbatim) else "-" if value is None else one_line(str(value), 500)
+    if isinstance(value, Verbatim):
+        return value
+    return "-" if value is None else one_line(str(value), 500)

@@ -1,4 +1,4 @@
-"""questions, approve, deny, answer."""
+"""The commands that show and answer what agents ask: `questions`, `approve`, `deny` and `answer`."""
 
 import textwrap
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _id_argument = click.argument("question_id", metavar="ID", shell_complete=comple
 def questions(name: str | None, as_json: bool) -> None:
     """Show what agents are waiting for an answer to, whole and oldest first."""
     found = request(table.QUESTIONS, name=name)
-    report(found, as_json, "\n\n".join(map(in_full, found)) or "No question is open.")
+    report(found, as_json, "\n\n".join(map(format_question, found)) or "No question is open.")
 
 
 @click.command(epilog="Example: hydra approve q-3f9a1c07d2 --always")
@@ -64,7 +64,8 @@ def answer(question_id: str, answers: tuple[str, ...], as_json: bool) -> None:
     report(question, as_json, f"{question.session} was told: {one_line(question.answer or '', 400)}")
 
 
-def in_full(question: Question) -> str:
+def format_question(question: Question) -> str:
+    """Formats a question in full: who asks, what is asked, and how to answer."""
     asker = f", for its {one_line(question.subagent, 40)} subagent" if question.subagent else ""
     what = f"{question.session} {question.headline}{asker}"
     heading = f"{question.question_id}  {local_time(question.asked_at)}  {what}"
@@ -72,6 +73,7 @@ def in_full(question: Question) -> str:
 
 
 def _footer(question: Question) -> Iterator[str]:
+    """Yields the lines that say how to answer the question, or what became of it."""
     if question.status == "withdrawn":
         yield f"Withdrawn: {question.reason}"
     elif question.status == "answered":
@@ -87,10 +89,10 @@ def _footer(question: Question) -> Iterator[str]:
 
 
 def _on_a_line(text: str) -> str:
-    """Whole, since it may say what is granted."""
+    """Puts the text on one line without cutting it, since it may say what is granted."""
     return visible(text).replace("\n", "<U+000A>")
 
 
 def _quoted(question: Question) -> str:
-    """Marked line by line, so that nothing in it can pass for Hydra's own words."""
+    """Returns the question with a bar before each line, so that nothing in it can pass for Hydra's words."""
     return textwrap.indent(question.shown, "  | ", lambda _: True)

@@ -1,4 +1,4 @@
-"""Keeping a table up to date, also through a restart of the daemon."""
+"""Keeps a table up to date for `--watch`, by asking the daemon again and again, also through its restart."""
 
 import sys
 import time
@@ -17,13 +17,17 @@ _PAUSE = 0.5
 
 
 def watch_table(
-    ask: Callable[[Connection], list[T]],
+    fetch: Callable[[Connection], list[T]],
     tabulate: Callable[[list[T]], tuple[Sequence[str], Iterable[Sequence[object]]]],
     print_once: Callable[[list[T]], None],
     as_json: bool,
-    essence: Callable[[list[T]], object] = lambda found: found,
+    change_key: Callable[[list[T]], object] = lambda found: found,
 ) -> None:
-    """Redrawn in place on a terminal; otherwise printed again whenever its `essence` changes."""
+    """Shows what `fetch` returns, until Ctrl-C.
+
+    On a terminal, the headings and rows from `tabulate` are redrawn in place. Otherwise, or with `as_json`,
+    the items are printed again whenever their `change_key` changes.
+    """
     from rich.live import Live
 
     shown = None
@@ -31,10 +35,13 @@ def watch_table(
         for connection in connections():
             with suppress(DaemonUnavailable):
                 while True:
-                    found = ask(connection)
+                    found = fetch(connection)
                     if sys.stdout.isatty() and not as_json:
                         live.update(rich_table(*tabulate(found), live.console.width), refresh=True)
-                    elif essence(found) != shown:
-                        print_json(found, one_line=True) if as_json else print_once(found)
-                    shown = essence(found)
+                    elif change_key(found) != shown:
+                        if as_json:
+                            print_json(found, one_line=True)
+                        else:
+                            print_once(found)
+                    shown = change_key(found)
                     time.sleep(_PAUSE)

@@ -1,4 +1,4 @@
-"""report."""
+"""The `report` command, which prints what happened overnight and what needs a person."""
 
 import textwrap
 
@@ -52,11 +52,14 @@ def _print_item(item: ReportItem, most_lines: int) -> None:
     title = one_line(item.title, 100) if item.title != item.name else ""
     say(f"  {item.name}{f': {title}' if title else ''}{f' ({facts})' if facts else ''}")
     lines = [one_line(line, 400) for line in (item.text or "").split("\n") if line.strip()]
-    if len(lines) > most_lines:  # the end of a check's output says more than its middle
-        lines = (
-            [lines[0], "…", *lines[2 - most_lines :]]
-            if most_lines > 2
-            else [*lines[: most_lines - 1], f"{lines[most_lines - 1]} …"]
-        )
     if lines:
-        say(textwrap.indent("\n".join(lines), "      "))
+        say(textwrap.indent("\n".join(_shortened(lines, most_lines)), "      "))
+
+
+def _shortened(lines: list[str], most: int) -> list[str]:
+    """Cuts the lines down to `most`, and marks the cut."""
+    if len(lines) <= most:
+        return lines
+    if most > 2:  # The end of a check's output says more than its middle.
+        return [lines[0], "…", *lines[2 - most :]]
+    return [*lines[: most - 1], f"{lines[most - 1]} …"]

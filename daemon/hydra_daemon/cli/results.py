@@ -1,4 +1,4 @@
-"""diff, land, rm."""
+"""The commands that show, merge or discard agents' work: `diff`, `land` and `rm`."""
 
 import os
 import sys
@@ -26,7 +26,7 @@ def diff(name: str, stat: bool, into: str | None, as_json: bool) -> None:
         print_json(found)
     elif not found.stat:
         say("No changes.", err=True)
-    else:  # git itself prints it, with the user's pager and colours
+    else:  # git itself prints the diff, so that the user's pager and colours apply.
         form = ["--stat"] if stat else []
         os.execvp(
             "git",
@@ -55,14 +55,11 @@ def land(name: str, as_json: bool, **options: object) -> None:
     into, commit = result.landed.into, result.landed.commit[:12]
     lines = [
         f"Landed {name} on {into}, at {commit}." if result.moved else f"{into} has all of {name} already.",
-        *_what_became_of(result.worktree, forced=False),
+        *_describe_worktree(result.worktree, forced=False),
         *result.remarks,
-        *(
-            [f"Later changes were set aside, and have not landed: git show {result.set_aside}"]
-            if result.set_aside
-            else ()
-        ),
     ]
+    if result.set_aside:
+        lines.append(f"Later changes were set aside, and have not landed: git show {result.set_aside}")
     report(result, as_json, "\n".join(lines))
 
 
@@ -84,13 +81,13 @@ def remove(names: tuple[str, ...], force: bool, as_json: bool) -> None:
                 failed = True
             else:
                 if not as_json:
-                    say("\n".join(_forgotten(removals[-1], force)))
+                    say("\n".join(_describe_removal(removals[-1], force)))
     if as_json:
         print_json(removals if len(names) > 1 else removals[0])
     sys.exit(failed)
 
 
-def _forgotten(removal: Removal, forced: bool) -> list[str]:
+def _describe_removal(removal: Removal, forced: bool) -> list[str]:
     if tasks := removal.tasks:
         return [f"Forgot {some_of(tasks.removed)}.", *tasks.remarks]
     withdrawn = f" Messages that never reached it: {removal.withdrawn}." if removal.withdrawn else ""
@@ -102,10 +99,11 @@ def _forgotten(removal: Removal, forced: bool) -> list[str]:
         f"Kept {ref}, whose files exist nowhere else. To discard them: `git update-ref -d {ref}`."
         for ref in removal.kept_refs
     ]
-    return lines + _what_became_of(removal.worktree, forced)
+    return lines + _describe_worktree(removal.worktree, forced)
 
 
-def _what_became_of(worktree: ReleasedWorktree | None, forced: bool) -> list[str]:
+def _describe_worktree(worktree: ReleasedWorktree | None, forced: bool) -> list[str]:
+    """Returns lines that say whether the worktree was removed or kept, and what to do with a kept one."""
     if worktree is None:
         return []
     if not worktree.kept:

@@ -1,4 +1,7 @@
-"""The flags by which a run or a task sets something for all of its roles, or for one."""
+"""The flags by which a run or a task sets something for all of its roles, or for one.
+
+`--model opus` holds for every role, and `--model critic=opus` for the critic alone.
+"""
 
 import re
 from collections.abc import Callable
@@ -24,16 +27,17 @@ window_option = click.option(
 
 
 def role_flags(*, but_for: str = "") -> Callable[[Any], Any]:
+    """Returns a decorator that adds a flag for each setting, except the one named by `but_for`."""
     return together(*(_role_flag(name) for name in _SETTINGS if name != but_for))
 
 
 def as_params(options: dict[str, Any]) -> Frame:
-    """The options, with those of `role_flags` and `window_option` as they go on the wire."""
+    """Returns a command's options as params, with those of `role_flags` and `window_option` parsed."""
     params: Frame = {name: value for name, value in options.items() if name not in _SETTINGS}
-    params |= {"windows": dict(map(_window, options["windows"])), "roles": {}}
+    params |= {"windows": dict(map(_parse_window, options["windows"])), "roles": {}}
     for name in _SETTINGS:
         key, types = _PARAMS[name].wire_name, _PARAMS[name].types
-        # Those for every role come first, so that a role's own list adds to theirs.
+        # The values for every role come first, so that a role's own list adds to them.
         for text in sorted(options.get(name, ()), key=lambda text: bool(_FOR_ROLE.fullmatch(text))):
             settings, value = params, text
             if match := _FOR_ROLE.fullmatch(text):
@@ -53,7 +57,7 @@ def _role_flag(name: str) -> Callable[[Any], Any]:
     return flag(table.START_RUN, name, *spelling, type=click.STRING, multiple=True, **form)
 
 
-def _window(text: str) -> tuple[str, str]:
+def _parse_window(text: str) -> tuple[str, str]:
     phase, equals, duration = text.partition("=")
     if not equals:
         raise click.UsageError(f"--window takes PHASE=TIME, as in owner_turn=2h, and not {text!r}.")

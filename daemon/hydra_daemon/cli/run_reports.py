@@ -1,4 +1,4 @@
-"""Following a run as it goes, and reporting on it."""
+"""Prints runs for the commands in runs.py: a run's live events, its report, and the list of runs."""
 
 import sys
 import textwrap
@@ -18,7 +18,7 @@ from hydra_daemon.model import Event
 from hydra_daemon.run_model import Run, RunBrief
 
 _EXIT_CODES = {"complete": 0, "unresolved": 3, "cancelled": 4}
-_TROUBLES = (
+_SHOWN_KINDS = (
     "question.asked",
     "question.answered",
     "session.blocked",
@@ -26,10 +26,11 @@ _TROUBLES = (
     "session.failed",
     "permission.denied",
 )
+"""The kinds of a participant's events that are shown even without `--verbose`."""
 
 
 class _Follower:
-    """Prints a run's events, and its participants', each once however often the daemon goes away."""
+    """Prints the events of a run and its participants, each once however often the daemon goes away."""
 
     def __init__(self, found: Run, quiet: bool, verbose: bool) -> None:
         self.run = found
@@ -38,12 +39,13 @@ class _Follower:
         self._quiet = quiet
 
     def follow(self) -> None:
+        """Prints events until the run has ended."""
         for control in connections():
             with suppress(DaemonUnavailable), _over_websocket(control) as connection:
                 self._refresh(connection)
                 for frame in connection.events(self._since):
                     event = msgspec.convert(frame, Event)
-                    self._take(event, connection)
+                    self._handle(event, connection)
                     self._since = event.seq
                     if event.kind == "run.ended" and event.run == self.run.run_id:
                         return
@@ -51,7 +53,8 @@ class _Follower:
     def _refresh(self, connection: Connection) -> None:
         self.run = table.RUNS.returning(Run).call(connection, run_id=self.run.run_id)
 
-    def _take(self, event: Event, connection: Connection) -> None:
+    def _handle(self, event: Event, connection: Connection) -> None:
+        """Refreshes `run` if the event changed it, and prints the event if it is one to show."""
         session, kind = event.session, event.kind
         if event.run != self.run.run_id and session not in self.run.participants.values():
             return
@@ -64,13 +67,9 @@ class _Follower:
             how = "See: hydra questions" if has_a_question else "Answer it there: hydra attach"
             say(f"{session} needs you: {event.text}. {how} {session}", err=True)
         speaker = session or self.run.name
-        is_shown = kind in _TROUBLES or (kind.startswith("run.") and kind != "run.turn_again")
-        if (
-            self._quiet
-            or kind.startswith("message.")
-            or kind == "session.stopped"
-            or not (is_shown or self._verbose)
-        ):
+        is_shown_by_default = kind in _SHOWN_KINDS or (kind.startswith("run.") and kind != "run.turn_again")
+        is_never_shown = kind.startswith("message.") or kind == "session.stopped"
+        if self._quiet or is_never_shown or not (is_shown_by_default or self._verbose):
             return
         say(f"{local_time(event.at)}  {speaker}  {event.text}")
         if kind == "run.advanced":
@@ -79,12 +78,14 @@ class _Follower:
 
 
 def _over_websocket(control: Connection) -> Connection:
+    """Opens a second connection to the same daemon, over its WebSocket."""
     url = table.HEALTH.call(control).ws_url
     assert url
     return Connection(WebSocketTransport(url, StateDir().read_token("The run goes on.")))
 
 
 def follow_to_end(found: Run, as_json: bool, verbose: bool) -> None:
+    """Follows the run, prints its report, and exits with its outcome's code. Ctrl-C only stops following."""
     follower, run_id = _Follower(found, quiet=as_json, verbose=verbose), found.run_id
     try:
         if not found.outcome:
@@ -101,7 +102,7 @@ def follow_to_end(found: Run, as_json: bool, verbose: bool) -> None:
 
 
 def print_runs(listed: list[RunBrief]) -> None:
-    """Without the columns that are empty throughout."""
+    """Prints the table of runs, without the columns that are empty throughout."""
     rows = [
         {
             "RUN": each.run_id,
@@ -109,7 +110,7 @@ def print_runs(listed: list[RunBrief]) -> None:
             "STATE": each.outcome or each.phase,
             "ROUND": f"{each.round}/{each.rounds}",
             "BRANCH": each.branch,
-            "LINES": _lines(each),
+            "LINES": _lines_changed(each),
             "COST": cost_of(each),
             "LANDED": "refused" if each.refused else each.landed.into if each.landed else None,
             "TOPIC": one_line(each.topic, 60),
@@ -126,14 +127,14 @@ def print_runs(listed: list[RunBrief]) -> None:
 def print_run(found: Run) -> None:
     last = found.checks[-1] if found.checks else None
     print_fields(_fields(found).items())
-    failure = (
+    failure_heading = (
         "Why the work could not be committed" if last and last.of == "commit" else "The end of the last check"
     )
     sections = {
         "Summary": found.summary if found.summary != found.findings else None,
         "The critic's last words": found.approval if found.approval != found.summary else None,
         "Open findings": found.findings,
-        failure: last_lines(last.output, 20) if last and not last.passed else None,
+        failure_heading: last_lines(last.output, 20) if last and not last.passed else None,
         "Notes": "\n".join(filter(None, (last.remark if last else None, *found.notes))),
         "Why it could not be landed": found.refusal,
         "Commits": found.worktree and "\n".join(found.commits),
@@ -178,5 +179,5 @@ def _fields(found: Run) -> dict[str, object]:
     }
 
 
-def _lines(found: RunBrief) -> str | None:
+def _lines_changed(found: RunBrief) -> str | None:
     return f"+{lines.added} -{lines.removed}" if (lines := found.lines) else None

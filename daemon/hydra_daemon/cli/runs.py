@@ -1,4 +1,4 @@
-"""run, runs, continue, cancel, protocols."""
+"""The commands on runs: `run`, `runs`, `continue`, `cancel` and `protocols`."""
 
 from typing import Any
 
@@ -56,7 +56,7 @@ def run(protocol: str, topic: str, detach: bool, verbose: bool, as_json: bool, *
                 err=True,
             )
         raise
-    _leave_or_follow(started, "has started", detach, verbose, as_json)
+    _detach_or_follow(started, "has started", detach, verbose, as_json)
 
 
 @click.command("continue", epilog='Example: hydra continue build "Use the csv module"')
@@ -66,18 +66,21 @@ def run(protocol: str, topic: str, detach: bool, verbose: bool, as_json: bool, *
 @_detach_option
 @_verbose_option
 @json_option
-def go_on(run_id: str, hint: str | None, detach: bool, verbose: bool, as_json: bool, **options: Any) -> None:
+def continue_run(
+    run_id: str, hint: str | None, detach: bool, verbose: bool, as_json: bool, **options: Any
+) -> None:
     """Go on with a run that has ended, with the same agents, conversations and branch.
 
     HINT is added to its topic. After a refused landing, the target is merged in for the builder to mend.
     """
     params = {"run_id": run_id, "hint": hint and text_or_stdin(hint, "hint"), "env": caller_environment()}
-    _leave_or_follow(
+    _detach_or_follow(
         request(table.CONTINUE_RUN, start=True, **params, **options), "goes on", detach, verbose, as_json
     )
 
 
-def _leave_or_follow(found: Run, news: str, detach: bool, verbose: bool, as_json: bool) -> None:
+def _detach_or_follow(found: Run, verb: str, detach: bool, verbose: bool, as_json: bool) -> None:
+    """Follows the run to its end or, with `detach`, says how to. `verb` follows the run's name there."""
     if not detach:
         follow_to_end(found, as_json, verbose)
         return
@@ -85,7 +88,7 @@ def _leave_or_follow(found: Run, news: str, detach: bool, verbose: bool, as_json
     report(
         found,
         as_json,
-        f"Run {found.name} ({found.run_id}) {news}{where}. Follow it: hydra runs {found.name} --follow",
+        f"Run {found.name} ({found.run_id}) {verb}{where}. Follow it: hydra runs {found.name} --follow",
     )
 
 
@@ -110,7 +113,7 @@ def runs(run_id: str | None, follow: bool, every: bool, verbose: bool, as_json: 
         if as_json:
             print_json(list(connection.pages(table.RUNS.name, {"limit": _RUNS_A_PAGE})))
             return
-        listed, earlier = _briefs(connection, every)
+        listed, earlier = _runs_to_list(connection, every)
     if not listed:
         say("There are no runs.")
         return
@@ -119,7 +122,7 @@ def runs(run_id: str | None, follow: bool, every: bool, verbose: bool, as_json: 
         say(f"And {earlier:,} earlier. See them: hydra runs --all", err=True)
 
 
-def _briefs(connection: Connection, every: bool) -> tuple[list[RunBrief], int]:
+def _runs_to_list(connection: Connection, every: bool) -> tuple[list[RunBrief], int]:
     """Returns the runs to list, and how many earlier ones are left out."""
     page = table.LATEST_RUNS.call(connection)
     listed = page.runs

@@ -1,4 +1,4 @@
-"""install, uninstall."""
+"""The `install` and `uninstall` commands, which add and remove the login service that runs the daemon."""
 
 import os
 from contextlib import suppress
@@ -33,7 +33,7 @@ def install(only_print: bool, manager: str | None, as_json: bool) -> None:
             "\nRun `hydra up --foreground` from your own service manager, or `hydra up` from cron's @reboot."
         )
     state.create()
-    load_config(state, {})  # a bad setting must not cost the daemon that works
+    load_config(state, {})  # A bad setting raises here, before the daemon that works is ended.
     was_installed, was_running = service.file.exists(), running_pid(state) is not None
     service.write()
     try:
@@ -42,7 +42,7 @@ def install(only_print: bool, manager: str | None, as_json: bool) -> None:
         start_service(service, state).close()
     except HydraError:
         if not was_installed:
-            _undo(service)
+            _undo_install(service)
             if was_running:
                 connect_to_any_version(start=True).close()
         raise
@@ -80,7 +80,8 @@ def uninstall(manager: str | None, as_json: bool) -> None:
     report({"removed": str(service.file)}, as_json, f"Removed {service.file}. Agents keep running.")
 
 
-def _undo(service: Service) -> None:
+def _undo_install(service: Service) -> None:
+    """Removes a service whose installation failed, even if its manager refuses."""
     with suppress(HydraError):
         service.remove()
     service.file.unlink(missing_ok=True)

@@ -12,11 +12,12 @@ _USAGE = ("memory", "cpu", "tokens", "cost")
 
 
 def list_table(sessions: list[Session], usage: bool) -> tuple[tuple[str, ...], list[tuple[object, ...]]]:
-    holders = Counter(session.name for session in sessions)
+    """Returns the headings and rows of `hydra list`. `usage` adds memory, CPU, tokens and cost."""
+    name_counts = Counter(session.name for session in sessions)
 
     def row(session: Session) -> tuple[object, ...]:
         name, ended = session.name, session.ended_at
-        if ended and holders[name] > 1:  # its name may mean another session now
+        if ended and name_counts[name] > 1:  # The name may mean another session now.
             name += f" ({session.session_id})"
         age = spoken(round((from_iso(ended) if ended else time.time()) - from_iso(session.created_at)))
         activity = None if session.activity == "unknown" else session.activity
@@ -35,9 +36,8 @@ def list_table(sessions: list[Session], usage: bool) -> tuple[tuple[str, ...], l
         )
 
     figures = map(str.upper, _USAGE if usage else ())
-    return ("NAME", "STATE", "ACTIVITY", "FOR", "LIFE", "AGE", "BRANCH", *figures, "NOTE"), list(
-        map(row, sessions)
-    )
+    headings = ("NAME", "STATE", "ACTIVITY", "FOR", "LIFE", "AGE", "BRANCH", *figures, "NOTE")
+    return headings, [row(session) for session in sessions]
 
 
 def status_fields(session: Session) -> list[tuple[str, object]]:
@@ -57,7 +57,7 @@ def status_fields(session: Session) -> list[tuple[str, object]]:
         ("agent", f"{session.agent}, as {session.role}"),
         *(_settings(settings) if settings else ()),
         ("restarts left", None if settings and settings.restart == "never" else session.restarts_left),
-        ("denied", (session.denials and f"{session.denials}; `hydra why` lists them") or None),
+        ("denied", f"{session.denials}; `hydra why` lists them" if session.denials else None),
         ("parent", session.parent),
         ("run", session.run),
         ("directory", session.cwd),
@@ -75,6 +75,7 @@ def status_fields(session: Session) -> list[tuple[str, object]]:
 
 
 def respawn_advice(session: Session) -> str | None:
+    """Returns what to tell a person about a session that needs a respawn, or None if it needs none."""
     if session.needs_respawn is None:
         return None
     return (
@@ -84,6 +85,7 @@ def respawn_advice(session: Session) -> str | None:
 
 
 def outcome_of_wait(session: Session, goals: tuple[str, ...]) -> str:
+    """Returns the sentence that `hydra wait` prints. `goals` are the states and activities waited for."""
     name, state = session.name, session.state
     if state == "failed" and session.last_exit:
         return f"{name} has failed: {session.last_exit.reason}"
@@ -118,6 +120,7 @@ def _time_in_activity(session: Session) -> str | None:
 
 
 def _note(session: Session) -> str:
+    """Returns the NOTE column: what the session needs or is doing, how it last ended, and its last answer."""
     exit, jobs, restored = session.last_exit, session.background, session.restored_at
     past = None
     if exit and session.ended_at:
@@ -142,6 +145,7 @@ def _note(session: Session) -> str:
 
 
 def _usage(session: Session) -> tuple[str | None, ...]:
+    """Returns the figures that _USAGE names, in that order."""
     memory, cpu = session.memory_bytes, session.cpu_percent
     return (
         None if memory is None else f"{memory / 2**20:.0f} MiB",

@@ -1,4 +1,4 @@
-"""list, status, wait, kill."""
+"""The commands on sessions that exist already: `list`, `status`, `wait` and `kill`."""
 
 import sys
 from contextlib import suppress
@@ -18,7 +18,7 @@ from hydra_daemon.cli.output import (
     report,
     say,
 )
-from hydra_daemon.cli.questions import in_full
+from hydra_daemon.cli.questions import format_question
 from hydra_daemon.cli.redrawing import watch_table
 from hydra_daemon.cli.session_reports import list_table, outcome_of_wait, respawn_advice, status_fields
 from hydra_daemon.errors import HydraError
@@ -47,7 +47,10 @@ def status(name: str, as_json: bool) -> None:
     report(session, as_json, lambda: print_fields(status_fields(session)))
     if (question := session.question) and not as_json:
         more = len(session.questions) - 1
-        say(f"\n{in_full(question)}" + (f"\nAnd {more} more: hydra questions {name}" if more > 0 else ""))
+        say(
+            f"\n{format_question(question)}"
+            + (f"\nAnd {more} more: hydra questions {name}" if more > 0 else "")
+        )
 
 
 @click.command(epilog="Example: hydra wait tests --for idle --for needs_input --timeout 30m")
@@ -65,7 +68,8 @@ def wait(
     )
     text = "\n".join(outcome_of_wait(session, until) for session in sessions)
     report(sessions[0] if len(names) == 1 else sessions, as_json, text)
-    sys.exit("failed" in {session.state for session in sessions} - set(until))
+    states = {session.state for session in sessions}
+    sys.exit("failed" in states and "failed" not in until)
 
 
 @click.command(epilog="Example: hydra kill tests")
@@ -76,7 +80,7 @@ def kill(name: str, as_json: bool) -> None:
     with connect() as connection:
         session = table.KILL.call(connection, name=name)
         text = f"{session.name} is {session.state}."
-        with suppress(HydraError):  # it may have been removed already
+        with suppress(HydraError):  # The session may have been removed already.
             if not as_json and (spared := table.POSTMORTEM.call(connection, name=session.session_id).spared):
                 text += f" Left running, as people may share them: {', '.join(spared)}."
     report(session, as_json, text)
@@ -93,5 +97,5 @@ def _print_list(sessions: list[Session], usage: bool) -> None:
 
 def _watch(params: Frame, as_json: bool) -> None:
     usage = params["usage"]
-    ask = partial(table.LIST.call, **params)
-    watch_table(ask, partial(list_table, usage=usage), partial(_print_list, usage=usage), as_json)
+    fetch = partial(table.LIST.call, **params)
+    watch_table(fetch, partial(list_table, usage=usage), partial(_print_list, usage=usage), as_json)

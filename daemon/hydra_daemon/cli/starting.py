@@ -1,4 +1,4 @@
-"""spawn, exec, respawn."""
+"""The commands that start a session, or start it again: `spawn`, `exec` and `respawn`."""
 
 import os
 import sys
@@ -34,7 +34,7 @@ _agent_options = together(
 
 
 class _WithAgentArguments(click.Command):
-    """What follows `--` goes to the agent, and is never taken for the prompt."""
+    """A command that passes what follows `--` to the agent, and never takes it for the prompt."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
@@ -60,7 +60,7 @@ def spawn(attach: bool, wait: bool, as_json: bool, **options: Any) -> None:
         raise click.UsageError("--wait needs a PROMPT, and cannot be combined with --attach.")
     session = request(table.SPAWN, start=True, **_params(options, cwd="."))
     if not wait or session.state == "failed":
-        _announce(session, attach, as_json)
+        _report_started(session, attach, as_json)
         sys.exit(wait)
     say(_headline(session), err=True)
     await_answer(session.name, None, as_json)
@@ -77,7 +77,7 @@ def spawn(attach: bool, wait: bool, as_json: bool, **options: Any) -> None:
 @_supervision_options
 def exec_command(attach: bool, as_json: bool, **options: Any) -> None:
     """Start any command, and keep it alive."""
-    _announce(request(table.SPAWN, start=True, **_params(options, cwd=".")), attach, as_json)
+    _report_started(request(table.SPAWN, start=True, **_params(options, cwd=".")), attach, as_json)
 
 
 @click.command(cls=_WithAgentArguments, epilog="Example: hydra respawn tests --model opus")
@@ -92,7 +92,7 @@ def respawn(attach: bool, as_json: bool, **options: Any) -> None:
     if isinstance(result, list):
         report(result, as_json, "\n".join(map(_headline, result)) or "There are no sessions.")
     else:
-        _announce(result, attach, as_json)
+        _report_started(result, attach, as_json)
 
 
 def absolute(directory: str) -> str:
@@ -103,10 +103,12 @@ def absolute(directory: str) -> str:
 
 
 def protocol_or_path(given: str) -> str:
+    """Returns a protocol's name as it is, and the path of a protocol's file as an absolute one."""
     return absolute(given) if "/" in given or given.endswith(".toml") else given
 
 
 def _params(options: dict[str, Any], cwd: str | None) -> Frame:
+    """Returns the params for the command's options. `cwd` is the directory to use if none was given."""
     if options.get("prompt"):
         options["prompt"] = text_or_stdin(options["prompt"], "prompt")
     if directory := options.pop("cwd") or cwd:
@@ -119,7 +121,11 @@ def _headline(session: Session) -> str:
     return f"{session.name} is {session.state}" + (f", pid {session.pid}." if session.pid else ".")
 
 
-def _announce(session: Session, attach: bool, as_json: bool) -> None:
+def _report_started(session: Session, attach: bool, as_json: bool) -> None:
+    """Reports on a session that was just started, and attaches to it if asked.
+
+    Raises if its launch failed.
+    """
     name = session.name
     if session.state == "failed" and session.last_exit and session.last_exit.cause == "launch_failed":
         raise HydraError(f"{name} {session.last_exit.reason}\nSee `hydra why {name}`.")

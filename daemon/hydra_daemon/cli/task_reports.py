@@ -1,4 +1,4 @@
-"""tasks: the tree, or one task."""
+"""The `tasks` command, which draws the tree of tasks or reports on one task."""
 
 import json
 import textwrap
@@ -37,7 +37,9 @@ from hydra_daemon.task_model import Task, in_words
 def tasks(name: str | None, watch: bool, as_json: bool) -> None:
     """Draw the tree of tasks, with what each waits for. Or report on one."""
     if watch:
-        watch_table(lambda connection: _family(connection, name), _tree, _print_tree, as_json, _without_times)
+        watch_table(
+            lambda connection: _subtree(connection, name), _tree, _print_tree, as_json, _without_times
+        )
         return
     with connect() as connection:
         found = table.TASKS.call(connection, task=name)
@@ -46,16 +48,17 @@ def tasks(name: str | None, watch: bool, as_json: bool) -> None:
         elif isinstance(found, list):
             _print_tree(found)
         else:
-            _print_task(found, _family(connection, name) if found.counts else [])
+            _print_task(found, _subtree(connection, name) if found.counts else [])
 
 
 def counts_in_words(task: Task) -> str:
+    """Says how many of the tasks beneath this one have each status, or only how many if all are drafts."""
     counts = task.counts or {}
     return counted(counts["draft"], "part") if list(counts) == ["draft"] else in_words(counts)
 
 
-def _family(connection: Connection, name: str | None) -> list[Task]:
-    """All, or that task and those beneath it."""
+def _subtree(connection: Connection, name: str | None) -> list[Task]:
+    """Returns the named task and those beneath it, or every task if there is no name."""
     found = table.BOARD.call(connection).tasks
     if name is None:
         return found
@@ -64,10 +67,12 @@ def _family(connection: Connection, name: str | None) -> list[Task]:
 
 
 def _without_times(found: list[Task]) -> list[Task]:
+    """Returns the tasks with their running times zeroed, so that time passing does not count as a change."""
     return [replace(each, seconds=0) for each in found]
 
 
 def _children(found: list[Task]) -> dict[str | None, list[Task]]:
+    """Groups the tasks by their parent's name. A task whose parent is not among them goes under None."""
     names, children = {each.name for each in found}, defaultdict(list)
     for each in found:
         children[each.parent if each.parent in names else None].append(each)
@@ -75,35 +80,43 @@ def _children(found: list[Task]) -> dict[str | None, list[Task]]:
 
 
 def _walk(
-    siblings: list[Task], children: dict[str | None, list[Task]], lead: str | None = None
+    siblings: list[Task], children: dict[str | None, list[Task]], indent: str | None = None
 ) -> Iterator[tuple[str, Task]]:
-    """Each task with the lines that lead to it."""
+    """Yields each task, depth first, with the tree's lines that are drawn before its name.
+
+    `indent` holds the lines that come down from the ancestors, and is None at the top level.
+    """
     for task in siblings:
         is_last = task is siblings[-1]
-        yield "" if lead is None else lead + ("└ " if is_last else "├ "), task
-        yield from _walk(
-            children[task.name], children, "" if lead is None else lead + ("  " if is_last else "│ ")
-        )
+        if indent is None:
+            own_lines = child_indent = ""
+        else:
+            own_lines = indent + ("└ " if is_last else "├ ")
+            child_indent = indent + ("  " if is_last else "│ ")
+        yield own_lines, task
+        yield from _walk(children[task.name], children, child_indent)
 
 
 def _tree(found: list[Task]) -> tuple[list[str], list[list[object]]]:
+    """Returns the headings and rows of the tree."""
     children = _children(found)
     rows: list[dict[str, object]] = [
         {
-            "TASK": Verbatim(lead + task.name),
+            "TASK": Verbatim(lines + task.name),
             "STATUS": task.status,
             "WAITS FOR": some_of(task.waiting_for, 3) if task.status != "cancelled" else "",
             "TIME": spoken(task.seconds) if task.seconds else None,
             "COST": cost_of(task),
             "ABOUT": _about(task),
         }
-        for lead, task in _walk(children[None], children)
+        for lines, task in _walk(children[None], children)
     ]
     headings = ["TASK", "STATUS", "WAITS FOR", "TIME", "COST", "ABOUT"]
     return headings, [[row[each] or None for each in headings] for row in rows]
 
 
 def _about(task: Task) -> str:
+    """Returns the ABOUT column: the title and the reason, unless the reason is HYDRA_MAX_TASKS."""
     title = one_line(task.title, 80)
     if task.counts:
         title = f"{title} ({counts_in_words(task)})"
@@ -119,7 +132,7 @@ def _print_tree(found: list[Task]) -> None:
         say('No tasks. Add one: hydra task add "your task". Or many: hydra task import FILE')
 
 
-def _print_task(task: Task, family: list[Task]) -> None:
+def _print_task(task: Task, subtree: list[Task]) -> None:
     merged, (reason, _, details) = task.merged, (task.reason or "").partition("\n")
     inherited = {name: f"{value}  (inherited)" for name, value in _settings(task.inherited)}
     fields = {
@@ -157,15 +170,15 @@ def _print_task(task: Task, family: list[Task]) -> None:
     for heading, text in sections.items():
         if text:
             say(f"\n{heading}\n{textwrap.indent(text.rstrip(), '  ')}")
-    if family:
+    if subtree:
         say("")
-        _print_tree(family)
+        _print_tree(subtree)
     if command := _next_command(task):
         say(f"\nNext: {command}")
 
 
 def _settings(values: Frame, prefix: str = "") -> Iterator[tuple[str, str]]:
-    """As a plan has them."""
+    """Yields each setting's name and value, with the name spelt as in a plan's file."""
     for name, value in values.items():
         if isinstance(value, dict):
             yield from _settings(value, f"{prefix}{snake(name)}.")

@@ -1,4 +1,7 @@
-"""task, with its commands."""
+"""The `task` command, whose subcommands add, change, start and remove tasks.
+
+`tasks` is in task_reports.py.
+"""
 
 import json
 from typing import Any
@@ -33,7 +36,9 @@ _field_options = together(
 )
 
 
-class _InOrder(click.Group):
+class _TaskGroup(click.Group):
+    """A group that lists its commands in their order here, and suggests one for a misspelling."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
@@ -44,7 +49,7 @@ class _InOrder(click.Group):
         return self.commands.get(cmd_name)
 
 
-@click.group(cls=_InOrder, epilog="Example: hydra task import night.toml && hydra task start night")
+@click.group(cls=_TaskGroup, epilog="Example: hydra task import night.toml && hydra task start night")
 def task() -> None:
     """Add, start and mend tasks. They are built, checked and merged in order."""
 
@@ -60,7 +65,7 @@ def add(as_json: bool, **options: Any) -> None:
     with connect(start=True) as connection:
         added = table.ADD_TASK.call(connection, **_params(options))
     hint = f" To start it: `hydra task start {added.name}`." if added.status == "draft" else ""
-    _say(added, as_json, hint)
+    _report_changed(added, as_json, hint)
 
 
 @task.command("import", epilog="Example: hydra task import night.toml")
@@ -82,7 +87,7 @@ def import_plan(file: str, as_json: bool) -> None:
 def edit(which: str, as_json: bool, **options: Any) -> None:
     """Change a task. A new title or description reaches the agents that are at work on it."""
     with connect() as connection:
-        _say(table.EDIT_TASK.call(connection, task=which, **_params(options)), as_json)
+        _report_changed(table.EDIT_TASK.call(connection, task=which, **_params(options)), as_json)
 
 
 @task.command(epilog="Example: hydra task start night")
@@ -92,7 +97,7 @@ def start(which: str, as_json: bool) -> None:
     """Queue a task and the drafts beneath it, with your present environment."""
     started = request(table.START_TASK, start=True, task=which, env=caller_environment())
     is_under_way = started.status in ("queued", "running")
-    _say(started, as_json, " Watch it: `hydra tasks --watch`." if is_under_way else "")
+    _report_changed(started, as_json, " Watch it: `hydra tasks --watch`." if is_under_way else "")
 
 
 @task.command(epilog="Example: hydra task stop night")
@@ -100,7 +105,7 @@ def start(which: str, as_json: bool) -> None:
 @json_option
 def stop(which: str, as_json: bool) -> None:
     """Take a task and all beneath it back to drafts. Their work is kept, and a start goes on from it."""
-    _say(request(table.STOP_TASK, task=which), as_json)
+    _report_changed(request(table.STOP_TASK, task=which), as_json)
 
 
 @task.command(epilog='Example: hydra task retry export "Use the csv module"')
@@ -111,7 +116,7 @@ def stop(which: str, as_json: bool) -> None:
 def retry(which: str, hint: str | None, as_json: bool, **how: bool | None) -> None:
     """Go on with a stuck task, or with those beneath it, from their work and in their conversations."""
     params = {"task": which, "hint": hint and text_or_stdin(hint, "hint"), "env": caller_environment()}
-    _say(request(table.RETRY_TASK, start=True, **params, **how), as_json)
+    _report_changed(request(table.RETRY_TASK, start=True, **params, **how), as_json)
 
 
 @task.command(epilog="Example: hydra task done export")
@@ -119,7 +124,7 @@ def retry(which: str, hint: str | None, as_json: bool, **how: bool | None) -> No
 @json_option
 def done(which: str, as_json: bool) -> None:
     """Say that a task is done, so that what waits for it starts. It lands nothing: `hydra land` does."""
-    _say(request(table.DONE_TASK, task=which), as_json)
+    _report_changed(request(table.DONE_TASK, task=which), as_json)
 
 
 @task.command(epilog="Example: hydra task cancel export")
@@ -127,7 +132,7 @@ def done(which: str, as_json: bool) -> None:
 @json_option
 def cancel(which: str, as_json: bool) -> None:
     """Give up a task and all beneath it. Their work is kept, and what comes after them waits."""
-    _say(request(table.CANCEL_TASK, task=which), as_json)
+    _report_changed(request(table.CANCEL_TASK, task=which), as_json)
 
 
 @task.command("rm", epilog="Example: hydra task rm night")
@@ -146,28 +151,31 @@ def remove(which: str, force: bool, as_json: bool) -> None:
 def history(which: str, as_json: bool) -> None:
     """Show who changed each of a task's fields, and when."""
     changes = request(table.TASK_HISTORY, task=which)
-    rows = [(local_time(e.at), e.by, e.field, f"{_shown(e.before)} -> {_shown(e.after)}") for e in changes]
+    rows = [
+        (local_time(e.at), e.by, e.field, f"{_format_value(e.before)} -> {_format_value(e.after)}")
+        for e in changes
+    ]
     report(changes, as_json, lambda: print_table(("WHEN", "WHO", "FIELD", "CHANGE"), rows))
 
 
 def _params(options: dict[str, Any]) -> Frame:
+    """Returns the given options as params, with absolute paths and the caller's environment."""
     params = {name: value for name, value in as_params(options).items() if value not in ((), {})}
-    for name, made_whole in (("cwd", absolute), ("protocol", protocol_or_path)):
-        params[name] = params[name] and made_whole(params[name])
+    for name, make_absolute in (("cwd", absolute), ("protocol", protocol_or_path)):
+        params[name] = params[name] and make_absolute(params[name])
     if params["description"]:
         params["description"] = text_or_stdin(params["description"], "description")
     return params | {"env": caller_environment()}
 
 
-def _say(changed: ChangedTask, as_json: bool, hint: str = "") -> None:
+def _report_changed(changed: ChangedTask, as_json: bool, hint: str = "") -> None:
+    """Prints the task's status after a change, followed by `hint` and the daemon's remarks."""
     status = "a draft" if changed.status == "draft" else changed.status
     counts = f" ({counts_in_words(changed)})" if changed.counts else ""
     report(changed, as_json, "\n".join((f"{changed.name} is {status}{counts}.{hint}", *changed.remarks)))
 
 
-def _shown(value: object) -> str:
-    return (
-        "none"
-        if value in (None, "", [])
-        else one_line(value if isinstance(value, str) else json.dumps(value), 200)
-    )
+def _format_value(value: object) -> str:
+    if value in (None, "", []):
+        return "none"
+    return one_line(value if isinstance(value, str) else json.dumps(value), 200)

@@ -1,4 +1,4 @@
-"""attach, peek, logs, events."""
+"""The commands that show what sessions and the daemon are doing: `attach`, `peek`, `logs` and `events`."""
 
 import os
 import sys
@@ -27,11 +27,12 @@ def attach(name: str) -> None:
 
 
 def attach_to(name: str) -> None:
+    """Replaces this process with a tmux client that is attached to the session's pane."""
     command = request(table.ATTACH, name=name).command
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise HydraError(f"Attaching needs a terminal. For the screen as text: hydra peek {name}")
     sys.stdout.flush()
-    # With TMUX set, tmux refuses to attach from inside the user's own.
+    # With TMUX set, tmux refuses to attach from inside the user's own tmux.
     os.execve(command[0], command, {key: value for key, value in os.environ.items() if key != "TMUX"})
 
 
@@ -69,27 +70,38 @@ def logs(name: str, life: int | None, follow: bool, as_json: bool) -> None:
 
 
 def _follow_logs(name: str, life: int | None) -> None:
-    """Straight from the files, so it goes on with the daemon down."""
+    """Prints a life's logs as they grow, and then those of each later life.
+
+    It reads the files themselves, so it goes on while the daemon is down.
+    """
     first = request(table.LOGS, name=name, life=life)
     life, folder = first.life, os.path.dirname(first.stderr_path)
     offsets: dict[str, int] = {}
-    heading = None
+    last_heading = None
     while os.path.isdir(folder):
         superseded = os.path.exists(f"{folder}/{life + 1}.stderr")
         for kind in _LOGS:
             if text := _new_lines(f"{folder}/{life}.{kind}", offsets, whole=superseded):
-                if heading != (heading := f"==> life {life}, {kind} <=="):
+                heading = f"==> life {life}, {kind} <=="
+                if heading != last_heading:
                     say(heading)
+                    last_heading = heading
                 say(text.removesuffix("\n"))
-        life += superseded
-        time.sleep(0 if superseded else 0.2)
+        if superseded:
+            life += 1
+        else:
+            time.sleep(0.2)
 
 
 def _new_lines(path: str, offsets: dict[str, int], *, whole: bool) -> str:
+    """Returns what the file has gained since its entry in `offsets`, and updates that entry.
+
+    A first read takes the last 128 KiB. An unfinished last line is left for later, unless `whole` is set.
+    """
     with suppress(FileNotFoundError), open(path, "rb") as file:
         size = file.seek(0, os.SEEK_END)
         start = offsets.get(path, max(0, size - (1 << 17)))
-        start = file.seek(start if start <= size else 0)  # the log was capped
+        start = file.seek(start if start <= size else 0)  # A log that has shrunk was cut to its limit.
         data = file.read()
         data = data if whole else data[: data.rfind(b"\n") + 1]
         offsets[path] = start + len(data)
@@ -106,11 +118,11 @@ def events(since: int, follow: bool, as_json: bool) -> None:
     with suppress(KeyboardInterrupt):
         for connection in connections():
             with suppress(DaemonUnavailable):
-                for frame in (
-                    connection.events(since)
-                    if follow
-                    else connection.pages(table.EVENTS.name, {"after": since})
-                ):
+                if follow:
+                    frames = connection.events(since)
+                else:
+                    frames = connection.pages(table.EVENTS.name, {"after": since})
+                for frame in frames:
                     event = msgspec.convert(frame, Event)
                     since = event.seq
                     _print_event(event, as_json)

@@ -1,4 +1,4 @@
-"""web."""
+"""The `web` command, which gets a login link for the page and opens it in a browser."""
 
 import html
 import os
@@ -46,12 +46,15 @@ def web(no_open: bool, local_port: int | None, logout: bool, as_json: bool) -> N
 
 
 def _has_browser() -> bool:
-    """Without a display, a text browser would take over the terminal, and it cannot run the page."""
+    """Returns whether a graphical browser is likely to open.
+
+    Without a display, a text browser would take over the terminal, and it cannot run the page.
+    """
     return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
 
 
 def _open(url: str) -> None:
-    """By way of a private file: every user of the machine can read a browser's arguments."""
+    """Opens the link through a private file, since other users can read a browser's arguments."""
     file = StateDir().root / "open-page.html"
     file.touch(mode=0o600)
     file.write_text(f'<!doctype html><meta http-equiv="refresh" content="0; url={html.escape(url)}">\n')

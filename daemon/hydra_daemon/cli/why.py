@@ -1,4 +1,4 @@
-"""why."""
+"""The `why` command, which prints how a session's lives ended and what to do next."""
 
 import os
 
@@ -21,6 +21,7 @@ _EXCERPTS = (
     ("stderr", "End of stderr", 10),
     ("debug", "From the debug log", 8),
 )
+"""For each excerpt of a postmortem: its key, its heading, and the most lines that are printed."""
 
 
 @click.command(epilog="Example: hydra why tests")
@@ -37,6 +38,7 @@ def why(name: str, as_json: bool) -> None:
 
 
 def _from_the_files(name: str) -> tuple[Postmortem, list[Exit]]:
+    """Makes the report from the state directory, for when the daemon is down."""
     import trio
 
     from hydra_daemon.diagnosis.history import read_history
@@ -85,7 +87,7 @@ def _print_exit(found: Postmortem, exit: Exit) -> None:
 
 
 def _print_excerpt(heading: str, text: str, lines: int) -> None:
-    """Behind a bar, so that an agent's words cannot pass for the report's."""
+    """Prints the text's last lines behind a bar, so that an agent's words cannot pass for the report's."""
     if text.strip():
         say(f"\n{heading}:")
         for line in last_lines(text, lines).strip("\n").split("\n"):

@@ -1,1 +1,1 @@
-"""The two transports: the Unix socket and the WebSocket."""
+"""The daemon's side of its connections: the Unix socket, the WebSocket, and one frame handler under both."""

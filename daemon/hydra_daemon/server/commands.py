@@ -1,4 +1,4 @@
-"""Operations as control commands: checks a request's params, and words its response."""
+"""Answers one control request: finds its operation, checks the params, runs it, and encodes the response."""
 
 import logging
 
@@ -17,15 +17,27 @@ from hydra_daemon.operations.dispatch import Caller, Dispatcher
 log = logging.getLogger(__name__)
 
 # The Node project's command line sends these, and they mean nothing without its chat gateways.
-_NODE_ONLY = {"channel", "quiet", "ephemeral", "idleTtl", "withinDays", "attach", "destroy", "idempotencyTtl"}
+_IGNORED_NODE_PARAMS = {
+    "channel",
+    "quiet",
+    "ephemeral",
+    "idleTtl",
+    "withinDays",
+    "attach",
+    "destroy",
+    "idempotencyTtl",
+}
 
 
 async def respond(request: Frame, caller: Caller, dispatcher: Dispatcher) -> Frame:
-    """Whatever goes wrong becomes the response's error, and costs nothing else."""
+    """Runs the request and returns its response.
+
+    Any failure becomes the response's error, and is not raised.
+    """
     command = request.get("command")
     response = {"type": "cli-response", "id": request.get("id"), "command": command, "version": __version__}
     try:
-        return response | {"ok": True, "data": await _carry_out(request, caller, dispatcher)}
+        return response | {"ok": True, "data": await _run_command(request, caller, dispatcher)}
     except HydraError as error:
         if isinstance(error, EditConflict) or command == SAVE_BOARD.name:
             response["conflicts"] = error.conflicts if isinstance(error, EditConflict) else []
@@ -38,40 +50,42 @@ async def respond(request: Frame, caller: Caller, dispatcher: Dispatcher) -> Fra
         return response | {"ok": False, "error": text, "exitCode": 1}
 
 
-async def _carry_out(request: Frame, caller: Caller, dispatcher: Dispatcher) -> object:
+async def _run_command(request: Frame, caller: Caller, dispatcher: Dispatcher) -> object:
     name, commands = str(request.get("command")), offered_to(caller.rank)
     if (operation := commands.get(name)) is None:
         raise UsageError(f"There is no command {one_line(name, 80)!r}.{did_you_mean(name, commands)}")
-    result = dispatcher.begin(operation, caller, params_in(request, operation.params))
+    result = dispatcher.begin(operation, caller, parse_params(request, operation.params))
     return await result if dispatcher.takes_time(name) else result
 
 
-async def encoded(response: Frame) -> bytes:
+async def encode_response(response: Frame) -> bytes:
+    """Returns the response as JSON. A large result is encoded in a thread, to keep the event loop free."""
     operation = OPERATIONS.get(str(response["command"]))
     if operation and operation.large and response["ok"]:
-        return await trio.to_thread.run_sync(_in_pieces, response)
+        return await trio.to_thread.run_sync(_encode_in_pieces, response)
     return wire.encode(
         response | {"data": msgspec.to_builtins(response["data"])} if response["ok"] else response
     )
 
 
-def _in_pieces(value: object) -> bytes:
-    """Each item of a list by itself, since one call of the encoder keeps all other threads waiting."""
+def _encode_in_pieces(value: object) -> bytes:
+    """Encodes each item of a list by itself, since one long call of the encoder blocks all other threads."""
     if isinstance(value, msgspec.Struct):
         value = {each.encode_name: getattr(value, each.name) for each in msgspec.structs.fields(value)}
     if isinstance(value, dict):
         return b"{%s}" % b",".join(
-            b"%s:%s" % (wire.encode(key), _in_pieces(each)) for key, each in value.items()
+            b"%s:%s" % (wire.encode(key), _encode_in_pieces(each)) for key, each in value.items()
         )
     if isinstance(value, list):
         return b"[%s]" % b",".join(wire.encode(msgspec.to_builtins(each)) for each in value)
     return wire.encode(value)
 
 
-def params_in(request: Frame, kind: type[P]) -> P:
+def parse_params(request: Frame, kind: type[P]) -> P:
+    """Returns the request's params as the struct `kind`, or raises UsageError."""
     params = request.get("params") or {}
     if isinstance(params, dict):
-        params = {name: value for name, value in params.items() if name not in _NODE_ONLY}
+        params = {name: value for name, value in params.items() if name not in _IGNORED_NODE_PARAMS}
     try:
         return msgspec.convert(params, kind)
     except (msgspec.ValidationError, UnicodeError) as error:

@@ -1,4 +1,4 @@
-"""The Unix socket: one JSON object a line."""
+"""Serves the Unix socket in the state directory, where each line is one frame."""
 
 import os
 import socket
@@ -18,7 +18,10 @@ from hydra_daemon.server.link import Link
 
 @contextmanager
 def listening_at(path: Path) -> Iterator[socket.socket]:
-    """Only with the state directory's lock held: then whatever answers there is not a daemon of ours."""
+    """Listens at the path in place of any stale socket, and removes the socket afterwards.
+
+    The caller must hold the state directory's lock. Whatever answers at the path is then not a Hydra daemon.
+    """
     with socket.socket(socket.AF_UNIX) as probe:
         probe.settimeout(1)
         taken = probe.connect_ex(str(path)) == 0
@@ -39,7 +42,7 @@ async def serve_unix(frames: FrameHandler, listener: socket.socket) -> None:
         link = Link(
             lambda data: stream.send_all(data + b"\n"),
             trusted=True,
-            is_heard=partial(_is_heard, stream),
+            peer_still_reads=partial(_peer_still_reads, stream),
             peer_pid=_peer_pid(stream),
         )
         async with aclosing(_lines(stream)) as lines:
@@ -49,14 +52,15 @@ async def serve_unix(frames: FrameHandler, listener: socket.socket) -> None:
 
 
 def _peer_pid(stream: trio.SocketStream) -> int | None:
-    option = (0, 2) if sys.platform == "darwin" else (socket.SOL_SOCKET, socket.SO_PEERCRED)  # LOCAL_PEERPID
+    # On macOS, (0, 2) is SOL_LOCAL and LOCAL_PEERPID. On both systems the answer begins with the pid.
+    option = (0, 2) if sys.platform == "darwin" else (socket.SOL_SOCKET, socket.SO_PEERCRED)
     with suppress(OSError):
         return int.from_bytes(stream.getsockopt(*option, 12)[:4], sys.byteorder) or None
     return None
 
 
-def _is_heard(stream: trio.SocketStream) -> bool:
-    """Writing nothing fails once the peer has closed altogether."""
+def _peer_still_reads(stream: trio.SocketStream) -> bool:
+    """Returns whether the peer has not closed altogether. Once it has, even an empty write fails."""
     try:
         os.write(stream.socket.fileno(), b"")
     except OSError as error:

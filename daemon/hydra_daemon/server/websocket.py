@@ -1,7 +1,7 @@
-"""The WebSocket: the same frames as the Unix socket, one a text message.
+"""Serves the WebSocket, where each text message is one frame. The page's files come from the same port.
 
-Whoever gets in can start processes. So it listens on the loopback only, wants the token from every
-connection, and refuses what a web page of another site could send from the user's browser.
+Whoever gets in can start processes. So the server listens on the loopback only, wants the token or a page's
+login from every connection, and refuses what a web page of another site could send from the user's browser.
 """
 
 import hmac
@@ -40,6 +40,8 @@ _library_log.setLevel(logging.WARNING)
 
 @dataclass(frozen=True, slots=True)
 class Port:
+    """The open TCP port, with the token that its clients must present."""
+
     listeners: list[trio.SocketListener]
     token: bytes
 
@@ -53,8 +55,11 @@ class Port:
 
 
 async def open_port(chosen: int, store: Store, token_file: Path) -> Port:
-    """Without a `chosen` number, the last one if it is free, so that clients find a restarted daemon."""
-    token, number = _token(token_file), chosen or int(store.remembered("ws_port") or 0)
+    """Listens on the `chosen` port.
+
+    If that is 0, it takes the port of last time if that is free, so that clients find a restarted daemon.
+    """
+    token, number = _load_or_create_token(token_file), chosen or int(store.remembered("ws_port") or 0)
     try:
         listeners = await trio.open_tcp_listeners(number, host=_ADDRESS)
     except OSError as error:
@@ -72,21 +77,24 @@ async def open_port(chosen: int, store: Store, token_file: Path) -> Port:
 
 async def serve_websocket(frames: FrameHandler, port: Port, page: Page) -> None:
     await serve(
-        partial(_converse, frames),
+        partial(_serve_connection, frames),
         listeners=port.listeners,
-        process_request=partial(_screen, port.token, page),
+        process_request=partial(_check_request, port.token, page),
         max_size=wire.MAX_FRAME,
         max_queue=2,
         compression=None,
-        ping_interval=None,  # on the loopback a death is seen at once, and a paused client is not dead
+        # On the loopback a client's death is seen at once, and a paused client is not dead.
+        ping_interval=None,
         close_timeout=1,
         server_header=None,
         logger=_library_log,
     )
 
 
-def _screen(token: bytes, page: Page, connection: ServerConnection, request: Request) -> Response | None:
-    """The answer to a request that is not to become a WebSocket."""
+def _check_request(
+    token: bytes, page: Page, connection: ServerConnection, request: Request
+) -> Response | None:
+    """Returns a refusal or one of the page's responses, or None to let the request become a WebSocket."""
     if not (is_local(request) or is_through_proxy(request, page.outside_url())):
         text = "A foreign Host or Origin is refused. Name your own proxy's address in HYDRA_WEB_URL.\n"
         return connection.respond(HTTPStatus.FORBIDDEN, text)
@@ -105,7 +113,7 @@ def _has_token(request: Request, token: bytes) -> bool:
     return scheme.lower() == "bearer" and hmac.compare_digest(to_blob(given.strip()), token)
 
 
-async def _converse(frames: FrameHandler, connection: ServerConnection) -> None:
+async def _serve_connection(frames: FrameHandler, connection: ServerConnection) -> None:
     async def write(data: bytes) -> None:
         try:
             await connection.send(data, text=True)
@@ -114,13 +122,14 @@ async def _converse(frames: FrameHandler, connection: ServerConnection) -> None:
 
     async with aclosing(_messages(connection)) as messages:
         await frames.serve(Link(write, trusted=False, ports=_ports(connection)), messages)
-    # Saying goodbye would wait on a client that has stopped reading.
+    # The closing handshake would wait on a client that has stopped reading.
     with trio.move_on_after(1):
         await connection.aclose()
 
 
 def _ports(connection: ServerConnection) -> tuple[int, int] | None:
-    with suppress(OSError):  # it may be gone already
+    """Returns the peer's port and the daemon's port."""
+    with suppress(OSError):  # The peer may be gone already.
         return connection.remote_address[1], connection.local_address[1]
     return None
 
@@ -131,8 +140,11 @@ async def _messages(connection: ServerConnection) -> AsyncGenerator[bytes | str,
             yield await connection.recv()
 
 
-def _token(path: Path) -> bytes:
-    """Kept across restarts. To change it, delete the file and restart."""
+def _load_or_create_token(path: Path) -> bytes:
+    """Returns the token in the file, and makes one if there is none.
+
+    The token is kept across restarts. To change it, delete the file and restart.
+    """
     with suppress(FileNotFoundError):
         if token := path.read_bytes().strip():
             path.chmod(0o600)
