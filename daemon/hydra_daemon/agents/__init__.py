@@ -1,1 +1,1 @@
-"""All that Hydra knows of each kind of agent. Begin with kind.py."""
+"""Everything that Hydra knows of each kind of agent is in this package. Begin with kind.py."""

@@ -1,4 +1,4 @@
-"""What an agent, or the daemon, inherits from whoever started it."""
+"""Decides which environment variables an agent, or the daemon, inherits from whoever started it."""
 
 import fnmatch
 import os
@@ -26,10 +26,15 @@ _WITHHELD = re.compile("|".join(map(fnmatch.translate, (*_IDENTITY, *_TERMINAL, 
 
 
 def inheritable(environment: Mapping[str, str]) -> dict[str, str]:
+    """Returns the environment without the caller's identity, its terminal and the daemon's secrets."""
     return {name: value for name, value in environment.items() if not _WITHHELD.match(name)}
 
 
 def daemon_environment(state: StateDir) -> dict[str, str]:
-    """Without the identity of an agent that starts it: the daemon is nobody's descendant."""
+    """Returns the environment to start the daemon in.
+
+    If an agent starts the daemon, that agent's identity is left out, or the daemon would count as its
+    descendant.
+    """
     own = {name: os.environ[name] for name in _DAEMONS_SECRETS if name in os.environ}
     return inheritable(with_lasting_ssh_agent(os.environ, state)) | own | {"HYDRA_STATE_DIR": str(state.root)}

@@ -1,4 +1,4 @@
-"""What keeps an agent from its model, and the words by which each fault is known."""
+"""Recognises, in an error's text, the faults that keep an agent from its model."""
 
 import re
 
@@ -13,7 +13,7 @@ FAULT_WORDS: dict[Fault, str] = {
     "network": "a network error",
     "disk_full": "a full disk",
 }
-_COMPLAINTS: dict[Fault, str] = {
+_PATTERNS: dict[Fault, str] = {
     "disk_full": r"No space left on device|\bENOSPC\b|Disk quota exceeded",
     "auth": r"API Error: 401|401 Unauthorized|authentication_(error|failed)|invalid (x-)?api[ -]key",
     "rate_limit": r"API Error: 429|429 Too Many Requests|rate_limit|usage_limit",
@@ -24,30 +24,31 @@ _COMPLAINTS: dict[Fault, str] = {
 
 
 def fault_in(text: str) -> Fault | None:
-    return next(
-        (fault for fault, words in _COMPLAINTS.items() if re.search(words, text, re.IGNORECASE)), None
-    )
+    for fault, pattern in _PATTERNS.items():
+        if re.search(pattern, text, re.IGNORECASE):
+            return fault
+    return None
 
 
-def after_api_error(said: str, fault: Fault | None) -> Doing:
-    """What an agent is doing once that error has ended its turn."""
-    is_full = re.search(r"prompt is too long|context window|context limit", said, re.IGNORECASE)
-    said = one_line(said, 160)
+def after_api_error(message: str, fault: Fault | None) -> Doing:
+    """Returns the activity of an agent whose turn an API error has ended with that message."""
+    context_is_full = re.search(r"prompt is too long|context window|context limit", message, re.IGNORECASE)
+    message = one_line(message, 160)
     match fault:
         case "rate_limit" | "server" | "network":
-            return Doing("blocked", f"{FAULT_WORDS[fault]} ({said})", fault)
+            return Doing("blocked", f"{FAULT_WORDS[fault]} ({message})", fault)
         case "auth":
-            return Doing("blocked", f"{FAULT_WORDS[fault]} ({said}); a person must log in", fault)
-        case _ if is_full:
+            return Doing("blocked", f"{FAULT_WORDS[fault]} ({message}); a person must log in", fault)
+        case _ if context_is_full:
             remedy = "Type /compact in `hydra attach NAME`, or begin again: `hydra respawn NAME --fresh`."
-            return Doing("needs_input", f"its context is full ({said})", remedy=remedy)
+            return Doing("needs_input", f"its context is full ({message})", remedy=remedy)
         case _:
             remedy = (
                 'Mend that, then `hydra send NAME "Go on"`. Or begin again: `hydra respawn NAME --fresh`.'
             )
             return Doing(
                 "needs_input",
-                f"its turn ended in an error that waiting will not mend ({said})",
+                f"its turn ended in an error that waiting will not mend ({message})",
                 fault,
                 remedy,
             )

@@ -14,10 +14,12 @@ class Inbox(Protocol):
     """A way to put a message in front of the agent, apart from MCP."""
 
     def post(self, text: str) -> None:
-        """Raises OSError if the text was not written."""
+        """Puts the text in the inbox. Raises OSError if the text was not written."""
 
 
 class _Vendor(Protocol):
+    """What a vendor's `inside` module provides."""
+
     CHANNEL: str
 
     def introduce(self, environment: Mapping[str, str]) -> dict[str, str]: ...
@@ -27,7 +29,7 @@ class _Vendor(Protocol):
 _VENDORS: tuple[_Vendor, ...] = (claude,)
 
 CHANNELS = tuple(vendor.CHANNEL for vendor in _VENDORS)
-"""The MCP capabilities by which a server may send an agent messages. An agent ignores other vendors'."""
+"""These MCP capabilities let a server send an agent messages. An agent ignores other vendors' channels."""
 
 
 def introduce(environment: Mapping[str, str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Turns launch settings into the files that the loop runs from."""
+"""Writes the files in a session's directory that the loop runs from, given the launch settings."""
 
 import os
 import sys
@@ -17,11 +17,15 @@ from hydra_shell.script import LoopPlan, script, write_loop
 def install(
     launch: LaunchSettings, files: SessionFiles, identity: Mapping[str, str], tmux: str, *, has_run: bool
 ) -> None:
-    """Only while no loop runs. `identity` is the session's own variables."""
+    """Writes the loop, its settings and the files of the agent's kind. No loop may be running meanwhile.
+
+    `identity` holds the environment variables that identify the session. `has_run` says whether the agent has
+    already started under these settings.
+    """
     files.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     for watched in ("ledger", "activity"):
         (files / watched).touch(0o600)
-    _take_up_request(launch, files)
+    _reset_for_new_request(launch, files)
     read_only = {"HYDRA_READ_ONLY": "1"} if launch.read_only else {}
     plan = LoopPlan(
         session_id=files.root.name,
@@ -40,21 +44,28 @@ def install(
         has_run=has_run,
         spared=launch.spared,
     )
-    if kind_of(launch).takes_answers:  # a hook that waits asks tmux whether somebody is attached
+    if kind_of(launch).takes_answers:  # A waiting hook asks tmux whether somebody is attached.
         files.write("tmux-path", os.fsencode(tmux))
     lead_to_this_hydra(launch, files)
     write_loop(files, plan)
 
 
 def lead_to_this_hydra(launch: LaunchSettings, files: SessionFiles) -> None:
-    """So that the next bridge starts, wherever Hydra was installed at the launch. A loop may be running."""
+    """Points the session's next bridge at this installation, since Hydra may have moved since the launch.
+
+    The files are replaced atomically, because a loop may be running.
+    """
     if launch.profile.kind != Plain.name:
         files.replace("keep-bridge.sh", script("keep-bridge.sh"))
         files.replace("python", os.fsencode(sys.executable))
 
 
-def _take_up_request(launch: LaunchSettings, files: SessionFiles) -> None:
-    """Forgets what the hooks noted of an earlier prompt or conversation. Safe to repeat after a crash."""
+def _reset_for_new_request(launch: LaunchSettings, files: SessionFiles) -> None:
+    """Clears what the hooks noted of an earlier prompt or conversation, if the launch has a new one.
+
+    The file `request` says which ones the directory is set up for. It is written last, so this is safe to
+    repeat after a crash.
+    """
     conversation, _, request = files.word("request").rpartition(" ")
     if request != launch.request:
         files.remove("prompted", "prompt-offset", "turn", "background", "answered")

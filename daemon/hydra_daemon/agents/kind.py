@@ -1,11 +1,11 @@
 """A Kind is all that Hydra knows of one vendor's agent. The rest of the daemon sees only what is here.
 
-    Kind        checks and prepares a launch, and advises `doctor`. For each session it gives:
-    Observer    what the agent is doing and has taken in, in neutral words
-    Inlet       how a message gets into it
+    Kind            checks and prepares a launch, and makes the other two for each session
+    Observer        reports what the agent is doing, has received and has spent, in vendor-neutral terms
+    MessageInput    says how a message gets into the agent
 
-Each class as it stands describes a program that tells nothing of itself, so a kind overrides only what its
-agent offers. The loop's side of a kind is its script in hydra_shell/agents.
+The base classes describe a program that reports nothing of itself, so a kind overrides only what its agent
+offers. The loop's side of a kind is its script in hydra_shell/agents.
 """
 
 from abc import ABC, abstractmethod
@@ -29,12 +29,12 @@ from hydra_shell.script import Value
 
 @dataclass(frozen=True, slots=True)
 class Introduction:
-    """What the bridge of a hand-started agent says of that agent."""
+    """What the bridge of an agent that Hydra did not start says of that agent."""
 
     kind: str = "plain"
     conversation: str | None = None
     marks: Mapping[str, str] = field(default_factory=dict)
-    """The fields by which `Kind.recognise` would know it again, and which its observer needs."""
+    """`Kind.recognise` would know the agent again by these fields, and its observer needs them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,20 +42,21 @@ class PermissionModes:
     """An agent's own names for how much it may do without asking."""
 
     offered: tuple[str, ...]
+    """Forms and help list these modes."""
     synonyms: tuple[str, ...]
-    """These are accepted too, but no form or help lists them."""
+    """These names are accepted too, but no form or help lists them."""
     granting: tuple[str, ...]
-    """These only add permissions, so it is safe to leave one out for an agent that has no modes."""
+    """These modes only add permissions, so it is safe to drop one for an agent that has no modes."""
     asking: str
-    """In this mode it asks a person for everything."""
+    """In this mode the agent asks a person for everything."""
     editing: str
-    """In this mode it edits files without asking."""
+    """In this mode the agent edits files without asking."""
     unrestricted: str
-    """In this mode it never asks."""
+    """In this mode the agent never asks."""
 
 
-class Subject(Protocol):
-    """A session, as far as its kind may look at it."""
+class ReadOnlySession(Protocol):
+    """The part of a session that its kind may read. `launch` is None if Hydra did not start the agent."""
 
     @property
     def files(self) -> SessionFiles: ...
@@ -78,161 +79,180 @@ class Subject(Protocol):
 
 
 class Observer:
+    """Follows one session's agent, by whatever the agent writes about itself."""
+
     tells_activity: ClassVar[bool] = False
+    """If this is False, `observe` has nothing to say, and the activity stays unknown."""
     activity_file: Path | None = None
-    """Written whenever there is news, so that an agent at rest need not be looked at."""
+    """This file is written whenever there is news, so that an idle agent need not be polled."""
     questions: Questions = Questions()
     counts_tokens: ClassVar[bool] = False
     receipts_fetches: ClassVar[bool] = False
-    """A message that the agent fetches for itself gets a receipt too."""
+    """If this is True, the transcript also proves the arrival of messages that the agent fetches itself."""
 
-    def __init__(self, subject: Subject) -> None:
-        self.subject = subject
+    def __init__(self, session: ReadOnlySession) -> None:
+        self.session = session
 
     def conversation(self) -> str | None:
-        """The one that the agent is in now."""
-        return self.subject.files.conversation()
+        """Returns the id of the conversation that the agent is in now."""
+        return self.session.files.conversation()
 
     def find_transcript(self, conversation: str) -> Transcript | None:
-        """As yet unread."""
+        """Returns a new reader for the conversation's transcript, or None if there is no such file."""
         return None
 
     def gives_receipts(self) -> bool:
-        """Whether a message that has arrived will show in the transcript."""
+        """Returns whether a message that has arrived will show in the transcript."""
         return False
 
-    def look(self, glance: Glance) -> Sighting:
+    def look(self, inputs: Glance) -> Sighting:
+        """Works out what the agent is doing now."""
         return Sighting(Doing())
 
     def take_stock(self, transcript: Transcript | None) -> Spending:
-        """After each look for more of the transcript. It may add to the session's denials."""
+        """Returns what the session has spent, and may record denials that the transcript shows.
+
+        It is called after each attempt to read more of the transcript.
+        """
         return Spending()
 
     def settings_as_left(self) -> Mapping[str, str]:
-        """Of `model`, `effort` and `permission_mode`, those that the agent has shown."""
+        """Returns `model`, `effort` and `permission_mode` as the agent last showed them, if it has."""
         return {}
 
     def directory(self) -> str | None:
-        """Where it works, if it has said."""
+        """Returns the directory that the agent works in, if it has reported one."""
         return None
 
     def is_idle(self) -> bool | None:
-        """By the agent's own word at this instant, if it gives one."""
+        """Returns whether the agent itself says that it is idle right now, or None if it does not say."""
         return None
 
     def block(self) -> Block | None:
-        """The API error at which the agent has stopped, if it has."""
+        """Returns the API error at which the agent has stopped, if there is one."""
         return None
 
 
 class Inlet:
-    """For a supervised agent. By default messages are left to its bridge."""
+    """How messages get into an agent that Hydra started. This base class leaves them all to the bridge."""
 
     least_patience: ClassVar[float] = 0
-    """How long the agent may sit idle before it takes up a message that has reached it."""
+    """The agent may sit idle for this many seconds before it takes up a message that has reached it."""
     nudges: ClassVar[bool] = False
+    """This is True if the class implements `nudge`."""
 
-    def __init__(self, subject: Subject) -> None:
-        self.subject = subject
+    def __init__(self, session: ReadOnlySession) -> None:
+        self.session = session
 
     def is_starting(self) -> bool:
-        """Whether a message would come too early."""
+        """Returns whether it is still too early to send the agent a message."""
         return False
 
     def has_courier(self) -> bool:
-        """Whether, beside a bridge that cannot reach the agent's inbox, a helper will register that can."""
+        """Returns whether a courier will register, if the agent's bridge cannot reach the agent's inbox.
+
+        A courier is a second bridge process, which only posts messages to that inbox.
+        """
         return False
 
     def queue(self) -> str | None:
-        """Names the agent's own queue, if it has one. What `enqueue` puts there outlasts a life."""
+        """Returns a name for the agent's own message queue, if it has one. Such a queue outlasts a life."""
         return None
 
     async def enqueue(self, text: str) -> None:
-        """Raises HydraError if the text is not known to be in the queue."""
+        """Adds the text to the agent's queue. Raises HydraError if it is not known to be there."""
         raise AssertionError("it has no queue")
 
     async def nudge(self, tmux: Tmux, pane: Pane, is_idle: Callable[[], bool]) -> bool:
-        """The last resort: asks the agent to fetch its messages. False if this is not the moment."""
+        """Asks the agent to fetch its messages, as a last resort. Returns False if now is a bad moment."""
         return False
 
     async def close_limit_menu(self, tmux: Tmux, pane: Pane) -> bool:
-        """Without choosing from it. False if none is open."""
+        """Closes the menu about a usage limit without choosing from it. Returns False if none is open."""
         return False
 
     def awaits_tools(self) -> bool:
-        """Whether each life holds back its first prompt until the marker `tools` is there."""
+        """Returns whether each life holds back its first prompt until its marker file `tools` exists."""
         return False
 
 
 class Kind(ABC):
     name: ClassVar[str]
-    """Also that of its built-in profile, and of its script in hydra_shell/agents."""
+    """This is also the name of the kind's built-in profile, and of its script in hydra_shell/agents."""
     profile: ClassVar[Profile | None] = None
     identity_variables: ClassVar[tuple[str, ...]] = ()
-    """What the agent sets for its own children, and no other agent must inherit. `*` matches any text."""
+    """The agent sets these for its own children, and no other agent may inherit them. `*` is a wildcard."""
     own_files: ClassVar[tuple[str, ...]] = ()
-    """What the agent leaves in a project for itself, which is never work. `*` matches any text."""
+    """The agent leaves these files in a project for itself, so they are never work. `*` is a wildcard."""
     exit_marker: ClassVar[str] = ""
     """The agent logs this when it shuts itself down, with exit code 0, although nobody asked it to."""
     has_conversations: ClassVar[bool] = False
-    """Hydra resumes them itself, and keeps two sessions from being in the same one."""
+    """If this is True, Hydra resumes conversations itself, and keeps two sessions from sharing one."""
     forks: ClassVar[bool] = False
+    """If this is True, a session can begin with a copy of another's conversation."""
     permission_modes: ClassVar[PermissionModes | None] = None
-    """A kind that has these also takes the three lists of tools."""
+    """A kind that has permission modes also takes `tools`, `allowed_tools` and `disallowed_tools`."""
     takes_answers: ClassVar[bool] = False
-    """To its questions, from Hydra."""
+    """If this is True, the agent's questions can be answered through Hydra."""
     takes_instructions: ClassVar[bool] = False
-    """Its `prepare` passes a launch's instructions on."""
+    """If this is True, `prepare` passes a launch's instructions on to the agent."""
     keeps_instructions: ClassVar[bool] = False
-    """A launch's instructions are in its system prompt, and need not be said again."""
+    """If this is True, a launch's instructions go in the system prompt, and need not be repeated."""
     efforts: ClassVar[tuple[str, ...]] = ()
-    """For a form to offer. Any other is passed on too, although the agent may ignore it."""
+    """A form offers these effort levels. Any other is passed on too, although the agent may ignore it."""
     resumes_with: ClassVar[tuple[str, ...]] = ()
-    """The settings, by their params, that a conversation brings back unless others are given."""
+    """A resumed conversation brings back these settings, named as in the API, unless others are given."""
     reply_caution: ClassVar[str] = ""
-    """Follows the advice to answer with `reply`, for an agent that has a likelier tool of its own."""
+    """This text follows the advice to answer with `reply`, for an agent with a likelier tool of its own."""
 
     def files_named(self, words: Sequence[str]) -> dict[str, str]:
-        """Among the agent's arguments, each file of settings and its flag. The launch stores their text."""
+        """Maps each settings file among the agent's arguments to its flag. The launch stores their text."""
         return {}
 
     @abstractmethod
     def check(self, launch: LaunchSettings) -> None:
-        """Raises if the agent could not be started."""
+        """Raises HydraError if the agent could not be started with these settings."""
 
     @abstractmethod
     def prepare(self, launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
         """Writes the kind's own files, and returns the variables for its script."""
 
     def ignores(self, profile: Profile) -> list[str]:
-        """The params that `check` lets pass although the agent never hears of them."""
+        """Returns the parameters that `check` accepts although they are never passed to the agent."""
         return []
 
     def prompt_on_resume(self, profile: Profile) -> PromptOnResume:
+        """Returns when an agent that resumes is given the launch's prompt."""
         return "if_new"
 
     def cannot_measure(self, launch: LaunchSettings, figure: Figure) -> str | None:
-        """Why not, if so. It may look at the user's files."""
+        """Returns why the figure cannot be measured, or None if it can. This may read the user's files."""
         return "it does not tell Hydra"
 
     def caution(self, launch: LaunchSettings, repository: str | None) -> str | None:
-        """What a person should see to before it works alone, in a worktree of `repository` or in `cwd`."""
+        """Returns what a person should see to before the agent works alone, if anything.
+
+        The agent will work in a worktree of `repository`, or else in the launch's directory.
+        """
         return None
 
     def advise(self) -> Iterator[Finding]:
-        """For `doctor`, on the present directory and environment."""
+        """Yields the kind's findings for `hydra doctor`, about the current directory and environment."""
         return iter(())
 
-    def recognise(self, said: Frame) -> Introduction | None:
-        """From a bridge's `register`. Raises msgspec.ValidationError for a bad field of the kind's own."""
+    def recognise(self, registration: Frame) -> Introduction | None:
+        """Returns what a bridge's `register` frame says of its agent, if the agent is of this kind.
+
+        Raises msgspec.ValidationError if one of the kind's own fields is bad.
+        """
         return None
 
-    def observer(self, subject: Subject) -> Observer:
-        return Observer(subject)
+    def observer(self, session: ReadOnlySession) -> Observer:
+        return Observer(session)
 
-    def inlet(self, subject: Subject) -> Inlet:
-        return Inlet(subject)
+    def inlet(self, session: ReadOnlySession) -> Inlet:
+        return Inlet(session)
 
     def last_moment(self, files: SessionFiles, life: int) -> LastMoment | None:
-        """From the files alone. None if that life left no word of itself."""
+        """Returns the last activity that a life recorded in the session's files, if it recorded any."""
         return None

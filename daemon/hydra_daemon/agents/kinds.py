@@ -33,6 +33,7 @@ def check_permission_mode(mode: str) -> None:
 
 
 def only_grants(mode: str) -> bool:
+    """Returns whether the mode only adds permissions, for some kind that knows it."""
     return any(mode in modes.granting for modes in _MODES)
 
 
@@ -43,10 +44,11 @@ def exit_markers(profile: Profile) -> list[str]:
     return [kind.exit_marker for kind in KINDS.values() if kind.exit_marker]
 
 
-def recognise(said: Frame) -> Introduction:
-    return next(filter(None, (kind.recognise(said) for kind in KINDS.values())), Introduction())
+def recognise(registration: Frame) -> Introduction:
+    """Returns what a bridge's `register` frame says of its agent. An unknown agent counts as plain."""
+    return next(filter(None, (kind.recognise(registration) for kind in KINDS.values())), Introduction())
 
 
 def last_moment(files: SessionFiles, life: int) -> LastMoment | None:
-    """Every kind is asked, since a respawn may have changed the session's."""
+    """Returns a life's last activity. Every kind is asked, since a respawn may have changed the kind."""
     return next(filter(None, (kind.last_moment(files, life) for kind in KINDS.values())), None)

@@ -1,4 +1,7 @@
-"""A session's launch settings, fixed for every life. They are stored, so no field is ever renamed."""
+"""A session's launch settings, and the check that their program exists.
+
+The settings are the same for every life until a respawn. They are stored, so no field is ever renamed.
+"""
 
 import os
 import shutil
@@ -13,37 +16,43 @@ from hydra_daemon.errors import HydraError
 from hydra_daemon.model import RestartPolicy
 
 COMMAND = "command"
-"""The agent of a session that `exec` started."""
+"""A session that `hydra exec` started has this as the name of its agent."""
 LAUNCH_VERSION = 2
 BUNDLED_BRIDGE = (sys.executable, "-I", "-m", "hydra_daemon", "bridge")
 
 
 class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How to start one agent. A profile is built in, or is a table [agents.NAME] in hydra.toml."""
+
     start: tuple[str, ...]
     resume: tuple[str, ...] | None = None
+    """This command replaces `start` once the agent has begun."""
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
     bridge: bool = False
+    """This says whether the agent is expected to run a bridge."""
     self_exit_marker: str = ""
     """This text in the debug log shows that the agent quit unasked. `exit_markers` has the default."""
     kind: str = "plain"
-    """The name of its Kind. A profile inherits this from the built-in one that it extends."""
+    """This names the profile's Kind, which it inherits from the built-in profile that it extends."""
     files: dict[str, str] = {}
-    """As in LaunchSettings, for the profile's `args`."""
+    """This is like `LaunchSettings.files`, for the profile's own `args`."""
 
 
 class LaunchSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """Everything that is needed to start a session's agent. Most fields are options of `hydra spawn`."""
+
     version: int = 1
-    """Version 1 was stored without this field. It stays the first, where upgrading/ looks for it."""
+    """Version 1 was stored without this field. It must stay first, where upgrading/ looks for it."""
     agent: str = DEFAULT_AGENT
     profile: Profile = Profile(start=())
     cwd: str
     env: dict[str, str]
     conversation: str
-    """The one that it began with. The agent may have moved on since."""
+    """The launch begins in the conversation with this id. The agent may have moved to another since."""
     prompt: str = ""
     request: str = ""
-    """Changes with the prompt or the conversation, so that a launch can tell that they are new."""
+    """This random id changes with the prompt or the conversation, so a launch can tell that they are new."""
     args: tuple[str, ...] = ()
     model: str | None = None
     effort: str | None = None
@@ -52,41 +61,47 @@ class LaunchSettings(msgspec.Struct, frozen=True, kw_only=True):
     allowed_tools: tuple[str, ...] = ()
     disallowed_tools: tuple[str, ...] = ()
     allowed_command: str | None = None
-    """A run's check, which it may run without asking."""
+    """The agent may run this command, which is a run's check, without asking."""
     workspace: str | None = None
-    """A task's directory, outside `cwd`, whose files it may read and, unless it is `read_only`, write."""
+    """The agent may read this task directory outside `cwd`, and write there unless it is `read_only`."""
     unattended: bool = False
     answer_within: float | None = None
     read_only: bool = False
     instructions: str = ""
+    """Hydra adds these instructions for a child, or for a role in a run."""
     resumed: bool = False
+    """This is True if `conversation` existed before the launch."""
     fork_from: str | None = None
+    """If this is set, `conversation` begins as a copy of the conversation with this id."""
     restart: RestartPolicy = "on-failure"
     max_restarts: int = 0
     restart_delay: float = 0
     stable_after: float = 0
     stop_grace: float = 0
     node_bridge: tuple[str, ...] = ()
+    """If this command is set, it is run in place of the bundled bridge."""
     spared: tuple[str, ...] = ()
+    """Processes with these names are not ended when a life leaves them running."""
     max_cost: float | None = None
     max_tokens: int | None = None
     choices: dict[str, str] = {}
-    """For each setting, something that changes whenever it is given, even with the same value."""
+    """Each setting's token here changes whenever the setting is given, even with the same value."""
     files: dict[str, str] = {}
-    """The text of each file of settings that `args` name, as it was when they were given."""
+    """This holds the text of each settings file that `args` names, as it was when they were given."""
 
 
 def full_environment(launch: LaunchSettings) -> dict[str, str]:
     return launch.env | launch.profile.env
 
 
-def own_folder(environment: Mapping[str, str], cwd: str, variable: str, default: str) -> Path:
-    """Where an agent keeps its files: what `variable` names, or else `default` in the home."""
+def agent_folder(environment: Mapping[str, str], cwd: str, variable: str, default: str) -> Path:
+    """Returns where an agent keeps its files: the folder that `variable` names, or `default` in the home."""
     home = environment.get("HOME") or os.path.expanduser("~")
     return Path(cwd, environment.get(variable) or f"{home}/{default}")
 
 
 def require_agent(launch: LaunchSettings, how_to_install: str) -> None:
+    """Raises HydraError, with advice on installing it, unless the profile's program can be run."""
     program = launch.profile.start[0]
     alias = (
         f"If it runs in your shell, it is likely an alias or a function, which `type {program}` shows:"
@@ -102,6 +117,7 @@ def require_program(
     launch: LaunchSettings,
     remedy: str = "Install it, or give its full path: Hydra sees no shell alias.",
 ) -> None:
+    """Raises HydraError unless the program can be run from the launch's directory, with its PATH."""
     folders = full_environment(launch).get("PATH", os.defpath).split(os.pathsep)
     search = os.pathsep.join(os.path.join(launch.cwd, folder) for folder in folders)
     path = os.path.join(launch.cwd, program) if "/" in program else program

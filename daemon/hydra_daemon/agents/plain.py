@@ -1,4 +1,8 @@
-"""Any command, and the profiles that users write from scratch."""
+"""The kind for any command, and for the profiles that users write from scratch.
+
+Hydra knows nothing of such an agent. It only fills in placeholders, such as {prompt}, in the profile's
+commands.
+"""
 
 import re
 
@@ -38,9 +42,8 @@ class Plain(Kind):
         return [name for name in ("prompt", "model", "effort") if name not in used]
 
     def prompt_on_resume(self, profile: Profile) -> PromptOnResume:
-        return (
-            "always" if "prompt" in _used_by(*(profile.resume or profile.start), *profile.args) else "never"
-        )
+        resume_command = profile.resume or profile.start
+        return "always" if "prompt" in _used_by(*resume_command, *profile.args) else "never"
 
     def prepare(self, launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
         profile = launch.profile
@@ -56,12 +59,13 @@ class Plain(Kind):
             if launch.agent == COMMAND:
                 return [*template, *launch.args]
             words = (word for word in (*template, *profile.args) if launch.prompt or word != "{prompt}")
-            return [*(_PLACEHOLDER.sub(lambda match: values[match[1]], word) for word in words), *launch.args]
+            filled = (_PLACEHOLDER.sub(lambda match: values[match[1]], word) for word in words)
+            return [*filled, *launch.args]
 
         resume = fill(profile.resume or profile.start)
         return {"start_command": resume if launch.resumed else fill(profile.start), "resume_command": resume}
 
 
 def _used_by(*words: str) -> set[str]:
-    """The settings that these words of a profile pass on."""
+    """Returns the settings that have a placeholder in these words of a profile."""
     return {name.removesuffix("_file") for word in words for name in _PLACEHOLDER.findall(word)}

@@ -1,4 +1,9 @@
-"""From what a caller asks for to checked launch settings. Whoever starts an agent comes through here."""
+"""Turns what a caller asks for into checked launch settings. Whoever starts an agent comes through here.
+
+`Planner.plan` lays the caller's options over a base, which is the defaults or an existing session's settings,
+and checks that the result could be started. The functions after the class make such bases: for a fork, a
+respawn or a child.
+"""
 
 import os
 import uuid
@@ -25,12 +30,12 @@ AnyOptions = TypeVar("AnyOptions", bound=Options)
 
 _LONGEST_ARGUMENT = 128 * 1024 - 1
 _CHANGEABLE = ("model", "effort", "permission_mode", "args", "agent")
-"""What a person can also change in the agent's pane, and what may decide such a setting."""
+"""A person can change the first three in the agent's pane too, and the last two may decide those three."""
 
 
 @dataclass(frozen=True, slots=True)
 class Brief:
-    """What Hydra adds for an agent that works for another: a child, or a role in a run."""
+    """What Hydra adds to the launch of an agent that works for another: a child, or a role in a run."""
 
     instructions: str
     read_only: bool = False
@@ -40,7 +45,7 @@ class Brief:
 
 
 class Planner:
-    """Nothing here stores or starts anything."""
+    """Makes launch settings. It neither stores nor starts anything."""
 
     def __init__(
         self,
@@ -62,16 +67,20 @@ class Planner:
         brief: Brief | None = None,
         checked: bool = True,
     ) -> LaunchSettings:
-        """`base` with the options applied, or an error if that could not be started."""
+        """Returns `base` with the options applied. With `fresh`, the launch is in a new conversation.
+
+        If `checked`, this raises HydraError where the agent could not be started, and also reads the settings
+        files and fits the environment to the directory.
+        """
         config = self._config.reload()
-        start = base or _blank(config)
-        launch = _configure(
+        start = base or _defaults(config)
+        launch = _with_options(
             _with_new_conversation(start) if fresh else start, options, config, self._profiles
         )
         if brief:
             launch = replace(
                 launch,
-                # It may do no more than the agent that asked for it, which may have edited hydra.toml since.
+                # The agent may do no more than the one that asked for it, which may have edited hydra.toml.
                 profile=base.profile if base and base.agent == launch.agent else launch.profile,
                 read_only=launch.read_only or brief.read_only,
                 instructions=brief.instructions,
@@ -88,7 +97,7 @@ class Planner:
         return replace(launch, env=await self._environment_in(launch.cwd, launch.env))
 
     async def settle(self, options: AnyOptions, base: LaunchSettings | None) -> AnyOptions:
-        """Fills in the directory and the environment that an agent would get."""
+        """Returns the options with the directory and the environment that an agent would get filled in."""
         cwd = options.cwd or (base.cwd if base else None)
         env = base.env if base and options.env is None else options.env
         place = await self.plan(Options(command=["/bin/sh"], cwd=cwd, env=env))  # Any command would do.
@@ -96,26 +105,29 @@ class Planner:
 
 
 def fork_of(launch: LaunchSettings, conversation: str | None) -> LaunchSettings:
-    """A base that is not to be planned `fresh`: these settings, and a copy of that conversation."""
+    """Returns a base with the same settings and a copy of that conversation. Do not plan it `fresh`."""
     return replace(_with_new_conversation(launch), fork_from=conversation, prompt="")
 
 
 def without(launch: LaunchSettings, names: Sequence[str], *, fresh: bool) -> LaunchSettings:
-    """A base in which those settings, by their names on the wire, are left to the agent again."""
+    """Returns a base in which those settings, named as in the API, are left to the agent again."""
     if not fresh and (kept := [each for each in names if each in kind_of(launch).resumes_with]):
         raise _kept_by_conversation(kept[0], "add --fresh")
     cleared: dict[str, Any] = dict.fromkeys(map(wire.snake, names))
-    return replace(launch, choices=_chosen_anew(launch, cleared), **cleared) if cleared else launch
+    return replace(launch, choices=_renewed_choices(launch, cleared), **cleared) if cleared else launch
 
 
 def in_conversation_of(earlier: LaunchSettings, launch: LaunchSettings) -> LaunchSettings:
-    """Settings that were planned afresh, for a session that is to go on where it was."""
+    """Returns the newly planned `launch`, changed to go on in the conversation of `earlier`."""
     kept = ("conversation", "request", "resumed", "fork_from")
     return replace(launch, **{name: getattr(earlier, name) for name in kept})
 
 
 def require_resumable(earlier: LaunchSettings, launch: LaunchSettings) -> None:
-    """Before `in_conversation_of`: a setting that was taken away must not live on unseen."""
+    """Raises UsageError if `launch` drops a setting that the conversation of `earlier` would bring back.
+
+    Call this before `in_conversation_of`, so that such a setting does not live on unseen.
+    """
     for name in kind_of(launch).resumes_with if earlier.profile.kind == launch.profile.kind else ():
         if getattr(earlier, wire.snake(name)) and not getattr(launch, wire.snake(name)):
             raise _kept_by_conversation(name, "retry it with --fresh")
@@ -127,11 +139,11 @@ def _kept_by_conversation(name: str, remedy: str) -> UsageError:
 
 
 def inheritance(launch: LaunchSettings | None) -> LaunchSettings | None:
-    """The base for agents that this one asks for. None where Hydra cannot know what it may do."""
+    """Returns the base for agents that this agent asks for, or None if Hydra cannot know its permissions."""
     return None if launch is None or launch.agent == COMMAND else replace(launch, prompt="")
 
 
-def _blank(config: Config) -> LaunchSettings:
+def _defaults(config: Config) -> LaunchSettings:
     home = os.path.expanduser("~")
     return LaunchSettings(
         version=LAUNCH_VERSION,
@@ -148,7 +160,7 @@ def _with_new_conversation(launch: LaunchSettings) -> LaunchSettings:
     )
 
 
-def _configure(base: LaunchSettings, options: Options, config: Config, profiles: Path) -> LaunchSettings:
+def _with_options(base: LaunchSettings, options: Options, config: Config, profiles: Path) -> LaunchSettings:
     changes: dict[str, Any] = {
         name: value
         for name in Options.__struct_fields__
@@ -160,7 +172,7 @@ def _configure(base: LaunchSettings, options: Options, config: Config, profiles:
             changes[name] = tuple(word for word in words if word or name == "args")
     if options.permission_mode is not None:
         check_permission_mode(options.permission_mode)
-    changes["choices"] = _chosen_anew(base, changes)
+    changes["choices"] = _renewed_choices(base, changes)
     if options.answer_within is not None:
         if options.unattended:
             raise UsageError("--unattended denies at once, and --answer-within waits. Give one of them.")
@@ -188,7 +200,8 @@ def _configure(base: LaunchSettings, options: Options, config: Config, profiles:
     return replace(base, **changes, **timing, node_bridge=config.node_bridge, spared=config.spare)
 
 
-def _chosen_anew(launch: LaunchSettings, changes: dict[str, Any]) -> dict[str, str]:
+def _renewed_choices(launch: LaunchSettings, changes: dict[str, Any]) -> dict[str, str]:
+    """Returns the launch's `choices`, with a new token for each changeable setting that is given."""
     return launch.choices | {name: uuid.uuid4().hex[:8] for name in _CHANGEABLE if name in changes}
 
 
@@ -200,7 +213,8 @@ def _time_to_answer(given: str | float) -> float:
 
 
 def _checked(launch: LaunchSettings) -> LaunchSettings:
-    _check(launch)
+    """Returns the launch with its settings files read in, or raises if it could not be started."""
+    _check_process_inputs(launch)
     launch = _with_files(launch)
     kind_of(launch).check(launch)
     if launch.answer_within and not kind_of(launch).takes_answers:
@@ -212,6 +226,7 @@ def _checked(launch: LaunchSettings) -> LaunchSettings:
 
 
 def require_measurable(launch: LaunchSettings, max_cost: float | None, max_tokens: int | None) -> None:
+    """Raises HydraError if a limit is given on a figure that cannot be measured for this agent."""
     kind = kind_of(launch)
     who = "a plain command" if launch.agent == COMMAND else f"the agent {launch.agent!r}"
     if max_tokens and (why := kind.cannot_measure(launch, "tokens")):
@@ -222,6 +237,8 @@ def require_measurable(launch: LaunchSettings, max_cost: float | None, max_token
 
 
 def _with_files(launch: LaunchSettings) -> LaunchSettings:
+    """Returns the launch with the text of each settings file that its arguments name. Stored text is kept."""
+
     def read(name: str, flag: str) -> str:
         try:
             return read_text(Path(launch.cwd, name))
@@ -237,7 +254,8 @@ def _with_files(launch: LaunchSettings) -> LaunchSettings:
     return replace(launch, profile=profile, files=texts(launch.args, launch.files))
 
 
-def _check(launch: LaunchSettings) -> None:
+def _check_process_inputs(launch: LaunchSettings) -> None:
+    """Raises HydraError if the prompt, an argument, a variable or the directory is unfit for a process."""
     wire.check_size(launch.prompt, "prompt")
     environment = full_environment(launch)
     if any(not name or "=" in name for name in environment):

@@ -14,6 +14,8 @@ from hydra_daemon.errors import HydraError
 
 
 class _Table(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """One [agents.NAME] table as the user wrote it. A key that is left out is None."""
+
     extends: str | None = None
     start: list[str] | None = None
     resume: list[str] | None = None
@@ -49,44 +51,45 @@ def load_profile(path: Path, name: str) -> Profile:
     return profiles[name]
 
 
-def _resolve(name: str, tables: dict[str, _Table], path: Path, heirs: tuple[str, ...]) -> Profile:
+def _resolve(name: str, tables: dict[str, _Table], path: Path, descendants: tuple[str, ...]) -> Profile:
+    """Returns the named table laid over the profile that it extends.
+
+    `descendants` names the tables that are being resolved and extend this one, so that a circle is noticed.
+    """
     table = tables[name]
 
-    def fault(key: str, problem: str) -> HydraError:
+    def invalid(key: str, problem: str) -> HydraError:
         return HydraError(f"{path}: agents.{name}.{key}: {problem}")
 
     # A table with the name of a built-in profile adjusts that one.
     parent = table.extends or (name if name in BUILT_IN else None)
     if parent is None:
         base = Profile(start=())
-    elif parent in tables and parent not in (name, *heirs):
-        base = _resolve(parent, tables, path, (name, *heirs))
+    elif parent in tables and parent not in (name, *descendants):
+        base = _resolve(parent, tables, path, (name, *descendants))
     elif parent in BUILT_IN:
         base = BUILT_IN[parent]
+    elif parent in tables:
+        raise invalid("extends", "profiles extend each other in a circle.")
     else:
-        raise fault(
-            "extends",
-            "profiles extend each other in a circle."
-            if parent in tables
-            else f"there is no profile {parent!r}.",
-        )
+        raise invalid("extends", f"there is no profile {parent!r}.")
     if table.resume is not None and KINDS[base.kind].has_conversations:
-        raise fault("resume", f"Hydra resumes {base.kind} itself; remove this key.")
+        raise invalid("resume", f"Hydra resumes {base.kind} itself; remove this key.")
     if table.self_exit_marker is not None and len(table.self_exit_marker.splitlines()) != 1:
-        raise fault("self_exit_marker", "it must be one line of text.")
+        raise invalid("self_exit_marker", "it must be one line of text.")
     profile = Profile(
-        start=base.start if table.start is None else _words(table.start),
-        resume=base.resume if table.resume is None else _words(table.resume),
-        args=base.args + _words(table.args or []),
+        start=base.start if table.start is None else _with_home_expanded(table.start),
+        resume=base.resume if table.resume is None else _with_home_expanded(table.resume),
+        args=base.args + _with_home_expanded(table.args or []),
         env=base.env | (table.env or {}),
         bridge=base.bridge if table.bridge is None else table.bridge,
         self_exit_marker=table.self_exit_marker or base.self_exit_marker,
         kind=base.kind,
     )
     if not profile.start:
-        raise fault("start", 'give the command, as in start = ["my-agent", "{prompt}"], or set `extends`.')
+        raise invalid("start", 'give the command, as in start = ["my-agent", "{prompt}"], or set `extends`.')
     return profile
 
 
-def _words(words: list[str]) -> tuple[str, ...]:
+def _with_home_expanded(words: list[str]) -> tuple[str, ...]:
     return tuple(os.path.expanduser(word) if word.startswith("~/") else word for word in words)

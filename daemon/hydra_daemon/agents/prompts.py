@@ -1,4 +1,4 @@
-"""The prompts that a life begins with."""
+"""The prompts that a life begins with, and how a prompt gets onto a command line."""
 
 from hydra_daemon.base.text import well_formed
 from hydra_shell.files import SessionFiles
@@ -8,12 +8,13 @@ CARRY_ON = (
     "Your process ended in the middle of your last turn, and Hydra has restarted it. Carry on from where"
     " you were. A tool call that was cut off may or may not have taken effect: check before you repeat it."
 )
+"""A life begins with this prompt if the one before it died in the middle of a turn."""
 LOST_JOBS = (
     "The jobs and subagents that you had running in the background ended with your last process."
     " Start again any that are still needed."
 )
 
-_LONGEST_INLINE = 100_000  # Linux refuses an argument of 128 KiB
+_LONGEST_INLINE = 100_000  # Linux refuses an argument of 128 KiB.
 
 
 def fits_an_argument(text: str) -> bool:
@@ -21,7 +22,7 @@ def fits_an_argument(text: str) -> bool:
 
 
 def prompt_argument(prompt: str, files: SessionFiles) -> str:
-    """The prompt itself, or a fixed line that points to its file where no argument could hold it."""
+    """Returns the prompt itself or, if no argument could hold it, a line that points to its file."""
     if fits_an_argument(prompt):
         return prompt
     return f"Your task is in the file {files / PROMPT_FILE} . Read all of it, then carry it out."

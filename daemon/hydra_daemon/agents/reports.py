@@ -1,4 +1,4 @@
-"""The neutral words in which every kind reports."""
+"""The vendor-neutral values in which every kind reports on its agent."""
 
 import math
 from dataclasses import dataclass
@@ -9,15 +9,18 @@ from hydra_daemon.model import Activity, Fault, Figure
 
 @dataclass(frozen=True, slots=True)
 class Doing:
+    """What an agent is doing, with the details that a person is shown."""
+
     activity: Activity = "unknown"
     detail: str | None = None
     fault: Fault | None = None
     remedy: str | None = None
-    """What a person should do, where that is not the usual. NAME stands for the session."""
+    """This says what a person should do, where the usual advice is wrong. NAME stands for the session."""
     background: int = 0
+    """This many jobs and subagents are running in the background."""
 
 
-FORGOT = Doing(
+CONVERSATION_LOST = Doing(
     "needs_input",
     "its conversation's file is gone, so it has started with no memory of its work",
     remedy="`hydra respawn NAME --fresh` gives it the first prompt again. Or send it a message.",
@@ -26,59 +29,67 @@ FORGOT = Doing(
 
 @dataclass(frozen=True, slots=True)
 class Glance:
-    """What an observer is given for one look. Times count only while the daemon was awake."""
+    """What an observer is given for one observation. Times are seconds during which the daemon was awake."""
 
     now: float
     age: float
-    """Of the present life."""
+    """The present life has lasted this long."""
     screen: str
-    """Empty unless a sighting of this life has asked for it."""
+    """The pane's text is empty unless an observation of this life has asked for it."""
     dialog_after: float
+    """An agent that has not started by this age is taken to be waiting at a dialog."""
     title: str = ""
-    """The pane's, if the last sighting asked for it."""
+    """The pane's title is given if the last observation asked for it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Sighting:
+    """What an observer found, and what it needs for the next observation."""
+
     doing: Doing
     sign: object = None
-    """Differs whenever the agent has reported something, which counts as progress."""
+    """This value changes whenever the agent has reported something, which counts as progress."""
     turn_ended: bool = False
-    """Since the last look."""
+    """This is True if a turn has ended since the last observation."""
     wants_screen: bool = False
     holds_for: float = math.inf
-    """How long the next look can wait if the activity file is not written."""
+    """The next observation can wait this many seconds, unless the activity file is written."""
     wants_title: bool = False
     since: float | None = None
-    """When the agent's own files say that this activity began, for a daemon that was not there."""
+    """The agent's own files say that the activity began then, which a new daemon could not otherwise know."""
 
 
 @dataclass(frozen=True, slots=True)
 class Spending:
+    """What a session has cost so far, and how full its context is."""
+
     cost_usd: float | None = None
     context_percent: float | None = None
     partial: tuple[Figure, ...] = ()
+    """These figures are only lower bounds."""
 
 
 @dataclass(frozen=True, slots=True)
 class Block:
+    """An API error at which an agent has stopped. Its times are in seconds since the epoch."""
+
     id: str
-    """The same for one error under every daemon."""
+    """One error keeps its id when the daemon restarts."""
     since: float
     lifts_at: float | None
-    """Both in seconds since the epoch."""
+    """The limit resets then, if the error says when."""
     may_go_on_alone: bool = False
-    """Unless a menu is open, the agent has a timer of its own."""
+    """This is True if the agent has a timer of its own, which resumes it unless a menu is open."""
 
 
 @dataclass(frozen=True, slots=True)
 class LastMoment:
-    """The last that a life reported."""
+    """The last thing that a life reported before it ended."""
 
     step: str = ""
-    """Within its turn, as in `running Bash`."""
+    """This says where in its turn the agent was, as in `running Bash`."""
     error: str | None = None
-    """What the API said, if an error of its had ended the turn."""
+    """If an API error had ended the turn, this is its message."""
     fault: Fault | None = None
 
 

@@ -1,4 +1,8 @@
-"""When a limit lifts, read from what an agent says of it. No clock, no I/O."""
+"""Reads when a usage limit resets from an agent's error message. It uses no clock and does no I/O.
+
+A message gives the time in one of three ways: as seconds since the epoch ("limit reached|1767225600"), as a
+span ("try again in 2h 5m"), or by the clock ("resets Jan 3 at 5pm (Europe/Paris)").
+"""
 
 import re
 from collections.abc import Mapping
@@ -25,16 +29,19 @@ _CLOCK = re.compile(
 )
 
 
-def reset_time(complaint: str, said_at: float, local: tzinfo | None = None) -> float | None:
-    """In seconds since the epoch. A time of day has no seconds, so it means the end of that minute."""
+def reset_time(message: str, said_at: float, local: tzinfo | None = None) -> float | None:
+    """Returns when the limit resets, in seconds since the epoch, or None if the message gives no sane time.
+
+    A time of day has no seconds, so it means the end of that minute. If it names no zone, it is in `local`.
+    """
     reset = None
-    if epoch := _EPOCH.search(complaint):
+    if epoch := _EPOCH.search(message):
         reset = float(epoch[1])
-    elif span := _SPAN.search(complaint):
+    elif span := _SPAN.search(message):
         units = {"d": 86400, "h": 3600, "ms": 0.001, "mil": 0.001, "m": 60, "s": 1}
         parts = re.findall(r"(\d+) ?(ms|mil|[dhms])", span[1].lower())
         reset = said_at + sum(int(count) * units[unit] for count, unit in parts)
-    elif clock := _CLOCK.search(complaint):
+    elif clock := _CLOCK.search(message):
         with suppress(ValueError, OSError, ZoneInfoNotFoundError):
             zone = ZoneInfo(clock["zone"]) if clock["zone"] else local
             reset = _next_occurrence(clock, datetime.fromtimestamp(said_at, UTC).astimezone(zone)) + 60
@@ -42,14 +49,17 @@ def reset_time(complaint: str, said_at: float, local: tzinfo | None = None) -> f
 
 
 def zone_of(environment: Mapping[str, str]) -> tzinfo | None:
-    """The agent's, in which it writes a time without saying so. None is this machine's."""
+    """Returns the zone in which an agent with this environment writes times. None means this machine's."""
     with suppress(ValueError, OSError, KeyError):
         return ZoneInfo(environment["TZ"].removeprefix(":"))
     return None
 
 
 def _next_occurrence(clock: re.Match[str], now: datetime) -> float:
-    """A time that has only just passed is not tomorrow's: the server's clock may be behind."""
+    """Returns the next moment that matches the time, and the date if one is given.
+
+    A time that has only just passed is not taken for tomorrow's, since the server's clock may be behind.
+    """
     hour = int(clock["hour"])
     if half := clock["half"]:
         hour = hour % 12 + (12 if half.lower() == "pm" else 0)

@@ -1,4 +1,9 @@
-"""The file in which an agent keeps a conversation, a line for each entry, read as it grows."""
+"""Reads a transcript as it grows. That is the file in which an agent keeps a conversation, an entry a line.
+
+A subclass parses one vendor's lines. This base class keeps the place in the file, and collects what Hydra
+wants from any transcript: which messages arrived, the turns' final answers, tokens, and tool calls that were
+denied.
+"""
 
 import re
 from abc import ABC, abstractmethod
@@ -16,22 +21,26 @@ from hydra_shell.records import Denial, add_denials
 _HEADER = re.compile(rf"\[Hydra message ({ID_PATTERN}) from ")
 
 
-class DeniedCall(NamedTuple):
-    call: str
+class TranscriptCall(NamedTuple):
+    """A tool call, as a transcript shows it."""
+
+    id: str
     tool: str
     input: str
 
 
 class FinalAnswer(NamedTuple):
+    """The last words of one turn."""
+
     key: str
-    """A later one with the same key is the same answer, with more of its text."""
+    """A later answer with the same key is the same answer, with more of its text."""
     text: str
-    """Empty for a turn that was interrupted, or that ended without words."""
+    """The text is empty for a turn that was interrupted, or that ended without words."""
     at: str
     messages: tuple[str, ...]
-    """The ids of those that its turn took in."""
+    """These are the ids of the messages that the turn took in."""
     follows_on: bool
-    """Nobody has prompted the agent since its last answer."""
+    """This is True if nobody prompted the agent between its previous answer and this one."""
 
 
 class Transcript(ABC):
@@ -39,28 +48,31 @@ class Transcript(ABC):
         self.path = path
         self.conversation = conversation
         self.identity = conversation
-        """Differs for a file that was lost and begun again, whose tokens then add to the old one's."""
+        """Tokens are stored under this key. It differs for a file that was lost and begun again, so that the
+        new file's tokens add to the old one's.
+        """
         self.size = 0
-        """Of what has been read."""
+        """This many bytes have been read."""
         self.receipts: set[str] = set()
-        """The ids of the messages that the model has been given."""
+        """These are the ids of the messages that the model has been given."""
         self.tokens: int | None = None
         self.last_answer: str | None = None
-        self.denials: list[DeniedCall] = []
+        self.denials: list[TranscriptCall] = []
         self.answers = deque[FinalAnswer]()
-        """Those that have yet to be stored. A thread adds to it."""
+        """These answers have yet to be stored. The thread that reads the file appends to them."""
         self.is_prompted = False
-        """Since its last answer."""
+        """This is True if the agent has been prompted since its last answer."""
         self._unanswered: set[str] = set()
         self._latest: FinalAnswer | None = None
 
     def note_prompt(self, messages: set[str], text: str = "") -> None:
-        """The one with which a new life takes up a turn begins nothing new."""
+        """Records a prompt that held those messages. Hydra's prompt to carry on a turn is not a new one."""
         self.receipts |= messages
         self._unanswered |= messages
         self.is_prompted = self.is_prompted or bool(messages) or CARRY_ON not in text
 
     def note_answer(self, key: str, text: str, at: str) -> None:
+        """Records a turn's final answer, or more text for the latest one if the key is the same."""
         if self._latest and self._latest.key == key:
             self._latest = self._latest._replace(text=text)
         else:
@@ -69,7 +81,7 @@ class Transcript(ABC):
         self._unanswered, self.is_prompted, self.last_answer = set(), False, text or self.last_answer
 
     def exists(self) -> bool:
-        """A shorter file in its place is not it: an agent that moves its transcript may leave a stub."""
+        """Returns whether the file is still there. A shorter one does not count: a move may leave a stub."""
         with suppress(OSError):
             return self.path.stat().st_size >= self.size
         return False
@@ -80,30 +92,36 @@ class Transcript(ABC):
         return False
 
     def read_on(self) -> None:
-        """Blocks, for seconds if the conversation is long."""
+        """Reads the whole lines that have been added. This blocks, for seconds if there are many."""
         with suppress(OSError), open_regular(self.path) as file:
             file.seek(self.size)
             for line in file:
                 if not line.endswith(b"\n"):
                     break
                 self.size += len(line)
-                with suppress(ValueError, LookupError, TypeError, AttributeError):  # another version's entry
-                    self.take(line)
+                # Another version of the agent may write entries of another shape.
+                with suppress(ValueError, LookupError, TypeError, AttributeError):
+                    self.parse_line(line)
 
     @abstractmethod
-    def take(self, line: bytes) -> None: ...
+    def parse_line(self, line: bytes) -> None: ...
 
 
 def delivered_in(text: str) -> set[str]:
-    """An id alone proves nothing: the agent may have read it in `hydra events`."""
+    """Returns the ids of the Hydra messages that the text holds whole, from header to end mark.
+
+    An id alone proves nothing, since the agent may have read it in `hydra events`.
+    """
     return {found for found in _HEADER.findall(text) if f"\n[end of {found}]" in text}
 
 
 def note_denials(files: SessionFiles, life: int, transcript: Transcript) -> None:
+    """Moves the denied calls that the transcript has collected to the session's file of denials."""
     if transcript.denials:
         with suppress(OSError):
-            texts = (
-                (one_line(tool, 80), one_line(given, 2000), call) for call, tool, given in transcript.denials
-            )
-            add_denials(files, [Denial(1, life, *each) for each in texts])
+            denials = [
+                Denial(1, life, one_line(call.tool, 80), one_line(call.input, 2000), call.id)
+                for call in transcript.denials
+            ]
+            add_denials(files, denials)
             transcript.denials.clear()

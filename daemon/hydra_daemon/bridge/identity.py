@@ -1,4 +1,4 @@
-"""Who a bridge is, as its environment tells it."""
+"""Works out, from a bridge's environment, which session it belongs to and what it tells the daemon."""
 
 import os
 import re
@@ -12,10 +12,11 @@ from hydra_daemon.base.wire import Frame
 
 
 def registration(environment: Mapping[str, str], name: str | None, *, inbox: bool) -> Frame:
+    """Returns the `register` frame. `name` comes from --name; `inbox` says if the agent has an inbox."""
     given = name or environment.get("HYDRA_SESSION_ID")
     frame = {
         "type": "register",
-        "sessionId": given or _own_name(),
+        "sessionId": given or _derived_name(),
         "selfNamed": not given,
         "sessionToken": None if name else environment.get("HYDRA_SESSION_TOKEN"),
         **introduce(environment),
@@ -28,13 +29,13 @@ def registration(environment: Mapping[str, str], name: str | None, *, inbox: boo
 
 
 def life_file(environment: Mapping[str, str], kind: str) -> Path | None:
-    """Only a supervised agent has lives."""
+    """Returns the path of one of the present life's files, or None if Hydra did not start the agent."""
     folder, life = environment.get("HYDRA_SESSION_DIR"), environment.get("HYDRA_LIFE")
     return Path(folder, f"{life}.{kind}") if folder and life else None
 
 
-def _own_name() -> str:
-    """Made from the agent's process, so that a bridge that it starts again is the same session."""
+def _derived_name() -> str:
+    """Returns a name made from the agent's folder and process, so a restarted bridge gets the same one."""
     agent, born = os.getppid(), b""
     with suppress(OSError, IndexError):
         born = Path(f"/proc/{agent}/stat").read_bytes().rpartition(b") ")[2].split()[19]
@@ -43,6 +44,6 @@ def _own_name() -> str:
 
 
 def _directory() -> str | None:
-    with suppress(OSError):  # it may have been deleted
+    with suppress(OSError):  # The directory may have been deleted.
         return os.getcwd()
     return None

@@ -1,4 +1,9 @@
-"""The agent's side of the bridge: an MCP server on standard input and output."""
+"""The agent's side of the bridge: an MCP server on standard input and output.
+
+The main thread reads the agent's JSON-RPC requests, and hands tool calls to the uplink. The uplink's thread
+brings their results, the list of tools, and messages for the agent. Both write to standard output, under a
+lock.
+"""
 
 import json
 import os
@@ -15,7 +20,7 @@ from hydra_daemon.agents.inside import CHANNELS
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import well_formed
 from hydra_daemon.base.wire import KEEPALIVE, Frame
-from hydra_daemon.bridge.uplink import Uplink, complain
+from hydra_daemon.bridge.uplink import Uplink, warn
 
 # Claude Code does not take a server of any later version for a channel.
 _VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
@@ -30,10 +35,12 @@ _PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD, _INVALID_PARAMS = -32700, -3260
 
 
 class McpServer:
-    """Needs no `initialize`: a bridge that its wrapper started again never gets one.
+    """Serves the daemon's tools to the agent, and passes messages on to it.
 
-    `post` puts a message in the agent's inbox, if it has one.
-    `listed` is the file whose creation tells a supervised agent's hook that the tools are known.
+    The server works without `initialize`, because a bridge that keep-bridge.sh has restarted never gets one.
+
+    `post` puts a message in the agent's inbox, if it has one. `listed` is the file whose creation tells a
+    supervised agent's hook that the tools have been listed.
     """
 
     def __init__(self, uplink: Uplink, post: Callable[[str], None] | None, listed: Path | None) -> None:
@@ -43,6 +50,7 @@ class McpServer:
         self._saved_tools = listed.with_name("tools.json") if listed else None
         self._tools = self._load_tools()
         self._calls: dict[str | int, str] = {}
+        """This maps the id of each open JSON-RPC request to the id of its call to the daemon."""
         self._writing = threading.Lock()
         self._began = time.monotonic()
         self._client_ready = threading.Event()
@@ -54,18 +62,17 @@ class McpServer:
         for line in sys.stdin.buffer:
             if line.strip():
                 try:
-                    self._handle(wire.decode(line))
+                    self._handle_agent_message(wire.decode(line))
                 except wire.BadFrame as error:
                     self._refuse(None, _PARSE_ERROR, str(error))
 
-    def take(self, frame: Frame) -> None:
-        """A frame from the daemon."""
+    def handle_daemon_frame(self, frame: Frame) -> None:
         if frame.get("type") in ("registered", "tools_update"):
             self._change_tools(frame["tools"])
         elif frame.get("type") == "notification" and frame["content"] != KEEPALIVE:
-            self._pass_on(frame["content"], frame.get("meta", {}))
+            self._deliver(frame["content"], frame.get("meta", {}))
 
-    def _handle(self, message: Frame) -> None:
+    def _handle_agent_message(self, message: Frame) -> None:
         method, request, params = message.get("method"), message.get("id"), message.get("params") or {}
         if method not in ("initialize", "server/discover"):
             self._client_ready.set()
@@ -79,7 +86,7 @@ class McpServer:
     def _answer(self, request: str | int, method: object, params: Frame) -> None:
         match method:
             case "initialize":
-                self._write(id=request, result=_introduction(params.get("protocolVersion")))
+                self._write(id=request, result=_initialize_result(params.get("protocolVersion")))
             case "ping":
                 self._write(id=request, result={})
             case "tools/list":
@@ -109,17 +116,18 @@ class McpServer:
             self._write(id=request, result={**result, "content": content})
 
         self._calls[request] = self._uplink.call(name, arguments, answer)
-        if answered.is_set():
+        if answered.is_set():  # The answer came before the call was noted.
             self._calls.pop(request, None)
 
-    def _pass_on(self, content: str, meta: dict[str, str]) -> None:
+    def _deliver(self, content: str, meta: dict[str, str]) -> None:
+        """Gives the agent a message through its inbox or, failing that, as a channel notification."""
         if self._post:
             try:
                 self._post(content)
                 return
             except OSError as error:
-                complain(f"Cannot post to the agent's inbox: {error}.")
-        # A client that is still starting would lose it.
+                warn(f"Cannot post to the agent's inbox: {error}.")
+        # A client that is still starting would lose the notification.
         self._client_ready.wait(self._began + _WAIT_FOR_CLIENT - time.monotonic())
         meta = {key: well_formed(value) for key, value in meta.items()}
         params = {"content": well_formed(content), "meta": meta}
@@ -140,7 +148,7 @@ class McpServer:
                 draft.replace(self._saved_tools)
 
     def _load_tools(self) -> list[Frame]:
-        """An earlier life's, so that one which starts with the daemon down still has them."""
+        """Returns the tools that an earlier bridge saved, so that they are known with the daemon down."""
         with suppress(OSError, ValueError, KeyError, TypeError):
             if self._saved_tools and (saved := json.loads(self._saved_tools.read_bytes()))["v"] == 1:
                 return list(saved["tools"])
@@ -156,9 +164,9 @@ class McpServer:
             sys.stdout.buffer.flush()
 
 
-def _introduction(wished_version: object) -> Frame:
+def _initialize_result(requested_version: object) -> Frame:
     return {
-        "protocolVersion": wished_version if wished_version in _VERSIONS else _VERSIONS[0],
+        "protocolVersion": requested_version if requested_version in _VERSIONS else _VERSIONS[0],
         "capabilities": {
             "tools": {"listChanged": True},
             "experimental": {channel: {} for channel in CHANNELS},

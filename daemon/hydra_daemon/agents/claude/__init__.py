@@ -1,1 +1,1 @@
-"""Claude Code."""
+"""Hydra's support for Claude Code. Begin with kind.py."""

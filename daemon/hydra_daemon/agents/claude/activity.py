@@ -1,11 +1,16 @@
-"""What a live Claude Code is doing, judged from its hooks and its own status. No clock, no I/O."""
+"""Judges what a live Claude Code is doing. It uses no clock and does no I/O.
+
+Until the agent has started, its screen shows whether it waits at a dialog. After that there are two sources.
+The latest hook event is prompt and detailed, but some changes fire no hook. Claude Code's own status file
+covers those, but lags. So the hook is believed unless the status has had time to catch up and disagrees.
+"""
 
 from dataclasses import dataclass, replace
 
 from hydra_daemon.agents.asking import AgentQuestion
 from hydra_daemon.agents.claude.state import Status
 from hydra_daemon.agents.faults import after_api_error, fault_in
-from hydra_daemon.agents.reports import FORGOT, Doing
+from hydra_daemon.agents.reports import CONVERSATION_LOST, Doing
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import spoken
 from hydra_daemon.model import Fault
@@ -14,9 +19,9 @@ from hydra_shell.records import HookRecord
 STATUS_LAG = 0.5
 """The status file and the transcript follow a hook by a moment. For this long the hook alone counts."""
 _TIME_TO_SHOW_A_SUBAGENT = 5.0
-"""On a busy machine the status may still be at rest when a short turn has ended and left one at work."""
+"""On a busy machine the status may still be idle when a short turn has ended and left a subagent at work."""
 _TIME_TO_DENY = 5.0
-"""A dialog shows for as long as the hook takes to deny it."""
+"""An unattended agent's dialog shows for as long as the hook takes to deny it."""
 
 _AT_A_PROMPT = {"AskUserQuestion": "has a question", "ExitPlanMode": "has a plan to approve"}
 _API_ERRORS: dict[str, Fault] = {"authentication_failed": "auth", "rate_limit": "rate_limit"}
@@ -34,48 +39,53 @@ _DIALOGS = {
 
 @dataclass(frozen=True, slots=True)
 class ClaudeSignals:
-    """All of them from the present life. Durations count only the time that the daemon was awake."""
+    """What is known of the present life. Durations count only the time that the daemon was awake."""
 
     hook: HookRecord | None = None
     status: Status | None = None
     started: bool = True
-    """Its SessionStart hook has begun."""
+    """This is True once the SessionStart hook has begun."""
     asked: bool = False
-    """It was launched with a prompt, and has not answered it."""
+    """This is True if the life was launched with a prompt, or is in a turn."""
     screen: str = ""
-    """Only from before it started."""
+    """The screen is read only until the agent has started."""
     has_history: bool = False
-    """A model's earlier words may be on that screen."""
+    """This is True if a model's earlier words may be on the screen, and could pass for a dialog."""
     age: float = 0
     since_hook: float = 0
     since_waiting: float = 0
-    """Since the status turned to `waiting`, or the last hook if that is later."""
+    """This long has passed since the status turned to `waiting`, or since the last hook if that is later."""
     unattended: bool = False
     background: tuple[str, ...] = ()
-    """The type of each job."""
+    """This holds the type of each background job: `shell` or `subagent`, for example."""
     forgot: bool = False
+    """This is True if the conversation's transcript was gone when the life started."""
     unseen: AgentQuestion | None = None
-    """A question for which the pane shows no dialog, and the status is `busy`."""
+    """The agent waits on this question, although its pane shows no dialog and its status is `busy`."""
 
 
-def judge(signs: ClaudeSignals, *, dialog_after: float) -> Doing:
-    doing = _once_started(signs) if signs.started else _before_start(signs, dialog_after)
+def judge(signals: ClaudeSignals, *, dialog_after: float) -> Doing:
+    doing = _once_started(signals) if signals.started else _before_start(signals, dialog_after)
     # A job that a person ends in the pane fires no hook.
-    none_left = doing.activity == "idle" and signs.status is not None and signs.status.status == "idle"
-    return replace(doing, background=0 if none_left else len(signs.background))
+    none_left = doing.activity == "idle" and signals.status is not None and signals.status.status == "idle"
+    return replace(doing, background=0 if none_left else len(signals.background))
 
 
 def api_fault(hook: HookRecord) -> Fault | None:
-    """Of a turn that an API error ended. Claude Code calls a network error a server's, or unknown."""
+    """Returns the fault behind the API error that ended a turn.
+
+    Claude Code classes a network error as a server's or as unknown, so the message counts before those
+    classes.
+    """
     return _API_ERRORS.get(hook.error) or fault_in(hook.detail) or fault_in(hook.error)
 
 
-def _before_start(signs: ClaudeSignals, dialog_after: float) -> Doing:
-    overdue = signs.age >= dialog_after
-    if overdue and signs.status and signs.status.status != "waiting":  # its hooks are switched off
-        return _by_status(signs.status)
-    if overdue or not signs.has_history:
-        words = " ".join(signs.screen.split())
+def _before_start(signals: ClaudeSignals, dialog_after: float) -> Doing:
+    overdue = signals.age >= dialog_after
+    if overdue and signals.status and signals.status.status != "waiting":  # Its hooks are off.
+        return _by_status(signals.status)
+    if overdue or not signals.has_history:
+        words = " ".join(signals.screen.split())
         for dialog, phrases in _DIALOGS.items():
             if all(phrase in words for phrase in phrases):
                 return Doing("needs_input", f"waiting at {dialog}")
@@ -84,37 +94,33 @@ def _before_start(signs: ClaudeSignals, dialog_after: float) -> Doing:
     return Doing()
 
 
-def _once_started(signs: ClaudeSignals) -> Doing:
-    hook, status = signs.hook, signs.status
-    if signs.unseen:
-        return (
-            _at_a_prompt(signs.unseen.tool)
-            if signs.unseen.kind != "form"
-            else Doing("needs_input", "has a form")
-        )
+def _once_started(signals: ClaudeSignals) -> Doing:
+    hook, status = signals.hook, signals.status
+    if question := signals.unseen:
+        return Doing("needs_input", "has a form") if question.kind == "form" else _at_a_prompt(question.tool)
     if hook is None:
-        return Doing("working") if signs.asked else _by_status(status)
-    if hook.event == "SessionStart" and signs.forgot and not signs.asked:
-        return FORGOT
-    by_hook = _by_hook(hook, signs)
+        return Doing("working") if signals.asked else _by_status(status)
+    if hook.event == "SessionStart" and signals.forgot and not signals.asked:
+        return CONVERSATION_LOST
+    by_hook = _by_hook(hook, signals)
     if hook.event in ("SessionStart", "StopFailure"):
         return by_hook
-    has_delegated = hook.event == "Stop" and "subagent" in signs.background
-    if has_delegated and status and status.is_at_rest and signs.since_hook < _TIME_TO_SHOW_A_SUBAGENT:
+    has_delegated = hook.event == "Stop" and "subagent" in signals.background
+    if has_delegated and status and status.is_at_rest and signals.since_hook < _TIME_TO_SHOW_A_SUBAGENT:
         return by_hook
     # No hook tells of Esc, or of a person's answer at a permission prompt. And Stop fires while subagents
     # work, and before the user's own Stop hooks have had their say.
-    by_status = _by_status(status if signs.since_hook >= STATUS_LAG or hook.event == "Stop" else None)
-    if by_status.activity == "needs_input" and signs.unattended and signs.since_waiting < _TIME_TO_DENY:
+    by_status = _by_status(status if signals.since_hook >= STATUS_LAG or hook.event == "Stop" else None)
+    if by_status.activity == "needs_input" and signals.unattended and signals.since_waiting < _TIME_TO_DENY:
         by_status = Doing("working")
     return by_hook if by_status.activity in ("unknown", by_hook.activity) else by_status
 
 
-def _by_hook(hook: HookRecord, signs: ClaudeSignals) -> Doing:
+def _by_hook(hook: HookRecord, signals: ClaudeSignals) -> Doing:
     match hook.event:
         case "SessionStart":
-            return Doing("working" if signs.asked else "idle")
-        case "Stop" if count := signs.background.count("subagent"):
+            return Doing("working" if signals.asked else "idle")
+        case "Stop" if count := signals.background.count("subagent"):
             return Doing("working", f"waiting for {count} subagent{'s' * (count > 1)}")
         case "Stop":
             return Doing("idle")

@@ -1,4 +1,8 @@
-"""The arguments that a user passes on to Claude Code, and the files of settings that they name."""
+"""Handles the arguments that a user passes on to Claude Code, and the settings files that they name.
+
+The launch stores the text of each such file, and every life gets a private copy of it. The user's --settings
+is taken out, to be merged into Hydra's own.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,9 +27,11 @@ _FILE_FLAGS = (*_TAKE_JSON_TOO, "--system-prompt-file", "--append-system-prompt-
 
 @dataclass(frozen=True, slots=True)
 class _Word:
+    """One argument. A flag that takes a file is joined with its value into one word."""
+
     value: str
     flag: str | None = None
-    """The one of the file flags that this is a value of."""
+    """If this is set, `value` is the value of this flag, which is one of `_FILE_FLAGS`."""
 
     @property
     def names_a_file(self) -> bool:
@@ -34,17 +40,19 @@ class _Word:
 
 
 def files_named(words: Sequence[str]) -> dict[str, str]:
+    """Maps each file that the arguments name to its flag."""
     return {word.value: word.flag for word in _parse(words) if word.flag and word.names_a_file}
 
 
-def own_flags(launch: LaunchSettings) -> list[str]:
+def other_flags(launch: LaunchSettings) -> list[str]:
+    """Returns the user's arguments, each without its `=value`, apart from the flags that take files."""
     return [
         word.value.partition("=")[0] for word in _parse((*launch.profile.args, *launch.args)) if not word.flag
     ]
 
 
 def command(launch: LaunchSettings, files: SessionFiles) -> list[str]:
-    """With a private copy in place of each file, and without --settings, which `users_settings` gives."""
+    """Returns the user's command without --settings. Each file is replaced by a copy, which this writes."""
     words = list(launch.profile.start)
     for number, (word, stored) in enumerate(_words_of(launch)):
         value = word.value
@@ -58,7 +66,7 @@ def command(launch: LaunchSettings, files: SessionFiles) -> list[str]:
 
 
 def users_settings(launch: LaunchSettings) -> dict[str, Any]:
-    """Claude Code reads only the last --settings, so the user's is merged into Hydra's."""
+    """Returns the user's --settings. Claude Code reads only the last one, so Hydra merges it into its own."""
     settings: dict[str, Any] = {}
     for word, stored in _words_of(launch):
         if word.flag != _SETTINGS:
@@ -76,6 +84,7 @@ def users_settings(launch: LaunchSettings) -> dict[str, Any]:
 
 
 def _words_of(launch: LaunchSettings) -> Iterator[tuple[_Word, Mapping[str, str]]]:
+    """Yields each argument of the profile and then of the launch, with the stored files that go with it."""
     profile = launch.profile
     for words, stored in ((profile.args, profile.files), (launch.args, launch.files)):
         yield from ((word, stored) for word in _parse(words))

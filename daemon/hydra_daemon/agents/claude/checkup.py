@@ -1,4 +1,4 @@
-"""What `hydra doctor` and `hydra task start` look at for Claude Code."""
+"""Checks Claude Code's own configuration: its hooks for `hydra doctor`, and trust for `hydra task start`."""
 
 import json
 import os
@@ -7,12 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from hydra_daemon.agents.claude.settings_files import settings_paths
-from hydra_daemon.agents.launch import LaunchSettings, full_environment, own_folder
+from hydra_daemon.agents.launch import LaunchSettings, agent_folder, full_environment
 from hydra_daemon.agents.reports import Finding
 from hydra_shell.files import open_regular
 
 
 def check_hooks() -> Iterator[Finding]:
+    """Yields findings on whether the settings that apply in the current directory allow hooks."""
     for path in settings_paths(os.environ, os.getcwd()):
         try:
             with open_regular(path) as file:
@@ -38,8 +39,11 @@ def check_hooks() -> Iterator[Finding]:
 
 
 def check_trust(launch: LaunchSettings, repository: str | None) -> str | None:
-    """A worktree is trusted only by its repository's own path, and any other folder by a parent's too."""
-    path = own_folder(full_environment(launch), launch.cwd, "CLAUDE_CONFIG_DIR", "") / ".claude.json"
+    """Returns a warning if Claude Code will stop to ask whether it may trust the folder.
+
+    A worktree is trusted only by its repository's own path. Any other folder is trusted by a parent's too.
+    """
+    path = agent_folder(full_environment(launch), launch.cwd, "CLAUDE_CONFIG_DIR", "") / ".claude.json"
     cwd = Path(os.path.realpath(launch.cwd))
     with suppress(OSError, ValueError, AttributeError), open_regular(path) as file:
         projects = json.load(file).get("projects", {})

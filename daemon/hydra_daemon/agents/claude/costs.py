@@ -1,4 +1,4 @@
-"""What a session has cost, from the readings that its status line appends to the file `costs`.
+"""Adds up what a session has cost, from the readings that its status line appends to the file `costs`.
 
 A line is the format's version, the life, the conversation, Claude Code's total in dollars, and the context's
 percentage. That total starts afresh after a kill and is restored after a clean exit, so only its rises count.
@@ -14,15 +14,18 @@ from hydra_daemon.agents.transcript import Transcript
 
 
 class Costs(Transcript):
+    """Reads the file `costs`. That is no transcript, but it is read in the same way as it grows."""
+
     def __init__(self, path: Path, fresh_conversation: str) -> None:
-        """That conversation is known to have cost nothing before."""
+        """`fresh_conversation` is known to have begun at no cost, so its first reading counts in full."""
         super().__init__(path, fresh_conversation)
         self.usd: float | None = None
         self.context_percent: float | None = None
         self.lives: set[int] = set()
+        """The status line has given a reading in each of these lives."""
         self._totals = {fresh_conversation: 0.0}
 
-    def take(self, line: bytes) -> None:
+    def parse_line(self, line: bytes) -> None:
         version, life, conversation, dollars, percent = line.decode().split()
         if version != "1":
             return

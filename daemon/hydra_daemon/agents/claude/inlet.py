@@ -1,4 +1,8 @@
-"""The way into a supervised Claude Code: its inbox, a channel, and as the last resort one typed line."""
+"""Gets messages into a Claude Code that Hydra started.
+
+The bridge normally does that, through the agent's inbox or a channel. This module says when the agent is
+ready, and as a last resort types one line into its pane, which asks it to fetch its messages.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,17 +24,20 @@ class ClaudeInlet(Inlet):
     nudges = True
 
     def is_starting(self) -> bool:
-        """A message that overtook the life's first prompt would be taken for it, and the prompt be lost."""
-        return not self._has("ready") or self._has("asked")
+        """Returns True until the life has started and taken in its first prompt.
+
+        A message that overtook that prompt would be taken for it, and the prompt would be lost.
+        """
+        return not self._has_marker("ready") or self._has_marker("asked")
 
     def has_courier(self) -> bool:
-        return self._has("inbox")
+        return self._has_marker("inbox")
 
     def awaits_tools(self) -> bool:
         return True
 
     async def nudge(self, tmux: Tmux, pane: Pane, is_idle: Callable[[], bool]) -> bool:
-        """Nothing is typed if the line could join a person's draft or answer a dialog."""
+        """Types the NUDGE line, unless it could join a person's draft or answer a dialog."""
         with suppress(Unanswered):
             if has_empty_input(await tmux.capture(pane)):
                 line = await tmux.cursor_line(pane)
@@ -40,8 +47,12 @@ class ClaudeInlet(Inlet):
         return False
 
     async def close_limit_menu(self, tmux: Tmux, pane: Pane) -> bool:
-        """It takes in no message while that is open. Esc would interrupt or decline anything else."""
-        agent, launch = self.subject.agent, self.subject.launch
+        """Presses Esc if the usage limit's menu is open, since the agent takes in no message meanwhile.
+
+        Both the status and the screen must show the menu, because Esc would interrupt or decline anything
+        else.
+        """
+        agent, launch = self.session.agent, self.session.launch
         assert launch
         status = read_status(claude_home(full_environment(launch), launch.cwd), agent.pid) if agent else None
         with suppress(Unanswered):
@@ -50,16 +61,19 @@ class ClaudeInlet(Inlet):
                 return True
         return False
 
-    def _has(self, marker: str) -> bool:
-        return self.subject.files.of_life(self.subject.life, marker).exists()
+    def _has_marker(self, marker: str) -> bool:
+        return self.session.files.of_life(self.session.life, marker).exists()
 
 
 def is_limit_menu(screen: str) -> bool:
-    foot = " ".join(last_lines(screen, 12).split())
-    return "Stop and wait for limit to reset" in foot and foot.lower().endswith("esc to cancel")
+    footer = " ".join(last_lines(screen, 12).split())
+    return "Stop and wait for limit to reset" in footer and footer.lower().endswith("esc to cancel")
 
 
 def has_empty_input(screen: str) -> bool:
-    """The box must close at once, since a draft can begin with an empty line."""
+    """Returns whether the input box is empty.
+
+    The box's border must come right below the prompt, since a draft can begin with an empty line.
+    """
     lines = (line.strip() for line in screen.split("\n"))
     return any(line == _PROMPT and below.startswith(_BORDER) for line, below in pairwise(lines))

@@ -1,4 +1,4 @@
-"""Claude Code as its bridge meets it. The bridge imports this, so it keeps to the standard library."""
+"""What the bridge needs to know of Claude Code. Like the bridge, this keeps to the standard library."""
 
 import os
 import socket
@@ -8,13 +8,13 @@ from hydra_daemon.base import wire
 from hydra_daemon.base.text import well_formed
 
 CHANNEL = "claude/channel"
-"""The MCP capability by which a server may send the agent messages."""
+"""This MCP capability lets a server send the agent messages."""
 
-_PATIENCE = 10.0
+_TIMEOUT = 10.0
 
 
 def introduce(environment: Mapping[str, str]) -> dict[str, str]:
-    """The fields of `register` by which the daemon recognises a Claude Code."""
+    """Returns the fields of `register` by which the daemon recognises a Claude Code."""
     if not (conversation := environment.get("CLAUDE_CODE_SESSION_ID")):
         return {}
     home = environment.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
@@ -34,12 +34,12 @@ class MessagingSocket:
         self._token = token
 
     def post(self, text: str) -> None:
-        """Raises OSError if it was not written. Only the transcript can prove that it arrived."""
+        """Posts the text, or raises OSError. Only the transcript can prove that the text arrived."""
         lines = (
             {"type": "auth", "token": self._token},
             {"type": "user", "message": {"role": "user", "content": well_formed(text)}},
         )
         with socket.socket(socket.AF_UNIX) as inbox:
-            inbox.settimeout(_PATIENCE)
+            inbox.settimeout(_TIMEOUT)
             inbox.connect(self._path)
             inbox.sendall(b"".join(wire.encode(line) + b"\n" for line in lines))

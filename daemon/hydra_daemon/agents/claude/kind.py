@@ -1,4 +1,4 @@
-"""Claude Code as a Kind."""
+"""Claude Code as a Kind: what it offers, and which module of this package does each job."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,7 +12,7 @@ from hydra_daemon.agents.claude.checkup import check_hooks, check_trust
 from hydra_daemon.agents.claude.inlet import ClaudeInlet
 from hydra_daemon.agents.claude.observer import ClaudeObserver
 from hydra_daemon.agents.claude.state import claude_home
-from hydra_daemon.agents.kind import Introduction, Kind, PermissionModes, Subject
+from hydra_daemon.agents.kind import Introduction, Kind, PermissionModes, ReadOnlySession
 from hydra_daemon.agents.launch import LaunchSettings, Profile, full_environment
 from hydra_daemon.agents.reports import Finding, LastMoment
 from hydra_daemon.base.text import well_formed
@@ -26,7 +26,9 @@ _STEPS = {"PreToolUse": "running {}", "PermissionRequest": "at a permission prom
 _Text = Annotated[str, msgspec.Meta(max_length=4096)]
 
 
-class _Said(msgspec.Struct, rename="camel"):
+class _RegisterFields(msgspec.Struct, rename="camel"):
+    """The fields of a bridge's `register` frame that are particular to Claude Code."""
+
     claude_session_id: _Text | None = None
     claude_home: _Text = ""
 
@@ -39,7 +41,7 @@ class Claude(Kind):
     identity_variables = (
         *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_EFFORT"),
         *("CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_EXECPATH"),
-        "CLAUDE_CODE_RESUME_THRESHOLD_MINUTES",  # Hydra's own setting, which each launch gives anew
+        "CLAUDE_CODE_RESUME_THRESHOLD_MINUTES",  # Hydra sets this itself, anew for each launch.
         *(f"CLAUDE_CODE_{group}_*" for group in ("SESSION", "MESSAGING", "CHILD", "STARTER", "PERSONS")),
     )
     has_conversations = forks = takes_answers = takes_instructions = keeps_instructions = True
@@ -73,20 +75,20 @@ class Claude(Kind):
     def advise(self) -> Iterator[Finding]:
         return check_hooks()
 
-    def recognise(self, said: Frame) -> Introduction | None:
-        own = msgspec.convert(said, _Said)
+    def recognise(self, registration: Frame) -> Introduction | None:
+        own = msgspec.convert(registration, _RegisterFields)
         if home := well_formed(own.claude_home).replace("\0", ""):
             return Introduction(self.name, own.claude_session_id, {"claudeHome": home})
         # The Node bridge names the conversation alone, and without the home there is nothing to look at.
         return Introduction(conversation=own.claude_session_id) if own.claude_session_id else None
 
-    def observer(self, subject: Subject) -> ClaudeObserver:
-        if launch := subject.launch:
-            return ClaudeObserver(subject, claude_home(full_environment(launch), launch.cwd))
-        return ClaudeObserver(subject, Path(subject.introduction.marks["claudeHome"]))
+    def observer(self, session: ReadOnlySession) -> ClaudeObserver:
+        if launch := session.launch:
+            return ClaudeObserver(session, claude_home(full_environment(launch), launch.cwd))
+        return ClaudeObserver(session, Path(session.introduction.marks["claudeHome"]))
 
-    def inlet(self, subject: Subject) -> ClaudeInlet:
-        return ClaudeInlet(subject)
+    def inlet(self, session: ReadOnlySession) -> ClaudeInlet:
+        return ClaudeInlet(session)
 
     def last_moment(self, files: SessionFiles, life: int) -> LastMoment | None:
         if (hook := latest_hook(files, life)) is None:

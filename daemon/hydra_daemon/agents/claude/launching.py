@@ -1,4 +1,9 @@
-"""Launching Claude Code. The bridge and the hooks are attached by flags; no file of the user's changes."""
+"""Checks and prepares a launch of Claude Code.
+
+`prepare` writes Hydra's hook scripts, an MCP configuration for the bridge and a settings file into the
+session's directory, and attaches them by flags. No file of the user's changes. The values that it returns are
+read by hydra_shell/agents/claude.sh, which completes the command for each life.
+"""
 
 import json
 import math
@@ -10,7 +15,12 @@ from typing import Any
 
 from hydra_daemon.agents.claude import arguments
 from hydra_daemon.agents.claude.settings_files import UsersSettings
-from hydra_daemon.agents.claude.state import LEFT_FILES, WAITS_AT_A_LIMIT, claude_home, find_transcript
+from hydra_daemon.agents.claude.state import (
+    SHOWN_SETTING_FILES,
+    WAITS_AT_A_LIMIT,
+    claude_home,
+    find_transcript,
+)
 from hydra_daemon.agents.launch import (
     BUNDLED_BRIDGE,
     LaunchSettings,
@@ -36,8 +46,8 @@ _HOOKS = (
 )
 _ASKING_HOOKS = ("PermissionRequest", "Elicitation")
 _GRANTED = "granted"
-"""The rules that a person has allowed for the session, one to a line as JSON."""
-_OWN_FLAGS = {
+"""This file holds the rules that a person has allowed for the session, one to a line as JSON."""
+_REFUSED_FLAGS = {
     **dict.fromkeys(("--resume", "-r", "--continue", "-c", "--session-id"), "use `hydra spawn --resume`"),
     "--fork-session": "use `hydra spawn --fork`",
     "--debug-file": "see `hydra logs`",
@@ -46,10 +56,12 @@ _OWN_FLAGS = {
     **dict.fromkeys(("--bare", "--bg", "--background", "--tmux"), "Hydra could not follow the agent then"),
     "--": "give the prompt to `hydra spawn` itself",
 }
+"""A user may not pass these flags. Each has the advice that its error gives."""
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _MENTION = re.compile(r'(?<![!-~])@(?="([^"]+)"|(\S{1,4096}))')
-_NOT_A_LOCAL_FILE = re.compile(r"^~|^agent-| \(agent\)$|:")  # in the home, a subagent, or an MCP resource
-_LONGEST_TIMEOUT = 2_000_000  # seconds; the most that a JavaScript timer holds
+_NOT_A_LOCAL_FILE = re.compile(r"^~|^agent-| \(agent\)$|:")
+"""This matches a mention of a file in the home, of a subagent, or of an MCP resource."""
+_LONGEST_TIMEOUT = 2_000_000  # A JavaScript timer holds little more than this many seconds.
 
 
 def check(launch: LaunchSettings) -> None:
@@ -57,9 +69,9 @@ def check(launch: LaunchSettings) -> None:
     if launch.node_bridge:
         require_program(launch.node_bridge[0], launch, "Check HYDRA_NODE_BRIDGE.")
     arguments.users_settings(launch)
-    for flag in arguments.own_flags(launch):
-        if flag in _OWN_FLAGS:
-            raise HydraError(f"{flag} cannot be passed to Claude Code: {_OWN_FLAGS[flag]}.")
+    for flag in arguments.other_flags(launch):
+        if flag in _REFUSED_FLAGS:
+            raise HydraError(f"{flag} cannot be passed to Claude Code: {_REFUSED_FLAGS[flag]}.")
     earlier = launch.fork_from or (launch.conversation if launch.resumed else None)
     home = claude_home(full_environment(launch), launch.cwd)
     if earlier is not None and not (_UUID.fullmatch(earlier) and find_transcript(home, earlier)):
@@ -69,7 +81,7 @@ def check(launch: LaunchSettings) -> None:
 def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     home = claude_home(full_environment(launch), launch.cwd)
     users = UsersSettings(launch, arguments.users_settings(launch))
-    _forget_what_was_chosen_anew(launch, files)
+    _drop_overridden_pane_settings(launch, files)
     settings = _settings(launch, files, users)
     files.write("hook.sh", script("agents/claude-hook.sh"))
     files.write("ask.sh", script("agents/claude-ask.sh"))
@@ -77,17 +89,19 @@ def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
     files.write("final-cost.sh", script("agents/claude-final-cost.sh"))
     files.write("mcp.json", json.dumps(_mcp_config(launch)).encode())
     files.replace(arguments.SETTINGS_FILE, json.dumps(settings).encode())
-    notes = {
+    # The hooks and the observer read these settings from small files, which exist only while they are set.
+    optional_files = {
         "has-cost-limit": launch.max_cost,
         "answer-within": launch.answer_within and math.ceil(launch.answer_within),
         "allowed-command": launch.allowed_command and launch.allowed_command.strip(),
         WAITS_AT_A_LIMIT: users.get("autoContinueAtUsageLimit") is False,
     }
-    for name, value in notes.items():
+    for name, value in optional_files.items():
         if value:
             files.write(name, json.dumps(value, ensure_ascii=False).encode())
         else:
             files.remove(name)
+    # The loop looks for the prompt in the transcript from this offset on, to know whether it was taken in.
     if not (files / "prompt-offset").exists():
         transcript = find_transcript(home, files.conversation() or launch.conversation)
         files.write("prompt-offset", str(transcript.stat().st_size if transcript else 0).encode())
@@ -113,7 +127,7 @@ def granted(files: SessionFiles) -> list[str]:
 
 
 def grant(files: SessionFiles, rules: list[str]) -> None:
-    """For the session's later lives, since the agent itself keeps such a rule only in memory."""
+    """Allows the rules in the session's later lives too, since the agent keeps them only in memory."""
     known = files.word(_GRANTED).splitlines()
     files.replace(_GRANTED, "\n".join((*known, *map(json.dumps, rules))).encode())
     settings = json.loads(files.word(arguments.SETTINGS_FILE) or "{}")
@@ -131,9 +145,13 @@ def cannot_measure(launch: LaunchSettings, figure: Figure) -> str | None:
     return None
 
 
-def _forget_what_was_chosen_anew(launch: LaunchSettings, files: SessionFiles) -> None:
-    """What a person changed in the pane holds, until a respawn names that setting or is fresh."""
-    for name, file in LEFT_FILES.items():
+def _drop_overridden_pane_settings(launch: LaunchSettings, files: SessionFiles) -> None:
+    """Forgets a setting that a person changed in the pane, once a respawn names it or is fresh.
+
+    Beside each setting's file, a `.since` file holds the conversation and the `choices` under which it is
+    valid.
+    """
+    for name, file in SHOWN_SETTING_FILES.items():
         choice = " ".join(
             (launch.conversation, *(launch.choices.get(each, "-") for each in (name, "args", "agent")))
         )
@@ -141,22 +159,22 @@ def _forget_what_was_chosen_anew(launch: LaunchSettings, files: SessionFiles) ->
             files.remove(file, *([_GRANTED] if name == "permission_mode" else ()))
             files.write(f"{file}.since", os.fsencode(choice))
     # Nobody would be there to approve the plan.
-    if launch.unattended and files.word(LEFT_FILES["permission_mode"]) == "plan":
-        files.remove(LEFT_FILES["permission_mode"])
+    if launch.unattended and files.word(SHOWN_SETTING_FILES["permission_mode"]) == "plan":
+        files.remove(SHOWN_SETTING_FILES["permission_mode"])
 
 
 def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
-    """Each as --flag=value, because a flag that takes a list would swallow what follows it."""
-    own = ["mcp__hydra", _rule("Read", str(files / "messages"))]
-    if launch.workspace:  # not with --add-dir, which stops at a dialog
-        own += [
+    """Returns Hydra's flags, each as --flag=value, since a flag that takes a list swallows what follows."""
+    allowed = ["mcp__hydra", _rule("Read", str(files / "messages"))]
+    if launch.workspace:  # Rules are used because --add-dir stops at a dialog.
+        allowed += [
             _rule(tool, launch.workspace) for tool in (("Read",) if launch.read_only else ("Read", "Edit"))
         ]
     disallowed = (*launch.disallowed_tools, *(EDITING_TOOLS if launch.read_only else ()))
     flags = {
         "--mcp-config": files / "mcp.json",
         "--settings": files / arguments.SETTINGS_FILE,
-        "--allowedTools": ",".join((*own, *launch.allowed_tools)),
+        "--allowedTools": ",".join((*allowed, *launch.allowed_tools)),
         "--disallowedTools": ",".join(disallowed) or None,
         "--tools": None if launch.tools is None else ",".join(launch.tools),
         "--model": launch.model,
@@ -168,7 +186,10 @@ def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
 
 
 def _rule(tool: str, folder: str) -> str:
-    """A rule is a glob within a list, so a character that means something in either becomes a wildcard."""
+    """Returns the permission rule that allows the tool everywhere in the folder.
+
+    A rule is a glob within a list, so a character that means something in either becomes a wildcard.
+    """
     return "{}(/{}/**)".format(tool, re.sub(r"[][()*,\\]", "*", folder))
 
 
@@ -185,6 +206,7 @@ def _mcp_config(launch: LaunchSettings) -> dict[str, Any]:
 
 
 def _settings(launch: LaunchSettings, files: SessionFiles, users: UsersSettings) -> dict[str, Any]:
+    """Returns the content of the --settings file: the user's own --settings, with Hydra's additions."""
     hooks: dict[str, list[Any]] = dict(users.by_flag.get("hooks", {}))
 
     def add(event: str, *command: str, **options: object) -> None:
@@ -206,10 +228,11 @@ def _settings(launch: LaunchSettings, files: SessionFiles, users: UsersSettings)
     # Otherwise the left arrow forks the conversation into a process outside the pane.
     settings = {**users.by_flag, "hooks": hooks, "disableAgentView": True}
     settings["statusLine"] = _status_line(launch, files, users.get("statusLine"))
-    # Or a long conversation would resume at a question about summarising it.
+    # Otherwise a long conversation would resume at a question about summarising it.
     _merge(settings, "env", CLAUDE_CODE_RESUME_THRESHOLD_MINUTES="99999999")
     if launch.allowed_command:
-        # Beside the hook, for when it is piped into `tail`. The flag would split the rule at commas.
+        # The hook allows only the exact command, and this rule also covers piping it into `tail`.
+        # It is not given with --allowedTools, which would split the rule at commas.
         _allow(settings, ["Bash({})".format(re.sub(r"[\\()*]", r"\\\g<0>", launch.allowed_command.strip()))])
     _allow(settings, granted(files))
     if launch.unattended:
@@ -220,9 +243,10 @@ def _settings(launch: LaunchSettings, files: SessionFiles, users: UsersSettings)
 
 
 def _status_line(launch: LaunchSettings, files: SessionFiles, users: object) -> dict[str, Any]:
+    """Returns a status line that records the cost, and then runs the user's own status line."""
     line = dict(users) if isinstance(users, dict) else {}
     command = (bash(), str(files / "status.sh"), str(line.get("command", "")))
-    # It is otherwise drawn only at a pause, and an agent in a tight loop makes none.
+    # The line is otherwise drawn only at a pause, and an agent in a tight loop makes none.
     often = {"refreshInterval": 1} if launch.max_cost else {}
     return {**line, **often, "type": "command", "command": f"exec {shlex.join(command)}"}
 
@@ -234,7 +258,11 @@ def _allow(settings: dict[str, Any], rules: Iterable[str]) -> None:
 
 
 def _decline_what_would_wait(settings: dict[str, Any], files: SessionFiles, servers: list[str]) -> None:
-    """These never reach the hook that denies. The first also takes away questions and plan mode."""
+    """Turns off the dialogs that never reach the hook that denies, and would hold up an unattended agent.
+
+    `denyInsteadOfPrompting` also takes away questions and plan mode. `servers` are the project's MCP servers
+    that nobody has decided on. They are disabled, and recorded as denials.
+    """
     _merge(settings, "permissions", denyInsteadOfPrompting=True)
     _merge(settings, "env", DISABLE_COST_WARNINGS="1", CLAUDE_CODE_DISABLE_FEEDBACK_SURVEY="1")
     if servers:
@@ -246,19 +274,23 @@ def _decline_what_would_wait(settings: dict[str, Any], files: SessionFiles, serv
 
 
 def _merge(settings: dict[str, Any], key: str, **more: object) -> None:
+    """Makes sure that `settings[key]` is a table of its own, and adds the entries to it."""
     settings[key] = {**(settings[key] if isinstance(settings.get(key), dict) else {}), **more}
 
 
 def _as_plain_text(prompt: str, cwd: str) -> str:
-    """Even after `--`, `/exit` runs, `mcp` is a subcommand and `@file` attaches the file."""
+    """Returns the prompt in a form that the CLI takes as mere text.
 
-    def defused(mention: re.Match[str]) -> str:
+    Even after `--`, `/exit` runs, `mcp` is a subcommand and `@file` attaches the file.
+    """
+
+    def escaped(mention: re.Match[str]) -> str:
         quoted, bare = mention.groups()
         target = (quoted or re.sub(r"\W+$", "", bare, flags=re.ASCII)).partition("#")[0]
         # Anything else, such as a decorator in pasted code, means nothing to the CLI and is left alone.
         acts = _NOT_A_LOCAL_FILE.search(target) or (target and os.path.lexists(os.path.join(cwd, target)))
         return "\\@" if acts else "@"
 
-    text = _MENTION.sub(defused, prompt)
+    text = _MENTION.sub(escaped, prompt)
     is_command = text.lstrip().lstrip("\ufeff").startswith("/") or len(text.split()) == 1
     return f"Task: {text}" if is_command else text

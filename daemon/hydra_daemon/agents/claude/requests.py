@@ -1,4 +1,8 @@
-"""From the payload of a hook that waits to a question, and from a person's reply to that hook's output."""
+"""Translates the payload of a waiting hook into a question, and a person's reply into that hook's output.
+
+A payload with a `tool_name` comes from the hook PermissionRequest, and is a permission, a choice or a plan.
+One without comes from the hook Elicitation, and is a form of an MCP server's.
+"""
 
 import json
 import re
@@ -39,14 +43,19 @@ def question_in(payload: Payload, key: str, at: float) -> AgentQuestion:
             details=details,
             always=_EDITS,
         )
-    main = next((name for name in ("command", "file_path", "url") if isinstance(given.get(name), str)), None)
-    details = {name: value for name, value in given.items() if name != main}
-    always = "; ".join(_in_words(payload)) or None
-    return replace(asked, text=given[main] if main else "", details=details, always=always)
+    main_key = next(
+        (name for name in ("command", "file_path", "url") if isinstance(given.get(name), str)), None
+    )
+    details = {name: value for name, value in given.items() if name != main_key}
+    always = "; ".join(_describe_grants(payload)) or None
+    return replace(asked, text=given[main_key] if main_key else "", details=details, always=always)
 
 
 def output_for(payload: Payload, reply: Reply) -> str:
-    """Never with `interrupt`: after a Yes in the pane, that would abort the tool."""
+    """Returns the JSON that the hook prints to give the agent the reply.
+
+    It never sets `interrupt`, which would abort the tool if a person had already said Yes in the pane.
+    """
     if "tool_name" not in payload:
         action = (
             {"action": "decline"} if reply.verb == "deny" else {"action": "accept", "content": reply.values}
@@ -57,12 +66,12 @@ def output_for(payload: Payload, reply: Reply) -> str:
 
 
 def rules_in(payload: Payload) -> list[str]:
-    """Those that `always` grants, as a settings file has them."""
+    """Returns the permission rules that a reply of `always` grants, as a settings file writes them."""
     rules = (rule for each in _suggestions(payload) if each["type"] == "addRules" for rule in each["rules"])
-    return [_written(rule["toolName"], rule.get("ruleContent")) for rule in rules]
+    return [_rule_text(rule["toolName"], rule.get("ruleContent")) for rule in rules]
 
 
-def _written(tool: str, content: str | None) -> str:
+def _rule_text(tool: str, content: str | None) -> str:
     return "{}({})".format(tool, re.sub(r"[\\()]", r"\\\g<0>", content)) if content else tool
 
 
@@ -74,7 +83,7 @@ def _decision(payload: Payload, reply: Reply) -> dict[str, Any]:
             "behavior": "deny",
             "message": f"A person said no: {reply.message}" if reply.message else refusal,
         }
-    # These two ignore an allow that has no input.
+    # These two tools ignore an allow that has no input.
     if tool == CHOICE_TOOL:
         return {"behavior": "allow", "updatedInput": given | {"answers": reply.values}}
     if tool == PLAN_TOOL:
@@ -91,7 +100,10 @@ def _decision(payload: Payload, reply: Reply) -> dict[str, Any]:
 
 
 def _suggestions(payload: Payload) -> list[dict[str, Any]]:
-    """For the session alone, since any other destination is one of the user's files."""
+    """Returns the permissions that Claude Code suggests granting, each for this session alone.
+
+    Any other destination would be one of the user's files.
+    """
     known = ("addRules", "addDirectories", "setMode")
     suggested = (each for each in payload.get("permission_suggestions") or () if each.get("type") in known)
     return [
@@ -99,7 +111,8 @@ def _suggestions(payload: Payload) -> list[dict[str, Any]]:
     ]
 
 
-def _in_words(payload: Payload) -> Iterator[str]:
+def _describe_grants(payload: Payload) -> Iterator[str]:
+    """Yields, in words for a person, each thing that a reply of `always` grants."""
     yield from rules_in(payload)
     for each in _suggestions(payload):
         yield from (f"access to {directory}, until it restarts" for directory in each.get("directories", ()))

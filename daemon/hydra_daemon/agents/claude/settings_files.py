@@ -1,4 +1,4 @@
-"""The user's own settings for Claude Code, as far as Hydra must know them."""
+"""Reads the user's own settings for Claude Code, as far as Hydra must know them."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra_daemon.agents.claude.state import claude_home
-from hydra_daemon.agents.launch import LaunchSettings, full_environment, own_folder
+from hydra_daemon.agents.launch import LaunchSettings, agent_folder, full_environment
 from hydra_daemon.base.documents import read_text
 from hydra_daemon.errors import HydraError
 
@@ -19,7 +19,7 @@ _MANAGED = Path(
 
 
 def settings_paths(environment: Mapping[str, str], cwd: str) -> list[Path]:
-    """The first that has a key decides it. --settings ranks second."""
+    """Returns the settings files by rank: the first with a key decides it. --settings would rank second."""
     project = Path(cwd, ".claude")
     return [
         _MANAGED,
@@ -30,6 +30,8 @@ def settings_paths(environment: Mapping[str, str], cwd: str) -> list[Path]:
 
 
 class UsersSettings:
+    """All the layers of settings that apply to a launch. `by_flag` is what the user gave with --settings."""
+
     def __init__(self, launch: LaunchSettings, by_flag: dict[str, Any]) -> None:
         self._launch = launch
         self.by_flag = by_flag
@@ -40,7 +42,7 @@ class UsersSettings:
         return next((layer[key] for layer in self._layers if key in layer), None)
 
     def undecided_servers(self) -> list[str]:
-        """The project's MCP servers that Claude Code would stop to ask about."""
+        """Returns the project's MCP servers that Claude Code would stop to ask about."""
         cwd, layers = Path(self._launch.cwd), [*self._layers, *self._project_entries()]
         if any(layer.get("enableAllProjectMcpServers") for layer in layers):
             return []
@@ -52,16 +54,19 @@ class UsersSettings:
         return sorted({name for servers in offered for name in servers if name not in decided})
 
     def _project_entries(self) -> Iterator[dict[str, Any]]:
+        """Yields what .claude.json holds for the launch's directory and for its parents."""
         launch = self._launch
-        folder = own_folder(full_environment(launch), launch.cwd, "CLAUDE_CONFIG_DIR", "")
+        folder = agent_folder(full_environment(launch), launch.cwd, "CLAUDE_CONFIG_DIR", "")
         projects = _table(_read(folder / ".claude.json"), "projects")
         return (_table(projects, path) for path in projects if Path(launch.cwd).is_relative_to(path))
 
 
 def _read(path: Path) -> dict[str, Any]:
-    """Claude Code itself complains of a file that it cannot read."""
+    """Returns the file's JSON object, or an empty one. Claude Code itself complains of a bad file."""
     with suppress(HydraError, ValueError):
-        return _table({"": json.loads(read_text(path))}, "")
+        content = json.loads(read_text(path))
+        if isinstance(content, dict):
+            return content
     return {}
 
 

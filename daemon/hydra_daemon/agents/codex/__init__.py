@@ -1,1 +1,1 @@
-"""OpenAI's Codex CLI."""
+"""Hydra's support for OpenAI's Codex CLI. Begin with kind.py."""

@@ -1,7 +1,8 @@
-"""Codex's approvals, as questions that only the pane can answer.
+"""Reports Codex's requests for approval, as questions that can be answered only in the pane.
 
-Its hook for them hides the dialog and has to be trusted by hand, and its app server would do the work outside
-the pane. So all that is known is that the title says that one is open, and which calls have no result yet.
+Hydra cannot answer them: Codex's hook for approvals hides the dialog and has to be trusted by hand, and its
+app server would do the work outside the pane. All that is known is that the pane's title says that a dialog
+is open, and which tool calls have no result yet. So each of those calls is reported as a question.
 """
 
 import json
@@ -10,34 +11,39 @@ from contextlib import suppress
 from typing import Any
 
 from hydra_daemon.agents.asking import AgentQuestion, Questions
-from hydra_daemon.agents.kind import Subject
-from hydra_daemon.agents.transcript import DeniedCall
+from hydra_daemon.agents.kind import ReadOnlySession
+from hydra_daemon.agents.transcript import TranscriptCall
 
 
 class Approvals(Questions):
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
+    def __init__(self, session: ReadOnlySession) -> None:
+        self._session = session
         self._open: dict[str, AgentQuestion] | None = None
+        """The open questions are here by key. This is None until the observer has first looked."""
 
-    def see(self, calls: list[DeniedCall]) -> None:
-        """Their number is in the key: of several calls, a later one may need an approval of its own."""
-        keyed = {f"{self._subject.life}-{each.call}-{len(calls)}": each for each in calls}
-        self._open = {key: (self._open or {}).get(key) or _asked(key, each) for key, each in keyed.items()}
+    def set_waiting_calls(self, calls: list[TranscriptCall]) -> None:
+        """Makes these calls the open questions.
+
+        The number of calls is part of each key, because a later one of several may need an approval of its
+        own.
+        """
+        known = self._open or {}
+        keyed = {f"{self._session.life}-{call.id}-{len(calls)}": call for call in calls}
+        self._open = {key: known.get(key) or _question_for(key, call) for key, call in keyed.items()}
 
     def look(self) -> list[AgentQuestion] | None:
-        if self._subject.agent is None:
+        if self._session.agent is None:
             return []
-        life = f"{self._subject.life}-"
-        return (
-            None if self._open is None else [each for key, each in self._open.items() if key.startswith(life)]
-        )
+        if self._open is None:
+            return None
+        return [each for key, each in self._open.items() if key.startswith(f"{self._session.life}-")]
 
 
-def _asked(key: str, call: DeniedCall) -> AgentQuestion:
+def _question_for(key: str, call: TranscriptCall) -> AgentQuestion:
     given: dict[str, Any] = {"input": call.input}
     with suppress(ValueError, TypeError):
         given = dict(json.loads(call.input))
-    main = next((name for name in ("cmd", "input") if isinstance(given.get(name), str)), None)
-    details = {name: value for name, value in given.items() if name != main}
-    text = given[main] if main else ""
+    main_key = next((name for name in ("cmd", "input") if isinstance(given.get(name), str)), None)
+    details = {name: value for name, value in given.items() if name != main_key}
+    text = given[main_key] if main_key else ""
     return AgentQuestion(key, "permission", call.tool, given, text, time.time(), details, is_answerable=False)

@@ -1,4 +1,8 @@
-"""Codex refuses a flag that is given twice, and some beside each other. Here the later one wins."""
+"""Removes conflicting flags from Codex's command line.
+
+Codex refuses a flag that is given twice, and two flags that decide the same setting. The tables say which
+settings each flag decides, and the later flag wins.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,13 +13,14 @@ _WITH_A_VALUE = {
     **dict.fromkeys(("-a", "--ask-for-approval"), frozenset({"approvals"})),
 }
 _NEVER_ASK = ("--dangerously-bypass-approvals-and-sandbox", "--yolo", "--approve-for-me")
-_ALONE = {
+_WITHOUT_A_VALUE = {
     "--no-daemon": frozenset({"daemon"}),
     **dict.fromkeys(_NEVER_ASK, frozenset({"sandbox", "approvals"})),
 }
 
 
 def without_collisions(words: Sequence[str]) -> list[str]:
+    """Returns the words without any flag that decides a setting which a later flag decides too."""
     kept: list[str] = []
     decided: set[str] = set()
     for flag, decides in reversed(list(_flags(words))):
@@ -26,14 +31,15 @@ def without_collisions(words: Sequence[str]) -> list[str]:
 
 
 def never_asks(words: Sequence[str]) -> bool:
+    """Returns whether a flag that turns off approvals is in force."""
     return any(word in _NEVER_ASK for word in without_collisions(words))
 
 
 def _flags(words: Sequence[str]) -> Iterator[tuple[list[str], frozenset[str]]]:
-    """Each with its value, and with the settings that it decides."""
+    """Yields each word together with its value, if it takes one, and the settings that it decides."""
     rest = list(words)
     while rest:
         word = rest.pop(0)
         name = word.partition("=")[0] if word.startswith("--") else word[:2]
         value = [rest.pop(0)] if word in _WITH_A_VALUE and rest else []
-        yield [word, *value], _WITH_A_VALUE.get(name) or _ALONE.get(name) or frozenset()
+        yield [word, *value], _WITH_A_VALUE.get(name) or _WITHOUT_A_VALUE.get(name) or frozenset()

@@ -1,10 +1,13 @@
-"""Codex as a Kind. Messages go in through `codex queue`, and its rollout is their receipt."""
+"""Codex as a Kind.
+
+Messages go in through `codex queue`. The rollout, which is Codex's transcript, proves that they arrived.
+"""
 
 import trio
 
 from hydra_daemon.agents.codex import launching
 from hydra_daemon.agents.codex.observer import CodexObserver
-from hydra_daemon.agents.kind import Inlet, Kind, Subject
+from hydra_daemon.agents.kind import Inlet, Kind, ReadOnlySession
 from hydra_daemon.agents.launch import LaunchSettings, Profile, full_environment
 from hydra_daemon.base import umask
 from hydra_daemon.base.text import one_line
@@ -18,17 +21,17 @@ _TIME_TO_QUEUE = 60
 
 
 class CodexInlet(Inlet):
-    least_patience = 60  # Codex looks at its queue only every few seconds
+    least_patience = 60  # Codex looks at its queue only every few seconds.
 
     def is_starting(self) -> bool:
-        """Until its first turn has begun, the conversation has no id to queue for."""
-        return self.subject.transcript is None
+        """Returns True until the first turn has begun, since the conversation has no id to queue for yet."""
+        return self.session.transcript is None
 
     def queue(self) -> str:
-        return f"queue of {self.subject.files.conversation()}"
+        return f"queue of {self.session.files.conversation()}"
 
     async def enqueue(self, text: str) -> None:
-        launch, rollout = self.subject.launch, self.subject.transcript
+        launch, rollout = self.session.launch, self.session.transcript
         assert launch and rollout
         command = [*launch.profile.start, "queue", f"--thread={rollout.conversation}", f"--message={text}"]
         env = full_environment(launch) | {"CODEX_HOME": str(launching.codex_home(launch))}
@@ -56,8 +59,8 @@ class Codex(Kind):
     def cannot_measure(self, launch: LaunchSettings, figure: Figure) -> str | None:
         return "Codex gives no price" if figure == "costUsd" else None
 
-    def observer(self, subject: Subject) -> CodexObserver:
-        return CodexObserver(subject)
+    def observer(self, session: ReadOnlySession) -> CodexObserver:
+        return CodexObserver(session)
 
-    def inlet(self, subject: Subject) -> CodexInlet:
-        return CodexInlet(subject)
+    def inlet(self, session: ReadOnlySession) -> CodexInlet:
+        return CodexInlet(session)

@@ -1,4 +1,7 @@
-"""Launching Codex. The bridge is attached by flags; no file of the user's changes."""
+"""Checks and prepares a launch of Codex. The bridge is attached by flags, and no file of the user's changes.
+
+The values that `prepare` returns are read by hydra_shell/agents/codex.sh, which builds each life's command.
+"""
 
 import json
 from pathlib import Path
@@ -8,8 +11,8 @@ from hydra_daemon.agents.codex.rollout import find_rollout, label_of
 from hydra_daemon.agents.launch import (
     BUNDLED_BRIDGE,
     LaunchSettings,
+    agent_folder,
     full_environment,
-    own_folder,
     require_agent,
 )
 from hydra_daemon.agents.plain import Plain
@@ -20,6 +23,7 @@ from hydra_shell.files import SessionFiles
 from hydra_shell.script import MARK_VARIABLE, Value
 
 _OPENING = "There is no task yet. Answer in one word, and wait for a message."
+"""A session with no prompt gets this one, because a conversation has no id until its first turn."""
 # Codex gives an MCP server only the variables that are named for it.
 _FOR_THE_BRIDGE = (
     *("DAEMON_SOCK", "HYDRA_SESSION_ID", "HYDRA_SESSION_TOKEN", "HYDRA_SESSION_DIR", "HYDRA_LIFE"),
@@ -37,15 +41,16 @@ def check(launch: LaunchSettings) -> None:
 
 
 def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
+    # The loop searches only the rollouts that are newer than this file.
     if not (files / "first-launch").exists():
         files.write("first-launch", b"")
     prompt = prompt_argument(launch.prompt, files)
-    if launch.instructions:  # as a setting, they would replace the user's own
+    if launch.instructions:  # Given as a setting, they would replace the user's own instructions.
         prompt = f"{launch.instructions}\n\n{prompt or _OPENING}"
-    program, *first = launch.profile.start
-    # Behind a wrapper, Hydra cannot tell whose the words of `start` are.
+    program, *start_args = launch.profile.start
+    # If the program is a wrapper, Hydra cannot tell its arguments in `start` from those for Codex.
     is_codex = Path(program).name == "codex"
-    words = [*(first if is_codex else ()), *launch.profile.args, *launch.args, *_flags(launch, files)]
+    words = [*(start_args if is_codex else ()), *launch.profile.args, *launch.args, *_flags(launch, files)]
     if launch.unattended and not never_asks(words):
         words.append("--ask-for-approval=never")
     return {
@@ -60,7 +65,7 @@ def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
 
 
 def codex_home(launch: LaunchSettings) -> Path:
-    return own_folder(full_environment(launch), launch.cwd, "CODEX_HOME", ".codex")
+    return agent_folder(full_environment(launch), launch.cwd, "CODEX_HOME", ".codex")
 
 
 def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
@@ -68,7 +73,7 @@ def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
         "mcp_servers.hydra.command": bash(),
         "mcp_servers.hydra.args": (str(files / "keep-bridge.sh"), *BUNDLED_BRIDGE),
         "mcp_servers.hydra.env_vars": _FOR_THE_BRIDGE,
-        "mcp_servers.hydra.required": True,  # the first turn waits for it
+        "mcp_servers.hydra.required": True,  # The first turn then waits for the bridge.
         "mcp_servers.hydra.default_tools_approval_mode": "approve",
         "mcp_servers.hydra.tool_timeout_sec": 90,
         "model_reasoning_effort": launch.effort,
@@ -77,7 +82,7 @@ def _flags(launch: LaunchSettings, files: SessionFiles) -> list[str]:
         "tui.resume_cwd": "current",
     }
     return [
-        "--no-daemon",  # or the work would be done by a shared server, outside the pane
+        "--no-daemon",  # Otherwise a shared server would do the work, outside the pane.
         # For these values JSON is also TOML.
         *(
             f"--config={key}={json.dumps(value, ensure_ascii=False)}"

@@ -1,4 +1,8 @@
-"""The rollout: the file in which Codex keeps a conversation."""
+"""Finds and reads a rollout, which is the file in which Codex keeps a conversation.
+
+Codex picks a conversation's id itself. So Hydra begins the first prompt with a label that holds a placeholder
+id, and finds the new rollout by that label.
+"""
 
 import json
 import re
@@ -8,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from hydra_daemon.agents.transcript import DeniedCall, Transcript, delivered_in
+from hydra_daemon.agents.transcript import Transcript, TranscriptCall, delivered_in
 from hydra_daemon.base.times import from_iso
 from hydra_shell.files import open_regular
 
@@ -21,10 +25,12 @@ _LINES_TO_FIRST_PROMPT = 100
 
 @dataclass(frozen=True, slots=True)
 class TurnEvent:
+    """The start or the end of a turn."""
+
     kind: Literal["task_started", "task_complete", "turn_aborted"]
     at: float
     offset: int
-    """Where its line ends."""
+    """The event's line ends at this offset in the rollout."""
     error: str | None = None
     error_code: str = ""
 
@@ -59,24 +65,25 @@ class Rollout(Transcript):
         super().__init__(path, conversation)
         self.tokens: int = 0
         self.turn: TurnEvent | None = None
+        """This is the latest start or end of a turn."""
         self.turns = 0
         self.context_percent: float | None = None
         self.has_delegated = False
-        """Codex's own subagents have rollouts of their own, which are not read."""
+        """This is True once Codex has started a subagent, whose own rollout and tokens are not read."""
         self._since = since
         self._total = 0
-        self._open_calls: dict[str, DeniedCall] = {}
+        self._open_calls: dict[str, TranscriptCall] = {}
 
     @property
     def turn_is_open(self) -> bool:
         return self.turn is not None and self.turn.kind == "task_started"
 
     @property
-    def open_calls(self) -> list[DeniedCall]:
-        """Oldest first."""
+    def open_calls(self) -> list[TranscriptCall]:
+        """Returns the tool calls that have no result yet, oldest first."""
         return list(self._open_calls.values())
 
-    def take(self, line: bytes) -> None:
+    def parse_line(self, line: bytes) -> None:
         if not _OF_INTEREST.search(line):
             return
         entry = json.loads(line)
@@ -97,7 +104,7 @@ class Rollout(Transcript):
                 "type": "token_count",
                 "info": {"total_token_usage": total, "last_token_usage": last} as info,
             }:
-                # The same count is repeated, and one that falls has begun again.
+                # Codex repeats a total, and may begin again from zero, so each change adds the last usage.
                 if is_own and total["total_tokens"] != self._total:
                     self.tokens += last["total_tokens"]
                 self._total = total["total_tokens"]
@@ -105,13 +112,13 @@ class Rollout(Transcript):
                     self.context_percent = round(100 * last["total_tokens"] / window)
             case {"type": "message", "role": "user", "content": content}:
                 text = "\n".join(block.get("text", "") for block in content)
-                if delivered_in(text) or not text.startswith("<"):  # Codex's own notes are in tags
+                if delivered_in(text) or not text.startswith("<"):  # Codex's own notes are in tags.
                     self.note_prompt(delivered_in(text), text)
             case {"type": "function_call", "call_id": call, "name": tool, "arguments": given} if is_own:
                 self.has_delegated |= tool == "spawn_agent"
-                self._open_calls[call] = DeniedCall(call, tool, given)
+                self._open_calls[call] = TranscriptCall(call, tool, given)
             case {"type": "custom_tool_call", "call_id": call, "name": tool, "input": given} if is_own:
-                self._open_calls[call] = DeniedCall(call, tool, given)
+                self._open_calls[call] = TranscriptCall(call, tool, given)
             case {"type": "custom_tool_call_output", "call_id": call}:
                 self._open_calls.pop(call, None)
             case {"type": "function_call_output", "call_id": call, "output": output} if (
