@@ -1,1 +1,4 @@
-"""What runs in a pane: the restart loop and the hooks, their generator, and the reader of their records."""
+"""The scripts that run in a pane, the code that writes them out, and the reader of their records.
+
+The scripts are the restart loop (loop.sh) and the agents' hooks. None of them needs the daemon.
+"""

@@ -1,4 +1,8 @@
-"""The files of one session's directory."""
+"""Reads and writes the files in one session's directory, which the daemon, the loop and the hooks share.
+
+The file `launch` is the fence. It holds the id of the one launch that may start lives, or else STOP or
+RETIRED. A loop checks it before each life, so overwriting it keeps an old loop from starting another.
+"""
 
 import errno
 import os
@@ -9,9 +13,9 @@ from pathlib import Path
 from typing import IO, Literal
 
 STOP = "stop"
-"""In place of a launch id: the life that now ends was stopped on request."""
+"""In the fence, this says that the life which now ends was stopped on request."""
 RETIRED = "retired"
-"""In place of a launch id: start no further life, but record this one as it really ended."""
+"""In the fence, this says to start no further life, but to record this one as it really ended."""
 
 _FENCE_WIDTH = 32
 
@@ -24,7 +28,7 @@ class SessionFiles:
         return self.root / name
 
     def of_life(self, life: int, kind: str) -> Path:
-        """`kind` is stderr, debug, screen, colours, descendants or hook, or a marker such as ready."""
+        """Returns the path of one life's file: a log such as stderr or screen, or a marker such as ready."""
         return self.root / f"{life}.{kind}"
 
     def write(self, name: str, content: bytes) -> None:
@@ -32,12 +36,12 @@ class SessionFiles:
             file.write(content)
 
     def replace(self, name: str, content: bytes) -> None:
-        """For a file that must never be seen half written."""
+        """Writes the file atomically, so that it is never seen half written."""
         self.write(f"{name}.new", content)
         os.replace(self / f"{name}.new", self / name)
 
     def set_fence(self, launch_id: str) -> None:
-        """Overwrites in place, at a fixed width, so that a stop works on a full disk."""
+        """Overwrites the fence in place, at a fixed width, so that a stop works on a full disk."""
         descriptor = os.open(self / "launch", os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, 0o600)
         try:
             os.write(descriptor, f"{launch_id:<{_FENCE_WIDTH}}\n".encode())
@@ -48,6 +52,7 @@ class SessionFiles:
         return self.word("launch")
 
     def conversation(self) -> str | None:
+        """Returns the id of the conversation that the agent is in."""
         return self.word("conversation") or None
 
     def remove(self, *names: str) -> None:
@@ -55,13 +60,14 @@ class SessionFiles:
             (self / name).unlink(missing_ok=True)
 
     def word(self, name: str) -> str:
+        """Returns the file's text without surrounding white space, or "" if it cannot be read."""
         with suppress(OSError), open_regular(self / name) as file:
             return file.read().decode(errors="replace").strip()
         return ""
 
 
 def open_regular(path: str | Path, mode: Literal["rb", "wb", "ab", "r+b"] = "rb") -> IO[bytes]:
-    """Raises OSError for a pipe or a device, which could keep the caller waiting for ever."""
+    """Opens a regular file. Raises OSError for a pipe or a device, which could block for ever."""
 
     def opener(name: str, flags: int) -> int:
         descriptor = os.open(name, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o600)
@@ -74,7 +80,7 @@ def open_regular(path: str | Path, mode: Literal["rb", "wb", "ab", "r+b"] = "rb"
 
 
 def tail(path: Path, size: int) -> str:
-    """The end of a text file, or nothing if it cannot be read."""
+    """Returns the end of a text file, at most `size` bytes, or an empty string if it cannot be read."""
     try:
         with open_regular(path) as file:
             start = max(0, file.seek(0, os.SEEK_END) - size)

@@ -1,9 +1,10 @@
 #!/bin/bash
-# Runs a bridge again, on the same stdio, for as long as the agent wants it: Claude Code never restarts an MCP server.
+# Runs a bridge, and starts it again on the same stdio whenever it dies, for as long as the agent lives.
+# Claude Code never restarts an MCP server itself.
 #
 #   keep-bridge.sh COMMAND...
 
-bridge='' quick_deaths=0 command=("$@")
+bridge='' quick_exits=0 command=("$@")
 [[ $2:$3:$4 == -I:-m:hydra_daemon* ]] && is_bundled=1 || is_bundled=''
 trap 'kill "$bridge" 2>/dev/null; exit 0' HUP INT TERM
 
@@ -15,6 +16,6 @@ while kill -0 "$PPID" 2>/dev/null; do
   bridge=$!
   # The bundled bridge exits 0 only when it is done. The Node bridge does so after a signal too.
   wait "$bridge" && [[ $is_bundled ]] && exit
-  if ((SECONDS - began > 2)); then quick_deaths=0; else ((quick_deaths += 1)); fi
-  if ((quick_deaths > 10)); then sleep 5; else sleep 0.2; fi
+  if ((SECONDS - began > 2)); then quick_exits=0; else ((quick_exits += 1)); fi
+  if ((quick_exits > 10)); then sleep 5; else sleep 0.2; fi
 done

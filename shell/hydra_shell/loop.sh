@@ -1,11 +1,29 @@
 #!/bin/bash
-# Runs one agent, records how each of its lives ended, and starts the next within a budget.
+# Runs one agent, records how each of its lives ended, and starts the next within a budget of restarts.
 # It needs no daemon, and keeps to bash 3.2. Begin with `main`.
 #
 #   loop.sh LAUNCH_ID FIRST_LIFE RESTARTS_SPENT
 #   loop.sh in-flight LIFE        exits 0 if that life died in the middle of a turn
 #
-# A function whose status matters names it: inside a trap, a bare `return` gives the status from before.
+# It runs in the session's directory. There settings.sh has its settings, agent.sh has the five functions for
+# this kind of agent (see agents/plain.sh), and `ledger` is its record. The file `launch` is the fence: a loop
+# starts a life only while that file holds its own launch id, so the daemon overwrites it to stop the loop.
+#
+# Three processes work for each life, and these variables hold their pids:
+#
+#   holder       a subshell that keeps the agent in the foreground, so that the loop is free to take signals
+#   agent        the agent itself, which leads a process group
+#   keeper       a helper in that group, which continues the group after Ctrl-Z
+#
+# The rest of the loop's state is:
+#
+#   spent        how many restarts of the budget have been used
+#   told         the signal that the loop has been sent, HUP or TERM, after which it starts no further life
+#   unwritten    records that a full disk has refused so far
+#   unrecorded   set until the life's exit is recorded
+#   unswept      set until the processes that the life left behind are ended
+#
+# A function whose status matters returns it explicitly: in a trap, a bare `return` gives an earlier status.
 # shellcheck disable=SC2154 # settings.sh sets the rest
 
 main() {
@@ -21,7 +39,7 @@ main() {
   while ((spent <= max_restarts)) && [[ ! $told ]]; do
     run_life
     save_screen
-    [[ $told ]] && break # the EXIT trap records this life, once its logs are synced
+    [[ $told ]] && break # The EXIT trap records this life, once its logs are synced.
     record_exit
     end_what_is_left
     [[ $next == restart ]] || break
@@ -34,7 +52,7 @@ main() {
 
 on_exit() {
   trap '' HUP TERM
-  [[ $holder ]] && return # an agent that still runs is not ours to call dead: the daemon ends and records it
+  [[ $holder ]] && return # The agent still runs, so it is left to the daemon to end and record.
   sync_files "$life.debug" "$life.stderr"
   [[ $unrecorded ]] && record_exit
   [[ $unswept ]] && end_what_is_left
@@ -42,6 +60,7 @@ on_exit() {
   sync_files ledger
 }
 
+# Passes the signal $1 on to the agent, waiting if the agent is only just starting.
 forward() {
   told=$1 interrupted=1
   while [[ $holder ]] && kill -0 "$holder"; do
@@ -52,16 +71,17 @@ forward() {
   done
 } 2>/dev/null
 
-# A life
+# Running a life
 
-# Bash holds back its traps during a foreground job. So a subshell holds the job, and the loop waits for that.
+# Runs the agent until it ends, and sets `code`. Bash holds back its traps during a foreground job, so the
+# holder has that job, and the loop waits for the holder. A trap cuts a `wait` short, which is then repeated.
 run_life() {
   local interrupted=1
-  input='' # choose_command may name a file to stand in for the keyboard
+  input='' # choose_command may name a file to stand in for the keyboard.
   choose_command
   clock
   started=$now agent='' unrecorded=1 unswept=1
-  set -m # without job control, bash 3.2 would have the agent ignore Ctrl-C
+  set -m # Without job control, bash 3.2 would have the agent ignore Ctrl-C.
   hold_agent <>"$tty" >&0 &
   holder=$!
   set +m
@@ -75,51 +95,53 @@ run_life() {
   find_agent
 }
 
-# As from a shell, the agent leads a process group, which has the terminal. Bash finds the terminal on
-# descriptor 2. That is read-only, to keep its notice of a killed job off the screen.
+# This is the holder. As from a shell, the agent leads a process group, which has the terminal. Bash finds the
+# terminal on descriptor 2. That is read-only, to keep bash's notice of a killed job off the screen.
 hold_agent() {
   open_lifeline
   set -m
   { take_terminal; become_agent; } 2>>loop.log &
-  trap '' TTOU # the holder stays in the background, where `fg` may touch the terminal
+  trap '' TTOU # The holder stays in the background, where `fg` may touch the terminal.
   fg >/dev/null
 } 2<"$tty"
 
-# A pipe that the holder alone keeps open for writing.
+# Opens a pipe that the holder alone keeps open for writing, so the keeper learns when the holder has ended.
 open_lifeline() {
   mkfifo lifeline
-  # shellcheck disable=SC2094 # its two ends
+  # shellcheck disable=SC2094 # these are the pipe's two ends
   exec 3<>lifeline 4<lifeline
   rm lifeline
 }
 
+# In the process that will become the agent, starts the keeper and waits to be in the foreground.
 take_terminal() {
   local tries=100
   pid=${BASHPID:-$(exec sh -c 'echo $PPID')}
-  keeper=$(undo_suspensions <&4 3>&- & echo $!) # returns once the keeper is listening
+  keeper=$(undo_suspensions <&4 3>&- & echo $!) # This returns once the keeper is listening.
   exec 3>&- 4<&-
   # The holder's `fg` may be yet to come.
   while is_in_background && ((tries--)); do sleep 0.01; done
 }
 
-# Linux's ps reads every process, even when it is asked about one.
+# This prefers /proc, because Linux's ps reads every process even when it is asked about one.
 is_in_background() {
   local stat
   if { read -r stat </proc/"$pid"/stat; } 2>/dev/null; then
     # shellcheck disable=SC2086
     set -- ${stat##*) }
-    (($3 != $6)) # its process group, and the terminal's
+    (($3 != $6)) # These are its process group and the terminal's foreground group.
   else
     stat=$(ps -o stat= -p "$pid") && [[ $stat != *+* ]]
   fi
 }
 
+# Records the start of the life, and replaces this process with the agent.
 become_agent() {
   local home=$PWD
   : >>"$life.debug"
   birth_of "$pid"
   note_then_check_fence '"record":"start","life":'"$life"',"pid":'"$pid"',"keeper":'"${keeper:-0}"',"born":"'"$born"'","at":'"$started"',"spent":'"$spent" ||
-    exit 143 # as if terminated: exit 0 would read as a finished agent
+    exit 143 # This reads as terminated, where 0 would read as a finished agent.
   : >>began
   if : >>"$life.stderr"; then exec 2>>"$life.stderr"; fi
   if [[ $input ]]; then exec <"$input"; fi
@@ -131,10 +153,11 @@ become_agent() {
   . "$home/exec.sh" "$life" "$pid" "$home/$life.debug" "${command[@]}"
 }
 
-# No person is there to type `fg`, and bash 3.2 never learns that a job has stopped. So a keeper stays in
-# the agent's process group and hears Ctrl-Z with it, until the holder's end closes the lifeline.
+# This is the keeper. No person is there to type `fg`, and bash 3.2 never learns that a job has stopped. So
+# the keeper stays in the agent's process group and gets Ctrl-Z with it, until the holder ends and its pipe
+# closes.
 undo_suspensions() {
-  trap '' HUP TERM USR1 USR2 ALRM VTALRM PROF ABRT PIPE TTIN TTOU # whatever the agent sends its group
+  trap '' HUP TERM USR1 USR2 ALRM VTALRM PROF ABRT PIPE TTIN TTOU # The agent may signal its own group.
   trap resume_group TSTP
   exec >/dev/null 2>&1
   read -r _
@@ -142,12 +165,12 @@ undo_suspensions() {
 
 resume_group() {
   trap '' TSTP
-  sleep 0.1 # a program may put the terminal in order before it suspends itself
+  sleep 0.1 # A program may put the terminal in order before it suspends itself.
   trap resume_group TSTP
   kill -CONT 0
 }
 
-# As plain text, and again with its colours. A hung tmux gets one second.
+# Saves the pane's screen as plain text, and again with its colours. A hung tmux gets one second.
 # shellcheck disable=SC2153 # tmux sets TMUX and TMUX_PANE
 save_screen() {
   local client capture=(capture-pane -J -S -200 -t "$TMUX_PANE") buffer=screen$TMUX_PANE
@@ -161,6 +184,7 @@ save_screen() {
   kill -KILL -- -$! && wait $!
 } 2>/dev/null
 
+# Waits before a restart. The first is immediate, and then the delay doubles each time, up to 30 seconds.
 back_off() {
   local delay=$restart_delay_ms count
   ((spent > 1 && delay > 0)) || return
@@ -172,23 +196,24 @@ back_off() {
   kill $! 2>/dev/null
 }
 
-# As a job of its own, since only the foreground may read the terminal.
+# Resets the terminal for the next life. This is a job of its own, since only the foreground may read the
+# terminal.
 # shellcheck disable=SC2094 # as in hold_agent
 reset_terminal() {
   set -m
   (
     trap '' TSTP
-    stty -ixon -icanon min 0 time 0 || exit # after Ctrl-S nothing could be printed
-    # Any sequence that was left open; alternate screen, mouse, paste, focus, theme and key reporting; then
-    # all else. The history goes too, or one life's last words could be taken for the next one's.
+    stty -ixon -icanon min 0 time 0 || exit # After Ctrl-S nothing could be printed.
+    # This closes any open sequence, turns off the alternate screen and mouse, paste, focus, theme and key
+    # reporting, and resets all else. The history goes too, or one life's output could pass for the next's.
     printf '\e\\\e[?1049l\e[?1000l\e[?1002l\e[?1003l\e[?1006l\e[?2004l\e[?1004l\e[?2031l\e[>4m\e[<u\ec\e[3J\e]2;\a'
-    cat >/dev/null # a key left unread could answer the next life's first question
+    cat >/dev/null # A key left unread could answer the next life's first question.
     exec stty sane cs8 -parenb -istrip -inpck -parmrk -ignpar -brkint -imaxbel ixon iutf8
   )
   set +m
 } <>"$tty" >&0 2<"$tty"
 
-# How it ended
+# Recording how a life ended
 
 record_exit() {
   local in_flight=false ran=false
@@ -199,10 +224,12 @@ record_exit() {
   [[ $has_run ]] && ran=true
   choose_next
   unrecorded=''
-  ((code < 0)) && code=null # bash loses the code if a signal comes just as the holder ends
+  ((code < 0)) && code=null # Bash loses the code if a signal comes just as the holder ends.
   append '"record":"exit","life":'"$life"',"cause":"'"$cause"'","code":'"$code"',"told":"'"$told"'","inFlight":'"$in_flight"',"startedAt":'"$started"',"at":'"$now"',"spent":'"$spent"',"next":"'"$next"'","hasRun":'"$ran"
 }
 
+# Sets `cause`, and `has_run` once the agent has really started. Exiting twice in a row before it has started
+# counts as a failure to launch.
 find_cause() {
   if ((code == 1)) && failed_before_start; then ((early_failures += 1)); else early_failures=0; fi
   holds_launch
@@ -217,10 +244,11 @@ find_cause() {
   [[ $cause == launch_failed ]] || ((early_failures)) || has_run=1
 }
 
+# Succeeds if the exit code and the first line of stderr show that bash or env could not start the agent.
 could_not_exec() {
-  local complaint=''
-  [[ -f $life.stderr ]] && read -r complaint <"$life.stderr"
-  case $code:$complaint in
+  local first_line=''
+  [[ -f $life.stderr ]] && read -r first_line <"$life.stderr"
+  case $code:$first_line in
     *:\ warning:*) return 1 ;;
     1:"$0: "* | 12[67]:"$0: "* | 1:"$PWD/exec.sh: "* | 12[67]:"$PWD/exec.sh: "*) return 0 ;;
     12[67]:/usr/bin/env:\ *) return 0 ;;
@@ -239,11 +267,12 @@ choose_next() {
   if [[ $cause != stopped && ($told || $fence != "$launch_id") ]]; then next=leave; fi
 }
 
-# What it left. The daemon's copy of these rules is host/leftovers.py.
+# Ending what a life left running. The daemon's copy of these rules is host/leftovers.py.
 
-# Behind a launcher the agent proper is among these, so the next life waits until all are gone.
+# Sends TERM to each process that the life left, and KILL after the grace period, and drops an old life's
+# files. Behind a launcher the agent proper is among those processes, so this waits until all are gone.
 end_what_is_left() {
-  local known='' asked=' ' deadline process pid names remaining=1
+  local known='' signalled=' ' deadline process pid names remaining=1
   [[ -e $life.descendants ]] && read -r known <"$life.descendants"
   clock
   deadline=$((now + stop_grace_ms))
@@ -251,11 +280,11 @@ end_what_is_left() {
     known=$(left_behind) names='' remaining=''
     for process in $known; do
       pid=${process%%:*}
-      kill -0 "$pid" || continue # another user's cannot be ended
+      kill -0 "$pid" || continue # Another user's process cannot be ended.
       remaining=1
-      if [[ $asked != *" $pid "* ]]; then
+      if [[ $signalled != *" $pid "* ]]; then
         kill -TERM "$pid" && kill -CONT "$pid"
-        asked+="$pid " names+=",\"${process##*:} ($pid)\""
+        signalled+="$pid " names+=",\"${process##*:} ($pid)\""
       fi
       ((now < deadline)) || kill -KILL "$pid"
     done
@@ -266,13 +295,13 @@ end_what_is_left() {
   unswept=''
 } 2>/dev/null
 
-# As PID:BIRTH:NAME, each process that has the life's mark, is in its group, is `known` or descends from one
-# that is. But not a server that people share, or anything below it.
+# Prints PID:BIRTH:NAME for each process that has the life's mark, is in the agent's group, is in `known`, or
+# descends from such a process. It spares a server that people share, and everything below that.
 left_behind() {
   local marked daemon=''
   marked=$(marked_processes | tr '\n' ' ')
   [[ $marked || $known ]] || kill -0 -- -"$agent" || return 0
-  read -r daemon <../../daemon.lock # an agent's command may have started it
+  read -r daemon <../../daemon.lock # An agent's command may have started the daemon.
   process_table | awk -v group="$agent" -v keeper="$keeper" -v daemon="$daemon" \
     -v marked=" $marked" -v known=" $known" -v spared=" $spared " '
     $1 != keeper {
@@ -283,18 +312,20 @@ left_behind() {
       if (pid == group) return 0
       if (pid == daemon || index(spared, " " substr(name[pid], 1, 15) " ")) return 1
       if (leads[pid] && name[pid] ~ /^(tmux|tmux__server|screen|SCREEN|zellij|ssh|ssh-agent|gpg-agent)$/) return 1
-      return name[pid] == "ssh" && !system("ps -o args= -p " pid " | grep -q -e \" -W \"") # a jump host
+      # An ssh with -W is the way through a jump host.
+      return name[pid] == "ssh" && !system("ps -o args= -p " pid " | grep -q -e \" -W \"")
     }
-    function fate(pid,    inherited) { # the second is a local variable
-      if (pid + 0 <= 1 || !(pid in parent)) return "stranger"
-      inherited = fate(parent[pid])
-      if (inherited == "spared" || (inherited == "stranger" && !ours[pid])) return inherited
+    function verdict(pid,    inherited) { # In awk, an extra parameter is a local variable.
+      if (pid + 0 <= 1 || !(pid in parent)) return "unrelated"
+      inherited = verdict(parent[pid])
+      if (inherited == "spared" || (inherited == "unrelated" && !ours[pid])) return inherited
       return is_shared(pid) ? "spared" : "ended"
     }
-    END { for (pid in label) if (fate(pid) == "ended") printf "%s ", label[pid] }'
+    END { for (pid in label) if (verdict(pid) == "ended") printf "%s ", label[pid] }'
 }
 
-# No agent is given TMUX or STY, so what has one was started in somebody's tmux or screen.
+# Prints the pid of each process with this life's mark in its environment. No agent is given TMUX or STY, so a
+# process that has either was started in somebody's tmux or screen, and is left out.
 marked_processes() {
   local mark="HYDRA_LIFE_MARK=$session_id.$life" file
   if [[ -e /proc/self/stat ]]; then
@@ -306,7 +337,7 @@ marked_processes() {
   fi
 }
 
-# The pid, parent, group, birth and name of each living process.
+# Prints the pid, parent, group, start time and name of each living process.
 process_table() {
   if [[ -e /proc/self/stat ]]; then
     cat /proc/[0-9]*/stat | awk '{
@@ -321,6 +352,7 @@ process_table() {
 
 # The ledger and the fence
 
+# Records this loop in the ledger. Fails if its launch id is stale, or another loop has used the id.
 claim_launch() {
   local taken=''
   clock
@@ -331,25 +363,28 @@ claim_launch() {
   [[ $taken != "$launch_id" ]] || return 1
   echo "$launch_id" >claimed
   tty=$(tty)
-  printf '\e[3J' # a respawned pane keeps its history
+  printf '\e[3J' # A respawned pane would keep its history.
   return 0
 }
 
-# A process is noted before the fence is read, so a stop either finds it or is seen by it.
-# One that is in no record could be neither found nor counted, so on a full disk it waits for room.
+# Appends the record of a process, and then checks the fence. In that order, a stop either finds the process
+# or is seen by it. A process with no record could be neither found nor counted, so on a full disk this waits
+# for room.
 note_then_check_fence() {
   append "$1"
   while [[ $unwritten ]] && holds_launch; do sleep 0.5 && flush 2>/dev/null; done
   holds_launch
 }
 
+# Sets `fence`, and succeeds if that is still this loop's launch id.
 holds_launch() {
   fence=''
   read -r fence <launch
   [[ $fence == "$launch_id" ]]
 }
 
-# The leading newline ends a line that was torn. What a full disk refuses goes out with the next record.
+# Appends a record to the ledger. The leading newline ends a line that was torn. What a full disk refuses goes
+# out with the next record.
 append() {
   unwritten+=$'\n{"v":1,'$1'}'
   flush
@@ -357,12 +392,14 @@ append() {
 
 flush() { printf '%s\n' "$unwritten" >>ledger && unwritten=''; }
 
+# Sets `agent` and `keeper` from the life's start record, or fails if there is none.
 find_agent() {
   local start='"start","life":'$life',"pid":([0-9]+),"keeper":([0-9]+),'
   [[ $(tail -n 20 ledger) =~ $start ]] && agent=${BASH_REMATCH[1]} keeper=${BASH_REMATCH[2]}
 }
 
-# A pid alone may be reused. Without /proc the record's time stands in for the birth.
+# Sets `born` to the boot's id and the start time of the process $1, since a pid alone may be reused. Without
+# /proc it is empty, and the record's time stands in for it.
 birth_of() {
   local stat
   born=''
@@ -373,12 +410,13 @@ birth_of() {
   fi 2>/dev/null
 }
 
+# Sets `now`, in milliseconds since the epoch.
 clock() {
   now=${EPOCHREALTIME:-$(date +%s).000000}
   now=$((${now//[!0-9]/} / 1000))
 }
 
-# Apple's `sync` would pass over the names, and flush every disk.
+# Flushes the named files to disk. Apple's `sync` would ignore the names, and flush every disk.
 sync_files() {
   local file
   for file; do

@@ -1,4 +1,8 @@
-"""Reads what the loop and the hooks wrote. A torn, foreign or later-format line is passed over."""
+"""Reads what the loop and the hooks wrote, which is one JSON record to a line.
+
+The loop appends to a session's ledger. The hooks keep each life's latest event, and a list of denied tool
+calls. A line that is torn, foreign or of a later format is passed over.
+"""
 
 import json
 import os
@@ -22,49 +26,61 @@ class _Record(msgspec.Struct, frozen=True, rename="camel", tag_field="record"):
 
 
 class LoopRecord(_Record, frozen=True, tag="loop"):
+    """A loop has started, for the launch with that id."""
+
     launch: str
     pid: Pid
     born: str
+    """The boot's id and the process's start time tell it from a later one with its pid. This needs /proc."""
     at: Milliseconds
 
 
 class StartRecord(_Record, frozen=True, tag="start"):
+    """A life has started. `pid` and `born` identify the agent's process, as in LoopRecord."""
+
     life: Count
     pid: Pid
     born: str
     at: Milliseconds
     spent: Count
+    """This many restarts of the budget have been used."""
     keeper: Count = 0
-    """The pid of the loop's own helper in the agent's process group."""
+    """This is the pid of the loop's helper in the agent's process group, which undoes Ctrl-Z."""
 
 
 class ExitRecord(_Record, frozen=True, tag="exit"):
+    """A life has ended."""
+
     life: Count
     cause: Cause
     code: int | None
     told: str
-    """The signal that the loop itself was sent, if any."""
+    """This names the signal that the loop itself was sent, if any."""
     in_flight: bool
+    """This is True if the life ended in the middle of a turn."""
     started_at: Milliseconds
     at: Milliseconds
     spent: Count
-    """Restarts used, after any refill that this life earned."""
+    """This many restarts have been used. A life that lasted long enough resets the count."""
     next: Literal["restart", "end", "leave"]
+    """This is what the loop does next. With `leave` it exits, and the daemon decides."""
     has_run: bool = False
-    """The agent has started under these settings, so a failure to start may be passing."""
+    """This is True if the agent has started under these settings, so a failure to start may be temporary."""
 
 
 class SweptRecord(_Record, frozen=True, tag="swept"):
+    """A life left processes running, and they were ended."""
+
     life: Count
     processes: tuple[str, ...]
-    """What the life left running, and was ended: each as `name (pid)`."""
+    """Each process is written as `name (pid)`."""
 
 
 Record = LoopRecord | StartRecord | ExitRecord | SweptRecord
 
 
 class HookRecord(msgspec.Struct, frozen=True):
-    """The latest hook event. `id` tells two alike apart."""
+    """A life's latest hook event. `id` tells apart two events that are otherwise alike."""
 
     v: Literal[1]
     life: Count
@@ -75,12 +91,14 @@ class HookRecord(msgspec.Struct, frozen=True):
 
 
 class Denial(msgspec.Struct, frozen=True):
+    """Something that an agent was denied because nobody was there to approve it."""
+
     v: Literal[1]
     life: Count
     tool: str
     input: str
     id: str = ""
-    """Of one that no hook saw, so that it is noted once."""
+    """A denial that no hook saw has an id, so that it is recorded only once."""
 
 
 @dataclass(slots=True)
@@ -96,9 +114,10 @@ class Ledger:
     _offset: int = 0
 
     def refresh(self) -> None:
+        """Reads the whole lines that have been added since the last call."""
         try:
             with open_regular(self.path) as file:
-                if file.seek(0, os.SEEK_END) < self._offset:  # someone deleted it, and it was begun again
+                if file.seek(0, os.SEEK_END) < self._offset:  # The file was deleted and begun again.
                     self._offset = 0
                 file.seek(self._offset)
                 added = file.read()
@@ -111,7 +130,7 @@ class Ledger:
                 self.take(record)
 
     def take(self, record: Record) -> None:
-        """The first record of a life counts: a write that seemed to fail may have been repeated."""
+        """Adds a record in memory. The first of its kind counts, since a write may have been repeated."""
         if isinstance(record, LoopRecord):
             self.loops.setdefault(record.launch, record)
             return
@@ -127,17 +146,17 @@ class Ledger:
             self.exits.setdefault(record.life, record)
 
     def restarts_left(self, budget: int, since: int) -> int:
-        """What was spent before the life `since` no longer counts."""
+        """Returns how much of the budget is left. What was spent before the life `since` does not count."""
         latest = self.exits.get(self.latest_life) or self.starts.get(self.latest_life)
         return max(0, budget - latest.spent) if latest and latest.life >= since else budget
 
     def has_run(self, since: int) -> bool:
-        """Whether the agent has started in the life `since` or a later one that has ended."""
+        """Returns whether the latest life is `since` or later, has ended, and had really started."""
         latest = self.exits.get(self.latest_life) if self.latest_life >= since else None
         return latest is not None and (latest.has_run or latest.cause != "launch_failed")
 
     def append(self, record: ExitRecord | SweptRecord) -> None:
-        """Only for when the loop is confirmed dead: while it lives, it is the one writer."""
+        """Writes a record. The loop must be confirmed dead, because while it lives it is the only writer."""
         self.take(record)
         with open_regular(self.path, "ab") as file:
             file.write(b"\n" + msgspec.json.encode(record) + b"\n")
@@ -156,6 +175,7 @@ def denials(files: SessionFiles) -> list[Denial]:
 
 
 def add_denials(files: SessionFiles, found: Iterable[Denial]) -> None:
+    """Appends the denials whose ids are not in the file yet."""
     known = {denial.id for denial in denials(files)}
     if new := [msgspec.json.encode(denial) for denial in found if denial.id not in known]:
         with open_regular(files / "denials", "ab") as file:

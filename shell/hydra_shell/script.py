@@ -16,15 +16,15 @@ LIVES_KEPT = 20
 MARK_VARIABLE = "HYDRA_LIFE_MARK"
 
 _FOLDER = Path(__file__).parent
-# Read now, so that an upgrade on disk cannot hand this daemon scripts that it does not understand.
+# The scripts are read now, so that an upgrade on disk cannot hand this daemon ones it does not understand.
 _SCRIPTS = {str(file.relative_to(_FOLDER)): file.read_bytes() for file in _FOLDER.rglob("*.sh")}
 
 Value = str | int | Sequence[str]
 
-# What tmux and bash put in the loop's environment. Only the terminal's description is the agent's too.
+# tmux and bash put these in the loop's environment. The agent inherits only the terminal's description.
 _LOOP_ONLY = "TMUX TMUX_PANE HOME PATH SHELL LANG LC_ALL LC_CTYPE USER LOGNAME OLDPWD"
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-# Bash refuses these, or acts on them.
+# Bash refuses to set these variables, or acts on them.
 _BASH_OWN = re.compile(
     r"BASH\w*|COMP_\w+|EPOCH\w+|HIST\w+|SHELLOPTS|E?UID|PPID|GROUPS|FUNCNAME|FUNCNEST|DIRSTACK|PIPESTATUS"
     r"|LINENO|OPTIND|S?RANDOM|SECONDS|SHLVL|POSIXLY_CORRECT|EXECIGNORE|MAILCHECK|_"
@@ -33,6 +33,8 @@ _BASH_OWN = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class LoopPlan:
+    """Everything particular to one session that its loop needs."""
+
     session_id: str
     directory: str
     environment: Mapping[str, str]
@@ -44,15 +46,15 @@ class LoopPlan:
     stable_after: float
     stop_grace: float
     self_exit_marker: str
-    """The texts that mark a self-exit in the debug log, one to a line."""
+    """These texts, one to a line, show in the debug log that the agent quit unasked."""
     agent_script: str
-    """The name of a file in agents/."""
+    """This names a script in agents/, without its `.sh`."""
     agent_values: Mapping[str, Value]
-    """The variables that the agent's script reads."""
+    """The agent's script reads these variables."""
     has_run: bool = False
-    """Whether the agent has started under these settings, so that a failure to start may be passing."""
+    """This is True if the agent has started under these settings, so a failure to start may be temporary."""
     spared: Sequence[str] = ()
-    """The names of processes that are never ended."""
+    """Processes with these names are never ended."""
 
 
 def write_loop(files: SessionFiles, plan: LoopPlan) -> None:
@@ -64,16 +66,17 @@ def write_loop(files: SessionFiles, plan: LoopPlan) -> None:
 
 
 def process_name(name: str) -> str:
-    """As the loop's `process_table` writes it, and cut to what every system keeps."""
+    """Returns the name as the loop's `process_table` writes it, cut to the length that every system keeps."""
     return re.sub(rb"[^A-Za-z0-9._+-]", b"_", os.fsencode(name))[:15].decode()
 
 
 def script(name: str) -> bytes:
-    """One of this package's, by its path in the package."""
+    """Returns one of this package's scripts, by its path in the package."""
     return _SCRIPTS[name]
 
 
 def _settings(plan: LoopPlan) -> Iterator[str]:
+    """Yields the lines of settings.sh, which sets the variables that the loop and the agent's script read."""
     values: dict[str, Value] = {
         "session_id": plan.session_id,
         "directory": plan.directory,
@@ -93,24 +96,29 @@ def _settings(plan: LoopPlan) -> Iterator[str]:
     for name, value in values.items():
         if isinstance(value, str | int):
             yield f"{name}={shlex.quote(str(value))}"
-        else:  # word by word, since between brackets bash 3.2 doubles the byte 0x01
+        else:  # An array is set word by word, since between brackets bash 3.2 doubles the byte 0x01.
             yield f"{name}=()"
             yield from (f"{name}[{index}]={shlex.quote(word)}" for index, word in enumerate(value))
 
 
 def _exec(plan: LoopPlan) -> Iterator[str]:
-    """Sourced with the life, the pid, the debug log and the command. No value appears in an argument list."""
+    """Yields the lines of exec.sh, which sets the agent's environment and executes the agent.
+
+    The loop sources it with the life, the pid, the debug log and the command as arguments. No variable's
+    value appears in an argument list, where other users could read it.
+    """
     yield f"unset {_LOOP_ONLY}"
-    yield "LC_ALL=C"  # not exported; without it bash would load the locale that the agent's LANG names
-    if "PATH" not in plan.environment:  # where execvp would look; bash would look only in the directory
+    yield "LC_ALL=C"  # This is not exported. It keeps bash from loading the locale in the agent's LANG.
+    if "PATH" not in plan.environment:  # Bash would search only the directory, unlike execvp.
         yield f"PATH={os.defpath}"
-    awkward: list[str] = []
+    # A variable that bash cannot export travels to env as NAME=VALUE inside a carrier variable.
+    carriers: list[str] = []
     for name, value in plan.environment.items():
         if _IDENTIFIER.fullmatch(name) and not _BASH_OWN.fullmatch(name):
             yield f"unset -v {name}; export {name}={shlex.quote(value)}"
         else:
-            awkward.append(f"HYDRA_PASS_{len(awkward)}")
-            yield f"export {awkward[-1]}={shlex.quote(f'{name}={value}')}"
+            carriers.append(f"HYDRA_PASS_{len(carriers)}")
+            yield f"export {carriers[-1]}={shlex.quote(f'{name}={value}')}"
     mark = shlex.quote(f"{plan.session_id}.")
     yield f'export HYDRA_LIFE="$1" HYDRA_AGENT_PID="$2" HYDRA_DEBUG_LOG="$3" {MARK_VARIABLE}={mark}"$1"'
     yield "shift 3"
@@ -118,9 +126,9 @@ def _exec(plan: LoopPlan) -> Iterator[str]:
     yield 'set -- "$(type -P -- "$1")" "$@"'
     yield '[[ -f $1 && ! -s $1 ]] && echo "${BASH_SOURCE[0]}: line $LINENO: $2: it is empty" >&2 && exit 126'
     yield "shift"
-    if awkward:
-        # Bash cannot export these names; env can, and with -S it reads them from its own environment.
-        words = [*(f"-u {name}" for name in awkward), "--", *(f"${{{name}}}" for name in awkward)]
+    if carriers:
+        # With -S, env expands the carriers from its own environment, and -u then removes them.
+        words = [*(f"-u {name}" for name in carriers), "--", *(f"${{{name}}}" for name in carriers)]
         # env would take a program with = in its name for one more variable.
         yield '[[ $1 == *=* ]] && set -- /usr/bin/nice -n 0 -- "$@"'
         yield f'exec /usr/bin/env -S {shlex.quote(" ".join(words))} "$@"'

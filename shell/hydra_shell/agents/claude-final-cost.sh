@@ -1,13 +1,17 @@
 #!/bin/bash
-# Notes the final cost of a conversation that the agent has left: the one of the last reading, if that life took it.
-# The status line can miss the last replies, but Claude Code writes its total to the transcript as it leaves.
+# Appends to `costs` the final cost of a conversation that the agent has left. The status line can miss the
+# last replies, but Claude Code writes its total to the transcript as it leaves.
 #
-#   final-cost.sh LIFE [wait]      An agent that lives on writes the total a moment later, so `wait` for that.
+#   final-cost.sh LIFE [wait]
+#
+# The conversation is the one in the status line's last reading. Nothing is done unless LIFE took it.
+# An agent that lives on in another conversation writes the total a moment later, and `wait` waits for that.
 
 cd -- "${0%/*}" && read -r life conversation _ <reading && [[ $life == "$1" ]] || exit 0
 # shellcheck source=/dev/null
 source ./settings.sh
 
+# Prints the transcript's last entry whose type matches the pattern $1.
 last_entry() { tail -n 50 "$transcript" | grep -aE "\"type\":\"($1)\"" | tail -n 1; }
 
 tries=0 pattern='^\{"type":"cost-state".*"totalCostUSD":([0-9.eE+-]+)'
