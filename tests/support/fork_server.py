@@ -19,6 +19,8 @@ from importlib import import_module
 
 import psutil
 
+_IMPORTED_ON_DEMAND = ("rich.console", "rich.table", "difflib", "websockets.sync.client")
+
 
 class ForkServer:
     def __init__(self):
@@ -72,6 +74,8 @@ def _serve():
 
     for module in pkgutil.iter_modules(hydra_daemon.cli.__path__, "hydra_daemon.cli."):
         import_module(module.name)
+    for name in _IMPORTED_ON_DEMAND:
+        import_module(name)
     gc.freeze()  # A collection in a child would touch, and so copy, every page of the imports.
     signal.signal(signal.SIGCHLD, _reap)
     requests, parent = socket.socket(fileno=os.dup(0)), os.getppid()

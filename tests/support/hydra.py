@@ -17,6 +17,7 @@ from hydra_daemon.base.connection import Connection, UnixTransport
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import DaemonUnavailable
 from hydra_daemon.host.instance import running_pid
+from support.connections import ConnectionPool
 from support.isolation import plain_environment
 
 AGENT = [sys.executable, "-I", "-S", str(Path(__file__).with_name("agent.py"))]
@@ -89,11 +90,13 @@ class Hydra:
         self.quiet = False
         self._background = []
         self._fork_server, self._forked = fork_server, []
+        self._connections = ConnectionPool()
 
     def __enter__(self):
         return self
 
     def __exit__(self, failure, *_):
+        self._connections.close()
         for process in self._background:
             process.kill()
             process.communicate()
@@ -145,7 +148,7 @@ class Hydra:
         self._forked.append(daemon := self._fork_server.start_daemon(self.env))
 
         def health():
-            with suppress(DaemonUnavailable), self.connect() as connection:
+            with suppress(DaemonUnavailable), self._connections.borrow(self.state.socket) as connection:
                 return connection.request("health")
             assert alive(daemon.pid), "the daemon did not start"
             return None
@@ -169,7 +172,7 @@ class Hydra:
 
     def request(self, command, /, **params):
         self._start_daemon_once()
-        with self.connect() as connection:
+        with self._connections.borrow(self.state.socket) as connection:
             return connection.request(command, params)
 
     def _start_daemon_once(self):
@@ -178,7 +181,7 @@ class Hydra:
             self.up()
 
     def events(self, kind=None, session=None):
-        with self.connect() as connection:
+        with self._connections.borrow(self.state.socket) as connection:
             found = connection.pages("events", {})
             return [e for e in found if kind in (None, e["kind"]) and session in (None, e.get("session"))]
 
