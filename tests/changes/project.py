@@ -37,12 +37,20 @@ class Project:
     def close(self):
         self.store.close()
 
-    async def open(self, name="fix", setup=None):
+    async def open(self, name="fix", setup=None, cwd=None, base=None):
         if not self.lander.recovered.is_set():
             await self.lander.recover(self.env)
-        options = WorktreeOptions(cwd=str(self.repo), env=self.env, worktree=True, setup=setup)
+        options = WorktreeOptions(
+            cwd=str(cwd or self.repo), env=self.env, worktree=True, setup=setup, base=base
+        )
         change = await self.worktrees.reserve(options, name)
         return Opened(self, change.id, Path(await self.worktrees.make(change, self.env)))
+
+    async def committed(self, files, **options):
+        """Opens a change, and commits those files as its work."""
+        work = await self.open(**options)
+        await work.commit(files)
+        return work
 
     def subjects(self, branch="main"):
         return git(self.repo, "log", "--format=%s", branch).split("\n")
@@ -84,8 +92,8 @@ class Opened:
     async def diff(self):
         return await self.project.results.diff(self.change, Diff(name="fix"), self.project.env)
 
-    async def release(self):
-        return await self.project.worktrees.release(self.change, force=False, env=self.project.env)
+    async def release(self, force=False):
+        return await self.project.worktrees.release(self.change, force=force, env=self.project.env)
 
     def changed(self):
         return git(self.path, "diff", "--name-only", self.change.base, self.change.head).split()

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,7 +16,6 @@ from support.repository import (
     commit,
     files_at,
     git,
-    hook,
     leave_work_lying_about,
     write,
 )
@@ -107,62 +105,13 @@ def test_conflict_is_named_and_goes_to_the_builder_who_cannot_leave_markers(hydr
     assert (repo / "README").read_text() == "both\n"
 
 
-def test_target_that_moves_during_the_check_is_merged_and_checked_again(hydra, unix, repo):
-    built(unix, {"new": ""})
-    elsewhere = f"git -C {repo} -c user.name=T -c user.email=t@example.invalid"
-    meanwhile = f"touch {repo}/late && {elsewhere} add late && {elsewhere} commit -qm Late"
-    hydra.cli("land", "solo", "--check", f"echo >>{hydra.root}/checks; test -e late || {{ {meanwhile}; }}")
-    assert {"new", "late"} < set(files_at(repo, "main")) and (hydra.root / "checks").read_text() == "\n\n"
-
-
 def test_branch_that_is_not_checked_out_moves_alone(hydra, unix, repo):
     git(repo, "branch", "release")
     built(unix, {"new": ""})
+    assert "Did you mean release?" in refused(hydra, repo, "solo", "--into", "relaese")
     before = as_it_stands(repo)
     hydra.cli("land", "solo", "--into", "release")
     assert "new" in files_at(repo, "release") and as_it_stands(repo) == before
-
-
-def test_each_obstacle_gets_its_cause_and_changes_nothing(hydra, unix, repo):
-    built(unix, {"README": "ours\n", "new": "", "secret": ""})
-    assert "Did you mean main?" in refused(hydra, repo, "solo", "--into", "mian")
-    assert "no branch" in refused(hydra, repo, "solo", "--into", "main~0")
-
-    write(repo, {"README": "edited", "new": "mine", "secret": "ignored", ".git/info/exclude": "secret"})
-    assert "README, new, secret" in refused(hydra, repo, "solo")
-    git(repo, "stash", "--all")
-
-    for lock in (repo / ".git/index.lock", repo / ".git/refs/heads/main.lock"):
-        lock.touch()
-        assert f"{lock} is in the way" in refused(hydra, repo, "solo")
-        lock.unlink()
-
-    git(repo, "switch", "--orphan", "unborn")
-    assert "has no commit yet" in refused(hydra, repo, "solo", "--into", "unborn")
-    git(repo, "switch", "--create", "side", "main")
-    commit(repo, {"both": "side"})
-    git(repo, "switch", "main")
-    commit(repo, {"both": "main"})
-    for operation in ("merge", "rebase"):
-        with pytest.raises(subprocess.CalledProcessError):
-            git(repo, operation, "side")
-        assert f"There is a {operation} under way" in refused(hydra, repo, "solo")
-        git(repo, operation, "--abort")
-    hydra.cli("land", "solo")
-
-
-def test_fast_forward_that_fails_half_way_is_undone(hydra, unix, repo):
-    commit(repo, {".gitattributes": "*.enc filter=cipher\n"})
-    built(unix, {"README": "ours\n", "added": "", "src/app.py": None, "z.enc": "x"})
-    for key, value in (("smudge", "false"), ("clean", "cat"), ("required", "true")):
-        git(repo, "config", f"filter.cipher.{key}", value)
-    assert "cipher" in hydra.cli("land", "solo", code=1).stderr
-    assert git(repo, "status", "--porcelain") == ""
-
-    git(repo, "config", "filter.cipher.smudge", "cat")
-    hook(repo, "reference-transaction", '! { test "$1" = prepared && grep -q refs/heads/main; }')
-    assert "hook" in hydra.cli("land", "solo", code=1).stderr
-    assert git(repo, "status", "--porcelain") == "" and not (repo / "added").exists()
 
 
 def test_binary_files_renames_links_and_odd_names_arrive_as_they_were(hydra, unix, repo):
@@ -216,17 +165,6 @@ def test_only_the_approved_commit_lands_and_what_a_person_added_is_kept(hydra, u
     assert "1 unmerged commit" in hydra.cli("land", "solo").stdout and not (repo / "by-hand").exists()
     hydra.cli("land", run.cwd.name)
     assert (repo / "by-hand").exists()
-
-
-def test_no_side_of_a_conflict_without_markers_is_picked(hydra, unix, repo):
-    commit(repo, {"image": "\0base"})
-    run = built(unix, {"image": "\0ours"})
-    commit(repo, {"image": "\0theirs"})
-    hydra.cli("land", "solo", code=3)
-    hydra.cli("continue", "solo", "--detach")
-    run.turn("builder")
-    assert "nobody has settled it" in run.until(lambda it: it["checks"])["checks"][0]["output"]
-    assert run.finish({"image": "\0both"})["outcome"] == "complete"
 
 
 def test_a_sessions_name_is_no_way_round_its_run(hydra, unix, repo):

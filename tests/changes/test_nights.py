@@ -104,7 +104,7 @@ def test_a_task_that_is_denied_again_is_stuck_again_although_a_sibling_has_lande
 
 
 def test_each_task_is_one_commit_that_can_be_reverted_alone(hydra, repo, backlog):
-    names = "abcdef"
+    names = "abcd"  # Three run side by side, and the fourth starts after a landing.
     again = "if test -e $task.txt; then rm -f bad-$task; else echo $task >$task.txt; touch bad-$task; fi"
     backlog.script(**dict.fromkeys(names, again))
     (

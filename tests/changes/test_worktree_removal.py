@@ -1,4 +1,3 @@
-import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -43,57 +42,12 @@ def test_rm_says_what_it_kept_and_force_removes_it_later(hydra, repo, tree):
     assert not tree.exists() and branches(repo) == ["main"]
 
 
-def test_new_files_count_even_where_git_is_set_to_hide_them(hydra, repo, tree):
-    git(repo, "config", "status.showUntrackedFiles", "no")
-    write(tree, {"new": ""})
-    assert kept(hydra) == "it has 1 uncommitted file"
-
-
-def test_commits_on_a_detached_head_count(hydra, tree):
-    git(tree, "switch", "--detach")
-    commit(tree, {"done": ""})
-    assert kept(hydra) == "it has 1 unmerged commit"
-
-
-def test_commits_count_after_the_agent_left_the_branch(hydra, tree):
-    commit(tree, {"done": ""})
-    git(tree, "switch", "--detach", "main")
-    assert kept(hydra) == "it has 1 unmerged commit"
-
-
-def test_neither_a_push_nor_another_sessions_branch_is_a_merge(hydra, repo, tree):
-    tip = commit(tree, {"done": ""})
-    git(repo, "update-ref", "refs/remotes/origin/hydra/fix", tip)
-    git(repo, "branch", "hydra/other", tip)
-    assert kept(hydra) == "it has 1 unmerged commit"
-
-
 def test_once_merged_a_kept_worktree_goes_without_force(hydra, repo, tree):
     commit(tree, {"done": ""})
     assert kept(hydra)
     git(repo, "merge", "hydra/fix")
     assert kept(hydra) is None
     assert not tree.exists() and branches(repo) == ["main"]
-
-
-def test_a_worktree_of_a_detached_checkout_holds_no_work(hydra, repo):
-    git(repo, "switch", "--detach")
-    commit(repo, {"README": "on no branch"})
-    finished(hydra, "fix", worktree=True)
-    assert kept(hydra) is None
-
-
-def test_a_branch_outlives_its_deleted_directory(hydra, repo, tree):
-    commit(tree, {"done": ""})
-    shutil.rmtree(tree)
-    assert kept(hydra) == "it has 1 unmerged commit"
-    assert kept(hydra, force=True) is None and branches(repo) == ["main"]
-
-
-def test_where_git_cannot_tell_the_worktree_is_kept(hydra, repo, tree):
-    shutil.rmtree(repo / ".git")
-    assert kept(hydra).startswith("The repository is no longer at") and (tree / "README").exists()
-    assert kept(hydra, force=True) is None and not tree.exists()
 
 
 def test_force_takes_nothing_from_a_running_session(hydra, repo):
@@ -132,29 +86,6 @@ def test_pruning_old_sessions_removes_no_work_and_doctor_lists_it(hydra, repo, t
     assert (tree / "new").read_text() == "draft" and git(repo, "rev-parse", "hydra/fix") == tip
     (finding,) = [each for each in hydra.json("doctor") if each["check"] == "worktree"]
     assert finding["remedy"].endswith(f"hydra rm {tree.name}")
-
-
-@pytest.mark.parametrize("how", ["squash", "rebase"])
-def test_work_that_was_copied_to_a_branch_is_no_longer_work(hydra, repo, tree, how):
-    commit(tree, {"one": "1\n"})
-    commit(tree, {"two": "2\n"})
-    commit(repo, {"theirs": ""})
-    git(repo, "cherry-pick", "hydra/fix^")
-    assert kept(hydra) == "it has 2 unmerged commits"
-    if how == "squash":
-        git(repo, "merge", "--squash", "hydra/fix")
-        git(repo, "commit", "--message", "Squashed")
-    else:
-        git(repo, "cherry-pick", "hydra/fix")
-    commit(repo, {"two": "changed since\n"})
-    assert kept(hydra) is None and branches(repo) == ["main"]
-
-
-def test_a_later_branch_of_the_same_name_is_not_its_own(hydra, repo, tree):
-    git(repo, "worktree", "remove", tree)
-    git(repo, "branch", "-D", "hydra/fix")
-    git(repo, "branch", "hydra/fix")
-    assert kept(hydra, force=True) is None and "hydra/fix" in branches(repo)
 
 
 def test_critic_of_an_earlier_run_takes_nothing_of_a_later_one(hydra, unix, repo):

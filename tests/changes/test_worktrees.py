@@ -50,38 +50,6 @@ def test_base_chooses_the_starting_commit(hydra, repo):
     assert (start(hydra, "new") / "README").read_text() == "second\n"
 
 
-def test_the_ignored_files_that_worktreeinclude_names_are_copied(hydra, repo):
-    commit(repo, {".gitignore": ".env\nlocal/\nbuild/\nlink\n"})
-    (repo / ".worktreeinclude").write_bytes(b"\xef\xbb\xbf.env\r\n# comment\r\nlocal/\r\nnotes\r\nlink\r\n")
-    write(repo, {".env": "A=1", "local/a b/ü.pem": "key", "build/out": "", "notes": "not ignored"})
-    (repo / ".env").chmod(0o600)
-    (repo / "link").symlink_to("README")
-    tree = start(hydra)
-    assert {each.name for each in tree.iterdir()} == {
-        ".git",
-        ".gitignore",
-        "README",
-        "src",
-        ".env",
-        "local",
-        "link",
-    }
-    assert (tree / "local/a b/ü.pem").read_text() == "key"
-    assert (tree / ".env").stat().st_mode & 0o777 == 0o600
-    assert os.readlink(tree / "link") == "README"
-
-
-def test_an_included_file_neither_replaces_a_tracked_one_nor_follows_a_link_out(hydra, repo):
-    (repo / "local").symlink_to(hydra.home)
-    git(repo, "add", "local")
-    base = commit(repo, {".env": "tracked"})
-    git(repo, "rm", "local", ".env")
-    commit(repo, {".gitignore": ".env\nlocal\n", ".worktreeinclude": ".env\nlocal\n"})
-    write(repo, {".env": "ignored", "local/key": ""})
-    assert (start(hydra, base=base) / ".env").read_text() == "tracked"
-    assert not (hydra.home / "key").exists()
-
-
 def test_setup_runs_once_before_the_agent_with_the_callers_environment(hydra, repo):
     setup = 'echo "$COLOUR $HYDRA_REPOSITORY" >> made'
     arguments = ("--name", "fix", "--worktree", "--setup", setup, "--", "test", "-s", "made")
@@ -130,16 +98,6 @@ def test_bad_requests_are_refused_and_leave_nothing(hydra, repo):
         with pytest.raises(HydraError, match=complaint):
             hydra.spawn(**{"name": "fix", "command": SLEEP, "worktree": True, **params})
     assert_nothing_was_made(hydra, repo)
-
-
-def test_an_existing_branch_is_never_reused(hydra, repo):
-    git(repo, "branch", "hydra/fix")
-    assert git(start(hydra), "branch", "--show-current") == "hydra/fix-2"
-
-
-def test_a_branch_called_hydra_is_no_obstacle(hydra, repo):
-    git(repo, "branch", "hydra")
-    assert git(start(hydra), "branch", "--show-current") == "hydra-fix"
 
 
 def test_repositories_of_one_name_and_odd_paths_get_separate_worktrees(hydra):

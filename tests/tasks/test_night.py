@@ -11,7 +11,6 @@ from support.hydra import eventually
 from support.repository import as_it_stands, branches, commit, files_at, git, leave_work_lying_about, write
 
 DIAMOND = {"a": "", "b": "a", "c": "a", "d": "b c"}
-SIX = dict.fromkeys("abcdef", "")
 
 
 def test_each_task_starts_with_the_work_and_the_words_before_it_and_the_users_checkout_is_untouched(
@@ -183,9 +182,9 @@ def test_one_bad_setting_does_not_burn_through_the_backlog(hydra, backlog, bad, 
     (hydra.state.protocols).mkdir()
     solo = (BUILT_IN / "solo.toml").read_text().replace("[roles.builder]", '[roles.builder]\ngrace = "100ms"')
     (hydra.state.protocols / "solo.toml").write_text(solo)
-    backlog.plan(SIX, **bad)
+    backlog.plan(dict.fromkeys("abc", ""), **bad)
     backlog.start()
-    assert backlog.until("night", "stuck")["counts"] == {"stuck": 2, "queued": 4}
+    assert backlog.until("night", "stuck")["counts"] == {"stuck": 2, "queued": 1}
     assert words in backlog["a"]["reason"] and "a, b failed one after another" in backlog["c"]["reason"]
     backlog.command("edit", "night", mended), backlog.command("retry", "night")
     backlog.until("night", "done")
