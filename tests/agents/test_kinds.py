@@ -35,7 +35,13 @@ def test_no_code_outside_agents_is_named_for_a_vendor():
 @pytest.mark.parametrize("name", KINDS)
 def test_each_kind_has_a_script_that_answers_all_that_the_loop_asks(name):
     text = script(f"agents/{name}.sh").decode()
-    for function in ("choose_command", "turn_in_flight", "person_quit", "failed_before_start"):
+    for function in (
+        "choose_command",
+        "turn_in_flight",
+        "note_how_it_was_left",
+        "person_quit",
+        "failed_before_start",
+    ):
         assert f"\n{function}() {{" in text
 
 
