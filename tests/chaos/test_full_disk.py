@@ -18,6 +18,8 @@ from support.hydra import Hydra, alive, assert_no_fault_in, eventually
 from support.needs import missing
 from support.repository import as_it_stands, make_repository
 
+pytestmark = pytest.mark.slow
+
 FULL = "disk is full|No space left|free space"
 
 

@@ -129,6 +129,7 @@ def test_message_past_1_mib_or_empty_or_misaddressed_is_refused(door, hydra):
     assert deliveries(hydra, "agent") == []
 
 
+@pytest.mark.slow
 def test_full_queue_refuses_the_sender_until_there_is_room(door, hydra):
     door.sleeper("job")
     peer = door.open()

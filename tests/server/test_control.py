@@ -154,6 +154,7 @@ def test_subscription_that_would_have_a_gap_is_refused(unix, hydra):
     assert peer.expect("event")["seq"] == 3
 
 
+@pytest.mark.slow
 def test_subscriber_that_stops_reading_is_dropped_and_resumes_from_its_last_seq(door, hydra):
     writer, stalled = door.bridge("writer"), door.open()
     if stalled.websocket:  # left to itself, the kernel may grow this buffer to tens of megabytes
