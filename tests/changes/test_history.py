@@ -292,3 +292,18 @@ async def test_the_part_of_a_landing_that_was_reset_away_is_work_again(project):
     git(project.repo, "reset", "--hard", "HEAD^")
     assert (await work.release()).kept == "it has 1 unmerged commit" and "one" not in (await work.diff()).stat
     assert (await work.land())[1] and (project.repo / "two").exists()
+
+
+async def test_commit_needs_no_identity_and_no_passphrase(project):
+    git(project.repo, "config", "commit.gpgSign", "true")
+    git(project.repo, "config", "gpg.program", "false")
+    await project.committed({"new": ""})
+    assert git(project.repo, "log", "-1", "--format=%an", "hydra/fix") == "Hydra"
+
+
+async def test_agent_that_left_the_branch_still_has_its_work_on_it(project):
+    work = await project.open()
+    git(work.path, "switch", "--create", "its-own")
+    commit(work.path, {"one": ""})
+    await work.commit({"two": ""})
+    assert {"one", "two"} < set(files_at(project.repo, "hydra/fix"))

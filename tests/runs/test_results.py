@@ -40,13 +40,6 @@ def test_what_the_builder_did_not_commit_is_on_the_branch_on_top_of_what_it_did(
     assert re.search(r"build +complete +1/3 +hydra/build +\+2 -1", hydra.cli("runs").stdout)
 
 
-def test_commit_needs_no_identity_and_no_passphrase(unix, repo):
-    git(repo, "config", "commit.gpgSign", "true")
-    git(repo, "config", "gpg.program", "false")
-    built(unix, {"new": ""})
-    assert git(repo, "log", "-1", "--format=%an", "hydra/solo") == "Hydra"
-
-
 def test_what_is_committed_in_closing_is_set_aside(hydra, unix, repo):
     run = Played(unix, check="test ! -e failing")
     run.turn("builder", {"new": ""})
@@ -97,14 +90,6 @@ def test_file_that_is_mended_in_the_worktree_during_the_check_does_not_pass_the_
     run.turn("builder", {"new": "bad"})
     assert not run.until(lambda it: it["checks"])["checks"][0]["passed"]
     assert git(repo, "show", f"refs/hydra/{run.id}/set-aside:new") == "good"
-
-
-def test_agent_that_left_the_branch_still_has_its_work_on_it(unix, repo):
-    run = Played(unix, "solo")
-    git(run.cwd, "switch", "--create", "its-own")
-    commit(run.cwd, {"one": ""})
-    run.finish({"two": ""})
-    assert {"one", "two"} < set(files_at(repo, "hydra/solo"))
 
 
 def test_hook_that_refuses_goes_back_to_the_author_and_the_work_is_kept_whatever_comes(unix, repo):

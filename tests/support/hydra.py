@@ -17,6 +17,7 @@ from hydra_daemon.base.connection import Connection, UnixTransport
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import DaemonUnavailable
 from hydra_daemon.host.instance import running_pid
+from hydra_daemon.host.process_table import HAS_PROC
 from support.connections import ConnectionPool
 from support.isolation import plain_environment
 
@@ -254,14 +255,25 @@ class Hydra:
         """Everything that this instance started: each has its root in its environment or its arguments."""
         # But for a forked daemon, which shows those of the fork server.
         found = [daemon for daemon in self._forked if daemon.is_running()]
-        for process in psutil.process_iter():
+        for pid in filter(self._may_have_started, psutil.pids()):
             with suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
                 words = (*process.environ().values(), *process.cmdline())
                 if process.pid != os.getpid() and any(
                     w == self.root.name or f"{self.root}/" in w for w in words
                 ):
                     found.append(process)
         return found
+
+    def _may_have_started(self, pid):
+        """A look at the bytes is many times quicker than psutil's parse, and rules out nearly all."""
+        if not HAS_PROC:
+            return True
+        for name in ("environ", "cmdline"):
+            with suppress(OSError), open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+                if self.root.name.encode() in file.read():
+                    return True
+        return False
 
     def command_lines(self):
         lines = []

@@ -15,15 +15,23 @@ from support.hydra import eventually
 from support.repository import branches, commit, files_at, git, write
 
 
+def run_until_stuck(backlog, tasks):
+    backlog.script(bad='touch bad work; echo "A report." > "$HYDRA_TASK_WORKSPACE/report.md"')
+    backlog.plan(tasks, check="test ! -e bad || { echo It is bad; exit 1; }")
+    backlog.start(), backlog.until("night", "stuck")
+    return backlog
+
+
+@pytest.fixture
+def only_stuck(backlog):
+    """`bad` is stuck, and `after` waits for it."""
+    return run_until_stuck(backlog, {"bad": "", "after": "bad"})
+
+
 @pytest.fixture
 def stuck(backlog):
     """`bad` is stuck, `after` waits for it, and `good` is done."""
-    backlog.script(bad='touch bad work; echo "A report." > "$HYDRA_TASK_WORKSPACE/report.md"')
-    backlog.plan(
-        {"good": "", "bad": "", "after": "bad"}, check="test ! -e bad || { echo It is bad; exit 1; }"
-    )
-    backlog.start(), backlog.until("night", "stuck")
-    return backlog
+    return run_until_stuck(backlog, {"good": "", "bad": "", "after": "bad"})
 
 
 def test_add_takes_a_runs_flags_and_edit_adds_to_them(hydra, backlog):
@@ -236,23 +244,23 @@ def test_a_stuck_task_that_was_mended_by_hand_lands_by_force_and_frees_its_depen
     assert stuck.turns("after") == [["after", "README", "good.txt", "src", "work"]]
 
 
-def test_done_on_a_persons_word_keeps_the_work_and_tells_all_that_it_has_not_landed(repo, stuck):
-    said = stuck.command("done", "bad").stdout
+def test_done_on_a_persons_word_keeps_the_work_and_tells_all_that_it_has_not_landed(repo, only_stuck):
+    said = only_stuck.command("done", "bad").stdout
     assert (
         "has not landed, and is kept on hydra/bad-work" in said and "No longer waiting for it: after" in said
     )
-    stuck.until("night", "done")
-    assert "work" in files_at(repo, "hydra/bad-work") and "has not landed" in stuck.message_to("after")
+    only_stuck.until("night", "done")
+    assert "work" in files_at(repo, "hydra/bad-work") and "has not landed" in only_stuck.message_to("after")
 
 
-def test_cancel_says_what_goes_on_waiting(stuck):
-    assert "`hydra task edit after --not-after bad`" in stuck.command("cancel", "bad").stdout
-    assert stuck["after"]["reason"] == "it waits for bad, which is cancelled"
+def test_cancel_says_what_goes_on_waiting(only_stuck):
+    assert "`hydra task edit after --not-after bad`" in only_stuck.command("cancel", "bad").stdout
+    assert only_stuck["after"]["reason"] == "it waits for bad, which is cancelled"
 
 
-def test_the_run_of_a_task_is_not_continued_or_removed_behind_its_back(hydra, stuck):
+def test_the_run_of_a_task_is_not_continued_or_removed_behind_its_back(hydra, only_stuck):
     assert "hydra task retry bad" in hydra.cli("continue", "bad", code=1).stderr
-    assert "hydra task rm bad" in hydra.cli("rm", stuck["bad"]["run"], code=1).stderr
+    assert "hydra task rm bad" in hydra.cli("rm", only_stuck["bad"]["run"], code=1).stderr
     assert "is taken" in hydra.cli("run", "solo", "x", "--agent", "worker", "--name", "after", code=1).stderr
 
 
