@@ -17,6 +17,7 @@ import traceback
 from contextlib import ExitStack, suppress
 from importlib import import_module
 
+import msgspec
 import psutil
 
 _IMPORTED_ON_DEMAND = ("rich.console", "rich.table", "difflib", "websockets.sync.client")
@@ -76,6 +77,7 @@ def _serve():
         import_module(module.name)
     for name in _IMPORTED_ON_DEMAND:
         import_module(name)
+    _resolve_annotations(msgspec.Struct)
     gc.freeze()  # A collection in a child would touch, and so copy, every page of the imports.
     signal.signal(signal.SIGCHLD, _reap)
     requests, parent = socket.socket(fileno=os.dup(0)), os.getppid()
@@ -90,6 +92,14 @@ def _serve():
             _become_hydra(*descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
+
+
+def _resolve_annotations(base):
+    """msgspec does this once for each struct, at its first use."""
+    for struct in base.__subclasses__():
+        with suppress(TypeError, NameError):  # It is one that is never decoded.
+            msgspec.msgpack.Decoder(struct)
+        _resolve_annotations(struct)
 
 
 def _reap(*_):
