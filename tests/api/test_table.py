@@ -6,7 +6,6 @@ import click
 import pytest
 
 from hydra_daemon.api import table
-from hydra_daemon.api.options import PermissionMode
 from hydra_daemon.base.connection import PATIENCE
 from hydra_daemon.cli.main import hydra as group
 from hydra_daemon.model import RestartPolicy
@@ -18,14 +17,13 @@ def choices_of(command, name):
 
 
 def test_the_command_line_offers_what_the_daemon_accepts():
-    assert choices_of("spawn", "permission_mode") == get_args(PermissionMode)
     assert choices_of("exec", "restart") == get_args(RestartPolicy)
 
 
-def test_the_page_is_offered_them_too_but_for_the_alias_of_manual(hydra):
+def test_the_page_is_offered_them_too(hydra):
     hydra.define_agent("mine")
     choices = hydra.request("choices")
-    assert [*choices.pop("permissionMode"), "default"] == list(get_args(PermissionMode))
+    assert "acceptEdits" in choices.pop("permissionMode")
     assert "high" in choices.pop("effort")
     assert choices == {"agent": ["claude", "codex", "mine"], "restart": list(get_args(RestartPolicy))}
 

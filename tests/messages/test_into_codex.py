@@ -97,6 +97,18 @@ def test_the_conversation_is_neither_a_strangers_nor_a_later_fork(hydra, codex):
     assert (codex.files / "conversation").read_text() == f"{own}\n"
 
 
+def test_a_lost_rollout_gives_way_to_the_next_one_with_the_label(hydra, codex):
+    codex.begins_a_conversation()
+    codex.rollout.unlink()
+    os.kill(hydra.session("one")["pid"], signal.SIGKILL)
+    hydra.until("one", lambda session: session["pid"], life=1)
+    lost = codex.conversation
+
+    codex.begins_a_conversation()
+
+    assert hydra.session("one")["conversationId"] != lost
+
+
 def test_what_is_in_the_queue_is_not_queued_again_after_a_crash_of_agent_or_daemon(hydra, unix, codex):
     codex.begins_a_conversation()
     unix.bridge("one")

@@ -7,10 +7,11 @@ approval. Until it has started, its screen shows whether it waits at a dialog.
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from hydra_daemon.agents.codex.approvals import Approvals
 from hydra_daemon.agents.codex.launching import codex_home
-from hydra_daemon.agents.codex.rollout import Rollout, TurnEvent, find_labelled, find_rollout
+from hydra_daemon.agents.codex.rollout import Rollout, TurnEvent, conversation_of, find_labelled, find_rollout
 from hydra_daemon.agents.faults import after_api_error, fault_in
 from hydra_daemon.agents.kind import Observer, ReadOnlySession
 from hydra_daemon.agents.reports import CONVERSATION_LOST, Block, Doing, Glance, Sighting, Spending
@@ -87,10 +88,8 @@ class CodexObserver(Observer):
         self.questions: Approvals = Approvals(session)
         self._was_working = False
         self._last_turn: TurnEvent | None = None
-        self._real_ids: dict[str, str] = {}
-        """This maps a placeholder id to the id that Codex picked, until that is written to the session's
-        file.
-        """
+        self._labelled: dict[str, Path] = {}
+        """This holds the rollout that was found for a placeholder id, until its real id has been stored."""
 
     def find_transcript(self, conversation: str) -> Rollout | None:
         """Returns the conversation's rollout.
@@ -102,10 +101,9 @@ class CodexObserver(Observer):
         home, created_at = codex_home(self.session.launch), self.session.created_at
         if path := find_rollout(home, conversation):
             return Rollout(path, conversation, created_at)
-        if self.session.agent:
-            real_id = find_labelled(home, conversation, from_iso(created_at) - _COARSE_TIMES)
-            if real_id:
-                self._real_ids[conversation] = real_id
+        since = from_iso(created_at) - _COARSE_TIMES
+        if self.session.agent and (path := find_labelled(home, conversation, since)):
+            self._labelled[conversation] = path
         return None
 
     def gives_receipts(self) -> bool:
@@ -169,9 +167,11 @@ class CodexObserver(Observer):
         Only `observe` calls this: while the agent lives, no launch can be writing the same file.
         """
         files = self.session.files
-        if real_id := self._real_ids.pop(files.conversation() or "", None):
+        rollout = self._labelled.pop(files.conversation() or "", None)
+        # Once a rollout is lost, the loop puts the placeholder back, and an earlier finding no longer holds.
+        if rollout and rollout.exists():
             with suppress(OSError):  # The next look finds it again.
-                files.replace("conversation", f"{real_id}\n".encode())
+                files.replace("conversation", f"{conversation_of(rollout)}\n".encode())
 
     @property
     def _rollout(self) -> Rollout | None:

@@ -41,13 +41,17 @@ def find_rollout(home: Path, conversation: str) -> Path | None:
     return next(home.glob(f"sessions/*/*/*/*-{conversation}.jsonl"), None)
 
 
+def conversation_of(rollout: Path) -> str:
+    return rollout.stem[-36:]
+
+
 def label_of(placeholder: str) -> str:
     """Returns how the first prompt begins. The placeholder stands in for the id that Codex will pick."""
     return f"[Hydra {placeholder} "
 
 
-def find_labelled(home: Path, placeholder: str, since: float) -> str | None:
-    """Returns Codex's id for the conversation with that label. codex.sh has the loop's copy of this rule."""
+def find_labelled(home: Path, placeholder: str, since: float) -> Path | None:
+    """Returns the rollout whose first prompt has that label. codex.sh has the loop's copy of this rule."""
     label = f'"text":"{label_of(placeholder)}'.encode()
     # A fork copies the label, so the oldest counts. Names begin with their time.
     for path in sorted(home.glob("sessions/*/*/*/rollout-*.jsonl")):
@@ -55,7 +59,7 @@ def find_labelled(home: Path, placeholder: str, since: float) -> str | None:
             if path.stat().st_mtime >= since:
                 with open_regular(path) as file:
                     if any(label in line for line in islice(file, _LINES_TO_FIRST_PROMPT)):
-                        return path.stem[-36:]
+                        return path
     return None
 
 
