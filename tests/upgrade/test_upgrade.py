@@ -150,6 +150,7 @@ def test_runs_of_the_release_end_in_a_commit_and_land(hydra, installation, by_wa
     ended.finish({"one": ""})
     if by_way_of:
         installation.upgrade(by_way_of), hydra.cli("restart")
+        under_way.until(lambda run: run["worktree"])
     installation.upgrade()
     hydra.cli("restart")
 

@@ -52,6 +52,13 @@ def _is_worktree_of(change: Change, old: dict[str, Any]) -> bool:
     return change.branch_existed and existed_at(change, old["started_at"])
 
 
+def _was_made_for(change: Change, record: Record) -> bool:
+    """Returns whether the worktree was made for the run. The first release did not record that."""
+    if not change.branch_existed:
+        return change.run == record.id
+    return change.branch == record.branch and not record.given_owner
+
+
 def _from_version_1(store: Store, record: Record, worktree_change: Change | None) -> Record:
     """Gives the record the environment for its check, and its worktree's change.
 
@@ -68,10 +75,9 @@ def _from_version_1(store: Store, record: Record, worktree_change: Change | None
     )
     if worktree_change is None:
         return replace(record, no_commit="an older Hydra began it")
-    is_own = worktree_change.branch == record.branch and not record.given_owner
     store.changes.update(
         worktree_change,
-        run=record.id if is_own else worktree_change.run,
+        run=record.id if _was_made_for(worktree_change, record) else worktree_change.run,
         holders=(*worktree_change.holders, record.id),
     )
     record, state = replace(record, change=worktree_change.id), record.state
@@ -91,9 +97,9 @@ def _from_version_2(
     assignment: dict[str, Any],
 ) -> Record:
     """Moves what the record knew of git into a change, which is made if the run's worktree has none."""
-    if worktree_change and worktree_change.run == record.id:
+    if worktree_change and _was_made_for(worktree_change, record):
         worktree_change = store.changes.update(
-            worktree_change, workspace=record.workspace, check=record.state.plan.check
+            worktree_change, run=record.id, workspace=record.workspace, check=record.state.plan.check
         )
     if not place:
         return record
