@@ -9,8 +9,11 @@ bridge='' quick_exits=0 command=("$@")
 trap 'kill "$bridge" 2>/dev/null; exit 0' HUP INT TERM
 
 while kill -0 "$PPID" 2>/dev/null; do
-  # Hydra may have been installed somewhere else since the launch. Each daemon says where it is.
-  if [[ $is_bundled && -s ${0%/*}/python ]]; then command[0]=$(<"${0%/*}/python"); fi
+  # Hydra may have been moved or upgraded since the launch. Each daemon rewrites this script and the file `python`.
+  if [[ $is_bundled && -s ${0%/*}/python ]]; then
+    command=("$(<"${0%/*}/python")" -I -m hydra_daemon bridge)
+    [[ $6 == --courier ]] && command+=(--courier)
+  fi
   began=$SECONDS
   "${command[@]}" <&0 &
   bridge=$!

@@ -195,10 +195,10 @@ def test_agents_of_a_release_are_reached_and_restarted_by_their_old_loops(hydra,
     assert all(hydra.session(name)["pid"] == old["pid"] for name, old in before.items())
 
     assert kill(hydra, "plain")["loopPid"] == before["plain"]["loopPid"]
-    assert kill(hydra, "claude")["loopPid"] == before["claude"]["loopPid"]
-    answers_a_message(hydra, "claude", models.claude("claude"), "by the new bridge")
-
     for name, model in (("claude", models.claude("claude")), ("codex", models.codex)):
+        assert kill(hydra, name)["loopPid"] == before[name]["loopPid"]
+        answers_a_message(hydra, name, model, "by the new bridge")
+
         model.script(held := Held())
         hydra.cli("send", name, "Take your time", "--timeout", "60")
         held.wait_until_asked()
@@ -207,7 +207,7 @@ def test_agents_of_a_release_are_reached_and_restarted_by_their_old_loops(hydra,
         assert "Count the" in model.wait_for(lambda request: CARRY_ON in request.latest).text
 
 
-@pytest.mark.parametrize(("release", "outdated"), [("78119f0", ["claude", "codex"]), ("e8dfe29", ["codex"])])
+@pytest.mark.parametrize(("release", "outdated"), [("78119f0", ["claude"]), ("e8dfe29", [])])
 def test_list_names_the_sessions_that_need_a_respawn_until_they_have_had_it(
     hydra, installation, home, models, outdated
 ):
@@ -230,8 +230,6 @@ def test_list_names_the_sessions_that_need_a_respawn_until_they_have_had_it(
         assert hydra.json("respawn", name)["conversationId"] == conversations[name]
     hydra.cli("restart")
     assert named() == []
-    kill(hydra, "codex")
-    answers_a_message(hydra, "codex", models.codex, "by the new bridge")
 
 
 @EACH_RELEASE
@@ -268,8 +266,6 @@ def test_agents_reconnect_after_a_reinstall_at_another_path(
         installation.upgrade()
     hydra.python = installation.move()
     hydra.cli("restart")
-    if not upgraded_first:
-        hydra.cli("respawn", "codex")
 
     for name, model in (("claude", models.claude("claude")), ("codex", models.codex)):
         kill(hydra, name)

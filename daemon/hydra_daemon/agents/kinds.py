@@ -27,9 +27,7 @@ def check_permission_mode(mode: str) -> None:
     """Raises unless some kind knows the mode. A task's settings are checked before its agents are chosen."""
     if not any(mode in (*modes.offered, *modes.synonyms) for modes in _MODES):
         choices = ", ".join(offered_permission_modes())
-        raise UsageError(
-            f"The permission mode has the invalid value {one_line(mode, 40)!r}. Give one of {choices}."
-        )
+        raise UsageError(f"{one_line(mode, 40)!r} is not a permission mode. Give one of {choices}.")
 
 
 def only_grants(mode: str) -> bool:

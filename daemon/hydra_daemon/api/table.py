@@ -231,7 +231,7 @@ RETRY_TASK = Operation(
     waits=True,
 )
 DONE_TASK = Operation(
-    "done-task", task_params.OfTask, ChangedTask, "It is done, on a person's word.", waits=True
+    "done-task", task_params.OfTask, ChangedTask, "Marks it as done, and lands nothing.", waits=True
 )
 CANCEL_TASK = Operation(
     "cancel-task", task_params.OfTask, ChangedTask, "Gives it up, and keeps its work.", waits=True

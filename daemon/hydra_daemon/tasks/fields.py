@@ -75,6 +75,9 @@ def checked(task_name: str, field: str, value: object) -> Any:
 
 def given_in(params: TaskFields) -> dict[str, Any]:
     """Returns the fields that a request gives, by their names in the API."""
+    for settings in (params, *(params.roles or {}).values()):
+        if settings.permission_mode is not None:  # As a param, a bad one is an error of usage.
+            check_permission_mode(settings.permission_mode)
     return without_nulls(
         {name: value for name, value in msgspec.to_builtins(params).items() if name in TYPES}
     )

@@ -1,4 +1,4 @@
-"""Rewrites what earlier releases stored, before anything else reads it. No other code knows the old formats.
+"""Rewrites what earlier releases stored, before anything else reads it.
 
     what was stored                  what it becomes
     launch settings, version 1       version 2, which holds the text of every file of settings

@@ -35,8 +35,6 @@ def _why_respawn_is_needed(launch: LaunchSettings, files: SessionFiles) -> str |
 
     A loop runs from its own copy of the scripts, which only a new launch replaces.
     """
-    if "hydra_daemon.bridge.codex" in files.word("settings.sh"):
-        return "cannot start its bridge again after a crash"
     if kind_of(launch).takes_answers and not (files / "ask.sh").exists():
         return "can neither tell its cost nor take answers from Hydra"
     return None
@@ -49,8 +47,8 @@ def _settings_files(launch: LaunchSettings, arguments: Sequence[str], files: Ses
     agent at its last launch, less Hydra's own hooks. 0.2 moved that file aside before writing its own.
     """
     paths = [path for path, flag in kind_of(launch).files_named(arguments).items() if flag == "--settings"]
-    # A session that was never launched has no such text, and its first launch reads the file.
-    with suppress(ValueError, LookupError):
+    # If the text is missing or damaged, the next launch reads the user's file.
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
         settings = json.loads(files.word("claude-settings-0.1.json") or files.word("claude-settings.json"))
         session_folder = f"/sessions/{files.root.name}/"
         settings["hooks"] = {
