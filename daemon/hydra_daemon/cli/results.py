@@ -59,7 +59,9 @@ def land(name: str, as_json: bool, **options: object) -> None:
         *result.remarks,
     ]
     if result.set_aside:
-        lines.append(f"Later changes were set aside, and have not landed: git show {result.set_aside}")
+        lines.append(
+            f"Changes made after the review were set aside, and have not landed: git show {result.set_aside}"
+        )
     report(result, as_json, "\n".join(lines))
 
 

@@ -122,7 +122,8 @@ def _about(task: Task) -> str:
         title = f"{title} ({counts_in_words(task)})"
     if task.reason is None or "HYDRA_MAX_TASKS" in task.reason:
         return title
-    return f"{title}: {one_line(task.reason, 300)}"
+    lines = filter(str.strip, task.reason.splitlines())
+    return f"{title}: {one_line(' | '.join(lines), 300)}"
 
 
 def _print_tree(found: list[Task]) -> None:

@@ -68,7 +68,10 @@ def remark_on(record: Record, later_notes: Sequence[str] = ()) -> str | None:
 
 def _notes(record: Record) -> list[str]:
     ref = record.result.set_aside
-    return [*views.notes(record), *([f"Later changes were set aside: `git show {ref}`."] if ref else ())]
+    return [
+        *views.notes(record),
+        *([f"Changes made after the review were set aside: `git show {ref}`."] if ref else ()),
+    ]
 
 
 def _trouble(record: Record, check_is_broken: bool) -> Trouble | None:

@@ -44,7 +44,7 @@ def on_a_start(before: Graph, viewer: Viewer, named: StoredTask, *, is_retry: bo
     ancestors_from_top = graph.lineage(named)[:0:-1]
     for limited in (*ancestors_from_top, *graph.family(named)[:_MOST_NAMED]):
         if limits := _limits_of(limited):
-            yield f"{limited.name} is stopped at {limits}."
+            yield f"{limited.name} will be stopped at {limits}."
     if proposed := [each.name for each in earlier[1:] if each.proposed and not graph[each.id].proposed]:
         yield f"That includes what agents had proposed: {_list_names(proposed)}."
     if is_retry and all(

@@ -1,16 +1,18 @@
-"""Rewrites what earlier releases stored, before anything else reads it.
+"""Rewrites what earlier releases stored in the present formats, when the daemon starts.
 
-    what was stored                  what it becomes
-    launch settings, version 1       version 2, which holds the text of every file of settings
-    a worktree's file, version 1     a change with that worktree
-    a run's record, version 1 or 2   version 3, which holds its change's id
-    a row of `trunks`                a change for that plan's branch
-    a task, version 1                version 2, which holds that id and the span that it landed
-    a row of `landings`              a checkout for the gate to clear away, and a candidate
+Earlier releases kept what they knew of git in four places. All of it now goes into one kind of record, the
+`Change` of store/changes.py, whose id sessions, runs and tasks hold.
 
-The schema itself is brought up to date before this, by store/migrations.py. A worktree's file in the present
-version brings back a change that the database has lost. The `trunks` table held plans' branches, and the
-`landings` table held the landings that were under way.
+    what was stored                          what it becomes
+    the file beside a worktree, version 1    a Change for that worktree
+    a run's record, version 1 or 2           version 3, which holds the id of its Change
+    a plan's branch, in the table `trunks`   a Change for that branch
+    a task, version 1                        version 2, which holds that id and the commits that it landed
+    an unfinished landing, in `landings`     a note in its Change, so that the daemon asks git how it ended
+    a session's launch settings, version 1   version 2, which holds the text of every file of settings
+
+Before this runs, store/migrations.py has brought the schema up to date, and sessions that the database had
+lost have been rebuilt. This also restores a lost Change, from the file beside its worktree.
 """
 
 from pathlib import Path
@@ -37,6 +39,7 @@ async def upgrade(store: Store, sessions: Path) -> None:
             if outdated := store.changes.holding(change.worktree):
                 store.changes.update(outdated, worktree=None)
             store.changes.save(change)
+        # Only the first release's worktrees, which had no ids, come with `branch_existed` set.
         link_sessions(store, [each for each in found if each.branch_existed])
         for stored in store.runs.unfinished():
             upgrade_run(store, load(stored, dict[str, Any]))

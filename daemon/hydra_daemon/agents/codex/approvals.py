@@ -24,14 +24,15 @@ class Approvals(Questions):
     def set_waiting_calls(self, calls: list[TranscriptCall]) -> None:
         """Makes these calls the open questions.
 
-        The number of calls is part of each key, because a later one of several may need an approval of its
-        own.
+        Codex may ask about several calls one after the other. The number of calls is part of each key, so
+        that when one call ends, the others become new questions and the person is told again.
         """
         known = self._open or {}
         keyed = {f"{self._session.life}-{call.id}-{len(calls)}": call for call in calls}
         self._open = {key: known.get(key) or _question_for(key, call) for key, call in keyed.items()}
 
     def look(self) -> list[AgentQuestion] | None:
+        """Returns the questions of the agent's present process, or None if they are not known yet."""
         if self._session.agent is None:
             return []
         if self._open is None:

@@ -72,7 +72,7 @@ function limits(form, deadline) {
 export function continueRun({ runId, name }) {
   openDialog({
     id: `continue${runId}`,
-    title: `Continue ${name ?? runId}`,
+    title: `Continue ${name}`,
     body: (form) => [
       form.area("hint"),
       limits(form, "as before"),

@@ -1,4 +1,6 @@
-// What a run has come to, and what to do with it.
+// Shows how a run ended, and the buttons for what a person can do next.
+// The run's fields are described in run_model.py. Its `refusal` is about a landing, and its `denials` are the
+// permissions that its agents did not get.
 
 import { h } from "../dom.js";
 import { land, remove } from "../forms/results.js";
@@ -26,7 +28,8 @@ export function result(run) {
     run.notes.map((each) => h(".callout", reasonView(each))),
     excerpt("Changed since its commit", run.changedSince.join("\n")),
     excerpt("Not committed", run.uncommitted.join("\n")),
-    run.setAside && h("p.note", "Later changes were set aside, under ", h("code", run.setAside), "."),
+    run.setAside &&
+      h("p.note", "Changes made after the review were set aside, under ", h("code", run.setAside), "."),
     run.noCommit && h("p.note", `It has no commit: ${run.noCommit}.`),
     changes ? diff(changes) : [excerpt("Changes", run.diffstat), problem && h("p.problem", problem)],
     h(
@@ -47,6 +50,7 @@ function figures(run) {
 }
 
 function lastCheck(run) {
+  // The list also holds failures to commit the work.
   const last = run.checks.findLast((each) => each.of === "check");
   const output =
     last?.output.trim() &&
@@ -60,7 +64,7 @@ function lastCheck(run) {
 }
 
 function actions(run) {
-  const [id, name] = [run.runId, run.name ?? run.runId];
+  const [id, name] = [run.runId, run.name];
   const isReady = run.outcome === "complete" && !run.refusal;
   const unfinished = run.outcome !== "complete" && `is ${run.outcome}, not complete`;
   const canGoOn = !run.landed && Object.keys(run.participants).length > 0;
@@ -70,6 +74,7 @@ function actions(run) {
       run.worktree &&
       action("Land", () => land({ id, name, check: run.check, unfinished }), { class: isReady && "primary" }),
     canGoOn && action("Continue", () => continueRun(run), { class: !isReady && "primary" }),
+    // The keyboard finds the button that ends things by this id.
     action("Remove", () => remove({ id, name, what }), { id: "end" }),
   ];
 }

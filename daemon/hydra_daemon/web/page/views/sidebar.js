@@ -101,7 +101,7 @@ function details({ session, run, text }) {
   if (session) return [folderName(session.cwd), session.endedAt && clock(session.endedAt), text];
   if (!run) return [text && firstLine(text)];
   return [
-    run.name ?? run.protocol,
+    run.name,
     run.endedAt ? clock(run.endedAt) : `round ${run.round} of ${run.rounds}`,
     cost(run),
   ];
