@@ -61,30 +61,30 @@ from hydra_daemon.operations.task_tools import TaskTools
 from hydra_daemon.operations.tasks import TaskOperations
 from hydra_daemon.operations.toolbox import Toolbox
 from hydra_daemon.runs.ended import EndedRuns
-from hydra_daemon.runs.opening import Opener
+from hydra_daemon.runs.preparation import RunPreparer
 from hydra_daemon.runs.record import call_site
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.runs.starting import Starter
-from hydra_daemon.runs.work import Work
+from hydra_daemon.runs.work import RunWork
 from hydra_daemon.server.frames import FrameHandler
 from hydra_daemon.server.unix import listening_at, serve_unix
 from hydra_daemon.server.websocket import Port, open_port, serve_websocket
 from hydra_daemon.sessions.activity import ActivityTracker
-from hydra_daemon.sessions.census import Census
+from hydra_daemon.sessions.descendants import DescendantTracker
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.health import poll_health
 from hydra_daemon.sessions.housekeeping import Housekeeper
+from hydra_daemon.sessions.keep_awake import SleepBlocker
 from hydra_daemon.sessions.pacing import Pacing
 from hydra_daemon.sessions.panes import Panes
 from hydra_daemon.sessions.rebuilding import rebuild_sessions
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.sessions.supervisor import Supervisor
 from hydra_daemon.sessions.usage import UsageMeter
-from hydra_daemon.sessions.wakefulness import Wakefulness
 from hydra_daemon.store.store import Store
 from hydra_daemon.tasks.board import LiveBoard
-from hydra_daemon.tasks.clearing import Clearer
+from hydra_daemon.tasks.cleanup import TaskCleaner
 from hydra_daemon.tasks.conditions import ConditionReader, notice_changes
 from hydra_daemon.tasks.driver import Driver
 from hydra_daemon.tasks.editor import TaskEditor
@@ -116,7 +116,7 @@ def run_daemon(state: StateDir) -> None:
         _run(state, config)
     except OSError as error:
         if error.errno == errno.EMFILE:
-            raise HydraError(descriptors.shortage()) from None
+            raise HydraError(descriptors.shortage_message()) from None
         raise HydraError(
             f"Cannot use {error.filename or state.root}: {error.strerror}."
             " Check its permissions and the free space on its disk."
@@ -187,12 +187,12 @@ def _build_and_start(
     planner = Planner(config, state.profiles, partial(environment_in, store.changes))
     panes = Panes(tmux, state, state_lock)
     mailbox, connections = Mailbox(store), Connections()
-    census, wakefulness = Census(config), Wakefulness(config)
+    descendants, sleep_blocker = DescendantTracker(config), SleepBlocker(config)
     conditions, open_questions = Wakeup(), OpenQuestions(store)
     answers = Answers(store, open_questions)
 
     def on_end(session: TrackedSession, parent: TrackedSession | None) -> None:
-        mailbox.tell_of_end(session, parent)
+        mailbox.tell_parent_of_end(session, parent)
         store.on_commit(partial(connections.dismiss_all, session))
 
     fleet: Fleet = Fleet(
@@ -208,22 +208,22 @@ def _build_and_start(
             pacing=Pacing(store.journal, nursery),
             watcher=watcher,
         ),
-        attendants=(
+        session_jobs=(
             lambda session: ActivityTracker(session, config, tmux, watcher).run(),
             lambda session: Deliverer(session, store.messages, mailbox, connections, tmux, config).run(),
-            Unblocker(store, mailbox, tmux, config).attend,
+            Unblocker(store, mailbox, tmux, config).follow_session,
             lambda session: Limiter(session, fleet, mailbox).run(),
             partial(notice_changes, conditions),
-            open_questions.attend,
-            answers.attend,
-            census.attend,
-            wakefulness.attend,
+            open_questions.follow_session,
+            answers.follow_session,
+            descendants.follow_session,
+            sleep_blocker.follow_session,
         ),
         on_end=on_end,
     )
     worktrees = Worktrees(store.changes, fleet, state, config, store.holds_name)
     gate = Gate(store.gate, state.landings, config, worktrees.changing, worktrees.has_busy_neighbours)
-    opener = Opener(fleet, planner, worktrees, Work(worktrees, gate, config))
+    preparer = RunPreparer(fleet, planner, worktrees, RunWork(worktrees, gate, config))
     runner = partial(
         Runner,
         store=store,
@@ -231,24 +231,24 @@ def _build_and_start(
         fleet=fleet,
         mailbox=mailbox,
         connections=connections,
-        opener=opener,
+        preparer=preparer,
         transcripts=state.runs,
     )
     runs = Runs(store, state.runs, fleet, worktrees, runner, nursery)
     lander = Lander(store, gate, config, runs.note_landed)
     change_results, plans = Results(worktrees, lander), PlanBranches(store.changes)
     ended = EndedRuns(runs, fleet, worktrees, change_results)
-    starter = Starter(store, fleet, runs, opener, runner)
+    starter = Starter(store, fleet, runs, preparer, runner)
     condition_reader = ConditionReader(fleet, runs, config, state.profiles)
     board = LiveBoard(store, condition_reader)
     launcher = Launcher(
-        board, condition_reader, runs, starter, opener, plans, lander, state.protocols, state.workspaces
+        board, condition_reader, runs, starter, preparer, plans, lander, state.protocols, state.workspaces
     )
     driver = Driver(board, condition_reader, launcher, runs, ended, gate, lander, fleet, config)
     editor = TaskEditor(board, condition_reader, launcher, fleet, store.runs, state.workspaces)
-    clearer = Clearer(board, plans, runs, ended, state.workspaces)
-    merger = TaskMerger(board, store.changes, runs, ended, lander, clearer)
-    tasks = TaskOperations(editor, clearer, store.repeats)
+    cleaner = TaskCleaner(board, plans, runs, ended, state.workspaces)
+    merger = TaskMerger(board, store.changes, runs, ended, lander, cleaner)
+    tasks = TaskOperations(editor, cleaner, store.idempotency)
     page = Page(Logins(store, port.number), port.number, config)
     spawning = SpawningOperations(store, config, state.profiles, planner, worktrees, fleet)
     results = ResultOperations(fleet, runs, worktrees, ended, change_results, board, merger, tasks)
@@ -281,8 +281,8 @@ def _build_and_start(
     nursery.start_soon(lander.recover, os.environ)
     nursery.start_soon(driver.run, conditions)
     nursery.start_soon(watcher.run)
-    nursery.start_soon(census.run)
-    nursery.start_soon(wakefulness.run, lambda: runs.under_way or driver.is_busy)
+    nursery.start_soon(descendants.run)
+    nursery.start_soon(sleep_blocker.run, lambda: runs.under_way or driver.is_busy)
     nursery.start_soon(poll_health, fleet, tmux, config, Housekeeper(fleet, store, config, driver.needs))
     nursery.start_soon(serve_websocket, frames, port, page)
     nursery.start_soon(serve_unix, frames, listener)

@@ -49,17 +49,17 @@ class SessionFiles:
             os.close(descriptor)
 
     def fence(self) -> str:
-        return self.word("launch")
+        return self.read_text("launch")
 
     def conversation(self) -> str | None:
         """Returns the id of the conversation that the agent is in."""
-        return self.word("conversation") or None
+        return self.read_text("conversation") or None
 
     def remove(self, *names: str) -> None:
         for name in names:
             (self / name).unlink(missing_ok=True)
 
-    def word(self, name: str) -> str:
+    def read_text(self, name: str) -> str:
         """Returns the file's text without surrounding white space, or "" if it cannot be read."""
         with suppress(OSError), open_regular(self / name) as file:
             return file.read().decode(errors="replace").strip()

@@ -21,13 +21,13 @@ from hydra_daemon.sessions.budgets import budgets
 )
 def test_only_what_this_session_added_counts(tmp_path, readings, total):
     (path := tmp_path / "costs").write_text("".join(f"\n{line}\n" for line in readings))
-    (costs := Costs(path, "new")).read_on()
+    (costs := Costs(path, "new")).read_new_lines()
     assert costs.usd == total
 
 
 def test_a_final_cost_leaves_the_context_as_it_was(tmp_path):
     (path := tmp_path / "costs").write_text("1 0 new 3 5\n1 0 new 4 final\n")
-    (costs := Costs(path, "new")).read_on()
+    (costs := Costs(path, "new")).read_new_lines()
     assert (costs.usd, costs.context_percent) == (4, 5)
 
 

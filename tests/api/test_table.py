@@ -6,7 +6,7 @@ import click
 import pytest
 
 from hydra_daemon.api import table
-from hydra_daemon.base.connection import PATIENCE
+from hydra_daemon.base.connection import REQUEST_TIMEOUT
 from hydra_daemon.cli.main import hydra as group
 from hydra_daemon.model import RestartPolicy
 
@@ -29,18 +29,18 @@ def test_the_page_is_offered_them_too(hydra):
 
 
 @pytest.mark.parametrize(
-    ("operation", "params", "patience"),
+    ("operation", "params", "timeout"),
     [
-        (table.STATUS, {"name": "a"}, PATIENCE),
+        (table.STATUS, {"name": "a"}, REQUEST_TIMEOUT),
         (table.KILL, {"name": "a"}, None),
-        (table.SPAWN, {"worktree": False}, PATIENCE),
+        (table.SPAWN, {"worktree": False}, REQUEST_TIMEOUT),
         (table.SPAWN, {"worktree": True}, None),
-        (table.DELIVER, {}, PATIENCE),
+        (table.DELIVER, {}, REQUEST_TIMEOUT),
         (table.DELIVER, {"wait": True}, None),
     ],
 )
-def test_a_client_gives_up_only_on_what_should_not_take_long(operation, params, patience):
-    assert operation.patience(params) == patience
+def test_a_client_gives_up_only_on_what_should_not_take_long(operation, params, timeout):
+    assert operation.timeout_for(params) == timeout
 
 
 def test_a_person_cannot_call_a_tool_nor_an_agent_a_command(unix):

@@ -41,9 +41,9 @@ def test_script_that_has_only_stopped_sending_is_still_answered(hydra, repo):
 def test_client_sets_no_limit_on_a_set_up(hydra, repo, monkeypatch):
     limits, request = [], Connection.request
 
-    def noting(self, command, params, patience):
-        limits.append(patience)
-        return request(self, command, params, patience=patience)
+    def noting(self, command, params, timeout):
+        limits.append(timeout)
+        return request(self, command, params, timeout=timeout)
 
     hydra.up()
     monkeypatch.setattr(Connection, "request", noting)

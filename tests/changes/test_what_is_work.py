@@ -50,7 +50,7 @@ async def test_nor_in_what_is_unfinished_or_set_aside_where_gitignore_is_not_com
         write(work.path, {"late": ""}),
     )
 
-    await work.worktree.hold_to(unfinished, new_files_are_work=True)
+    await work.worktree.reset_to(unfinished, new_files_are_work=True)
 
     assert git(project.repo, "show", "refs/hydra/shop-fix/set-aside:late") == ""
     assert project.anywhere(KEY) == [] and (work.path / ".env").read_text() == KEY

@@ -1,8 +1,8 @@
 import os
 import signal
 
-from hydra_daemon.diagnosis.reasons import Evidence, sentence
-from hydra_daemon.host.kernel import names_victim
+from hydra_daemon.diagnosis.reasons import Evidence, reason_for
+from hydra_daemon.host.kernel import log_shows_kill
 from hydra_shell.records import ExitRecord
 from support.hydra import alive, eventually
 
@@ -111,10 +111,10 @@ def test_sessions_lost_at_once_are_one_event_about_the_host(hydra):
 
 def test_the_out_of_memory_killer_is_named_only_on_the_kernels_word():
     log = [(50.0, "Out of memory: Killed process 123 (node) total-vm:4kB")]
-    assert names_victim(log, 123, since=40)
-    assert not names_victim(log, 12, since=40)
-    assert not names_victim(log, 123, since=60)
+    assert log_shows_kill(log, 123, since=40)
+    assert not log_shows_kill(log, 12, since=40)
+    assert not log_shows_kill(log, 123, since=60)
 
     record = ExitRecord(1, 0, "signalled", 137, "", False, 0, 0, 0, "end")
-    assert sentence(record, Evidence(out_of_memory=True)) == "killed by the kernel's out-of-memory killer"
-    assert "memory" not in sentence(record, Evidence(stderr="Out of memory: Killed process 123 (node)"))
+    assert reason_for(record, Evidence(out_of_memory=True)) == "killed by the kernel's out-of-memory killer"
+    assert "memory" not in reason_for(record, Evidence(stderr="Out of memory: Killed process 123 (node)"))

@@ -94,14 +94,14 @@ async def test_paths_that_never_answer_are_given_up_and_leave_room_for_other_wor
     mount = threading.Event()
 
     async def look():
-        with pytest.raises(threads.Stuck, match="mounts"):
-            await threads.off_the_loop(mount.wait)
+        with pytest.raises(threads.FileSystemTimeout, match="mounts"):
+            await threads.in_thread_with_timeout(mount.wait)
 
     try:
         async with trio.open_nursery() as nursery:
             for _ in range(50):
                 nursery.start_soon(look)
-        assert trio.current_time() == threads.PATIENCE
+        assert trio.current_time() == threads.TIMEOUT
         assert await trio.to_thread.run_sync(int) == 0
     finally:
         mount.set()

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from hydra_daemon.messages import delivery
-from hydra_daemon.messages.delivery import ExpectNoReceipt, Route, SendBatch, Sleep, WakeAgent
+from hydra_daemon.messages.delivery import ExpectNoReceipt, Nudge, Route, SendBatch, Sleep
 
 INBOX = Route("first", "inbox", "transcript", "life 0", nudges=True)
 CHANNEL = replace(INBOX, way="channel")
@@ -20,7 +20,7 @@ class Outbox:
     def __init__(self, route, **seen):
         self.state = delivery.Attempt()
         first = delivery.DeliveryFacts(
-            0, route, "m-1", None, True, 0, False, True, patience=5, time_to_start=10
+            0, route, "m-1", None, True, 0, False, True, idle_timeout=5, time_to_start=10
         )
         self.seen = replace(first, **seen)
 
@@ -48,17 +48,17 @@ def test_an_inbox_gets_three_tries_ever_further_apart_and_then_the_agent_is_nudg
         (0, SendBatch()),
         (5, again),
         (15, again),
-        (35, WakeAgent()),
-        (75, WakeAgent()),
+        (35, Nudge()),
+        (75, Nudge()),
     ]
 
 
 def test_a_channel_gets_one_try():
-    assert Outbox(CHANNEL).watch(6) == [(0, SendBatch()), (5, WakeAgent())]
+    assert Outbox(CHANNEL).watch(6) == [(0, SendBatch()), (5, Nudge())]
 
 
 def test_an_agent_that_cannot_be_nudged_is_sent_to_again_and_again():
-    assert Outbox(QUEUE, patience=60).watch(200) == [
+    assert Outbox(QUEUE, idle_timeout=60).watch(200) == [
         (0, SendBatch()),
         (60, SendBatch(True)),
         (180, SendBatch(True)),
@@ -84,7 +84,7 @@ def test_a_new_epoch_gets_the_batch_at_once_and_a_new_connection_in_the_same_one
 
 
 def test_what_an_earlier_daemon_sent_counts_as_a_try():
-    assert Outbox(CHANNEL, sent_in="life 0").watch(6) == [(5, WakeAgent())]
+    assert Outbox(CHANNEL, sent_in="life 0").watch(6) == [(5, Nudge())]
 
 
 def test_a_starting_agent_gets_nothing_until_it_has_started_or_long_sat_idle():
@@ -97,7 +97,7 @@ def test_a_bridge_that_acknowledges_looks_after_the_start_itself():
 
 
 def test_without_its_courier_an_idle_agent_is_only_nudged():
-    assert Outbox(replace(INBOX, way=None)).watch(6) == [(5, WakeAgent())]
+    assert Outbox(replace(INBOX, way=None)).watch(6) == [(5, Nudge())]
 
 
 def test_no_receipt_is_expected_of_an_agent_that_took_a_turn_and_wrote_no_transcript():

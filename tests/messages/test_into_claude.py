@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hydra_daemon.agents.claude.inlet import NUDGE, has_empty_input
+from hydra_daemon.agents.claude.message_input import NUDGE, has_empty_input
 from hydra_daemon.base.times import iso
 from hydra_daemon.base.wire import LONGEST_INLINE
 from support.hydra import SLEEP, eventually

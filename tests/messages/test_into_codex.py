@@ -163,7 +163,7 @@ def test_a_daemon_that_ends_while_it_queues_repeats_nothing_unless_it_must_and_t
 
 def is_served(hydra):
     with suppress(HydraError), hydra.connect() as connection:
-        return connection.request("ping", patience=1)
+        return connection.request("ping", timeout=1)
     return False
 
 

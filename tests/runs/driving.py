@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hydra_daemon.demo.stage import PROFILE, give_cue, scripted_profile
+from hydra_daemon.demo.daemon import PROFILE, give_cue, scripted_profile
 from hydra_daemon.runs import events
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.catalogue import BUILT_IN, read_protocol

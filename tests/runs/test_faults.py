@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from hydra_daemon.demo.stage import scripted_profile
+from hydra_daemon.demo.daemon import scripted_profile
 from support.hydra import alive
 
 PHASES = [("critic_turn", "critic", "request_changes"), ("owner_turn", "owner", None)]

@@ -105,7 +105,7 @@ class Machine:
     def events(self):
         return [event.kind for event in self.store.journal.after(0, 1000)]
 
-    async def look(self, session):
+    async def probe(self, session):
         seen = self._subjects[session.id].pane
         await self._job("look")
         return seen
@@ -118,7 +118,7 @@ class Machine:
         if self.refuses_launches:
             raise LaunchFailed(self.refuses_launches)
         subject.pane = "alive"
-        session.found_loop(Loop())
+        session.set_loop(Loop())
         agent = Process.find(os.getpid())  # any process that stays alive will do
         session.ledger.take(StartRecord(1, life, agent.pid, agent.born, round(agent.at * 1000), spent))
         return True
@@ -129,7 +129,7 @@ class Machine:
         await self._job("clear")
         if session.loop:
             subject.lose_loop("gone" if subject.pane == "gone" else "dead")
-        session.found_loop(None)
+        session.set_loop(None)
         if session.agent:
             subject.record_exit("lost" if session.row.wanted == "run" else "stopped")
 
@@ -144,7 +144,7 @@ class Machine:
         has_run = session.ledger.has_run(session.row.first_life)
         session.ledger.take(exit_record(life, "launch_failed", spent=spent, has_run=has_run))
 
-    def fence(self, session):
+    def revoke_launch(self, session):
         pass
 
     def forget(self, path):

@@ -11,8 +11,8 @@ import trio
 
 from hydra_daemon.base.config import Config
 from hydra_daemon.host.checks import run_check
-from hydra_daemon.host.leftovers import SHARED_SERVERS, Claim, Family
-from hydra_daemon.host.process_table import Row
+from hydra_daemon.host.leftovers import SHARED_SERVERS, Ownership, ProcessTree
+from hydra_daemon.host.process_table import ProcessRow
 from hydra_shell.script import script
 from support.hydra import alive, eventually, lines
 from support.needs import needs
@@ -156,21 +156,27 @@ def test_check_spares_a_shared_server_and_ends_the_rest(hydra):
 
 
 TABLE = [
-    Row(100, 2, 100, "b", "ssh"),
-    Row(101, 100, 100, "b", "ssh"),
-    Row(102, 100, 102, "b", "ssh"),
-    Row(103, 102, 103, "b", "sh"),
-    Row(104, 1, 100, "b", "orphan"),
-    Row(105, 1, 105, "b", "seen"),
-    Row(106, 105, 105, "b", "its-child"),
-    Row(107, 1, 107, "later", "stranger"),
-    Row(108, 1, 100, "b", "keeper"),
+    ProcessRow(100, 2, 100, "b", "ssh"),
+    ProcessRow(101, 100, 100, "b", "ssh"),
+    ProcessRow(102, 100, 102, "b", "ssh"),
+    ProcessRow(103, 102, 103, "b", "sh"),
+    ProcessRow(104, 1, 100, "b", "orphan"),
+    ProcessRow(105, 1, 105, "b", "seen"),
+    ProcessRow(106, 105, 105, "b", "its-child"),
+    ProcessRow(107, 1, 107, "later", "stranger"),
+    ProcessRow(108, 1, 100, "b", "keeper"),
 ]
 
 
 def test_who_belongs_to_a_life():
-    claim = Claim("s", group=100, known=["105:b:seen", "107:b:seen", "torn"], helper=108)
-    assert [row.pid for row in Family({row.pid: row for row in TABLE}).of(claim)] == [100, 101, 104, 105, 106]
+    ownership = Ownership("s", group=100, known=["105:b:seen", "107:b:seen", "torn"], helper=108)
+    assert [row.pid for row in ProcessTree({row.pid: row for row in TABLE}).of(ownership)] == [
+        100,
+        101,
+        104,
+        105,
+        106,
+    ]
 
 
 def test_loop_and_daemon_spare_the_same_servers():

@@ -10,7 +10,7 @@ from sessions.simulation import exit_record
 
 POLICY = Policy("on-failure", max_restarts=3, restart_delay=1, disconnect_wait=15)
 RUNNING = lc.Lifecycle(
-    POLICY, expects_bridge=True, standing=lc.RecordedLives(1), generation=1, bridge="connected"
+    POLICY, expects_bridge=True, recorded=lc.RecordedLives(1), generation=1, bridge="connected"
 )
 DROP, CONNECT = lc.BridgeChanged(False), lc.BridgeChanged(True)
 
@@ -58,8 +58,8 @@ def test_probe_from_before_a_reconnect_is_made_again(pane):
     assert after(DROP, CONNECT, seen(pane))[1] == [lc.Probe(generation=3)]
 
 
-def test_doubt_during_a_probe_is_not_lost():
-    assert after(DROP, lc.Doubted(), seen("alive"))[1] == [lc.Probe(generation=2)]
+def test_suspicion_during_a_probe_is_not_lost():
+    assert after(DROP, lc.LossSuspected(), seen("alive"))[1] == [lc.Probe(generation=2)]
 
 
 def test_dead_pane_is_cleared():
@@ -109,7 +109,7 @@ def test_stop_overtakes_a_back_off_that_has_just_run_out():
 def test_respawn_of_an_ended_session_has_a_full_budget():
     failed = replace(RUNNING, phase=lc.SessionPhase.ENDED, outcome="failed")
     _, effects = after(lc.Requested("respawn"), lc.Cleared(over(spent=3)), state=failed)
-    assert effects == [lc.Launch(spent=0, renewed=True)]
+    assert effects == [lc.Launch(spent=0, is_respawn=True)]
 
 
 def test_plain_command_runs_without_a_bridge():

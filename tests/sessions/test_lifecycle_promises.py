@@ -19,14 +19,14 @@ class Supervision(RuleBasedStateMachine):
     def create(self, restart, bridge):
         self.state = lc.Lifecycle(Policy(restart, BUDGET, 1, 15), expects_bridge=bridge)
         self.pane, self.loop_alive, self.fenced, self.tmux_answers = "gone", False, False, True
-        self.standing, self.spent, self.unasked_lives = lc.RecordedLives(), 0, 0
+        self.recorded, self.spent, self.unasked_lives = lc.RecordedLives(), 0, 0
         self.job = self.seen = self.timer = None
         self.connected = False
         self.tell(lc.Created())
 
     def tell(self, event):
         """As the supervisor does it: the records first."""
-        for each in (lc.Recorded(self.standing), event):
+        for each in (lc.Recorded(self.recorded), event):
             self.state, effects = lc.step(self.state, each)
             for effect in effects:
                 self.perform(effect)
@@ -44,17 +44,17 @@ class Supervision(RuleBasedStateMachine):
             self.fenced = True
         if isinstance(effect, lc.Launch):
             assert not self.loop_alive, "two agents"
-            assert self.standing.exit or not self.standing.lives, "a life without a record"
+            assert self.recorded.exit or not self.recorded.lives, "a life without a record"
             assert self.state.wanted == "run", "a restart overtook a stop"
-            if effect.renewed:
-                self.standing, self.unasked_lives = lc.RecordedLives(), 0
+            if effect.is_respawn:
+                self.recorded, self.unasked_lives = lc.RecordedLives(), 0
 
     def begin_life(self, spent):
-        self.standing, self.spent = lc.RecordedLives(self.standing.lives + 1), spent
+        self.recorded, self.spent = lc.RecordedLives(self.recorded.lives + 1), spent
         self.unasked_lives += 1
 
     def end_life(self, cause, next):
-        self.standing = replace(self.standing, exit=exit_record(0, cause, spent=self.spent, next=next))
+        self.recorded = replace(self.recorded, exit=exit_record(0, cause, spent=self.spent, next=next))
 
     def end_loop(self):
         if self.loop_alive:
@@ -62,40 +62,40 @@ class Supervision(RuleBasedStateMachine):
 
     # The machine
 
-    @precondition(lambda self: self.loop_alive and not self.standing.exit)
+    @precondition(lambda self: self.loop_alive and not self.recorded.exit)
     @rule(cause=st.sampled_from(["crashed", "finished", "quit", "launch_failed"]), stable=st.booleans())
     def agent_exits(self, cause, stable):
         if stable:
             self.spent, self.unasked_lives = 0, 1
         ends = final_state(self.state.policy, exit_record(0, cause, spent=self.spent))
         self.end_life(cause, "leave" if self.fenced else "end" if ends else "restart")
-        if self.standing.exit.next != "restart":
+        if self.recorded.exit.next != "restart":
             self.end_loop()
-            self.tell(lc.Doubted())
+            self.tell(lc.LossSuspected())
 
-    @precondition(lambda self: self.loop_alive and self.standing.exit and not self.fenced)
+    @precondition(lambda self: self.loop_alive and self.recorded.exit and not self.fenced)
     @rule()
     def loop_restarts_agent(self):
         self.begin_life(self.spent + 1)
-        self.tell(lc.Recorded(self.standing))
+        self.tell(lc.Recorded(self.recorded))
 
     @precondition(lambda self: self.loop_alive)
     @rule()
     def loop_is_killed(self):
         self.end_loop()
-        self.tell(lc.Doubted())
+        self.tell(lc.LossSuspected())
 
     @precondition(lambda self: self.pane != "gone")
     @rule()
     def session_vanishes_and_the_loop_outlives_it(self):
         self.pane = "gone"
-        self.tell(lc.Doubted())
+        self.tell(lc.LossSuspected())
 
     @rule()
     def tmux_hangs_or_recovers(self):
         self.tmux_answers = not self.tmux_answers
 
-    @rule(event=st.sampled_from([lc.BridgeChanged(True), lc.BridgeChanged(False), lc.Doubted()]))
+    @rule(event=st.sampled_from([lc.BridgeChanged(True), lc.BridgeChanged(False), lc.LossSuspected()]))
     def news_arrives(self, event):
         if isinstance(event, lc.BridgeChanged):
             self.connected = event.connected
@@ -133,7 +133,7 @@ class Supervision(RuleBasedStateMachine):
         match job:
             case lc.Probe() if self.seen is None:  # what it sees is stale by the time it is heard
                 pane = self.pane if self.tmux_answers else "unknown"
-                agent_alive = self.loop_alive and not self.standing.exit
+                agent_alive = self.loop_alive and not self.recorded.exit
                 self.job, self.seen = job, lc.Probed(job.generation, pane, self.loop_alive, agent_alive)
             case lc.Probe():
                 seen = self.seen
@@ -141,12 +141,12 @@ class Supervision(RuleBasedStateMachine):
                 if seen.generation != self.state.generation:
                     assert isinstance(self.job, lc.Probe), "acted on what it saw before the bridge changed"
                 if seen.pane == "unknown" and isinstance(self.job, lc.Clear):
-                    assert self.standing.exit.next == "end", "took unknown for dead"
+                    assert self.recorded.exit.next == "end", "took unknown for dead"
             case lc.Clear():
                 self.end_loop()
-                if self.standing.lives and not self.standing.exit:
+                if self.recorded.lives and not self.recorded.exit:
                     self.end_life("lost" if self.state.wanted == "run" else "stopped", "leave")
-                self.tell(lc.Cleared(self.standing))
+                self.tell(lc.Cleared(self.recorded))
             case lc.BackOff():
                 self.tell(lc.BackOffEnded())
             case lc.Launch():
@@ -166,7 +166,7 @@ class Supervision(RuleBasedStateMachine):
     def an_ended_session_runs_nothing(self):
         if lc.public_state(self.state) in ENDED:
             assert not (self.loop_alive or self.job)
-            assert self.standing.exit or not self.standing.lives
+            assert self.recorded.exit or not self.recorded.lives
 
     @invariant()
     def a_connected_bridge_is_never_overdue(self):
@@ -181,10 +181,10 @@ class Supervision(RuleBasedStateMachine):
         for _ in range(30):
             if self.job:
                 self.advance()
+            elif self.loop_alive and self.recorded.exit and not self.fenced:
+                self.loop_restarts_agent()  # The wait for a bridge begins again until there is an agent.
             elif self.timer:
                 self.timer_fires()
-            elif self.loop_alive and self.standing.exit and not self.fenced:
-                self.loop_restarts_agent()
         assert not (self.job or self.timer)
         if lc.public_state(self.state) not in ENDED:
             assert (self.state.wanted, self.pane, self.loop_alive) == ("run", "alive", True)

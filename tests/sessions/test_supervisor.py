@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.tmux import Silent, Unanswered
+from hydra_daemon.host.tmux import TmuxTimeout, Unanswered
 from sessions.simulation import Machine
 
 HOUR = 3600
@@ -126,7 +126,9 @@ async def test_relaunches_that_fail_spend_the_budget(machine, autojump_clock, er
     assert [(life, spent) for _, life, spent in job.launches] == [(0, 0), (1, 1), (2, 2), (3, 3)]
 
 
-@pytest.mark.parametrize("error", [Silent("no answer"), OSError(errno.ENOSPC, "No space left on device")])
+@pytest.mark.parametrize(
+    "error", [TmuxTimeout("no answer"), OSError(errno.ENOSPC, "No space left on device")]
+)
 async def test_launches_that_must_wait_slow_down_and_spend_nothing(machine, autojump_clock, error):
     job = await machine.start(bridge=False)
     machine.refuses_launches = error

@@ -10,7 +10,7 @@ import trio
 
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.agents.profiles import BUILT_IN
-from hydra_daemon.agents.reports import Doing
+from hydra_daemon.agents.reports import ActivityState
 from hydra_daemon.base.config import Config
 from hydra_daemon.host.processes import Process
 from hydra_daemon.messages.mailbox import Mailbox
@@ -57,7 +57,7 @@ class Fleet:
         session = TrackedSession(row, launch, SessionFiles(self._root / name), self.store)
         session.files.root.mkdir()
         session.files.of_life(0, "ready").touch()
-        self._nursery.start_soon(self._unblocker.attend, session)
+        self._nursery.start_soon(self._unblocker.follow_session, session)
         return session
 
     def hook(self, session, event, error="", detail=""):
@@ -66,7 +66,7 @@ class Fleet:
 
     def block(self, session, complaint="429"):
         self.hook(session, "StopFailure", "rate_limit", complaint)
-        session.show_doing(Doing("blocked", complaint, "rate_limit"))
+        session.set_doing(ActivityState("blocked", complaint, "rate_limit"))
 
     async def next_prompt(self):
         """Whose it is, and when it came."""

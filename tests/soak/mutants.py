@@ -57,7 +57,7 @@ MUTANTS = {
         "daemon/hydra_daemon/sessions/panes.py",
         {
             "if not await all_dead([*agents, *loops], within=launch.stop_grace):": "if False:",
-            "await end_leftovers(claim, grace_left)": "[]",
+            "await end_leftovers(ownership, grace_left)": "[]",
         },
         checker.DOUBLED,
     ),
@@ -83,7 +83,7 @@ MUTANTS = {
     ),
     "done-means-landed": Mutant(
         f"{_TASKS_IN}scheduler.py",
-        {"if end.must_land:": "if end.must_land and node.seq % 4:"},
+        {"if end.must_land:": "if end.must_land and task.seq % 4:"},
         task_checker.NOT_LANDED_ONCE,
     ),
     "check-the-merge": Mutant(
@@ -115,7 +115,7 @@ MUTANTS = {
     "go-on-from-the-work": Mutant(
         f"{_TASKS_IN}launching.py",
         {
-            "await self._go_on(node, record, branch)": "False",
+            "await self._continue_run(task, record, branch)": "False",
             "(branch, earlier, work, env)": "(branch, None, None, env)",
         },
         task_checker.WORK_LOST,

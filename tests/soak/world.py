@@ -138,7 +138,7 @@ class World:
         while time.monotonic() < deadline:
             try:
                 with self.hydra.connect() as connection:
-                    return connection.request(command, params, patience=PATIENCE)
+                    return connection.request(command, params, timeout=PATIENCE)
             except DaemonUnavailable:
                 self.require_daemon()
                 time.sleep(0.2)

@@ -57,7 +57,7 @@ def fleet(state, store, tasks):
     supervisor = partial(
         Supervisor, store=store, config=LiveConfig(state), panes=Panes(None, state, StateLock()), **unused
     )
-    return Fleet(store, state.sessions, tasks, supervisor=supervisor, attendants=(), on_end=None)
+    return Fleet(store, state.sessions, tasks, supervisor=supervisor, session_jobs=(), on_end=None)
 
 
 @pytest.fixture
@@ -118,14 +118,14 @@ def test_sessions_of_one_transaction_cannot_share_a_name_and_start_only_with_its
 
 
 def test_a_session_that_is_rolled_back_gives_its_name_back(store, fleet, session, tasks):
-    session.show("finished")
+    session.set_state("finished")
     with rolled_back(store):
         fleet.create(LAUNCH, "one")
     assert (list(fleet), fleet.find("one"), len(tasks)) == ([session], session, 1)
 
 
 async def test_a_removed_session_is_not_brought_back_by_a_late_update(store, fleet, session):
-    session.show("finished")
+    session.set_state("finished")
     await fleet.remove(session)
     session.update_regardless(tokens={"conversation": 1})
     assert stored(store) == []

@@ -9,7 +9,7 @@ from dataclasses import replace
 import psutil
 
 from hydra_daemon.host.commands import bash
-from hydra_daemon.host.leftovers import Claim, find_leftovers
+from hydra_daemon.host.leftovers import Ownership, find_leftovers
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.tmux import CONFIGURATION
 from hydra_shell.files import SessionFiles
@@ -121,5 +121,7 @@ class Rig:
 
     def close(self):
         self.tmux.close()
-        for process in filter(None, (*self._loops, *map(Process.listed, find_leftovers(Claim(self._id))))):
+        for process in filter(
+            None, (*self._loops, *map(Process.listed, find_leftovers(Ownership(self._id))))
+        ):
             process.signal(9)

@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from hydra_daemon.demo.stage import scripted_profile
+from hydra_daemon.demo.daemon import scripted_profile
 from support.hydra import eventually
 from support.repository import files_at, git
 

@@ -69,7 +69,7 @@ class Simulated:
     def land(self, name):
         assert self[name].duty == "land", self[name]
         self.tell(events.HasLanded, name, Landed("hydra/night", name, str(self.now)))
-        self.tell(events.Released, name)
+        self.tell(events.DutyEnded, name)
 
     def finish(self, *names):
         for name in names:

@@ -9,7 +9,7 @@ import pytest
 
 from hydra_daemon.client import Client, EditConflict
 from hydra_daemon.errors import HydraError, UsageError
-from hydra_daemon.operations.report import moment_of
+from hydra_daemon.operations.report import parse_moment
 from runs.driving import built
 from support.hydra import eventually
 from support.repository import branches, commit, files_at, git, write
@@ -161,7 +161,7 @@ def test_start_says_what_the_agents_may_do(hydra, standin, backlog):
     said = backlog.command("start", "night").stdout
     for words in (
         f"It works on {hydra.work}, and lands on hydra/night, a new branch from main.",
-        "night is stopped at $40.00 or 8s.",
+        "night will be stopped at $40.00 or 8s.",
         "(a) The builder (standin) runs in the permission mode acceptEdits;"
         " may use Bash(ls:*), the check; is denied",
         "(free) The builder (standin) may do anything that you may",
@@ -187,10 +187,10 @@ def test_the_tree_and_the_report_say_what_waits_and_why(hydra, unix, stuck):
 
 def test_a_time_may_be_an_age_an_hour_or_a_date():
     now = datetime(2027, 1, 31, 8, 0).timestamp()
-    moments = [moment_of(each, now) for each in ("10h", "22:00", "2027-01-30T22:00")]
+    moments = [parse_moment(each, now) for each in ("10h", "22:00", "2027-01-30T22:00")]
     assert moments == [datetime(2027, 1, 30, 22, 0).timestamp()] * 3
     with pytest.raises(UsageError, match="not a time"):
-        moment_of("25:00", now)
+        parse_moment("25:00", now)
 
 
 def test_watch_prints_the_tree_again_when_it_changes(hydra, backlog):

@@ -7,7 +7,7 @@ from hydra_daemon.run_model import Denied, Landed
 from hydra_daemon.runs import events as run_events
 from hydra_daemon.runs.record import Member, Record, RefusedLanding, Result
 from hydra_daemon.tasks.duties import WorkFacts, next_act, way_to_launch
-from hydra_daemon.tasks.events import Failed, Faulted, Released, Stopped
+from hydra_daemon.tasks.events import DutyEnded, Failed, Faulted, Stopped
 from runs import driving
 from tasks.simulation import Simulated
 
@@ -43,7 +43,7 @@ def test_each_duty_has_its_act_and_a_landing_outranks_a_stop(night):
         acts.append(next_act(night["a"], record))
     assert acts == ["launch", "follow", "land"] and isinstance(next_act(night["a"], None), Failed)
     night.tell(Stopped, "a")
-    assert next_act(night["a"], record) == Released(night["a"].id)
+    assert next_act(night["a"], record) == DutyEnded(night["a"].id)
     assert next_act(night["a"], replace(record, landed=Landed("hydra/night", "c", "now"))) == "note_landing"
 
 

@@ -52,7 +52,7 @@ def test_a_task_cannot_be_a_part_of_its_own_part():
         ({"into": "--force"}, "not the name of a branch"),
         ({"check": " "}, "would always pass"),
         ({"deadline": "soon"}, "not a duration"),
-        ({"permissionMode": "all"}, "invalid value 'all'. Give one of manual, plan"),
+        ({"permissionMode": "all"}, "'all' is not a permission mode. Give one of manual, plan"),
         ({"description": "x" * (2**20 + 1)}, "1 MiB"),
     ],
 )

@@ -55,7 +55,7 @@ def test_a_second_import_updates_by_name_and_leaves_what_the_file_never_had(boar
     load(PLAN)
     before = board.graph
     load(PLAN)
-    assert board.graph.nodes == before.nodes
+    assert board.graph.tasks == before.tasks
     board.edit("b", colour="blue")
     load('title = "Tea"\n[tasks.b]\n[tasks.c]')
     assert [each.name for each in board.graph] == ["night", "b", "a", "c"]

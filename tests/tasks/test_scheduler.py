@@ -8,10 +8,10 @@ from hydra_daemon.tasks import limits
 from hydra_daemon.tasks.events import (
     AgentWait,
     DeclaredDone,
+    DutyEnded,
     Failed,
     HasLanded,
-    Released,
-    Returned,
+    LandingFailed,
     Stopped,
     TaskCancelled,
     Trouble,
@@ -78,7 +78,7 @@ def test_work_goes_back_twice_and_then_the_task_is_stuck_until_a_retry_allows_tw
         statuses = []
         for _ in range(3):
             night.end("a")
-            night.tell(Returned, "a", "a conflict")
+            night.tell(LandingFailed, "a", "a conflict")
             statuses.append(night["a"].status)
         assert statuses == ["running", "running", "stuck"] and "a conflict" in night["a"].reason
         night.start("a", is_retry=True)
@@ -202,7 +202,7 @@ def test_a_parents_deadline_counts_from_its_start_and_afresh_only_when_it_is_ret
     assert limits.next_due(night.graph) == night.now + 1800
     night.now += 1800
     night.look()
-    night.tell(Released, "a")
+    night.tell(DutyEnded, "a")
     assert "deadline of 1h" in night["a"].reason and night["night"].status == "stuck"
     assert limits.next_due(night.graph) is None
     night.start("a", is_retry=True)
@@ -273,10 +273,10 @@ def test_a_tasks_own_deadline_leaves_out_its_wait_and_covers_its_returns():
     night.now += 3600
     night.finish("first")
     night.now += 500
-    night.end("a"), night.tell(Returned, "a", "a conflict")
+    night.end("a"), night.tell(LandingFailed, "a", "a conflict")
     assert night["a"].status == "running"
     night.now += 100
-    night.look(), night.tell(Released, "a")
+    night.look(), night.tell(DutyEnded, "a")
     assert "deadline of 10m" in night["a"].reason
     assert night.start("a", is_retry=True)["a"].status == "running"
 
@@ -294,7 +294,7 @@ def test_a_restart_reaches_what_runs_unchanged_and_drops_conversations_only_once
     night.launch("a")
     night.start(is_retry=True, restarts=True, afresh=True)
     assert (night["a"].status, night["a"].afresh, night["b"].afresh) == ("queued", True, False)
-    night.tell(Released, "a"), night.launch("a")
+    night.tell(DutyEnded, "a"), night.launch("a")
     assert (night["a"].status, night["a"].afresh) == ("running", False)
     with pytest.raises(HydraError, match="nothing to retry"):
         night.start("b", is_retry=True, restarts=True)

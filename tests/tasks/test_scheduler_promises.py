@@ -44,7 +44,7 @@ class Night(RuleBasedStateMachine):
         picked = [
             e
             for e in graph
-            if e.duty == "launch" and not (e.id in before.nodes and before[e.id].takes_a_slot)
+            if e.duty == "launch" and not (e.id in before.tasks and before[e.id].takes_a_slot)
         ]
         for node in picked:
             assert not world.paused, "started at a usage limit"
@@ -136,7 +136,7 @@ class Night(RuleBasedStateMachine):
             usage = world.usage.pop(name, node.usage)
             self.do(lambda: world.end(name, trouble, usage=usage))
         elif node.duty == "tidy" or (node.status not in ("running", "landing") and trouble):
-            self.do(lambda: world.tell(events.Released, name))
+            self.do(lambda: world.tell(events.DutyEnded, name))
         elif node.duty == "launch" and trouble:
             self.do(lambda: world.tell(events.Failed, name, trouble))
         elif node.duty == "launch":
@@ -146,7 +146,7 @@ class Night(RuleBasedStateMachine):
             self.agents.add(name)
             self.do(lambda: world.launch(name))
         elif trouble:
-            self.do(lambda: world.tell(events.Returned, name, "a conflict"))
+            self.do(lambda: world.tell(events.LandingFailed, name, "a conflict"))
         else:
             assert name not in self.landed, "landed twice"
             self.landed.append(name)

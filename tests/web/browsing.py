@@ -12,7 +12,7 @@ from itertools import count
 
 from playwright.sync_api import expect, sync_playwright
 
-from hydra_daemon.demo.stage import scripted_profile
+from hydra_daemon.demo.daemon import scripted_profile
 from support.hydra import PATIENCE, eventually
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

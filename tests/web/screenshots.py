@@ -9,7 +9,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from hydra_daemon.demo.stage import scripted_profile
+from hydra_daemon.demo.daemon import scripted_profile
 from support.hydra import Hydra, eventually
 from support.repository import commit, make_repository
 from tasks.backlog import Backlog

@@ -7,7 +7,7 @@ import socket
 import pytest
 from playwright.sync_api import expect
 
-from hydra_daemon.demo.stage import give_cue
+from hydra_daemon.demo.daemon import give_cue
 from support.hydra import eventually
 from web.browsing import PHONE, ask_permission, asking, choice_of, confirm, field, go_to, press, row, submit
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from playwright.sync_api import expect
 
-from hydra_daemon.demo.stage import give_cue, scripted_profile
+from hydra_daemon.demo.daemon import give_cue, scripted_profile
 from support.hydra import eventually
 from support.repository import branches, commit
 from web.browsing import confirm, field, fill, go_to, open_form, press, row, submit

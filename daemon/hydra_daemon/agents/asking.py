@@ -65,7 +65,7 @@ class AgentQuestion:
 class Questions:
     """Reads and answers one session's questions. This base class suits an agent that reports none."""
 
-    def look(self) -> list[AgentQuestion] | None:
+    def current(self) -> list[AgentQuestion] | None:
         """Returns the questions that are open, or settled but not forgotten. None means not known yet."""
         return []
 

@@ -2,7 +2,7 @@
 
 import re
 
-from hydra_daemon.agents.reports import Doing
+from hydra_daemon.agents.reports import ActivityState
 from hydra_daemon.base.text import one_line
 from hydra_daemon.model import Fault
 
@@ -30,23 +30,23 @@ def fault_in(text: str) -> Fault | None:
     return None
 
 
-def after_api_error(message: str, fault: Fault | None) -> Doing:
+def after_api_error(message: str, fault: Fault | None) -> ActivityState:
     """Returns the activity of an agent whose turn an API error has ended with that message."""
     context_is_full = re.search(r"prompt is too long|context window|context limit", message, re.IGNORECASE)
     message = one_line(message, 160)
     match fault:
         case "rate_limit" | "server" | "network":
-            return Doing("blocked", f"{FAULT_WORDS[fault]} ({message})", fault)
+            return ActivityState("blocked", f"{FAULT_WORDS[fault]} ({message})", fault)
         case "auth":
-            return Doing("blocked", f"{FAULT_WORDS[fault]} ({message}); a person must log in", fault)
+            return ActivityState("blocked", f"{FAULT_WORDS[fault]} ({message}); a person must log in", fault)
         case _ if context_is_full:
             remedy = "Type /compact in `hydra attach NAME`, or begin again: `hydra respawn NAME --fresh`."
-            return Doing("needs_input", f"its context is full ({message})", remedy=remedy)
+            return ActivityState("needs_input", f"its context is full ({message})", remedy=remedy)
         case _:
             remedy = (
                 'Mend that, then `hydra send NAME "Go on"`. Or begin again: `hydra respawn NAME --fresh`.'
             )
-            return Doing(
+            return ActivityState(
                 "needs_input",
                 f"its turn ended in an error that waiting will not mend ({message})",
                 fault,

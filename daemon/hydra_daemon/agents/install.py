@@ -46,11 +46,11 @@ def install(
     )
     if kind_of(launch).takes_answers:  # A waiting hook asks tmux whether somebody is attached.
         files.write("tmux-path", os.fsencode(tmux))
-    lead_to_this_hydra(launch, files)
+    refresh_bridge_files(launch, files)
     write_loop(files, plan)
 
 
-def lead_to_this_hydra(launch: LaunchSettings, files: SessionFiles) -> None:
+def refresh_bridge_files(launch: LaunchSettings, files: SessionFiles) -> None:
     """Points the session's next bridge at this installation, since Hydra may have moved since the launch.
 
     The files are replaced atomically, because a loop may be running.
@@ -66,7 +66,7 @@ def _reset_for_new_request(launch: LaunchSettings, files: SessionFiles) -> None:
     The file `request` says which ones the directory is set up for. It is written last, so this is safe to
     repeat after a crash.
     """
-    conversation, _, request = files.word("request").rpartition(" ")
+    conversation, _, request = files.read_text("request").rpartition(" ")
     if request != launch.request:
         files.remove("prompted", "prompt-offset", "turn", "background", "answered")
         files.write(PROMPT_FILE, well_formed(launch.prompt).encode())

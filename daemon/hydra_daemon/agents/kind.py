@@ -16,7 +16,15 @@ from typing import ClassVar, Protocol
 
 from hydra_daemon.agents.asking import Questions
 from hydra_daemon.agents.launch import LaunchSettings, Profile
-from hydra_daemon.agents.reports import Block, Doing, Finding, Glance, LastMoment, Sighting, Spending
+from hydra_daemon.agents.reports import (
+    ActivityState,
+    Block,
+    Finding,
+    LastActivity,
+    Observation,
+    ObserverInput,
+    Spending,
+)
 from hydra_daemon.agents.transcript import Transcript
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.host.processes import Process
@@ -33,7 +41,7 @@ class Introduction:
 
     kind: str = "plain"
     conversation: str | None = None
-    marks: Mapping[str, str] = field(default_factory=dict)
+    identifying_fields: Mapping[str, str] = field(default_factory=dict)
     """`Kind.recognise` would know the agent again by these fields, and its observer needs them."""
 
 
@@ -105,18 +113,18 @@ class Observer:
         """Returns whether a message that has arrived will show in the transcript."""
         return False
 
-    def look(self, inputs: Glance) -> Sighting:
+    def observe(self, inputs: ObserverInput) -> Observation:
         """Works out what the agent is doing now."""
-        return Sighting(Doing())
+        return Observation(ActivityState())
 
-    def take_stock(self, transcript: Transcript | None) -> Spending:
+    def read_spending(self, transcript: Transcript | None) -> Spending:
         """Returns what the session has spent, and may record denials that the transcript shows.
 
         It is called after each attempt to read more of the transcript.
         """
         return Spending()
 
-    def settings_as_left(self) -> Mapping[str, str]:
+    def settings_last_shown(self) -> Mapping[str, str]:
         """Returns `model`, `effort` and `permission_mode` as the agent last showed them, if it has."""
         return {}
 
@@ -133,10 +141,10 @@ class Observer:
         return None
 
 
-class Inlet:
+class MessageInput:
     """How messages get into an agent that Hydra started. This base class leaves them all to the bridge."""
 
-    least_patience: ClassVar[float] = 0
+    min_idle_timeout: ClassVar[float] = 0
     """The agent may sit idle for this many seconds before it takes up a message that has reached it."""
     nudges: ClassVar[bool] = False
     """This is True if the class implements `nudge`."""
@@ -202,7 +210,7 @@ class Kind(ABC):
     """A form offers these effort levels. Any other is passed on too, although the agent may ignore it."""
     resumes_with: ClassVar[tuple[str, ...]] = ()
     """A resumed conversation brings back these settings, named as in the API, unless others are given."""
-    reply_caution: ClassVar[str] = ""
+    reply_advice_suffix: ClassVar[str] = ""
     """This text follows the advice to answer with `reply`, for an agent with a likelier tool of its own."""
 
     def files_named(self, words: Sequence[str]) -> dict[str, str]:
@@ -229,14 +237,14 @@ class Kind(ABC):
         """Returns why the figure cannot be measured, or None if it can. This may read the user's files."""
         return "it does not tell Hydra"
 
-    def caution(self, launch: LaunchSettings, repository: str | None) -> str | None:
+    def warning_before_work(self, launch: LaunchSettings, repository: str | None) -> str | None:
         """Returns what a person should see to before the agent works alone, if anything.
 
         The agent will work in a worktree of `repository`, or else in the launch's directory.
         """
         return None
 
-    def advise(self) -> Iterator[Finding]:
+    def doctor_findings(self) -> Iterator[Finding]:
         """Yields the kind's findings for `hydra doctor`, about the current directory and environment."""
         return iter(())
 
@@ -250,9 +258,9 @@ class Kind(ABC):
     def observer(self, session: ReadOnlySession) -> Observer:
         return Observer(session)
 
-    def inlet(self, session: ReadOnlySession) -> Inlet:
-        return Inlet(session)
+    def message_input(self, session: ReadOnlySession) -> MessageInput:
+        return MessageInput(session)
 
-    def last_moment(self, files: SessionFiles, life: int) -> LastMoment | None:
+    def last_activity(self, files: SessionFiles, life: int) -> LastActivity | None:
         """Returns the last activity that a life recorded in the session's files, if it recorded any."""
         return None

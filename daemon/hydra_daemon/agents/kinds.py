@@ -5,7 +5,7 @@ from hydra_daemon.agents.codex.kind import Codex
 from hydra_daemon.agents.kind import Introduction, Kind
 from hydra_daemon.agents.launch import LaunchSettings, Profile
 from hydra_daemon.agents.plain import Plain
-from hydra_daemon.agents.reports import LastMoment
+from hydra_daemon.agents.reports import LastActivity
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import UsageError
@@ -47,6 +47,6 @@ def recognise(registration: Frame) -> Introduction:
     return next(filter(None, (kind.recognise(registration) for kind in KINDS.values())), Introduction())
 
 
-def last_moment(files: SessionFiles, life: int) -> LastMoment | None:
+def last_activity(files: SessionFiles, life: int) -> LastActivity | None:
     """Returns a life's last activity. Every kind is asked, since a respawn may have changed the kind."""
-    return next(filter(None, (kind.last_moment(files, life) for kind in KINDS.values())), None)
+    return next(filter(None, (kind.last_activity(files, life) for kind in KINDS.values())), None)

@@ -24,7 +24,7 @@ from hydra_daemon.base.config import Config, LiveConfig
 from hydra_daemon.base.documents import read_text
 from hydra_daemon.base.times import positive_duration
 from hydra_daemon.errors import HydraError, UsageError
-from hydra_daemon.host.threads import off_the_loop
+from hydra_daemon.host.threads import in_thread_with_timeout
 
 AnyOptions = TypeVar("AnyOptions", bound=Options)
 
@@ -34,7 +34,7 @@ _CHANGEABLE = ("model", "effort", "permission_mode", "args", "agent")
 
 
 @dataclass(frozen=True, slots=True)
-class Brief:
+class Assignment:
     """What Hydra adds to the launch of an agent that works for another: a child, or a role in a run."""
 
     instructions: str
@@ -64,7 +64,7 @@ class Planner:
         base: LaunchSettings | None = None,
         *,
         fresh: bool = True,
-        brief: Brief | None = None,
+        assignment: Assignment | None = None,
         checked: bool = True,
     ) -> LaunchSettings:
         """Returns `base` with the options applied. With `fresh`, the launch is in a new conversation.
@@ -77,26 +77,26 @@ class Planner:
         launch = _with_options(
             _with_new_conversation(start) if fresh else start, options, config, self._profiles
         )
-        if brief:
+        if assignment:
             launch = replace(
                 launch,
                 # The agent may do no more than the one that asked for it, which may have edited hydra.toml.
                 profile=base.profile if base and base.agent == launch.agent else launch.profile,
-                read_only=launch.read_only or brief.read_only,
-                instructions=brief.instructions,
-                fork_from=brief.fork_from or launch.fork_from,
-                allowed_command=brief.allowed_command or launch.allowed_command,
-                workspace=brief.workspace or launch.workspace,
+                read_only=launch.read_only or assignment.read_only,
+                instructions=assignment.instructions,
+                fork_from=assignment.fork_from or launch.fork_from,
+                allowed_command=assignment.allowed_command or launch.allowed_command,
+                workspace=assignment.workspace or launch.workspace,
             )
             # A fork keeps the system prompt that its conversation began with.
             if launch.prompt and (launch.fork_from or not kind_of(launch).takes_instructions):
-                launch = replace(launch, prompt=f"{launch.prompt}\n\n{brief.instructions}")
+                launch = replace(launch, prompt=f"{launch.prompt}\n\n{assignment.instructions}")
         if not checked:
             return launch
-        launch = await off_the_loop(lambda: _checked(launch))
+        launch = await in_thread_with_timeout(lambda: _checked(launch))
         return replace(launch, env=await self._environment_in(launch.cwd, launch.env))
 
-    async def settle(self, options: AnyOptions, base: LaunchSettings | None) -> AnyOptions:
+    async def with_cwd_and_env(self, options: AnyOptions, base: LaunchSettings | None) -> AnyOptions:
         """Returns the options with the directory and the environment that an agent would get filled in."""
         cwd = options.cwd or (base.cwd if base else None)
         env = base.env if base and options.env is None else options.env
@@ -109,7 +109,7 @@ def fork_of(launch: LaunchSettings, conversation: str | None) -> LaunchSettings:
     return replace(_with_new_conversation(launch), fork_from=conversation, prompt="")
 
 
-def without(launch: LaunchSettings, names: Sequence[str], *, fresh: bool) -> LaunchSettings:
+def with_settings_cleared(launch: LaunchSettings, names: Sequence[str], *, fresh: bool) -> LaunchSettings:
     """Returns a base in which those settings, named as in the API, are left to the agent again."""
     if not fresh and (kept := [each for each in names if each in kind_of(launch).resumes_with]):
         raise _kept_by_conversation(kept[0], "add --fresh")
@@ -138,7 +138,7 @@ def _kept_by_conversation(name: str, remedy: str) -> UsageError:
     return UsageError(f"A conversation keeps the --{flag} that it has had. Give another, or {remedy}.")
 
 
-def inheritance(launch: LaunchSettings | None) -> LaunchSettings | None:
+def inheritable_settings(launch: LaunchSettings | None) -> LaunchSettings | None:
     """Returns the base for agents that this agent asks for, or None if Hydra cannot know its permissions."""
     return None if launch is None or launch.agent == COMMAND else replace(launch, prompt="")
 

@@ -8,7 +8,7 @@ from hydra_daemon.model import Activity, Fault, Figure
 
 
 @dataclass(frozen=True, slots=True)
-class Doing:
+class ActivityState:
     """What an agent is doing, with the details that a person is shown."""
 
     activity: Activity = "unknown"
@@ -20,7 +20,7 @@ class Doing:
     """This many jobs and subagents are running in the background."""
 
 
-CONVERSATION_LOST = Doing(
+CONVERSATION_LOST = ActivityState(
     "needs_input",
     "its conversation's file is gone, so it has started with no memory of its work",
     remedy="`hydra respawn NAME --fresh` gives it the first prompt again. Or send it a message.",
@@ -28,7 +28,7 @@ CONVERSATION_LOST = Doing(
 
 
 @dataclass(frozen=True, slots=True)
-class Glance:
+class ObserverInput:
     """What an observer is given for one observation. Times are seconds during which the daemon was awake."""
 
     now: float
@@ -43,16 +43,16 @@ class Glance:
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class Observation:
     """What an observer found, and what it needs for the next observation."""
 
-    doing: Doing
-    sign: object = None
+    doing: ActivityState
+    progress_token: object = None
     """This value changes whenever the agent has reported something, which counts as progress."""
     turn_ended: bool = False
     """This is True if a turn has ended since the last observation."""
     wants_screen: bool = False
-    holds_for: float = math.inf
+    next_poll_in: float = math.inf
     """The next observation can wait this many seconds, unless the activity file is written."""
     wants_title: bool = False
     since: float | None = None
@@ -78,12 +78,12 @@ class Block:
     since: float
     lifts_at: float | None
     """The limit resets then, if the error says when."""
-    may_go_on_alone: bool = False
+    may_resume_by_itself: bool = False
     """This is True if the agent has a timer of its own, which resumes it unless a menu is open."""
 
 
 @dataclass(frozen=True, slots=True)
-class LastMoment:
+class LastActivity:
     """The last thing that a life reported before it ended."""
 
     step: str = ""

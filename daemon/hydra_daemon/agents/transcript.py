@@ -91,7 +91,7 @@ class Transcript(ABC):
             return self.path.stat().st_size > self.size
         return False
 
-    def read_on(self) -> None:
+    def read_new_lines(self) -> None:
         """Reads the whole lines that have been added. This blocks, for seconds if there are many."""
         with suppress(OSError), open_regular(self.path) as file:
             file.seek(self.size)

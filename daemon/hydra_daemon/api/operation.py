@@ -11,7 +11,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar, cast, get_args, ge
 
 import msgspec
 
-from hydra_daemon.base.connection import PATIENCE, Connection
+from hydra_daemon.base.connection import REQUEST_TIMEOUT, Connection
 from hydra_daemon.base.wire import camel
 
 P = TypeVar("P", bound=msgspec.Struct)
@@ -47,7 +47,7 @@ class Operation(Generic[P, R]):
     def ask(self, connection: Connection, /, **params: object) -> Any:
         """Sends the operation with params given in snake_case, and returns its result as plain JSON."""
         named = {camel(name): value for name, value in params.items()}
-        return connection.request(self.name, named, patience=self.patience(named))
+        return connection.request(self.name, named, timeout=self.timeout_for(named))
 
     def call(self, connection: Connection, /, **params: object) -> R:
         """Sends the operation as `ask` does, and returns its result as the model's structs."""
@@ -57,10 +57,10 @@ class Operation(Generic[P, R]):
         """Returns the same operation with one result type, for a caller whose params decide it."""
         return replace(cast("Operation[P, Narrower]", self), result=result)
 
-    def patience(self, params: Mapping[str, object]) -> float | None:
+    def timeout_for(self, params: Mapping[str, object]) -> float | None:
         """Returns how many seconds a client waits for the answer, or None for no limit."""
         waits = params.get(self.waits) if isinstance(self.waits, str) else self.waits
-        return None if waits else PATIENCE
+        return None if waits else REQUEST_TIMEOUT
 
 
 class Params(msgspec.Struct, rename="camel", kw_only=True, forbid_unknown_fields=True):

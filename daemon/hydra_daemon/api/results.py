@@ -15,7 +15,7 @@ class Pong(Data):
     pid: int
 
 
-class Downed(Data):
+class DownResult(Data):
     stopped: int
     """How many sessions `down` stopped."""
 
@@ -192,7 +192,7 @@ class Postmortem(Data):
     """Shared servers that the session started, and that Hydra does not end."""
 
 
-class Posted(Message, kw_only=True):
+class PostedMessage(Message, kw_only=True):
     """A message that was just stored, with facts about the session that it is for."""
 
     session_id: str

@@ -84,10 +84,10 @@ IGNORED = Operation(
 
 # Messages
 
-DELIVER: Operation[params.Deliver, results.Posted | Run] = Operation(
+DELIVER: Operation[params.Deliver, results.PostedMessage | Run] = Operation(
     "deliver",
     params.Deliver,
-    results.Posted | Run,
+    results.PostedMessage | Run,
     "Stores a message from `initiator`. With `wait`, it answers once the delivery is final."
     " If `session` names a run, it amends that run's topic.",
     waits="wait",
@@ -261,7 +261,7 @@ WEB_LOGOUT = Operation("web-logout", Params, results.Nothing, "Logs every browse
 MARKDOWN = Operation(
     "markdown", params.Texts, list[list[results.Markup | str]], "Each text as a tree, for the page."
 )
-DOWN = Operation("down", params.Down, results.Downed, "Stops the daemon.", waits="all")
+DOWN = Operation("down", params.Down, results.DownResult, "Stops the daemon.", waits="all")
 
 # The agents' tools
 

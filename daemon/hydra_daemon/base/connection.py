@@ -14,7 +14,7 @@ from hydra_daemon.base import wire
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.errors import DaemonUnavailable, EditConflict, HydraError, NeedsPerson, error_for
 
-PATIENCE = 120.0
+REQUEST_TIMEOUT = 120.0
 """How many seconds a client waits for the answer to an ordinary request."""
 
 _LOST = "The connection to the daemon was lost. See `hydra health`."
@@ -133,7 +133,9 @@ class Connection:
     def close(self) -> None:
         self._transport.close()
 
-    def request(self, command: str, params: Frame | None = None, *, patience: float | None = PATIENCE) -> Any:
+    def request(
+        self, command: str, params: Frame | None = None, *, timeout: float | None = REQUEST_TIMEOUT
+    ) -> Any:
         """Sends a command and returns its result as plain JSON, or raises the daemon's error.
 
         Params that are None are left out.
@@ -143,10 +145,10 @@ class Connection:
         self._transport.send({"type": "cli", "id": request_id, "command": command, "params": given})
         while True:
             try:
-                frame = self._transport.receive(patience)
+                frame = self._transport.receive(timeout)
             except TimeoutError:
                 raise HydraError(
-                    f"The daemon did not answer `{command}` within {patience:g}s, and may still carry it out."
+                    f"The daemon did not answer `{command}` within {timeout:g}s, and may still carry it out."
                     " If it is suspended or stuck, run `hydra restart`; agents keep running."
                 ) from None
             if frame.get("type") == "event":

@@ -19,7 +19,7 @@ def check_name(name: str, what: str = "name") -> None:
         )
 
 
-def as_a_name(text: str) -> str:
+def to_valid_name(text: str) -> str:
     """Makes a name of any text, by replacing the characters that a name may not have."""
     return re.sub(r"[^A-Za-z0-9_-]+", "-", text).strip("-")[:64] or "work"
 
@@ -29,7 +29,7 @@ def numbered(stem: str) -> Iterator[str]:
     return itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
 
 
-def begun_by(prefix: str, ids: Iterable[str]) -> str | None:
+def id_with_prefix(prefix: str, ids: Iterable[str]) -> str | None:
     """Returns the id that starts with `prefix`, or None if none does. Raises if several do."""
     if not _ID_PREFIX.fullmatch(prefix):
         return None

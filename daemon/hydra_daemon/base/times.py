@@ -38,7 +38,7 @@ def positive_duration(value: str | float) -> float:
     return seconds
 
 
-def spoken(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """Formats a duration in at most two units, as in `2.5s`, `45s` or `1h30m`."""
     if seconds < 10:
         return f"{round(seconds, 1):g}s"

@@ -44,7 +44,7 @@ def as_given(env: Mapping[str, str]) -> dict[str, str]:
 
 async def environment_in(records: ChangeStore, cwd: str, env: Mapping[str, str]) -> dict[str, str]:
     """Returns the environment for an agent or a check that is to work in that directory."""
-    if (change := records.holding(cwd)) and change.worktree:
+    if (change := records.containing(cwd)) and change.worktree:
         return await isolated(env, change.repository, change.worktree, change.setup)
     return as_given(env)
 
@@ -115,7 +115,7 @@ async def _moved_paths(env: Mapping[str, str], sources: list[str], checkout: str
             return entry
         inner = str(path.relative_to(source))
         question = ("--literal-pathspecs", "ls-files", "--", inner)
-        is_tracked = await Git.at_root(source, env).run(*question, fine=(0, 128))
+        is_tracked = await Git.at_root(source, env).run(*question, ok_codes=(0, 128))
         return str(Path(checkout, inner)) if is_tracked else entry
 
     paths = {name: value for name, value in env.items() if "/" in value and not name.startswith("HYDRA_")}

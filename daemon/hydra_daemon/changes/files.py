@@ -18,7 +18,14 @@ import trio
 
 from hydra_daemon.base.text import some_of, well_formed
 from hydra_daemon.changes.git import GITLINK, Difference, Git, GitError
-from hydra_daemon.changes.inventory import Inventory, dependencies_of, digest, leads_to, spelt_out, stamp
+from hydra_daemon.changes.inventory import (
+    Inventory,
+    dependency_folder_of,
+    digest,
+    expand_folders,
+    is_local_link,
+    stamp,
+)
 
 _MOST_NEW_FILES = 20_000
 _LIST_UNTRACKED = ("ls-files", "-z", "--others", "--exclude-standard")
@@ -128,7 +135,7 @@ class Files:
         ignored, untracked = await self._ignored(), await self._new_files_in("")
 
         def select() -> list[str]:
-            made = (each for each in ignored if not self.inventory.explains(self.root, each))
+            made = (each for each in ignored if not self.inventory.is_not_work(self.root, each))
             local = filter(None, map(self._local_part, untracked))
             return sorted(
                 {*made, *local, *self.inventory.edited_copies(self.root), *self.inventory.taken_out}
@@ -223,17 +230,19 @@ class Files:
         return {
             path: each.old
             for path, each in staged.items()
-            if (each.kind == "A" and (self.inventory.explains(self.root, path) or self.is_local(path)))
+            if (each.kind == "A" and (self.inventory.is_not_work(self.root, path) or self.is_local(path)))
             or (each.kind == "M" and not has_new_rules and _is_only_normalised(Path(self.root, path), each))
         }
 
     def is_local(self, path: str) -> bool:
         """Returns whether the new file is a link to a place on this machine, or a copy of a private file."""
-        return leads_to(self.root, path, self._local_places) or self.inventory.is_duplicate(self.root, path)
+        return is_local_link(self.root, path, self._local_places) or self.inventory.is_duplicate(
+            self.root, path
+        )
 
     def _local_part(self, path: str) -> str | None:
         """Returns the file or the folder that ties the path to this machine."""
-        folder = dependencies_of(self.root, path) or self.inventory.prepared_folder(path)
+        folder = dependency_folder_of(self.root, path) or self.inventory.prepared_folder(path)
         return folder or (path if self.is_local(path) else None)
 
     async def _ignored(self) -> list[str]:
@@ -244,7 +253,7 @@ class Files:
             for each, following in zip(listed, [*listed[1:], ""], strict=False)
             if not (each.endswith("/") and following.startswith(each))
         ]
-        return await trio.to_thread.run_sync(lambda: list(spelt_out(self.root, innermost)))
+        return await trio.to_thread.run_sync(lambda: list(expand_folders(self.root, innermost)))
 
     def _git_in(self, path: str) -> Git:
         return Git.at_root(os.path.join(self.root, path), self.git.env) if path else self.git
@@ -261,7 +270,7 @@ class Files:
         """Returns the untracked files of the repository at `folder` that the inventory does not explain."""
         paths = [os.path.join(folder, path) for path in await self._git_in(folder).paths(*_LIST_UNTRACKED)]
         return await trio.to_thread.run_sync(
-            lambda: [e for e in paths if not self.inventory.explains(self.root, e)]
+            lambda: [e for e in paths if not self.inventory.is_not_work(self.root, e)]
         )
 
 

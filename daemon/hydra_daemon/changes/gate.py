@@ -25,7 +25,7 @@ from hydra_daemon.base.text import some_of
 from hydra_daemon.base.wakeup import Wakeup
 from hydra_daemon.changes.environment import layers_of
 from hydra_daemon.changes.git import Git, GitError
-from hydra_daemon.changes.inventory import Inventory, dependencies_of
+from hydra_daemon.changes.inventory import Inventory, dependency_folder_of
 from hydra_daemon.changes.preparing import SetUpFailed, check_out, directory_in, prepare, secrets_in
 from hydra_daemon.changes.repository import git_of
 from hydra_daemon.host.checks import CheckResult, end_check, marked, run_check
@@ -164,7 +164,9 @@ async def _remark_on_new_files(git: Git, before: set[str]) -> str | None:
     with suppress(GitError):
         new = [each for each in await git.paths(*_LIST_UNTRACKED) if each not in before]
         if written := [
-            each for each in new if not (Inventory().explains(root, each) or dependencies_of(root, each))
+            each
+            for each in new
+            if not (Inventory().is_not_work(root, each) or dependency_folder_of(root, each))
         ]:
             names = some_of(written, 10)
             return f"The check wrote {names} in its own checkout, which is gone. Commit any that it needs."

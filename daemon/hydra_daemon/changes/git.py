@@ -111,7 +111,9 @@ class Git:
         missing = [
             who
             for who in ("AUTHOR", "COMMITTER")
-            if not await self.run("-c", "user.useConfigOnly=true", "var", f"GIT_{who}_IDENT", fine=(0, 128))
+            if not await self.run(
+                "-c", "user.useConfigOnly=true", "var", f"GIT_{who}_IDENT", ok_codes=(0, 128)
+            )
         ]
         return self.as_hydra(missing)
 
@@ -122,26 +124,26 @@ class Git:
         settings = (word for setting in _SETTINGS for word in ("-c", setting))
         return ["git", "-C", self.directory, "--no-optional-locks", *settings, *self.options, *arguments]
 
-    async def run(self, *arguments: str, stdin: str | None = None, fine: tuple[int, ...] = (0,)) -> str:
+    async def run(self, *arguments: str, stdin: str | None = None, ok_codes: tuple[int, ...] = (0,)) -> str:
         """Returns the command's output without its last newline. Any exit code but those given raises.
 
         File names that are not UTF-8 survive in both input and output.
         """
-        return (await self._run(arguments, stdin, fine)).out.removesuffix("\n")
+        return (await self._run(arguments, stdin, ok_codes)).out.removesuffix("\n")
 
     async def succeeds(self, *arguments: str) -> bool:
         """Runs a command that answers yes with exit code 0, and no with 1."""
         return (await self._run(arguments, None, (0, 1))).code == 0
 
     async def paths(
-        self, *arguments: str, given: Iterable[str] | None = None, fine: tuple[int, ...] = (0,)
+        self, *arguments: str, given: Iterable[str] | None = None, ok_codes: tuple[int, ...] = (0,)
     ) -> list[str]:
         """Returns the NUL-separated output of a command with `-z`.
 
         `given` are the paths for its `--stdin`.
         """
         stdin = None if given is None else "".join(f"{path}\0" for path in given)
-        return (await self._run(arguments, stdin, fine)).out.split("\0")[:-1]
+        return (await self._run(arguments, stdin, ok_codes)).out.split("\0")[:-1]
 
     async def output(self, *arguments: str, stdin: str | None = None) -> str:
         return (await self._run(arguments, stdin, (0,))).out
@@ -156,7 +158,7 @@ class Git:
     async def commit(self, reference: str) -> str | None:
         """Returns the id of the commit that the reference names, or None. It makes no commit."""
         question = ("rev-parse", "--quiet", "--verify", "--end-of-options", f"{reference}^{{commit}}")
-        return await self.run(*question, fine=(0, 1)) or None
+        return await self.run(*question, ok_codes=(0, 1)) or None
 
     async def tip(self, branch: str) -> str | None:
         """Returns the commit of the branch with exactly this name, so `main~1` is not read as a revision."""
@@ -172,7 +174,7 @@ class Git:
 
     async def branch(self) -> str | None:
         """Returns the branch that is checked out, or None if HEAD is detached."""
-        name = await self.run("symbolic-ref", "--quiet", "HEAD", fine=(0, 1))
+        name = await self.run("symbolic-ref", "--quiet", "HEAD", ok_codes=(0, 1))
         return name.removeprefix("refs/heads/") or None
 
     async def branches(self) -> set[str]:
@@ -223,7 +225,7 @@ class Git:
         return [each.partition(" ")[::2] for each in entries]
 
     async def is_set(self, setting: str) -> bool:
-        return await self.run("config", "--type=bool", setting, fine=(0, 1)) == "true"
+        return await self.run("config", "--type=bool", setting, ok_codes=(0, 1)) == "true"
 
     async def uncommitted(self) -> list[str]:
         """Returns every path with uncommitted changes, new files included."""
@@ -242,7 +244,7 @@ class Git:
     async def submodules(self) -> dict[str, str]:
         """Maps each path that .gitmodules names to its section in that file."""
         question = ("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
-        entries = (entry.partition("\n") for entry in await self.paths(*question, fine=(0, 1)))
+        entries = (entry.partition("\n") for entry in await self.paths(*question, ok_codes=(0, 1)))
         return {path: key.removesuffix(".path") for key, _, path in entries}
 
     async def checkouts(self) -> dict[str, str | None]:
@@ -285,7 +287,7 @@ class Git:
                 raise GitError(f"{lock} is in the way. If no git is running there, delete that file.")
 
     async def _run(
-        self, arguments: tuple[str, ...], stdin: str | None, fine: tuple[int, ...]
+        self, arguments: tuple[str, ...], stdin: str | None, ok_codes: tuple[int, ...]
     ) -> commands.CommandResult:
         """Runs the command, and raises GitError if it fails.
 
@@ -293,7 +295,7 @@ class Git:
         exit with an error on reading it. A command that fails in this way is tried again.
         """
         give_up_at = trio.current_time() + _TIME_TO_UNLOCK
-        while (done := await self._run_once(arguments, stdin)).code not in fine:
+        while (done := await self._run_once(arguments, stdin)).code not in ok_codes:
             # A hook's refusal has another exit code than 128, so no hook is run twice.
             hit_empty_commondir = done.code == 128 and "/commondir" in done.error
             if not hit_empty_commondir or trio.current_time() > give_up_at:

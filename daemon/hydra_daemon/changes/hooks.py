@@ -42,7 +42,7 @@ class Hooks:
     async def among(self, *names: str) -> list[str]:
         """Returns the named hooks that the repository has."""
         folder = await self.git.file("hooks")
-        configured = await self.git.run("config", "--get-regexp", r"^hook\..*\.event$", fine=(0, 1))
+        configured = await self.git.run("config", "--get-regexp", r"^hook\..*\.event$", ok_codes=(0, 1))
         return [name for name in names if os.access(folder / name, os.X_OK) or name in configured.split()]
 
     async def run(self, name: str, *arguments: str) -> str | None:

@@ -82,7 +82,7 @@ class Inventory(msgspec.Struct, kw_only=True):
     def is_private(self, path: str) -> bool:
         return path in self.private or any(f"{each}/" in self.private for each in PurePath(path).parents)
 
-    def explains(self, root: str, path: str) -> bool:
+    def is_not_work(self, root: str, path: str) -> bool:
         """Returns whether a new file comes from Hydra, the set-up or a tool, and so is no agent's work."""
         return (
             self.is_private(path)
@@ -123,13 +123,13 @@ def digest(root: str, path: str) -> str:
     """
     with suppress(OSError):
         file = Path(root, path)
-        if file.is_file() and file.stat().st_size < _LARGEST_TEXT and not dependencies_of(root, path):
+        if file.is_file() and file.stat().st_size < _LARGEST_TEXT and not dependency_folder_of(root, path):
             content = file.read_bytes()
             return "" if b"\0" in content or not content.strip() else hashlib.sha256(content).hexdigest()
     return ""
 
 
-def dependencies_of(root: str, path: str) -> str | None:
+def dependency_folder_of(root: str, path: str) -> str | None:
     """Returns the folder of installed packages that the path is in, if any."""
     parts = path.split("/")
     for depth, name in enumerate(parts[:-1], start=1):
@@ -139,7 +139,7 @@ def dependencies_of(root: str, path: str) -> str | None:
     return None
 
 
-def leads_to(root: str, path: str, places: Iterable[str | None]) -> bool:
+def is_local_link(root: str, path: str, places: Iterable[str | None]) -> bool:
     """Returns whether the path is a symbolic link into one of `places` that would break in another clone.
 
     That is so if the link's target is absolute, or leaves the checkout.
@@ -152,14 +152,14 @@ def leads_to(root: str, path: str, places: Iterable[str | None]) -> bool:
     return False
 
 
-def spelt_out(root: str, paths: Iterable[str]) -> Iterator[str]:
+def expand_folders(root: str, paths: Iterable[str]) -> Iterator[str]:
     """Yields `paths`, with each folder replaced by the files in it.
 
     A folder of dependencies or build products, or one with very many files, stays a folder.
     """
     for path in paths:
-        if not path.endswith("/") or dependencies_of(root, path) or path[:-1] in _BUILD_FOLDERS:
-            yield dependencies_of(root, path) or path
+        if not path.endswith("/") or dependency_folder_of(root, path) or path[:-1] in _BUILD_FOLDERS:
+            yield dependency_folder_of(root, path) or path
             continue
         found = (
             os.path.join(folder, name) for folder, _, names in os.walk(f"{root}/{path}") for name in names

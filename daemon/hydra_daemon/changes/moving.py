@@ -50,7 +50,7 @@ async def _locate(repository: Git, path: str, known_checkout: str | None) -> Git
     """
     if await (git := Git.at_root(path, repository.env)).is_there():
         return git
-    configured = await repository.run("config", "core.worktree", fine=(0, 1))
+    configured = await repository.run("config", "core.worktree", ok_codes=(0, 1))
     root = await trio.Path(path, configured).resolve() if configured else known_checkout
     if root and await (git := Git.at_root(str(root), repository.env)).is_there():
         return git if await git.run("rev-parse", "--absolute-git-dir") == path else None
@@ -139,10 +139,10 @@ async def _undo(checkout: Git, old: str, new: str) -> None:
         return
     async with spare_index(checkout, copy=False) as git:
         await git.set_entries({path: each.new for path, each in changes.items()})
-        await git.run("update-index", "-q", "--refresh", fine=(0, 1))
+        await git.run("update-index", "-q", "--refresh", ok_codes=(0, 1))
         unlike_new = set(await git.paths("diff-files", "-z", "--name-only"))
     for path, each in changes.items():
         if each.kind != "D" and path not in unlike_new:
             await trio.Path(checkout.directory, path).unlink()
     earlier = [path for path, each in changes.items() if each.kind != "A"]
-    await checkout.paths("checkout-index", "--quiet", "-z", "--stdin", given=earlier, fine=(0, 1))
+    await checkout.paths("checkout-index", "--quiet", "-z", "--stdin", given=earlier, ok_codes=(0, 1))

@@ -189,7 +189,7 @@ async def absent_from(plan: Change, commit: str, commits: Sequence[str], env: Ma
     return set(commits).intersection(listed)
 
 
-async def has_work(plan: Change, span: Span, commit: str, env: Mapping[str, str]) -> bool:
+async def contains_work(plan: Change, span: Span, commit: str, env: Mapping[str, str]) -> bool:
     """Returns whether the commit has the span's work: applying the span changes nothing, or conflicts."""
     git = await git_of(plan, env)
     merged = await spans.apply(git, span, commit)
@@ -231,7 +231,7 @@ async def notes_on(plan: Change, env: Mapping[str, str]) -> list[str]:
     return []
 
 
-async def cautions_on(plan: Change, check: str | None, env: Mapping[str, str]) -> list[str]:
+async def warnings_on(plan: Change, check: str | None, env: Mapping[str, str]) -> list[str]:
     """Returns warnings for the person who starts the plan."""
     git, root, cautions = await git_of(plan, env), plan.repository.root, []
     if root and await Git.at_root(root, env).run("status", "--porcelain", "--untracked-files=no"):
@@ -252,11 +252,11 @@ async def has_directory(plan: Change, env: Mapping[str, str]) -> bool:
     git, inner = await git_of(plan, env), plan.repository.inner
     start = await git.tip(plan.branch or "") or plan.base
     return not inner or bool(
-        await git.run("rev-parse", "--quiet", "--verify", f"{start}:{inner}", fine=(0, 1))
+        await git.run("rev-parse", "--quiet", "--verify", f"{start}:{inner}", ok_codes=(0, 1))
     )
 
 
-async def inner_of(plan: Change, cwd: str, env: Mapping[str, str]) -> str:
+async def directory_within(plan: Change, cwd: str, env: Mapping[str, str]) -> str:
     """Returns `cwd` relative to its checkout's root.
 
     Outside the plan's repository, it returns the plan's own directory.

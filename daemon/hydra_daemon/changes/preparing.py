@@ -132,7 +132,7 @@ async def included_in(source: Git) -> list[str]:
     if not await trio.Path(source.directory, INCLUDE_FILE).is_file():
         return []
     named = await source.paths("ls-files", "-z", "--others", "--ignored", f"--exclude-from={INCLUDE_FILE}")
-    return await source.paths("check-ignore", "-z", "--stdin", given=named, fine=(0, 1))
+    return await source.paths("check-ignore", "-z", "--stdin", given=named, ok_codes=(0, 1))
 
 
 async def copy_hooks(source: Git, path: str) -> list[str]:
@@ -140,7 +140,7 @@ async def copy_hooks(source: Git, path: str) -> list[str]:
 
     A relative core.hooksPath, such as husky's, is a folder in each checkout, and git may ignore it.
     """
-    folder = await source.run("config", "--type=path", "core.hooksPath", fine=(0, 1))
+    folder = await source.run("config", "--type=path", "core.hooksPath", ok_codes=(0, 1))
     if not folder or os.path.isabs(folder) or ".." in Path(folder).parts:
         return []
     names = await source.paths("--literal-pathspecs", "ls-files", "-z", "--others", "--", folder)

@@ -14,7 +14,7 @@ from hydra_daemon.changes.in_place import InPlace
 from hydra_daemon.changes.repository import git_of
 from hydra_daemon.changes.spans import is_on_branch, span_of
 from hydra_daemon.changes.worktree import inventory_of, ref_of
-from hydra_daemon.store.changes import Change, copy_of
+from hydra_daemon.store.changes import Change, copy_path_of
 
 MADE_FOR = "hydra: made for "
 """This text, followed by a change's id, is the first entry in the reflog of the change's branch."""
@@ -36,7 +36,9 @@ async def work_in(change: Change, env: Mapping[str, str], landed: str | None = N
         inner = [each for each in await files.untracked() if each.endswith("/")]
         # What is staged may be in no file any more.
         staged = {
-            e for e in await files.git.differences(head, None) if not files.inventory.explains(files.root, e)
+            e
+            for e in await files.git.differences(head, None)
+            if not files.inventory.is_not_work(files.root, e)
         }
         tree = await files.tree((await span_of(git, change, head)).base)
         count = len({*await git.differences(head, tree), *inner, *staged})
@@ -86,7 +88,7 @@ async def remove(change: Change, env: Mapping[str, str], *, force: bool) -> None
     if force and await trio.Path(change.worktree).exists():  # The repository no longer knows this worktree.
         await trio.to_thread.run_sync(shutil.rmtree, change.worktree)
     await trio.to_thread.run_sync(partial(shutil.rmtree, layers_of(change.worktree), ignore_errors=True))
-    for file in (inventory_of(change.worktree), copy_of(change.worktree)):
+    for file in (inventory_of(change.worktree), copy_path_of(change.worktree)):
         await trio.Path(file).unlink(missing_ok=True)
 
 
@@ -164,7 +166,7 @@ async def _was_copied(git: Git, commits: list[str], branches: list[str]) -> bool
         return False
     question = ("--literal-pathspecs", "rev-list", "--reverse", "--full-history", *branches, "--not", tip)
     for commit in (await git.lines(*question, "--", *paths))[-_COMMITS_TRIED:]:
-        merged = await git.run("merge-tree", "--write-tree", commit, tip, fine=(0, 1, 128, 129))
+        merged = await git.run("merge-tree", "--write-tree", commit, tip, ok_codes=(0, 1, 128, 129))
         if merged == await git.tree(commit):
             return True
     return False

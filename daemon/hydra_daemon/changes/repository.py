@@ -109,7 +109,7 @@ def branch_prefix(branches: Collection[str]) -> str:
     return "hydra-" if "hydra" in branches else "hydra/"
 
 
-async def survey(directory: str, env: Mapping[str, str]) -> tuple[str | None, tuple[str, ...]]:
+async def branch_and_status_of(directory: str, env: Mapping[str, str]) -> tuple[str | None, tuple[str, ...]]:
     """Returns the directory's branch and its lines of `git status --short`.
 
     Outside a repository, or if git takes too long, it returns no branch and no lines.
@@ -123,7 +123,7 @@ async def survey(directory: str, env: Mapping[str, str]) -> tuple[str | None, tu
     return None, ()
 
 
-def place_of(directory: str) -> tuple[str | None, str | None]:
+def repository_and_branch_of(directory: str) -> tuple[str | None, str | None]:
     """Returns the name of the directory's repository, and its branch.
 
     It reads git's files itself, since listing sessions must not start a git for each row.

@@ -92,7 +92,7 @@ class Results:
         run: str | None = None,
     ) -> tuple[Landing, LandResult]:
         """Commits what is in the worktree, lands that, and clears the worktree away."""
-        users = self.worktrees.users(change)
+        users = self.worktrees.sessions_using(change)
         busy = [each.name for each in users if not each.ended and each.doing.activity == "working"]
         if busy and not params.force:
             raise HydraError(

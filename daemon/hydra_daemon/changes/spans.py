@@ -52,7 +52,7 @@ async def pending(git: Git, change: Change, spans: Iterable[Span], into: str, ti
     found: list[Span] = []
     for span in left:
         # The base only ever moves forward: to a commit of the branch that the work has taken in.
-        shared = await git.run("merge-base", tip, span.head, fine=(0, 1))
+        shared = await git.run("merge-base", tip, span.head, ok_codes=(0, 1))
         if shared and shared != span.base and not (change.base and await git.contains(span.base, shared)):
             found, span = [], Span(shared, span.head)
         found += [span] if span.base != span.head else []
@@ -70,8 +70,8 @@ async def is_on_branch(git: Git, landing: Landing, into: str, tip: str) -> bool:
         return True
     # A rewritten landing can only be in the history that this branch shares with the landing's branch.
     if landing.into != into:
-        tip = await git.run("merge-base", tip, f"refs/heads/{landing.into}", fine=(0, 1, 128))
-    if not (tip and (fork := await git.run("merge-base", tip, landing.commit, fine=(0, 1)))):
+        tip = await git.run("merge-base", tip, f"refs/heads/{landing.into}", ok_codes=(0, 1, 128))
+    if not (tip and (fork := await git.run("merge-base", tip, landing.commit, ok_codes=(0, 1)))):
         return False
     dropped, added = [await git.differences(fork, each) for each in (landing.commit, tip)]
     if not (paths := dropped.keys() & added):
@@ -92,7 +92,7 @@ async def apply(git: Git, span: Span, onto: str, *, as_ours: bool = False) -> Me
     sides = [await own.commit_tree(f"{each}^{{tree}}", [base], "side") for each in (onto, span.head)]
     command = ("merge-tree", "--write-tree", "-z", "--no-messages", *(sides[::-1] if as_ours else sides))
     try:
-        tree, *entries = await git.paths("-c", "merge.directoryRenames=false", *command, fine=(0, 1))
+        tree, *entries = await git.paths("-c", "merge.directoryRenames=false", *command, ok_codes=(0, 1))
     except GitError as error:
         raise GitError("Hydra needs git 2.38 or later.") if "usage:" in str(error) else error from None
     return Merge(tree, list(filter(None, entries)))
@@ -158,7 +158,7 @@ async def _without(git: Git, change: Change, span: Span, landed: Span) -> list[S
 
     async def reaches(later: str, earlier: str) -> bool:
         return later == earlier or not await git.run(
-            "rev-list", "-n1", earlier, f"^{later}", "--", fine=(0, 128)
+            "rev-list", "-n1", earlier, f"^{later}", "--", ok_codes=(0, 128)
         )
 
     if not await git.commit(landed.head):

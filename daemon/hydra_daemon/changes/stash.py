@@ -46,7 +46,7 @@ async def guard(
     """
     known, taken, gone = inventory.stash, [], []
     # An entry that is still there may match honest work, so it counts only if git has lately merged it here.
-    merged = await git.run("rev-parse", "--quiet", "--verify", "AUTO_MERGE", fine=(0, 1))
+    merged = await git.run("rev-parse", "--quiet", "--verify", "AUTO_MERGE", ok_codes=(0, 1))
     watched = [each for each in known if each not in present or each in inventory.applied]
     watched += [each for each in list(present)[:_ENTRIES_WATCHED] if merged and each in known]
     in_work = await _edits(git, "diff-tree", "-r", work.base, work.head) if watched else set()

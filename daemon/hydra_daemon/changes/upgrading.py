@@ -24,14 +24,14 @@ async def with_facts_from_git(change: Change, env: Mapping[str, str], *, is_for_
         git = await git_of(change, env)
         if change.base is None:
             repository = replace(change.repository, root=next(iter(await git.checkouts()), None))
-            base = await git.run("merge-base", "HEAD", f"refs/heads/{change.branch}", fine=(0, 1, 128))
+            base = await git.run("merge-base", "HEAD", f"refs/heads/{change.branch}", ok_codes=(0, 1, 128))
             change = replace(
                 change, repository=repository, target=await git.branch(), base=base or None, head=base or None
             )
         elif is_for_task:
             # The recorded base may include an earlier attempt or a dependency, which has yet to land.
             merge_base = await git.run(
-                "merge-base", change.base, f"refs/heads/{change.target}", fine=(0, 1, 128)
+                "merge-base", change.base, f"refs/heads/{change.target}", ok_codes=(0, 1, 128)
             )
             change = replace(change, base=merge_base or change.base)
         if change.repository.root:

@@ -71,7 +71,7 @@ class Worktree:
         """Returns the tree of the work as it stands."""
         return await self.files.tree(await self.base())
 
-    async def way_to(self, directory: str) -> str:
+    async def relative_path_of(self, directory: str) -> str:
         """Returns the directory's path from the worktree's root. Unless that is empty, it ends in a slash."""
         return f"{await trio.Path(directory).resolve()}/".removeprefix(f"{self.files.root}/")
 
@@ -140,7 +140,7 @@ class Worktree:
             await git.run("update-ref", ref_of(self._owner, "work"), commit)
             return commit, True
         await git.run("update-ref", "-m", "hydra: unfinished", "HEAD", commit)
-        await git.run("reset", "--quiet", fine=(0, 128))  # A stale lock must not lose the commit.
+        await git.run("reset", "--quiet", ok_codes=(0, 128))  # A stale lock must not lose the commit.
         return self._record_head(commit), True
 
     async def reopen(self, unfinished: str) -> None:
@@ -149,7 +149,7 @@ class Worktree:
             await self.git.run("reset", "--quiet", "--soft", "HEAD^")
             self._record_head(await self.git.run("rev-parse", "HEAD"))
 
-    async def hold_to(self, commit: str, *, new_files_are_work: bool) -> None:
+    async def reset_to(self, commit: str, *, new_files_are_work: bool) -> None:
         """Makes the files and the branch those of `commit`, and sets aside whatever differed."""
         git = self.git
         head, tip = await git.commit("HEAD"), await git.tip(self._branch)
@@ -232,7 +232,7 @@ class Worktree:
         recorded, target = self.change.head, self.change.target
         if not (recorded and target) or head == recorded or (tip := await self.git.tip(target)) is None:
             return
-        shared = await self.git.run("merge-base", tip, head, fine=(0, 1))
+        shared = await self.git.run("merge-base", tip, head, ok_codes=(0, 1))
         if shared and not await self.git.contains(recorded, shared):
             self.change = self._changes.update(self.change, updates=(*self.change.updates, shared))
 

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from hydra_daemon.api.options import WorktreeOptions
 from hydra_daemon.api.results import ReleasedWorktree, WorktreePreview
 from hydra_daemon.base.config import LiveConfig
-from hydra_daemon.base.names import as_a_name, numbered
+from hydra_daemon.base.names import numbered, to_valid_name
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.text import well_formed
 from hydra_daemon.changes import removal
@@ -32,7 +32,7 @@ from hydra_daemon.changes.worktree import Worktree, inventory_of
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.host.checks import end_check, marked
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.store.changes import Change, ChangeStore, copy_of, new_id
+from hydra_daemon.store.changes import Change, ChangeStore, copy_path_of, new_id
 
 log = logging.getLogger(__name__)
 
@@ -81,8 +81,8 @@ class Worktrees:
             like = Change(
                 version=1, id="", name="", repository=repository, base=base, head=base, target=target
             )
-        project = as_a_name(os.path.basename(repository.root or git.directory))
-        if holder := self.records.holding(repository.root):
+        project = to_valid_name(os.path.basename(repository.root or git.directory))
+        if holder := self.records.containing(repository.root):
             repository = replace(repository, root=holder.repository.root)
         elif repository.root is None:  # A bare repository has no files of its own to copy.
             roots = (path for path, on in (await git.checkouts()).items() if on and on == like.target)
@@ -102,7 +102,10 @@ class Worktrees:
         def is_folder_free(name: str) -> bool:
             path = str(self.records.folder / name)
             return not (
-                path in paths or self.records.holding(path) or os.path.lexists(path) or copy_of(path).exists()
+                path in paths
+                or self.records.containing(path)
+                or os.path.lexists(path)
+                or copy_path_of(path).exists()
             )
 
         if exactly and not is_free(wanted_name):
@@ -110,7 +113,7 @@ class Worktrees:
         if exactly:
             name = wanted_name
         else:
-            names = numbered(as_a_name(wanted_name))
+            names = numbered(to_valid_name(wanted_name))
             name = next(each for each in names if is_free(each) and is_folder_free(f"{project}-{each}"))
         path = self.records.folder / next(filter(is_folder_free, numbered(f"{project}-{name}")))
         own = {"branch": prefix + name, "worktree": str(path), "setup": options.setup}
@@ -165,7 +168,7 @@ class Worktrees:
         try:
             if (repository := await repository_at(git)) is None or repository.root is None:
                 return "it works in a bare repository" if repository else "it works outside a git repository"
-            holder = self.records.holding(repository.root)
+            holder = self.records.containing(repository.root)
             if holder and holder.worktree == repository.root and may_commit(holder):
                 return self.records.update(holder, holders=tuple({*holder.holders, run}))
             files = Files(Git.at_root(repository.root, env), self.inventory_of_run(run))
@@ -182,9 +185,9 @@ class Worktrees:
             )
         )
 
-    async def take_back(self, change: Change) -> None:
+    async def discard_unused(self, change: Change) -> None:
         """Discards a change in which no agent has started."""
-        if not self.users(change):
+        if not self.sessions_using(change):
             with trio.CancelScope(shield=True):
                 await self.release(change, force=True)
 
@@ -228,13 +231,13 @@ class Worktrees:
 
     def made_for(self, run: str, cwd: str) -> Change | None:
         """Returns the change whose worktree holds `cwd`, if it was opened for that run."""
-        return found if (found := self.records.holding(cwd)) and found.run == run else None
+        return found if (found := self.records.containing(cwd)) and found.run == run else None
 
     def named(self, name: str) -> Change | None:
         """Finds a worktree by its own name or, once it has no session, by that of its last session."""
         ready = [each for each in self.records.with_worktrees() if each.ready]
         found = [each for each in ready if each.worktree_name == name] or [
-            each for each in ready if each.name == name and not self.users(each)
+            each for each in ready if each.name == name and not self.sessions_using(each)
         ]
         if len(found) > 1:
             raise HydraError(
@@ -242,7 +245,7 @@ class Worktrees:
             )
         return found[0] if found else None
 
-    def users(self, change: Change) -> list[TrackedSession]:
+    def sessions_using(self, change: Change) -> list[TrackedSession]:
         """Returns the sessions that use the change's worktree.
 
         An ended session counts, since it can be respawned. An ended guest, which was spawned only for a run,
@@ -266,7 +269,7 @@ class Worktrees:
 
     def environment_for(self, change: Change) -> Mapping[str, str]:
         """Returns the environment of a session that uses the worktree, or else the daemon's own."""
-        return next((each.launch.env for each in self.users(change) if each.launch), os.environ)
+        return next((each.launch.env for each in self.sessions_using(change) if each.launch), os.environ)
 
     # Discarding
 
@@ -300,14 +303,14 @@ class Worktrees:
             try:
                 work = None if force else await removal.work_in(latest, env, landed)
                 # The sessions are looked at last, since a new one may start here while git runs.
-                if users := [e.name for e in self.users(latest) if not (e.ended and e in despite)]:
+                if users := [e.name for e in self.sessions_using(latest) if not (e.ended and e in despite)]:
                     return outcome(f"it is also used by {', '.join(users)}", in_use=True)
                 if (kept := work) is None:
                     if latest.ready and not force:
                         saved = await removal.save_left_out(latest, self.workspace_of(latest), env)
                     await removal.remove(latest, env, force=force)
                     self.records.update(latest, worktree=None)
-                    self.records.let_go(latest.id)
+                    self.records.release(latest.id)
             except (HydraError, OSError) as error:
                 kept = str(error).rstrip(".")
             if kept:
@@ -324,7 +327,7 @@ class Worktrees:
             kept, ignored = await removal.work_in(change, env), await removal.ignored_in(change, env)
         except (HydraError, OSError) as error:
             kept = str(error).rstrip(".")
-        if users := [each.name for each in self.users(change) if each not in without]:
+        if users := [each.name for each in self.sessions_using(change) if each not in without]:
             kept = f"it is also used by {', '.join(users)}"
         return WorktreePreview(
             change.worktree_name,

@@ -15,7 +15,7 @@ from hydra_daemon.base import umask
 from hydra_daemon.base.connection import Connection, UnixTransport
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import DaemonUnavailable, HydraError, TimedOut
-from hydra_daemon.host.ssh_agent import mend_links, with_lasting_ssh_agent
+from hydra_daemon.host.ssh_agent import repair_links, with_lasting_ssh_agent
 
 if TYPE_CHECKING:
     from hydra_daemon.host.service import Service
@@ -49,7 +49,7 @@ def connect(*, start: bool = False) -> Connection:
 def connect_to_any_version(*, start: bool = False) -> Connection:
     """Connects to the daemon. With `start`, one is started if none runs."""
     state = StateDir()
-    mend_links(os.environ, state)
+    repair_links(os.environ, state)
     try:
         return _connect_and_ping(state)
     except DaemonUnavailable:
@@ -128,7 +128,7 @@ def _connect_and_ping(state: StateDir) -> Connection:
     """Returns a connection on which a daemon has answered a ping, and so has given its version."""
     connection = Connection(UnixTransport(str(state.socket)))
     try:
-        connection.request(table.PING.name, patience=_TIME_TO_ANSWER)
+        connection.request(table.PING.name, timeout=_TIME_TO_ANSWER)
     except HydraError:
         from hydra_daemon.host.instance import running_pid
 
@@ -144,7 +144,7 @@ def _start_daemon(state: StateDir) -> Connection:
     """Starts a daemon and connects to it. The login service starts it, if one is installed and works."""
     from hydra_daemon.agents.environment import daemon_environment
     from hydra_daemon.host.instance import running_pid, start_detached
-    from hydra_daemon.host.service import outside_the_login, service_for
+    from hydra_daemon.host.service import own_scope_prefix, service_for
 
     service = service_for(state)
     if running_pid(state) is None and service.file.exists() and service.reachable():
@@ -161,7 +161,7 @@ def _start_daemon(state: StateDir) -> Connection:
                 f"{service.name} starts another installation of Hydra, version {connection.daemon_version}."
                 " Run `hydra install`, so that it starts this one."
             )
-    daemon = start_detached(daemon_environment(state), outside_the_login())
+    daemon = start_detached(daemon_environment(state), own_scope_prefix())
     assert daemon.stderr
     deadline = time.monotonic() + _TIME_TO_START
     while time.monotonic() < deadline:

@@ -5,7 +5,7 @@ from contextlib import suppress
 import click
 
 from hydra_daemon.api import table
-from hydra_daemon.api.results import Downed
+from hydra_daemon.api.results import DownResult
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.cli.connecting import connect_to_any_version, request
 from hydra_daemon.cli.flags import flag
@@ -36,7 +36,7 @@ def down(all: bool, as_json: bool) -> None:
     state = StateDir()
     was_running = running_pid(state) is not None
     text = "The daemon is down. Agents keep running." if was_running else "The daemon was not running."
-    data = Downed(stopped=0)
+    data = DownResult(stopped=0)
     if all and state.database.exists():
         with connect_to_any_version(start=True) as connection, suppress(DaemonUnavailable):
             data = table.DOWN.call(connection, all=True)

@@ -27,7 +27,7 @@ from hydra_daemon.base.config import load_config
 from hydra_daemon.base.connection import Connection, UnixTransport
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.text import one_line
-from hydra_daemon.cli.host_traps import Host, traps
+from hydra_daemon.cli.doctor_host import HostFacts, check_host
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import apprise_sender, ntfy, ssh_agent
 from hydra_daemon.host.commands import bash
@@ -51,7 +51,7 @@ def run_checks(state: StateDir, *, notify: bool) -> Iterator[Finding]:
     yield _check_program("git", "git", "--version", (2, 38), "warning")
     checks = {
         "agents": _check_agents(state),
-        **{name: kind.advise() for name, kind in KINDS.items()},
+        **{name: kind.doctor_findings() for name, kind in KINDS.items()},
         "settings": _check_settings(state, notify),
         "ntfy": _check_ntfy(state),
         "protocols": _check_protocols(state),
@@ -188,7 +188,7 @@ def _check_daemon(state: StateDir) -> Iterator[Finding]:
         return
     try:
         with Connection(UnixTransport(str(state.socket))) as connection:
-            health = connection.request(table.HEALTH.name, patience=_TIMEOUT * 2)
+            health = connection.request(table.HEALTH.name, timeout=_TIMEOUT * 2)
     except HydraError:
         yield Finding("daemon", "problem", f"pid {pid} does not answer at {state.socket}", restart)
         return
@@ -246,7 +246,7 @@ def _check_logout(state: StateDir) -> Iterator[Finding]:
 
 def _check_ssh_agent(state: StateDir) -> Iterator[Finding]:
     targets = ssh_agent.links(state).values()
-    if not all(map(ssh_agent.answers, targets)):
+    if not all(map(ssh_agent.is_listening, targets)):
         remedy = "Run `hydra list` from a login that has a working SSH_AUTH_SOCK."
         yield Finding("ssh agent", "warning", "one that sessions were started with is gone", remedy)
     elif targets:
@@ -261,8 +261,8 @@ def _check_machine(state: StateDir) -> Iterator[Finding]:
     with suppress(HydraError), closing(Store(state.database, read_only=True)) as store:
         directories += [row.cwd for row, _ in store.sessions.all() if row.cwd and not row.ended]
     system = platform.uname()
-    yield from traps(
-        Host(
+    yield from check_host(
+        HostFacts(
             system=system.system,
             release=system.release,
             environment=os.environ,

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from hydra_daemon.api import table
-from hydra_daemon.api.results import Posted
+from hydra_daemon.api.results import PostedMessage
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.cli.arguments import duration, name_argument, text_or_stdin
@@ -47,7 +47,7 @@ def send(
     if "runId" in stored:
         report(stored, as_json, f"Added to the topic of {name}, for every role.")
         return
-    message = msgspec.convert(stored, Posted)
+    message = msgspec.convert(stored, PostedMessage)
     if message.questions:
         say(f"{name} is at a question, which this does not answer. See: hydra questions {name}", err=True)
     if wait or timeout is not None:

@@ -10,7 +10,7 @@ from hydra_daemon.api import table
 from hydra_daemon.base.connection import Connection, WebSocketTransport
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.text import last_lines, one_line
-from hydra_daemon.base.times import from_iso, spoken
+from hydra_daemon.base.times import format_duration, from_iso
 from hydra_daemon.cli.connecting import connections
 from hydra_daemon.cli.output import cost_of, local_time, print_fields, print_table, report, say, tokens_of
 from hydra_daemon.errors import DaemonUnavailable
@@ -166,7 +166,7 @@ def _fields(found: Run) -> dict[str, object]:
         "reason": found.reason,
         "waiting on": found.waiting_on,
         "participants": ", ".join(f"{role}: {name}" for role, name in found.participants.items()),
-        "took": ended and spoken(from_iso(ended) - from_iso(found.started_at)),
+        "took": ended and format_duration(from_iso(ended) - from_iso(found.started_at)),
         "tokens": tokens_of(found),
         "cost": cost_of(found),
         "directory": found.cwd,

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 
 from hydra_daemon.base.text import activity_in_words, dollars, one_line
-from hydra_daemon.base.times import from_iso, spoken
+from hydra_daemon.base.times import format_duration, from_iso
 from hydra_daemon.cli.output import cost_of, local_time, tokens_of
 from hydra_daemon.model import Session, Settings
 
@@ -19,7 +19,9 @@ def list_table(sessions: list[Session], usage: bool) -> tuple[tuple[str, ...], l
         name, ended = session.name, session.ended_at
         if ended and name_counts[name] > 1:  # The name may mean another session now.
             name += f" ({session.session_id})"
-        age = spoken(round((from_iso(ended) if ended else time.time()) - from_iso(session.created_at)))
+        age = format_duration(
+            round((from_iso(ended) if ended else time.time()) - from_iso(session.created_at))
+        )
         activity = None if session.activity == "unknown" else session.activity
         where = ":".join(filter(None, (session.repository, session.branch))) or None
         figures = _usage(session) if usage else ()
@@ -107,7 +109,7 @@ def _settings(settings: Settings) -> list[tuple[str, object]]:
         ("always allowed", ", ".join(settings.granted)),
         ("disallowed tools", ", ".join(settings.disallowed_tools)),
         ("unattended", "yes" if settings.unattended else None),
-        ("answer within", settings.answer_within and spoken(settings.answer_within)),
+        ("answer within", settings.answer_within and format_duration(settings.answer_within)),
         ("max cost", most_cost and dollars(most_cost)),
         ("max tokens", most_tokens and f"{most_tokens:,}"),
         ("restart", settings.restart),
@@ -116,7 +118,7 @@ def _settings(settings: Settings) -> list[tuple[str, object]]:
 
 def _time_in_activity(session: Session) -> str | None:
     since = session.activity_since
-    return spoken(max(0, round(time.time() - from_iso(since)))) if since else None
+    return format_duration(max(0, round(time.time() - from_iso(since)))) if since else None
 
 
 def _note(session: Session) -> str:

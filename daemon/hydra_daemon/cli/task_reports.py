@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from hydra_daemon.api import table
 from hydra_daemon.base.connection import Connection
 from hydra_daemon.base.text import counted, one_line, some_of
-from hydra_daemon.base.times import parse_duration, spoken
+from hydra_daemon.base.times import format_duration, parse_duration
 from hydra_daemon.base.wire import Frame, snake
 from hydra_daemon.cli.arguments import complete_task
 from hydra_daemon.cli.connecting import connect
@@ -105,7 +105,7 @@ def _tree(found: list[Task]) -> tuple[list[str], list[list[object]]]:
             "TASK": Verbatim(lines + task.name),
             "STATUS": task.status,
             "WAITS FOR": some_of(task.waiting_for, 3) if task.status != "cancelled" else "",
-            "TIME": spoken(task.seconds) if task.seconds else None,
+            "TIME": format_duration(task.seconds) if task.seconds else None,
             "COST": cost_of(task),
             "ABOUT": _about(task),
         }
@@ -153,7 +153,7 @@ def _print_task(task: Task, subtree: list[Task]) -> None:
         "merged": merged and f"on {merged.into} at {merged.commit[:12]}, {local_time(merged.at)}",
         "run": task.run and f"{task.run} (hydra runs {task.run})",
         "workspace": task.workspace,
-        "took": spoken(task.seconds) if task.seconds else None,
+        "took": format_duration(task.seconds) if task.seconds else None,
         "tokens": tokens_of(task),
         "cost": cost_of(task),
         **dict(_settings(task.settings)),
@@ -184,7 +184,7 @@ def _settings(values: Frame, prefix: str = "") -> Iterator[tuple[str, str]]:
         if isinstance(value, dict):
             yield from _settings(value, f"{prefix}{snake(name)}.")
         elif name in ("deadline", "answerWithin"):
-            yield snake(name), spoken(parse_duration(value))
+            yield snake(name), format_duration(parse_duration(value))
         else:
             yield prefix + snake(name), one_line(value if isinstance(value, str) else json.dumps(value), 1000)
 

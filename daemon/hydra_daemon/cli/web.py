@@ -9,7 +9,7 @@ import click
 
 from hydra_daemon.api import table
 from hydra_daemon.base.paths import StateDir
-from hydra_daemon.base.times import spoken
+from hydra_daemon.base.times import format_duration
 from hydra_daemon.cli.connecting import request
 from hydra_daemon.cli.output import json_option, print_json, report, say
 
@@ -36,7 +36,7 @@ def web(no_open: bool, local_port: int | None, logout: bool, as_json: bool) -> N
         print_json(link)
         return
     say(link.url)
-    say(f"The link works once, within {spoken(link.expires_in)}.", err=True)
+    say(f"The link works once, within {format_duration(link.expires_in)}.", err=True)
     if outside := link.outside_url:
         say(f"From elsewhere, through your proxy to port {port}: {outside}", err=True)
     if local_port or ("SSH_CONNECTION" in os.environ and not outside):

@@ -8,7 +8,7 @@ from hydra_daemon.api import table
 from hydra_daemon.api.results import Postmortem
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.text import last_lines, one_line
-from hydra_daemon.base.times import from_iso, spoken
+from hydra_daemon.base.times import format_duration, from_iso
 from hydra_daemon.cli.arguments import name_argument
 from hydra_daemon.cli.connecting import connect
 from hydra_daemon.cli.output import json_option, local_time, print_fields, print_table, report, say
@@ -67,7 +67,7 @@ def _print_report(found: Postmortem, exits: list[Exit]) -> None:
 
 
 def _row(exit: Exit) -> tuple[object, ...]:
-    lasted = spoken(max(0, from_iso(exit.ended_at) - from_iso(exit.started_at)))
+    lasted = format_duration(max(0, from_iso(exit.ended_at) - from_iso(exit.started_at)))
     return exit.life, local_time(exit.ended_at), lasted, exit.cause, exit.reason
 
 

@@ -12,7 +12,7 @@ import trio
 
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.changes.git import Git
-from hydra_daemon.demo.stage import DemoDaemon, DemoOutput, scripted_profile, wait_until
+from hydra_daemon.demo.daemon import DemoDaemon, DemoOutput, scripted_profile, wait_until
 from hydra_daemon.errors import HydraError
 
 _PLAN = """

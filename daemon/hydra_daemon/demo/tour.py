@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from hydra_daemon.base.wire import Frame
+from hydra_daemon.demo.daemon import PROFILE, DemoDaemon, DemoOutput, give_cue, temporary_daemon, wait_until
 from hydra_daemon.demo.night import night
-from hydra_daemon.demo.stage import PROFILE, DemoDaemon, DemoOutput, give_cue, temporary_daemon, wait_until
 from hydra_daemon.errors import HydraError
 
 TOPIC = "the retry helper (a made-up change)"

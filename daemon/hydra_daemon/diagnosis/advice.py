@@ -49,7 +49,7 @@ def budget(history: SessionHistory) -> str | None:
 
 def advise(history: SessionHistory, session: Session | None) -> str:
     """Says what a person should do next."""
-    name = history.handle
+    name = history.name_or_id
     if session and not session.ended_at:
         if history.remedy:
             return history.remedy.replace("NAME", name)
@@ -83,7 +83,9 @@ def _while_it_cannot_start(history: SessionHistory, session: Session) -> str | N
     if session.last_exit and session.last_exit.cause == "launch_failed" and not session.pid:
         return "Mend what keeps it from starting. Hydra tries again while restarts are left."
     return (
-        f"Mend what keeps it from starting, and Hydra goes on: {history.holdup}" if history.holdup else None
+        f"Mend what keeps it from starting, and Hydra goes on: {history.launch_error}"
+        if history.launch_error
+        else None
     )
 
 

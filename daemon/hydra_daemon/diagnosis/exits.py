@@ -13,16 +13,16 @@ from pathlib import Path
 
 import trio
 
-from hydra_daemon.agents.kinds import last_moment
+from hydra_daemon.agents.kinds import last_activity
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.base.redaction import redact
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import iso
 from hydra_daemon.diagnosis import crash_logs
-from hydra_daemon.diagnosis.reasons import Evidence, fault_of, sentence, signal_of
+from hydra_daemon.diagnosis.reasons import Evidence, fault_of, reason_for, signal_of
 from hydra_daemon.host.kernel import killed_for_memory
 from hydra_daemon.host.processes import Process
-from hydra_daemon.host.threads import Stuck, off_the_loop
+from hydra_daemon.host.threads import FileSystemTimeout, in_thread_with_timeout
 from hydra_daemon.model import Exit
 from hydra_daemon.sessions.policy import wants_restart
 from hydra_daemon.sessions.session import TrackedSession, environment_of
@@ -73,7 +73,7 @@ def examine(
     evidence = Evidence(
         stderr=read("stderr"),
         screen=read("screen"),
-        last_moment=last_moment(files, record.life),
+        last_activity=last_activity(files, record.life),
         vanished=vanished and record.cause not in NORMAL,
         out_of_memory=out_of_memory,
         rebooted=record.next == "leave" and start is not None and not Process.of(start).is_of_this_boot(),
@@ -83,7 +83,7 @@ def examine(
     return Exit(
         life=record.life,
         cause=record.cause,
-        reason=sentence(record, evidence),
+        reason=reason_for(record, evidence),
         exit_code=record.code,
         signal=signal_of(record),
         session_vanished=evidence.vanished,
@@ -212,7 +212,7 @@ class ExitRecorder:
 async def _transcript_of(session: TrackedSession) -> Path | None:
     # The conversation's id is read from its file, since the row can lag behind just after the daemon starts.
     if session.kind.has_conversations and (conversation := session.files.conversation()):
-        with suppress(Stuck, OSError):
-            found = await off_the_loop(partial(session.observer.find_transcript, conversation))
+        with suppress(FileSystemTimeout, OSError):
+            found = await in_thread_with_timeout(partial(session.observer.find_transcript, conversation))
             return found.path if found else None
     return None

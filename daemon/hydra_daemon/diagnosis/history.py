@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from hydra_daemon.agents.kinds import exit_markers, last_moment
+from hydra_daemon.agents.kinds import exit_markers, last_activity
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.base.redaction import redact
@@ -37,9 +37,9 @@ class SessionHistory:
     ledger: Ledger
     exits: list[Exit]
     """How each life ended, oldest first."""
-    handle: str
+    name_or_id: str
     """How a command names the session: by its name, or by its id if the name has been taken again."""
-    holdup: str = ""
+    launch_error: str = ""
     """Why the latest launch started no loop, if it did not."""
     remedy: str | None = None
     """Advice on what the agent is doing now, if it needs any."""
@@ -57,14 +57,14 @@ class SessionHistory:
     def loop_alive(self) -> bool:
         return any(Process.of(loop).alive() for loop in self.ledger.loops.values())
 
-    def ending(self, exit: Exit, kind: str, lines: int) -> str:
+    def excerpt(self, exit: Exit, kind: str, lines: int) -> str:
         """Returns the last lines of a life's screen, stderr or debug log, as `kind` says."""
         text = tail(self.files.of_life(exit.life, kind), 16384)
         if not text and exit.crash_log:
             text = tail(Path(exit.crash_log, _CRASH_LOG_FILES[kind]), 16384)
         return self.without_secrets(text, lines)
 
-    def telling_debug_lines(self, exit: Exit, lines: int) -> str:
+    def relevant_debug_lines(self, exit: Exit, lines: int) -> str:
         """Returns the last lines of the debug log that bear on the exit.
 
         Most of that log explains nothing.
@@ -75,7 +75,7 @@ class SessionHistory:
             pattern = r"(?i)\b(error|fatal|panic|exception)\b"
         else:
             return ""
-        found = [line for line in self.ending(exit, "debug", 200).split("\n") if re.search(pattern, line)]
+        found = [line for line in self.excerpt(exit, "debug", 200).split("\n") if re.search(pattern, line)]
         return "\n".join(found[-lines:])
 
     def denials(self, most: int) -> list[str]:
@@ -91,9 +91,9 @@ class SessionHistory:
         compacted = re.sub(r"\n\s*\n", "\n\n", redact(text, environment, only_secrets=True))
         return last_lines(compacted, lines).strip("\n")
 
-    def occupation(self, exit: Exit) -> str:
+    def work_in_progress(self, exit: Exit) -> str:
         """Returns a phrase for what the agent was in the middle of when that life ended."""
-        moment, parts = last_moment(self.files, exit.life), []
+        moment, parts = last_activity(self.files, exit.life), []
         if exit.in_flight:
             parts.append(f"a turn, {moment.step}" if moment and moment.step else "a turn")
         elif moment and moment.error is not None:
@@ -118,7 +118,7 @@ async def read_history(state: StateDir, name: str) -> SessionHistory:
     with closing(Store(state.database, read_only=True)) as store:
         row, stored_launch = _find(store, name)
         exits = store.sessions.exits(row.id)
-        handle = row.name if _find(store, row.name)[0].id == row.id else row.id
+        name_or_id = row.name if _find(store, row.name)[0].id == row.id else row.id
     launch = load(stored_launch, LaunchSettings) if stored_launch else None
     files = SessionFiles(state.sessions / row.id)
     ledger = Ledger(files / "ledger")
@@ -129,7 +129,7 @@ async def read_history(state: StateDir, name: str) -> SessionHistory:
             record, start = ledger.exits[life], ledger.starts.get(life)
             out_of_memory = await was_out_of_memory(record, start)
             exits.append(examine(record, start, files, launch, row, out_of_memory=out_of_memory))
-    return SessionHistory(row, launch, files, ledger, exits[-EXITS_KEPT:], handle)
+    return SessionHistory(row, launch, files, ledger, exits[-EXITS_KEPT:], name_or_id)
 
 
 def _find(store: Store, name: str) -> tuple[SessionRow, str | None]:

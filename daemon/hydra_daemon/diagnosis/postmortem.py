@@ -19,13 +19,13 @@ def postmortem(
     `session` is the daemon's view, or None while the daemon is down. `screen` is what the pane shows now.
     """
     exit = next((each for each in reversed(history.exits) if life in (None, each.life)), None)
-    excerpts = {kind: history.ending(exit, kind, lines) for kind, lines in _EXCERPT_LINES.items() if exit}
+    excerpts = {kind: history.excerpt(exit, kind, lines) for kind, lines in _EXCERPT_LINES.items() if exit}
     return Postmortem(
         standing=standing(history, session),
         advice=advise(history, session),
         exit=exit,
-        occupation=history.occupation(exit) if exit else "",
-        excerpts=excerpts | ({"debug": history.telling_debug_lines(exit, 12)} if exit else {}),
+        occupation=history.work_in_progress(exit) if exit else "",
+        excerpts=excerpts | ({"debug": history.relevant_debug_lines(exit, 12)} if exit else {}),
         denials=history.denials(20),
         swept=[
             name

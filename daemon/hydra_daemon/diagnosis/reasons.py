@@ -5,7 +5,7 @@ import signal
 from dataclasses import dataclass
 
 from hydra_daemon.agents.faults import FAULT_WORDS, fault_in
-from hydra_daemon.agents.reports import LastMoment
+from hydra_daemon.agents.reports import LastActivity
 from hydra_daemon.base.text import last_lines, one_line
 from hydra_daemon.model import Fault
 from hydra_shell.records import ExitRecord
@@ -22,7 +22,7 @@ class Evidence:
 
     stderr: str = ""
     screen: str = ""
-    last_moment: LastMoment | None = None
+    last_activity: LastActivity | None = None
     """What the agent last reported of itself in that life."""
     vanished: bool = False
     """Whether tmux no longer reports the session."""
@@ -41,8 +41,8 @@ def fault_of(record: ExitRecord, evidence: Evidence) -> Fault | None:
     """
     if record.cause in ("finished", "quit"):
         return None
-    if evidence.last_moment and evidence.last_moment.error is not None:
-        return evidence.last_moment.fault
+    if evidence.last_activity and evidence.last_activity.error is not None:
+        return evidence.last_activity.fault
     return fault_in(last_lines(evidence.stderr, 3))
 
 
@@ -54,7 +54,7 @@ def signal_of(record: ExitRecord) -> int | None:
     return {"HUP": signal.SIGHUP.value, "TERM": signal.SIGTERM.value}.get(record.told)
 
 
-def sentence(record: ExitRecord, evidence: Evidence) -> str:
+def reason_for(record: ExitRecord, evidence: Evidence) -> str:
     text = VANISHED if evidence.vanished else _what_happened(record, evidence)
     if evidence.rebooted:
         text += " (the machine has restarted since it began)"
@@ -104,7 +104,7 @@ def _signalled(record: ExitRecord, evidence: Evidence) -> str:
 def _last_complaint(evidence: Evidence) -> str:
     """Returns a colon and the line that best says what went wrong, or nothing if there is none."""
     # If an agent got as far as reporting on itself, its screen ends in a prompt box and holds no complaint.
-    source = evidence.stderr.strip() or ("" if evidence.last_moment else evidence.screen)
+    source = evidence.stderr.strip() or ("" if evidence.last_activity else evidence.screen)
     lines = [line for text in last_lines(source, 30).split("\n") if (line := one_line(text))]
     # Node ends its report of an exception with the stack and its own version.
     informative = [line for line in lines if not re.match(r"at \S|Node\.js v\d|Pane is dead|\W+$", line)]

@@ -12,9 +12,9 @@ from hydra_daemon.base import umask
 from hydra_daemon.base.config import Config
 from hydra_daemon.base.redaction import redact
 from hydra_daemon.base.text import harmless, last_lines
-from hydra_daemon.base.times import spoken
+from hydra_daemon.base.times import format_duration
 from hydra_daemon.host.commands import bash
-from hydra_daemon.host.leftovers import Claim, end_leftovers
+from hydra_daemon.host.leftovers import Ownership, end_leftovers
 from hydra_shell.script import MARK_VARIABLE
 
 _BYTES_READ = 65536
@@ -76,7 +76,7 @@ async def run_check(
             code = process.returncode
         finally:
             with trio.CancelScope(shield=True):
-                await end_leftovers(Claim(owner, config.spare, group=process.pid), config.stop_grace)
+                await end_leftovers(Ownership(owner, config.spare, group=process.pid), config.stop_grace)
                 await process.wait()
         nursery.cancel_scope.relative_deadline = 1  # A process that escaped may still hold the pipe.
     output = harmless(tail.decode(errors="replace"))
@@ -93,7 +93,7 @@ def marked(env: Mapping[str, str], owner: str) -> dict[str, str]:
 
 async def end_check(owner: str, config: Config) -> None:
     """Ends every process that carries the owner's mark."""
-    await end_leftovers(Claim(owner, config.spare), config.stop_grace)
+    await end_leftovers(Ownership(owner, config.spare), config.stop_grace)
 
 
 @lru_cache(maxsize=64)
@@ -125,5 +125,5 @@ async def _keep_tail(stream: trio.abc.ReceiveStream, tail: bytearray) -> None:
 
 def _ending(code: int | None, limit: float) -> str:
     if code is None:
-        return f"was stopped at its time limit of {spoken(limit)}"
+        return f"was stopped at its time limit of {format_duration(limit)}"
     return f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"

@@ -36,12 +36,12 @@ def most_sessions() -> int:
     return max(0, limit() - limit() // 4 - _RESERVE)
 
 
-def are_plentiful() -> bool:
+def can_spare_one() -> bool:
     """Returns whether a descriptor may be spent on something that the daemon can do without."""
     return _lowest_free() < limit() // 4
 
 
-def fit_a_bridge() -> bool:
+def have_room_for_a_bridge() -> bool:
     """Returns whether a bridge that has just connected leaves the reserve free.
 
     Its descriptor may have a high number while a lower one is free, so all open descriptors are counted.
@@ -51,7 +51,7 @@ def fit_a_bridge() -> bool:
     return False
 
 
-def shortage() -> str:
+def shortage_message() -> str:
     return (
         f"The daemon may have only {limit():,} files open (`ulimit -n`), which is enough for"
         f" {most_sessions():,} live sessions. Raise the limit and run `hydra restart`, or stop some."

@@ -25,10 +25,10 @@ async def killed_for_memory(pid: int, born: str) -> bool:
         entries = await trio.to_thread.run_sync(lambda: list(_ring_buffer()))
     except OSError:
         entries = await _from_journald()
-    return names_victim(entries, pid, since=int(ticks) / os.sysconf("SC_CLK_TCK") - _time_asleep() - 1)
+    return log_shows_kill(entries, pid, since=int(ticks) / os.sysconf("SC_CLK_TCK") - _time_asleep() - 1)
 
 
-def names_victim(entries: Iterable[tuple[float, str]], pid: int, since: float) -> bool:
+def log_shows_kill(entries: Iterable[tuple[float, str]], pid: int, since: float) -> bool:
     """Returns whether the entries, each (seconds after boot, text), show that the pid was killed.
 
     An entry from before `since` is about an earlier process with that pid.

@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 import psutil
 import trio
 
-from hydra_daemon.host.process_table import Row, mark_of, read_table
+from hydra_daemon.host.process_table import ProcessRow, mark_of, read_table
 from hydra_daemon.host.processes import Process, all_dead
 from hydra_shell.script import process_name
 
@@ -27,7 +27,7 @@ SHARED_SERVERS = ("tmux", "tmux__server", "screen", "SCREEN", "zellij", "ssh", "
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class Ownership:
     """The signs by which one owner's processes are recognised."""
 
     owner: str
@@ -47,42 +47,44 @@ class Claim:
     """The pid of a helper of Hydra's own, which ends by itself and is left alone."""
 
 
-class Family:
+class ProcessTree:
     """One reading of the process table, in which the processes of any number of owners can be looked up."""
 
-    def __init__(self, table: Mapping[int, Row]) -> None:
+    def __init__(self, table: Mapping[int, ProcessRow]) -> None:
         self._table = table
-        self._children = defaultdict[int, list[Row]](list)
-        self._groups = defaultdict[int, list[Row]](list)
+        self._children = defaultdict[int, list[ProcessRow]](list)
+        self._groups = defaultdict[int, list[ProcessRow]](list)
         for row in table.values():
             self._children[row.parent].append(row)
             self._groups[row.group].append(row)
 
-    def of(self, claim: Claim, marked: Iterable[int] = ()) -> list[Row]:
+    def of(self, ownership: Ownership, marked: Iterable[int] = ()) -> list[ProcessRow]:
         """Returns the owner's processes that are to be ended. `marked` are the pids that carry its mark."""
-        return self.divide(claim, marked)[0]
+        return self.divide(ownership, marked)[0]
 
-    def divide(self, claim: Claim, marked: Iterable[int]) -> tuple[list[Row], list[Row]]:
+    def divide(
+        self, ownership: Ownership, marked: Iterable[int]
+    ) -> tuple[list[ProcessRow], list[ProcessRow]]:
         """Returns the owner's processes that are to be ended, and its shared servers, which are spared."""
-        signs = {*marked, *self._still_there(claim.known)}
-        if claim.group:
-            members = (claim.group, *(row.pid for row in self._groups[claim.group]))
+        signs = {*marked, *self._still_there(ownership.known)}
+        if ownership.group:
+            members = (ownership.group, *(row.pid for row in self._groups[ownership.group]))
             signs |= {
                 pid
                 for pid in members
-                if not claim.terminal_sessions or _session_of(pid) in claim.terminal_sessions
+                if not ownership.terminal_sessions or _session_of(pid) in ownership.terminal_sessions
             }
-        names = set(map(process_name, claim.spared))
+        names = set(map(process_name, ownership.spared))
 
-        def is_shared(row: Row) -> bool:
+        def is_shared(row: ProcessRow) -> bool:
             name = process_name(row.name)
             server = (row.pid == row.group and name in SHARED_SERVERS) or _is_jump_host(row)
-            return row.pid == os.getpid() or (row.pid != claim.group and (server or name in names))
+            return row.pid == os.getpid() or (row.pid != ownership.group and (server or name in names))
 
         owned = self._with_descendants(self._table[pid] for pid in signs if pid in self._table)
         servers = sorted(filter(is_shared, owned))
         to_end = owned - self._with_descendants(servers)
-        return sorted(row for row in to_end if row.pid not in (1, claim.helper)), servers
+        return sorted(row for row in to_end if row.pid not in (1, ownership.helper)), servers
 
     def _still_there(self, tokens: Iterable[str]) -> Iterator[int]:
         """Yields the pid of each token whose process still runs, and is no later process with that pid."""
@@ -92,8 +94,8 @@ class Family:
             if row and row.birth == rest.partition(":")[0]:
                 yield row.pid
 
-    def _with_descendants(self, rows: Iterable[Row]) -> set[Row]:
-        found, unvisited = set[Row](), list(rows)
+    def _with_descendants(self, rows: Iterable[ProcessRow]) -> set[ProcessRow]:
+        found, unvisited = set[ProcessRow](), list(rows)
         while unvisited:
             if (row := unvisited.pop()) not in found:
                 found.add(row)
@@ -101,36 +103,38 @@ class Family:
         return found
 
 
-def find_leftovers(claim: Claim) -> list[Row]:
+def find_leftovers(ownership: Ownership) -> list[ProcessRow]:
     """Returns the owner's processes that are to be ended. It blocks for some milliseconds."""
-    return _divide_all(claim)[0]
+    return _divide_all(ownership)[0]
 
 
-def find_spared(claim: Claim) -> list[Row]:
+def find_spared(ownership: Ownership) -> list[ProcessRow]:
     """Returns the shared servers that the owner started and that still run."""
-    return [row for row in _divide_all(claim)[1] if row.pid != os.getpid()]
+    return [row for row in _divide_all(ownership)[1] if row.pid != os.getpid()]
 
 
-def _divide_all(claim: Claim) -> tuple[list[Row], list[Row]]:
-    table, prefix = read_table(), f"{claim.owner}."
-    return Family(table).divide(claim, (pid for pid in table if mark_of(pid).startswith(prefix)))
+def _divide_all(ownership: Ownership) -> tuple[list[ProcessRow], list[ProcessRow]]:
+    table, prefix = read_table(), f"{ownership.owner}."
+    return ProcessTree(table).divide(ownership, (pid for pid in table if mark_of(pid).startswith(prefix)))
 
 
-async def end_leftovers(claim: Claim, grace: float) -> list[Row]:
+async def end_leftovers(ownership: Ownership, grace: float) -> list[ProcessRow]:
     """Ends the owner's processes, with TERM and after the grace with KILL. Returns them all.
 
     It looks again until none is left, since a dying process may start another.
     """
     deadline = trio.current_time() + grace
-    ended: dict[int, Row] = {}
-    while found := [row for row in await trio.to_thread.run_sync(find_leftovers, claim) if _may_signal(row)]:
+    ended: dict[int, ProcessRow] = {}
+    while found := [
+        row for row in await trio.to_thread.run_sync(find_leftovers, ownership) if _may_signal(row)
+    ]:
         for row in found:
             if trio.current_time() >= deadline:
                 Process.listed(row).signal(signal.SIGKILL)
             elif row.pid not in ended:
                 Process.listed(row).terminate()
             ended[row.pid] = row
-        claim = replace(claim, known=[row.token for row in found])
+        ownership = replace(ownership, known=[row.token for row in found])
         await all_dead(map(Process.listed, found), within=max(0.05, deadline - trio.current_time()))
     return list(ended.values())
 
@@ -141,7 +145,7 @@ def _session_of(pid: int) -> int | None:
     return None
 
 
-def _is_jump_host(row: Row) -> bool:
+def _is_jump_host(row: ProcessRow) -> bool:
     """Returns whether the process is ssh's connection to a jump host, which is always spared.
 
     That of a shared ssh master is not below the master. Any other ends by itself, with its client.
@@ -151,7 +155,7 @@ def _is_jump_host(row: Row) -> bool:
     return False
 
 
-def _may_signal(row: Row) -> bool:
+def _may_signal(row: ProcessRow) -> bool:
     """Returns False for another user's process, as under sudo: it cannot be ended, and is not waited for."""
     try:
         os.kill(row.pid, 0)

@@ -26,7 +26,7 @@ class NtfyError(HydraError):
     pass
 
 
-class NeverTaken(NtfyError):
+class RequestRejected(NtfyError):
     """The server refused the request itself, so sending it again would not help."""
 
 
@@ -116,7 +116,7 @@ def _require_success(response: "httpx.Response") -> None:
     if response.status_code in (401, 403):
         raise NtfyError(f"{said}. Check HYDRA_NTFY_TOKEN, and its access to both topics")
     if not response.is_success:
-        raise NeverTaken(said) if response.status_code in (400, 404, 405, 413) else NtfyError(said)
+        raise RequestRejected(said) if response.status_code in (400, 404, 405, 413) else NtfyError(said)
 
 
 def _parsed(line: str) -> Any:

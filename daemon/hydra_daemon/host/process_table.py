@@ -15,7 +15,7 @@ _PS_COLUMNS = "pid=,ppid=,pgid=,stat=,lstart=,ucomm="
 _MULTIPLEXERS = ("TMUX", "STY")
 
 
-class Row(NamedTuple):
+class ProcessRow(NamedTuple):
     pid: int
     parent: int
     group: int
@@ -33,13 +33,13 @@ class Row(NamedTuple):
         return f"{self.pid}:{self.birth}:{process_name(self.name)}"
 
 
-def read_table() -> dict[int, Row]:
+def read_table() -> dict[int, ProcessRow]:
     """Returns every living process, by pid. It blocks for some milliseconds."""
     rows = filter(None, map(row_in_proc, psutil.pids())) if HAS_PROC else rows_from_ps("-ax")
     return {row.pid: row for row in rows}
 
 
-def row_in_proc(pid: int) -> Row | None:
+def row_in_proc(pid: int) -> ProcessRow | None:
     """Returns what /proc says of the process, or None if it is dead or hidden."""
     try:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
@@ -50,15 +50,17 @@ def row_in_proc(pid: int) -> Row | None:
     # The first thread of a dying process is a zombie while the others still run.
     if fields[0] in (b"Z", b"X") and int(fields[17]) <= 1:
         return None
-    return Row(pid, int(fields[1]), int(fields[2]), fields[19].decode(), os.fsdecode(head.partition(b"(")[2]))
+    return ProcessRow(
+        pid, int(fields[1]), int(fields[2]), fields[19].decode(), os.fsdecode(head.partition(b"(")[2])
+    )
 
 
-def rows_from_ps(*selection: str) -> list[Row]:
+def rows_from_ps(*selection: str) -> list[ProcessRow]:
     command = ("/bin/ps", *selection, "-o", _PS_COLUMNS)
     listed = subprocess.run(command, env={"TZ": "UTC0"}, stdin=subprocess.DEVNULL, capture_output=True).stdout
     lines = (line.split() for line in os.fsdecode(listed).split("\n"))
     return [
-        Row(
+        ProcessRow(
             int(words[0]),
             int(words[1]),
             int(words[2]),

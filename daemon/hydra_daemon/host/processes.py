@@ -14,7 +14,7 @@ import psutil
 import trio
 
 from hydra_daemon.host import descriptors
-from hydra_daemon.host.process_table import HAS_PROC, Row, row_in_proc, rows_from_ps
+from hydra_daemon.host.process_table import HAS_PROC, ProcessRow, row_in_proc, rows_from_ps
 from hydra_shell.records import LoopRecord, StartRecord
 
 _BIRTH_TOLERANCE = 5.0
@@ -49,7 +49,7 @@ class Process:
         return None
 
     @classmethod
-    def listed(cls, row: Row) -> "Process":
+    def listed(cls, row: ProcessRow) -> "Process":
         """Returns the process that a row of the process table describes."""
         if HAS_PROC:
             return cls(row.pid, f"{boot_id()}:{row.birth}", 0)
@@ -76,7 +76,7 @@ class Process:
     async def death(self) -> None:
         """Waits until the process is dead, on a pidfd if one can be spared, or else by polling."""
         with suppress(AttributeError, OSError):  # This system has no pidfd, or the process is gone.
-            if descriptors.are_plentiful():
+            if descriptors.can_spare_one():
                 descriptor = os.pidfd_open(self.pid)
                 try:
                     if self.alive():

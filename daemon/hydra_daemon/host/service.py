@@ -212,7 +212,7 @@ def lingers() -> bool:
     return False
 
 
-def outside_the_login() -> tuple[str, ...]:
+def own_scope_prefix() -> tuple[str, ...]:
     """Returns what to put before a command so that it runs in a systemd scope of its own, or nothing.
 
     A scope is used only with linger. Without linger it would end at the last logout, which on most systems a

@@ -19,18 +19,18 @@ _VARIABLE = "SSH_AUTH_SOCK"
 def with_lasting_ssh_agent(environment: Mapping[str, str], state: StateDir) -> dict[str, str]:
     """Returns the environment with SSH_AUTH_SOCK replaced by a link to that socket, where there is one."""
     if own := _own_socket(environment, state):
-        mend_links(environment, state)
+        repair_links(environment, state)
         with suppress(OSError):  # Without a link, the socket itself will do for this login.
             return {**environment, _VARIABLE: str(_link_to(own, state))}
     return dict(environment)
 
 
-def mend_links(environment: Mapping[str, str], state: StateDir) -> None:
+def repair_links(environment: Mapping[str, str], state: StateDir) -> None:
     """Points each link whose socket is dead at the caller's socket, if that one is alive."""
     if own := _own_socket(environment, state):
         with suppress(OSError):
             for link, target in links(state).items():
-                if target != own and not answers(target) and answers(own):
+                if target != own and not is_listening(target) and is_listening(own):
                     draft = link.with_name(f".{os.getpid()}")
                     draft.symlink_to(own)
                     draft.replace(link)
@@ -41,7 +41,7 @@ def links(state: StateDir) -> dict[Path, str]:
     return {link: os.readlink(link) for link in sorted(_folder(state).glob("[0-9]*")) if link.is_symlink()}
 
 
-def answers(path: str) -> bool:
+def is_listening(path: str) -> bool:
     with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         try:

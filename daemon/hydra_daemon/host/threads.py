@@ -10,20 +10,20 @@ from hydra_daemon.errors import HydraError
 
 T = TypeVar("T")
 
-PATIENCE = 20
+TIMEOUT = 20
 
 
-class Stuck(HydraError):
+class FileSystemTimeout(HydraError):
     """A file or a directory did not answer in time."""
 
 
-async def off_the_loop(work: Callable[[], T]) -> T:
+async def in_thread_with_timeout(work: Callable[[], T]) -> T:
     """Runs `work` in a thread. It must change nothing, since the thread is abandoned when time is up."""
-    with trio.move_on_after(PATIENCE):
+    with trio.move_on_after(TIMEOUT):
         # Stuck threads would use up the places of trio's own limiter.
         limiter = trio.CapacityLimiter(math.inf)
         return await trio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=limiter)
-    raise Stuck(
-        f"A file or directory did not answer within {PATIENCE}s."
+    raise FileSystemTimeout(
+        f"A file or directory did not answer within {TIMEOUT}s."
         " Check the mounts of the directory, of PATH and of the files that were named."
     )

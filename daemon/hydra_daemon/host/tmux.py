@@ -42,7 +42,7 @@ class Unanswered(HydraError):
     """tmux gave no answer, or an unclear one, so the caller may conclude nothing about a pane."""
 
 
-class Silent(Unanswered):
+class TmuxTimeout(Unanswered):
     """No answer came in time, so the command may yet run."""
 
 
@@ -274,7 +274,7 @@ class Tmux:
                 self._state_lock.confirm()
                 if output := await commands.run(command, within=timeout, env=self._env):
                     return output
-        raise Silent(f"tmux did not answer within {timeout:g}s.")
+        raise TmuxTimeout(f"tmux did not answer within {timeout:g}s.")
 
     async def _ensure_server(self) -> None:
         if not (self._server and self._server.alive()):

@@ -36,7 +36,7 @@ class Answers:
         self._store = store
         self._open_questions = open_questions
 
-    async def attend(self, session: TrackedSession) -> None:
+    async def follow_session(self, session: TrackedSession) -> None:
         """Stores the session's answers as they come, for as long as the session exists."""
 
         async def look() -> float:
@@ -61,8 +61,8 @@ class Answers:
         if not _keeps_a_transcript(session):
             reply = messages.reply_of(thread, session.name)
             return Answer(**asdict(reply)) if reply else None
-        answer = messages.last_answer(thread, session.id, with_words=True)
-        is_the_last = answer == messages.last_answer(thread, session.id, with_words=False)
+        answer = messages.last_answer(thread, session.id, non_empty=True)
+        is_the_last = answer == messages.last_answer(thread, session.id, non_empty=False)
         return Answer(**asdict(answer), outdated=_is_prompted(session) or not is_the_last) if answer else None
 
     async def to(self, session: TrackedSession, message_id: str | None) -> Answer:
@@ -84,7 +84,7 @@ class Answers:
             if answer and answer.text and (is_final or has_ended or session.doing.activity == "idle"):
                 return Answer(**asdict(answer), replies=self._replies(session, message_id, answer))
             if has_ended:
-                raise HydraError(f"{session.name} ended without an answer: {session.ending()}")
+                raise HydraError(f"{session.name} ended without an answer: {session.end_reason()}")
             if answer and is_final:
                 raise _no_answer(session)
             # The error is raised only once it has lasted for longer than the transcript can lag.
@@ -101,7 +101,7 @@ class Answers:
         if _is_prompted(session) or (messages.pending_count(session.id) and not session.ended):
             return None, False
         if _keeps_a_transcript(session):
-            return messages.last_answer(thread, session.id, with_words=False), False
+            return messages.last_answer(thread, session.id, non_empty=False), False
         return messages.reply_of(thread, session.name), True
 
     def _answer_so_far(self, session: TrackedSession, message_id: str) -> tuple[Message | None, bool]:
@@ -134,7 +134,7 @@ class Answers:
         self._open_questions.catch_up(session)
         for question in self._open_questions.open(session):
             asked = f"{session.name} {question.headline}: {one_line(question.shown)}"
-            text = f"{asked}. See `{session.how_to_attend}`."
+            text = f"{asked}. See `{session.command_for_person}`."
             raise NeedsPerson(text, msgspec.to_builtins(question))
 
     def _error_if_unchanged(self, session: TrackedSession, message_id: str | None) -> HydraError | None:

@@ -102,7 +102,7 @@ class Connections:
         listens = session.launch is None or (session.row.wanted == "run" and agent and agent.alive())
         return self.holder(session) if listens else None
 
-    def departures(self, session: TrackedSession) -> int:
+    def disconnect_count(self, session: TrackedSession) -> int:
         """Returns how many of the session's bridges have come and gone."""
         return self._disconnects[session.id]
 
@@ -139,4 +139,4 @@ class Connections:
         self._disconnects.pop(session.id, None)
         for bridge in self._by_session.pop(session.id, ()):
             bridge.dismiss(f"{session.name} has ended.")
-        session.show_bridge(connected=False)
+        session.set_bridge(connected=False)

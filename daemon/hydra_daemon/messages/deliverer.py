@@ -18,10 +18,10 @@ from hydra_daemon.messages.connections import Connections
 from hydra_daemon.messages.delivery import Route
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.messages.routes import carrier_of, route_to
-from hydra_daemon.messages.wording import as_one_text, fitting, meta_of
+from hydra_daemon.messages.wording import as_one_text, count_fitting, meta_of
 from hydra_daemon.sessions.looking import keep_looking
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.store.messages import MessageStore, Stored
+from hydra_daemon.store.messages import MessageStore, StoredMessage
 
 log = logging.getLogger(__name__)
 
@@ -75,8 +75,10 @@ class Deliverer:
                     text = "it sat idle without its messages; sending them again"
                     session.note("message.resent", text, ids=self._awaiting_receipt(route))
                 return await self._send(route)
-            case delivery.WakeAgent():
-                if session.pane and await session.inlet.nudge(self._tmux, session.pane, self._is_idle):
+            case delivery.Nudge():
+                if session.pane and await session.message_input.nudge(
+                    self._tmux, session.pane, self._is_idle
+                ):
                     self._step(delivery.Tried())
                     session.note("message.nudged", "no message has reached it; asked it to fetch them")
             case delivery.ExpectNoReceipt():
@@ -93,7 +95,7 @@ class Deliverer:
         self._attempt, effect = delivery.step(self._attempt, event)
         return effect
 
-    def _facts(self, oldest: Stored, route: Route | None) -> delivery.DeliveryFacts:
+    def _facts(self, oldest: StoredMessage, route: Route | None) -> delivery.DeliveryFacts:
         session, config = self._session, self._config.current
         return delivery.DeliveryFacts(
             now=trio.current_time(),
@@ -102,9 +104,9 @@ class Deliverer:
             sent_in=oldest.sent_in,
             idle=self._is_idle(),
             work_changes=session.work_changes,
-            starting=session.inlet.is_starting(),
+            starting=session.message_input.is_starting(),
             has_transcript=session.transcript is not None,
-            patience=max(config.redeliver_after, session.inlet.least_patience),
+            idle_timeout=max(config.redeliver_after, session.message_input.min_idle_timeout),
             time_to_start=config.dialog_after,
         )
 
@@ -116,7 +118,7 @@ class Deliverer:
         """Sends the oldest undelivered messages, and returns how many seconds to wait afterwards."""
         batch = self._messages.pending(self._session.id, BATCH)
         if route.way != "channel":
-            batch = batch[: fitting([stored.message for stored in batch])]
+            batch = batch[: count_fitting([stored.message for stored in batch])]
         if not await (self._enqueue(batch) if route.way == "queue" else self._notify(batch, route)):
             return _RETRY_DELAY
         self._step(delivery.Tried())
@@ -126,7 +128,7 @@ class Deliverer:
             await trio.sleep(_INBOX_PACE)
         return 0
 
-    async def _notify(self, batch: list[Stored], route: Route) -> bool:
+    async def _notify(self, batch: list[StoredMessage], route: Route) -> bool:
         """Sends the batch through a bridge. Returns whether it was written."""
         session, carrier = self._session, carrier_of(self._session, self._connections)
         assert carrier
@@ -137,7 +139,7 @@ class Deliverer:
                 carrier.notify(stored.message.text, meta_of(stored, session))
         return await carrier.link.flush()
 
-    async def _enqueue(self, batch: list[Stored]) -> bool:
+    async def _enqueue(self, batch: list[StoredMessage]) -> bool:
         """Puts the batch in the agent's own queue. Returns whether that worked.
 
         An attempt that is cut off may have worked. So the messages are marked first, and the next attempt is
@@ -149,7 +151,7 @@ class Deliverer:
         try:
             # A daemon that is stopping waits to learn whether this worked.
             with trio.CancelScope(shield=True):
-                await session.inlet.enqueue(as_one_text(batch, session, for_an_argument=True))
+                await session.message_input.enqueue(as_one_text(batch, session, for_an_argument=True))
         except HydraError as error:
             log.warning("Could not deliver to %s yet. %s", session.name, error)
             return False
@@ -163,5 +165,5 @@ class Deliverer:
             self._unrecorded = None
 
 
-def _ids(batch: list[Stored]) -> list[str]:
+def _ids(batch: list[StoredMessage]) -> list[str]:
     return [stored.message.message_id for stored in batch]

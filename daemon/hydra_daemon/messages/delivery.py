@@ -82,7 +82,7 @@ class DeliveryFacts:
     """How often the agent has begun or ceased to work."""
     starting: bool
     has_transcript: bool
-    patience: float
+    idle_timeout: float
     """How long the agent may sit idle without a receipt after the first try. It doubles with each try."""
     time_to_start: float
     """How long an agent that never says it has started must sit idle to be taken as started."""
@@ -112,7 +112,7 @@ class SendBatch:
 
 
 @dataclass(frozen=True, slots=True)
-class WakeAgent:
+class Nudge:
     """Ask the agent, in its pane, to fetch its messages."""
 
 
@@ -121,7 +121,7 @@ class ExpectNoReceipt:
     """Take the batch as delivered, since this agent will never give a receipt."""
 
 
-Effect = Sleep | SendBatch | WakeAgent | ExpectNoReceipt
+Effect = Sleep | SendBatch | Nudge | ExpectNoReceipt
 Step = tuple[Attempt, Effect]
 
 
@@ -155,12 +155,12 @@ def _decide(state: Attempt, facts: DeliveryFacts, route: Route) -> Step:
     idle_for = -1 if state.idle_since is None else facts.now - state.idle_since
     if facts.starting and route.receipts != "acks" and state.started_on != route.connection:
         # Where the user has turned an agent's hooks off, nothing but idleness tells that the start is over.
-        if idle_for < max(facts.time_to_start, facts.patience):
+        if idle_for < max(facts.time_to_start, facts.idle_timeout):
             return _look_again(state, facts)
         state = replace(state, started_on=route.connection)
     if route.way and facts.sent_in != route.epoch:
         return state, SendBatch()
-    if idle_for >= doubled(facts.patience, max(0, state.tries - 1), _LONGEST_IDLE_TIMEOUT):
+    if idle_for >= doubled(facts.idle_timeout, max(0, state.tries - 1), _LONGEST_IDLE_TIMEOUT):
         return replace(state, idle_since=None), _remedy(state, facts, route)
     if route.receipts == "acks" and state.idle_since is None:
         return state, Sleep(math.inf)
@@ -172,7 +172,7 @@ def _remedy(state: Attempt, facts: DeliveryFacts, route: Route) -> Effect:
     if route.way == "inbox" and facts.work_changes > state.work_changes and not facts.has_transcript:
         return ExpectNoReceipt()
     exhausted = route.way is None or state.tries >= (INBOX_TRIES if route.way == "inbox" else 1)
-    return WakeAgent() if exhausted and route.nudges else SendBatch(again=True)
+    return Nudge() if exhausted and route.nudges else SendBatch(again=True)
 
 
 def _look_again(state: Attempt, facts: DeliveryFacts) -> Step:
@@ -181,5 +181,5 @@ def _look_again(state: Attempt, facts: DeliveryFacts) -> Step:
     Nothing announces a new line in the transcript, so it has to be polled.
     """
     looks = state.looks + 1
-    pause = doubled(_FIRST_LOOK, looks // 4, min(_SLOWEST_LOOK, facts.patience / 2))
+    pause = doubled(_FIRST_LOOK, looks // 4, min(_SLOWEST_LOOK, facts.idle_timeout / 2))
     return replace(state, looks=looks), Sleep(pause)

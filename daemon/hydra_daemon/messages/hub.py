@@ -24,10 +24,10 @@ from hydra_daemon.host import descriptors
 from hydra_daemon.host.processes import Process, directory_of
 from hydra_daemon.messages.connections import Bridge, Connections, Registration, Sender, refusal
 from hydra_daemon.messages.mailbox import Mailbox
-from hydra_daemon.sessions import outsiders
+from hydra_daemon.sessions import external_agents
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.lifecycle import BridgeChanged
-from hydra_daemon.sessions.session import Outsider, TrackedSession
+from hydra_daemon.sessions.session import ExternalAgent, TrackedSession
 from hydra_daemon.store.database import StoreError, to_blob
 from hydra_daemon.store.messages import ID_PATTERN
 
@@ -94,13 +94,13 @@ class Hub:
 
         After a restart under a lower limit, there can be more sessions than the limit allows.
         """
-        if not descriptors.fit_a_bridge():
+        if not descriptors.have_room_for_a_bridge():
             if (
                 session := self._fleet.get(registration.session_id)
             ) and session.id not in self._refusal_noted:
                 self._refusal_noted.add(session.id)
-                session.note("bridge.refused", descriptors.shortage())
-            raise HydraError(descriptors.shortage())
+                session.note("bridge.refused", descriptors.shortage_message())
+            raise HydraError(descriptors.shortage_message())
 
     def _identify(self, registration: Registration, link: Sender) -> TrackedSession:
         """Returns the session that the bridge may register as. An external session is added or revived."""
@@ -143,9 +143,9 @@ class Hub:
         if role == "session":
             if session.launch is None:
                 process = Process.find(registration.agent_pid) if registration.agent_pid else None
-                outsiders.learn(session, Outsider(process, introduction), registration.cwd)
+                external_agents.record(session, ExternalAgent(process, introduction), registration.cwd)
             self._bridge_changed(session, connected=True)
-            if registration.pid is None and session.inlet.awaits_tools():
+            if registration.pid is None and session.message_input.awaits_tools():
                 # The older Node bridge never asks for its tools, and tells the agent only of a second list.
                 self._send_registered(session, bridge)
                 _mark_tools_known(session)
@@ -236,7 +236,7 @@ class Hub:
     def _bridge_changed(self, session: TrackedSession, *, connected: bool) -> None:
         if not session.ended:
             self._fleet.tell(session, BridgeChanged(connected))
-        session.show_bridge(connected=connected)
+        session.set_bridge(connected=connected)
 
 
 def _read_registration(frame: Frame) -> tuple[Registration, Introduction]:
@@ -266,6 +266,6 @@ def _mark_tools_known(session: TrackedSession) -> None:
 
     Hydra's own bridge makes the marker itself, so this is for other bridges.
     """
-    if session.inlet.awaits_tools():
+    if session.message_input.awaits_tools():
         with suppress(OSError):
             session.files.of_life(session.life, "tools").touch(0o600)

@@ -20,7 +20,7 @@ from hydra_daemon.sessions.session import TrackedSession
 _CLOCK_CHECK = 1.0
 
 
-def require_room(fleet: Fleet, session: TrackedSession, launch: LaunchSettings) -> None:
+def require_budget_left(fleet: Fleet, session: TrackedSession, launch: LaunchSettings) -> None:
     """Raises if a budget is already spent, since a respawned session would be stopped again at once."""
     for holder, budget in _shared_budgets(fleet, session, launch):
         if budget.is_spent and holder is session:

@@ -45,21 +45,21 @@ class Mailbox:
         A `capped` message is refused if it is empty or too long, or the session has ended or has too many
         waiting. Hydra's own messages are not capped, since nobody would hear the refusal.
         """
-        self._store.repeats.refuse_if_used(key)
+        self._store.idempotency.refuse_if_used(key)
         if capped:
             self._check(session, text)
         with self._store.transaction():
             message = self._store.messages.add(
                 session.row.thread_id, sender, text, recipient=session.id, to=session.name, meta=meta
             )
-            self._store.repeats.claim(key, sessionId=session.id, messageId=message.message_id)
+            self._store.idempotency.claim(key, sessionId=session.id, messageId=message.message_id)
             self._journal("message.queued", f"a message from {one_line(sender, 80)}", session, message)
             self._store.on_commit(session.wakeup.announce)
         return message
 
     def post_once(self, session: TrackedSession, text: str, key: str) -> bool:
         """Posts a message from Hydra itself. Returns False if one with that key was posted before."""
-        is_new = not self._store.repeats.look_up(key)
+        is_new = not self._store.idempotency.look_up(key)
         if is_new:
             self.post(session, HYDRA, text, key=key, capped=False)
         return is_new
@@ -72,9 +72,9 @@ class Mailbox:
             self._journal("message.reply", one_line(text), session, message)
         return message
 
-    def tell_of_end(self, child: TrackedSession, parent: TrackedSession | None) -> None:
+    def tell_parent_of_end(self, child: TrackedSession, parent: TrackedSession | None) -> None:
         if parent and not parent.ended:
-            news = f"Your child session {child.name} has ended as {child.state}: {child.ending()}"
+            news = f"Your child session {child.name} has ended as {child.state}: {child.end_reason()}"
             self.post(parent, HYDRA, news, capped=False)
 
     def mark(

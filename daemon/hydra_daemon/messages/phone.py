@@ -161,7 +161,7 @@ class Phone:
                     await server.take_down(question.question_id)
                 self._last_failure = ""
             # A message that the server will never take must not hold back the others.
-            except ntfy.NeverTaken as error:
+            except ntfy.RequestRejected as error:
                 self._report_failure(error)
             latest = self._open_questions.live[question.question_id]
             self._open_questions.save(replace(latest, phone="yes" if question.status == "open" else None))

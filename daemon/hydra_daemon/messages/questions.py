@@ -47,7 +47,7 @@ class OpenQuestions:
             (e for e in found if session is None or e.session_id == session.id), key=lambda e: e.asked_at
         )
 
-    async def attend(self, session: TrackedSession) -> None:
+    async def follow_session(self, session: TrackedSession) -> None:
         """Follows the session's questions, for as long as the session exists."""
 
         async def look() -> float:
@@ -57,7 +57,7 @@ class OpenQuestions:
 
     def catch_up(self, session: TrackedSession) -> bool:
         """Brings the store into line with the agent's files. Returns False if that has to be tried again."""
-        if (found := session.observer.questions.look()) is None:
+        if (found := session.observer.questions.current()) is None:
             return False
         try:
             self._reconcile(session, {_id_of(session, each.key): each for each in found})
@@ -77,7 +77,7 @@ class OpenQuestions:
                 if stored.question.status == "open":
                     self._settle(stored, asked.settlement, session)
                 session.observer.questions.forget(asked.key)
-        session.show_questions(tuple(each.question_id for each in self.open(session)))
+        session.set_questions(tuple(each.question_id for each in self.open(session)))
 
     def answer(self, session: TrackedSession, question_id: str, reply: Reply, by: str) -> Question:
         """Passes the reply to the agent, and raises if the question was settled first."""

@@ -15,14 +15,14 @@ def route_to(session: TrackedSession, connections: Connections) -> Route | None:
     """
     if (bridge := connections.listener(session)) is None:
         return None
-    inlet, carrier = session.inlet, carrier_of(session, connections)
-    route = partial(Route, bridge.id, nudges=inlet.nudges)
+    message_input, carrier = session.message_input, carrier_of(session, connections)
+    route = partial(Route, bridge.id, nudges=message_input.nudges)
     way: Way | None = None
     if carrier is not None:
         way = "inbox" if carrier.registration.inbox else "channel"
     if bridge.registration.acks:
         return route(way, "acks", bridge.id)
-    if queue := inlet.queue():
+    if queue := message_input.queue():
         return route("queue", "transcript", queue)
     if session.observer.gives_receipts():
         return route(way, "transcript", life_epoch(session))
@@ -38,7 +38,7 @@ def carrier_of(session: TrackedSession, connections: Connections) -> Bridge | No
     bridge = connections.holder(session)
     if bridge is None or bridge.registration.acks or bridge.registration.inbox:
         return bridge
-    return connections.holder(session, "courier") if session.inlet.has_courier() else bridge
+    return connections.holder(session, "courier") if session.message_input.has_courier() else bridge
 
 
 def life_epoch(session: TrackedSession) -> str:

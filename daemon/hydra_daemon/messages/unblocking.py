@@ -11,9 +11,9 @@ from dataclasses import replace
 import trio
 
 from hydra_daemon.agents.faults import FAULT_WORDS
-from hydra_daemon.agents.reports import Block, Doing
+from hydra_daemon.agents.reports import ActivityState, Block
 from hydra_daemon.base.config import LiveConfig
-from hydra_daemon.base.times import spoken
+from hydra_daemon.base.times import format_duration
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.tmux import Tmux
 from hydra_daemon.messages.mailbox import Mailbox
@@ -49,7 +49,7 @@ class Unblocker:
         self._prompt_lock = trio.StrictFIFOLock()
         self._next_prompt_at = 0.0
 
-    async def attend(self, session: TrackedSession) -> None:
+    async def follow_session(self, session: TrackedSession) -> None:
         """Watches the session for such errors, for as long as the session exists."""
         attempts, tokens = 0, 0
         while True:
@@ -95,17 +95,17 @@ class Unblocker:
         assert blocked.fault
         # The key keeps a daemon that restarts from prompting twice for one error.
         key = f"unblock:{session.id}:{block.id}"
-        if earlier := self._store.repeats.look_up(key):
+        if earlier := self._store.idempotency.look_up(key):
             sent.append(earlier["messageId"])
         else:
             due = max(block.since + back_off(config.retry_delay, attempts), block.lifts_at or 0)
-            then = "goes on" if block.may_go_on_alone else "will be prompted"
-            session.show_doing(replace(blocked, detail=f"{blocked.detail}; {then} at {_time_in_words(due)}"))
+            then = "goes on" if block.may_resume_by_itself else "will be prompted"
+            session.set_doing(replace(blocked, detail=f"{blocked.detail}; {then} at {_time_in_words(due)}"))
             await _sleep_until(due)
             if await self._close_menu(session):
                 # A message that waited behind the menu may get the agent going by itself.
                 await trio.sleep(_AFTER_THE_MENU)
-            elif block.may_go_on_alone:
+            elif block.may_resume_by_itself:
                 await _sleep_until(due + _TIME_TO_GO_ON_ALONE)
             # A limit lifts for all sessions at once, and they would run into it again together.
             async with self._prompt_lock:
@@ -113,20 +113,24 @@ class Unblocker:
                 sent.append(await self._post(session, GO_ON.format(fault=FAULT_WORDS[blocked.fault]), key))
                 self._next_prompt_at = trio.current_time() + config.retry_delay / 10
             session.note("session.prompted", f"prompted to go on after {FAULT_WORDS[blocked.fault]}")
-        session.show_doing(replace(blocked, detail=f"{blocked.detail}; has been prompted to go on"))
-        timeout = max(config.dialog_after, session.inlet.least_patience)
+        session.set_doing(replace(blocked, detail=f"{blocked.detail}; has been prompted to go on"))
+        timeout = max(config.dialog_after, session.message_input.min_idle_timeout)
         # The wait is in ten steps, so that a pause of the whole machine uses up only one.
         for _ in range(10):
             await trio.sleep(timeout / 10)
-        unheeded = f"did not take in a prompt to go on within {spoken(timeout)}, so a menu may be open"
-        session.show_doing(Doing("needs_input", f"{unheeded}, after {blocked.detail}", blocked.fault))
+        unheeded = (
+            f"did not take in a prompt to go on within {format_duration(timeout)}, so a menu may be open"
+        )
+        session.set_doing(ActivityState("needs_input", f"{unheeded}, after {blocked.detail}", blocked.fault))
 
     async def _close_menu(self, session: TrackedSession) -> bool:
         """Closes the agent's menu for a usage limit, if that is open, and returns whether it was.
 
         This is left until the prompt is due, so that a person can still choose from the menu meanwhile.
         """
-        closed = session.pane is not None and await session.inlet.close_limit_menu(self._tmux, session.pane)
+        closed = session.pane is not None and await session.message_input.close_limit_menu(
+            self._tmux, session.pane
+        )
         if closed:
             session.note("session.menu_closed", "closed the menu of its usage limit with Esc")
         return closed

@@ -5,13 +5,13 @@ from hydra_daemon.base.times import iso
 from hydra_daemon.base.wire import LONGEST_INLINE
 from hydra_daemon.model import Message
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.store.messages import HYDRA, Stored
+from hydra_daemon.store.messages import HYDRA, StoredMessage
 
 WANTS_FINAL_ANSWER = {"wants": "final_answer"}
 """The metadata of a message whose sender waits for the turn's final answer, and not for a `reply`."""
 
 
-def meta_of(stored: Stored, session: TrackedSession) -> dict[str, str]:
+def meta_of(stored: StoredMessage, session: TrackedSession) -> dict[str, str]:
     """Returns the metadata that a bridge is sent with the message."""
     message = stored.message
     return {
@@ -40,7 +40,7 @@ def inline_text(message: Message, session: TrackedSession, *, for_an_argument: b
     return f"This message {why}, so its text is in the file {session.files / name} . Read all of it."
 
 
-def fitting(messages: list[Message]) -> int:
+def count_fitting(messages: list[Message]) -> int:
     """Returns how many of the messages, from the first, can be shown together. The first always can."""
     room = LONGEST_INLINE
     for count, message in enumerate(messages):
@@ -60,7 +60,7 @@ def history(messages: list[Message], session: TrackedSession) -> str:
     )
 
 
-def as_one_text(batch: list[Stored], session: TrackedSession, *, for_an_argument: bool = False) -> str:
+def as_one_text(batch: list[StoredMessage], session: TrackedSession, *, for_an_argument: bool = False) -> str:
     """Returns the batch as one text, since an inbox drops a burst of separate ones.
 
     No message can forge its own end line, because its id is drawn after its text is written.
@@ -79,7 +79,7 @@ def as_one_text(batch: list[Stored], session: TrackedSession, *, for_an_argument
     if any(each.meta != WANTS_FINAL_ANSWER for each in from_people):
         parts.append(
             "The sender does not see your terminal. Answer with the hydra tool `reply`"
-            f' (chat_id "{session.row.thread_id}"){session.kind.reply_caution}.'
+            f' (chat_id "{session.row.thread_id}"){session.kind.reply_advice_suffix}.'
         )
     if any("from_session" in stored.meta for stored in batch):
         parts.append("If another agent needs an answer, use the hydra tool `send_to_thread`.")

@@ -10,7 +10,7 @@ from hydra_daemon import __version__
 from hydra_daemon.api import table
 from hydra_daemon.api.operation import Params
 from hydra_daemon.api.params import Down, Events, Subscribe
-from hydra_daemon.api.results import Downed, Pong, Subscribed
+from hydra_daemon.api.results import DownResult, Pong, Subscribed
 from hydra_daemon.base.paths import StateDir
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.tmux import Tmux
@@ -72,10 +72,10 @@ class DaemonOperations:
         return Subscribed(self.journal.latest())
 
     @handles(table.DOWN)
-    async def down(self, _: Caller, params: Down) -> Downed:
+    async def down(self, _: Caller, params: Down) -> DownResult:
         stopped = await self._stop_everything("stopped by `hydra down --all`") if params.all else 0
         self.stopping.set()
-        return Downed(stopped)
+        return DownResult(stopped)
 
     async def _stop_everything(self, reason: str) -> int:
         """Stops tasks, runs, supervised sessions and tmux. Returns how many sessions were left to stop."""

@@ -11,10 +11,10 @@ from hydra_daemon.diagnosis.postmortem import postmortem
 from hydra_daemon.errors import HydraError
 from hydra_daemon.model import Exit
 from hydra_daemon.operations.dispatch import Caller, handles
-from hydra_daemon.sessions.census import spared_by
+from hydra_daemon.sessions.descendants import shared_servers_of
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.panes import Panes
-from hydra_daemon.sessions.session import TROUBLE
+from hydra_daemon.sessions.session import TROUBLED_ACTIVITIES
 from hydra_daemon.store.sessions import SessionStore
 from hydra_shell.files import tail
 
@@ -35,14 +35,16 @@ class DiagnosisOperations:
     @handles(table.POSTMORTEM)
     async def postmortem(self, _: Caller, params: OfLife) -> Postmortem:
         session, screen = self.fleet.find(params.name), ""
-        if session.doing.activity in TROUBLE and session.pane:
+        if session.doing.activity in TROUBLED_ACTIVITIES and session.pane:
             with suppress(HydraError):  # The rest of the report does not depend on tmux.
                 screen = await self.panes.screen(session)
         exits = self.stored.exits(session.id)
         known = (session.row, session.launch, session.files, session.ledger, exits)
-        history = SessionHistory(*known, self.fleet.handle(session), session.holdup, session.doing.remedy)
+        history = SessionHistory(
+            *known, self.fleet.name_or_id(session), session.launch_error, session.doing.remedy
+        )
         report = postmortem(history, self.fleet.view(session), params.life, screen)
-        report.spared = await spared_by(session)
+        report.spared = await shared_servers_of(session)
         return report
 
     @handles(table.LOGS)

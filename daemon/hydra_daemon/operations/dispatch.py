@@ -67,7 +67,7 @@ class Caller:
         if scope.cancelled_caught:
             raise HydraError("Called off, since nobody is waiting for the answer. Nothing was started.")
 
-    async def await_turn(self) -> None:
+    async def await_earlier_requests(self) -> None:
         """Waits until the caller's earlier requests have been accepted, apart from the slow ones."""
         async with self._order:
             pass

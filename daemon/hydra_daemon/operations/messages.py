@@ -9,10 +9,10 @@ from msgspec.structs import asdict
 
 from hydra_daemon.api import table
 from hydra_daemon.api.params import Deliver, Keyed, OfMessage, Thread, Waiting
-from hydra_daemon.api.results import KeyCleared, KeyStatus, Posted
+from hydra_daemon.api.results import KeyCleared, KeyStatus, PostedMessage
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import one_line
-from hydra_daemon.base.times import spoken
+from hydra_daemon.base.times import format_duration
 from hydra_daemon.base.wakeup import at_most
 from hydra_daemon.errors import HydraError, TimedOut
 from hydra_daemon.messages.answers import Answers
@@ -22,7 +22,7 @@ from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.run_model import Run
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.sessions.fleet import Fleet
-from hydra_daemon.sessions.waiting import in_words
+from hydra_daemon.sessions.waiting import describe
 from hydra_daemon.store.store import Store
 
 _PAGE = 10_000
@@ -38,15 +38,15 @@ class MessageOperations:
     answers: Answers
 
     @handles(table.DELIVER)
-    async def deliver(self, caller: Caller, params: Deliver) -> Posted | Run:
+    async def deliver(self, caller: Caller, params: Deliver) -> PostedMessage | Run:
         """Sends a message to a session. A message to a run is an addition to that run's topic."""
 
         def amend() -> Run:
             run = self.runs.amend(params.session, params.message)
-            self.store.repeats.claim(params.idempotency_key, runId=run.run_id)
+            self.store.idempotency.claim(params.idempotency_key, runId=run.run_id)
             return run
 
-        self.store.repeats.refuse_if_used(params.idempotency_key)
+        self.store.idempotency.refuse_if_used(params.idempotency_key)
         if not self.fleet.named(params.session) and self.runs.look_up(params.session):
             return caller.accept(amend)
         session = self.fleet.find(params.session)
@@ -54,7 +54,7 @@ class MessageOperations:
         message = self.mailbox.post(session, sender, params.message, key=params.idempotency_key)
         if params.wait:
             message = await self._wait_for_delivery(message.message_id, params)
-        return Posted(
+        return PostedMessage(
             **asdict(message),
             session_id=session.id,
             session_name=session.name,
@@ -82,14 +82,14 @@ class MessageOperations:
 
     @handles(table.CHECK_KEY)
     def check_key(self, _: Caller, params: Keyed) -> KeyStatus:
-        if (first := self.store.repeats.look_up(params.key)) is None:
+        if (first := self.store.idempotency.look_up(params.key)) is None:
             return KeyStatus(params.key, "not_found")
         made = map(first.get, ("sessionId", "messageId", "runId", "taskId"))
         return KeyStatus(params.key, "completed", *made)
 
     @handles(table.CLEAR_KEY)
     def clear_key(self, caller: Caller, params: Keyed) -> KeyCleared:
-        return caller.accept(lambda: KeyCleared(params.key, self.store.repeats.clear(params.key)))
+        return caller.accept(lambda: KeyCleared(params.key, self.store.idempotency.clear(params.key)))
 
     def _page(self, read: Callable[[int, int], list[Message]], after: int, limit: int) -> list[Message]:
         """Returns up to `limit` messages after the number `after`, and no more than fit in a frame."""
@@ -123,9 +123,9 @@ class MessageOperations:
                 f"{session.name} ended before it took in the message {message_id}."
                 " It is kept, and is delivered if the session comes back."
             )
-        doing = f", and {in_words(session)}" if session and session.doing.activity != "unknown" else ""
+        doing = f", and {describe(session)}" if session and session.doing.activity != "unknown" else ""
         stage = "is waiting to be sent" if message.delivery == "queued" else "has been sent but not taken in"
         raise TimedOut(
-            f"After {spoken(params.timeout or 0)}, the message {message_id} {stage}{doing}."
+            f"After {format_duration(params.timeout or 0)}, the message {message_id} {stage}{doing}."
             " It is kept, and its delivery goes on."
         )

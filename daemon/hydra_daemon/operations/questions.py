@@ -10,9 +10,9 @@ from msgspec.structs import asdict
 
 from hydra_daemon.agents.asking import Reply
 from hydra_daemon.api import params, table
-from hydra_daemon.base.names import begun_by
+from hydra_daemon.base.names import id_with_prefix
 from hydra_daemon.base.text import some_of
-from hydra_daemon.base.times import spoken
+from hydra_daemon.base.times import format_duration
 from hydra_daemon.base.wakeup import at_most
 from hydra_daemon.errors import HydraError, TimedOut
 from hydra_daemon.messages import replies
@@ -24,7 +24,7 @@ from hydra_daemon.model import Answer, Question
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.sessions.waiting import in_words
+from hydra_daemon.sessions.waiting import describe
 from hydra_daemon.store.store import Store
 
 
@@ -66,7 +66,8 @@ class QuestionOperations:
         with at_most(seconds):
             return await self.answers.to(_require_bridge(session), message_id)
         raise TimedOut(
-            f"After {spoken(seconds or 0)}, {in_words(session)}. Read on: `hydra last {session.name} --wait`."
+            f"After {format_duration(seconds or 0)}, {describe(session)}."
+            f" Read on: `hydra last {session.name} --wait`."
         )
 
     # Questions
@@ -142,7 +143,7 @@ class QuestionOperations:
     def _by_id(self, question_id: str) -> Question:
         """Returns the question, brought up to date. For an open one, the beginning of its id is enough."""
         question_id = f"q-{question_id.removeprefix('q-')}"
-        question_id = begun_by(question_id, self.open_questions.live) or question_id
+        question_id = id_with_prefix(question_id, self.open_questions.live) or question_id
         if (stored := self.store.questions.get(question_id)) and (
             session := self.fleet.get(stored.question.session_id)
         ):

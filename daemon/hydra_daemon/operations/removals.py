@@ -49,7 +49,9 @@ class RemovalOperations:
         return [
             KeptWorktree(each.worktree_name, each.worktree or "", each.branch or "", each.name, each.target)
             for each in self.worktrees.records.with_worktrees()
-            if each.ready and not self.worktrees.users(each) and not self._belongs_to_unlanded_run(each)
+            if each.ready
+            and not self.worktrees.sessions_using(each)
+            and not self._belongs_to_unlanded_run(each)
         ]
 
     def _belongs_to_unlanded_run(self, change: Change) -> bool:

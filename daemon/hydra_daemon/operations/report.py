@@ -45,7 +45,7 @@ class ReportOperations:
 
     @handles(table.REPORT)
     async def report(self, _: Caller, params: AskForReport) -> Report:
-        since = iso(moment_of("24h" if params.since is None else params.since, time.time()))
+        since = iso(parse_moment("24h" if params.since is None else params.since, time.time()))
         items, usage = await self.editor.read(
             lambda viewer: (list(items_of(viewer, since)), usage_since(viewer, since))
         )
@@ -68,7 +68,7 @@ class ReportOperations:
         """Returns an item for each plan's branch that has notes for a person."""
         items: list[tuple[Section, ReportItem]] = []
         for plan in self.changes.plan_branches():
-            task = self.editor.board.graph.nodes.get(plan.plan or "")
+            task = self.editor.board.graph.tasks.get(plan.plan or "")
             if task and plan.ready and (notes := await notes_on(plan, os.environ)):
                 command = f"git log {plan.branch}"
                 items.append(
@@ -94,13 +94,13 @@ class ReportOperations:
     def _of_sessions(self, since: str) -> Iterator[tuple[Section, ReportItem]]:
         """Yields an item for each session outside a run that needs a person, or has lately failed."""
         for session in (each for each in self.fleet if not each.row.run):
-            name, doing = self.fleet.handle(session), session.doing
+            name, doing = self.fleet.name_or_id(session), session.doing
             has_failed = session.state == "failed" or session.row.limit_reached
             if doing.activity == "needs_input" or (doing.activity == "blocked" and doing.fault == "auth"):
                 text = f"it {activity_in_words(doing.activity, doing.detail)}"
-                command = session.how_to_attend
+                command = session.command_for_person
             elif has_failed and (session.row.ended_at or "") >= since:
-                text, command = session.ending(), f"hydra why {name}"
+                text, command = session.end_reason(), f"hydra why {name}"
             else:
                 continue
             title = one_line(session.row.description or (session.launch.prompt if session.launch else ""))
@@ -118,7 +118,7 @@ def _section_and_text_of(run: Run) -> tuple[Section, str | None]:
     return "needs_person", run.refusal or f"{run.outcome}: {run.reason}"
 
 
-def moment_of(given: str | float, now: float) -> float:
+def parse_moment(given: str | float, now: float) -> float:
     """Returns the moment that the text names: `12h` ago, the latest `22:00`, or a date."""
     text = str(given).strip()
     with suppress(ValueError):

@@ -71,7 +71,7 @@ class ResultOperations:
                 )
             return await self.ended.remove(found.id, force=params.force)
         if isinstance(found, Change):
-            if users := self.worktrees.users(found):
+            if users := self.worktrees.sessions_using(found):
                 raise HydraError(
                     f"{found.worktree_name} is used by {users[0].name}. Remove that: `hydra rm"
                     f" {users[0].name}`."

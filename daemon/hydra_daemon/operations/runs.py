@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hydra_daemon.agents.launch import LaunchSettings
-from hydra_daemon.agents.planning import inheritance
+from hydra_daemon.agents.planning import inheritable_settings
 from hydra_daemon.api import table
 from hydra_daemon.api.arguments import Advance, AskForRun, ExtendPhase
 from hydra_daemon.api.operation import Params, R
 from hydra_daemon.api.params import ContinueRun, LatestRuns, OfRun, RunListing, StartRun
 from hydra_daemon.base import wire
-from hydra_daemon.base.times import spoken
+from hydra_daemon.base.times import format_duration
 from hydra_daemon.changes.repository import follow_move
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.threads import off_the_loop
+from hydra_daemon.host.threads import in_thread_with_timeout
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.run_model import ProtocolSummary, Run, RunList
 from hydra_daemon.runs.catalogue import is_path, list_protocols
@@ -23,7 +23,7 @@ from hydra_daemon.runs.request import plan_run
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.runs.starting import Starter
-from hydra_daemon.runs.step import standing
+from hydra_daemon.runs.step import status_of
 from hydra_daemon.store.changes import ChangeStore
 from hydra_daemon.tasks.board import LiveBoard
 
@@ -57,14 +57,14 @@ class RunOperations:
     async def start_for_agent(self, caller: Caller, call: AskForRun) -> str:
         def answer(runner: Runner) -> str:
             return (
-                f"Run {runner.record.id} has started. {standing(runner.state)} Stop here and leave the work"
+                f"Run {runner.record.id} has started. {status_of(runner.state)} Stop here and leave the work"
                 " alone: a message will tell you of your turn, or of the result."
             )
 
         if is_path(call.protocol):
             raise HydraError("Give the protocol's name, not a path.")
         params = StartRun(protocol=call.protocol, topic=call.topic, rounds=call.rounds, owner=caller.agent.id)
-        return await self._start(caller, params, inheritance(caller.agent.launch), answer)
+        return await self._start(caller, params, inheritable_settings(caller.agent.launch), answer)
 
     @handles(table.RUNS)
     async def listing(self, _: Caller, params: RunListing) -> Run | list[Run]:
@@ -88,21 +88,24 @@ class RunOperations:
     def advance(self, caller: Caller, call: Advance) -> str:
         """Ends the agent's turn, unless the run has additions that this agent has not been told yet."""
         wire.check_size(call.content, "turn's content")
-        runner, role = self.runs.part_of(caller.agent)
-        if additions := runner.take_unheard_additions(role):
+        runner, role = self.runs.runner_and_role(caller.agent)
+        if additions := runner.take_undelivered_additions(role):
             return "\n\n".join(
                 ("Your turn is not over yet.", *additions, "See to it, and call `advance` again.")
             )
         state = runner.apply(Advanced(role, call.content, call.verdict, call.turn, call.commit_message))
         verdict = state.turns[-1].verdict
         what_next = "" if state.outcome else " Stop here: a message will tell you when it is your turn."
-        return f"advanced{f' (verdict: {verdict})' if verdict else ''}. {standing(state)}{what_next}"
+        return f"advanced{f' (verdict: {verdict})' if verdict else ''}. {status_of(state)}{what_next}"
 
     @handles(table.EXTEND_PHASE)
     def extend_phase(self, caller: Caller, call: ExtendPhase) -> str:
-        runner, role = self.runs.part_of(caller.agent)
+        runner, role = self.runs.runner_and_role(caller.agent)
         state = runner.apply(Extended(role, call.minutes, call.reason))
-        return f"phase extended by {spoken(state.clock.extensions[-1])}. You have {spoken(state.time_left)}."
+        return (
+            f"phase extended by {format_duration(state.clock.extensions[-1])}."
+            f" You have {format_duration(state.time_left)}."
+        )
 
     async def _start(
         self, caller: Caller, params: StartRun, base: LaunchSettings | None, answer: Callable[[Runner], R]
@@ -112,6 +115,6 @@ class RunOperations:
         `base` holds the launch settings that the run inherits when an agent asks for it.
         """
         async with caller.preparing():
-            plan = await off_the_loop(lambda: plan_run(params, self.protocols))
+            plan = await in_thread_with_timeout(lambda: plan_run(params, self.protocols))
             async with self.starter.preparing(plan, params, base) as start:
                 return caller.accept(lambda: answer(start()))

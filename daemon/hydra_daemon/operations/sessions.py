@@ -12,9 +12,9 @@ from hydra_daemon.api.arguments import Describe, KillChild, ListSessions, PeekAt
 from hydra_daemon.api.params import Named, Peek, SessionListing, Wait
 from hydra_daemon.api.results import Attachment, Screen
 from hydra_daemon.base.text import harmless, last_lines, one_line
-from hydra_daemon.changes.repository import place_of
+from hydra_daemon.changes.repository import repository_and_branch_of
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.threads import Stuck, off_the_loop
+from hydra_daemon.host.threads import FileSystemTimeout, in_thread_with_timeout
 from hydra_daemon.messages.questions import OpenQuestions
 from hydra_daemon.model import Session
 from hydra_daemon.operations.dispatch import Caller, handles
@@ -71,7 +71,7 @@ class SessionOperations:
 
     @handles(table.SET_DESCRIPTION)
     def describe(self, caller: Caller, call: Describe) -> str:
-        subject = self.fleet.kin(caller.agent, call.session_id) if call.session_id else caller.agent
+        subject = self.fleet.self_or_child(caller.agent, call.session_id) if call.session_id else caller.agent
         subject.update(description=one_line(call.description, 120) or None)
         return f"description set for {subject.name}"
 
@@ -118,14 +118,19 @@ class SessionOperations:
         """Returns the sessions' views, each with the repository and branch of its directory."""
         views = [self.fleet.view(each) for each in sessions]
         folders = [each.observer.directory() or each.row.cwd for each in sessions]
-        with suppress(Stuck), trio.move_on_after(1):  # A mount that hangs must not hold up the list.
-            places = await off_the_loop(lambda: {each: place_of(each) for each in set(folders) if each})
+        with (
+            suppress(FileSystemTimeout),
+            trio.move_on_after(1),
+        ):  # A mount that hangs must not hold up the list.
+            places = await in_thread_with_timeout(
+                lambda: {each: repository_and_branch_of(each) for each in set(folders) if each}
+            )
             for view, folder in zip(views, folders, strict=True):
                 view.repository, view.branch = places.get(folder or "", (None, None))
         return views
 
     def _child(self, caller: Caller, reference: str) -> TrackedSession:
         """Returns the named session, which must be a child of the calling agent."""
-        if (child := self.fleet.kin(caller.agent, reference)) is caller.agent:
+        if (child := self.fleet.self_or_child(caller.agent, reference)) is caller.agent:
             raise HydraError("that is this session, not one of its own children.")
         return child

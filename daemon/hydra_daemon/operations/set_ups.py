@@ -50,7 +50,7 @@ class SetUpOperations:
         self._listed = {
             each.key: replace(each, failure=each.failure or _INTERRUPTED)
             for each in (load(stored, _StoredSetUps).set_ups if stored else ())
-            if not store.repeats.look_up(each.key)
+            if not store.idempotency.look_up(each.key)
         }
 
     @handles(table.SET_UP)
@@ -75,7 +75,7 @@ class SetUpOperations:
         if scope := self._under_way.get(params.key):
             scope.cancel()
             await self._wakeup.until(lambda: params.key not in self._under_way)
-        if self._store.repeats.look_up(params.key):
+        if self._store.idempotency.look_up(params.key):
             raise HydraError("Its set-up is over, and its session has started. Stop that instead.")
         self._forget(params.key)
         return Nothing()

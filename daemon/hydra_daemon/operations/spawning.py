@@ -16,7 +16,13 @@ from msgspec.structs import replace
 
 from hydra_daemon.agents.kinds import KINDS, offered_permission_modes
 from hydra_daemon.agents.launch import LaunchSettings
-from hydra_daemon.agents.planning import Brief, Planner, fork_of, inheritance, without
+from hydra_daemon.agents.planning import (
+    Assignment,
+    Planner,
+    fork_of,
+    inheritable_settings,
+    with_settings_cleared,
+)
 from hydra_daemon.agents.profiles import load_profiles
 from hydra_daemon.api import table
 from hydra_daemon.api.arguments import SpawnChild
@@ -27,11 +33,11 @@ from hydra_daemon.base.booleans import parse_boolean
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import positive_duration
-from hydra_daemon.changes.repository import place_of
+from hydra_daemon.changes.repository import repository_and_branch_of
 from hydra_daemon.changes.worktrees import Worktrees, check_options
 from hydra_daemon.errors import HydraError, UsageError
-from hydra_daemon.host.threads import off_the_loop
-from hydra_daemon.messages.limiting import require_room
+from hydra_daemon.host.threads import in_thread_with_timeout
+from hydra_daemon.messages.limiting import require_budget_left
 from hydra_daemon.model import Session
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.sessions.fleet import Fleet
@@ -71,10 +77,10 @@ class SpawningOperations:
 
         def create(launch: LaunchSettings) -> TrackedSession:
             session = self.fleet.create(launch, params.name, params.role)
-            self.store.repeats.claim(params.idempotency_key, sessionId=session.id)
+            self.store.idempotency.claim(params.idempotency_key, sessionId=session.id)
             return session
 
-        self.store.repeats.refuse_if_used(params.idempotency_key)
+        self.store.idempotency.refuse_if_used(params.idempotency_key)
         label = params.name or (params.command or [params.agent or DEFAULT_AGENT])[0].rpartition("/")[2]
         async with self._prepared(
             caller, params, label, self._settings_of_fork(params), None, once_reserved
@@ -101,12 +107,14 @@ class SpawningOperations:
         time_limit = _time_limit(call.phase_budget)
         params = await self._params_of_child(parent, call)
         self._check_room_for_a_child(parent)
-        brief = Brief(
+        assignment = Assignment(
             _CHILD_INSTRUCTIONS.format(parent=parent.name),
             call.read_only,
             self._conversation_to_fork(parent, call.fork_from) if call.fork_from else None,
         )
-        async with self._prepared(caller, params, name(), inheritance(parent.launch), brief) as launch:
+        async with self._prepared(
+            caller, params, name(), inheritable_settings(parent.launch), assignment
+        ) as launch:
             return caller.accept(lambda: create(launch))
 
     @handles(table.RESPAWN)
@@ -152,7 +160,7 @@ class SpawningOperations:
         params: Spawn,
         label: str,
         base: LaunchSettings | None,
-        brief: Brief | None = None,
+        assignment: Assignment | None = None,
         once_reserved: Callable[[str], None] = lambda _: None,
     ) -> AsyncIterator[LaunchSettings]:
         """Yields checked launch settings, in a new worktree if one is asked for.
@@ -162,18 +170,18 @@ class SpawningOperations:
         if params.name is not None:  # A name that is taken is refused before a set-up that may take minutes.
             self.fleet.check_available(params.name)
         check_options(params)
-        plan = partial(self.planner.plan, base=base, fresh=not params.fork, brief=brief)
+        plan = partial(self.planner.plan, base=base, fresh=not params.fork, assignment=assignment)
         async with caller.preparing(slow=params.worktree):
             if not params.worktree:
                 yield await plan(params)
                 return
-            params = await self.planner.settle(params, base)
+            params = await self.planner.with_cwd_and_env(params, base)
             change = await self.worktrees.reserve(params, label)
             try:
                 once_reserved(label)
                 yield await plan(replace(params, cwd=await self.worktrees.make(change, params.env or {})))
             except BaseException:
-                await self.worktrees.take_back(change)
+                await self.worktrees.discard_unused(change)
                 raise
 
     def _settings_of_fork(self, params: Spawn) -> LaunchSettings | None:
@@ -200,7 +208,7 @@ class SpawningOperations:
             worktree=bool(call.worktree),
         )
         # If Hydra does not know what the parent may do, the child must ask a person for everything.
-        if inheritance(parent.launch) is None:
+        if inheritable_settings(parent.launch) is None:
             modes = KINDS[DEFAULT_AGENT].permission_modes
             assert modes
             params.cwd, params.permission_mode = parent.row.cwd, modes.asking
@@ -208,7 +216,7 @@ class SpawningOperations:
             if params.cwd is None:
                 raise HydraError("Hydra does not know your directory, so it cannot start a child there.")
         if isinstance(named := call.worktree, str) and named:
-            params.cwd = await off_the_loop(lambda: _repository_named(named, parent.row.cwd or "/"))
+            params.cwd = await in_thread_with_timeout(lambda: _repository_named(named, parent.row.cwd or "/"))
         return params
 
     def _check_room_for_a_child(self, parent: TrackedSession) -> None:
@@ -237,7 +245,7 @@ class SpawningOperations:
         return f"\n\nThe last messages in the thread of {parent.name}:{quoted}" if quoted else ""
 
     def _conversation_to_fork(self, parent: TrackedSession, reference: str) -> str:
-        source = self.fleet.kin(parent, reference)
+        source = self.fleet.self_or_child(parent, reference)
         if not (source.kind.forks and source.conversation):
             raise HydraError(f"{source.name} has no conversation that can be forked.")
         return source.conversation
@@ -253,19 +261,19 @@ class SpawningOperations:
 
         async def planned(base: LaunchSettings) -> LaunchSettings:
             return await self.planner.plan(
-                params, without(base, params.unset, fresh=params.fresh), fresh=params.fresh
+                params, with_settings_cleared(base, params.unset, fresh=params.fresh), fresh=params.fresh
             )
 
         async with caller.preparing():
             for other in checking:
-                require_room(self.fleet, other, await planned(other.require_launch()))
+                require_budget_left(self.fleet, other, await planned(other.require_launch()))
             while True:
                 launch = await planned(base := session.require_launch())
                 # If another respawn has come in between, plan again so that its changes are kept.
                 if session.launch is base:
                     break
             self.fleet.find(session.id)  # This refuses a session that was removed in the meantime.
-            require_room(self.fleet, session, launch)
+            require_budget_left(self.fleet, session, launch)
             self.fleet.respawn(session, launch, fresh=params.fresh)
         await session.wakeup.until(lambda: session.row.wanted != "respawn")
         return await self._view_once_started(session, session.row.first_life, settle=params.settle)
@@ -303,7 +311,7 @@ def _repository_named(name: str, cwd: str) -> str:
     Agents written for the Node project give a name there. The result is never outside `cwd`, the directory
     that the agent may work in.
     """
-    if name in (place_of(cwd)[0], Path(cwd).name):
+    if name in (repository_and_branch_of(cwd)[0], Path(cwd).name):
         return cwd
     below = Path(cwd, name.replace("\0", "")).resolve()
     if below.is_dir() and below.is_relative_to(Path(cwd).resolve()):

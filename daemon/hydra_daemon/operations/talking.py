@@ -9,7 +9,7 @@ from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
 from hydra_daemon.messages.mailbox import Mailbox, check_text
 from hydra_daemon.messages.routes import life_epoch
-from hydra_daemon.messages.wording import fitting, history
+from hydra_daemon.messages.wording import count_fitting, history
 from hydra_daemon.operations.dispatch import Caller, handles
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
@@ -46,11 +46,11 @@ class TalkingOperations:
         Any room that is left is filled with the messages before those.
         """
         session = caller.agent
-        owner = self.fleet.kin(session, call.channel) if call.channel else session
+        owner = self.fleet.self_or_child(session, call.channel) if call.channel else session
         thread, limit = owner.row.thread_id, min(max(call.limit, 1), _MOST_FETCHED)
         pending = self.messages.pending(session.id, limit) if owner is session else []
         waiting = [stored.message for stored in pending]
-        del waiting[fitting(waiting) :]
+        del waiting[count_fitting(waiting) :]
         # No message after the waiting ones is shown, since its id in the transcript would count as its
         # receipt.
         earlier = (
@@ -59,7 +59,7 @@ class TalkingOperations:
             else self.messages.latest(thread, limit)
         )
         newest_first = (earlier + waiting)[::-1]
-        shown = history(newest_first[: max(len(waiting), fitting(newest_first))][::-1], session)
+        shown = history(newest_first[: max(len(waiting), count_fitting(newest_first))][::-1], session)
         if not waiting:
             return shown or "(no messages)"
         left = self.messages.pending_count(session.id) - len(waiting)

@@ -160,7 +160,7 @@ class TaskTools:
         A worktree of Hydra's may be gone before the draft is started, so the user's checkout stands in for
         it.
         """
-        if (change := self.changes.holding(agent.row.cwd)) and change.repository.root:
+        if (change := self.changes.containing(agent.row.cwd)) and change.repository.root:
             return str(Path(change.repository.root, change.repository.inner))
         return agent.row.cwd
 

@@ -22,15 +22,15 @@ from hydra_daemon.api.operation import Params
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import counted, one_line, some_of
 from hydra_daemon.errors import HydraError, UsageError
-from hydra_daemon.host.threads import off_the_loop
+from hydra_daemon.host.threads import in_thread_with_timeout
 from hydra_daemon.operations.dispatch import Caller, handles
-from hydra_daemon.store.repeats import Repeats
+from hydra_daemon.store.idempotency import IdempotencyStore
 from hydra_daemon.task_model import ChangedTask, FieldChange, Task, TaskChanges
 from hydra_daemon.tasks import fields, remarks
-from hydra_daemon.tasks.clearing import Clearer
+from hydra_daemon.tasks.cleanup import TaskCleaner
 from hydra_daemon.tasks.editing import Author, Edits, TaskEdit, edited
-from hydra_daemon.tasks.editor import Decision, Environment, Pending, TaskEditor
-from hydra_daemon.tasks.events import DeclaredDone, Started, Stopped, TaskCancelled, Wish
+from hydra_daemon.tasks.editor import Decision, Environment, PendingChange, TaskEditor
+from hydra_daemon.tasks.events import DeclaredDone, Started, Stopped, TaskCancelled, TaskRequest
 from hydra_daemon.tasks.fields import BadField
 from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.plan_file import read_plan
@@ -40,8 +40,8 @@ from hydra_daemon.tasks.views import Viewer
 @dataclass(frozen=True, slots=True)
 class TaskOperations:
     editor: TaskEditor
-    clearer: Clearer
-    repeats: Repeats
+    cleaner: TaskCleaner
+    idempotency: IdempotencyStore
 
     # Reading
 
@@ -68,15 +68,15 @@ class TaskOperations:
     async def add(self, caller: Caller, call: params.AddTask) -> ChangedTask:
         env = Environment.of(call.env)
 
-        def decide(graph: Graph, author: Author) -> tuple[Graph, list[Wish]]:
+        def decide(graph: Graph, author: Author) -> tuple[Graph, list[TaskRequest]]:
             graph, (task_id,) = edited(graph, Edits(create=[fields.given_in(call)]), author)
             return graph, [env.start(task_id)] if call.start else []
 
         def store() -> None:
             pending.commit()
-            self.repeats.claim(call.idempotency_key, taskId=task_id)
+            self.idempotency.claim(call.idempotency_key, taskId=task_id)
 
-        self.repeats.refuse_if_used(call.idempotency_key)
+        self.idempotency.refuse_if_used(call.idempotency_key)
         async with caller.preparing(), self.editor.changing(decide, env) as pending:
             task_id = pending.after.newest().id
             caller.accept(store)
@@ -86,7 +86,7 @@ class TaskOperations:
     async def edit(self, caller: Caller, call: params.EditTask) -> ChangedTask:
         env, task_id = Environment.of(call.env), self.editor.board.graph.find(call.task).id
 
-        def decide(graph: Graph, author: Author) -> tuple[Graph, list[Wish]]:
+        def decide(graph: Graph, author: Author) -> tuple[Graph, list[TaskRequest]]:
             change = TaskEdit(call.task, _values_of(call, graph), call.expected or {})
             after, _ = edited(graph, Edits(change=[change]), author)
             return after, [env.start(task_id)] if call.start else []
@@ -97,7 +97,7 @@ class TaskOperations:
     async def import_plan(self, caller: Caller, call: params.ImportTasks) -> TaskChanges:
         if not os.path.isabs(call.path) or "\0" in call.path:
             raise UsageError(f"The plan {one_line(call.path)!r} must be an absolute path.")
-        plan = await off_the_loop(lambda: read_plan(Path(call.path)))
+        plan = await in_thread_with_timeout(lambda: read_plan(Path(call.path)))
         pending = await self._change(
             caller, lambda graph, author: (plan.applied_to(graph, author, call.cwd), [])
         )
@@ -113,7 +113,7 @@ class TaskOperations:
         """Saves a batch of edits from the board, all or none. A new status becomes a request."""
         env = Environment.of(call.env)
 
-        def decide(graph: Graph, author: Author) -> tuple[Graph, list[Wish]]:
+        def decide(graph: Graph, author: Author) -> tuple[Graph, list[TaskRequest]]:
             changes = [_change_of(each) for each in call.edits]
             create = [_flattened(each) for each in call.create]
             ids = [each.pop("taskId", None) for each in create]
@@ -125,7 +125,7 @@ class TaskOperations:
             if call.only_named:
                 _require_named(graph, after, call.remove)
             asked = zip((*created, *changed), (*create, *(each.values for each in changes)), strict=True)
-            wanted = ((after.nodes.get(task_id), values.get("status")) for task_id, values in asked)
+            wanted = ((after.tasks.get(task_id), values.get("status")) for task_id, values in asked)
             return after, [
                 _request_for(task.id, task.name, status, env)
                 for task, status in wanted
@@ -134,9 +134,9 @@ class TaskOperations:
 
         def store() -> None:
             pending.commit()
-            self.repeats.claim(call.idempotency_key, revision=f"revision {self.editor.board.revision}")
+            self.idempotency.claim(call.idempotency_key, revision=f"revision {self.editor.board.revision}")
 
-        self.repeats.refuse_if_used(call.idempotency_key)
+        self.idempotency.refuse_if_used(call.idempotency_key)
         async with caller.preparing(), self.editor.changing(decide, env) as pending:
             caller.accept(store)
         return await self._task_changes(pending)
@@ -147,7 +147,7 @@ class TaskOperations:
 
     async def forget(self, caller: Caller, task_id: str, *, force: bool) -> TaskChanges:
         """Removes the task with its parts, and clears away what they leave."""
-        await self.editor.at_rest(task_id)
+        await self.editor.until_agents_gone(task_id)
         edits = Edits(remove=[task_id])
         pending = await self._change(caller, lambda graph, author: (edited(graph, edits, author)[0], []))
         return await self._task_changes(pending, force=force)
@@ -179,40 +179,42 @@ class TaskOperations:
         return await self._request(caller, call.task, DeclaredDone)
 
     async def _request(
-        self, caller: Caller, name: str, request: Callable[[str], Wish], env: Environment | None = None
+        self, caller: Caller, name: str, request: Callable[[str], TaskRequest], env: Environment | None = None
     ) -> ChangedTask:
         """Asks the scheduler for something, such as a start, for the named task."""
         task_id = self.editor.board.graph.find(name).id
         pending = await self._change(caller, lambda graph, _: (graph, [request(graph.find(task_id).id)]), env)
         return await self._changed_task(task_id, pending)
 
-    async def _change(self, caller: Caller, decide: Decision, env: Environment | None = None) -> Pending:
+    async def _change(
+        self, caller: Caller, decide: Decision, env: Environment | None = None
+    ) -> PendingChange:
         async with caller.preparing(), self.editor.changing(decide, env) as pending:
             caller.accept(pending.commit)
         return pending
 
     # Building the results
 
-    async def _changed_task(self, task_id: str, pending: Pending) -> ChangedTask:
+    async def _changed_task(self, task_id: str, pending: PendingChange) -> ChangedTask:
         """Returns the result of an operation on one task: that task as it now is, with remarks."""
 
         def look(viewer: Viewer) -> ChangedTask:
             lines = [*pending.remarks, *_consequences(viewer, pending)]
             lines += remarks.on_an_edit(pending.before, pending.after, task_id)
-            lines += remarks.on_a_removal(pending.before, pending.after) if not pending.wishes else ()
+            lines += remarks.on_a_removal(pending.before, pending.after) if not pending.requests else ()
             return ChangedTask(**asdict(viewer.task(viewer.graph.find(task_id))), remarks=lines)
 
-        await self.editor.at_rest(task_id)
+        await self.editor.until_agents_gone(task_id)
         return await self.editor.read(look)
 
     async def _task_changes(
-        self, pending: Pending, *, force: bool = False, also: Iterable[str] = ()
+        self, pending: PendingChange, *, force: bool = False, also: Iterable[str] = ()
     ) -> TaskChanges:
         """Clears away what removed tasks leave, and returns every task that changed or is in `also`."""
         before, after = pending.before, pending.after
-        removed = [task for task in before if task.id not in after.nodes]
-        cleared = await self.clearer.clear_away(before, removed, force=force)
-        changed = {*also, *(task.id for task in after if task is not before.nodes.get(task.id))}
+        removed = [task for task in before if task.id not in after.tasks]
+        cleared = await self.cleaner.clean_up(before, removed, force=force)
+        changed = {*also, *(task.id for task in after if task is not before.tasks.get(task.id))}
         revision = self.editor.board.revision
 
         def look(viewer: Viewer) -> TaskChanges:
@@ -224,11 +226,11 @@ class TaskOperations:
         return await self.editor.read(look)
 
 
-def _consequences(viewer: Viewer, pending: Pending) -> list[str]:
+def _consequences(viewer: Viewer, pending: PendingChange) -> list[str]:
     """Returns remarks on what follows from each request of the change."""
     lines: list[str] = []
-    for request in pending.wishes:
-        if task := viewer.graph.nodes.get(getattr(request, "task", "")):
+    for request in pending.requests:
+        if task := viewer.graph.tasks.get(getattr(request, "task_id", "")):
             if isinstance(request, Started):
                 lines += remarks.on_a_start(pending.before, viewer, task, is_retry=request.is_retry)
             else:
@@ -279,7 +281,7 @@ def _values_of(call: params.EditTask, graph: Graph) -> dict[str, Any]:
 def _require_named(before: Graph, after: Graph, names: list[str]) -> None:
     """Raises if the change removes a task that is not among `names`."""
     named = {before.find(name).id for name in names}
-    if others := [each.name for each in before if each.id not in after.nodes and each.id not in named]:
+    if others := [each.name for each in before if each.id not in after.tasks and each.id not in named]:
         raise HydraError(
             f"That would also remove {some_of(others)}, which you did not name. Nothing was saved."
         )
@@ -315,9 +317,9 @@ def _without_status(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name != "status"}
 
 
-def _request_for(task_id: str, name: str, status: object, env: Environment) -> Wish:
+def _request_for(task_id: str, name: str, status: object, env: Environment) -> TaskRequest:
     """Returns the request that gives the task that status."""
-    requests: dict[object, Callable[[str], Wish]] = {
+    requests: dict[object, Callable[[str], TaskRequest]] = {
         "draft": Stopped,
         "queued": env.start,
         "done": DeclaredDone,

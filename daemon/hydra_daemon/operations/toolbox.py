@@ -37,14 +37,14 @@ class _ToolCall(Caller):
         self._key = sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
 
     def refuse_if_done(self) -> None:
-        if (result := self._store.repeats.result_of(self.agent.id, self._key)) is not None:
+        if (result := self._store.idempotency.result_of(self.agent.id, self._key)) is not None:
             raise _AlreadyDone(result)
 
     def accept(self, act: Callable[[], R]) -> R:
         with self._store.transaction():
             self.refuse_if_done()  # A repeat of this call may have overtaken it while it was being prepared.
             result = act()
-            self._store.repeats.keep_result(self.agent.id, self._key, _as_text(result))
+            self._store.idempotency.keep_result(self.agent.id, self._key, _as_text(result))
         return result
 
 

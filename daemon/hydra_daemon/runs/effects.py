@@ -10,7 +10,7 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from hydra_daemon.base.text import one_line
-from hydra_daemon.base.times import iso, spoken
+from hydra_daemon.base.times import format_duration, iso
 from hydra_daemon.messages.mailbox import Mailbox
 from hydra_daemon.runs import events, wording
 from hydra_daemon.runs.participants import Participants
@@ -43,7 +43,9 @@ class EffectWriter:
                 case events.RemindActor(why):
                     text = wording.warning(state) if why == "warning" else wording.reminder(state)
                     record = self._post(record, text, {"run_id": record.id, "notice": why})
-                    self.journal(record, why, f"the {state.actor} has {spoken(state.time_left)} left")
+                    self.journal(
+                        record, why, f"the {state.actor} has {format_duration(state.time_left)} left"
+                    )
                 case events.PassOn(text):
                     record = self._post(
                         record, wording.addition(text), {"run_id": record.id, "notice": "amended"}

@@ -34,7 +34,7 @@ class EndedRuns:
     async def land(self, run_id: str, params: Land) -> LandResult:
         """Lands the run's work, and then removes its worktree unless that still holds something."""
         async with self.runs.ended(run_id) as record:
-            name, state = views.handle(record, self.fleet), record.state
+            name, state = views.name_or_id(record, self.fleet), record.state
             if state.outcome != "complete" and not (params.force or record.landed):
                 raise HydraError(
                     f"The run {name} is {state.outcome}, not complete. Go on with it"
@@ -92,7 +92,7 @@ class EndedRuns:
 
     async def remove(self, run_id: str, *, force: bool) -> Removal:
         async with self.runs.ended(run_id) as record:
-            name, sessions = views.handle(record, self.fleet), self.sessions(record)
+            name, sessions = views.name_or_id(record, self.fleet), self.sessions(record)
             if live := [each.name for each in sessions if not each.ended]:
                 raise HydraError(
                     f"{live[0]}, of that run, is running. Stop it first: `hydra kill {live[0]}`."
@@ -118,7 +118,7 @@ class EndedRuns:
     def change_of(self, record: Record) -> Change:
         if (change := self.worktrees.records.get(record.change)) is None:
             why = record.no_commit or "it has not started"
-            raise HydraError(f"The run {views.handle(record, self.fleet)} has no commit: {why}.")
+            raise HydraError(f"The run {views.name_or_id(record, self.fleet)} has no commit: {why}.")
         return change
 
     def sessions(self, record: Record) -> list[TrackedSession]:

@@ -77,7 +77,7 @@ class Participants:
         held = [
             f"the {self.role_of(each)}, {each.name}, "
             + activity_in_words(each.doing.activity, each.doing.detail)
-            + (f" (`{each.how_to_attend}`)" if each.questions else "")
+            + (f" (`{each.command_for_person}`)" if each.questions else "")
             for each in self.sessions()
             if not each.ended and each.doing.activity in _HELD
         ]
@@ -92,7 +92,7 @@ def observe(session: TrackedSession | None, connection: str | None, since: str) 
     if session is None:
         return Seen("ended", trouble="its session was removed")
     if session.ended:
-        return Seen("ended", trouble=session.ending())
+        return Seen("ended", trouble=session.end_reason())
     exit, doing = session.last_exit, session.doing
     if exit and session.state in ("restarting", "stopping") and doing.activity not in _HELD:
         return Seen("away", connection, exit.reason)

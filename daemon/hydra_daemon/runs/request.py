@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from hydra_daemon.agents.kinds import kind_of, only_grants
 from hydra_daemon.agents.launch import LaunchSettings
-from hydra_daemon.agents.planning import Brief, Planner, require_measurable
+from hydra_daemon.agents.planning import Assignment, Planner, require_measurable
 from hydra_daemon.api.options import Options
 from hydra_daemon.api.params import StartRun
 from hydra_daemon.base import wire
@@ -20,7 +20,7 @@ from hydra_daemon.base.text import did_you_mean, one_line, well_formed
 from hydra_daemon.base.times import positive_duration
 from hydra_daemon.changes.worktrees import check_options
 from hydra_daemon.errors import HydraError, UsageError
-from hydra_daemon.host.threads import off_the_loop
+from hydra_daemon.host.threads import in_thread_with_timeout
 from hydra_daemon.runs import wording
 from hydra_daemon.runs.catalogue import find_protocol
 from hydra_daemon.runs.protocol import Protocol
@@ -99,8 +99,8 @@ async def plan_launches(
         if name not in with_permissions:
             each = _without_permissions(each, name, drafts[name].agent, request, with_permissions)
         instructions = wording.instructions(well_formed(protocol.name), name, role.prompt)
-        brief = Brief(instructions, role.read_only, allowed_command=plan.check, workspace=workspace)
-        launches[name] = await planner.plan(each, base, brief=brief, checked=checked)
+        assignment = Assignment(instructions, role.read_only, allowed_command=plan.check, workspace=workspace)
+        launches[name] = await planner.plan(each, base, assignment=assignment, checked=checked)
     return launches
 
 
@@ -165,7 +165,7 @@ async def _check_owner(request: StartRun, owner: TrackedSession) -> None:
             f" Use --max-tokens, or first run `hydra respawn {owner.name}`."
         )
     if launch and any(limits):
-        await off_the_loop(lambda: require_measurable(launch, *limits))
+        await in_thread_with_timeout(lambda: require_measurable(launch, *limits))
 
 
 def _options_for_role(request: StartRun, role: str, owner: TrackedSession | None) -> Options:

@@ -15,7 +15,7 @@ from hydra_daemon.api.params import StartRun
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.times import iso
 from hydra_daemon.base.wakeup import Wakeup, any_of
-from hydra_daemon.changes.repository import survey
+from hydra_daemon.changes.repository import branch_and_status_of
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.checks import end_check
 from hydra_daemon.messages.connections import Connections
@@ -24,14 +24,14 @@ from hydra_daemon.run_model import Run, RunBrief
 from hydra_daemon.runs import events, limits, views
 from hydra_daemon.runs import step as steps
 from hydra_daemon.runs.effects import EffectWriter
-from hydra_daemon.runs.opening import Launches, Opener
 from hydra_daemon.runs.participants import Participants, observe
+from hydra_daemon.runs.preparation import Launches, RunPreparer
 from hydra_daemon.runs.record import Record, save_record
 from hydra_daemon.runs.state import RunState, Seen, next_due
 from hydra_daemon.runs.transcript import write_transcript
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
-from hydra_daemon.store.containment import MOST_FAULTS, contained, in_words
+from hydra_daemon.store.containment import MOST_FAULTS, contained, give_up_reason
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.store import Store
 
@@ -57,7 +57,7 @@ class Runner:
         fleet: Fleet,
         mailbox: Mailbox,
         connections: Connections,
-        opener: Opener,
+        preparer: RunPreparer,
         transcripts: Path,
     ) -> None:
         self.record = record
@@ -66,7 +66,7 @@ class Runner:
         self.failed_set_up: HydraError | None = None
         """Why the run could not be set up, for the request that waits for its start."""
         self._store = store
-        self._opener = opener
+        self._preparer = preparer
         self._config = config
         self._fleet = fleet
         self._connections = connections
@@ -96,7 +96,7 @@ class Runner:
     def begin(self, record: Record, commit: str | None, launches: Launches, request: StartRun) -> None:
         """Creates the run's sessions, and gives the first turn."""
         with self._store.transaction():
-            record = self._opener.create_sessions(record, launches, named=request.name is not None)
+            record = self._preparer.create_sessions(record, launches, named=request.name is not None)
             self.take_first_step(record, steps.begin(self.state.plan, commit))
 
     def take_first_step(self, record: Record, step: steps.Step) -> None:
@@ -129,7 +129,7 @@ class Runner:
                 self._save(record)
         return record.state
 
-    def take_unheard_additions(self, role: str) -> list[str]:
+    def take_undelivered_additions(self, role: str) -> list[str]:
         """Returns the additions to the topic that have not yet reached the actor.
 
         Their messages are withdrawn in the open transaction, since the caller passes the texts on.
@@ -158,7 +158,7 @@ class Runner:
                 self._faults += 1
                 if self._faults >= MOST_FAULTS and not self.state.outcome:
                     with contained(f"the end of run {self.record.id}"):
-                        self.apply(events.RunCancelled(in_words(errors)))
+                        self.apply(events.RunCancelled(give_up_reason(errors)))
             if not self.record.ended_at:
                 await trio.sleep(_RETRY)
 
@@ -174,7 +174,7 @@ class Runner:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(cancel_at_outcome)
             try:
-                record, commit, launches = await self._opener.prepare(self.record, request)
+                record, commit, launches = await self._preparer.prepare(self.record, request)
                 if not self.state.outcome:
                     self.begin(record, commit, launches, request)
             except StoreError:
@@ -194,7 +194,7 @@ class Runner:
 
     def _count_departures(self) -> dict[str, int]:
         sessions = ((role, self.participants.get(role)) for role in self.record.members)
-        return {role: self._connections.departures(session) for role, session in sessions if session}
+        return {role: self._connections.disconnect_count(session) for role, session in sessions if session}
 
     def _missed_connections(self) -> list[events.Event]:
         """Returns an observation for any bridge that came and went since the last one.
@@ -242,7 +242,7 @@ class Runner:
                     await _until_not_working(author)
                 with trio.move_on_after(self.state.current.window):
                     await _until_subagents_finish(author)
-            self.apply(await self._opener.work.commit_or_hold(self.record))
+            self.apply(await self._preparer.work.commit_or_hold(self.record))
 
     async def _run_checks(self) -> None:
         while True:
@@ -250,7 +250,7 @@ class Runner:
             record = self.record
             owner = None if record.change else self.participants.get(self.state.plan.protocol.owner)
             cwd = (owner and owner.row.cwd) or record.cwd
-            done = await self._opener.work.check(
+            done = await self._preparer.work.check(
                 record, cwd, lambda: not self.participants.is_anyone_working()
             )
             self.apply(events.Checked(done.passed, done.result, done.output, done.flaky, done.remark))
@@ -275,7 +275,7 @@ class Runner:
 
     async def _wind_up(self) -> None:
         """Stops the sessions that the run spawned, commits the last of its work, and stores its report."""
-        config, worktrees = self._config.current, self._opener.worktrees
+        config, worktrees = self._config.current, self._preparer.worktrees
         spawned = [each for each in self.participants.sessions() if each.id != self.record.given_owner]
         if self.state.outcome != "cancelled":
             with trio.move_on_after(_TIME_TO_FINISH_CALL):  # A conversation should not end in a tool call.
@@ -287,7 +287,7 @@ class Runner:
         if self.state.plan.check or self.record.change:
             await end_check(self.record.id, config)
         if self.record.request and (change := worktrees.made_for(self.record.id, self.record.cwd)):
-            await worktrees.take_back(change)
+            await worktrees.discard_unused(change)
         with trio.move_on_after(config.stop_grace + _TIME_TO_STOP):
             for session in spawned:
                 await session.stopped()
@@ -298,7 +298,7 @@ class Runner:
         with self._store.transaction():
             self._save(record)
             self._store.runs.mark_ended(views.brief(record))
-            view, name = self._view(record), views.handle(record, self._fleet)
+            view, name = self._view(record), views.name_or_id(record, self._fleet)
             text = f"{view.outcome}" + (f": {view.reason}" if view.reason else "")
             self._effects.journal(record, "ended", text, outcome=view.outcome, name=name, next=view.next)
 
@@ -307,16 +307,16 @@ class Runner:
         if not self.record.members:
             return replace(self.record, branch=None)
         self._save(self.participants.with_usage(self.record))
-        record, work = self.record, self._opener.work
+        record, work = self.record, self._preparer.work
         if self.state.tracks_work and self._faults < MOST_FAULTS:
             concluded, unfinished = await work.conclude(record)
             state, _ = steps.step(record.state, concluded)
             record = await work.described(replace(record, state=state, unfinished=unfinished))
-        branch, uncommitted = await survey(record.cwd, record.check_env)
+        branch, uncommitted = await branch_and_status_of(record.cwd, record.check_env)
         return replace(record, branch=branch, uncommitted=uncommitted)
 
     def _view(self, record: Record) -> Run:
-        return views.view(record, self._transcripts, views.handle(record, self._fleet), self.participants)
+        return views.view(record, self._transcripts, views.name_or_id(record, self._fleet), self.participants)
 
     async def _write_transcript(self, record: Record) -> None:
         try:

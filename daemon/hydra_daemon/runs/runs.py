@@ -14,14 +14,14 @@ import trio
 from msgspec.structs import replace
 
 from hydra_daemon.base import wire
-from hydra_daemon.base.names import begun_by
+from hydra_daemon.base.names import id_with_prefix
 from hydra_daemon.base.text import one_line
 from hydra_daemon.changes.worktrees import Worktrees
 from hydra_daemon.errors import HydraError, UsageError
 from hydra_daemon.run_model import Landed, Run, RunList
 from hydra_daemon.runs import events, views
 from hydra_daemon.runs import step as steps
-from hydra_daemon.runs.opening import environment
+from hydra_daemon.runs.preparation import environment
 from hydra_daemon.runs.record import Record, load_record, save_record, transcript_path
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.sessions.fleet import Fleet
@@ -73,7 +73,7 @@ class Runs:
     def look_up(self, name: str) -> str | None:
         """Returns the id of the run that has that name or id, or whose id begins that way."""
         runs = self._store.runs
-        return name if runs.get(name) else runs.named(name) or begun_by(name, runs.ids())
+        return name if runs.get(name) else runs.named(name) or id_with_prefix(name, runs.ids())
 
     def record(self, name: str) -> Record:
         if (stored := self._store.runs.get(run_id := self.look_up(name) or "")) is None:
@@ -138,10 +138,10 @@ class Runs:
             command = (
                 f"task retry {record.task}"
                 if record.task
-                else f"continue {views.handle(record, self._fleet)}"
+                else f"continue {views.name_or_id(record, self._fleet)}"
             )
             remedy = f"`hydra {command} TEXT` goes on with it."
-            raise steps.Refused(f"{steps.standing(record.state)} {remedy}")
+            raise steps.Refused(f"{steps.status_of(record.state)} {remedy}")
         self._runners[record.id].apply(events.Amended(text, title))
         return self._runners[record.id].view()
 
@@ -149,7 +149,7 @@ class Runs:
         """Cancels the run, and returns once its sessions are stopped."""
         record = self.record(name)
         if (runner := self._runners.get(record.id)) is None:
-            raise steps.Refused(steps.standing(record.state))
+            raise steps.Refused(steps.status_of(record.state))
         runner.apply(events.RunCancelled("cancelled on request"))
         await runner.ended()
         return runner.view()
@@ -162,13 +162,13 @@ class Runs:
         for runner in runners:
             await runner.ended()
 
-    def part_of(self, session: TrackedSession) -> tuple[Runner, str]:
+    def runner_and_role(self, session: TrackedSession) -> tuple[Runner, str]:
         """Returns the runner of the run that the session is in, and the session's role there."""
         for runner in reversed(self._runners.values()):
             if role := runner.participants.role_of(session):
                 return runner, role
         if session.row.run and self.look_up(session.row.run):
-            raise steps.Refused(steps.standing(self.record(session.row.run).state))
+            raise steps.Refused(steps.status_of(self.record(session.row.run).state))
         raise steps.Refused("You are in no run that is under way, so it is nobody's turn.")
 
     # Ended
@@ -180,7 +180,7 @@ class Runs:
         lock = self._locks.setdefault(run_id, trio.Lock())
         async with lock:
             if (record := self.record(run_id)).state.outcome is None:
-                shown = views.handle(record, self._fleet)
+                shown = views.name_or_id(record, self._fleet)
                 raise HydraError(f"The run {shown} has not ended. Wait for it, or `hydra cancel {shown}`.")
             if runner := self._runners.get(run_id):
                 await runner.ended()
@@ -226,18 +226,18 @@ class Runs:
     def _view(self, record: Record) -> Run:
         if runner := self._runners.get(record.id):
             return runner.view()
-        return views.fit_to_send(views.view(record, self._transcripts, views.handle(record, self._fleet)))
+        return views.fit_to_send(views.view(record, self._transcripts, views.name_or_id(record, self._fleet)))
 
     async def _forget_old_runs(self) -> None:
         with suppress(StoreError, OSError):  # The end of the next run tries again.
-            while run_id := self._store.runs.one_too_many():
+            while run_id := self._store.runs.next_to_prune():
                 with self._store.transaction(durable=False):
                     self._delete(self.record(run_id))
                 await self._delete_files(run_id)
 
     def _delete(self, record: Record) -> None:
         self._store.runs.delete(record.id, record.seq)
-        self._store.changes.let_go(record.change, record.id)
+        self._store.changes.release(record.change, record.id)
 
     async def _delete_files(self, run_id: str) -> None:
         for path in (transcript_path(run_id, self._transcripts), self._worktrees.inventory_of_run(run_id)):

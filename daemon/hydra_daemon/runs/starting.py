@@ -17,13 +17,13 @@ from msgspec.structs import replace
 
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.api.params import ContinueRun, StartRun
-from hydra_daemon.base.names import as_a_name, check_name, numbered
+from hydra_daemon.base.names import check_name, numbered, to_valid_name
 from hydra_daemon.base.text import one_line
 from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
 from hydra_daemon.runs import events
 from hydra_daemon.runs import step as steps
-from hydra_daemon.runs.opening import Opener
+from hydra_daemon.runs.preparation import RunPreparer
 from hydra_daemon.runs.record import Record, Result, save_record
 from hydra_daemon.runs.request import duration, plan_launches, require_budget
 from hydra_daemon.runs.runner import Runner
@@ -58,12 +58,17 @@ class Prepared:
 
 class Starter:
     def __init__(
-        self, store: Store, fleet: Fleet, runs: Runs, opener: Opener, runner: Callable[[Record], Runner]
+        self,
+        store: Store,
+        fleet: Fleet,
+        runs: Runs,
+        preparer: RunPreparer,
+        runner: Callable[[Record], Runner],
     ) -> None:
         self._store = store
         self._fleet = fleet
         self._runs = runs
-        self._opener = opener
+        self._preparer = preparer
         self._new_runner = runner
 
     @asynccontextmanager
@@ -74,7 +79,7 @@ class Starter:
 
         Spawned roles take from `base` whatever the request leaves open.
         """
-        self._store.repeats.refuse_if_used(request.idempotency_key)
+        self._store.idempotency.refuse_if_used(request.idempotency_key)
         self._require_free(request.name, task.name if task else None)
         owner = self._runs.require_free_owner(request.owner) if request.owner is not None else None
         record = Record(
@@ -90,7 +95,7 @@ class Starter:
             cwd="/",
             started_at=iso(),
         )
-        worktrees = self._opener.worktrees
+        worktrees = self._preparer.worktrees
         prepared = await (
             self._with_worktree(record, request, task)
             if request.worktree
@@ -101,16 +106,16 @@ class Starter:
         except BaseException:
             with suppress(StoreError):
                 if not self._runs.look_up(record.id):
-                    worktrees.records.let_go(prepared.record.change, record.id)
+                    worktrees.records.release(prepared.record.change, record.id)
                     if change := worktrees.made_for(record.id, prepared.record.cwd):
-                        await worktrees.take_back(change)
+                        await worktrees.discard_unused(change)
             raise
 
     async def _without_worktree(
         self, record: Record, request: StartRun, base: LaunchSettings | None
     ) -> Prepared:
         """Prepares a run that needs no new worktree, and so can give its first turn as it is stored."""
-        record, commit, launches = await self._opener.prepare(record, request, base)
+        record, commit, launches = await self._preparer.prepare(record, request, base)
 
         def start() -> Runner:
             if record.given_owner:
@@ -123,11 +128,11 @@ class Starter:
 
     async def _with_worktree(self, record: Record, request: StartRun, task: ForTask | None) -> Prepared:
         """Only reserves the run's worktree. Once the run is stored, its runner makes and sets that up."""
-        plan, planner = record.state.plan, self._opener.planner
-        request = await planner.settle(request, None)
+        plan, planner = record.state.plan, self._preparer.planner
+        request = await planner.with_cwd_and_env(request, None)
         # A set-up may install the agent's program or its files, so their absence is then no error.
         await plan_launches(request, plan, None, planner, None, checked=not request.setup)
-        reserve = partial(self._opener.worktrees.reserve, request, run=record.id)
+        reserve = partial(self._preparer.worktrees.reserve, request, run=record.id)
         if task:  # The branch needs a suffix, since `hydra/NAME` may be where the task's work lands.
             change = await reserve(
                 f"{task.name}-work", like=task.start and replace(task.start, workspace=task.workspace)
@@ -144,7 +149,7 @@ class Starter:
         """Prepares `hydra continue`. It may be called only within `Runs.ended`."""
         deadline = None if params.deadline is None else duration(params.deadline, "The deadline")
         record = await self._ready_to_continue(record, params)
-        launches = await self._opener.plan_respawns(record, params)
+        launches = await self._preparer.plan_respawns(record, params)
 
         def respawn(record: Record) -> Record:
             for session, launch in launches.items():
@@ -170,9 +175,9 @@ class Starter:
         record = replace(record, max_cost=request.max_cost, max_tokens=request.max_tokens)
         params = ContinueRun(run_id=record.id, hint=hint, rounds=request.rounds, env=request.env)
         record = await self._ready_to_continue(record, params)
-        request, planner = replace(request, cwd=record.cwd), self._opener.planner
+        request, planner = replace(request, cwd=record.cwd), self._preparer.planner
         launches = await plan_launches(request, plan, None, planner, None, workspace=record.workspace)
-        respawn = partial(self._opener.respawn_sessions, launches=launches, afresh=afresh)
+        respawn = partial(self._preparer.respawn_sessions, launches=launches, afresh=afresh)
         return await self._prepare_to_go_on(record, params, plan, plan.deadline, catch_up, respawn)
 
     async def _prepare_to_go_on(
@@ -184,9 +189,11 @@ class Starter:
         catch_up: str | None,
         respawn: Callable[[Record], Record],
     ) -> Callable[[], Runner]:
-        record, briefing = await self._opener.reopen(record, catch_up)
+        record, briefing = await self._preparer.reopen(record, catch_up)
         protocol = record.state.plan.protocol
-        record, commit = await self._opener.record_baseline(record, protocol.working_phase or protocol.start)
+        record, commit = await self._preparer.record_baseline(
+            record, protocol.working_phase or protocol.start
+        )
         event = events.Continued(commit, params.hint, briefing, params.rounds, deadline, plan)
         record = replace(
             record, ended_at=None, result=Result(), diffstat=None, uncommitted=(), refusal=None, landed=None
@@ -207,7 +214,7 @@ class Starter:
         if not record.members:
             raise HydraError("That run never started, so there is nothing to go on with. Start a new one.")
         record = replace(record, check_env=self._runs.environment_for(record, params.env))
-        is_gone = record.worktree and await self._opener.worktree_of(record) is None
+        is_gone = record.worktree and await self._preparer.worktree_of(record) is None
         if is_gone or not await trio.Path(record.cwd).is_dir():
             fate = f"It has landed on {record.landed.into}" if record.landed else f"{record.cwd} is gone"
             raise HydraError(f"{fate}, so there is nothing to go on with. Start a new run.")
@@ -226,9 +233,9 @@ class Starter:
         self._require_free(request.name, record.task)
         plan = record.state.plan
         name = record.name or next(
-            each for each in numbered(as_a_name(plan.protocol.name)) if self._is_free(each)
+            each for each in numbered(to_valid_name(plan.protocol.name)) if self._is_free(each)
         )
-        self._store.repeats.claim(request.idempotency_key, runId=record.id)
+        self._store.idempotency.claim(request.idempotency_key, runId=record.id)
         text = f"{plan.protocol.name}: {one_line(plan.topic)}"
         self._store.journal.add("run.started", text, run=record.id, task=record.task)
         record = replace(record, name=name, seq=self._store.journal.latest())

@@ -182,7 +182,7 @@ class RunState(msgspec.Struct, frozen=True):
         return None
 
 
-def after(state: RunState, seconds: float) -> RunState:
+def with_time_passed(state: RunState, seconds: float) -> RunState:
     """Returns the state once that many seconds have passed, with everyone as they were last seen."""
     clock = state.clock
     condition = state.seen[state.actor].condition if state.actor else "held"

@@ -21,7 +21,7 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from hydra_daemon.base.text import one_line
-from hydra_daemon.base.times import spoken
+from hydra_daemon.base.times import format_duration
 from hydra_daemon.errors import HydraError
 from hydra_daemon.run_model import Check, Outcome, Turn
 from hydra_daemon.runs.events import (
@@ -55,8 +55,8 @@ from hydra_daemon.runs.state import (
     Seen,
     Timer,
     TurnClock,
-    after,
     timers,
+    with_time_passed,
 )
 
 MOST_EXTENSIONS = 2
@@ -91,7 +91,7 @@ def step(state: RunState, event: Event) -> Step:
             reason = "; ".join(filter(None, (state.reason, event.trouble))) or None
             return replace(state, commit=event.commit, untaken=False, reason=reason), []
         if isinstance(event, Advanced | Extended | Amended | RunCancelled):
-            raise Refused(standing(state))
+            raise Refused(status_of(state))
         return state, []
     match event:
         case Observed():
@@ -108,7 +108,7 @@ def step(state: RunState, event: Event) -> Step:
         case Amended(text, title):
             return _amended(_with_title(state, title), text)
         case Continued() | Concluded():
-            raise Refused(f"The run has not ended. {standing(state)}")
+            raise Refused(f"The run has not ended. {status_of(state)}")
         case WorkCommitted():
             return _work_committed(state, event) if state.tending else (state, [])
         case Checked():
@@ -119,7 +119,7 @@ def step(state: RunState, event: Event) -> Step:
             assert_never(event)
 
 
-def standing(state: RunState) -> str:
+def status_of(state: RunState) -> str:
     """Returns a sentence that says whose turn it is, or how the run has ended."""
     if state.outcome:
         return f"The run has ended: {state.outcome}" + (f" ({state.reason})." if state.reason else ".")
@@ -164,15 +164,15 @@ def _extended(state: RunState, call: Extended) -> Step:
         raise Refused("Give a `reason`, and a number of `minutes` from 1 to 15.")
     seconds = min(max(call.minutes, 1), 15) * 60
     clock = replace(state.clock, extensions=(*state.clock.extensions, seconds), overtime=False)
-    text = f"the {call.role} extended {state.phase} by {spoken(seconds)}: {one_line(call.reason)}"
+    text = f"the {call.role} extended {state.phase} by {format_duration(seconds)}: {one_line(call.reason)}"
     return _with_clock(state, clock), [RecordRunEvent("extended", text)]
 
 
 def _require_actor(state: RunState, role: str, turn: int | None = None) -> None:
     if role != state.actor:
-        raise Refused(f"Nothing was changed. {standing(state)} You will get a message when it is yours.")
+        raise Refused(f"Nothing was changed. {status_of(state)} You will get a message when it is yours.")
     if turn not in (None, state.turn):
-        raise Refused(f"Nothing was changed: turn {turn} is not the present one. {standing(state)}")
+        raise Refused(f"Nothing was changed: turn {turn} is not the present one. {status_of(state)}")
 
 
 def _follow(state: RunState, edge: Edge, cause: str, *, timed_out: bool) -> Step:
@@ -377,7 +377,7 @@ def _reporting(kind: str, text: str, following: Step) -> Step:
 
 def _observed(before: RunState, event: Observed) -> Step:
     """Moves the clocks on, takes in the new observations, and fires every timer that is due."""
-    state = after(before, event.seconds)
+    state = with_time_passed(before, event.seconds)
     ended = [role for role, seen in event.seen.items() if seen.condition == "ended"]
     state = replace(state, seen=event.seen, gone_for={role: state.gone_for.get(role, 0) for role in ended})
     effects: list[Effect] = []
@@ -398,10 +398,10 @@ def _fire(state: RunState, timer: Timer, role: str) -> Step:
         case "grace":
             return _end(state, "cancelled", f"the {role} ended: {state.seen[role].trouble}")
         case "deadline":
-            reason = f"the run reached its deadline of {spoken(state.plan.deadline or 0)}"
+            reason = f"the run reached its deadline of {format_duration(state.plan.deadline or 0)}"
             return _end(state, "cancelled", reason + _troubles(state))
         case "window" if state.seen[role].condition == "working":
-            left = spoken(state.hard_limit - state.clock.spent)
+            left = format_duration(state.hard_limit - state.clock.spent)
             text = f"the {role} is still working, and has up to {left} more"
             clock = replace(state.clock, overtime=True, paused=0)
             return _with_clock(state, clock), [RecordRunEvent("overtime", text)]
@@ -420,7 +420,7 @@ def _out_of_time(state: RunState, role: str) -> Step:
     if seen.trouble or seen.condition not in AVAILABLE:
         cause = f"the {role} did not finish {state.phase}: {seen.trouble}"
     else:
-        cause = f"the {role} timed out in {state.phase} after {spoken(state.clock.spent)}"
+        cause = f"the {role} timed out in {state.phase} after {format_duration(state.clock.spent)}"
     if state.current.timeout and seen.condition in AVAILABLE:
         return _reporting("timeout", cause, _follow(state, state.current.timeout, cause, timed_out=True))
     return _end(state, "cancelled", cause + _troubles(state, apart_from=role))

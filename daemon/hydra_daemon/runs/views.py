@@ -108,7 +108,7 @@ def fit_to_send(run: Run) -> Run:
     return replace(run, turns=turns[::-1])
 
 
-def handle(record: Record, fleet: Fleet) -> str:
+def name_or_id(record: Record, fleet: Fleet) -> str:
     """Returns what a person calls the run in a command: its name, or its id if a session has that name."""
     return record.name if not fleet.named(record.name) else record.id
 
@@ -142,7 +142,7 @@ def _next_command(record: Record, name: str, participants: Participants | None) 
             for each in (participants.sessions() if participants else ())
             if each.doing.activity == "needs_input"
         ]
-        return asking[0].how_to_attend if asking else f"hydra runs {name} --follow"
+        return asking[0].command_for_person if asking else f"hydra runs {name} --follow"
     if record.task:
         return f"hydra tasks {record.task}"
     if record.landed or not record.members:

@@ -2,10 +2,10 @@
 
 from hydra_daemon.base import wire
 from hydra_daemon.base.text import one_line
-from hydra_daemon.base.times import spoken
+from hydra_daemon.base.times import format_duration
 from hydra_daemon.runs.record import RefusedLanding
 from hydra_daemon.runs.state import RunState
-from hydra_daemon.runs.step import MOST_EXTENSIONS, MOST_FAILURES, standing
+from hydra_daemon.runs.step import MOST_EXTENSIONS, MOST_FAILURES, status_of
 
 _ROOM_FOR_QUOTATIONS = wire.MAX_TEXT - (200 << 10)
 _ADDED = "This has been added to the run's topic, and holds for your present turn too:"
@@ -73,7 +73,7 @@ def turn_message(
         if commits and base and is_read_only
         else "",
         check if plan.check and not state.verified else "",
-        f"{_how_to_advance(state)} You have {spoken(state.time_left)}.{_how_to_extend(state)}",
+        f"{_how_to_advance(state)} You have {format_duration(state.time_left)}.{_how_to_extend(state)}",
     )
     return "\n\n".join(part for part in parts if part)
 
@@ -105,7 +105,8 @@ def about_a_merge(refusal: RefusedLanding | None, conflicts: list[str]) -> str:
 
 def warning(state: RunState) -> str:
     return (
-        f"{spoken(state.time_left)} is left of your turn in {state.phase}. Hand over what you have, and say"
+        f"{format_duration(state.time_left)} is left of your turn in {state.phase}."
+        " Hand over what you have, and say"
         f" what is unfinished. {_how_to_advance(state)}{_how_to_extend(state)}"
     )
 
@@ -121,7 +122,7 @@ def result(run_id: str, state: RunState, transcript: str) -> str:
     """Returns the run's result, for an owner that was there before the run and goes on after it."""
     heading, text = ("Open findings", state.findings) if state.findings else ("Summary", state.summary)
     parts = (
-        f"{state.plan.protocol.name} {run_id}: {standing(state)} No turn is open any more.",
+        f"{state.plan.protocol.name} {run_id}: {status_of(state)} No turn is open any more.",
         f"{heading}:\n{_quoted(text, _ROOM_FOR_QUOTATIONS, transcript)}" if text else "",
         f"The transcript: {transcript}",
     )

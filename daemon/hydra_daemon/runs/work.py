@@ -32,7 +32,7 @@ from hydra_daemon.store.database import StoreError
 
 
 @dataclass(frozen=True, slots=True)
-class Work:
+class RunWork:
     worktrees: Worktrees
     gate: Gate
     config: LiveConfig
@@ -91,14 +91,14 @@ class Work:
                 return await in_place()
             if isinstance(checkout := self.checkout_of(record), InPlace):
                 return await checkout.check(state.commit, in_place, is_alone, again=state.rechecking)
-            recipe = Recipe(command, checkout.change.setup, await checkout.way_to(cwd))
+            recipe = Recipe(command, checkout.change.setup, await checkout.relative_path_of(cwd))
             done = await self.gate.check(checkout.change, state.commit, recipe, record.check_env)
         except StoreError:
             raise
         except HydraError as error:
             return CheckResult(False, "could not run", str(error))
         with suppress(HydraError):  # What was written meanwhile must not pass for a critic's leftovers.
-            await checkout.hold_to(state.commit, new_files_are_work=True)
+            await checkout.reset_to(state.commit, new_files_are_work=True)
         return done
 
     async def conclude(self, record: Record) -> tuple[Concluded, str | None]:
@@ -178,7 +178,7 @@ class Work:
         protocol = state.plan.protocol
         is_authors = protocol.is_closing(state.phase) and not protocol.roles[state.current.actor].read_only
         if isinstance(checkout, Worktree):
-            await checkout.hold_to(state.commit, new_files_are_work=is_authors)
+            await checkout.reset_to(state.commit, new_files_are_work=is_authors)
             return WorkCommitted(state.commit)
         changed = await checkout.changed_since(state.commit)
         if not is_authors:

@@ -118,7 +118,7 @@ class _ConnectionHandler:
             self._slots.release()
 
         # This is also a checkpoint, so a long pipeline of requests cannot starve other connections.
-        await self._caller.await_turn()
+        await self._caller.await_earlier_requests()
         if self._handler.dispatcher.takes_time(str(request.get("command"))):
             await self._slots.acquire()
             await self._nursery.start(answer_later)

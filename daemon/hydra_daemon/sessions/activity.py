@@ -12,9 +12,9 @@ from pathlib import Path
 
 import trio
 
-from hydra_daemon.agents.reports import Doing, Glance, Sighting
+from hydra_daemon.agents.reports import ActivityState, Observation, ObserverInput
 from hydra_daemon.base.config import LiveConfig
-from hydra_daemon.base.times import spoken
+from hydra_daemon.base.times import format_duration
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.tmux import Tmux
@@ -29,12 +29,14 @@ _SCREEN_INTERVAL_AT_START = 0.25
 _SCREEN_INTERVAL_LATER = 5.0
 
 
-def unless_stalled(doing: Doing, *, since_progress: float, stall_after: float) -> Doing:
+def unless_stalled(doing: ActivityState, *, since_progress: float, stall_after: float) -> ActivityState:
     """Returns `doing`, changed to "stalled" if the agent works and has made no progress for too long."""
     if doing.activity == "working" and since_progress >= stall_after:
         during = f" while {doing.detail}" if doing.detail else ""
         return replace(
-            doing, activity="stalled", detail=f"no sign of progress for {spoken(stall_after)}{during}"
+            doing,
+            activity="stalled",
+            detail=f"no sign of progress for {format_duration(stall_after)}{during}",
         )
     return doing
 
@@ -70,7 +72,7 @@ class ActivityTracker:
         self._looked_at = trio.current_time()
         self._life = _Life(None, 0, 0)
         self._watched: Path | None = None
-        self._shown: tuple[Doing, object] = (Doing(), None)
+        self._shown: tuple[ActivityState, object] = (ActivityState(), None)
 
     async def run(self) -> None:
         try:
@@ -91,7 +93,7 @@ class ActivityTracker:
         if followed:
             await session.read_transcript()
         if agent is None:
-            self._show(Doing(), None)
+            self._show(ActivityState(), None)
             return math.inf
         await self._look_at_children(agent)
         await self._look_at_screen()
@@ -99,30 +101,36 @@ class ActivityTracker:
         if agent != session.agent or session.ended:
             return 0
         life, config = self._life, self._config.current
-        glance = Glance(self._now, self._now - life.began, life.screen, config.dialog_after, life.title)
-        return self._publish(session.observer.look(glance), config.stall_after)
+        inputs = ObserverInput(
+            self._now, self._now - life.began, life.screen, config.dialog_after, life.title
+        )
+        return self._publish(session.observer.observe(inputs), config.stall_after)
 
-    def _publish(self, sighting: Sighting, stall_after: float) -> float:
+    def _publish(self, observation: Observation, stall_after: float) -> float:
         """Publishes what the observer saw. Returns how many seconds the next look can wait."""
         life, transcript = self._life, self._session.transcript
-        progress = (sighting.sign, transcript and (transcript.size, transcript.tokens))
+        progress = (observation.progress_token, transcript and (transcript.size, transcript.tokens))
         if progress != life.progress or self._shown[0].activity not in ("working", "stalled"):
             life.progress, life.progress_at = progress, self._now
-        life.wants_screen, life.wants_title = sighting.wants_screen, sighting.wants_title
-        if sighting.turn_ended:
+        life.wants_screen, life.wants_title = observation.wants_screen, observation.wants_title
+        if observation.turn_ended:
             self._session.note("session.idle", "finished its turn")
             if self._session.row.restored_at:
                 self._session.update_regardless(restored_at=None)
         quiet = self._now - life.progress_at
-        doing = unless_stalled(sighting.doing, since_progress=quiet, stall_after=stall_after)
-        self._show(doing, sighting.sign, sighting.since)
-        return math.inf if math.isinf(sighting.holds_for) else min(sighting.holds_for, stall_after / 4)
+        doing = unless_stalled(observation.doing, since_progress=quiet, stall_after=stall_after)
+        self._show(doing, observation.progress_token, observation.since)
+        return (
+            math.inf
+            if math.isinf(observation.next_poll_in)
+            else min(observation.next_poll_in, stall_after / 4)
+        )
 
-    def _show(self, doing: Doing, sign: object, since: float | None = None) -> None:
+    def _show(self, doing: ActivityState, progress_token: object, since: float | None = None) -> None:
         """Publishes the activity only if it is new, so that what the unblocker added to the last is kept."""
-        if (doing, sign) != self._shown:
-            self._shown = (doing, sign)
-            self._session.show_doing(doing, since)
+        if (doing, progress_token) != self._shown:
+            self._shown = (doing, progress_token)
+            self._session.set_doing(doing, since)
 
     def _watch(self, file: Path | None) -> None:
         if self._watched:

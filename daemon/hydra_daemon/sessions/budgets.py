@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from hydra_daemon.base.text import dollars
-from hydra_daemon.base.times import spoken
+from hydra_daemon.base.times import format_duration
 
 WARN_AT = 0.8
 """The share of a limit at which the agent is warned."""
@@ -42,7 +42,7 @@ class Budget:
             return dollars(value)
         if self.flag == "--max-tokens":
             return f"{value:,.0f} tokens"
-        return spoken(value)
+        return format_duration(value)
 
 
 def budgets(cost: float, tokens: int, max_cost: float | None, max_tokens: int | None) -> list[Budget]:

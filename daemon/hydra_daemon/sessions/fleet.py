@@ -14,13 +14,13 @@ import trio
 from hydra_daemon import model
 from hydra_daemon.agents.kinds import kind_of
 from hydra_daemon.agents.launch import COMMAND, LaunchSettings
-from hydra_daemon.base.names import begun_by, check_name
+from hydra_daemon.base.names import check_name, id_with_prefix
 from hydra_daemon.base.text import one_line, some_of
 from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
 from hydra_daemon.host import descriptors
+from hydra_daemon.sessions import external_agents
 from hydra_daemon.sessions import lifecycle as lc
-from hydra_daemon.sessions import outsiders
 from hydra_daemon.sessions.rebuilding import drop_copy
 from hydra_daemon.sessions.session import TrackedSession, no_such_session
 from hydra_daemon.sessions.supervisor import Supervisor
@@ -54,14 +54,14 @@ class Fleet:
         nursery: trio.Nursery,
         *,
         supervisor: Callable[[TrackedSession, Callable[[TrackedSession], None]], Supervisor],
-        attendants: Sequence[Callable[[TrackedSession], Awaitable[None]]],
+        session_jobs: Sequence[Callable[[TrackedSession], Awaitable[None]]],
         on_end: Callable[[TrackedSession, TrackedSession | None], None],
     ) -> None:
         self._store = store
         self._folder = folder
         self._nursery = nursery
         self._new_supervisor = supervisor
-        self._session_jobs = attendants
+        self._session_jobs = session_jobs
         self._on_end = on_end
         self._sessions: dict[str, TrackedSession] = {}
         self._by_name: dict[str, TrackedSession] = {}
@@ -79,7 +79,7 @@ class Fleet:
 
     def find(self, name: str) -> TrackedSession:
         """Returns the session with this name, id or beginning of an id, or raises an error with a hint."""
-        if session := self.named(name) or self.get(begun_by(name, self._sessions)):
+        if session := self.named(name) or self.get(id_with_prefix(name, self._sessions)):
             return session
         if run_id := self._store.runs.named(name):
             names = some_of([each.name for each in self if each.row.run == run_id]) or "none"
@@ -98,7 +98,7 @@ class Fleet:
         parent = self.get(session.row.parent)
         return view_of(session, parent.name if parent else None)
 
-    def kin(self, session: TrackedSession, reference: str) -> TrackedSession:
+    def self_or_child(self, session: TrackedSession, reference: str) -> TrackedSession:
         """Returns the session itself or one of its children, by name, id or thread, and refuses any other."""
         children = (each for each in reversed(self._sessions.values()) if each.row.parent == session.id)
         for each in (session, *children):
@@ -113,7 +113,7 @@ class Fleet:
             found += [each for each in self if each.row.parent == member.id]
         return found
 
-    def handle(self, session: TrackedSession) -> str:
+    def name_or_id(self, session: TrackedSession) -> str:
         """Returns what a person can call the session: its name, or its id once the name has been reused."""
         return session.name if self._by_name.get(session.name) is session else session.id
 
@@ -126,7 +126,7 @@ class Fleet:
             if not session.ended:
                 self._note_worktree(session)
                 if launch is None:
-                    outsiders.recall(session)
+                    external_agents.restore(session)
             if supervisor := self._supervisors.get(session.id):
                 supervisor.adopt()
             self._start_task(session)
@@ -159,7 +159,7 @@ class Fleet:
         """Brings an ended external session back, because its bridge has registered again."""
         self._check_room()
         session.update(name=self.free_name(session.name), ended=None, ended_at=None)
-        session.show("unreachable")
+        session.set_state("unreachable")
         self._mark_live_again(session)
 
     def respawn(self, session: TrackedSession, launch: LaunchSettings, *, fresh: bool) -> None:
@@ -251,7 +251,7 @@ class Fleet:
         most = min(MAX_LIVE_SESSIONS, descriptors.most_sessions())
         if len(self._sessions) >= most and sum(not each.ended for each in self) >= most:
             if most < MAX_LIVE_SESSIONS:
-                raise HydraError(descriptors.shortage())
+                raise HydraError(descriptors.shortage_message())
             raise HydraError(f"There may be at most {MAX_LIVE_SESSIONS:,} live sessions. Stop some first.")
 
     def _is_taken(self, name: str) -> bool:
@@ -306,7 +306,7 @@ class Fleet:
 
     def _start_task(self, session: TrackedSession) -> None:
         supervisor = self._supervisors.get(session.id)
-        owner = supervisor.run if supervisor else partial(outsiders.watch, session, self._end_external)
+        owner = supervisor.run if supervisor else partial(external_agents.watch, session, self._end_external)
         scope = self._scopes[session.id] = trio.CancelScope()
 
         async def serve() -> None:
@@ -325,12 +325,12 @@ class Fleet:
 
     def _note_worktree(self, session: TrackedSession) -> None:
         """Stores which of Hydra's worktrees the session's directory is in, if any."""
-        change = self._store.changes.holding(session.row.cwd)
+        change = self._store.changes.containing(session.row.cwd)
         if change and (change.worktree, change.id) != (session.row.worktree, session.row.worktree_id):
             session.update_regardless(worktree=change.worktree, worktree_id=change.id)
 
     def _end_external(self, session: TrackedSession) -> None:
-        session.show("finished")
+        session.set_state("finished")
         self._store_end(session)
 
     def _store_end(self, session: TrackedSession) -> None:
@@ -341,7 +341,7 @@ class Fleet:
             with self._store.transaction():
                 session.update()
                 self._on_end(session, self.get(session.row.parent))
-                session.note(f"session.{session.state}", session.ending())
+                session.note(f"session.{session.state}", session.end_reason())
         except StoreError as error:
             self._unsaved_ends.add(session)
             log.error("Could not store the end of %s yet. %s", session.name, error)

@@ -12,7 +12,7 @@ from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.host.tmux import Tmux, Unanswered
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.housekeeping import Housekeeper
-from hydra_daemon.sessions.lifecycle import Doubted
+from hydra_daemon.sessions.lifecycle import LossSuspected
 from hydra_daemon.store.containment import contained
 
 
@@ -36,7 +36,7 @@ async def _compare_with_tmux(fleet: Fleet, tmux: Tmux) -> None:
         for session in fleet:
             pane = panes.get(session.id)
             if not session.ended and (pane is None or pane.dead):
-                fleet.tell(session, Doubted())
+                fleet.tell(session, LossSuspected())
         for session_id, pane in panes.items():
             owner = fleet.get(session_id)
             if pane.dead and (owner is None or owner.ended):  # tmux did not answer when it ended.

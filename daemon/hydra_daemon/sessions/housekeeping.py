@@ -46,7 +46,7 @@ class Housekeeper:
             await trio.to_thread.run_sync(_cap_logs, logs, limit)
         with self._store.transaction(durable=False):
             self._store.journal.prune()
-            self._store.repeats.prune()
+            self._store.idempotency.prune()
         await self._forget_old_sessions()
 
     def _growing_logs(self, session: TrackedSession) -> list[str]:

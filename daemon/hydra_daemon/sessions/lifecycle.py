@@ -62,7 +62,7 @@ class Lifecycle:
     expects_bridge: bool
     wanted: Wanted = "run"
     phase: SessionPhase = SessionPhase.WATCHING
-    standing: RecordedLives = RecordedLives()
+    recorded: RecordedLives = RecordedLives()
     generation: int = 0
     bridge: Literal["awaited", "connected", "dropped", "overdue", "unreachable"] = "awaited"
     """How the agent's bridge stands.
@@ -94,7 +94,7 @@ class BridgeChanged:
 
 
 @dataclass(frozen=True, slots=True)
-class Doubted:
+class LossSuspected:
     """Something suggests that the loop or its pane may be gone."""
 
 
@@ -102,7 +102,7 @@ class Doubted:
 class Recorded:
     """The loop's records have changed."""
 
-    standing: RecordedLives
+    recorded: RecordedLives
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,7 +130,7 @@ class Requested:
 class Cleared:
     """Nothing of the session runs any more, and its last life has a record."""
 
-    standing: RecordedLives
+    recorded: RecordedLives
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,7 +151,7 @@ class Removed:
 
 Result = Probed | Cleared | BackOffEnded | LoopLaunched | Removed
 """The events that report the end of an effect."""
-Event = Created | BridgeChanged | Doubted | Recorded | TimerFired | Requested | Result
+Event = Created | BridgeChanged | LossSuspected | Recorded | TimerFired | Requested | Result
 
 
 # Effects
@@ -193,7 +193,7 @@ class Launch:
 
     spent: int
     """How many restarts of the budget have been used."""
-    renewed: bool = False
+    is_respawn: bool = False
     """Whether a respawn begins here, so that earlier lives no longer count."""
 
 
@@ -222,18 +222,18 @@ def step(state: Lifecycle, event: Event) -> Step:
             return _launch(state, Launch(spent=0))
         case BridgeChanged(connected):
             return _bridge_changed(state, connected)
-        case Doubted():
+        case LossSuspected():
             return _request_probe(state)
-        case Recorded(standing):
-            return _recorded(state, standing)
+        case Recorded(recorded):
+            return _recorded(state, recorded)
         case Probed():
             return _probed(state, event) if state.phase is SessionPhase.PROBING else (state, [])
         case TimerFired():
             return _timer_fired(state, event)
         case Requested(wanted):
             return _requested(state, wanted)
-        case Cleared(standing):
-            return _cleared(replace(state, standing=standing))
+        case Cleared(recorded):
+            return _cleared(replace(state, recorded=recorded))
         case BackOffEnded():
             return _back_off_ended(state) if state.phase is SessionPhase.BACKING_OFF else (state, [])
         case LoopLaunched(confirmed):
@@ -254,12 +254,12 @@ def public_state(state: Lifecycle) -> State:
         return state.outcome
     if state.wanted == "stop" or state.phase is SessionPhase.REMOVING or _records_show_an_end(state):
         return "stopping"
-    if state.standing.lives == 0:
+    if state.recorded.lives == 0:
         return "starting"
-    if state.standing.exit or state.phase in (SessionPhase.CLEARING, SessionPhase.BACKING_OFF):
+    if state.recorded.exit or state.phase in (SessionPhase.CLEARING, SessionPhase.BACKING_OFF):
         return "restarting"
     if state.expects_bridge and state.bridge == "awaited":
-        return "starting" if state.standing.lives == 1 else "restarting"
+        return "starting" if state.recorded.lives == 1 else "restarting"
     return "unreachable" if state.bridge == "unreachable" else "running"
 
 
@@ -281,10 +281,10 @@ def _probe(state: Lifecycle) -> Step:
     return replace(state, phase=SessionPhase.PROBING, probe_again=False), [Probe(state.generation)]
 
 
-def _recorded(state: Lifecycle, standing: RecordedLives) -> Step:
-    if standing.lives <= state.standing.lives:
-        return replace(state, standing=standing), []
-    state = replace(state, standing=standing, launches_without_life=0)
+def _recorded(state: Lifecycle, recorded: RecordedLives) -> Step:
+    if recorded.lives <= state.recorded.lives:
+        return replace(state, recorded=recorded), []
+    state = replace(state, recorded=recorded, launches_without_life=0)
     if state.bridge == "connected":  # A new life's bridge can connect before its record is read.
         return state, []
     state = replace(state, bridge="awaited")
@@ -316,7 +316,7 @@ def _probed(state: Lifecycle, seen: Probed) -> Step:
     state = replace(state, unclear_probes=0)
     # A loss is reported only of a session that was running, and not of a launch that led to no life.
     was_there = (
-        state.standing.lives > 0 and not state.launches_without_life and not _records_show_an_end(state)
+        state.recorded.lives > 0 and not state.launches_without_life and not _records_show_an_end(state)
     )
     match seen.pane:
         case "alive":
@@ -367,8 +367,10 @@ def _clear(state: Lifecycle) -> Step:
 
 def _cleared(state: Lifecycle) -> Step:
     if state.wanted == "respawn":
-        return _launch(replace(state, wanted="run", standing=RecordedLives()), Launch(spent=0, renewed=True))
-    exit = state.standing.exit
+        return _launch(
+            replace(state, wanted="run", recorded=RecordedLives()), Launch(spent=0, is_respawn=True)
+        )
+    exit = state.recorded.exit
     outcome = final_state(state.policy, exit) if exit else None
     if outcome or state.wanted == "stop":
         return replace(state, phase=SessionPhase.REMOVING, outcome=outcome or "stopped"), [RemovePane()]
@@ -379,7 +381,7 @@ def _cleared(state: Lifecycle) -> Step:
 
 
 def _back_off_ended(state: Lifecycle) -> Step:
-    exit = state.standing.exit
+    exit = state.recorded.exit
     return _launch(state, Launch(spent=exit.spent + 1 if exit else 0))
 
 
@@ -397,4 +399,4 @@ def _launched(state: Lifecycle, confirmed: bool) -> Step:
 
 
 def _records_show_an_end(state: Lifecycle) -> bool:
-    return state.standing.exit is not None and state.standing.exit.next == "end"
+    return state.recorded.exit is not None and state.recorded.exit.next == "end"

@@ -26,8 +26,8 @@ from hydra_daemon.host import commands
 from hydra_daemon.host.instance import StateLock
 from hydra_daemon.host.leftovers import end_leftovers
 from hydra_daemon.host.processes import Process, all_dead
-from hydra_daemon.host.tmux import Pane, Silent, Tmux, Unanswered
-from hydra_daemon.sessions.census import claim_of, note_descendants
+from hydra_daemon.host.tmux import Pane, Tmux, TmuxTimeout, Unanswered
+from hydra_daemon.sessions.descendants import ownership_of, record_descendants
 from hydra_daemon.sessions.rebuilding import keep_copy
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_shell.files import RETIRED, STOP, tail
@@ -46,7 +46,7 @@ class LaunchFailed(Exception):
     def __init__(self, cause: Exception) -> None:
         super().__init__(str(cause))
         disk_full = isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT)
-        self.is_a_wait = disk_full or isinstance(cause, Silent)
+        self.is_transient = disk_full or isinstance(cause, TmuxTimeout)
         """Nothing was shown to be wrong with the session, so the failure spends none of its restarts."""
         self.came_from_tmux = isinstance(cause, Unanswered)
 
@@ -57,10 +57,10 @@ class Panes:
         self._tmux = tmux
         self._state = state
 
-    async def look(self, session: TrackedSession) -> Literal["alive", "dead", "gone", "unknown"]:
+    async def probe(self, session: TrackedSession) -> Literal["alive", "dead", "gone", "unknown"]:
         """Asks tmux for the state of the session's pane, and records the pane on the session."""
         try:
-            session.found_pane(await self._tmux.pane_of(session.id))
+            session.set_pane(await self._tmux.pane_of(session.id))
         except Unanswered:
             return "unknown"
         if session.pane is None:
@@ -81,7 +81,7 @@ class Panes:
                 return False
             launch_id = secrets.token_hex(8)
             session.files.set_fence(launch_id)
-            session.found_loop(None)
+            session.set_loop(None)
             command = [commands.bash(), str(session.files / "loop.sh"), launch_id, str(life), str(spent)]
             if pane:
                 pane = await self._tmux.respawn(session.id, pane, command)
@@ -92,8 +92,8 @@ class Panes:
         except Exception as error:  # A damaged file can cause this, and endless retries would hide it.
             log.exception("A fault in launching %s", session.name)
             raise LaunchFailed(HydraError(f"a fault in the daemon: {error!r}. See daemon.log")) from None
-        session.found_pane(pane)
-        session.found_loop(Process.find(pane.pid))
+        session.set_pane(pane)
+        session.set_loop(Process.find(pane.pid))
         return session.loop is not None
 
     async def clear(self, session: TrackedSession, launch: LaunchSettings) -> None:
@@ -102,14 +102,14 @@ class Panes:
         It returns once nothing of the session runs and its last life has an exit record, even if tmux hangs.
         """
         stopped = session.row.wanted != "run"  # A stop that comes later is not why this life ended.
-        self.fence(session)
+        self.revoke_launch(session)
         # The launch id is revoked, so a life that is not in the ledger by now will not start.
         session.ledger.refresh()
         loops = {Process.of(loop) for loop in session.ledger.loops.values()}
         loops = {loop for loop in (*loops, session.loop) if loop and loop.alive()}
         agents = [session.agent] if session.agent else []
-        await note_descendants([session])
-        claim = claim_of(session)
+        await record_descendants([session])
+        ownership = ownership_of(session)
         self._state_lock.confirm()
         grace_ends = trio.current_time() + launch.stop_grace
         for process in loops or agents:  # A loop forwards the signal, and then ends what the life left.
@@ -117,10 +117,10 @@ class Panes:
         if not await all_dead([*agents, *loops], within=launch.stop_grace):
             await _kill(agents)
         grace_left = max(grace_ends - trio.current_time(), min(launch.stop_grace, 1))
-        swept = await end_leftovers(claim, grace_left)
+        swept = await end_leftovers(ownership, grace_left)
         if not await all_dead(loops, within=_TIME_TO_RECORD):
             await _kill(loops)
-        session.found_loop(None)
+        session.set_loop(None)
         session.ledger.refresh()
         for life in sorted(session.ledger.starts.keys() - session.ledger.exits.keys()):
             await self._record_for_dead_loop(session, launch, session.ledger.starts[life], stopped)
@@ -140,7 +140,7 @@ class Panes:
             session, ExitRecord(1, life, "launch_failed", None, "", False, now, now, spent, "leave", has_run)
         )
 
-    def fence(self, session: TrackedSession) -> None:
+    def revoke_launch(self, session: TrackedSession) -> None:
         """Overwrites the launch id, so that the present loop starts no further life."""
         self._state_lock.confirm()
         with suppress(FileNotFoundError):  # The session was never launched.
@@ -149,7 +149,7 @@ class Panes:
     async def remove(self, session: TrackedSession) -> None:
         with suppress(Unanswered):  # The health poll tries again later.
             await self._tmux.remove(session.id)
-        session.found_pane(None)
+        session.set_pane(None)
 
     async def screen(self, session: TrackedSession, history: int = 0, *, colours: bool = False) -> str:
         """Returns the pane's text or, if the session has ended or has no pane, the last screen saved."""

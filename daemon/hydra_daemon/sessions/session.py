@@ -15,10 +15,10 @@ import trio
 from msgspec.structs import replace
 
 from hydra_daemon import model
-from hydra_daemon.agents.kind import Inlet, Introduction, Kind, Observer
+from hydra_daemon.agents.kind import Introduction, Kind, MessageInput, Observer
 from hydra_daemon.agents.kinds import KINDS, kind_of
 from hydra_daemon.agents.launch import LaunchSettings, full_environment
-from hydra_daemon.agents.reports import Doing
+from hydra_daemon.agents.reports import ActivityState
 from hydra_daemon.agents.transcript import Transcript
 from hydra_daemon.base.redaction import redact
 from hydra_daemon.base.text import did_you_mean, one_line
@@ -34,12 +34,12 @@ from hydra_daemon.store.store import Store
 from hydra_shell.files import SessionFiles
 from hydra_shell.records import Ledger, denials
 
-TROUBLE = ("needs_input", "blocked", "stalled")
+TROUBLED_ACTIVITIES = ("needs_input", "blocked", "stalled")
 """In these activities an agent makes no progress. Entering one is noted in the journal."""
 
 
 @dataclass(frozen=True, slots=True)
-class Outsider:
+class ExternalAgent:
     """What the bridge of a hand-started agent has said about that agent."""
 
     process: Process | None = None
@@ -58,7 +58,7 @@ class TrackedSession:
         self._store = store
         self._row, self._launch = row, launch
         self._state: model.State = row.ended or ("starting" if launch else "unreachable")
-        self._doing = Doing()
+        self._doing = ActivityState()
         self._activity_since = 0.0
         self._questions: tuple[str, ...] = ()
         self._denials_size = 0
@@ -67,7 +67,7 @@ class TrackedSession:
         self._pane: Pane | None = None
         self._loop: Process | None = None
         self._launch_error = ""
-        self._external_agent = Outsider()
+        self._external_agent = ExternalAgent()
         self._last_exit = next(iter(store.sessions.exits(row.id, latest=1)), None)
         self._observer: Observer | None = None
         self._transcript: Transcript | None = None
@@ -137,7 +137,7 @@ class TrackedSession:
             self._row = replace(self._row, **changes)
             self.wakeup.announce()
 
-    def begin_anew(self, first_life: int) -> None:
+    def begin_respawn(self, first_life: int) -> None:
         """Marks in memory that a respawn is being carried out.
 
         The next `update` stores that. It must wait until the old launch id is revoked, or a crash in between
@@ -180,7 +180,7 @@ class TrackedSession:
         return not self.ended or self._state == "failed"
 
     @property
-    def doing(self) -> Doing:
+    def doing(self) -> ActivityState:
         return self._doing
 
     @property
@@ -189,7 +189,7 @@ class TrackedSession:
         return self._questions
 
     @property
-    def how_to_attend(self) -> str:
+    def command_for_person(self) -> str:
         """The command that a person runs when the agent needs them."""
         return f"hydra {'questions' if self._questions else 'attach'} {self.name}"
 
@@ -225,7 +225,7 @@ class TrackedSession:
         return self._loop
 
     @property
-    def holdup(self) -> str:
+    def launch_error(self) -> str:
         """Why the latest launch started no loop. It is empty once there is a loop."""
         return "" if self._loop else self._launch_error
 
@@ -242,7 +242,7 @@ class TrackedSession:
             return Process.of(start)
         return self._external_agent.process
 
-    def show(self, state: model.State, generation: int | None = None) -> None:
+    def set_state(self, state: model.State, generation: int | None = None) -> None:
         """Sets the state that is reported. What this changes in the row is stored by the next `update`."""
         if generation is not None:
             self._row = replace(self._row, generation=generation)
@@ -250,10 +250,10 @@ class TrackedSession:
             self._row = replace(self._row, ended=state, ended_at=iso())
         self._state = state
         if self.ended:
-            self._doing = Doing()
+            self._doing = ActivityState()
         self.wakeup.announce()
 
-    def show_doing(self, doing: Doing, since: float | None = None) -> None:
+    def set_doing(self, doing: ActivityState, since: float | None = None) -> None:
         """Sets the agent's activity, and notes in the journal when it gets into trouble or out of it.
 
         `since` is when the activity began. It is used only if the previous activity is unknown.
@@ -262,40 +262,43 @@ class TrackedSession:
         if doing.activity != before.activity:
             self._activity_since = since if since and before.activity == "unknown" else time.time()
         self._work_changes += (before.activity == "working") != (doing.activity == "working")
-        if doing.activity in TROUBLE and (doing.activity, doing.fault) != (before.activity, before.fault):
+        if doing.activity in TROUBLED_ACTIVITIES and (doing.activity, doing.fault) != (
+            before.activity,
+            before.fault,
+        ):
             self.note(f"session.{doing.activity}", doing.detail or "", fault=doing.fault)
-        elif before.activity in TROUBLE and doing.activity == "working":
+        elif before.activity in TROUBLED_ACTIVITIES and doing.activity == "working":
             self.note("session.working", "is working again")
         self.wakeup.announce()
 
-    def show_questions(self, ids: tuple[str, ...]) -> None:
+    def set_questions(self, ids: tuple[str, ...]) -> None:
         if ids != self._questions:
             self._questions = ids
             self.wakeup.announce()
 
-    def show_bridge(self, *, connected: bool) -> None:
+    def set_bridge(self, *, connected: bool) -> None:
         self._connected = connected
         self.wakeup.announce()
         if self.ended:
             return
         if self._launch is None:  # An external session has no supervisor to set its state.
-            self.show("running" if connected else "unreachable", self._row.generation + 1)
+            self.set_state("running" if connected else "unreachable", self._row.generation + 1)
         if self._launch is None or not self._row.had_bridge:
             self.update_regardless(had_bridge=True)
         self.note(f"bridge.{self.bridge}", f"its bridge {self.bridge}")
 
-    def found_pane(self, pane: Pane | None) -> None:
+    def set_pane(self, pane: Pane | None) -> None:
         self._pane = pane
 
-    def found_loop(self, loop: Process | None) -> None:
+    def set_loop(self, loop: Process | None) -> None:
         self._loop = loop
 
-    def found_holdup(self, holdup: str) -> None:
-        self._launch_error = holdup
+    def set_launch_error(self, launch_error: str) -> None:
+        self._launch_error = launch_error
 
-    def found_outsider(self, outsider: Outsider) -> None:
-        before, self._external_agent = self._external_agent, outsider
-        if outsider.introduction != before.introduction:
+    def set_external_agent(self, external_agent: ExternalAgent) -> None:
+        before, self._external_agent = self._external_agent, external_agent
+        if external_agent.introduction != before.introduction:
             self._reset_observer()
 
     # What depends on the kind of agent
@@ -314,8 +317,8 @@ class TrackedSession:
         return self._observer
 
     @property
-    def inlet(self) -> Inlet:
-        return self.kind.inlet(self) if self._launch else Inlet(self)
+    def message_input(self) -> MessageInput:
+        return self.kind.message_input(self) if self._launch else MessageInput(self)
 
     @property
     def conversation(self) -> str | None:
@@ -351,9 +354,9 @@ class TrackedSession:
             find = self.observer.find_transcript
             transcript = await trio.to_thread.run_sync(find, conversation) if conversation else None
         if transcript and transcript.has_grown():
-            await trio.to_thread.run_sync(transcript.read_on)
+            await trio.to_thread.run_sync(transcript.read_new_lines)
         self._transcript = transcript
-        if changes := changed_fields(self._row, transcript, self.observer.take_stock(transcript)):
+        if changes := changed_fields(self._row, transcript, self.observer.read_spending(transcript)):
             self.update_regardless(**changes)
         self._journal_new_denials()
 
@@ -397,7 +400,7 @@ class TrackedSession:
             return 0
         return self.ledger.restarts_left(self.launch.max_restarts, since=self.row.first_life)
 
-    def ending(self) -> str:
+    def end_reason(self) -> str:
         """Returns why the session ended. Call it only for a session that has."""
         if self.launch is None:
             return "the agent, which was started by hand, is gone"

@@ -13,11 +13,11 @@ from typing import Any, Literal, Protocol, assert_never
 
 import trio
 
-from hydra_daemon.agents.install import lead_to_this_hydra
+from hydra_daemon.agents.install import refresh_bridge_files
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.text import last_lines
-from hydra_daemon.base.times import spoken
+from hydra_daemon.base.times import format_duration
 from hydra_daemon.host.processes import Process
 from hydra_daemon.host.watcher import FileWatcher
 from hydra_daemon.model import ENDED
@@ -112,18 +112,18 @@ class Supervisor:
         if session.row.ended:
             return
         with suppress(OSError):  # The disk is full, or the session was never launched.
-            lead_to_this_hydra(self._launch, session.files)
+            refresh_bridge_files(self._launch, session.files)
         # A stop that a full disk kept out of the database is still in the file `launch`.
         if session.row.wanted == "run" and session.files.fence() == STOP:
             session.update_regardless(wanted="stop")
         self._state = replace(
             self._state,
-            standing=self._recorded_lives(),
+            recorded=self._recorded_lives(),
             bridge="dropped" if session.row.had_bridge else "awaited",
         )
         self._find_loop()
-        session.show(lc.public_state(self.lifecycle))
-        self.tell(lc.Doubted() if session.row.wanted == "run" else lc.Requested(session.row.wanted))
+        session.set_state(lc.public_state(self.lifecycle))
+        self.tell(lc.LossSuspected() if session.row.wanted == "run" else lc.Requested(session.row.wanted))
 
     def ask(
         self,
@@ -140,8 +140,8 @@ class Supervisor:
         row.update(wanted=wanted, stop_reason=reason, ended=None, ended_at=None)
 
         def act() -> None:
-            self._panes.fence(session)
-            session.show("stopping" if wanted == "stop" else "restarting")
+            self._panes.revoke_launch(session)
+            session.set_state("stopping" if wanted == "stop" else "restarting")
             self.tell(lc.Requested(wanted))
 
         if wanted == "stop":
@@ -168,8 +168,8 @@ class Supervisor:
 
     async def _handle(self, event: lc.Event | None) -> None:
         await self._contained(self._read_records)
-        if (standing := self._recorded_lives()) != self.lifecycle.standing:
-            self._apply(lc.Recorded(standing))
+        if (recorded := self._recorded_lives()) != self.lifecycle.recorded:
+            self._apply(lc.Recorded(recorded))
         # A request that an earlier step has already acted on is not carried out twice.
         is_outdated = isinstance(event, lc.Requested) and event.wanted != self._session.row.wanted
         if event is not None and not is_outdated:
@@ -204,7 +204,7 @@ class Supervisor:
             case lc.BackOff():
                 self._start_job(lambda: self._back_off(effect.seconds))
             case lc.Launch():
-                if effect.renewed:
+                if effect.is_respawn:
                     self._begin_respawn()
                 self._start_job(lambda: self._start_loop(effect))
             case lc.RemovePane():
@@ -213,7 +213,9 @@ class Supervisor:
                 self._timer = (trio.current_time() + seconds, then)
             case lc.RecordSessionEvent(what):
                 kind, text = _FINDINGS[what]
-                self._session.note(kind, text.format(wait=spoken(self.lifecycle.policy.disconnect_wait)))
+                self._session.note(
+                    kind, text.format(wait=format_duration(self.lifecycle.policy.disconnect_wait))
+                )
                 if what == "vanished":
                     self._pacing.count_loss(self._session.name)
             case _:
@@ -223,7 +225,7 @@ class Supervisor:
         """Shows the lifecycle's state on the session, and calls `on_end` if it has just ended."""
         session, state = self._session, lc.public_state(self.lifecycle)
         newly_ended = state in ENDED and not session.row.ended
-        session.show(state, self._state.generation)
+        session.set_state(state, self._state.generation)
         if newly_ended:
             self._watcher.forget(session.ledger.path)
             self._on_end(session)
@@ -256,7 +258,7 @@ class Supervisor:
 
     async def _probe(self, generation: int) -> lc.Probed:
         session = self._session
-        pane = await self._panes.look(session)
+        pane = await self._panes.probe(session)
         session.ledger.refresh()
         self._find_loop()
         loop_alive, agent_alive = (
@@ -277,7 +279,7 @@ class Supervisor:
         if not attempt or session.ledger.latest_life >= attempt.life or session.row.wanted != "run":
             return
         failure = attempt.failure
-        if failure and failure.is_a_wait:
+        if failure and failure.is_transient:
             return
         certain = failure and not failure.came_from_tmux
         tried = self._state.launches_without_life >= _FIRST_LAUNCH_TRIES
@@ -294,7 +296,7 @@ class Supervisor:
 
     def _begin_respawn(self) -> None:
         session = self._session
-        session.begin_anew(self._next_life())
+        session.begin_respawn(self._next_life())
         expects_bridge = self._launch.profile.bridge or session.row.had_bridge
         self._state = replace(self._state, expects_bridge=expects_bridge)
 
@@ -302,11 +304,11 @@ class Supervisor:
         session = self._session
         if session.row.wanted != "run":
             return lc.LoopLaunched(confirmed=False)
-        if effect.renewed:
+        if effect.is_respawn:
             # This comes before the row is stored, or a crash here would be read as a stop.
-            self._panes.fence(session)
+            self._panes.revoke_launch(session)
             session.update()
-        elif self.lifecycle.standing.exit:
+        elif self.lifecycle.recorded.exit:
             where = "in the same pane" if session.pane else "in a new tmux session"
             session.note("session.relaunching", f"starting the loop again {where}")
         attempt = self._attempt = _Attempt(self._next_life(), effect.spent)
@@ -315,7 +317,7 @@ class Supervisor:
         except LaunchFailed as failure:
             confirmed, attempt.failure = False, failure
             session.note("launch.delayed", f"could not be started: {failure}")
-        session.found_holdup(str(attempt.failure or ""))
+        session.set_launch_error(str(attempt.failure or ""))
         self._watch_ledger()
         return lc.LoopLaunched(confirmed)
 
@@ -340,14 +342,14 @@ class Supervisor:
         """Learns the loop's process from the ledger's record of the valid launch id, if it is not known."""
         session = self._session
         if session.loop is None and (record := session.ledger.loops.get(session.files.fence())):
-            session.found_loop(Process.of(record))
+            session.set_loop(Process.of(record))
 
     def _follow_loop(self) -> None:
         """Has the end of the loop's process lead to a probe."""
 
         async def report_death(loop: Process) -> None:
             await loop.death()
-            self.tell(lc.Doubted())
+            self.tell(lc.LossSuspected())
 
         loop = self._session.loop
         if (

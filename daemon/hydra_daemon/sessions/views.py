@@ -57,7 +57,7 @@ def _settings(session: TrackedSession) -> model.Settings | None:
     """Returns the session's settings. What the agent last showed overrides what it was launched with."""
     if (launch := session.launch) is None:
         return None
-    observed = session.observer.settings_as_left()
+    observed = session.observer.settings_last_shown()
     return model.Settings(
         model=observed.get("model", launch.model),
         effort=observed.get("effort", launch.effort),

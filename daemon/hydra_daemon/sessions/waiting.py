@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import trio
 
 from hydra_daemon.base.text import activity_in_words
-from hydra_daemon.base.times import spoken
+from hydra_daemon.base.times import format_duration
 from hydra_daemon.base.wakeup import at_most
 from hydra_daemon.errors import HydraError, TimedOut
 from hydra_daemon.sessions.session import TrackedSession
@@ -43,12 +43,12 @@ async def wait_for(
         return [session for session in sessions if session in reached]
     ended = [session for session in missing if session.ended]
     if ended and (not any_will_do or ended == missing):
-        raise HydraError(f"{ended[0].name} ended before it was {' or '.join(goals)}: {ended[0].ending()}")
+        raise HydraError(f"{ended[0].name} ended before it was {' or '.join(goals)}: {ended[0].end_reason()}")
     hint = "" if goals else " Without --for, it is the end that is waited for."
-    raise TimedOut(f"After {spoken(seconds or 0)}, {'; '.join(map(in_words, missing))}.{hint}")
+    raise TimedOut(f"After {format_duration(seconds or 0)}, {'; '.join(map(describe, missing))}.{hint}")
 
 
-def in_words(session: TrackedSession) -> str:
+def describe(session: TrackedSession) -> str:
     """Returns a clause that says what the session is doing."""
     doing = session.doing
     if doing.activity == "unknown":

@@ -130,7 +130,7 @@ class ChangeStore:
         in_repository = (each for each in plans if each.repository.git_dir == change.repository.git_dir)
         return min(in_repository, key=lambda each: each.branch_existed, default=None)
 
-    def holding(self, directory: str | None) -> Change | None:
+    def containing(self, directory: str | None) -> Change | None:
         """Returns the change whose worktree contains the directory."""
         with suppress(ValueError, IndexError):
             name = Path(os.path.realpath(directory or "/")).relative_to(self.folder).parts[0]
@@ -159,7 +159,7 @@ class ChangeStore:
         if (latest := self.get(change.id)) and note not in latest.notes:
             self.save(replace(latest, notes=(*latest.notes, note)))
 
-    def let_go(self, change_id: str | None, run_id: str | None = None) -> None:
+    def release(self, change_id: str | None, run_id: str | None = None) -> None:
         """Takes the run off the change's holders, and deletes the change if nothing else needs it."""
         if change := self.get(change_id):
             change = self.update(change, holders=tuple(each for each in change.holders if each != run_id))
@@ -215,7 +215,7 @@ def new_id() -> str:
     return f"w-{secrets.token_hex(6)}"
 
 
-def copy_of(worktree: str) -> Path:
+def copy_path_of(worktree: str) -> Path:
     """Returns the path of the file, beside a worktree, that holds a copy of the worktree's change."""
     return Path(f"{worktree}.json")
 
@@ -236,4 +236,4 @@ def _write_copy(change: Change) -> None:
         with suppress(OSError):
             (draft := Path(f"{change.worktree}.draft")).parent.mkdir(exist_ok=True)
             draft.write_text(dump({"v": 2, "change": change}))
-            draft.replace(copy_of(change.worktree))
+            draft.replace(copy_path_of(change.worktree))

@@ -27,9 +27,9 @@ def contained(work: str) -> Iterator[None]:
         log.exception("A fault in %s", work)
 
 
-def in_words(errors: BaseExceptionGroup[Exception]) -> str:
+def give_up_reason(errors: BaseExceptionGroup[Exception]) -> str:
     """Returns the reason to give when a run or a task is given up after `MOST_FAULTS` errors."""
     cause = errors.exceptions[0]
     if isinstance(cause, BaseExceptionGroup):
-        return in_words(cause)
+        return give_up_reason(cause)
     return f"Hydra met {MOST_FAULTS} unexpected errors (see daemon.log), lastly {one_line(repr(cause))}"

@@ -36,7 +36,7 @@ class _Envelope(msgspec.Struct):
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
+class StoredMessage:
     """A message, with the fields that only its delivery needs."""
 
     message: Message
@@ -104,17 +104,17 @@ class MessageStore:
         )
         self._database.on_commit(self.wakeup.announce)
 
-    def answers_after(self, thread: str, session_id: str, seq: int) -> Iterator[Stored]:
+    def answers_after(self, thread: str, session_id: str, seq: int) -> Iterator[StoredMessage]:
         while found := self._select(
             "thread = ? AND answer_of = ? AND seq > ? ORDER BY seq LIMIT 20", thread, session_id, seq
         ):
             yield from found
             seq = found[-1].message.seq
 
-    def last_answer(self, thread: str, session_id: str, *, with_words: bool) -> Message | None:
+    def last_answer(self, thread: str, session_id: str, *, non_empty: bool) -> Message | None:
         """Returns the session's latest answer or, with `non_empty`, its latest one that has any text."""
         condition = "thread = ? AND answer_of = ? AND length(text) >= ? ORDER BY seq DESC"
-        return self._first(condition, thread, session_id, int(with_words))
+        return self._first(condition, thread, session_id, int(non_empty))
 
     def reply_of(self, thread: str, sender: str, *, after: int | None = None) -> Message | None:
         """Returns the sender's first reply after the `seq` given as `after`, or without it their latest."""
@@ -170,7 +170,7 @@ class MessageStore:
         )
         return recipient
 
-    def pending(self, recipient: str, limit: int) -> list[Stored]:
+    def pending(self, recipient: str, limit: int) -> list[StoredMessage]:
         return self._select("recipient = ? AND pending ORDER BY seq LIMIT ?", recipient, limit)
 
     def pending_ids(self, recipient: str) -> list[str]:
@@ -209,9 +209,9 @@ class MessageStore:
     def _first(self, condition: str, *values: object) -> Message | None:
         return next((each.message for each in self._select(f"{condition} LIMIT 1", *values)), None)
 
-    def _select(self, condition: str, *values: object) -> list[Stored]:
+    def _select(self, condition: str, *values: object) -> list[StoredMessage]:
         """Returns the matching messages, up to `_PAGE_BYTES` of text. The first is returned at any size."""
-        found: list[Stored] = []
+        found: list[StoredMessage] = []
         size = 0
         cursor = self._database.execute(f"SELECT {_COLUMNS} FROM messages WHERE {condition}", *values)
         for row in cursor:
@@ -232,7 +232,7 @@ def _stored(
     pending: int,
     sent_in: str | None,
     answer_of: str | None,
-) -> Stored:
+) -> StoredMessage:
     unpacked = load(envelope, _Envelope)
     message = Message(
         message_id,
@@ -245,4 +245,4 @@ def _stored(
         not pending,
         answer_of is not None,
     )
-    return Stored(message, unpacked.meta, sent_in)
+    return StoredMessage(message, unpacked.meta, sent_in)

@@ -100,7 +100,7 @@ class RunStore:
         count: int = self._database.value("SELECT count(*) FROM ended_runs WHERE seq < ?", seq)
         return count
 
-    def one_too_many(self) -> str | None:
+    def next_to_prune(self) -> str | None:
         """Returns the id of an ended run that is too old to be kept."""
         query = "SELECT brief FROM ended_runs ORDER BY seq DESC LIMIT 1 OFFSET ?"
         stored = self._database.value(query, ENDED_RUNS_KEPT)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from hydra_daemon.store.changes import ChangeStore, GateStore
 from hydra_daemon.store.database import Database
+from hydra_daemon.store.idempotency import IdempotencyStore
 from hydra_daemon.store.journal import Journal
 from hydra_daemon.store.messages import MessageStore
 from hydra_daemon.store.questions import QuestionStore
-from hydra_daemon.store.repeats import Repeats
 from hydra_daemon.store.runs import RunStore
 from hydra_daemon.store.sessions import SessionStore
 from hydra_daemon.store.tasks import TaskStore
@@ -19,7 +19,7 @@ class Store(Database):
         self.journal = Journal(self)
         self.sessions = SessionStore(self)
         self.messages = MessageStore(self)
-        self.repeats = Repeats(self)
+        self.idempotency = IdempotencyStore(self)
         self.runs = RunStore(self)
         self.changes = ChangeStore(self)
         self.gate = GateStore(self)

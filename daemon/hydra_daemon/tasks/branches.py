@@ -65,7 +65,7 @@ async def recipes_of(
     _, common_setup, first_cwd = wanted[0]
     has_its_own = {(command, cwd) for command, setup, cwd in wanted if setup != common_setup}
     return [
-        Recipe(command, setup, await plans.inner_of(plan, cwd, env))
+        Recipe(command, setup, await plans.directory_within(plan, cwd, env))
         for command, setup, cwd in dict.fromkeys(wanted)
         if command
         and not (check and cwd != first_cwd)

@@ -10,7 +10,7 @@ from hydra_daemon.agents.profiles import BUILT_IN, load_profiles
 from hydra_daemon.base.config import LiveConfig
 from hydra_daemon.base.wakeup import Wakeup
 from hydra_daemon.errors import HydraError
-from hydra_daemon.host.threads import off_the_loop
+from hydra_daemon.host.threads import in_thread_with_timeout
 from hydra_daemon.runs.record import Record
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
@@ -75,7 +75,7 @@ class ConditionReader:
         asking, long_ago = _asking(runner), self.now() - self.config.current.task_patience
         is_overdue = any(each.activity_since <= long_ago for each in asking)
         return AgentWait(
-            text, asking[0].how_to_attend if asking else None, is_overdue, not runner.state.turns
+            text, asking[0].command_for_person if asking else None, is_overdue, not runner.state.turns
         )
 
     async def _paused(self) -> dict[str, str]:
@@ -85,7 +85,7 @@ class ConditionReader:
             return {}
         profiles = BUILT_IN
         with suppress(HydraError):  # A launch will say what is wrong with the file.
-            profiles = await off_the_loop(lambda: load_profiles(self.profiles))
+            profiles = await in_thread_with_timeout(lambda: load_profiles(self.profiles))
         return {name: kinds[each.kind] for name, each in profiles.items() if each.kind in kinds}
 
 

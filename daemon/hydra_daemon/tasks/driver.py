@@ -21,26 +21,26 @@ from hydra_daemon.changes.moving import FilesInTheWay
 from hydra_daemon.errors import HydraError, LandingRefused
 from hydra_daemon.runs import events as run_events
 from hydra_daemon.runs.ended import EndedRuns
-from hydra_daemon.runs.opening import environment
+from hydra_daemon.runs.preparation import environment
 from hydra_daemon.runs.record import Record
 from hydra_daemon.runs.runner import Runner
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.changes import Change
-from hydra_daemon.store.containment import contained, in_words
+from hydra_daemon.store.containment import contained, give_up_reason
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.tasks import duties, endings, limits
 from hydra_daemon.tasks.board import LiveBoard
 from hydra_daemon.tasks.conditions import ConditionReader
 from hydra_daemon.tasks.events import (
     ConditionsChanged,
+    DutyEnded,
     Failed,
     Faulted,
     HasLanded,
+    LandingFailed,
     NewsDelivered,
-    Released,
-    Returned,
     Stopped,
     Trouble,
 )
@@ -148,7 +148,7 @@ class Driver:
 
     async def _work(self, task_id: str) -> None:
         """Carries out the task's duties until it has none, and tries again after an error."""
-        while (task := self._board.graph.nodes.get(task_id)) and task.duty:
+        while (task := self._board.graph.tasks.get(task_id)) and task.duty:
             try:
                 await self._act(task)
                 continue
@@ -188,10 +188,10 @@ class Driver:
         If the scheduler then gives the task up, its run is cancelled, since nobody would follow it.
         """
         with contained(f"the task {task.name}"):
-            await self._board.tell(Faulted(task.id, in_words(errors)))
+            await self._board.tell(Faulted(task.id, give_up_reason(errors)))
             runner = self._runs.runner(task.run)
             if self._board.graph[task.id].duty is None and runner and not runner.state.outcome:
-                runner.apply(run_events.RunCancelled(in_words(errors)))
+                runner.apply(run_events.RunCancelled(give_up_reason(errors)))
 
     async def _launch_or_land(self, task: StoredTask) -> None:
         try:
@@ -275,7 +275,7 @@ class Driver:
                 )
         except LandingRefused as error:
             refusal = self._runs.record(task.run).refusal
-            await self._board.tell(Returned(task.id, refusal.text if refusal else str(error)))
+            await self._board.tell(LandingFailed(task.id, refusal.text if refusal else str(error)))
 
     def _with_present_set_up(self, task: StoredTask, record: Record) -> Change:
         """Stores the task's present set-up command on the run's change, and returns the change."""
@@ -288,7 +288,7 @@ class Driver:
         landed = records[-1].state.commit if records and records[-1].landed else None
         for record in records:
             await self._ended.release(record, force=False, env=self._environment(task), landed=landed)
-        await self._board.tell(Released(task.id))
+        await self._board.tell(DutyEnded(task.id))
 
     def _environment(self, task: StoredTask) -> dict[str, str]:
         return environment(self._board.environment(task), None)

@@ -14,7 +14,7 @@ from hydra_daemon.errors import HydraError
 from hydra_daemon.runs.protocol import Protocol
 from hydra_daemon.runs.record import Record
 from hydra_daemon.tasks import endings, limits
-from hydra_daemon.tasks.events import Failed, Released, Trouble
+from hydra_daemon.tasks.events import DutyEnded, Failed, Trouble
 from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.stored_task import StoredTask, Usage
 
@@ -42,7 +42,7 @@ class WorkFacts:
     """Whether the work lacks what a task that it comes after has landed."""
 
 
-def next_act(task: StoredTask, record: Record | None) -> Act | Released | Failed:
+def next_act(task: StoredTask, record: Record | None) -> Act | DutyEnded | Failed:
     """Returns what the driver is to do now for a task that has a duty. `record` is the task's run."""
     if task.duty == "tidy":
         return "tidy"
@@ -51,7 +51,7 @@ def next_act(task: StoredTask, record: Record | None) -> Act | Released | Failed
     if task.duty == "follow" and record:
         return "follow"
     if task.status not in ("running", "landing"):
-        return Released(task.id)
+        return DutyEnded(task.id)
     if task.duty == "launch":
         return "launch"
     return "land" if record else Failed(task.id, Trouble("its run was removed"))

@@ -77,7 +77,7 @@ def edited(graph: Graph, edits: Edits, author: Author) -> tuple[Graph, list[str]
         copy.set(task_id, values)
     copy.remove([graph.find(name) for name in edits.remove])
     after = Graph(copy.tasks)
-    touched = [after[task_id] for task_id, _ in targets if task_id in after.nodes]
+    touched = [after[task_id] for task_id, _ in targets if task_id in after.tasks]
     _require_valid(after, touched)
     for task in touched:
         _require_free_to_change(graph, task, author)
@@ -128,7 +128,7 @@ class _EditableTasks:
     """A copy of the tasks that is being edited. Its links are checked only when it becomes a graph."""
 
     def __init__(self, graph: Graph, author: Author) -> None:
-        self.tasks = dict(graph.nodes)
+        self.tasks = dict(graph.tasks)
         self._before = graph
         self._author = author
         self._ids = {task.name.lower(): task.id for task in graph}
@@ -249,15 +249,15 @@ def _with_lost_dependencies(before: Graph, after: Graph) -> Iterator[StoredTask]
 
     Such a task would otherwise start at once, without that work.
     """
-    moved = (each for each in before if each.id not in after.nodes or after[each.id].parent != each.parent)
+    moved = (each for each in before if each.id not in after.tasks or after[each.id].parent != each.parent)
     lost: dict[str, list[StoredTask]] = {}  # These are the leaves that each task has lost, by its id.
     moved_leaves = {each.id: each for task in moved for each in before.leaves(task) if not each.proposed}
     for leaf in moved_leaves.values():
-        still_in = {each.id for each in after.lineage(after[leaf.id])} if leaf.id in after.nodes else set()
+        still_in = {each.id for each in after.lineage(after[leaf.id])} if leaf.id in after.tasks else set()
         for task in (each for each in before.lineage(leaf) if each.id not in still_in):
             lost.setdefault(task.id, []).append(leaf)
     for task in (each for each in after if lost and each.status == "queued" and after.is_leaf(each)):
-        awaited = before.dependencies(before[task.id]) if task.id in before.nodes else []
+        awaited = before.dependencies(before[task.id]) if task.id in before.tasks else []
         missed = [
             leaf.name
             for dependency in awaited
@@ -290,8 +290,8 @@ def _require_valid(graph: Graph, touched: list[StoredTask]) -> None:
 
 def _require_free_to_change(before: Graph, task: StoredTask, author: Author) -> None:
     """Refuses an edit that would disturb work which has begun, or split a task that has been started."""
-    old = before.nodes.get(task.id)
-    parent = before.nodes.get(task.parent or "")
+    old = before.tasks.get(task.id)
+    parent = before.tasks.get(task.parent or "")
     if parent and before.is_leaf(parent) and (parent.has_own_work or parent.status != "draft"):
         state = "has work of its own" if parent.has_own_work else f"is {parent.status}"
         raise BadField(task.name, "parent", f"{parent.name} {state}, and so can take no parts.")
@@ -317,7 +317,7 @@ def _no_longer_parents(before: Graph, after: Graph) -> Iterator[StoredTask]:
     Such a task still has the status of the parts that it had, and must not be run because of that.
     """
     for task_id in before.shape.children.keys() - after.shape.children.keys():
-        if task_id in after.nodes and after[task_id].status not in FINISHED:
+        if task_id in after.tasks and after[task_id].status not in FINISHED:
             yield replace(after[task_id], status="draft", reason=None)
 
 
@@ -325,7 +325,7 @@ def _with_news(before: Graph, after: Graph, touched: list[StoredTask]) -> Iterat
     """Yields the leaves whose agents have to be told of a new title or description, with that news."""
     told: dict[str, StoredTask] = {}
     for task in {each.id: each for each in touched}.values():
-        old = before.nodes.get(task.id)
+        old = before.tasks.get(task.id)
         if old and (old.title, old.description) != (task.title, task.description):
             for leaf in after.leaves(task):
                 if leaf.has_own_work and leaf.status != "done":
@@ -339,6 +339,6 @@ def _with_news(before: Graph, after: Graph, touched: list[StoredTask]) -> Iterat
 def _proposals(before: Graph, after: Graph, touched: list[StoredTask]) -> Iterator[StoredTask]:
     """Yields, as proposals, the tasks that an agent has put beneath a started task."""
     for task in touched:
-        is_newly_there = task.id not in before.nodes or before[task.id].parent != task.parent
+        is_newly_there = task.id not in before.tasks or before[task.id].parent != task.parent
         if is_newly_there and task.parent and after[task.parent].started:
             yield replace(after[task.id], proposed=True)

@@ -18,7 +18,7 @@ import trio
 
 from hydra_daemon.base.times import iso
 from hydra_daemon.errors import HydraError
-from hydra_daemon.runs.opening import environment
+from hydra_daemon.runs.preparation import environment
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.store.database import StoreError
 from hydra_daemon.store.runs import RunStore
@@ -26,7 +26,7 @@ from hydra_daemon.tasks import remarks, scheduler
 from hydra_daemon.tasks.board import LiveBoard, environment_key
 from hydra_daemon.tasks.conditions import ConditionReader
 from hydra_daemon.tasks.editing import PLACE_FIELDS, Author
-from hydra_daemon.tasks.events import Started, Wish
+from hydra_daemon.tasks.events import Started, TaskRequest
 from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.launching import Launcher, LaunchPreview
 from hydra_daemon.tasks.revisions import USER
@@ -35,7 +35,7 @@ from hydra_daemon.tasks.views import Viewer
 
 T = TypeVar("T")
 
-Decision = Callable[[Graph, Author], tuple[Graph, Sequence[Wish]]]
+Decision = Callable[[Graph, Author], tuple[Graph, Sequence[TaskRequest]]]
 """A pure function that returns the graph with a request's edits, and what it asks of the scheduler."""
 
 _NOT_STARTED = "{task} could not run, so nothing was started. {error}"
@@ -67,12 +67,12 @@ class Environment:
 
 
 @dataclass(frozen=True, slots=True)
-class Pending:
+class PendingChange:
     """A change to the board that has been worked out and checked, but not yet stored."""
 
     before: Graph
     after: Graph
-    wishes: Sequence[Wish]
+    requests: Sequence[TaskRequest]
     remarks: list[str]
     commit: Callable[[], None]
     """Stores the change. The caller calls it inside its own transaction."""
@@ -96,7 +96,7 @@ class TaskEditor:
     @asynccontextmanager
     async def changing(
         self, decide: Decision, env: Environment | None = None, *, agent: str | None = None
-    ) -> AsyncIterator[Pending]:
+    ) -> AsyncIterator[PendingChange]:
         """Works out a change, and holds the board's lock. Nothing is changed unless the block commits."""
         async with self.board.lock:
             held = {name.lower() for name in (*self.runs.names(), *(each.name for each in self.fleet))}
@@ -104,16 +104,16 @@ class TaskEditor:
                 agent or USER, iso(), held, is_agent=agent is not None, is_directory=os.path.isdir
             )
             before = self.board.graph
-            graph, wishes = await trio.to_thread.run_sync(
+            graph, requests = await trio.to_thread.run_sync(
                 _decided, decide, before, author, self.condition_reader.now()
             )
-            said = await self._preview_starts(graph, wishes, env) if env else []
+            said = await self._preview_starts(graph, requests, env) if env else []
             await self._preview_edits(before, graph, env)
             revision = await self.board.prepare(graph, author.name)
             commit = partial(self.board.commit, revision, env.variables if env else None)
-            yield Pending(before, revision.graph, wishes, said, commit)
+            yield PendingChange(before, revision.graph, requests, said, commit)
 
-    async def at_rest(self, task_id: str) -> None:
+    async def until_agents_gone(self, task_id: str) -> None:
         """Waits until the stopped tasks beneath this one have no agents, and the done ones are tidied."""
 
         def is_leaving(task: StoredTask) -> bool:
@@ -121,13 +121,15 @@ class TaskEditor:
 
         def holds() -> bool:
             graph = self.board.graph
-            return task_id not in graph.nodes or not any(map(is_leaving, graph.leaves(graph[task_id])))
+            return task_id not in graph.tasks or not any(map(is_leaving, graph.leaves(graph[task_id])))
 
         await self.board.wakeup.until(holds)
 
-    async def _preview_starts(self, graph: Graph, wishes: Sequence[Wish], env: Environment) -> list[str]:
+    async def _preview_starts(
+        self, graph: Graph, requests: Sequence[TaskRequest], env: Environment
+    ) -> list[str]:
         """Raises if a task that is being started could not run. Returns remarks on what agents may do."""
-        started = [graph[request.task] for request in wishes if isinstance(request, Started)]
+        started = [graph[request.task_id] for request in requests if isinstance(request, Started)]
         previews: list[tuple[LaunchPreview, list[str]]] = []
         for alike in await trio.to_thread.run_sync(_queued_groups, graph, started):
             variables = self.board.environment(alike[0]) or env.variables
@@ -167,19 +169,21 @@ def _naming_in_errors(task: StoredTask, wording: str) -> Iterator[None]:
         raise type(error)(wording.format(task=task.name, error=error)) from None
 
 
-def _decided(decide: Decision, graph: Graph, author: Author, now: float) -> tuple[Graph, Sequence[Wish]]:
-    graph, wishes = decide(graph, author)
-    for request in wishes:
+def _decided(
+    decide: Decision, graph: Graph, author: Author, now: float
+) -> tuple[Graph, Sequence[TaskRequest]]:
+    graph, requests = decide(graph, author)
+    for request in requests:
         graph = scheduler.take(graph, request, now)
-    return graph, wishes
+    return graph, requests
 
 
 def _queued_with_changed_launch(before: Graph, graph: Graph) -> Iterator[StoredTask]:
     """Yields the queued leaves whose launch has been changed by an edit to them or to an ancestor."""
     launch_of = attrgetter("settings", *PLACE_FIELDS)
     for task in graph:
-        if (old := before.nodes.get(task.id)) and launch_of(old) != launch_of(task):
-            leaves = (each for each in graph.leaves(task) if each.id in before.nodes)
+        if (old := before.tasks.get(task.id)) and launch_of(old) != launch_of(task):
+            leaves = (each for each in graph.leaves(task) if each.id in before.tasks)
             yield from (each for each in leaves if before[each.id].status == "queued")
 
 

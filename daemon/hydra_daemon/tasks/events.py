@@ -47,7 +47,7 @@ class ConditionsChanged:
 class Started:
     """A person has started or retried a task, and with it the tasks beneath it."""
 
-    task: str
+    task_id: str
     environment: str
     """The key of the stored environment in which the tasks are to run."""
     keeps_environment: bool = False
@@ -63,21 +63,21 @@ class Started:
 
 @dataclass(frozen=True, slots=True)
 class Stopped:
-    task: str | None
+    task_id: str | None
     """The task to stop, or None to stop every task."""
     reason: str = "stopped on request"
 
 
 @dataclass(frozen=True, slots=True)
 class TaskCancelled:
-    task: str
+    task_id: str
 
 
 @dataclass(frozen=True, slots=True)
 class DeclaredDone:
     """A person has marked a task as done, without landing it."""
 
-    task: str
+    task_id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +92,7 @@ class Merged:
 class NotMerged:
     """`hydra land` was refused, because of a conflict or a failed check."""
 
-    task: str
+    task_id: str
     why: str
 
 
@@ -103,7 +103,7 @@ class NotMerged:
 class RunLaunched:
     """A new run has been started for the task, or its earlier run has been taken up again."""
 
-    task: str
+    task_id: str
     run: str
     news_delivered: int = 0
     """How many entries of the task's `news` went to the agents with the launch."""
@@ -117,7 +117,7 @@ class RunLaunched:
 class NewsDelivered:
     """The first `count` entries of the task's `news` have been passed to its run."""
 
-    task: str
+    task_id: str
     count: int
 
 
@@ -134,7 +134,7 @@ class Trouble:
 
 @dataclass(frozen=True, slots=True)
 class RunEnded:
-    task: str
+    task_id: str
     trouble: Trouble | None = None
     """What went wrong, or None if the run is complete."""
     has_begun: bool = True
@@ -149,7 +149,7 @@ class RunEnded:
 
 @dataclass(frozen=True, slots=True)
 class HasLanded:
-    task: str
+    task_id: str
     landed: Landed
     remark: str | None = None
     before: str | None = None
@@ -157,10 +157,10 @@ class HasLanded:
 
 
 @dataclass(frozen=True, slots=True)
-class Returned:
+class LandingFailed:
     """The landing met a conflict or a failed check, so the work is to go back to the agents."""
 
-    task: str
+    task_id: str
     why: str
 
 
@@ -168,7 +168,7 @@ class Returned:
 class Failed:
     """The launch or the landing has failed in a way that the task's agents cannot mend."""
 
-    task: str
+    task_id: str
     trouble: Trouble
 
 
@@ -176,17 +176,17 @@ class Failed:
 class Faulted:
     """The driver met an error that Hydra does not expect, while it carried out the task's duty."""
 
-    task: str
+    task_id: str
     why: str
 
 
 @dataclass(frozen=True, slots=True)
-class Released:
+class DutyEnded:
     """The task's duty was carried out to the end, or dropped since the task is no longer under way."""
 
-    task: str
+    task_id: str
 
 
-Wish = Started | Stopped | TaskCancelled | DeclaredDone | Merged | NotMerged
-Progress = RunLaunched | NewsDelivered | RunEnded | HasLanded | Returned | Failed | Faulted | Released
-Event = ConditionsChanged | Wish | Progress
+TaskRequest = Started | Stopped | TaskCancelled | DeclaredDone | Merged | NotMerged
+Progress = RunLaunched | NewsDelivered | RunEnded | HasLanded | LandingFailed | Failed | Faulted | DutyEnded
+Event = ConditionsChanged | TaskRequest | Progress

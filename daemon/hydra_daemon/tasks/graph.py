@@ -18,7 +18,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any
 
-from hydra_daemon.base.names import begun_by
+from hydra_daemon.base.names import id_with_prefix
 from hydra_daemon.base.text import did_you_mean, one_line
 from hydra_daemon.errors import HydraError
 from hydra_daemon.tasks.stored_task import LIMITS, StoredTask
@@ -44,19 +44,19 @@ class Shape:
 class Graph:
     def __init__(self, tasks: Mapping[str, StoredTask], shape: Shape | None = None) -> None:
         """Takes the tasks by id, oldest first. Raises `Cycle` if their links make one."""
-        self.nodes = tasks
+        self.tasks = tasks
         self.shape = shape or _shape_of(tasks)
 
     def __getitem__(self, task_id: str) -> StoredTask:
-        return self.nodes[task_id]
+        return self.tasks[task_id]
 
     def __iter__(self) -> Iterator[StoredTask]:
-        return iter(self.nodes.values())
+        return iter(self.tasks.values())
 
     def updated(self, changed: Iterable[StoredTask]) -> "Graph":
         """Returns the graph with these tasks replaced. They must not differ in `parent` or `after`."""
-        different = {task.id: task for task in changed if task != self.nodes[task.id]}
-        return Graph({**self.nodes, **different}, self.shape) if different else self
+        different = {task.id: task for task in changed if task != self.tasks[task.id]}
+        return Graph({**self.tasks, **different}, self.shape) if different else self
 
     # Finding
 
@@ -66,8 +66,8 @@ class Graph:
 
     def look_up(self, name: str) -> StoredTask | None:
         """Finds a task by its name, its id or the beginning of its id."""
-        found = self.nodes.get(name) or self._by_name.get(name.lower())
-        return found or self.nodes.get(begun_by(name, self.nodes) or "")
+        found = self.tasks.get(name) or self._by_name.get(name.lower())
+        return found or self.tasks.get(id_with_prefix(name, self.tasks) or "")
 
     def find(self, name: str) -> StoredTask:
         """Does the same as `look_up`, but raises an error for the user if there is no such task."""
@@ -82,7 +82,7 @@ class Graph:
         return task if task and task.run == run_id else None
 
     def names(self, ids: Iterable[str]) -> list[str]:
-        return [self.nodes[each].name for each in ids]
+        return [self.tasks[each].name for each in ids]
 
     # Relatives
 
@@ -91,7 +91,7 @@ class Graph:
         return task.id not in self.shape.children
 
     def children(self, task: StoredTask) -> list[StoredTask]:
-        return [self.nodes[each] for each in self.shape.children.get(task.id, ())]
+        return [self.tasks[each] for each in self.shape.children.get(task.id, ())]
 
     def parts(self, task: StoredTask) -> list[StoredTask]:
         """Returns the children that the task waits for. Proposals count only if it has no other children."""
@@ -102,11 +102,11 @@ class Graph:
         """Returns the task, its parent, and so on to the top-level task."""
         found = [task]
         while parent := found[-1].parent:
-            found.append(self.nodes[parent])
+            found.append(self.tasks[parent])
         return found
 
     def newest(self) -> StoredTask:
-        return next(reversed(list(self.nodes.values())))
+        return next(reversed(list(self.tasks.values())))
 
     def top(self, task: StoredTask) -> StoredTask:
         return self.lineage(task)[-1]
@@ -125,7 +125,7 @@ class Graph:
     def dependencies(self, task: StoredTask) -> list[StoredTask]:
         """Returns the tasks that this task, or one of its ancestors, comes after."""
         ids = (task_id for each in self.lineage(task) for task_id in each.after)
-        return [self.nodes[task_id] for task_id in dict.fromkeys(ids)]
+        return [self.tasks[task_id] for task_id in dict.fromkeys(ids)]
 
     def dependents(self, tasks: Iterable[StoredTask]) -> list[StoredTask]:
         """Returns the other tasks that have one of these in their own `after`."""

@@ -21,9 +21,9 @@ from hydra_daemon.changes import plans
 from hydra_daemon.changes.landing import Lander, Request
 from hydra_daemon.changes.plans import PlanBranches
 from hydra_daemon.errors import HydraError, LandingRefused
-from hydra_daemon.host.threads import off_the_loop
+from hydra_daemon.host.threads import in_thread_with_timeout
 from hydra_daemon.runs.catalogue import find_protocol
-from hydra_daemon.runs.opening import Launches, Opener, environment
+from hydra_daemon.runs.preparation import Launches, RunPreparer, environment
 from hydra_daemon.runs.record import Record
 from hydra_daemon.runs.request import plan_launches, plan_run
 from hydra_daemon.runs.runs import Runs
@@ -67,27 +67,27 @@ class Launcher:
     condition_reader: ConditionReader
     runs: Runs
     starter: Starter
-    opener: Opener
+    preparer: RunPreparer
     plans: PlanBranches
     lander: Lander
     protocols: Path
     workspaces: Path
 
     async def preview(
-        self, graph: Graph, node: StoredTask, env: dict[str, str], *, is_start: bool
+        self, graph: Graph, task: StoredTask, env: dict[str, str], *, is_start: bool
     ) -> LaunchPreview:
         """Plans the task's launch, and starts nothing.
 
         It raises now, while a person is there, the errors that would otherwise be met in the night.
         """
-        wanted, settings = branches.branch_wanted(graph, node), graph.settings(node)
-        if not await off_the_loop(lambda: os.path.isdir(wanted.cwd)):
-            holder = next(each.name for each in graph.lineage(node) if each.cwd)
+        wanted, settings = branches.branch_wanted(graph, task), graph.settings(task)
+        if not await in_thread_with_timeout(lambda: os.path.isdir(wanted.cwd)):
+            holder = next(each.name for each in graph.lineage(task) if each.cwd)
             remedy = f"Run `hydra task edit {holder} --cwd .` in the right one."
             raise HydraError(f"The directory {one_line(wanted.cwd)} does not exist. {remedy}")
         branch = await self.plans.choose(wanted, env, anew=is_start)
         # A task with a directory of its own may be outside the repository, or in a folder that another makes.
-        if wanted.cwd == graph.top(node).cwd:
+        if wanted.cwd == graph.top(task).cwd:
             given = settings | {"into": wanted.into}
             for name in _FOR_GIT:
                 if given.get(name) and not branch:
@@ -97,94 +97,94 @@ class Launcher:
                     f"It is to work in {wanted.cwd}, which is not committed, and so in no worktree. Check"
                     " --cwd."
                 )
-        plan, request = await self._planned(graph, node, env, branch, duties.nearest_limits(graph, node))
+        plan, request = await self._planned(graph, task, env, branch, duties.nearest_limits(graph, task))
         # A set-up may install the agent's program or its files, so their absence is then no error.
         launches = await plan_launches(
-            request, plan, None, self.opener.planner, None, checked=not request.setup
+            request, plan, None, self.preparer.planner, None, checked=not request.setup
         )
         repository = branch.repository.git_dir.removesuffix("/.git") if branch else None
-        cautions = await off_the_loop(
-            lambda: [kind_of(each).caution(each, repository) for each in launches.values()]
+        cautions = await in_thread_with_timeout(
+            lambda: [kind_of(each).warning_before_work(each, repository) for each in launches.values()]
         )
-        cautions += await plans.cautions_on(branch, settings.get("check"), env) if branch else ()
+        cautions += await plans.warnings_on(branch, settings.get("check"), env) if branch else ()
         return LaunchPreview(
             wanted.cwd, launches, settings.get("check"), branch, list(dict.fromkeys(filter(None, cautions)))
         )
 
-    def check_conversations(self, node: StoredTask, preview: LaunchPreview) -> None:
+    def check_conversations(self, task: StoredTask, preview: LaunchPreview) -> None:
         """Raises if the task's agents could not take the new settings in their present conversations."""
-        if not node.afresh and (record := self.runs.stored(node.run)):
-            self.opener.require_resumable_sessions(record, preview.launches)
+        if not task.afresh and (record := self.runs.stored(task.run)):
+            self.preparer.require_resumable_sessions(record, preview.launches)
 
-    async def launch(self, node: StoredTask) -> None:
+    async def launch(self, task: StoredTask) -> None:
         """Continues the task's run if that is possible, and otherwise begins a new run from its work."""
-        workspace = workspace_of(node, self.workspaces)
-        env = environment(self.board.environment(node), None) | {WORKSPACE_VARIABLE: str(workspace)}
+        workspace = workspace_of(task, self.workspaces)
+        env = environment(self.board.environment(task), None) | {WORKSPACE_VARIABLE: str(workspace)}
         try:
             await trio.Path(workspace).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise HydraError(f"Cannot make {workspace}: {error.strerror}.") from None
-        if branch := await self.plans.open(branches.branch_wanted(self.board.graph, node), env):
-            await self._bring_dependencies(node, branch, env)
+        if branch := await self.plans.open(branches.branch_wanted(self.board.graph, task), env):
+            await self._bring_dependencies(task, branch, env)
         earlier, work = None, None
-        if node.run and self.runs.stored(node.run):
-            async with self.runs.ended(node.run) as record:
+        if task.run and self.runs.stored(task.run):
+            async with self.runs.ended(task.run) as record:
                 record = replace(record, check_env=env)
                 # A person may have landed the run meanwhile.
-                if record.landed or await self._go_on(node, record, branch):
+                if record.landed or await self._continue_run(task, record, branch):
                     return
-                earlier, work = self.plans.records.get(record.change), await self.opener.last_commit(record)
+                earlier, work = self.plans.records.get(record.change), await self.preparer.last_commit(record)
         start = await plans.start_of_task(branch, earlier, work, env) if branch else None
-        await self._begin(node, branch, ForTask(node.name, str(workspace), start), env)
+        await self._begin(task, branch, ForTask(task.name, str(workspace), start), env)
 
     async def _begin(
-        self, node: StoredTask, branch: Change | None, for_task: ForTask, env: dict[str, str]
+        self, task: StoredTask, branch: Change | None, for_task: ForTask, env: dict[str, str]
     ) -> None:
         graph = self.board.graph
-        plan, request = await self._planned(graph, node, env, branch, await self._limits(node, anew=True))
-        plan = replace(plan, topic=wording.topic(graph, node, Path(for_task.workspace)))
+        plan, request = await self._planned(graph, task, env, branch, await self._limits(task, anew=True))
+        plan = replace(plan, topic=wording.topic(graph, task, Path(for_task.workspace)))
         # The key has the task's time, since a task that was removed can be made again under its id.
-        request = replace(request, idempotency_key=f"task:{node.id}:{node.created_at}:{node.launches}")
+        request = replace(request, idempotency_key=f"task:{task.id}:{task.created_at}:{task.launches}")
         async with self.starter.preparing(plan, request, None, for_task) as start:
-            await self.board.tell(_launched(graph, node, start.record, branch), also=start)
+            await self.board.tell(_launched(graph, task, start.record, branch), also=start)
 
-    async def _go_on(self, node: StoredTask, record: Record, branch: Change | None) -> bool:
+    async def _continue_run(self, task: StoredTask, record: Record, branch: Change | None) -> bool:
         """Takes up the task's ended run again. Returns False if a new run has to begin instead."""
         graph, env = self.board.graph, record.check_env
-        plan, request = await self._planned(graph, node, env, branch, await self._limits(node, anew=False))
-        way = duties.way_to_launch(node, record, plan.protocol, await self._work_facts(node, record, branch))
+        plan, request = await self._planned(graph, task, env, branch, await self._limits(task, anew=False))
+        way = duties.way_to_launch(task, record, plan.protocol, await self._work_facts(task, record, branch))
         if way == "only_land":
-            await self.board.tell(_launched(graph, node, record, branch))
+            await self.board.tell(_launched(graph, task, record, branch))
         elif way != "begin":
-            news, catch_up = list(node.news), branch.branch if branch and way == "catch_up" else None
+            news, catch_up = list(task.news), branch.branch if branch and way == "catch_up" else None
             if record.worktree:
-                change = self.plans.records.update(self.opener.work.change_of(record), setup=request.setup)
-                set_up = partial(self.opener.worktrees.set_up_again, change, env)
-                if (is_new := await self.board.unless_status_changes(node, set_up)) is None:
+                change = self.plans.records.update(self.preparer.work.change_of(record), setup=request.setup)
+                set_up = partial(self.preparer.worktrees.set_up_again, change, env)
+                if (is_new := await self.board.unless_status_changes(task, set_up)) is None:
                     return True
                 if is_new:
                     news.append(wording.new_set_up(request.setup or ""))
             hint = "\n\n".join(news) or None
             start = await self.starter.prepare_to_continue_task(
-                record, plan, request, hint, catch_up, afresh=node.afresh
+                record, plan, request, hint, catch_up, afresh=task.afresh
             )
-            await self.board.tell(_launched(graph, node, record, branch), also=start)
+            await self.board.tell(_launched(graph, task, record, branch), also=start)
         return way != "begin"
 
-    async def _work_facts(self, node: StoredTask, record: Record, branch: Change | None) -> WorkFacts:
-        worktree, work, env = await self.opener.worktree_of(record), record.state.commit, record.check_env
+    async def _work_facts(self, task: StoredTask, record: Record, branch: Change | None) -> WorkFacts:
+        worktree, work, env = await self.preparer.worktree_of(record), record.state.commit, record.check_env
         is_there = bool(worktree or not record.worktree) and await trio.Path(record.cwd).is_dir()
         if not (worktree and work and branch and (tip := await plans.tip_of(branch, env))):
             return WorkFacts(is_there)
-        needed = [each.head for each in branches.spans_of(branches.needed_by(self.board.graph, node))]
+        needed = [each.head for each in branches.spans_of(branches.needed_by(self.board.graph, task))]
         absent = await plans.absent_from(branch, work, [tip, *needed], env)
         lacks = tip in absent and not absent.isdisjoint(needed)
         return WorkFacts(is_there, await worktree.is_changed_since(work), tip in absent, lacks)
 
-    async def _bring_dependencies(self, node: StoredTask, branch: Change, env: dict[str, str]) -> None:
+    async def _bring_dependencies(self, task: StoredTask, branch: Change, env: dict[str, str]) -> None:
         """Lands on the plan's branch the work that the task comes after, where that has landed elsewhere."""
         graph = self.board.graph
-        needed = branches.needed_by(graph, node)
+        needed = branches.needed_by(graph, task)
         tip = await plans.tip_of(branch, env) if needed else None
         absent = (
             await plans.absent_from(branch, tip, [each.head for each in branches.spans_of(needed)], env)
@@ -216,29 +216,29 @@ class Launcher:
     async def _planned(
         self,
         graph: Graph,
-        node: StoredTask,
+        task: StoredTask,
         env: dict[str, str],
         branch: Change | None,
         limits: duties.Limits,
     ) -> tuple[RunSetup, StartRun]:
         """Returns the set-up of the task's run, and the request that would start it."""
-        name = duties.settings_of(graph, node)["protocol"]
-        protocol = await off_the_loop(lambda: find_protocol(name, self.protocols))
-        params = duties.run_params(graph, node, protocol, in_git=branch is not None)
+        name = duties.settings_of(graph, task)["protocol"]
+        protocol = await in_thread_with_timeout(lambda: find_protocol(name, self.protocols))
+        params = duties.run_params(graph, task, protocol, in_git=branch is not None)
         request = replace(
             msgspec.convert(params | {"env": env}, StartRun), max_cost=limits[0], max_tokens=limits[1]
         )
-        plan = await off_the_loop(lambda: plan_run(request, self.protocols))
-        return replace(plan, title=node.title), request
+        plan = await in_thread_with_timeout(lambda: plan_run(request, self.protocols))
+        return replace(plan, title=task.title), request
 
-    async def _limits(self, node: StoredTask, *, anew: bool) -> duties.Limits:
+    async def _limits(self, task: StoredTask, *, anew: bool) -> duties.Limits:
         graph = self.board.graph
-        if duties.nearest_limits(graph, node) == (None, None):
+        if duties.nearest_limits(graph, task) == (None, None):
             return None, None
         usage = usage_of_each(graph, (await self.condition_reader.conditions(graph)).usage)
-        return duties.limits_left(graph, node, usage, anew=anew)
+        return duties.limits_left(graph, task, usage, anew=anew)
 
 
-def _launched(graph: Graph, node: StoredTask, record: Record, plan: Change | None) -> RunLaunched:
-    in_git = (plan.id, record.branch if record.id != node.run else node.branch, plan.branch) if plan else ()
-    return RunLaunched(node.id, record.id, len(node.news), graph.signature(node), *in_git)
+def _launched(graph: Graph, task: StoredTask, record: Record, plan: Change | None) -> RunLaunched:
+    in_git = (plan.id, record.branch if record.id != task.run else task.branch, plan.branch) if plan else ()
+    return RunLaunched(task.id, record.id, len(task.news), graph.signature(task), *in_git)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from hydra_daemon.base.times import parse_duration, spoken
+from hydra_daemon.base.times import format_duration, parse_duration
 from hydra_daemon.sessions.budgets import Budget, budgets
 from hydra_daemon.tasks.events import Conditions
 from hydra_daemon.tasks.graph import Graph
@@ -21,7 +21,7 @@ def with_spent_updated(graph: Graph, conditions: Conditions) -> Iterator[StoredT
             reasons = [each.reason for each in budgets_of(task, usage[task.id]) if each.is_spent]
             if (due := _due(graph, task)) is not None and due <= conditions.now:
                 reasons.append(
-                    f"it reached its deadline of {spoken(parse_duration(task.settings['deadline']))}"
+                    f"it reached its deadline of {format_duration(parse_duration(task.settings['deadline']))}"
                 )
             yield replace(task, spent=next(iter(reasons), None))
 

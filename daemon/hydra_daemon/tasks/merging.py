@@ -16,13 +16,13 @@ from hydra_daemon.changes import plans
 from hydra_daemon.changes.landing import Lander, Request
 from hydra_daemon.errors import HydraError, LandingRefused
 from hydra_daemon.runs.ended import EndedRuns
-from hydra_daemon.runs.opening import environment
+from hydra_daemon.runs.preparation import environment
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.store.changes import Change, ChangeStore, Span
 from hydra_daemon.task_model import in_words
 from hydra_daemon.tasks import branches
 from hydra_daemon.tasks.board import LiveBoard
-from hydra_daemon.tasks.clearing import Clearer
+from hydra_daemon.tasks.cleanup import TaskCleaner
 from hydra_daemon.tasks.events import HasLanded, Merged, NotMerged
 from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.revisions import USER, counts_of
@@ -55,7 +55,7 @@ class TaskMerger:
     runs: Runs
     ended: EndedRuns
     lander: Lander
-    clearer: Clearer
+    cleaner: TaskCleaner
 
     async def diff(self, task: StoredTask, params: Diff) -> DiffResult:
         env = self._environment(task, params.env)
@@ -103,11 +103,11 @@ class TaskMerger:
             remarks.append(
                 f"{plan.branch} no longer had the work of {some_of([each.name for each in absent])}."
             )
-        if work.is_whole_branch and into == plan.target and task.id in self.board.graph.nodes:
+        if work.is_whole_branch and into == plan.target and task.id in self.board.graph.tasks:
             latest = self.changes.get(plan.id)
             if latest and latest.head == plan.head:  # No task has landed meanwhile.
                 self.changes.update(plan, notes=(), head=work.spans[-1].head)
-            remarks += await self.clearer.remove_landed_branch(
+            remarks += await self.cleaner.remove_landed_branch(
                 self.board.graph[task.id], plan, work.spans[-1].head, env
             )
         return LandResult(task.name, landing.landed, moved, None, None, remarks)
@@ -157,7 +157,7 @@ class TaskMerger:
             for each in missing
             if each.span
             and not (each.merged and each.merged.into == work.into)
-            and not await plans.has_work(work.plan, each.span, work.spans[-1].head, env)
+            and not await plans.contains_work(work.plan, each.span, work.spans[-1].head, env)
         ]
 
     async def _land_unfinished(

@@ -15,7 +15,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from hydra_daemon.base.documents import read_toml
-from hydra_daemon.base.names import as_a_name
+from hydra_daemon.base.names import to_valid_name
 from hydra_daemon.base.text import did_you_mean, one_line, some_of
 from hydra_daemon.base.wire import camel, snake
 from hydra_daemon.errors import HydraError
@@ -128,7 +128,7 @@ def read_plan(path: Path) -> PlanFile:
         raise _error(path, "", "tasks", "give each task a table of its own, as in [tasks.export].")
     if not (tables or table):
         raise HydraError(f"{path} is empty. Give each task a table, as in [tasks.export].")
-    top = table.pop("name", as_a_name(path.stem))
+    top = table.pop("name", to_valid_name(path.stem))
     tasks = {_name(path, "", top): _fields(path, "", table)}
     for name, each in tables.items():
         where = f"tasks.{one_line(name, 80)}."

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from hydra_daemon.agents.kinds import kind_of
 from hydra_daemon.agents.launch import LaunchSettings
 from hydra_daemon.base.text import counted, dollars, one_line, some_of
-from hydra_daemon.base.times import parse_duration, spoken
+from hydra_daemon.base.times import format_duration, parse_duration
 from hydra_daemon.tasks.editing import NO_LONGER_AFTER
 from hydra_daemon.tasks.fields import shown_value
 from hydra_daemon.tasks.graph import Graph
@@ -40,7 +40,7 @@ def on_what_is_allowed(previews: Sequence[tuple[LaunchPreview, list[str]]]) -> I
 def on_a_start(before: Graph, viewer: Viewer, named: StoredTask, *, is_retry: bool) -> Iterator[str]:
     """Says, after a start or a retry, which limits apply and which tasks do not start."""
     graph, leaves = viewer.graph, viewer.graph.leaves(named)
-    earlier = [before.nodes.get(each.id, each) for each in graph.family(named)]
+    earlier = [before.tasks.get(each.id, each) for each in graph.family(named)]
     ancestors_from_top = graph.lineage(named)[:0:-1]
     for limited in (*ancestors_from_top, *graph.family(named)[:_MOST_NAMED]):
         if limits := _limits_of(limited):
@@ -60,7 +60,7 @@ def on_a_start(before: Graph, viewer: Viewer, named: StoredTask, *, is_retry: bo
     waiting = [
         each
         for each in queued
-        if each.id in viewer.standing.held or viewer.draft_awaited(each) or viewer.is_paused(each)
+        if each.id in viewer.readiness.held or viewer.draft_awaited(each) or viewer.is_paused(each)
     ]
     for each in waiting[:_MOST_NAMED]:
         yield f"{each.name} does not start yet: {viewer.reason(each)}."
@@ -90,7 +90,7 @@ def on_the_work(graph: Graph, named: StoredTask) -> Iterator[str]:
 
 def on_the_dependents(viewer: Viewer, named: StoredTask) -> Iterator[str]:
     """Says which tasks still wait for the named one, and which no longer do."""
-    graph, waits = viewer.graph, viewer.standing.waits
+    graph, waits = viewer.graph, viewer.readiness.waits
     affected = [*graph.family(named), *graph.lineage(named)[1:]]
     ids = {each.id for each in affected}
     dependents = [each for each in graph.dependents(affected) if each.status not in FINISHED]
@@ -108,7 +108,7 @@ def on_the_dependents(viewer: Viewer, named: StoredTask) -> Iterator[str]:
 
 def on_an_edit(before: Graph, after: Graph, task_id: str) -> Iterator[str]:
     """Says what an edit means for a task that is running, done or stuck."""
-    if (old := before.nodes.get(task_id)) is None:
+    if (old := before.tasks.get(task_id)) is None:
         return
     task, running = after[task_id], [each.name for each in before.leaves(old) if each.status == "running"]
     is_reworded = (old.title, old.description) != (task.title, task.description)
@@ -126,8 +126,8 @@ def on_an_edit(before: Graph, after: Graph, task_id: str) -> Iterator[str]:
 def on_an_import(before: Graph, after: Graph, plan: PlanFile, cwd: str | None) -> list[str]:
     """Says what importing a plan's file added, updated and left out. `cwd` is the caller's directory."""
     tasks, sentences = [after.find(name) for name in plan.tasks], []
-    added = [each.name for each in tasks if each.id not in before.nodes]
-    changed = [each for each in tasks if each.id in before.nodes and edited_fields(before[each.id], each)]
+    added = [each.name for each in tasks if each.id not in before.tasks]
+    changed = [each for each in tasks if each.id in before.tasks and edited_fields(before[each.id], each)]
     if added:
         sentences.append(f"Added {counted(len(added), 'draft')}: {_list_names(added)}.")
     if changed:
@@ -150,11 +150,11 @@ def on_an_import(before: Graph, after: Graph, plan: PlanFile, cwd: str | None) -
 
 def on_a_removal(before: Graph, after: Graph) -> Iterator[str]:
     """Says which tasks no longer wait for the removed ones, and which have gone back to being drafts."""
-    gone = [each for each in before if each.id not in after.nodes]
+    gone = [each for each in before if each.id not in after.tasks]
     if dependents := [each.name for each in before.dependents(gone) if each.status not in FINISHED]:
         yield f"No longer waiting for what was removed: {_list_names(dependents)}."
     were_queued = (each for each in before if each.status == "queued" and before.is_leaf(each))
-    now = (after.nodes.get(each.id) for each in were_queued)
+    now = (after.tasks.get(each.id) for each in were_queued)
     if drafts := [each.name for each in now if each and (each.reason or "").endswith(NO_LONGER_AFTER)]:
         yield f"Taken back to drafts, so as not to start without that work: {_list_names(drafts)}."
 
@@ -165,7 +165,7 @@ def _limits_of(task: StoredTask) -> str:
     limits = (
         cost and dollars(cost),
         tokens and f"{tokens:,} tokens",
-        deadline and spoken(parse_duration(deadline)),
+        deadline and format_duration(parse_duration(deadline)),
     )
     return " or ".join(filter(None, limits))
 
@@ -203,7 +203,7 @@ def _describe_permissions(launch: LaunchSettings) -> str:
         mode = f"runs in the permission mode {launch.permission_mode}"
     else:
         mode = f"runs in its own default permission mode (--permission-mode {modes.editing} lets it edit)"
-    time_limit = f" {spoken(launch.answer_within)}" if launch.answer_within else ""
+    time_limit = f" {format_duration(launch.answer_within)}" if launch.answer_within else ""
     waits = f"waits{time_limit} for you where it needs permission"
     granted = [*launch.allowed_tools, *(["the check"] if launch.allowed_command else ())]
     withheld = [*launch.disallowed_tools, *(["editing tools"] if launch.read_only else ())]

@@ -95,7 +95,7 @@ def _about_a_stuck_task(viewer: Viewer, task: StoredTask) -> tuple[str, str]:
         lines.append(f"Waiting for it: {some_of(behind, 10)}")
     if task.suspect:
         top = graph.top(task).name
-        held = " The tasks that share them are held back." if viewer.standing.suspicion(task) else ""
+        held = " The tasks that share them are held back." if viewer.readiness.suspicion(task) else ""
         lines.append(f"Its settings may be the cause: see `hydra task edit {top} --help`.{held}")
         return "\n".join(lines), f"hydra task retry {top}"
     return "\n".join(lines), _retry_command(viewer, task)
@@ -106,7 +106,7 @@ def _inactive_dependency(viewer: Viewer, task: StoredTask) -> StoredTask | None:
 
     That is a draft, a cancelled task, or a task that is done but has a cancelled part.
     """
-    awaited = map(viewer.graph.__getitem__, viewer.standing.waits[task.id])
+    awaited = map(viewer.graph.__getitem__, viewer.readiness.waits[task.id])
     return next((each for each in awaited if each.status in ("draft", "cancelled", "done")), None)
 
 

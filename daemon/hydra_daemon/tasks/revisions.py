@@ -58,8 +58,8 @@ def revision_of(before: Graph, asked: Graph, after: Graph, number: int, by: str,
     def add_history(task: StoredTask, author: str, name: str, *values: Any) -> None:
         revision.history.append((task.seq, dump(FieldChange(number, at, author, name, *values))))
 
-    for task in (each for each in after if each is not before.nodes.get(each.id)):
-        if (old := before.nodes.get(task.id)) == task:
+    for task in (each for each in after if each is not before.tasks.get(each.id)):
+        if (old := before.tasks.get(task.id)) == task:
             continue
         earlier_events = len(revision.events)
         if old is None:
@@ -85,7 +85,7 @@ def revision_of(before: Graph, asked: Graph, after: Graph, number: int, by: str,
             add_event(task, *_minor_event(old, task))
         stamped.append(task := replace(task, revision=number))
         revision.rows.append((task.seq, task.id, task.name, dump(task)))
-    revision.removed = [task for task in before if task.id not in after.nodes]
+    revision.removed = [task for task in before if task.id not in after.tasks]
     for task in revision.removed:
         add_event(task, "removed", "forgotten")
     revision.graph = after.updated(stamped)

@@ -29,16 +29,16 @@ from hydra_daemon.tasks.events import (
     Conditions,
     ConditionsChanged,
     DeclaredDone,
+    DutyEnded,
     Event,
     Failed,
     Faulted,
     HasLanded,
+    LandingFailed,
     Merged,
     NewsDelivered,
     NotMerged,
     Progress,
-    Released,
-    Returned,
     RunEnded,
     RunLaunched,
     Started,
@@ -50,7 +50,7 @@ from hydra_daemon.tasks.graph import Graph
 from hydra_daemon.tasks.readiness import Readiness
 from hydra_daemon.tasks.stored_task import FINISHED, NO_USAGE, UNDER_WAY, StoredTask
 
-MOST_RETURNS = 2
+MOST_FAILED_LANDINGS = 2
 """How many times work that failed to land goes back to its agents before the task is stuck."""
 LANDED_BY_HAND = "landed by hand"
 DONE_BY_HAND = "marked as done by hand"
@@ -76,17 +76,17 @@ def take(graph: Graph, event: Event, now: float) -> Graph:
             return graph.updated(_declared_done(graph, graph[task_id]))
         case Merged(task_ids, landed):
             return graph.updated(
-                replace(graph[each], merged=landed, refusal=None) for each in task_ids & graph.nodes.keys()
+                replace(graph[each], merged=landed, refusal=None) for each in task_ids & graph.tasks.keys()
             )
-        case _ if event.task not in graph.nodes:  # The task was removed while a person landed it.
+        case _ if event.task_id not in graph.tasks:  # The task was removed while a person landed it.
             return graph
         case NotMerged(task_id, why):
             return graph.updated([replace(graph[task_id], refusal=why)])
         case _:
-            node = graph[event.task]
-            progressed = _progressed(graph, node, event, now)
-            is_newly_done = progressed.status == "done" and node.status != "done"
-            return graph.updated([*(_cleared_suspects(graph, [node]) if is_newly_done else ()), progressed])
+            task = graph[event.task_id]
+            progressed = _progressed(graph, task, event, now)
+            is_newly_done = progressed.status == "done" and task.status != "done"
+            return graph.updated([*(_cleared_suspects(graph, [task]) if is_newly_done else ()), progressed])
 
 
 def settle(graph: Graph, conditions: Conditions) -> Graph:
@@ -99,11 +99,11 @@ def settle(graph: Graph, conditions: Conditions) -> Graph:
     return graph.updated(_parents(graph, readiness))
 
 
-def pause_of(graph: Graph, node: StoredTask, conditions: Conditions) -> str | None:
+def pause_of(graph: Graph, task: StoredTask, conditions: Conditions) -> str | None:
     """Returns why the task cannot start for now, if one of its agents is of a kind that cannot work."""
     if not conditions.paused:
         return None
-    settings = graph.settings(node)
+    settings = graph.settings(task)
     agents = [
         settings.get("agent", DEFAULT_AGENT),
         *(each.get("agent") for each in settings.get("roles", {}).values()),
@@ -124,22 +124,22 @@ def _started(graph: Graph, named: StoredTask, request: Started, now: float) -> I
     queued = [each for each in leaves if each.id in to_queue or each.status == "queued"]
     changed = {each.id: each for each in _cleared_suspects(graph, queued)}
     beneath = {each.id for each in graph.family(named)}
-    for node in {above.id: above for leaf in queued for above in graph.lineage(leaf)}.values():
+    for task in {above.id: above for leaf in queued for above in graph.lineage(leaf)}.values():
         # A deadline that has passed counts afresh, but not for the sake of one task among many beneath it.
-        is_at_rest = not any(each.status in UNDER_WAY for each in graph.leaves(node))
-        clock = now if is_at_rest or (node.id in beneath and node.spent) else node.clock
-        node = changed.get(node.id, node)
-        changed[node.id] = replace(
-            node, started=True, proposed=False, given_up=False, clock=clock, refusal=None
+        is_at_rest = not any(each.status in UNDER_WAY for each in graph.leaves(task))
+        clock = now if is_at_rest or (task.id in beneath and task.spent) else task.clock
+        task = changed.get(task.id, task)
+        changed[task.id] = replace(
+            task, started=True, proposed=False, given_up=False, clock=clock, refusal=None
         )
-    for node in (changed[each.id] for each in queued):
-        if node.id in to_queue:
-            news = (*node.news, request.hint) if request.hint else node.news
-            node = replace(
-                _with_status(node, "queued"), failed_landings=0, faults=0, news=news, afresh=request.afresh
+    for task in (changed[each.id] for each in queued):
+        if task.id in to_queue:
+            news = (*task.news, request.hint) if request.hint else task.news
+            task = replace(
+                _with_status(task, "queued"), failed_landings=0, faults=0, news=news, afresh=request.afresh
             )
-        environment = (request.keeps_environment and node.environment) or request.environment
-        changed[node.id] = replace(node, environment=environment)
+        environment = (request.keeps_environment and task.environment) or request.environment
+        changed[task.id] = replace(task, environment=environment)
     return iter(changed.values())
 
 
@@ -171,11 +171,11 @@ def _stoppable(graph: Graph, task_id: str | None) -> Iterator[StoredTask]:
 
 
 def _cancelled(graph: Graph, named: StoredTask) -> Iterator[StoredTask]:
-    for node in (each for each in graph.family(named) if each.status not in FINISHED):
-        if graph.is_leaf(node):
-            yield _with_status(node, "cancelled", "cancelled on request")
+    for task in (each for each in graph.family(named) if each.status not in FINISHED):
+        if graph.is_leaf(task):
+            yield _with_status(task, "cancelled", "cancelled on request")
         else:
-            yield replace(node, given_up=True)
+            yield replace(task, given_up=True)
 
 
 def _declared_done(graph: Graph, named: StoredTask) -> Iterator[StoredTask]:
@@ -192,95 +192,100 @@ def _declared_done(graph: Graph, named: StoredTask) -> Iterator[StoredTask]:
 # What the driver reports
 
 
-def _progressed(graph: Graph, node: StoredTask, event: Progress, now: float) -> StoredTask:
+def _progressed(graph: Graph, task: StoredTask, event: Progress, now: float) -> StoredTask:
     """Returns the task as it stands after an event from the driver."""
     match event:
         case RunLaunched(run=run, news_delivered=news_delivered, signature=signature):
-            if node.run not in (None, run):
-                node = replace(node, earlier_usage=node.earlier_usage + node.usage, usage=NO_USAGE)
-                node = replace(node, earlier_runs=(*node.earlier_runs, node.run))
-            node = replace(node, plan_branch=event.plan_branch, branch=event.branch, target=event.target)
-            launch = {"run": run, "launches": node.launches + 1, "launched_with": signature}
-            return replace(node, duty="follow", news=node.news[news_delivered:], afresh=False, **launch)
+            if task.run not in (None, run):
+                task = replace(task, earlier_usage=task.earlier_usage + task.usage, usage=NO_USAGE)
+                task = replace(task, earlier_runs=(*task.earlier_runs, task.run))
+            task = replace(task, plan_branch=event.plan_branch, branch=event.branch, target=event.target)
+            launch = {"run": run, "launches": task.launches + 1, "launched_with": signature}
+            return replace(task, duty="follow", news=task.news[news_delivered:], afresh=False, **launch)
         case NewsDelivered(count=count):
-            return replace(node, news=node.news[count:])
+            return replace(task, news=task.news[count:])
         case RunEnded():
-            begun = node.has_begun or event.has_begun
-            node = replace(
-                node, usage=event.usage, summary=event.summary, denials=event.denials, has_begun=begun
+            begun = task.has_begun or event.has_begun
+            task = replace(
+                task, usage=event.usage, summary=event.summary, denials=event.denials, has_begun=begun
             )
-            return _run_ended(graph, node, event, now)
+            return _run_ended(graph, task, event, now)
         case HasLanded():  # The work has landed, whatever a person has asked for meanwhile.
-            return _done(replace(node, landed=event.landed, landed_from=event.before), event.remark, now)
-        case Returned(why=why) if node.status == "landing" and node.failed_landings < MOST_RETURNS:
+            return _done(replace(task, landed=event.landed, landed_from=event.before), event.remark, now)
+        case LandingFailed(why=why) if (
+            task.status == "landing" and task.failed_landings < MOST_FAILED_LANDINGS
+        ):
             text = f"it went back to its builder: {why}"
             return replace(
-                _with_status(node, "running", text), duty="launch", failed_landings=node.failed_landings + 1
+                _with_status(task, "running", text), duty="launch", failed_landings=task.failed_landings + 1
             )
-        case Returned(why=why):
+        case LandingFailed(why=why):
             return _failed(
-                graph, node, Trouble(f"it could not be landed, after {MOST_RETURNS} returns: {why}"), now
+                graph,
+                task,
+                Trouble(f"it could not be landed, after {MOST_FAILED_LANDINGS} returns: {why}"),
+                now,
             )
         case Failed(trouble=trouble):
-            return _failed(graph, node, trouble, now)
-        case Faulted() if node.faults + 1 < MOST_FAULTS:
-            return replace(node, faults=node.faults + 1)
+            return _failed(graph, task, trouble, now)
+        case Faulted() if task.faults + 1 < MOST_FAULTS:
+            return replace(task, faults=task.faults + 1)
         case Faulted(why=why):
-            return _failed(graph, node, Trouble(why), now)
-        case Released():
-            return _duty_ended(node, now)
+            return _failed(graph, task, Trouble(why), now)
+        case DutyEnded():
+            return _duty_ended(task, now)
         case _:
             assert_never(event)
 
 
-def _run_ended(graph: Graph, node: StoredTask, end: RunEnded, now: float) -> StoredTask:
+def _run_ended(graph: Graph, task: StoredTask, end: RunEnded, now: float) -> StoredTask:
     if end.trouble:
-        return _failed(graph, node, end.trouble, now)
-    if node.status != "running":
-        return _duty_ended(node, now)
-    if node.news:  # A hint or an edit came too late for this run, so its work is not what is wanted.
-        return replace(node, duty="launch")
+        return _failed(graph, task, end.trouble, now)
+    if task.status != "running":
+        return _duty_ended(task, now)
+    if task.news:  # A hint or an edit came too late for this run, so its work is not what is wanted.
+        return replace(task, duty="launch")
     if end.must_land:
-        return replace(_with_status(node, "landing"), duty="land")
-    return _done(node, end.remark, now)
+        return replace(_with_status(task, "landing"), duty="land")
+    return _done(task, end.remark, now)
 
 
-def _failed(graph: Graph, node: StoredTask, trouble: Trouble, now: float) -> StoredTask:
-    if node.status not in ("running", "landing"):
-        return _duty_ended(node, now)
-    if trouble.is_suspect and trouble.before_any_turn and Readiness(graph).suspicion(node):
+def _failed(graph: Graph, task: StoredTask, trouble: Trouble, now: float) -> StoredTask:
+    if task.status not in ("running", "landing"):
+        return _duty_ended(task, now)
+    if trouble.is_suspect and trouble.before_any_turn and Readiness(graph).suspicion(task):
         # The task was already starting when others with its settings were held back, so it joins them.
-        return _duty_ended(_with_status(node, "queued"), now)
-    return _duty_ended(_stuck(graph, node, trouble), now)
+        return _duty_ended(_with_status(task, "queued"), now)
+    return _duty_ended(_stuck(graph, task, trouble), now)
 
 
-def _stuck(graph: Graph, node: StoredTask, trouble: Trouble) -> StoredTask:
+def _stuck(graph: Graph, task: StoredTask, trouble: Trouble) -> StoredTask:
     return _with_status(
-        node, "stuck", trouble.text, suspect=graph.signature(node) if trouble.is_suspect else None
+        task, "stuck", trouble.text, suspect=graph.signature(task) if trouble.is_suspect else None
     )
 
 
-def _done(node: StoredTask, remark: str | None, now: float) -> StoredTask:
+def _done(task: StoredTask, remark: str | None, now: float) -> StoredTask:
     """Marks the task as done and frees its slot. It keeps its environment until it has been tidied."""
-    tidy: dict[str, Any] = {"duty": "tidy", "environment": node.environment, "news": ()}
-    return replace(_duty_ended(_with_status(node, "done", remark), now), **tidy)
+    tidy: dict[str, Any] = {"duty": "tidy", "environment": task.environment, "news": ()}
+    return replace(_duty_ended(_with_status(task, "done", remark), now), **tidy)
 
 
-def _duty_ended(node: StoredTask, now: float) -> StoredTask:
+def _duty_ended(task: StoredTask, now: float) -> StoredTask:
     """Ends the task's duty, frees its slot, and adds up the time for which it held the slot."""
-    seconds = node.seconds + (max(0, now - node.slot_since) if node.slot_since is not None else 0)
-    return _without_unneeded_environment(replace(node, duty=None, slot_since=None, seconds=round(seconds, 3)))
+    seconds = task.seconds + (max(0, now - task.slot_since) if task.slot_since is not None else 0)
+    return _without_unneeded_environment(replace(task, duty=None, slot_since=None, seconds=round(seconds, 3)))
 
 
 def _with_status(
-    node: StoredTask, status: Status, reason: str | None = None, suspect: str | None = None
+    task: StoredTask, status: Status, reason: str | None = None, suspect: str | None = None
 ) -> StoredTask:
-    return _without_unneeded_environment(replace(node, status=status, reason=reason, suspect=suspect))
+    return _without_unneeded_environment(replace(task, status=status, reason=reason, suspect=suspect))
 
 
-def _without_unneeded_environment(node: StoredTask) -> StoredTask:
+def _without_unneeded_environment(task: StoredTask) -> StoredTask:
     """Drops the environment, which may hold secrets, once the task has finished and has no duty."""
-    return replace(node, environment=None) if node.status in FINISHED and node.duty is None else node
+    return replace(task, environment=None) if task.status in FINISHED and task.duty is None else task
 
 
 def _cleared_suspects(graph: Graph, trusted: list[StoredTask]) -> list[StoredTask]:
@@ -298,10 +303,10 @@ def _cleared_suspects(graph: Graph, trusted: list[StoredTask]) -> list[StoredTas
 
 def _over_a_limit(graph: Graph) -> Iterator[StoredTask]:
     """Makes running leaves stuck if they or an ancestor are at a limit. Complete work still lands."""
-    for node in (each for each in graph if each.status == "running" and graph.is_leaf(each)):
-        if holder := next((each for each in graph.lineage(node) if each.spent), None):
-            whose = "" if holder is node else f"it is part of {holder.name}, and "
-            yield _with_status(node, "stuck", f"{whose}{holder.spent}")
+    for task in (each for each in graph if each.status == "running" and graph.is_leaf(each)):
+        if holder := next((each for each in graph.lineage(task) if each.spent), None):
+            whose = "" if holder is task else f"it is part of {holder.name}, and "
+            yield _with_status(task, "stuck", f"{whose}{holder.spent}")
 
 
 def _slots_filled(graph: Graph, readiness: Readiness, conditions: Conditions) -> Iterator[StoredTask]:
@@ -310,20 +315,20 @@ def _slots_filled(graph: Graph, readiness: Readiness, conditions: Conditions) ->
     ready.sort(key=lambda each: (-(graph.nearest(each, "priority") or 0), each.seq))
     busy = [each for each in graph if each.takes_a_slot]
     free = max(0, conditions.slots - len(busy))
-    for node in ready[:free]:
-        yield replace(_with_status(node, "running"), duty="launch", slot_since=conditions.now)
+    for task in ready[:free]:
+        yield replace(_with_status(task, "running"), duty="launch", slot_since=conditions.now)
     is_one_leaving = any(each.status not in ("running", "landing") for each in busy)
     if ready[free:] and conditions.slots and not is_one_leaving:
         # A task that has long waited for a person keeps its slot only while no other task wants it.
-        for node in busy:
-            if node.status == "running" and (wait := conditions.waits.get(node.id)) and wait.is_overdue:
-                yield _stuck(graph, node, Trouble(f"{wait.text}, and nobody came", wait.before_any_turn))
+        for task in busy:
+            if task.status == "running" and (wait := conditions.waits.get(task.id)) and wait.is_overdue:
+                yield _stuck(graph, task, Trouble(f"{wait.text}, and nobody came", wait.before_any_turn))
                 return
 
 
 def _parents(graph: Graph, readiness: Readiness) -> Iterator[StoredTask]:
     """Yields each parent with the status that follows from its parts."""
-    for node in map(graph.__getitem__, graph.shape.children):
-        status = readiness.status[node.id]
-        reason = readiness.why_stuck(node) if status == "stuck" else None
-        yield replace(node, status=status, reason=reason, merged=node.merged if status == "done" else None)
+    for task in map(graph.__getitem__, graph.shape.children):
+        status = readiness.status[task.id]
+        reason = readiness.why_stuck(task) if status == "stuck" else None
+        yield replace(task, status=status, reason=reason, merged=task.merged if status == "done" else None)

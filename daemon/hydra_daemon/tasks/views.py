@@ -27,7 +27,7 @@ class Viewer:
     """
 
     def __init__(self, graph: Graph, conditions: Conditions, workspaces: Path) -> None:
-        self.graph, self.conditions, self.standing = graph, conditions, Readiness(graph)
+        self.graph, self.conditions, self.readiness = graph, conditions, Readiness(graph)
         self._workspaces = workspaces
         self.usage = usage_of_each(graph, conditions.usage)
         self._counts: dict[str, Counter[Status]] = defaultdict(Counter)
@@ -46,7 +46,7 @@ class Viewer:
             landed = max(
                 filter(None, (each.landed for each in graph.leaves(task))), key=lambda e: e.at, default=None
             )
-        awaited = () if task.status == "done" else self.standing.waits[task.id]
+        awaited = () if task.status == "done" else self.readiness.waits[task.id]
         return Task(
             task_id=task.id,
             name=task.name,
@@ -92,19 +92,19 @@ class Viewer:
             return wait.text
         if task.status != "queued":
             return task.reason
-        if held := self.standing.held.get(task.id):
+        if held := self.readiness.held.get(task.id):
             return f"it {held}"
         if draft := self.draft_awaited(task):
             return f"it waits for {draft.name}, which is a draft"
-        if not self.standing.is_ready(task):
+        if not self.readiness.is_ready(task):
             return None
         pause = pause_of(self.graph, task, self.conditions)
         return f"it is paused while {pause}" if pause else "it waits for a slot (HYDRA_MAX_TASKS)"
 
     def is_paused(self, task: StoredTask) -> bool:
-        return self.standing.is_ready(task) and bool(pause_of(self.graph, task, self.conditions))
+        return self.readiness.is_ready(task) and bool(pause_of(self.graph, task, self.conditions))
 
     def draft_awaited(self, task: StoredTask) -> StoredTask | None:
         """Returns a draft that the task waits for, if there is one."""
-        awaited = map(self.graph.__getitem__, self.standing.waits[task.id])
+        awaited = map(self.graph.__getitem__, self.readiness.waits[task.id])
         return next((each for each in awaited if each.status == "draft"), None)

@@ -36,7 +36,7 @@ async def upgrade(store: Store, sessions: Path) -> None:
         upgrade_sessions(store, sessions)
         for change in found:
             # A path has one change, and the file beside the worktree says which.
-            if outdated := store.changes.holding(change.worktree):
+            if outdated := store.changes.containing(change.worktree):
                 store.changes.update(outdated, worktree=None)
             store.changes.save(change)
         # Only the first release's worktrees, which had no ids, come with `branch_existed` set.

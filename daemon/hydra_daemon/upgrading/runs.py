@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hydra_daemon.base.names import as_a_name
+from hydra_daemon.base.names import to_valid_name
 from hydra_daemon.runs.record import Record
 from hydra_daemon.runs.views import brief
 from hydra_daemon.store.changes import Change, Landing, Repository, Span, new_id
@@ -23,12 +23,12 @@ def upgrade_run(store: Store, old: dict[str, Any]) -> None:
     """Rewrites the record if it is an old one, and stores the run's brief if the run has ended."""
     if (version := old.get("version", 1)) < 3:
         place, assignment = old.get("place") or {}, old.get("assignment") or {}
-        worktree_change = store.changes.holding(old["cwd"])
+        worktree_change = store.changes.containing(old["cwd"])
         if worktree_change and not _is_worktree_of(worktree_change, old):
             worktree_change = None
         old |= {"version": 3, "task": assignment.get("task"), "workspace": assignment.get("workspace")}
         if not old.get("name"):  # The first release gave runs no names.
-            protocol = as_a_name(old["state"]["plan"]["protocol"]["name"])
+            protocol = to_valid_name(old["state"]["plan"]["protocol"]["name"])
             old["name"] = f"{protocol[:50]}-{old['id'].removeprefix('r-')}"
             store.runs.hold_name(old["name"], old["id"])
         old["baseline"] = old.get("baseline") and old["baseline"] | {"tree": place.get("first_tree", "")}

@@ -49,7 +49,9 @@ def _settings_files(launch: LaunchSettings, arguments: Sequence[str], files: Ses
     paths = [path for path, flag in kind_of(launch).files_named(arguments).items() if flag == "--settings"]
     # If the text is missing or damaged, the next launch reads the user's file.
     with suppress(ValueError, LookupError, TypeError, AttributeError):
-        settings = json.loads(files.word("claude-settings-0.1.json") or files.word("claude-settings.json"))
+        settings = json.loads(
+            files.read_text("claude-settings-0.1.json") or files.read_text("claude-settings.json")
+        )
         session_folder = f"/sessions/{files.root.name}/"
         settings["hooks"] = {
             event: [hook for hook in hooks if session_folder not in json.dumps(hook)]

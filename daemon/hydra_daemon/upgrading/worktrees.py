@@ -69,7 +69,7 @@ def link_sessions(store: Store, without_ids: list[Change]) -> None:
     """Gives the id of each of the first release's worktrees to the sessions that worked in it."""
     for change in without_ids:
         for row, _ in store.sessions.all():
-            if store.changes.holding(row.worktree or row.cwd) == change and existed_at(
+            if store.changes.containing(row.worktree or row.cwd) == change and existed_at(
                 change, row.created_at
             ):
                 store.sessions.save(replace(row, worktree=change.worktree, worktree_id=change.id))

@@ -84,7 +84,7 @@ def test_turn_is_open_while_a_users_stop_hook_may_send_it_back(hydra, home, spaw
     model.script("Done, I think.", held := Held())
     agent = spawn("Do the job.")
     eventually((hydra.work / "stopping").exists)
-    eventually(lambda: "Stop" in agent.files.word("0.hook"))
+    eventually(lambda: "Stop" in agent.files.read_text("0.hook"))
     if moment == "in the next reply":
         (hydra.work / "go").touch()
         held.wait_until_asked()

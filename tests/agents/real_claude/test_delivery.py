@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from docs.pages import printed
-from hydra_daemon.agents.claude.inlet import NUDGE
+from hydra_daemon.agents.claude.message_input import NUDGE
 from hydra_daemon.base.paths import StateDir
 from support.claude import INPUT_LINE
 from support.hydra import eventually

@@ -132,7 +132,7 @@ def test_users_own_hooks_servers_and_settings_work_and_are_not_changed(hydra, ho
     (home.config / "CLAUDE.md").write_text("from-the-users-memory")
     theirs = {path: path.read_bytes() for path in (home.config / "settings.json", home.config / "CLAUDE.md")}
     agent = spawn("--allowed-tools", "mcp__mine")
-    eventually(lambda: 'server "mine": Successfully connected' in agent.files.word("0.debug"))
+    eventually(lambda: 'server "mine": Successfully connected' in agent.files.read_text("0.debug"))
     model.script(ToolCall("mcp__mine__echo"))
 
     agent.enter("Use my server.")
@@ -154,7 +154,7 @@ def test_users_own_flags_add_to_hydras(hydra, spawn, model):
         *("--disallowedTools", "Write", "--allowedTools", "mcp__mine"),
     )
     agent = spawn("--disallowed-tools", "Edit", "--", *flags)
-    eventually(lambda: 'server "mine": Successfully connected' in agent.files.word("0.debug"))
+    eventually(lambda: 'server "mine": Successfully connected' in agent.files.read_text("0.debug"))
     model.script(ToolCall("mcp__mine__echo"), ToolCall("mcp__hydra__list_sessions"), held := Held())
 
     agent.enter("Use both servers.")
@@ -182,7 +182,7 @@ def test_files_of_settings_hold_after_they_are_deleted(hydra, spawn, model):
 
     os.kill(hydra.session("agent")["loopPid"], signal.SIGKILL)
 
-    eventually(lambda: 'server "mine": Successfully connected' in agent.files.word("1.debug"))
+    eventually(lambda: 'server "mine": Successfully connected' in agent.files.read_text("1.debug"))
     hydra.until("agent", life=1, activity="idle")
     hydra.cli("send", "agent", "Are you there?")
     request = model.wait_for("Are you there?")

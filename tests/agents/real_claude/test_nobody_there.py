@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from hydra_daemon.agents.claude.inlet import is_limit_menu
+from hydra_daemon.agents.claude.message_input import is_limit_menu
 from support.hydra import eventually
 from support.mock_model import ToolCall
 
@@ -66,7 +66,7 @@ def test_form_of_an_mcp_server_is_declined(hydra, spawn, model):
     server = {"command": sys.executable, "args": ["-c", ASKS_FOR_A_FORM], "alwaysLoad": True}
     flags = ("--unattended", "--allowed-tools", "mcp__forms", "--", "--mcp-config")
     agent = spawn(*flags, json.dumps({"mcpServers": {"forms": server}}))
-    eventually(lambda: 'server "forms": Successfully connected' in agent.files.word("0.debug"))
+    eventually(lambda: 'server "forms": Successfully connected' in agent.files.read_text("0.debug"))
     model.script(ToolCall("mcp__forms__deploy"))
     agent.enter("Deploy it.")
     finishes_alone(hydra, "a form of forms Where to?")
@@ -79,7 +79,7 @@ def test_new_server_of_the_project_is_declined_and_an_approved_one_is_not(hydra,
     home.set_settings(enabledMcpjsonServers=["known"])
     agent = spawn("Do the job.", "--unattended")
     finishes_alone(hydra, "the project's MCP server new")
-    eventually(lambda: 'server "known": Successfully connected' in agent.files.word("0.debug"))
+    eventually(lambda: 'server "known": Successfully connected' in agent.files.read_text("0.debug"))
 
 
 @pytest.fixture

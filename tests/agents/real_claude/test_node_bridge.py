@@ -88,7 +88,7 @@ def test_life_begun_with_the_daemon_dead_gets_its_tools_when_it_is_back(hydra, s
     agent.wait_until("idle")
     hydra.kill_daemon()
     agent.kill()
-    eventually(lambda: 'server "hydra": Channel notifications' in agent.files.word("1.debug"))
+    eventually(lambda: 'server "hydra": Channel notifications' in agent.files.read_text("1.debug"))
 
     hydra.up()
 

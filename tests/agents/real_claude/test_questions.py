@@ -114,7 +114,7 @@ def with_a_form(hydra, spawn, model):
     agent = spawn(
         "--allowed-tools", "mcp__forms", "--", "--mcp-config", json.dumps({"mcpServers": {"forms": server}})
     )
-    eventually(lambda: 'server "forms": Successfully connected' in agent.files.word("0.debug"))
+    eventually(lambda: 'server "forms": Successfully connected' in agent.files.read_text("0.debug"))
     model.script(ToolCall("mcp__forms__deploy"))
     assert "Where to?" in hydra.cli("ask", "agent", "Deploy.", code=5).stderr
     return agent

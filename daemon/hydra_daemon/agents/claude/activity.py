@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from hydra_daemon.agents.asking import AgentQuestion
 from hydra_daemon.agents.claude.state import Status
 from hydra_daemon.agents.faults import after_api_error, fault_in
-from hydra_daemon.agents.reports import CONVERSATION_LOST, Doing
+from hydra_daemon.agents.reports import CONVERSATION_LOST, ActivityState
 from hydra_daemon.base.text import one_line
-from hydra_daemon.base.times import spoken
+from hydra_daemon.base.times import format_duration
 from hydra_daemon.model import Fault
 from hydra_shell.records import HookRecord
 
@@ -64,7 +64,7 @@ class ClaudeSignals:
     """The agent waits on this question, although its pane shows no dialog and its status is `busy`."""
 
 
-def judge(signals: ClaudeSignals, *, dialog_after: float) -> Doing:
+def judge(signals: ClaudeSignals, *, dialog_after: float) -> ActivityState:
     doing = _once_started(signals) if signals.started else _before_start(signals, dialog_after)
     # A job that a person ends in the pane fires no hook.
     none_left = doing.activity == "idle" and signals.status is not None and signals.status.status == "idle"
@@ -80,7 +80,7 @@ def api_fault(hook: HookRecord) -> Fault | None:
     return _API_ERRORS.get(hook.error) or fault_in(hook.detail) or fault_in(hook.error)
 
 
-def _before_start(signals: ClaudeSignals, dialog_after: float) -> Doing:
+def _before_start(signals: ClaudeSignals, dialog_after: float) -> ActivityState:
     overdue = signals.age >= dialog_after
     if overdue and signals.status and signals.status.status != "waiting":  # Its hooks are off.
         return _by_status(signals.status)
@@ -88,18 +88,24 @@ def _before_start(signals: ClaudeSignals, dialog_after: float) -> Doing:
         words = " ".join(signals.screen.split())
         for dialog, phrases in _DIALOGS.items():
             if all(phrase in words for phrase in phrases):
-                return Doing("needs_input", f"waiting at {dialog}")
+                return ActivityState("needs_input", f"waiting at {dialog}")
     if overdue:
-        return Doing("needs_input", f"not started after {spoken(dialog_after)}; a dialog may be open")
-    return Doing()
+        return ActivityState(
+            "needs_input", f"not started after {format_duration(dialog_after)}; a dialog may be open"
+        )
+    return ActivityState()
 
 
-def _once_started(signals: ClaudeSignals) -> Doing:
+def _once_started(signals: ClaudeSignals) -> ActivityState:
     hook, status = signals.hook, signals.status
     if question := signals.unseen:
-        return Doing("needs_input", "has a form") if question.kind == "form" else _at_a_prompt(question.tool)
+        return (
+            ActivityState("needs_input", "has a form")
+            if question.kind == "form"
+            else _at_a_prompt(question.tool)
+        )
     if hook is None:
-        return Doing("working") if signals.asked else _by_status(status)
+        return ActivityState("working") if signals.asked else _by_status(status)
     if hook.event == "SessionStart" and signals.forgot and not signals.asked:
         return CONVERSATION_LOST
     by_hook = _by_hook(hook, signals)
@@ -112,43 +118,43 @@ def _once_started(signals: ClaudeSignals) -> Doing:
     # work, and before the user's own Stop hooks have had their say.
     by_status = _by_status(status if signals.since_hook >= STATUS_LAG or hook.event == "Stop" else None)
     if by_status.activity == "needs_input" and signals.unattended and signals.since_waiting < _TIME_TO_DENY:
-        by_status = Doing("working")
+        by_status = ActivityState("working")
     return by_hook if by_status.activity in ("unknown", by_hook.activity) else by_status
 
 
-def _by_hook(hook: HookRecord, signals: ClaudeSignals) -> Doing:
+def _by_hook(hook: HookRecord, signals: ClaudeSignals) -> ActivityState:
     match hook.event:
         case "SessionStart":
-            return Doing("working" if signals.asked else "idle")
+            return ActivityState("working" if signals.asked else "idle")
         case "Stop" if count := signals.background.count("subagent"):
-            return Doing("working", f"waiting for {count} subagent{'s' * (count > 1)}")
+            return ActivityState("working", f"waiting for {count} subagent{'s' * (count > 1)}")
         case "Stop":
-            return Doing("idle")
+            return ActivityState("idle")
         case "StopFailure":
             return after_api_error(hook.detail or hook.error, api_fault(hook))
         case "PermissionRequest":
             return _at_a_prompt(hook.detail)
         case "PreToolUse":
-            return Doing("working", f"running {one_line(hook.detail, 80)}")
+            return ActivityState("working", f"running {one_line(hook.detail, 80)}")
         case _:
-            return Doing("working")
+            return ActivityState("working")
 
 
-def _at_a_prompt(tool: str) -> Doing:
-    return Doing(
+def _at_a_prompt(tool: str) -> ActivityState:
+    return ActivityState(
         "needs_input", _AT_A_PROMPT.get(tool) or f"waiting at a permission prompt for {one_line(tool, 80)}"
     )
 
 
-def _by_status(status: Status | None) -> Doing:
+def _by_status(status: Status | None) -> ActivityState:
     match status:
         case Status(is_at_rest=True):
-            return Doing("idle")
+            return ActivityState("idle")
         case Status(status="busy"):
-            return Doing("working")
+            return ActivityState("working")
         case Status(status="waiting", waiting_for="" | "dialog open"):
-            return Doing("needs_input", "waiting at a dialog")
+            return ActivityState("needs_input", "waiting at a dialog")
         case Status(status="waiting", waiting_for=what):
-            return Doing("needs_input", f"waiting at a dialog ({one_line(what, 80)})")
+            return ActivityState("needs_input", f"waiting at a dialog ({one_line(what, 80)})")
         case _:
-            return Doing()
+            return ActivityState()

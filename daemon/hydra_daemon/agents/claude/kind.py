@@ -9,12 +9,12 @@ import msgspec
 from hydra_daemon.agents.claude import arguments, launching
 from hydra_daemon.agents.claude.activity import api_fault
 from hydra_daemon.agents.claude.checkup import check_hooks, check_trust
-from hydra_daemon.agents.claude.inlet import ClaudeInlet
+from hydra_daemon.agents.claude.message_input import ClaudeMessageInput
 from hydra_daemon.agents.claude.observer import ClaudeObserver
 from hydra_daemon.agents.claude.state import claude_home
 from hydra_daemon.agents.kind import Introduction, Kind, PermissionModes, ReadOnlySession
 from hydra_daemon.agents.launch import LaunchSettings, Profile, full_environment
-from hydra_daemon.agents.reports import Finding, LastMoment
+from hydra_daemon.agents.reports import Finding, LastActivity
 from hydra_daemon.base.text import well_formed
 from hydra_daemon.base.wire import Frame
 from hydra_daemon.model import Figure
@@ -55,7 +55,7 @@ class Claude(Kind):
     )
     efforts = ("low", "medium", "high", "xhigh", "max")
     resumes_with = ("model", "permissionMode")
-    reply_caution = ", not with SendMessage"
+    reply_advice_suffix = ", not with SendMessage"
 
     def files_named(self, words: Sequence[str]) -> dict[str, str]:
         return arguments.files_named(words)
@@ -69,10 +69,10 @@ class Claude(Kind):
     def cannot_measure(self, launch: LaunchSettings, figure: Figure) -> str | None:
         return launching.cannot_measure(launch, figure)
 
-    def caution(self, launch: LaunchSettings, repository: str | None) -> str | None:
+    def warning_before_work(self, launch: LaunchSettings, repository: str | None) -> str | None:
         return check_trust(launch, repository)
 
-    def advise(self) -> Iterator[Finding]:
+    def doctor_findings(self) -> Iterator[Finding]:
         return check_hooks()
 
     def recognise(self, registration: Frame) -> Introduction | None:
@@ -85,14 +85,14 @@ class Claude(Kind):
     def observer(self, session: ReadOnlySession) -> ClaudeObserver:
         if launch := session.launch:
             return ClaudeObserver(session, claude_home(full_environment(launch), launch.cwd))
-        return ClaudeObserver(session, Path(session.introduction.marks["claudeHome"]))
+        return ClaudeObserver(session, Path(session.introduction.identifying_fields["claudeHome"]))
 
-    def inlet(self, session: ReadOnlySession) -> ClaudeInlet:
-        return ClaudeInlet(session)
+    def message_input(self, session: ReadOnlySession) -> ClaudeMessageInput:
+        return ClaudeMessageInput(session)
 
-    def last_moment(self, files: SessionFiles, life: int) -> LastMoment | None:
+    def last_activity(self, files: SessionFiles, life: int) -> LastActivity | None:
         if (hook := latest_hook(files, life)) is None:
             return None
         if hook.event == "StopFailure":
-            return LastMoment(error=hook.detail or hook.error, fault=api_fault(hook))
-        return LastMoment(step=_STEPS.get(hook.event, "").format(hook.detail))
+            return LastActivity(error=hook.detail or hook.error, fault=api_fault(hook))
+        return LastActivity(step=_STEPS.get(hook.event, "").format(hook.detail))

@@ -114,7 +114,7 @@ def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
         "claude_home": str(home),
         "prompt": "" if piped else prompt,
         "prompt_file": str(files / _PIPED_PROMPT) if piped else "",
-        "prompt_offset": int(files.word("prompt-offset") or 0),
+        "prompt_offset": int(files.read_text("prompt-offset") or 0),
         "carry_on_prompt": CARRY_ON,
         "lost_jobs_prompt": LOST_JOBS,
         "has_effort": "1" if launch.effort else "",
@@ -123,14 +123,14 @@ def prepare(launch: LaunchSettings, files: SessionFiles) -> dict[str, Value]:
 
 
 def granted(files: SessionFiles) -> list[str]:
-    return [json.loads(line) for line in files.word(_GRANTED).splitlines()]
+    return [json.loads(line) for line in files.read_text(_GRANTED).splitlines()]
 
 
 def grant(files: SessionFiles, rules: list[str]) -> None:
     """Allows the rules in the session's later lives too, since the agent keeps them only in memory."""
-    known = files.word(_GRANTED).splitlines()
+    known = files.read_text(_GRANTED).splitlines()
     files.replace(_GRANTED, "\n".join((*known, *map(json.dumps, rules))).encode())
-    settings = json.loads(files.word(arguments.SETTINGS_FILE) or "{}")
+    settings = json.loads(files.read_text(arguments.SETTINGS_FILE) or "{}")
     _allow(settings, rules)
     files.replace(arguments.SETTINGS_FILE, json.dumps(settings).encode())
 
@@ -155,11 +155,11 @@ def _drop_overridden_pane_settings(launch: LaunchSettings, files: SessionFiles) 
         choice = " ".join(
             (launch.conversation, *(launch.choices.get(each, "-") for each in (name, "args", "agent")))
         )
-        if files.word(f"{file}.since") != choice:
+        if files.read_text(f"{file}.since") != choice:
             files.remove(file, *([_GRANTED] if name == "permission_mode" else ()))
             files.write(f"{file}.since", os.fsencode(choice))
     # Nobody would be there to approve the plan.
-    if launch.unattended and files.word(SHOWN_SETTING_FILES["permission_mode"]) == "plan":
+    if launch.unattended and files.read_text(SHOWN_SETTING_FILES["permission_mode"]) == "plan":
         files.remove(SHOWN_SETTING_FILES["permission_mode"])
 
 

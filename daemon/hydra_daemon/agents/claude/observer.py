@@ -23,7 +23,7 @@ from hydra_daemon.agents.claude.state import (
 )
 from hydra_daemon.agents.claude.transcript import ClaudeTranscript
 from hydra_daemon.agents.kind import Observer, ReadOnlySession
-from hydra_daemon.agents.reports import Block, Doing, Glance, Sighting, Spending
+from hydra_daemon.agents.reports import ActivityState, Block, Observation, ObserverInput, Spending
 from hydra_daemon.agents.resets import reset_time, zone_of
 from hydra_daemon.agents.transcript import Transcript, note_denials
 from hydra_daemon.base.redaction import redact
@@ -45,7 +45,7 @@ class ClaudeObserver(Observer):
         self._last_seen: tuple[Process | None, HookRecord | None] = (None, None)
         """This is the agent's process and its latest hook event, as they were last read."""
         self._last_seen_at = 0.0
-        self._doing = Doing()
+        self._doing = ActivityState()
         self._waiting_at = 0.0
         """The status was last seen to be anything but `waiting` at this time."""
         self._agent_with_status: Process | None = None
@@ -76,13 +76,13 @@ class ClaudeObserver(Observer):
         status = self._status()
         return status.is_at_rest if status else None
 
-    def take_stock(self, transcript: Transcript | None) -> Spending:
+    def read_spending(self, transcript: Transcript | None) -> Spending:
         session, costs = self.session, self._costs
         launch = session.launch
         if transcript and launch and (launch.unattended or launch.permission_mode == "dontAsk"):
             note_denials(session.files, session.life, transcript)
         if costs.has_grown():
-            costs.read_on()
+            costs.read_new_lines()
         # A life that was cut off may have spent more than it had said, and one of version 0.1 said nothing.
         cut_off = any(exit.in_flight for exit in session.ledger.exits.values())
         silent = any(
@@ -92,13 +92,13 @@ class ClaudeObserver(Observer):
         partial = costs.usd is not None and (cut_off or silent or hidden)
         return Spending(costs.usd, costs.context_percent, ("costUsd",) if partial else ())
 
-    def settings_as_left(self) -> Mapping[str, str]:
+    def settings_last_shown(self) -> Mapping[str, str]:
         return self._shown_settings
 
     def directory(self) -> str | None:
         return self._directory
 
-    def look(self, inputs: Glance) -> Sighting:
+    def observe(self, inputs: ObserverInput) -> Observation:
         before = self._doing
         signals = self._read_signals(inputs)
         _, hook = self._last_seen
@@ -118,12 +118,12 @@ class ClaudeObserver(Observer):
             turn_ended = hook.event == "Stop" and doing.activity == "idle" and hook != self._last_stop
             if turn_ended:
                 self._last_stop = hook
-        return Sighting(
+        return Observation(
             doing,
-            sign=hook,
+            progress_token=hook,
             turn_ended=turn_ended,
             wants_screen=not signals.started,
-            holds_for=_time_to_next_poll(doing, signals, inputs),
+            next_poll_in=_time_to_next_poll(doing, signals, inputs),
             since=self._activity_began_at(doing),
         )
 
@@ -139,13 +139,13 @@ class ClaudeObserver(Observer):
         return None
 
     def _note_settings_and_directory(self, signals: ClaudeSignals) -> None:
-        shown = {name: self.session.files.word(file) for name, file in SHOWN_SETTING_FILES.items()}
+        shown = {name: self.session.files.read_text(file) for name, file in SHOWN_SETTING_FILES.items()}
         self._shown_settings = {
             name: "manual" if value == "default" else value for name, value in shown.items() if value
         }
         self._directory = (signals.status and signals.status.directory) or self._directory
 
-    def _activity_began_at(self, doing: Doing) -> float | None:
+    def _activity_began_at(self, doing: ActivityState) -> float | None:
         files = self.session.files
         with suppress(OSError):
             marker = (
@@ -154,11 +154,11 @@ class ClaudeObserver(Observer):
             return marker.stat().st_mtime
         return None
 
-    def _read_signals(self, inputs: Glance) -> ClaudeSignals:
+    def _read_signals(self, inputs: ObserverInput) -> ClaudeSignals:
         session = self.session
         files, life, transcript = session.files, session.life, session.transcript
         # These are read in the order in which the hooks write them, so that a turn is never missed.
-        asked = files.of_life(life, "asked").exists() or files.word("turn").startswith(f"{life} ")
+        asked = files.of_life(life, "asked").exists() or files.read_text("turn").startswith(f"{life} ")
         hook = self._latest_hook()
         if (session.agent, hook) != self._last_seen:
             self._last_seen, self._last_seen_at = (session.agent, hook), inputs.now
@@ -167,7 +167,7 @@ class ClaudeObserver(Observer):
         status = None if self._supervised and started and hook is None else self._status()
         if status is None or status.status != "waiting":
             self._waiting_at = inputs.now
-        jobs = (line.split() for line in files.word("background").split("\n"))
+        jobs = (line.split() for line in files.read_text("background").split("\n"))
         return ClaudeSignals(
             hook=hook and self._without_secrets(hook),
             status=status,
@@ -184,7 +184,7 @@ class ClaudeObserver(Observer):
             background=tuple(job[-1] for job in jobs if job[:1] == [str(life)]),
             forgot=files.of_life(life, "forgot").exists(),
             unseen=next(
-                (each for each in self.questions.look() if each.hides_dialog and not each.settlement), None
+                (each for each in self.questions.current() if each.hides_dialog and not each.settlement), None
             ),
         )
 
@@ -202,7 +202,7 @@ class ClaudeObserver(Observer):
         return read_status(self._home, agent.pid) if agent else None
 
 
-def _time_to_next_poll(doing: Doing, signals: ClaudeSignals, inputs: Glance) -> float:
+def _time_to_next_poll(doing: ActivityState, signals: ClaudeSignals, inputs: ObserverInput) -> float:
     if signals.since_hook < STATUS_LAG:
         return _SOON
     if not signals.started and signals.age < inputs.dialog_after:

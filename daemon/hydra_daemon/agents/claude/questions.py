@@ -49,7 +49,7 @@ class ClaudeQuestions(Questions):
         self._folder = session.files / "questions"
         self._requests: dict[str, _HookRequest] = {}
 
-    def look(self) -> list[AgentQuestion]:
+    def current(self) -> list[AgentQuestion]:
         try:
             keys = [name.removesuffix(".ask") for name in os.listdir(self._folder) if name.endswith(".ask")]
         except OSError:

@@ -128,10 +128,10 @@ class ClaudeTranscript(_TranscriptFile):
     def has_grown(self) -> bool:
         return super().has_grown() or any(each.has_grown() for each in self._find_subagents())
 
-    def read_on(self) -> None:
-        super().read_on()
+    def read_new_lines(self) -> None:
+        super().read_new_lines()
         for subagent in self._find_subagents():
-            subagent.read_on()
+            subagent.read_new_lines()
             self.denials += subagent.denials
             subagent.denials.clear()
             subagent.answers.clear()

@@ -31,7 +31,7 @@ class Approvals(Questions):
         keyed = {f"{self._session.life}-{call.id}-{len(calls)}": call for call in calls}
         self._open = {key: known.get(key) or _question_for(key, call) for key, call in keyed.items()}
 
-    def look(self) -> list[AgentQuestion] | None:
+    def current(self) -> list[AgentQuestion] | None:
         """Returns the questions of the agent's present process, or None if they are not known yet."""
         if self._session.agent is None:
             return []

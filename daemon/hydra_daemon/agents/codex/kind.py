@@ -7,7 +7,7 @@ import trio
 
 from hydra_daemon.agents.codex import launching
 from hydra_daemon.agents.codex.observer import CodexObserver
-from hydra_daemon.agents.kind import Inlet, Kind, ReadOnlySession
+from hydra_daemon.agents.kind import Kind, MessageInput, ReadOnlySession
 from hydra_daemon.agents.launch import LaunchSettings, Profile, full_environment
 from hydra_daemon.base import umask
 from hydra_daemon.base.text import one_line
@@ -20,8 +20,8 @@ from hydra_shell.script import Value
 _TIME_TO_QUEUE = 60
 
 
-class CodexInlet(Inlet):
-    least_patience = 60  # Codex looks at its queue only every few seconds.
+class CodexMessageInput(MessageInput):
+    min_idle_timeout = 60  # Codex looks at its queue only every few seconds.
 
     def is_starting(self) -> bool:
         """Returns True until the first turn has begun, since the conversation has no id to queue for yet."""
@@ -62,5 +62,5 @@ class Codex(Kind):
     def observer(self, session: ReadOnlySession) -> CodexObserver:
         return CodexObserver(session)
 
-    def inlet(self, session: ReadOnlySession) -> CodexInlet:
-        return CodexInlet(session)
+    def message_input(self, session: ReadOnlySession) -> CodexMessageInput:
+        return CodexMessageInput(session)

@@ -14,18 +14,25 @@ from hydra_daemon.agents.codex.launching import codex_home
 from hydra_daemon.agents.codex.rollout import Rollout, TurnEvent, conversation_of, find_labelled, find_rollout
 from hydra_daemon.agents.faults import after_api_error, fault_in
 from hydra_daemon.agents.kind import Observer, ReadOnlySession
-from hydra_daemon.agents.reports import CONVERSATION_LOST, Block, Doing, Glance, Sighting, Spending
+from hydra_daemon.agents.reports import (
+    CONVERSATION_LOST,
+    ActivityState,
+    Block,
+    Observation,
+    ObserverInput,
+    Spending,
+)
 from hydra_daemon.agents.resets import reset_time, zone_of
 from hydra_daemon.agents.transcript import Transcript, note_denials
 from hydra_daemon.base.redaction import redact
 from hydra_daemon.base.text import one_line
-from hydra_daemon.base.times import from_iso, spoken
+from hydra_daemon.base.times import format_duration, from_iso
 from hydra_daemon.model import Fault
 
 _COARSE_TIMES = 2.0
 """Some file systems round the time of a write down by this many seconds."""
 _APPROVAL = re.compile(r"\[ . \] Action Required")
-_AT_AN_APPROVAL = Doing("needs_input", "waiting for an approval")
+_AT_AN_APPROVAL = ActivityState("needs_input", "waiting for an approval")
 _DIALOGS = {
     "the dialog that asks whether to trust this folder": "Trust this folder?",
     "the menu that offers an update": "Skip until next version",
@@ -55,29 +62,31 @@ class CodexSignals:
     """This is True if Codex lost its rollout, and has had nothing since but the opening prompt."""
 
 
-def judge(signals: CodexSignals, inputs: Glance) -> Doing:
+def judge(signals: CodexSignals, inputs: ObserverInput) -> ActivityState:
     turn = signals.turn
     if not signals.started:
         return _before_start(inputs, has_history=turn is not None)
     if signals.prompt_pending or turn is None or turn.kind == "task_started":
         if _APPROVAL.match(inputs.title):
             return _AT_AN_APPROVAL
-        return Doing("working", signals.tool and f"running {one_line(signals.tool, 80)}")
+        return ActivityState("working", signals.tool and f"running {one_line(signals.tool, 80)}")
     if turn.error is not None:
         known = (fault for pattern, fault in _FAULTS.items() if re.search(pattern, turn.error_code))
         return after_api_error(turn.error, next(known, None) or fault_in(turn.error))
-    return CONVERSATION_LOST if signals.forgot else Doing("idle")
+    return CONVERSATION_LOST if signals.forgot else ActivityState("idle")
 
 
-def _before_start(inputs: Glance, *, has_history: bool) -> Doing:
+def _before_start(inputs: ObserverInput, *, has_history: bool) -> ActivityState:
     """Looks for a dialog on the screen. With a history it waits first, as a model's words may be there."""
     overdue = inputs.age >= inputs.dialog_after
     for dialog, phrase in _DIALOGS.items():
         if phrase in inputs.screen and (overdue or not has_history):
-            return Doing("needs_input", f"waiting at {dialog}")
+            return ActivityState("needs_input", f"waiting at {dialog}")
     if overdue:
-        return Doing("needs_input", f"not started after {spoken(inputs.dialog_after)}; a dialog may be open")
-    return Doing()
+        return ActivityState(
+            "needs_input", f"not started after {format_duration(inputs.dialog_after)}; a dialog may be open"
+        )
+    return ActivityState()
 
 
 class CodexObserver(Observer):
@@ -112,17 +121,19 @@ class CodexObserver(Observer):
     def is_idle(self) -> bool | None:
         return not self._rollout.turn_is_open if self._rollout else None
 
-    def take_stock(self, transcript: Transcript | None) -> Spending:
+    def read_spending(self, transcript: Transcript | None) -> Spending:
         if not isinstance(transcript, Rollout):
             return Spending()
         note_denials(self.session.files, self.session.life, transcript)
         return Spending(None, transcript.context_percent, ("tokens",) if transcript.has_delegated else ())
 
-    def look(self, inputs: Glance) -> Sighting:
+    def observe(self, inputs: ObserverInput) -> Observation:
         self._note_real_id()
         files, life, rollout = self.session.files, self.session.life, self._rollout
         turn = rollout.turn if rollout else None
-        life_offset = int(files.word(f"{life}.offset") or 0)  # The rollout had this size when the life began.
+        life_offset = int(
+            files.read_text(f"{life}.offset") or 0
+        )  # The rollout had this size when the life began.
         signals = CodexSignals(
             started=files.of_life(life, "tools").exists(),
             prompt_pending=files.of_life(life, "asked").exists()
@@ -143,12 +154,12 @@ class CodexObserver(Observer):
         ended = is_news and doing.activity == "idle" and turn is not None and turn.kind == "task_complete"
         busy = self._was_working = doing.activity in ("working", "needs_input", "unknown")
         self._last_turn = turn
-        return Sighting(
+        return Observation(
             doing,
-            sign=turn,
+            progress_token=turn,
             turn_ended=ended,
             wants_screen=not signals.started,
-            holds_for=0.5 if busy else 1,  # Codex keeps the rollout open, so nothing announces a new line.
+            next_poll_in=0.5 if busy else 1,  # Codex keeps the rollout open, so nothing announces a new line.
             wants_title=signals.started and busy,
             since=turn.at if turn else None,
         )

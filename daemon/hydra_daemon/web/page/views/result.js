@@ -74,7 +74,7 @@ function actions(run) {
       run.worktree &&
       action("Land", () => land({ id, name, check: run.check, unfinished }), { class: isReady && "primary" }),
     canGoOn && action("Continue", () => continueRun(run), { class: !isReady && "primary" }),
-    // The keyboard finds the button that ends things by this id.
+    // Every view gives this id to its button that ends or removes something.
     action("Remove", () => remove({ id, name, what }), { id: "end" }),
   ];
 }

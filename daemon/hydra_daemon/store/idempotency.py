@@ -16,7 +16,7 @@ KEYS_KEPT_FOR = 7 * 86400
 CALLS_KEPT_FOR = 86400
 
 
-class Repeats:
+class IdempotencyStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -26,7 +26,7 @@ def has_work(state: State, activity: Activity) -> bool:
     return state not in ENDED and activity not in ("idle", "needs_input")
 
 
-class Wakefulness:
+class SleepBlocker:
     """Runs `caffeinate` while any session has work. Without that program it does nothing.
 
     It lets go only at a health interval, so that the gap between one turn and the next does not count.
@@ -38,7 +38,7 @@ class Wakefulness:
         self._busy: set[TrackedSession] = set()
         self._wakeup = Wakeup()
 
-    async def attend(self, session: TrackedSession) -> None:
+    async def follow_session(self, session: TrackedSession) -> None:
         """Keeps track of whether this session has work."""
         try:
             while self._program:

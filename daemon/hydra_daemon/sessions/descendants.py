@@ -13,7 +13,7 @@ from dataclasses import replace
 import trio
 
 from hydra_daemon.base.config import LiveConfig
-from hydra_daemon.host.leftovers import Claim, Family, find_spared
+from hydra_daemon.host.leftovers import Ownership, ProcessTree, find_spared
 from hydra_daemon.host.process_table import HAS_PROC, read_table
 from hydra_daemon.host.processes import Process
 from hydra_daemon.sessions.session import TrackedSession
@@ -28,7 +28,7 @@ _INTERVALS_WHILE_QUIET = 10 if HAS_PROC else 1
 """With /proc nearly every descendant is found by its mark, and an idle daemon should cost nothing."""
 
 
-class Census:
+class DescendantTracker:
     """Scans the process table a few times after any session changes, as at a tool call, and then seldom."""
 
     def __init__(self, config: LiveConfig) -> None:
@@ -36,7 +36,7 @@ class Census:
         self._sessions: set[TrackedSession] = set()
         self._due = trio.Event()
 
-    async def attend(self, session: TrackedSession) -> None:
+    async def follow_session(self, session: TrackedSession) -> None:
         """Includes the session in the scans while it is supervised and live. A change prompts one."""
         try:
             while True:
@@ -60,48 +60,48 @@ class Census:
                 await trio.sleep(next(pauses))
             self._due, began = trio.Event(), trio.current_time()
             try:
-                await note_descendants(self._sessions)
+                await record_descendants(self._sessions)
             except Exception:
                 log.exception("A fault in the census of processes")
             await trio.sleep(min((trio.current_time() - began) * _REST_FACTOR, 10))
 
 
-async def note_descendants(sessions: Iterable[TrackedSession]) -> None:
+async def record_descendants(sessions: Iterable[TrackedSession]) -> None:
     """Adds the present descendants of each session's agent to its life's file."""
-    lives = [(each.files, each.life, claim_of(each)) for each in sessions if each.agent]
+    lives = [(each.files, each.life, ownership_of(each)) for each in sessions if each.agent]
     if lives:
         await trio.to_thread.run_sync(_record_all, lives)
 
 
-async def spared_by(session: TrackedSession) -> list[str]:
+async def shared_servers_of(session: TrackedSession) -> list[str]:
     """Returns the labels of the shared servers that the session started and that still run."""
-    rows = await trio.to_thread.run_sync(find_spared, claim_of(session)) if session.launch else []
+    rows = await trio.to_thread.run_sync(find_spared, ownership_of(session)) if session.launch else []
     return [row.label for row in rows]
 
 
-def claim_of(session: TrackedSession) -> Claim:
+def ownership_of(session: TrackedSession) -> Ownership:
     """Returns the signs by which the processes of the session's latest life are recognised."""
-    claim = Claim(
+    ownership = Ownership(
         owner=session.id,
         spared=session.require_launch().spared,
-        known=session.files.word(f"{session.life}.descendants").split(),
+        known=session.files.read_text(f"{session.life}.descendants").split(),
     )
     start = session.ledger.starts.get(session.life)
     if start is None:
-        return claim
+        return ownership
     agent = Process.of(start)
     if not agent.is_of_this_boot():
-        return claim
+        return ownership
     if not agent.alive() and Process.find(agent.pid):  # The pid, and so the group, is now another's.
-        return claim
+        return ownership
     loops = {loop.pid for loop in session.ledger.loops.values()}
-    return replace(claim, group=agent.pid, terminal_sessions=loops, helper=start.keeper)
+    return replace(ownership, group=agent.pid, terminal_sessions=loops, helper=start.keeper)
 
 
-def _record_all(lives: list[tuple[SessionFiles, int, Claim]]) -> None:
-    tree = Family(read_table())
-    for files, life, claim in lives:
-        tokens = [row.token for row in tree.of(claim) if row.pid != claim.group]
-        if set(tokens) - set(claim.known):
+def _record_all(lives: list[tuple[SessionFiles, int, Ownership]]) -> None:
+    tree = ProcessTree(read_table())
+    for files, life, ownership in lives:
+        tokens = [row.token for row in tree.of(ownership) if row.pid != ownership.group]
+        if set(tokens) - set(ownership.known):
             with suppress(OSError):  # A full disk must not keep an agent from being stopped.
                 files.replace(f"{life}.descendants", f"{' '.join(tokens)}\n".encode())

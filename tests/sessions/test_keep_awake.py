@@ -3,7 +3,7 @@
 import pytest
 
 from hydra_daemon.host.instance import running_pid
-from hydra_daemon.sessions.wakefulness import has_work
+from hydra_daemon.sessions.keep_awake import has_work
 from support.hydra import SLEEP, alive, eventually, lines
 
 

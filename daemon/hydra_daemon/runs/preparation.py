@@ -16,7 +16,7 @@ from hydra_daemon.agents.planning import Planner, in_conversation_of, require_re
 from hydra_daemon.api.options import Options
 from hydra_daemon.api.params import ContinueRun, StartRun
 from hydra_daemon.changes.hooks import CommitRefused, own_messages
-from hydra_daemon.changes.repository import survey
+from hydra_daemon.changes.repository import branch_and_status_of
 from hydra_daemon.changes.worktree import Worktree
 from hydra_daemon.changes.worktrees import Worktrees
 from hydra_daemon.errors import HydraError
@@ -24,7 +24,7 @@ from hydra_daemon.runs import wording
 from hydra_daemon.runs.participants import Participants
 from hydra_daemon.runs.record import Baseline, Member, Record
 from hydra_daemon.runs.request import plan_launches
-from hydra_daemon.runs.work import Work
+from hydra_daemon.runs.work import RunWork
 from hydra_daemon.sessions.fleet import Fleet
 from hydra_daemon.sessions.session import TrackedSession
 from hydra_daemon.store.changes import Change
@@ -35,11 +35,11 @@ Launches = dict[str, LaunchSettings]
 
 
 @dataclass(frozen=True, slots=True)
-class Opener:
+class RunPreparer:
     fleet: Fleet
     planner: Planner
     worktrees: Worktrees
-    work: Work
+    work: RunWork
 
     async def prepare(
         self, record: Record, request: StartRun, base: LaunchSettings | None = None
@@ -139,11 +139,11 @@ class Opener:
         except HydraError as error:
             if record.worktree:
                 raise
-            self.worktrees.records.let_go(record.change, record.id)
+            self.worktrees.records.release(record.change, record.id)
             return replace(record, change=None, no_commit=str(error).rstrip(".")), None
         if not record.state.turn:
             baseline = replace(baseline, commit=change.base if change.run == record.id else head)
-        branch = change.branch or (await survey(record.cwd, record.check_env))[0]
+        branch = change.branch or (await branch_and_status_of(record.cwd, record.check_env))[0]
         return replace(record, baseline=replace(baseline, tree=baseline.tree or tree), branch=branch), commit
 
     async def plan_respawns(
@@ -208,7 +208,11 @@ class Opener:
         participants = [
             each for member in filter(None, map(self.fleet.get, ids)) for each in self.fleet.family(member)
         ]
-        return [each for each in self.worktrees.users(change) if not each.ended and each not in participants]
+        return [
+            each
+            for each in self.worktrees.sessions_using(change)
+            if not each.ended and each not in participants
+        ]
 
     async def _baseline(self, record: Record) -> Baseline:
         owner = self.fleet.get(record.given_owner)

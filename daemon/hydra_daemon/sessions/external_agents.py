@@ -14,34 +14,38 @@ import msgspec
 from hydra_daemon.agents.kinds import recognise
 from hydra_daemon.host.processes import Process
 from hydra_daemon.sessions.looking import keep_looking
-from hydra_daemon.sessions.session import Outsider, TrackedSession
+from hydra_daemon.sessions.session import ExternalAgent, TrackedSession
 
 _FILE = "outsider.json"
 _LOOK_EVERY = 1.0
 
 
-def learn(session: TrackedSession, outsider: Outsider, cwd: str | None) -> None:
+def record(session: TrackedSession, external_agent: ExternalAgent, cwd: str | None) -> None:
     """Takes in what a bridge said of its agent, and saves the agent's process for a later daemon."""
-    session.found_outsider(outsider)
+    session.set_external_agent(external_agent)
     # The bridge goes on naming the conversation that it was started in, after the agent has moved on.
-    conversation = session.observer.conversation() or outsider.introduction.conversation
+    conversation = session.observer.conversation() or external_agent.introduction.conversation
     session.update_regardless(
         conversation=conversation or session.row.conversation, cwd=cwd or session.row.cwd
     )
     with suppress(OSError):
-        if outsider.process:
+        if external_agent.process:
             session.files.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            known = {"v": 1, "process": astuple(outsider.process), **outsider.introduction.marks}
+            known = {
+                "v": 1,
+                "process": astuple(external_agent.process),
+                **external_agent.introduction.identifying_fields,
+            }
             session.files.replace(_FILE, json.dumps(known).encode())
         else:
             session.files.remove(_FILE)
 
 
-def recall(session: TrackedSession) -> None:
+def restore(session: TrackedSession) -> None:
     """Reads the saved process, so that an end while the daemon was down is noticed."""
     with suppress(ValueError, KeyError, TypeError, msgspec.ValidationError):
-        known = json.loads(session.files.word(_FILE))
-        session.found_outsider(Outsider(Process(*known["process"]), recognise(known)))
+        known = json.loads(session.files.read_text(_FILE))
+        session.set_external_agent(ExternalAgent(Process(*known["process"]), recognise(known)))
 
 
 async def watch(session: TrackedSession, end: Callable[[TrackedSession], None]) -> None:
@@ -51,7 +55,7 @@ async def watch(session: TrackedSession, end: Callable[[TrackedSession], None]) 
         if session.ended or session.agent is None:
             return math.inf
         if not session.agent.alive():
-            session.found_outsider(Outsider(None, session.introduction))
+            session.set_external_agent(ExternalAgent(None, session.introduction))
             end(session)
         return _LOOK_EVERY
 

@@ -17,7 +17,7 @@ _RESTART_TMUX = "`hydra down --all`, then `hydra respawn` each session"
 
 
 @dataclass(frozen=True, slots=True)
-class Host:
+class HostFacts:
     """The facts about a machine that these checks need."""
 
     system: str
@@ -37,7 +37,7 @@ class Host:
     """Whether the tmux server was started from an ssh login, or None if no server is running."""
 
 
-def traps(host: Host) -> Iterator[Finding]:
+def check_host(host: HostFacts) -> Iterator[Finding]:
     if host.system == "Darwin":
         yield from _check_keychain(host)
         yield from _check_protected_folders(host)
@@ -49,7 +49,7 @@ def traps(host: Host) -> Iterator[Finding]:
     yield from _check_shared_disk(host)
 
 
-def _check_keychain(host: Host) -> Iterator[Finding]:
+def _check_keychain(host: HostFacts) -> Iterator[Finding]:
     """Checks whether agents can read the Keychain.
 
     Every agent has the rights of the tmux server, which has those of whoever started it.
@@ -72,7 +72,7 @@ def _check_keychain(host: Host) -> Iterator[Finding]:
         yield Finding("Keychain", "ok", "agents have the rights of the login that starts them")
 
 
-def _check_protected_folders(host: Host) -> Iterator[Finding]:
+def _check_protected_folders(host: HostFacts) -> Iterator[Finding]:
     protected = [host.home / name for name in _PROTECTED_FOLDERS]
     used = [
         folder for folder in protected if any(Path(each).is_relative_to(folder) for each in host.directories)
@@ -85,7 +85,7 @@ def _check_protected_folders(host: Host) -> Iterator[Finding]:
         yield Finding("folders", "warning", detail, remedy)
 
 
-def _check_shared_disk(host: Host) -> Iterator[Finding]:
+def _check_shared_disk(host: HostFacts) -> Iterator[Finding]:
     state = Path(os.path.realpath(host.state))
     mount = max((each for each in host.mounts if state.is_relative_to(each)), key=len, default=None)
     if mount and host.mounts[mount].startswith(_SHARED_DISKS):

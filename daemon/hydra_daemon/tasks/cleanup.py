@@ -16,7 +16,7 @@ from hydra_daemon.base.text import some_of
 from hydra_daemon.changes.plans import PlanBranches, tip_of
 from hydra_daemon.errors import HydraError
 from hydra_daemon.runs.ended import EndedRuns
-from hydra_daemon.runs.opening import environment
+from hydra_daemon.runs.preparation import environment
 from hydra_daemon.runs.runs import Runs
 from hydra_daemon.store.changes import Change
 from hydra_daemon.tasks.board import LiveBoard
@@ -26,14 +26,14 @@ from hydra_daemon.tasks.views import workspace_of
 
 
 @dataclass(frozen=True, slots=True)
-class Clearer:
+class TaskCleaner:
     board: LiveBoard
     plans: PlanBranches
     runs: Runs
     ended: EndedRuns
     workspaces: Path
 
-    async def clear_away(self, graph: Graph, removed: list[StoredTask], *, force: bool) -> list[str]:
+    async def clean_up(self, graph: Graph, removed: list[StoredTask], *, force: bool) -> list[str]:
         """Removes what belonged to the removed tasks, and returns sentences on what went and what was kept.
 
         `graph` is the graph from before the removal.
@@ -56,7 +56,7 @@ class Clearer:
         staying = [
             each
             for each in removed
-            if each.landed and not each.merged and graph.top(each).id in self.board.graph.nodes
+            if each.landed and not each.merged and graph.top(each).id in self.board.graph.tasks
         ]
         return remarks + [
             f"What {each.name} landed stays on {each.landed.into}." for each in staying[:10] if each.landed

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from hydra_daemon.cli.host_traps import Host, traps
+from hydra_daemon.cli.doctor_host import HostFacts, check_host
 
-LINUX = Host(
+LINUX = HostFacts(
     system="Linux",
     release="6.1.0",
     environment={},
@@ -38,7 +38,7 @@ SSH = {"SSH_CONNECTION": "a login"}
     ],
 )
 def test_each_trap_is_named_with_a_remedy(host, warnings):
-    assert [each.check for each in traps(host) if each.status == "warning" and each.remedy] == warnings
+    assert [each.check for each in check_host(host) if each.status == "warning" and each.remedy] == warnings
 
 
 def test_tmux_server_remembers_that_it_began_over_ssh(hydra):

@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 from hydra_daemon.agents.claude.state import claude_home, read_status
-from hydra_daemon.agents.kind import Inlet
+from hydra_daemon.agents.kind import MessageInput
 from hydra_daemon.agents.launch import full_environment
 from hydra_daemon.base.text import last_lines
 from hydra_daemon.host.tmux import Pane, Tmux, Unanswered
@@ -20,7 +20,7 @@ _PROMPT = "❯"  # noqa: RUF001
 _BORDER = "─"
 
 
-class ClaudeInlet(Inlet):
+class ClaudeMessageInput(MessageInput):
     nudges = True
 
     def is_starting(self) -> bool:
