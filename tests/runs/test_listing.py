@@ -39,6 +39,7 @@ def test_people_are_shown_the_latest_and_whatever_is_under_way(hydra, scripted):
 
 
 @pytest.mark.parametrize(("size", "whole"), [(36, 36), (45, 40)])
+@pytest.mark.slow
 def test_run_with_many_megabytes_of_turns_is_listed_and_reported(hydra, ended, size, whole):
     [large] = copy_run(hydra.state, ended["runId"], 1, turns=["x" * MIB] * size)
     hydra.up()

@@ -83,6 +83,7 @@ def pings_while(hydra, count):
     return seen
 
 
+@pytest.mark.slow
 def test_daemon_answers_while_it_prunes(hydra):
     session = hydra.bash("job", "true")["sessionId"]
     hydra.until("job", state="finished")
@@ -92,6 +93,7 @@ def test_daemon_answers_while_it_prunes(hydra):
     assert len(pings_while(hydra, lambda: len(os.listdir(hydra.state.sessions)) - ENDED_KEPT)) > 10
 
 
+@pytest.mark.slow
 def test_daemon_answers_while_it_reads_in_many_exits(hydra):
     hydra.spawn("job", SLEEP)
     ledger = Ledger(hydra.files("job") / "ledger")

@@ -152,7 +152,7 @@ async def test_two_steps_of_a_run_in_one_transaction_both_count_or_neither(state
         transcripts=state.runs,
         mailbox=Mailbox(store),
         connections=Connections(),
-        opener=None,
+        preparer=None,
     )
 
     def take_two_turns():

@@ -74,7 +74,7 @@ function actions(run) {
       run.worktree &&
       action("Land", () => land({ id, name, check: run.check, unfinished }), { class: isReady && "primary" }),
     canGoOn && action("Continue", () => continueRun(run), { class: !isReady && "primary" }),
-    // Every view gives this id to its button that ends or removes something.
+    // Alt+X presses the button with this id.
     action("Remove", () => remove({ id, name, what }), { id: "end" }),
   ];
 }
