@@ -23,9 +23,9 @@ def offered_permission_modes() -> list[str]:
     return list(dict.fromkeys(mode for modes in _MODES for mode in modes.offered))
 
 
-def check_permission_mode(mode: str) -> None:
+def check_permission_mode(mode: str | None) -> None:
     """Raises unless some kind knows the mode. A task's settings are checked before its agents are chosen."""
-    if not any(mode in (*modes.offered, *modes.synonyms) for modes in _MODES):
+    if mode is not None and not any(mode in (*modes.offered, *modes.synonyms) for modes in _MODES):
         choices = ", ".join(offered_permission_modes())
         raise UsageError(f"{one_line(mode, 40)!r} is not a permission mode. Give one of {choices}.")
 

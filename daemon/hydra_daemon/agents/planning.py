@@ -170,8 +170,7 @@ def _with_options(base: LaunchSettings, options: Options, config: Config, profil
         if name in changes:
             words = [changes[name]] if isinstance(changes[name], str) else changes[name]
             changes[name] = tuple(word for word in words if word or name == "args")
-    if options.permission_mode is not None:
-        check_permission_mode(options.permission_mode)
+    check_permission_mode(options.permission_mode)
     changes["choices"] = _renewed_choices(base, changes)
     if options.answer_within is not None:
         if options.unattended:

@@ -76,8 +76,7 @@ def checked(task_name: str, field: str, value: object) -> Any:
 def given_in(params: TaskFields) -> dict[str, Any]:
     """Returns the fields that a request gives, by their names in the API."""
     for settings in (params, *(params.roles or {}).values()):
-        if settings.permission_mode is not None:  # As a param, a bad one is an error of usage.
-            check_permission_mode(settings.permission_mode)
+        check_permission_mode(settings.permission_mode)  # As a param, a bad one is an error of usage.
     return without_nulls(
         {name: value for name, value in msgspec.to_builtins(params).items() if name in TYPES}
     )
@@ -150,8 +149,7 @@ def _check(field: str, value: Any) -> None:
             check_permission_mode(value)
         case "roles":
             for settings in value.values():
-                if settings["permissionMode"] is not None:
-                    check_permission_mode(settings["permissionMode"])
+                check_permission_mode(settings["permissionMode"])
         case "check":
             check_command(value)
         case "setup" | "base":

@@ -10,16 +10,18 @@ from msgspec.structs import replace
 from hydra_daemon.agents.kinds import kind_of
 from hydra_daemon.agents.launch import LAUNCH_VERSION, LaunchSettings
 from hydra_daemon.store.database import load
+from hydra_daemon.store.sessions import SessionRow
 from hydra_daemon.store.store import Store
 from hydra_shell.files import SessionFiles
 
 
 def upgrade_sessions(store: Store, sessions: Path) -> None:
     """Rewrites old launch settings, so that they hold the text of each settings file that they name."""
-    for row, stored in store.sessions.all():
-        if stored is None or stored.startswith(f'{{"version":{LAUNCH_VERSION},'):
-            continue
-        launch, files = load(stored, LaunchSettings), SessionFiles(sessions / row.id)
+    # An external session has no settings, and NULL matches neither way.
+    outdated = "SELECT data, launch FROM sessions WHERE launch NOT LIKE ?"
+    for data, stored in store.rows(outdated, f'{{"version":{LAUNCH_VERSION},%'):
+        row, launch = load(data, SessionRow), load(stored, LaunchSettings)
+        files = SessionFiles(sessions / row.id)
         profile = replace(
             launch.profile, files=_settings_files(launch, launch.profile.args, files) | launch.profile.files
         )
@@ -47,6 +49,8 @@ def _settings_files(launch: LaunchSettings, arguments: Sequence[str], files: Ses
     agent at its last launch, less Hydra's own hooks. 0.2 moved that file aside before writing its own.
     """
     paths = [path for path, flag in kind_of(launch).files_named(arguments).items() if flag == "--settings"]
+    if not paths:
+        return {}
     # If the text is missing or damaged, the next launch reads the user's file.
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         settings = json.loads(

@@ -131,9 +131,8 @@ class CodexObserver(Observer):
         self._note_real_id()
         files, life, rollout = self.session.files, self.session.life, self._rollout
         turn = rollout.turn if rollout else None
-        life_offset = int(
-            files.read_text(f"{life}.offset") or 0
-        )  # The rollout had this size when the life began.
+        # The rollout had this size when the life began.
+        life_offset = int(files.read_text(f"{life}.offset") or 0)
         signals = CodexSignals(
             started=files.of_life(life, "tools").exists(),
             prompt_pending=files.of_life(life, "asked").exists()
